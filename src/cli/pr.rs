@@ -67,6 +67,10 @@ struct Commit {
     /// Replace the recipe's folder on the branch, although someone else has changed it
     #[arg(long)]
     overwrite: bool,
+
+    /// Send the recipe although a new line of it looks like a token or a password
+    #[arg(long)]
+    allow_secrets: bool,
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -89,6 +93,7 @@ pub async fn run(
         proofs: &args.proof,
         signs_off: args.commit.signoff,
         overwrites: args.commit.overwrite,
+        allows_secrets: args.commit.allow_secrets,
     };
     let mut proposal = Proposal::prepare(&Config::load(file)?, &wishes, context).await?;
     let document = |proposal: &Proposal, outcome: &str, url: Option<&str>| {

@@ -137,6 +137,7 @@ fn mounts(project: Project, config: &Config) -> Vec<ShownMount> {
             Source::Path(path) => path.display().to_string(),
             Source::Volume(volume) => format!("volume {}", volume.name),
             Source::Empty => "an empty folder".into(),
+            Source::Hidden(_) => "hidden".into(),
         },
         target: mount.target,
         access: json!(mount.access),

@@ -11,7 +11,7 @@ use super::agent::{Ending, Role};
 use super::capability::Answer;
 use super::tool::{AgentId, Failure, Preview, Spec};
 use super::view::Compaction;
-use crate::progress;
+use crate::{logs, progress};
 
 /// Of the session log and of each line of a transcript.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -88,6 +88,32 @@ pub enum Event {
     },
     #[serde(untagged)]
     Note(Note),
+}
+
+impl Event {
+    /// Hides the secrets in all that a person or a tool has contributed.
+    ///
+    /// A model's own words stay, a worker's task among them: they are run as they are logged, and
+    /// it has seen no secret to repeat.
+    pub fn redact(&mut self, agent: &AgentId) {
+        let texts = match self {
+            Self::TurnStart { text } if agent.depth() == 0 => vec![text],
+            Self::AgentStart { instructions, .. } => vec![instructions],
+            Self::Result(result) => vec![&mut result.summary, &mut result.content],
+            Self::Approval { preview, .. } => {
+                let shown = [&mut preview.title, &mut preview.diff];
+                shown.into_iter().chain(&mut preview.command).collect()
+            }
+            Self::TurnEnd { error, .. } => error.iter_mut().map(|it| &mut it.message).collect(),
+            Self::SessionStart { config: data, .. } | Self::Note(Note { data, .. }) => {
+                return logs::redact_json(data);
+            }
+            _ => return,
+        };
+        for text in texts {
+            *text = logs::redact(text);
+        }
+    }
 }
 
 /// A plugin's own event.

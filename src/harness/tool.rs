@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::schema;
+use crate::logs;
 use crate::progress::Progress;
 
 /// What a call does to the world. The gate judges this, never the model's own words.
@@ -164,11 +165,13 @@ impl Action {
         self
     }
 
+    /// The result is for a model, and so is redacted, whatever the tool.
     pub async fn run(self, call: Call) -> Result<Output, Failure> {
-        match self.work {
+        let result = match self.work {
             Work::Done(output) => Ok(output),
             Work::Pending(run) => run(call).await,
-        }
+        };
+        result.map(Output::redacted).map_err(Failure::redacted)
     }
 }
 
@@ -250,6 +253,12 @@ impl Output {
         self
     }
 
+    fn redacted(mut self) -> Self {
+        self.summary = logs::redact(&self.summary);
+        logs::redact_json(&mut self.data);
+        self
+    }
+
     pub fn text(&self) -> String {
         (self.data.as_str()).map_or_else(|| self.data.to_string(), str::to_owned)
     }
@@ -275,13 +284,22 @@ impl Failure {
         self.hint = Some(hint.into());
         self
     }
+
+    /// As a model may see it.
+    #[must_use]
+    pub fn redacted(self) -> Self {
+        Self {
+            message: logs::redact(&self.message),
+            hint: self.hint.as_deref().map(logs::redact),
+        }
+    }
 }
 
 /// Any of the library's errors, with its causes and its hint.
 impl<E: miette::Diagnostic> From<E> for Failure {
     fn from(error: E) -> Self {
         Self {
-            message: crate::logs::sentence(&error),
+            message: logs::sentence(&error),
             hint: error.help().map(|hint| hint.to_string()),
         }
     }

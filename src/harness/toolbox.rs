@@ -55,7 +55,7 @@ impl Toolbox {
         let gate = self.gate.asking(approver);
         let mut log = |_| Ok(());
         let admitted = gate.admit(&self.agent, &mut log, asked, &call.cancel);
-        let (action, _) = admitted.await.map_err(|(_, failure)| failure)?;
+        let (action, _) = admitted.await.map_err(|(_, failure)| failure.redacted())?;
         action.run(call).await
     }
 }

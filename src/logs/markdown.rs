@@ -26,10 +26,10 @@ pub fn row(cells: impl IntoIterator<Item = String>) -> String {
     format!("| {} |\n", escaped.collect::<Vec<_>>().join(" | "))
 }
 
-/// The text, and more backticks than it has in a row.
+/// The text without its secrets, and more backticks than it has in a row.
 fn fenced(text: &str, least: usize) -> (String, String) {
     let row = "`".repeat(LONGEST_ROW);
-    let text = text.replace(&row, &format!("{row} "));
+    let text = super::redact(text).replace(&row, &format!("{row} "));
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     (text, "`".repeat(least.max(longest + 1)))
 }

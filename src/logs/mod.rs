@@ -6,11 +6,13 @@ mod category;
 mod diagnosis;
 mod evidence;
 mod excerpt;
+mod known_secrets;
 mod lines;
 pub mod markdown;
 mod page;
 mod plain;
 mod redact;
+mod redacted_copy;
 mod saved;
 pub mod scanner;
 mod sentence;
@@ -20,18 +22,22 @@ mod stream;
 mod table;
 #[cfg(test)]
 pub mod tests;
+mod veil;
 mod verdict;
 
 pub use category::{Category, Missing};
 pub use diagnosis::{Diagnosis, diagnose, diagnose_packages};
 pub use excerpt::tail;
+pub use known_secrets::{keep_secret, keep_secrets_of, names_secret};
 pub use lines::one_line;
 pub use page::{Page, Pages, Place, Position};
 pub use plain::plain;
-pub use redact::{names_secret, redact};
+pub use redact::{HIDDEN, redact, redact_json};
+pub use redacted_copy::{blocks, copy_folder_redacted, copy_redacted};
 pub use sentence::sentence;
 pub use shell::{shell_path, shell_word};
 pub use signature::Signature;
+pub use veil::Veil;
 pub use verdict::{Verdict, verdict};
 
 /// Compiles a pattern that is part of the program, and that its tests therefore reach.

@@ -1,16 +1,19 @@
 //! Hides secrets before text is shown, stored or sent to a model.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use memchr::memmem;
+use regex::Regex;
+use serde_json::Value;
 
-use super::built_in;
+use super::{built_in, known_secrets};
 
-const HIDDEN: &str = "[redacted]";
-
-/// Shorter values, such as `true`, would blank out ordinary words.
-const SHORTEST_SECRET: usize = 8;
+/// What stands in place of a secret.
+pub const HIDDEN: &str = "[redacted]";
+/// How that starts, and a [`Veil`](super::Veil)'s marks too.
+const ANY_MARK: &str = "[redacted";
 
 static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     include_str!("secrets.txt")
@@ -21,75 +24,80 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         .collect()
 });
 
-static OWN_SECRETS: LazyLock<Vec<String>> =
-    LazyLock::new(|| {
-        secret_values(std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        }))
-    });
-
-/// Hides tokens, keys and passwords, and the values of this process's secret-looking variables.
+/// Hides tokens, keys and passwords: by their shape, and by value where this process knows them.
 ///
 /// Apply [`plain`](super::plain) first: a colour code inside a token would hide its shape.
 pub fn redact(text: &str) -> String {
-    redact_with(text, &OWN_SECRETS)
+    replace(text, |_| HIDDEN.to_owned())
 }
 
 /// [`redact`], but a secret leaves its line breaks behind, so that lines keep their numbers.
 pub(super) fn redact_lines(text: &str) -> String {
-    replace(text, &OWN_SECRETS, |secret| {
+    replace(text, |secret| {
         HIDDEN.to_owned() + &"\n".repeat(secret.matches('\n').count())
     })
 }
 
-fn redact_with(text: &str, values: &[String]) -> String {
-    replace(text, values, |_| HIDDEN.to_owned())
+/// [`redact`] for each text in a document, and for the whole of one whose field names a secret.
+pub fn redact_json(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = redact(text),
+        Value::Array(items) => items.iter_mut().for_each(redact_json),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let is_given = |text: &str| !text.is_empty() && !text.starts_with(ANY_MARK);
+                if field.as_str().is_some_and(is_given) && is_secret_field(name) {
+                    *field = HIDDEN.into();
+                }
+                redact_json(field);
+            }
+        }
+        _ => {}
+    }
 }
 
-fn replace(text: &str, values: &[String], stand_in: fn(&str) -> String) -> String {
-    let mut text = text.to_owned();
-    for value in values {
-        text = text.replace(value, &stand_in(value));
+fn is_secret_field(name: &str) -> bool {
+    redact(&format!(r#""{name}": "value""#)).ends_with(&format!(r#""{HIDDEN}""#))
+}
+
+/// The text with what `stand_in` gives in place of each secret.
+pub(super) fn replace(text: &str, mut stand_in: impl FnMut(&str) -> String) -> String {
+    let (mut replaced, mut done) = (String::new(), 0);
+    let places = places(text, &known_secrets::all());
+    for place in places {
+        replaced += &text[done..place.start];
+        done = place.end;
+        replaced += &stand_in(&text[place]);
     }
-    for shape in SHAPES.iter() {
-        if shape.is_match(&text) {
-            text = shape
-                .replace_all(&text, |found: &Captures| hide(found, stand_in))
-                .into_owned();
+    replaced + &text[done..]
+}
+
+/// Where the secrets are, in order. Those that overlap count as one.
+fn places(text: &str, known: &BTreeSet<String>) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for value in known {
+        found.extend(memmem::find_iter(text.as_bytes(), value).map(|at| at..at + value.len()));
+    }
+    for shape in SHAPES.iter().filter(|shape| shape.is_match(text)) {
+        for groups in shape.captures_iter(text) {
+            let secret = groups.iter().skip(1).flatten().next();
+            let secret = secret.unwrap_or(groups.get_match());
+            // In JSON, a backslash at the end belongs to the quote that follows.
+            let words = secret.as_str().trim_end_matches('\\');
+            if !words.is_empty() && !words.starts_with(ANY_MARK) {
+                found.push(secret.start()..secret.start() + words.len());
+            }
         }
     }
-    text
-}
-
-fn hide(found: &Captures, stand_in: fn(&str) -> String) -> String {
-    let whole = found.get_match();
-    let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
-    let before = &whole.as_str()[..secret.start() - whole.start()];
-    let after = &whole.as_str()[secret.end() - whole.start()..];
-    format!("{before}{}{after}", stand_in(secret.as_str()))
-}
-
-/// Whether an environment variable is named like a secret, or like a pointer to one.
-pub fn names_secret(variable: &str) -> bool {
-    let name = variable.to_ascii_uppercase();
-    let anywhere = ["SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY"];
-    let word =
-        |word: &str| word.ends_with("TOKEN") || ["KEY", "PAT", "PASS", "AUTH"].contains(&word);
-    // Git's numbered settings have keys too, and it refuses to start if one is missing.
-    !name.starts_with("GIT_CONFIG_KEY_")
-        && (anywhere.iter().any(|part| name.contains(part)) || name.split('_').any(word))
-}
-
-/// The values worth hiding, longest first, since one may contain another.
-fn secret_values(variables: impl Iterator<Item = (String, String)>) -> Vec<String> {
-    let pointer = built_in(r"(?i-u)_(FILE|PATH|DIR|SOCK|URL|ENV|NAME|TYPE|METHOD)$");
-    let mut values: Vec<String> = variables
-        .filter(|(name, _)| names_secret(name) && !pointer.is_match(name))
-        .map(|(_, value)| value.trim().to_owned())
-        .filter(|value| value.len() >= SHORTEST_SECRET)
-        .collect();
-    values.sort_by_key(|value| Reverse(value.len()));
-    values
+    found.sort_by_key(|place| place.start);
+    found.dedup_by(|next, place| {
+        let overlaps = next.start < place.end;
+        if overlaps {
+            place.end = place.end.max(next.end);
+        }
+        overlaps
+    });
+    found
 }
 
 #[cfg(test)]
@@ -115,9 +123,12 @@ mod tests {
             "upload --api-key § dist",
             "curl -s -u me:§ example.org",
             "machine example.org login me password §",
+            "12. api_key: §",
+            "+  db_password = §",
+            "    access_pair: §",
         ] {
             let expected = template.replace("//me:§", "//§").replace('§', HIDDEN);
-            assert_eq!(redact_with(&template.replace('§', MADE_UP), &[]), expected);
+            assert_eq!(redact(&template.replace('§', MADE_UP)), expected);
         }
     }
 
@@ -125,7 +136,7 @@ mod tests {
     fn tokens_are_known_by_their_prefix() {
         for prefix in ["ghp_", "github_pat_", "glpat-", "sk-", "sk-proj-", "hf_"] {
             let text = format!("got {prefix}{MADE_UP} back");
-            assert_eq!(redact_with(&text, &[]), "got [redacted] back");
+            assert_eq!(redact(&text), "got [redacted] back");
         }
     }
 
@@ -139,7 +150,7 @@ mod tests {
             format!("{body}\nab==\n{end}"),
         ] {
             let text = format!("key:\n{key}\nmake: done");
-            assert_eq!(redact_with(&text, &[]), "key:\n[redacted]\nmake: done");
+            assert_eq!(redact(&text), "key:\n[redacted]\nmake: done");
         }
     }
 
@@ -155,26 +166,25 @@ mod tests {
             "ssh://git@example.org/a.git https://example.org:8080/pkg@1.0",
             "-DHAVE_GETPASSWD=1 -DUSE_TOKEN=ON max_tokens=100000000",
         ] {
-            assert_eq!(redact_with(text, &[]), text);
+            assert_eq!(redact(text), text);
         }
     }
 
     #[test]
-    fn values_of_secret_looking_variables_are_hidden_anywhere() {
-        let variables = [
-            ("SITE_KEY", "made-up-1"),
-            ("GH_TOKEN", "made-up-1-longer"),
-            ("USE_AUTH", "true"),
-            ("SSH_AUTH_SOCK", "/run/agent.sock"),
-            ("GIT_AUTHOR_EMAIL", "me@example.org"),
-        ];
-        let values = secret_values(variables.into_iter().map(|(a, b)| (a.into(), b.into())));
-        assert_eq!(
-            redact_with(
-                "made-up-1-longer xmade-up-1 true /run/agent.sock me@example.org",
-                &values
-            ),
-            "[redacted] x[redacted] true /run/agent.sock me@example.org"
-        );
+    fn known_values_are_found_anywhere_and_once() {
+        let known = ["made-up-1", "made-up-1-longer"].map(String::from).into();
+        let found = places("made-up-1-longer xmade-up-1 TOKEN=made-up-1x", &known);
+        assert_eq!(found, [0..16, 18..27, 34..44]);
+    }
+
+    #[test]
+    fn a_document_keeps_its_form() {
+        let document = |secret: &str| {
+            serde_json::json!([{"api_key": secret, "line": format!("\"A_TOKEN={secret}\"\nnext"),
+                                "api_key_env": "SITE_KEY", "max_tokens": "many", "password": ""}])
+        };
+        let mut redacted = document(MADE_UP);
+        redact_json(&mut redacted);
+        assert_eq!(redacted, document(HIDDEN));
     }
 }

@@ -55,9 +55,7 @@ pub enum Error {
     ))]
     Breach { files: String },
     #[error("the agent would get the GitHub token, from {0}, along with strangers' text")]
-    #[diagnostic(help(
-        "give the agent a token of its own; Copilot reads COPILOT_GITHUB_TOKEN first"
-    ))]
+    #[diagnostic(help("give the agent a token of its own, which cannot push"))]
     TokenAtRisk(String),
     #[error("the agent failed: {reason}")]
     AgentFailed {

@@ -54,10 +54,13 @@ impl Versioned for Record {
 impl Record {
     /// Describes a job whose log exists.
     pub fn new(owner: &str, job: &Job) -> Result<Self> {
-        let json = serde_json::to_vec(job).map_err(|error| Error::Start(error.to_string()))?;
+        // Ignored files come and go, and a job that does not see them is the same job.
+        let mut seen = job.clone();
+        (seen.mounts).retain(|mount| !matches!(mount.source, Source::Hidden(_)));
+        let json = serde_json::to_vec(&seen).map_err(|error| Error::Start(error.to_string()))?;
         let volumes = job.mounts.iter().filter_map(|mount| match &mount.source {
             Source::Volume(volume) => Some(volume.name.clone()),
-            Source::Path(_) | Source::Empty => None,
+            Source::Path(_) | Source::Empty | Source::Hidden(_) => None,
         });
         Ok(Self {
             owner: owner.to_owned(),

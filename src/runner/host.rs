@@ -18,7 +18,7 @@ use super::folder::{Folder, Record};
 use super::job::{Job, JobInfo, Limits, Network, Source, Volume};
 use super::process::{self, Process};
 use super::status::KILLED;
-use super::{Finding, gpus, secrets, volume};
+use super::{Finding, gpus, hidden, secrets, volume};
 use crate::hardware::VISIBLE_GPUS;
 use crate::store::{At, Cache, files};
 
@@ -56,6 +56,8 @@ impl Host {
             }
         }
         record.warnings = warnings(job);
+        let launcher = hidden::launcher(job, &folder.path).await?;
+        let launcher = launcher.map_err(|warning| record.warnings.push(warning));
         // Saved before the start as well, so that no job ever runs unrecorded.
         folder.save(record)?;
 
@@ -66,6 +68,7 @@ impl Host {
             .args([&folder.wrapper(), &job.log, &folder.status_file()])
             .args([job.stdin.as_deref().unwrap_or(nothing), nothing])
             .arg(folder.path.join("pipe"))
+            .args(launcher.unwrap_or_default())
             .args(&job.argv)
             .current_dir(&job.workdir)
             .env_clear()

@@ -111,7 +111,7 @@ impl Mount {
     /// Where a job finds this mount. The host backend mounts nothing, so there it is the source.
     pub fn path_in(&self, backend: Backend) -> PathBuf {
         match (backend, &self.source) {
-            (Backend::Host, Source::Path(path)) => path.clone(),
+            (Backend::Host, Source::Path(path) | Source::Hidden(path)) => path.clone(),
             (Backend::Host, Source::Volume(volume)) => volume.folder.clone(),
             (Backend::Host, Source::Empty) | (Backend::Podman, _) => self.target.clone(),
         }
@@ -126,6 +126,15 @@ pub enum Source {
     Volume(Volume),
     /// An empty folder that hides what is below it, and vanishes with the job.
     Empty,
+    /// A file or folder on the host, which lies in another mount and is covered there.
+    Hidden(PathBuf),
+}
+
+impl Source {
+    /// Whether it only keeps something from sight.
+    pub fn is_cover(&self) -> bool {
+        matches!(self, Self::Empty | Self::Hidden(_))
+    }
 }
 
 /// A named volume that exists.

@@ -6,6 +6,7 @@ mod error;
 mod finding;
 mod folder;
 mod gpus;
+mod hidden;
 mod host;
 mod image;
 mod interactive;

@@ -95,7 +95,7 @@ impl<'a> Tail<'a> {
     fn emit(&self, line: &str) {
         self.progress.emit(Event::Output {
             activity: self.activity.to_owned(),
-            line: self.mask.text(logs::plain(line)),
+            line: logs::redact(&self.mask.text(logs::plain(line))),
         });
     }
 }

@@ -37,9 +37,9 @@ pub struct Layout {
     pub(super) index: Mount,
     pub(super) metadata: Metadata,
     pub(super) wrapper: Option<Mount>,
-    spack: Mount,
-    builtin: Option<Mount>,
-    site: Option<Mount>,
+    pub(super) spack: Mount,
+    pub(super) builtin: Option<Mount>,
+    pub(super) site: Option<Mount>,
     shared: Mount,
 }
 
@@ -92,6 +92,12 @@ impl Layout {
         layout
     }
 
+    /// With a folder in place of the store's volume, for a store that does not outlast its command.
+    pub(super) fn with_store_in_folder(mut self) -> Self {
+        self.store.source = Source::Path(self.store.path_in(Backend::Host));
+        self
+    }
+
     /// Where jobs find a mount.
     pub fn seen(&self, mount: &Mount) -> PathBuf {
         mount.path_in(self.backend)
@@ -102,7 +108,7 @@ impl Layout {
         self.seen_in(&self.packages, path)
     }
 
-    fn seen_in(&self, mount: &Mount, path: &Path) -> PathBuf {
+    pub(super) fn seen_in(&self, mount: &Mount, path: &Path) -> PathBuf {
         let relative = path.strip_prefix(mount.path_in(Backend::Host));
         let mut seen = self.seen(mount);
         seen.extend(relative.unwrap_or(path));
@@ -180,7 +186,11 @@ impl Layout {
             Role::Use => (Overlay, Some(Overlay), Some(Overlay), Overlay),
             Role::Agent => (ReadOnly, None, None, Overlay),
         };
-        let downloads = downloads.map(|access| if self.is_sealed { ReadOnly } else { access });
+        let downloads = downloads.map(|access| match access {
+            _ if self.is_sealed => ReadOnly,
+            _ if self.project.is_pull_request => Overlay,
+            access => access,
+        });
         let with = |mount: &Mount, access: Option<Access>| match access {
             Some(access) => Mount {
                 access,

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Project;
+use super::run_folder::SCRATCH;
 use crate::runner::Backend;
 use crate::store::{self, At, Cache, Digest, files, tree};
 
@@ -16,12 +17,19 @@ pub fn root(cache: &Cache) -> PathBuf {
     cache.join("metadata")
 }
 
+/// For a pull request, the folder that takes all that its jobs would write to stores and caches.
+pub(super) fn throwaway(project: &Project) -> Option<PathBuf> {
+    (project.is_pull_request).then(|| project.state_dir.join(SCRATCH))
+}
+
 #[derive(Clone, Debug)]
 pub struct Metadata {
     /// For one Spack and one `builtin` repository.
     family: PathBuf,
     /// For one repository in front of them.
     pub index: PathBuf,
+    /// The indexes that a new one is copied from. For a pull request they are the user's.
+    seeds: PathBuf,
 }
 
 impl Metadata {
@@ -32,14 +40,12 @@ impl Metadata {
             bytes(&project.spack.path),
             bytes(&project.builtin_repository().root),
         ]);
-        let apart = project
-            .is_pull_request
-            .then(|| Digest::of([bytes(&project.packages.path)]));
-        let family = apart.map_or(family, |apart| Digest::of([family, apart]));
-        let family = root(&project.cache).join(family.short());
+        let users = root(&project.cache).join(family.short());
+        let family = throwaway(project).map_or(users.clone(), |it| it.join("metadata"));
         let index = Digest::of([bytes(&project.repository.root)]);
         Self {
             index: family.join("index").join(index.short()),
+            seeds: users.join("index"),
             family,
         }
     }
@@ -72,10 +78,9 @@ impl Metadata {
 
     /// Indexing `builtin` takes ten seconds or more, and is the same throughout a family.
     fn seed_index(&self) -> store::Result<()> {
-        let siblings = self.family.join("index");
-        files::create_dir(&siblings)?;
+        files::create_dir(&self.family.join("index"))?;
         let new = tempfile::tempdir_in(&self.family).at("write in", &self.family)?;
-        for sibling in fs::read_dir(&siblings).at("list", &siblings)?.flatten() {
+        for sibling in fs::read_dir(&self.seeds).into_iter().flatten().flatten() {
             let indexes = builtin_indexes(&sibling.path());
             for index in &indexes {
                 let target = new.path().join(index);

@@ -18,6 +18,7 @@ pub mod matrix;
 pub mod metadata;
 mod outline;
 mod paths;
+mod private;
 mod project;
 pub mod proof;
 pub mod recipe;

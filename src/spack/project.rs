@@ -52,7 +52,7 @@ pub struct Project {
     /// With the host backend, the launcher that the user named.
     pub host_spack: Option<PathBuf>,
     pub compiler_wrapper: Option<Checkout>,
-    /// The recipes are a stranger's, so their jobs get none of the user's stores and caches.
+    /// The recipes are a stranger's, so all that their jobs write is thrown away.
     pub is_pull_request: bool,
     pub site: Option<PathBuf>,
     pub state_dir: PathBuf,

@@ -4,6 +4,7 @@ pub mod archive;
 mod cache;
 mod digest;
 pub mod files;
+pub mod ignored;
 mod lock;
 #[cfg(test)]
 pub mod samples;

@@ -7,6 +7,8 @@ mod plan;
 mod recipes;
 mod skills;
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -14,10 +16,13 @@ pub use recipes::Recipes;
 pub use skills::Skills;
 
 use crate::harness::tool::{Action, Call, Failure, Output};
+use crate::store::ignored;
 
 /// As much as a program's main thread has.
 const STACK: usize = 8 << 20;
 const LONGEST_LIST: usize = 100;
+/// One of these is in a log's name, as in `run.log.gz`, `slurm-7.out` and `spack-build-out.txt`.
+const LOG_WORDS: [&str; 5] = ["log", "out", "err", "stdout", "stderr"];
 
 /// An action that runs as a command does, on a thread of its own, where it may block.
 pub fn command(work: impl AsyncFnOnce(Call) -> Result<Output, Failure> + Send + 'static) -> Action {
@@ -32,8 +37,28 @@ pub fn command(work: impl AsyncFnOnce(Call) -> Result<Output, Failure> + Send + 
     })
 }
 
+/// For a file of which a tool tells what it holds. `workspace` has the tools' own files.
+///
+/// People ignore their logs too, so those are read, and redacted like every result.
+fn require_readable(path: &Path, workspace: Option<&Path>) -> Result<(), Failure> {
+    require_file(path)?;
+    let real = path.canonicalize().unwrap_or_default();
+    let name = real.file_name().unwrap_or_default().to_string_lossy();
+    let is_log = (name.split(['.', '-', '_'])).any(|word| LOG_WORDS.contains(&word));
+    let workspace = workspace.and_then(|it| it.canonicalize().ok());
+    let here = std::env::current_dir().unwrap_or_default();
+    // A workspace that is the project itself holds the user's other files too.
+    let own = workspace.map(|it| ["data", "packages", "runs"].map(|name| it.join(name)));
+    let is_own = own.iter().flatten().any(|folder| real.starts_with(folder));
+    if ((is_log || is_own) && !name.starts_with('.')) || !ignored::contains(path, &here)? {
+        return Ok(());
+    }
+    let reason = format!("{} is hidden, since git ignores it", path.display());
+    Err(Failure::new(reason).hint("the user can run the command, or have git track the file"))
+}
+
 /// A pipe could keep a tool waiting for ever, or be the stream that its calls come on.
-fn require_file(path: &std::path::Path) -> Result<(), Failure> {
+fn require_file(path: &Path) -> Result<(), Failure> {
     if path.exists() && !path.is_file() || path.as_os_str() == "-" {
         return Err(Failure::new(format!(
             "{} is not a regular file",
@@ -44,7 +69,7 @@ fn require_file(path: &std::path::Path) -> Result<(), Failure> {
 }
 
 /// Events may also be in a folder.
-fn require_input(path: &std::path::Path) -> Result<(), Failure> {
+fn require_input(path: &Path) -> Result<(), Failure> {
     if path.is_dir() {
         return Ok(());
     }

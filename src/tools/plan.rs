@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Skills, abridged, command, require_file, require_input};
+use super::{Skills, abridged, command, require_input};
 use crate::harness::tool::{Action, Failure, Output, Preview};
 use crate::runner::Backend;
 use crate::skill::{self, PlanRequest, ResourcePlan, Resources, Skill};
@@ -32,7 +32,7 @@ pub(super) fn prepare(skills: Arc<Skills>, args: Plan) -> Result<Action, Failure
     };
     require_input(&request.input)?;
     for config in request.base_config.iter().chain([&generated]) {
-        require_file(config)?;
+        skills.require_readable(config)?;
     }
     let shown = question(&skills, &skill, &request)?;
     let preview = shown.clone();

@@ -108,7 +108,7 @@ impl Recipes {
                 "Find the first cause, its category and a hint in a failed Spack build's logs.",
                 Effect::Read,
                 |_, Explain { logs }| {
-                    logs.iter().try_for_each(|log| super::require_file(log))?;
+                    logs.iter().try_for_each(|log| super::require_readable(log, None))?;
                     let logs = logs.into_iter().map(Into::into);
                     Ok(std::iter::once("--".into()).chain(logs).collect())
                 },

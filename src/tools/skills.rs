@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{abridged, command, edits, plan, require_file, require_input};
+use super::{abridged, command, edits, plan, require_input, require_readable};
 use crate::hardware;
 use crate::harness::tool::{Action, Call, Effect, Failure, Output, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
@@ -175,8 +175,12 @@ impl Skills {
         let config = named.or(generated).ok_or_else(|| {
             Failure::new("there is no configuration").hint("call `plan` first, or name one")
         })?;
-        require_file(&config)?;
+        self.require_readable(&config)?;
         Ok(config)
+    }
+
+    pub(super) fn require_readable(&self, file: &Path) -> Result<()> {
+        require_readable(file, Some(self.workspace.root()))
     }
 
     /// The command that does what a call would, from any folder.
@@ -280,8 +284,8 @@ impl Skills {
     fn check(self: Arc<Self>, args: Check) -> Result<Action> {
         let skill = self.load(&args.skill)?;
         let log = args.log.unwrap_or_else(|| self.workspace.run_log(&skill));
-        require_file(&log)?;
-        args.expected.as_deref().map_or(Ok(()), require_file)?;
+        self.require_readable(&log)?;
+        (args.expected.iter()).try_for_each(|file| self.require_readable(file))?;
         Ok(command(async move |call| {
             let (context, expected) = (self.context(call), args.expected.as_deref());
             let found = Box::pin(skill::check(&skill, &log, expected, None, &context)).await?;
@@ -292,7 +296,7 @@ impl Skills {
     fn diagnose(self: Arc<Self>, args: Diagnose) -> Result<Action> {
         let skill = self.load(&args.skill)?;
         let log = args.log.unwrap_or_else(|| self.workspace.run_log(&skill));
-        require_file(&log)?;
+        self.require_readable(&log)?;
         Ok(command(async move |_| {
             let found = skill::diagnose(&skill, &log)?;
             let mut summary = match found.error_class.as_ref().zip(found.cause.as_ref()) {

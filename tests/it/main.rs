@@ -15,6 +15,7 @@ mod formats;
 mod gpus;
 mod guard;
 mod lab;
+mod leaks;
 mod mcp;
 mod pull_requests;
 mod real;

@@ -11,7 +11,7 @@ const ASSISTANT: &str = env!("CARGO_BIN_EXE_pkg-assistant");
 const AGENT: &str = env!("CARGO_BIN_EXE_spack-agent");
 const CONFIG: &str = "gain: 1.0\nbatch_size: 100\n";
 
-fn sessions(lab: &Lab, server: &[&str], plans: &Value) -> Value {
+pub fn sessions(lab: &Lab, server: &[&str], plans: &Value) -> Value {
     let mut command = Command::new("python3");
     command.args([
         "-c",

@@ -87,6 +87,31 @@ impl Contributor {
         stdout_of(command.args(args.split(' '))).trim().to_owned()
     }
 
+    /// Has a stranger open pull request 1, which gives one file this text.
+    pub fn receive(&self, file: &str, text: &str) {
+        self.git(".", &format!("clone github/{UPSTREAM}.git stranger"));
+        self.push_as_stranger(file, text);
+        let pull = json!({"head": "spack:topic", "base": "develop", "title": "hello"});
+        self.github.state().open(&pull).unwrap();
+    }
+
+    fn push_as_stranger(&self, file: &str, text: &str) {
+        self.lab.write(format!("stranger/{file}"), text);
+        for step in [
+            "add .",
+            "commit --message=change",
+            "push origin HEAD:topic HEAD:refs/pull/1/head",
+        ] {
+            self.git("stranger", step);
+        }
+    }
+
+    #[track_caller]
+    pub fn has_no_store(&self) {
+        let volumes = crate::lab::podman(&["volume", "ls", "--quiet"]);
+        assert!(!volumes.contains(&self.lab.volume("store")), "{volumes}");
+    }
+
     fn in_fork(&self, args: &str) -> String {
         self.git(&format!("github/{FORK}.git"), args)
     }
@@ -141,7 +166,7 @@ fn a_verified_recipe_becomes_a_draft_and_a_second_open_updates_it() {
     let mut user = Contributor::new("compile-gcc");
     user.open(&["--yes"]).exits(1).says("there is no session");
     user.lab
-        .agent("echo pass >flags.txt; mkdir __pycache__; touch __pycache__/a.pyc");
+        .agent("echo pass | tee flags.txt >new.patch; mkdir __pycache__; touch __pycache__/a.pyc");
     user.lab.run().verified();
     user.lab
         .write("packages/spack_repo/builtin/notes.txt", "mine");
@@ -190,7 +215,7 @@ fn a_verified_recipe_becomes_a_draft_and_a_second_open_updates_it() {
         assert!(body.contains(part), "{body}");
     }
     let changed = user.in_fork(&format!("diff --name-only develop {BRANCH}"));
-    assert_eq!(changed, format!("{FOLDER}/flags.txt"));
+    assert_eq!(changed, format!("{FOLDER}/flags.txt\n{FOLDER}/new.patch"));
     assert!(
         user.in_fork(&format!("log -1 {BRANCH}"))
             .contains("Signed-off-by: test <")
@@ -316,6 +341,12 @@ fn what_keeps_a_pull_request_from_being_opened_is_said() {
     ] {
         user.open(&["--yes", argument]).exits(1).says(complaint);
     }
+    let mirror = user.lab.recipe().with_file_name("mirror.txt");
+    user.lab.write(mirror, "https://me:Zq7x@example.invalid\n");
+    user.lab.run().verified();
+    let complaint = "mirror.txt would publish what looks like a secret: https://[redacted]@";
+    user.open(&["--yes"]).exits(1).says(complaint);
+    user.open(&["--dry-run", "--allow-secrets"]).exits(0);
     for (token, complaint) in [
         ("another", "Bad credentials"),
         ("a b", "character"),
@@ -360,8 +391,9 @@ fn every_unresolved_comment_of_three_pages_reaches_the_agent_as_quoted_text() {
 
     let is_refused = |it: Finished| {
         it.exits(1)
-            .says("would get the GitHub token, from GH_TOKEN")
+            .says("would get the GitHub token, from COPILOT_GITHUB_TOKEN")
     };
+    (user.lab.env).insert("COPILOT_GITHUB_TOKEN".into(), TOKEN.into());
     user.lab.set("agent.kind", "copilot");
     is_refused(review(&user.lab, "1"));
     user.lab
@@ -406,17 +438,9 @@ fn every_unresolved_comment_of_three_pages_reaches_the_agent_as_quoted_text() {
 #[test]
 fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
     let mut user = Contributor::new("pass");
-    user.git(".", &format!("clone github/{UPSTREAM}.git stranger"));
-    let push = |user: &Contributor, case: &str| {
-        user.lab.write(format!("stranger/{FOLDER}/flags.txt"), case);
-        for step in [
-            "add .",
-            "commit --message=change",
-            "push origin HEAD:topic HEAD:refs/pull/1/head",
-        ] {
-            user.git("stranger", step);
-        }
-    };
+    let flags = format!("{FOLDER}/flags.txt");
+    let push = |user: &Contributor, case: &str| user.push_as_stranger(&flags, case);
+    user.receive(&flags, "");
     user.lab.write("stranger/.gitattributes", "* filter=mark\n");
     symlink(
         user.lab.path("gitconfig"),
@@ -425,9 +449,6 @@ fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
     .unwrap();
     push(&user, "compile-gcc");
     let mut state = user.github.state();
-    state
-        .open(&json!({"head": "spack:topic", "base": "develop", "title": "hello"}))
-        .unwrap();
     for _ in 0..120 {
         state.comment("stranger", "<!-- spack-agent verify -->");
     }
@@ -467,9 +488,7 @@ fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
         .exits(1)
         .says("in its base branch already");
     assert_eq!(last_comment(&user), comment);
-    let volumes = crate::lab::podman(&["volume", "ls", "--quiet"]);
-    let has = |name| volumes.lines().any(|it| it == user.lab.volume(name));
-    assert!(has("store-gcc-pr") && !has("store-gcc"));
+    user.has_no_store();
     assert!(user.clone_as_it_is() == before);
     user.nothing_ran_or_leaked();
 

@@ -36,6 +36,7 @@ fn project() -> Lab {
     lab.write("patch.toml", PATCH);
     lab.write("outside", "the user's");
     lab.write("project/README", "read me\n");
+    lab.write("project/.gitattributes", "*.key filter=crypt\n");
     lab.write("project/code/main.py", "x = 1\n");
     symlink(lab.path("outside"), lab.path("project/code/link")).unwrap();
     for line in [
@@ -184,6 +185,23 @@ fn each_attempt_keeps_or_rolls_back_its_own_branch_and_never_the_users_work() {
     assert_eq!(git(&lab, &format!("show {kept}:code/main.py")), "x = 2");
     assert_eq!(work(), before);
     assert_eq!(lab.read("outside"), "the user's");
+}
+
+#[test]
+fn a_worker_sees_no_ignored_file_and_commits_none_that_a_filter_would_encrypt() {
+    let lab = project();
+    lab.write("project/code/.env", "private\n");
+    let model = ScriptedModel::start(vec![
+        delegate(),
+        Reply::call("code_read", json!({"path": "code/.env"})),
+        write("code/site.key", "in the clear"),
+        Reply::text("written"),
+        Reply::text("it failed"),
+    ]);
+    let asked = ask(&lab, &model, "--profile self-coding --patch patch.toml").finish();
+    asked.exits(2).says("code/site.key has a git filter");
+    assert!(told(&model.requests()[2]).contains("does not exist"));
+    assert_eq!(git(&lab, "branch --list agent/2*"), "");
 }
 
 /// Serves one page on loopback, and gives the head of its request.

@@ -43,7 +43,7 @@ pub fn annotations(report: &Report) -> String {
 
 fn annotation(level: &str, file: &Path, line: usize, title: &str, message: &str) -> String {
     let data = |text: &str| {
-        let text = logs::plain(text).replace("##[", "## [");
+        let text = logs::redact(&logs::plain(text)).replace("##[", "## [");
         text.replace('%', "%25").replace('\n', "%0A")
     };
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");

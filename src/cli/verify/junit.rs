@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::report::{Report, cause, remarks};
+use crate::logs;
 use crate::spack::matrix::{Cell, Outcome};
 
 pub fn render(report: &Report) -> String {
@@ -61,7 +62,7 @@ fn attribute(text: &str) -> String {
 
 fn escaped(text: &str) -> String {
     let mut escaped = String::new();
-    for character in text.chars() {
+    for character in logs::redact(text).chars() {
         match character {
             '&' => escaped += "&amp;",
             '<' => escaped += "&lt;",

@@ -36,6 +36,7 @@ impl Report {
     pub fn document(&self) -> Value {
         let mut document = json!(self);
         document["schema_version"] = json!(1);
+        crate::logs::redact_json(&mut document);
         document
     }
 

@@ -1,6 +1,7 @@
 //! Layers of configuration: defaults, the environment, a profile, each patch, then flags.
 //!
-//! They choose and configure plugins, and remember which layer set each value.
+//! They choose and configure plugins, and remember which layer set each value. A key stays with the
+//! server that it was named for.
 
 mod file;
 #[cfg(test)]
@@ -15,12 +16,14 @@ use serde_json::{Value, json};
 
 use super::catalogue::{Catalogue, Offer, Presence, Table};
 use super::kernel::Plugin;
+use super::plugins::OPENAI;
 use super::text::suggest;
 use super::{Error, Result};
 use crate::hardware::Bytes;
 
 const VERSION: i64 = 1;
 const ENABLED: &str = "enabled";
+const PROVIDER: &str = "provider";
 
 #[derive(Clone, Debug, Default)]
 pub struct Layers {
@@ -37,12 +40,7 @@ impl Layers {
         let variables = [("OPENAI_BASE_URL", "base_url"), ("OPENAI_MODEL", "model")];
         let set = variables.into_iter().filter_map(|(variable, key)| {
             let value = std::env::var(variable).ok().filter(|it| !it.is_empty())?;
-            Some(Setting::new(
-                &format!("${variable}"),
-                "provider",
-                key,
-                value,
-            ))
+            Some(Setting::new(&format!("${variable}"), PROVIDER, key, value))
         });
         set.collect()
     }
@@ -90,21 +88,19 @@ impl Catalogue {
             offer: offer.clone(),
         });
         let mut config = Config(sections.collect());
-        let mut settings = layers.environment.clone();
-        settings.extend(file::profile(
-            self,
-            layers.profile.as_deref().unwrap_or("default"),
-        )?);
+        let profile = layers.profile.as_deref().unwrap_or("default");
+        let mut files = vec![file::profile(self, profile)?];
         for patch in &layers.patches {
-            settings.extend(file::read(self, "patch", patch)?);
+            files.push(file::read(self, "patch", patch)?);
         }
-        for setting in settings.iter().chain(&layers.flags) {
-            let section = config
-                .0
-                .iter_mut()
-                .find(|it| it.offer.name == setting.plugin);
-            (section.ok_or_else(|| self.no_plugin(&setting.origin, &setting.plugin))?)
-                .set(setting)?;
+        // `OPENAI_API_KEY` is the key of `OPENAI_BASE_URL`, so that layer parts nothing.
+        self.apply(&mut config, &layers.environment)?;
+        for layer in files.iter().chain([&layers.flags]) {
+            let before = config.server();
+            self.apply(&mut config, layer)?;
+            if config.server() != before {
+                self.apply(&mut config, withdrawal(layer).as_slice())?;
+            }
         }
         for section in config.0.iter().filter(|section| section.enabled) {
             (section.offer.check)(&section.settings).map_err(|reason| {
@@ -118,6 +114,16 @@ impl Catalogue {
         Ok(config)
     }
 
+    fn apply(&self, config: &mut Config, layer: &[Setting]) -> Result<()> {
+        for setting in layer {
+            let mut sections = config.0.iter_mut();
+            let section = sections.find(|it| it.offer.name == setting.plugin);
+            (section.ok_or_else(|| self.no_plugin(&setting.origin, &setting.plugin))?)
+                .set(setting)?;
+        }
+        Ok(())
+    }
+
     fn no_plugin(&self, origin: &str, name: &str) -> Error {
         let hint = suggest(name, self.offers.iter().map(|offer| offer.name));
         Error::new(
@@ -125,6 +131,14 @@ impl Catalogue {
             Some(hint),
         )
     }
+}
+
+/// What takes the earlier key away from a layer that names another server, unless it names one too.
+fn withdrawal(layer: &[Setting]) -> Option<Setting> {
+    let named = |key| (layer.iter()).rfind(|it| it.plugin == PROVIDER && it.key == key);
+    let server = named("base_url").filter(|_| named("api_key_env").is_none())?;
+    let origin = format!("{}, which names no key for its server", server.origin);
+    Some(Setting::new(&origin, PROVIDER, "api_key_env", ""))
 }
 
 impl Section {
@@ -246,6 +260,13 @@ impl Config {
             }
         }
         text
+    }
+
+    /// The scheme, host and port that requests to a model would go to.
+    fn server(&self) -> Option<url::Origin> {
+        let provider = self.0.iter().find(|it| it.offer.name == PROVIDER)?;
+        let base_url = provider.settings.get("base_url")?.as_str();
+        Some(url::Url::parse(base_url.unwrap_or(OPENAI)).ok()?.origin())
     }
 
     pub(super) fn plugins(&self) -> Vec<Plugin> {

@@ -15,6 +15,7 @@ use crate::harness::event::{Event, Reply, Status, ToolCall, ToolResult, Update};
 use crate::harness::kernel::Capability;
 use crate::harness::tool::{Call, Effect, Failure, Output};
 use crate::harness::{Agent, Ending, Offer, Settings, Turn};
+use crate::logs;
 use crate::progress::Progress;
 
 #[derive(Serialize, Deserialize)]
@@ -156,7 +157,7 @@ impl Running<'_> {
             .collect();
         let view = &self.thread.view;
         if view.role != Some(agent.role)
-            || view.instructions != agent.instructions
+            || view.instructions != logs::redact(&agent.instructions)
             || view.tools != tools
         {
             self.log(Event::AgentStart {

@@ -1,4 +1,4 @@
-//! The one way into the log: numbers each event, masks the key, and hands it to all who listen.
+//! The one way into the log: numbers each event, hides its secrets, and hands it to all who listen.
 
 use std::sync::{Arc, Mutex};
 
@@ -68,7 +68,8 @@ impl Journal {
 
     /// Returns the event as it was logged.
     pub fn record(&self, agent: &AgentId, event: Event) -> Result<Event, Failure> {
-        let event = self.masked(event)?;
+        let mut event = self.masked(event)?;
+        event.redact(agent);
         let record = {
             let mut tally = locked(&self.tally);
             tally.sequence += 1;

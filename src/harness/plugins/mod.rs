@@ -21,6 +21,7 @@ pub use files::Disk;
 pub use gate::Gate;
 pub use journal::Journal;
 pub use prompt::Prompt;
+pub(super) use provider::OPENAI;
 pub use session_log::{Claim, SessionLog};
 pub use thread::Thread;
 pub use tools::Tools;

@@ -16,8 +16,7 @@ const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VE
 
 pub fn offer() -> Offer {
     Offer::new("network", |_: NoSettings, scope| {
-        let site = Site::read(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
-        Ok(scope.provide::<dyn Network>(Arc::new(site))?)
+        Ok(scope.provide::<dyn Network>(Arc::new(Site::from_env()))?)
     })
     .provides::<dyn Network>()
 }

@@ -186,7 +186,10 @@ impl SessionLog {
         let rows = statement.query_map([session], |row| row.get::<_, String>(0));
         for row in rows.map_err(failed)? {
             let record = serde_json::from_str(&row.map_err(failed)?);
-            visit(record.map_err(|error| unusable(&self.path, &error))?);
+            let mut record: Record = record.map_err(|error| unusable(&self.path, &error))?;
+            // A secret may have become known since, and the record is about to be shown or sent.
+            record.event.redact(&record.agent);
+            visit(record);
         }
         Ok(())
     }

@@ -3,13 +3,14 @@
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Error, set};
+use crate::logs;
 use crate::repair::config::{AgentKind, AgentSettings};
 use crate::runner::Mask;
 use crate::runner::broker::{Endpoint, Policy, Site};
 use crate::runner::{Backend, Job};
 
-/// In Copilot's own order.
-const TOKEN_VARIABLES: [&str; 3] = ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"];
+/// Copilot would also take `GH_TOKEN` and `GITHUB_TOKEN`, but those can usually push.
+const TOKEN_VARIABLE: &str = "COPILOT_GITHUB_TOKEN";
 const SUBSCRIPTION_HOSTS: [&str; 5] = [
     "github.com",
     "api.github.com",
@@ -27,8 +28,8 @@ pub(super) struct Credential {
     /// The user's variable.
     pub variable: String,
     pub value: SecretString,
-    /// The job's variable. There is none when the broker adds the key.
-    in_job: Option<String>,
+    /// The job gets that variable, since the broker cannot add the key for it.
+    is_in_job: bool,
 }
 
 /// The variable by which an agent's job would get `secret` as its credential, if it would.
@@ -36,7 +37,7 @@ pub fn hands_over(settings: &AgentSettings, secret: &SecretString) -> Option<Str
     let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
     let credential = ModelAccess::read(settings, &variable).ok()?.credential?;
     let is_it = credential.value.expose_secret() == secret.expose_secret();
-    (is_it && credential.in_job.is_some()).then_some(credential.variable)
+    (is_it && credential.is_in_job).then_some(credential.variable)
 }
 
 impl ModelAccess {
@@ -47,9 +48,8 @@ impl ModelAccess {
         let subscription = settings.kind == AgentKind::Copilot && settings.base_url.is_none();
         let name = match settings.api_key_env.as_deref() {
             None if subscription => {
-                let mut names = TOKEN_VARIABLES.into_iter();
-                let found = names.find(|name| variable(name).is_some());
-                Some(found.ok_or(Error::MissingToken)?)
+                variable(TOKEN_VARIABLE).ok_or(Error::MissingToken)?;
+                Some(TOKEN_VARIABLE)
             }
             name => name,
         };
@@ -63,15 +63,12 @@ impl ModelAccess {
             if subscription && value.starts_with("ghp_") {
                 return Err(Error::ClassicToken(name.into()));
             }
-            let in_job = if subscription {
-                TOKEN_VARIABLES[0]
-            } else {
-                name
-            };
+            // Its variable may have any name, and on the host a build inherits it.
+            logs::keep_secret(value);
             credential = Some(Credential {
                 variable: name.into(),
                 value: value.into(),
-                in_job: settings.base_url.is_none().then(|| in_job.into()),
+                is_in_job: settings.base_url.is_none(),
             });
         }
         let mut hosts = settings.allow_hosts.clone();
@@ -97,14 +94,28 @@ impl ModelAccess {
 
     /// Gives the job the credential, if the broker cannot hold it instead.
     pub fn grant(&self, job: &mut Job, backend: Backend) {
+        if backend == Backend::Host {
+            withhold_passwords(job);
+        }
         let Some(credential) = &self.credential else {
             return;
         };
-        match &credential.in_job {
-            Some(name) => drop(job.secrets.insert(name.clone(), credential.value.clone())),
+        if credential.is_in_job {
+            (job.secrets).insert(credential.variable.clone(), credential.value.clone());
+        } else if backend == Backend::Host {
             // The host backend would inherit it, unless its name looks like a secret's.
-            None if backend == Backend::Host => set(job, &credential.variable, ""),
-            None => {}
+            set(job, &credential.variable, "");
+        }
+    }
+}
+
+/// Empties the inherited variables whose addresses hold a password. Only a proxy's is needed.
+fn withhold_passwords(job: &mut Job) {
+    for (name, value) in std::env::vars_os() {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let is_proxy = name.to_ascii_lowercase().ends_with("_proxy");
+        if !is_proxy && value.contains("://") && logs::redact(&value) != value {
+            job.env.entry(name.into()).or_default();
         }
     }
 }

@@ -46,21 +46,15 @@ impl Builtin {
         backend: Backend,
         variable: &impl Fn(&str) -> Option<String>,
     ) -> Result<Self, Error> {
-        let settings = &AgentSettings {
-            api_key_env: key_variable(settings, variable)?,
-            ..settings.clone()
-        };
-        let key = ModelAccess::read(settings, variable)?.credential;
         let flags = [
             ("provider", "kind", json!("openai")),
             ("provider", "base_url", json!(settings.base_url)),
             ("provider", "model", json!(settings.model)),
-            ("provider", "api_key_env", json!("")),
             ("loop", "max_steps", json!(settings.max_requests)),
             ("code-worker", "enabled", json!(false)),
         ];
         let flags = flags.into_iter().filter(|(.., value)| !value.is_null());
-        let layers = Layers {
+        let mut layers = Layers {
             environment: Layers::environment(),
             profile: settings.profile.clone(),
             patches: Vec::new(),
@@ -68,6 +62,13 @@ impl Builtin {
                 .map(|(it, key, value)| setting(it, key, value))
                 .collect(),
         };
+        let settings = &AgentSettings {
+            api_key_env: key_variable(settings, &layers, variable)?,
+            ..settings.clone()
+        };
+        let key = ModelAccess::read(settings, variable)?.credential;
+        // The provider is handed the key, and must look for no other.
+        (layers.flags).push(setting("provider", "api_key_env", json!("")));
         let config = Catalogue::standard().configure(&layers)?;
         // Finds a mistake in the gate's rules now, and not after a build.
         Toolbox::open(&config)?;
@@ -187,6 +188,7 @@ impl Builtin {
         // The harness names the flags of `chat`.
         let hint = hint.map(|hint| {
             (hint.replace("--base-url", "agent.base_url"))
+                .replace("--api-key-env", "agent.api_key_env")
                 .replace("--model", "agent.model")
                 .replace("--patch", "agent.profile")
         });
@@ -195,29 +197,19 @@ impl Builtin {
     }
 }
 
-/// A key goes only to the server that it was named for, and the usual key to the usual server.
+/// The variable whose key was named for the server in force, if it is set.
 fn key_variable(
     settings: &AgentSettings,
+    layers: &Layers,
     variable: &impl Fn(&str) -> Option<String>,
 ) -> Result<Option<String>, Error> {
     if settings.api_key_env.is_some() {
         return Ok(settings.api_key_env.clone());
     }
-    let profile = Catalogue::standard().configure(&Layers {
-        profile: settings.profile.clone(),
-        flags: vec![setting("code-worker", "enabled", json!(false))],
-        ..Layers::default()
-    })?;
-    let provider = &profile.json(true)["plugins"]["provider"];
-    let set = |key: &str| {
-        let value = provider[key]["value"].as_str();
-        value.filter(|_| provider[key]["layer"] != "default")
-    };
-    let servers = (settings.base_url.is_some(), set("base_url").is_some());
-    let name = match (servers, set("api_key_env")) {
-        ((false, false), None) => KEY_VARIABLE,
-        ((true, true), _) | (_, None | Some("")) => return Ok(None),
-        (_, Some(name)) => name,
+    let config = Catalogue::standard().configure(layers)?.json(false);
+    let name = config["plugins"]["provider"]["api_key_env"].as_str();
+    let Some(name) = name.filter(|name| !name.is_empty()) else {
+        return Ok(None);
     };
     if name != KEY_VARIABLE && variable(name).is_none() {
         let reason = format!("{name} is not set, and agent.profile names it as api_key_env");

@@ -9,7 +9,7 @@ use super::command::{find_program, resolved};
 use super::{Error, HOME_IN_CONTAINER, Turn, Usage, set};
 use crate::repair::config::{AgentSettings, WireApi};
 use crate::runner::broker::Broker;
-use crate::runner::{Access, Backend, Job, Mount, Source};
+use crate::runner::{Access, Backend, Job, Mount};
 use crate::store::{At, files, untrusted};
 
 const PROGRAM_IN_IMAGE: &str = "/usr/local/bin/copilot";
@@ -134,7 +134,7 @@ impl Copilot {
         if contained || settings.allow_all_paths {
             argv.push("--allow-all-paths".into());
         } else {
-            let mounts = job.mounts.iter().filter(|m| m.source != Source::Empty);
+            let mounts = job.mounts.iter().filter(|mount| !mount.source.is_cover());
             let folders = mounts.map(|mount| mount.path_in(Backend::Host));
             let folders = folders.filter(|path| path.is_dir());
             argv.extend(folders.map(|path| format!("--add-dir={}", path.display())));

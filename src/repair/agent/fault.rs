@@ -153,6 +153,7 @@ impl Ending<'_> {
             Trouble::Unreadable(_) => "check that agent.base_url is an OpenAI-compatible server",
             Trouble::TooManyRequests(_) => "raise agent.max_requests",
             Trouble::TooLarge(_) => "start a new conversation with `spack-agent run`",
+            Trouble::Opaque => "turn off the compression of requests in the agent's settings",
         };
         Fault::new(shown(&trouble.to_string(), MAX_QUOTE), hint)
     }

@@ -35,6 +35,8 @@ pub use prompt::{Brief, Origin};
 pub use usage::Usage;
 
 const SCRIPT: &str = "script.sh";
+/// The folder for the copies of earlier logs that a CLI reads.
+const LOGS: &str = "redacted-logs";
 const MAX_SCRIPT: u64 = 256 * 1024;
 const MAX_SUMMARY: usize = 4 * 1024;
 /// A container's root is read-only, and agents keep files in their home.
@@ -58,9 +60,10 @@ pub enum Error {
     #[error("{0} holds a space or a character that no key has")]
     #[diagnostic(help("set it to the key alone, with no `Bearer` in front"))]
     MalformedKey(String),
-    #[error("Copilot has no token: COPILOT_GITHUB_TOKEN, GH_TOKEN and GITHUB_TOKEN are not set")]
+    #[error("Copilot has no token: COPILOT_GITHUB_TOKEN is not set")]
     #[diagnostic(help(
-        "export a fine-grained token with the Copilot Requests permission; or set agent.base_url \
+        "set it to a fine-grained token with only the Copilot Requests permission (GH_TOKEN and \
+         GITHUB_TOKEN are not used, since the agent could push with them); or set agent.base_url \
          to use another model, or agent.kind = \"rules\" to use none"
     ))]
     MissingToken,
@@ -195,6 +198,7 @@ impl Agent {
             Copilot::clean_up(&turn)?;
         }
         scrub::writable_mounts(&job, &mask, progress);
+        files::remove(&turn.private.join(LOGS))?;
         let end = outcome?.end;
 
         let state = turn.state.path_in(Backend::Host);
@@ -236,9 +240,9 @@ impl Agent {
     fn job(&self, turn: &Turn<'_>, broker: &Broker, mask: &Mask) -> Result<Job, Error> {
         let script = turn.state.path_in(self.backend).join(SCRIPT);
         let prompt = turn.private.join("prompt.md");
-        files::write(&prompt, prompt::render(turn.brief, &script, mask)?)?;
+        let (mut job, brief) = self.with_redacted_logs(turn)?;
+        files::write(&prompt, prompt::render(&brief, &script, mask)?)?;
 
-        let mut job = turn.job.clone();
         job.stdin = Some(prompt);
         job.timeout = Some(self.timeout);
         job.read_only_root = true;
@@ -259,6 +263,22 @@ impl Agent {
         }
         broker.connect(&mut job);
         Ok(job)
+    }
+
+    /// The turn's job and brief, with copies in place of the earlier logs. A CLI reads them with its
+    /// own tools, and the broker cannot see into a tunnel to its model.
+    fn with_redacted_logs(&self, turn: &Turn<'_>) -> Result<(Job, Brief), Error> {
+        let (mut job, mut brief) = (turn.job.clone(), turn.brief.clone());
+        for (number, seen) in brief.earlier_logs.iter_mut().enumerate() {
+            let mut mounts = job.mounts.iter_mut();
+            if let Some(mount) = mounts.rfind(|mount| mount.path_in(self.backend) == *seen) {
+                let copy = turn.private.join(LOGS).join(number.to_string());
+                logs::copy_folder_redacted(&mount.path_in(Backend::Host), &copy)?;
+                mount.source = Source::Path(copy);
+                *seen = mount.path_in(self.backend);
+            }
+        }
+        Ok((job, brief))
     }
 
     /// Passes events on, with Copilot's JSON turned into lines for a person.

@@ -50,7 +50,7 @@ impl Checkout {
         let (repository, number) = (upstream.full_name.clone(), pull.number);
         let branch = github.pull(&repository, number).await?.base.name;
 
-        // The path is the key of Spack's index, so a second look at a pull request is quick.
+        // One folder for each pull request, so that a second look replaces the first.
         let key = Digest::of([&upstream.clone_url]);
         let name = format!("pulls/{}-{}-{number}", repository.name, key.short());
         let folder = metadata::root(&context.cache).join(name);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Result;
 use super::git::{Git, hinted};
+use super::{Result, unready};
+use crate::logs;
 use crate::store::At;
 use crate::store::tree::BYPRODUCTS;
 
@@ -21,20 +22,17 @@ impl Folder<'_> {
     /// The tree of `parent`, with this folder as it is now.
     pub async fn tree_on(&self, parent: &str) -> Result<String> {
         let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
-        let git = self.clone.with_index(&scratch.path().join("index"));
+        let mut git = self.clone.with_index(&scratch.path().join("index"));
         git.text(&["read-tree", parent]).await?;
-        let names = self.pathspecs();
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
-        git.text(&[&["add", "--all", "--"], &names[..]].concat())
-            .await?;
+        // From inside the folder: git 2.47 adds no new file if the exclusions start above it.
+        git.top.push(&self.path);
+        let byproducts = BYPRODUCTS.iter();
+        let excluded: Vec<_> =
+            (byproducts.map(|it| format!(":(exclude,glob)**/{it}/**"))).collect();
+        let mut add = vec!["add", "--all", "--", "."];
+        add.extend(excluded.iter().map(String::as_str));
+        git.text(&add).await?;
         git.text(&["write-tree"]).await
-    }
-
-    fn pathspecs(&self) -> Vec<String> {
-        let byproducts = BYPRODUCTS
-            .iter()
-            .map(|it| format!(":(exclude,glob)**/{it}/**"));
-        [self.literal()].into_iter().chain(byproducts).collect()
     }
 
     fn literal(&self) -> String {
@@ -110,6 +108,34 @@ impl Folder<'_> {
             .collect())
     }
 
+    /// Fails if `tree` adds a secret to `parent`. A recipe is sent as it is, or not at all.
+    pub async fn refuse_secrets(&self, parent: &str, tree: &str) -> Result<()> {
+        let diff = [
+            "diff-tree",
+            "--patch",
+            "--unified=0",
+            "--text",
+            parent,
+            tree,
+        ];
+        let diff = self.clone.text(&diff).await?;
+        for changes in diff.split("\n+++ ").skip(1) {
+            let (file, lines) = changes.split_once('\n').unwrap_or_default();
+            let added = lines.lines().filter_map(|line| line.strip_prefix('+'));
+            let added = added.collect::<Vec<_>>().join("\n");
+            let shown = logs::redact(&added);
+            if let Some((line, _)) = (shown.lines().zip(added.lines())).find(|(a, b)| a != b) {
+                let file = logs::plain(file.trim_end()).replacen("b/", "", 1);
+                let line = logs::one_line(line, 200);
+                return Err(unready(
+                    format!("{file} would publish what looks like a secret: {line}"),
+                    "take it out and verify again; if it is no secret, add --allow-secrets",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// Whether a commit on `tip` would undo what someone else did here, and the user never had.
     ///
     /// `sent` is the ref that holds the branch as this clone last left it.
@@ -150,6 +176,7 @@ impl Folder<'_> {
         trailers.extend(agents.iter().map(|agent| format!("{ASSISTED}: {agent}")));
         let name = author.split_inclusive('>').next().filter(|_| signs_off);
         trailers.extend(name.map(|name| format!("Signed-off-by: {name}")));
-        Ok(format!("{subject}\n\n{}\n", trailers.join("\n")))
+        let message = format!("{subject}\n\n{}\n", trailers.join("\n"));
+        Ok(logs::redact(&message))
     }
 }

@@ -28,6 +28,8 @@ pub struct Wishes<'a> {
     pub signs_off: bool,
     /// Commit although that undoes what others pushed.
     pub overwrites: bool,
+    /// Commit although a new line looks like a secret.
+    pub allows_secrets: bool,
 }
 
 #[derive(Serialize)]
@@ -98,6 +100,9 @@ impl Proposal {
         if target.open.is_none() && now == folder.id_in(&base).await {
             let problem = format!("{} is as it is on {base_branch}", folder.path);
             return Err(unready(problem, "there is nothing to propose"));
+        }
+        if !wishes.allows_secrets {
+            folder.refuse_secrets(&parent, &tree).await?;
         }
         let sent = target.sent(&upstream, name);
         if has_commit && !wishes.overwrites && folder.has_others_work(&sent, &parent).await? {

@@ -42,7 +42,8 @@ def serve(listener: socket.socket, path: str) -> None:
 def main() -> None:
     port, path, *command = sys.argv[1:]
     # Listening before the fork means that the command can never connect too early.
-    listener = socket.create_server(("127.0.0.1", int(port)))
+    # Jobs that have the host's network share its loopback, and so this port.
+    listener = socket.create_server(("127.0.0.1", int(port)), reuse_port=True)
     if os.fork() == 0:
         # Forking again keeps a command that waits for all its children from waiting for this one.
         if os.fork() == 0:

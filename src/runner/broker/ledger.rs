@@ -37,6 +37,8 @@ pub enum Trouble {
     TooManyRequests(u64),
     #[error("a request to the model was larger than {0} bytes")]
     TooLarge(usize),
+    #[error("a request to the model was not plain JSON, so it could not be redacted")]
+    Opaque,
 }
 
 #[derive(Clone, Default)]
@@ -72,7 +74,8 @@ impl Ledger {
             Trouble::Redirected(_)
             | Trouble::Unreadable(_)
             | Trouble::TooManyRequests(_)
-            | Trouble::TooLarge(_) => StatusCode::BAD_REQUEST,
+            | Trouble::TooLarge(_)
+            | Trouble::Opaque => StatusCode::BAD_REQUEST,
         };
         let answer = refusal(status, &trouble.to_string());
         self.traffic().trouble = Some(trouble);

@@ -6,6 +6,7 @@
 mod hosts;
 mod ledger;
 mod model;
+mod secrets;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -68,7 +69,8 @@ pub struct Policy {
     pub model: Option<Endpoint>,
     /// `NAME` or `*.DOMAIN`, with `:PORT` if the port is not 443.
     pub hosts: Vec<String>,
-    /// The job gets a network of its own, and `hosts` means nothing.
+    /// The job gets a network of its own, and `hosts` means nothing. A container still gets no
+    /// proxy's password: its HTTPS goes through the broker, which signs in for it.
     pub open: bool,
     pub site: Site,
 }
@@ -85,6 +87,8 @@ pub struct Broker {
 struct Shared {
     model: Option<Model>,
     hosts: Vec<String>,
+    /// Tunnels go to any host that the site's proxy serves.
+    signs_in: bool,
     proxies: Matcher,
     pass: String,
     ledger: Ledger,
@@ -105,6 +109,7 @@ impl Broker {
                 // Every user of the machine can reach the port, and the job needs no tunnel.
                 None => Vec::new(),
             },
+            signs_in: policy.open && private.is_some() && policy.site.has_password(),
             proxies,
             pass: Uuid::new_v4().simple().to_string(),
             ledger,
@@ -156,13 +161,19 @@ impl Broker {
             let mount = Mount::path(folder.path(), FOLDER_IN_CONTAINER, Access::ReadOnly);
             job.mounts.push(mount);
         }
+        let proxy = format!("http://127.0.0.1:{}", self.port);
         if self.policy.open || self.folder.is_none() {
             job.network = Network::Default;
             self.policy.site.bypass_for_loopback(job);
+            if self.shared.signs_in {
+                self.policy.site.withhold_password(job);
+                if self.policy.site.serves_https() {
+                    site::set_in_both_cases(job, "HTTPS_PROXY", &proxy);
+                }
+            }
         } else {
             job.network = Network::None;
             self.policy.site.share_authorities(job);
-            let proxy = format!("http://127.0.0.1:{}", self.port);
             site::set_in_both_cases(job, "HTTPS_PROXY", &proxy);
             site::set_in_both_cases(job, "NO_PROXY", "127.0.0.1");
         }

@@ -1,7 +1,8 @@
-//! The reverse proxy to the model's server. It alone holds the key.
+//! The reverse proxy to the model's server. It alone holds the key, and passes on no secret.
 
 use std::error::Error as _;
 use std::io;
+use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -13,7 +14,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{Body, Error, Ledger, Mask, Site, Trouble, refusal, whole};
+use super::{Body, Error, Ledger, Mask, Site, Trouble, refusal, secrets, whole};
+use crate::logs::Veil;
 
 /// A key also opens files, fine-tuning and accounts, so everything else is refused.
 const ROUTES: [(Method, &str); 4] = [
@@ -23,9 +25,11 @@ const ROUTES: [(Method, &str); 4] = [
     (Method::GET, "models"),
 ];
 /// `accept-encoding` is left out, because a compressed answer could hide the key.
-const REQUEST_HEADERS: [&str; 4] = ["accept", "content-encoding", "content-type", "user-agent"];
+const REQUEST_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
 const RESPONSE_HEADERS: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"];
 pub(super) const MAX_BODY: usize = 16 << 20;
+/// For a stream that is held back until its end, in which each token is an event.
+const MAX_HELD: usize = 64 << 20;
 const MAX_MESSAGE_CHARS: usize = 300;
 
 /// An OpenAI-compatible server.
@@ -40,6 +44,7 @@ pub(super) struct Model {
     endpoint: Endpoint,
     client: reqwest::Client,
     mask: Mask,
+    veil: Mutex<Veil>,
     ledger: Ledger,
 }
 
@@ -49,6 +54,7 @@ impl Model {
         Ok(Self {
             client: client.build().map_err(Error::Client)?,
             mask: Mask::new(&endpoint.key),
+            veil: Mutex::default(),
             endpoint,
             ledger,
         })
@@ -77,6 +83,7 @@ impl Model {
             Err(error) if error.is::<LengthLimitError>() => Err(Trouble::TooLarge(MAX_BODY))?,
             Err(_) => return Ok(refusal(StatusCode::BAD_REQUEST, "the request broke off")),
         };
+        let (body, veil) = self.veiled(body)?;
         let spends = head.method == Method::POST;
         if spends {
             self.ledger.admit(self.endpoint.max_requests)?;
@@ -90,13 +97,26 @@ impl Model {
             request = request.bearer_auth(key.expose_secret());
         }
         let response = request.send().await.map_err(|e| self.unreachable(&e))?;
-        self.relay(response, spends).await
+        self.relay(response, spends, veil).await
+    }
+
+    /// A request's body without its secrets, and all that the model may have seen a mark for.
+    fn veiled(&self, mut body: Bytes) -> Result<(Bytes, Veil), Trouble> {
+        let mut veil = self.veil.lock().unwrap_or_else(PoisonError::into_inner);
+        if !body.is_empty() {
+            let mut request: Value = serde_json::from_slice(&body).map_err(|_| Trouble::Opaque)?;
+            if secrets::hide(&mut request, &mut veil) {
+                body = request.to_string().into();
+            }
+        }
+        Ok((body, veil.clone()))
     }
 
     async fn relay(
         &self,
         upstream: reqwest::Response,
         spends: bool,
+        veil: Veil,
     ) -> Result<Response<Body>, Trouble> {
         let status = upstream.status();
         let header = |name| {
@@ -117,6 +137,7 @@ impl Model {
             pending: Vec::new(),
             counted: (0, 0),
             mask: self.mask.clone(),
+            veil,
             ledger: self.ledger.clone(),
         };
         let mut trouble = None;
@@ -172,11 +193,33 @@ struct Answer {
     /// Some servers repeat a running total in every event.
     counted: (u64, u64),
     mask: Mask,
+    veil: Veil,
     ledger: Ledger,
 }
 
 impl Answer {
+    /// The next part, for the agent. An answer that may hold marks comes in one part.
     async fn next(&mut self) -> Result<Option<Bytes>, Trouble> {
+        if self.veil.is_empty() {
+            return self.next_as_sent().await;
+        }
+        let mut whole = Vec::new();
+        while let Some(part) = self.next_as_sent().await? {
+            whole.extend(part);
+            if whole.len() > MAX_HELD {
+                let reason = format!("it is larger than {MAX_HELD} bytes");
+                return Err(Trouble::Unreadable(reason));
+            }
+        }
+        let restored = if self.by_line {
+            secrets::restore_stream(&whole, &self.veil)
+        } else {
+            secrets::restore(&whole, &self.veil)
+        };
+        Ok((!restored.is_empty()).then(|| restored.into()))
+    }
+
+    async fn next_as_sent(&mut self) -> Result<Option<Bytes>, Trouble> {
         let mut part = loop {
             let chunk = self.upstream.chunk().await;
             let Some(chunk) = chunk.map_err(|e| Trouble::Unreadable(root_cause(&e)))? else {

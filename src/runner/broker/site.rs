@@ -11,7 +11,7 @@ use super::Error;
 use super::tunnel::CONNECT_TIMEOUT;
 use crate::runner::{Access, Job, Mount, site};
 
-const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY"];
 const BUNDLE_IN_CONTAINER: &str = "/run/broker-ca.pem";
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +33,30 @@ impl Site {
                 .collect(),
             no_proxy: either_case("NO_PROXY").unwrap_or_default(),
             ca_bundle: site::ca_bundle_or(variable("SSL_CERT_FILE").map(PathBuf::from)),
+        }
+    }
+
+    /// As this process's environment has it.
+    pub fn from_env() -> Self {
+        Self::read(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
+    }
+
+    /// Whether a proxy's address holds credentials.
+    pub fn has_password(&self) -> bool {
+        (self.proxies.values()).any(|url| url.expose_secret().contains('@'))
+    }
+
+    pub(super) fn serves_https(&self) -> bool {
+        self.proxies.contains_key("HTTPS_PROXY") || self.proxies.contains_key("ALL_PROXY")
+    }
+
+    /// Gives a job each proxy's address without its credentials.
+    pub(super) fn withhold_password(&self, job: &mut Job) {
+        for (name, url) in &self.proxies {
+            if let Some((front, host)) = url.expose_secret().rsplit_once('@') {
+                let scheme = front.split_once("://").map_or("http", |(scheme, _)| scheme);
+                set_in_both_cases(job, name, &format!("{scheme}://{host}"));
+            }
         }
     }
 

@@ -186,6 +186,7 @@ async fn other_paths_other_users_and_large_bodies_spend_nothing() {
         (request(&broker, Method::GET, "chat/completions"), 404),
         (client.post(format!("{url}/chat/completions")), 401),
         (with_another_pass, 401),
+        (completion(&broker).body(&b"\x1f\x8b"[..]), 400),
         (completion(&broker).body(vec![0; model::MAX_BODY + 1]), 400),
     ];
     for (request, status) in cases {

@@ -20,7 +20,9 @@ pub(super) async fn open(shared: &Shared, request: Request<Incoming>) -> Respons
         return refusal(StatusCode::BAD_REQUEST, "CONNECT needs a host and a port");
     };
     let name = hosts::name(host, port);
-    if !hosts::allows(&shared.hosts, host, port) {
+    // Never one that the broker would dial itself, which could be on this machine's loopback.
+    let is_relayed = shared.signs_in && proxy_for(&shared.proxies, host, port).is_some();
+    if !is_relayed && !hosts::allows(&shared.hosts, host, port) {
         let answer = refusal(StatusCode::FORBIDDEN, &format!("{name} is not allowed"));
         shared.ledger.refuse(name);
         return answer;
@@ -44,10 +46,13 @@ pub(super) async fn open(shared: &Shared, request: Request<Incoming>) -> Respons
     Response::new(whole(""))
 }
 
+fn proxy_for(proxies: &Matcher, host: &str, port: u16) -> Option<Intercept> {
+    proxies.intercept(&Uri::try_from(format!("https://{host}:{port}")).ok()?)
+}
+
 async fn dial(proxies: &Matcher, host: &str, port: u16) -> io::Result<TcpStream> {
     let target = format!("{host}:{port}");
-    let uri = Uri::try_from(format!("https://{target}")).map_err(io::Error::other)?;
-    match proxies.intercept(&uri) {
+    match proxy_for(proxies, host, port) {
         None => TcpStream::connect(target).await,
         Some(proxy) => through(&proxy, &target)
             .await

@@ -40,8 +40,10 @@ pub(super) fn breach(job: &Job, container: &ContainerInspectResponse) -> Option<
         let is_target = |path: &str| Path::new(path) == mount.target;
         let mut listed = container.mounts.iter().flatten();
         let found = listed.find(|point| point.destination.as_deref().is_some_and(is_target));
+        let is_emptied = || config.tmpfs.iter().flatten().any(|(at, _)| is_target(at));
         let holds = match (&mount.source, mount.access) {
-            (Source::Empty, _) => config.tmpfs.iter().flatten().any(|(at, _)| is_target(at)),
+            (Source::Empty, _) => is_emptied(),
+            (Source::Hidden(path), _) => found.is_some() || is_emptied() || !path.exists(),
             (_, Access::ReadWrite) => true,
             (_, Access::ReadOnly) => found.is_some_and(|point| point.rw == Some(false)),
             // Podman lists a folder that is mounted directly, and not one behind an overlay.

@@ -16,7 +16,7 @@ use super::{site, workarounds};
 use crate::hardware::VISIBLE_GPUS;
 use crate::runner::error::{Error, Result};
 use crate::runner::folder::Folder;
-use crate::runner::{Access, Job, Limits, Mount, Network, Source, gpus, secrets};
+use crate::runner::{Access, Job, Limits, Mount, Network, Source, gpus, hidden, secrets};
 use crate::store::{At, Digest};
 
 pub(super) const OWNER_LABEL: &str = "spack-agent.owner";
@@ -134,9 +134,14 @@ impl<'a> Spec<'a> {
             gid_mappings: None,
         };
         match (&mount.source, mount.access) {
-            (Source::Empty, _) => {
+            (Source::Hidden(path), _) if path.is_file() => {
+                let note = text(&hidden::note(scratch)?);
+                self.mounts.push(plain("bind", note, &["bind", "ro"]));
+            }
+            (Source::Hidden(path), _) if !path.is_dir() => {}
+            (Source::Empty | Source::Hidden(_), _) => {
                 // By default Podman fills it with a copy of what it hides.
-                let options = [access, "notmpcopyup", "exec", "mode=1777"];
+                let options = ["rw", "notmpcopyup", "exec", "mode=1777"];
                 self.mounts.push(plain("tmpfs", "tmpfs".into(), &options));
             }
             (Source::Volume(volume), kind) => {

@@ -21,10 +21,10 @@ pub use share::{MEMORY_PER_CELL, Share, usable_cpus};
 
 use super::stages::remove_jobs;
 use super::{Cluster, Extras, Project, Repository, Request, Result, Spec, Verification};
-use super::{WorkFolder, Workbench};
+use super::{Stage, WorkFolder, Workbench};
+use crate::logs;
 use crate::progress::Progress;
 use crate::runner::{Runner, Toolchain};
-use crate::store::{files, tree};
 
 /// Spack gives every `CMakePackage` this variant, so it says nothing about a recipe.
 const NEVER_FLIPPED: &str = "ipo";
@@ -43,7 +43,7 @@ pub struct Matrix<'a> {
     pub flip_variants: bool,
     /// In place of as many as the host can hold.
     pub cells_at_once: Option<usize>,
-    /// Gets a copy of each cell's logs.
+    /// Gets a redacted copy of each cell's logs.
     pub logs: Option<&'a Path>,
     pub progress: &'a Progress,
     pub cancel: &'a CancellationToken,
@@ -126,11 +126,22 @@ impl Matrix<'_> {
         }
         cells.extend(verified);
         cells.extend(self.round(&flips, wanted.len()).await);
+        let has_failed_build = cells.iter().any(|cell| cell.stage == Some(Stage::Build));
+        for bench in &benches {
+            self.close(bench, has_failed_build);
+        }
         cells.sort_by_cached_key(|cell| {
             let column = self.toolchains.iter().position(|it| *it == cell.toolchain);
             (rows.get(&cell.spec).copied(), column)
         });
         cells
+    }
+
+    /// No result depends on the tidying, so a fault of it is only a warning.
+    fn close(&self, bench: &Workbench, keeps_files: bool) {
+        if let Err(error) = bench.close(keeps_files) {
+            self.progress.warn(error.to_string());
+        }
     }
 
     fn want<'a>(&self, spec: Spec, bench: &'a Workbench) -> Wanted<'a> {
@@ -240,12 +251,11 @@ impl Matrix<'_> {
         cell
     }
 
-    /// Copies a cell's logs to where the user wants them.
+    /// Copies a cell's logs to where the user wants them, without their secrets.
     fn copy_logs(&self, work: &WorkFolder, name: &OsStr, cell: &mut Cell) -> Result<()> {
         if let Some(folder) = self.logs.filter(|_| cell.work.is_some()) {
             let copy = folder.join(name);
-            files::remove(&copy)?;
-            tree::copy(&work.logs(), &copy, &[])?;
+            logs::copy_folder_redacted(&work.logs(), &copy)?;
             let name = cell.log.as_deref().and_then(Path::file_name);
             cell.log = name.map(|name| copy.join(name));
         }

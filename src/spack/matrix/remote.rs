@@ -56,10 +56,9 @@ impl Work for CellWork {
                 cancel,
             };
             let wanted = [matrix.want(self.spec.clone(), &bench)];
-            Ok(matrix
-                .round_here(&wanted, self.earlier, self.is_flip)
-                .await
-                .remove(0))
+            let mut cells = matrix.round_here(&wanted, self.earlier, self.is_flip).await;
+            matrix.close(&bench, false);
+            Ok(cells.remove(0))
         };
         let cell = self.parcel.unpack(node, verify).await??;
         Ok(Verified {

@@ -19,6 +19,7 @@ use super::resource::{Kind, Resource};
 use super::{Error, Result, files_in};
 use crate::runner::{Gpus, Limits, Network};
 use crate::spack::graph::Graph;
+use crate::spack::private::Private;
 use crate::spack::project::Builtin;
 use crate::spack::{Project, Repository, SOLVE_TIMEOUT};
 use crate::store::tree::{BYPRODUCTS, Stamps};
@@ -181,6 +182,7 @@ impl Materials<'_> {
     ) -> Result<Vec<PathBuf>> {
         let (from, mut originals) = (checkout.join(part), Vec::new());
         let walk = WalkDir::new(&from).follow_links(true).into_iter();
+        let mut private = Private::within(checkout);
         let is_input = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !BYPRODUCTS.iter().any(|skip| entry.file_name() == *skip)
         };
@@ -195,6 +197,9 @@ impl Materials<'_> {
                 return Err(foreign(path, "it is a link that leaves its checkout"));
             }
             if entry.file_type().is_file() && leftovers.is_some_and(|it| it.contains(&real)) {
+                continue;
+            }
+            if entry.file_type().is_file() && private.contains(&real)? {
                 continue;
             }
             let name = joined(name, path.strip_prefix(&from).unwrap_or(path));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
@@ -17,10 +17,11 @@ use super::statement::{Asked, Parts, Run, Statement};
 use super::{BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict};
 use super::{default_name, files_in, log_of, variation};
 use crate::hardware::Bytes;
+use crate::logs::copy_redacted;
 use crate::runner::{Image, ImageId, Toolchain};
 use crate::spack::stages::Target;
 use crate::spack::{Extras, Project, Request, Spec, WorkFolder, Workbench, preview};
-use crate::store::{self, At, Digest, Staged, archive, tree, untrusted};
+use crate::store::{self, At, Digest, Staged, archive, files, tree, untrusted};
 
 const REPORT_LIMIT: u64 = 64 << 20;
 
@@ -80,7 +81,9 @@ impl Prover<'_> {
         }
 
         let log = self.scratch().join(LOG);
-        concatenation(&logs, &log)?.commit()?;
+        files::write_with(&log, |out| {
+            (logs.iter()).try_for_each(|part| copy_redacted(File::open(part)?, out))
+        })?;
         let statement = Statement::new(Parts {
             asked: Asked {
                 spec: spec.clone(),
@@ -118,8 +121,7 @@ impl Prover<'_> {
     fn publish(&self, order: &Order<'_>) -> store::Result<()> {
         let parts = [PROOF, LOG].map(|name| self.scratch().join(name));
         let names = |proof: &Path| [proof.to_owned(), log_of(proof)];
-        let staged = (parts.iter().zip(names(order.out)))
-            .map(|(part, to)| concatenation(std::slice::from_ref(part), &to));
+        let staged = (parts.iter().zip(names(order.out))).map(|(part, to)| staged_copy(part, &to));
         let staged = staged.collect::<store::Result<Vec<_>>>();
         let published = staged.and_then(|all| all.into_iter().try_for_each(Staged::commit));
         if published.is_err() {
@@ -202,9 +204,6 @@ fn with_origins(
     inputs
 }
 
-fn concatenation(parts: &[PathBuf], to: &Path) -> store::Result<Staged> {
-    Staged::write(to, |out| {
-        let mut parts = parts.iter();
-        parts.try_for_each(|part| io::copy(&mut File::open(part)?, out).map(drop))
-    })
+fn staged_copy(file: &Path, to: &Path) -> store::Result<Staged> {
+    Staged::write(to, |out| io::copy(&mut File::open(file)?, out).map(drop))
 }

@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use crate::harness::Toolbox;
 use crate::harness::event::ToolCall;
 use crate::harness::tool::{AgentId, Call, Effect, Failure, Output, Tool};
+use crate::logs;
 use crate::progress::{Event, Progress};
 use approval::{Asker, Questions};
 
@@ -162,7 +163,7 @@ fn progress(context: &RequestContext<RoleServer>) -> Progress {
             drop(peer.notify_progress(notice).await);
         }
     });
-    Progress::new(move |event| drop(line(event).map(|line| sender.send(line))))
+    Progress::new(move |event| drop(line(event).map(|line| sender.send(logs::redact(&line)))))
 }
 
 fn line(event: Event) -> Option<String> {

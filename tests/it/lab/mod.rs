@@ -307,14 +307,8 @@ impl Drop for Lab {
     fn drop(&mut self) {
         // Nothing here may panic, since a failed test is unwinding through it.
         let _ = self.command(&["reset"]).output();
-        let volumes = [
-            "downloads",
-            "store-gcc",
-            "store-gcc-pr",
-            "store-clang",
-            "store-oneapi",
-        ]
-        .map(|name| self.volume(name));
+        let volumes =
+            ["downloads", "store-gcc", "store-clang", "store-oneapi"].map(|name| self.volume(name));
         let mut remove = Command::new("podman");
         let _ = remove
             .args(["volume", "rm", "--force"])

@@ -5,6 +5,7 @@ mod copilot;
 mod drafts;
 mod false_passes;
 mod faults;
+mod leaks;
 mod matrix;
 mod proofs;
 mod shell;

@@ -24,6 +24,9 @@ pub enum Reply {
     /// A status, further header lines, and a body in place of the usual error.
     Status(u16, String, Option<String>),
     Hang,
+    /// Made from the request, as by a model that writes back what it has read.
+    #[allow(dead_code, reason = "the library's tests include this file too")]
+    From(fn(&Request) -> Reply),
 }
 
 impl Reply {
@@ -150,6 +153,7 @@ impl Script {
         let request = read_request(stream)?;
         let (number, reply) = self.record(&request);
         let (item, message) = match reply {
+            Reply::From(_) => panic!("a reply that is made from a request must be a final one"),
             Reply::Hang => return io::copy(&mut stream, &mut io::sink()).map(drop),
             Reply::Status(code, headers, body) => {
                 let key = request.headers.get("authorization").map_or("", |key| key);
@@ -196,7 +200,10 @@ impl Script {
             let headers = "content-type: application/json".into();
             return (requests.len(), Reply::Status(400, headers, Some(body)));
         }
-        let reply = replies.pop_front().unwrap_or(Reply::status(400));
+        let reply = match replies.pop_front().unwrap_or(Reply::status(400)) {
+            Reply::From(make) => make(request),
+            reply => reply,
+        };
         if replies.is_empty() && matches!(reply, Reply::Status(..)) {
             replies.push_back(reply.clone());
         }

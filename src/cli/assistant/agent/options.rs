@@ -24,8 +24,12 @@ pub struct AgentOptions {
     #[arg(long, value_name = "NAME")]
     #[arg(help = "The model's name [default: $OPENAI_MODEL, or gpt-5.4-nano]")]
     model: Option<String>,
+    #[arg(long, value_name = "VARIABLE")]
+    #[arg(help = "The variable with the server's key [default: OPENAI_API_KEY, \
+                  or none for another server than its own]")]
+    api_key_env: Option<String>,
+    /// The server's key; others can see arguments, so prefer --api-key-env
     #[arg(long, value_name = "KEY")]
-    #[arg(help = "The server's key; others can see arguments, so prefer $OPENAI_API_KEY")]
     pub api_key: Option<SecretString>,
     /// The log of all sessions [default: WORKSPACE/logs/agent/session.sqlite]
     #[arg(long, value_name = "FILE")]
@@ -37,6 +41,12 @@ impl AgentOptions {
         let flags = [
             ("--provider", "provider", "kind", &self.provider),
             ("--base-url", "provider", "base_url", &self.base_url),
+            (
+                "--api-key-env",
+                "provider",
+                "api_key_env",
+                &self.api_key_env,
+            ),
             ("--model", "provider", "model", &self.model),
             ("--session-log", "session-log", "path", &self.session_log),
         ];

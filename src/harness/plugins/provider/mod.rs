@@ -15,7 +15,7 @@ use super::Journal;
 use crate::harness::capability::{Host, Network, Provider};
 use crate::harness::{Error, Offer, Settings};
 
-const OPENAI: &str = "https://api.openai.com/v1";
+pub const OPENAI: &str = "https://api.openai.com/v1";
 const KEY_VARIABLE: &str = "OPENAI_API_KEY";
 const MOST_RETRIES: u32 = 10;
 
@@ -79,9 +79,7 @@ impl Choice {
             .filter(|url| ["http", "https"].contains(&url.scheme()))
             .ok_or("base_url must be a URL such as http://localhost:8000/v1")?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err(format!(
-                "base_url must hold no password; put the key in {KEY_VARIABLE}"
-            ));
+            return Err("base_url must hold no password; name a variable in api_key_env".into());
         }
         let base = url
             .path()

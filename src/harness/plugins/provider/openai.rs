@@ -40,6 +40,7 @@ pub struct OpenAi {
     url: Url,
     model: String,
     retries: u32,
+    has_key: bool,
     mask: Mask,
 }
 
@@ -50,7 +51,7 @@ impl OpenAi {
         network: &dyn Network,
     ) -> Result<Self, Error> {
         let url = choice.url().map_err(|reason| Error::new(reason, None))?;
-        let mask = Mask::new(&key);
+        let (mask, has_key) = (Mask::new(&key), key.is_some());
         let mut headers = HeaderMap::new();
         if let Some(key) = key {
             let mut value = HeaderValue::try_from(format!("Bearer {}", key.expose_secret()))
@@ -69,6 +70,7 @@ impl OpenAi {
             url,
             model: choice.model.clone(),
             retries: choice.retries,
+            has_key,
             mask,
         })
     }
@@ -113,6 +115,10 @@ impl OpenAi {
         );
         let failure = Failure::new(reason);
         Trouble::Lasting(match status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !self.has_key => failure.hint(
+                "no key was sent, since none was named for this server; \
+                 name its variable with --api-key-env",
+            ),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 failure.hint("check the API key, and that it may use this model")
             }

@@ -183,6 +183,14 @@ impl Attempt {
         if ending != Ending::Completed {
             return Err(Failure::new("the worker did not finish"));
         }
+        for written in manifest.files.iter().filter(|it| it.after.is_some()) {
+            if self.branch.is_filtered(&written.path)? {
+                return Err(Failure::new(format!(
+                    "{} has a git filter, which may encrypt it, and would be committed without it",
+                    written.path.display()
+                )));
+            }
+        }
         manifest.checks = self.check(call).await?;
         if let Some(reason) = checks::failed(&manifest.checks) {
             return Err(Failure::new(reason));

@@ -119,6 +119,14 @@ impl Branch {
         Ok(commit)
     }
 
+    /// Whether the user's git would pass a file through a filter, such as one that encrypts it.
+    pub fn is_filtered(&self, file: &Path) -> Result<bool, Error> {
+        let file = file.to_string_lossy();
+        let said = self.in_repository(&["check-attr", "-z", "filter", "--", &file])?;
+        let value = said.split('\0').nth(2);
+        Ok(!matches!(value, Some("unspecified" | "unset")))
+    }
+
     pub fn roll_back(&self) -> Result<(), Error> {
         self.require_unmoved()?;
         self.in_repository(&["branch", "-D", &self.name]).map(drop)

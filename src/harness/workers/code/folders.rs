@@ -134,7 +134,7 @@ impl Folders {
 
     fn place(&self, path: &Path) -> Result<Place> {
         let outside = || {
-            let readable = self.listed(|mount| mount.source != Source::Empty);
+            let readable = self.listed(|mount| !mount.source.is_cover());
             Failure::new(format!("{} is outside your folders", path.display()))
                 .hint(format!("you may read in {readable}"))
         };
@@ -152,7 +152,12 @@ impl Folders {
         let innermost = around.rev().min_by_key(|(_, rest)| rest.iter().count());
         let (mount, relative) = innermost.ok_or_else(outside)?;
         let is_git = |name: &std::ffi::OsStr| name.eq_ignore_ascii_case(".git");
-        if mount.source == Source::Empty || relative.iter().any(is_git) {
+        if let Source::Hidden(_) = mount.source {
+            let reason = "git ignores it, or it holds a secret";
+            let hidden = format!("{} is hidden: {reason}", path.display());
+            return Err(Failure::new(hidden));
+        }
+        if mount.source.is_cover() || relative.iter().any(is_git) {
             return Err(outside());
         }
         Ok(Place {
@@ -164,7 +169,7 @@ impl Folders {
     }
 
     fn is_writable(mount: &Mount) -> bool {
-        mount.access == Access::ReadWrite && mount.source != Source::Empty
+        mount.access == Access::ReadWrite && !mount.source.is_cover()
     }
 
     fn listed(&self, is_wanted: impl Fn(&Mount) -> bool) -> String {

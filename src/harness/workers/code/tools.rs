@@ -1,7 +1,9 @@
 //! The code worker's private tools for files. None of them runs a program.
+//!
+//! They show a mark in place of each secret, and put the secret back where its mark is written.
 
 use std::fmt::Write;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::folders::Folders;
 use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
+use crate::logs::{self, Veil};
 
 /// The most text that one call gives back.
 const PAGE: usize = 24 << 10;
@@ -137,7 +140,9 @@ fn search(folders: &Folders, args: &Search, cancel: &CancellationToken) -> Resul
 }
 
 fn edit(folders: &Folders, args: &Replacement, _: &CancellationToken) -> Result<Output> {
-    let (text, name) = (folders.text(&args.path)?, args.path.display());
+    let (mut veil, name) = (Veil::default(), args.path.display());
+    let before = folders.text(&args.path)?;
+    let text = veil.hide(&before);
     // A reader sees no line ends, so its text has the usual ones.
     let is_crlf = text.contains("\r\n") && !args.old.contains('\r') && !args.new.contains('\r');
     let end = if is_crlf { "\r\n" } else { "\n" };
@@ -145,7 +150,8 @@ fn edit(folders: &Folders, args: &Replacement, _: &CancellationToken) -> Result<
     match text.matches(&old).count() {
         0 => Err(Failure::new(format!("`old` is not in {name}")).hint("read the file again")),
         1 => {
-            folders.put(&args.path, Some(&text.replacen(&old, &new, 1)))?;
+            let after = unveiled(&text.replacen(&old, &new, 1), &veil, &before)?;
+            folders.put(&args.path, Some(&after))?;
             Ok(said(&format!("edited {name}")))
         }
         count => Err(Failure::new(format!("`old` is in {name} {count} times"))
@@ -154,8 +160,25 @@ fn edit(folders: &Folders, args: &Replacement, _: &CancellationToken) -> Result<
 }
 
 fn write(folders: &Folders, args: &Writing, _: &CancellationToken) -> Result<Output> {
-    folders.put(&args.path, Some(&args.content))?;
+    // A file that cannot be read has no secret to put back, and `put` says if it is out of bounds.
+    let (mut veil, before) = (Veil::default(), folders.text(&args.path));
+    let before = before.unwrap_or_default();
+    veil.hide(&before);
+    folders.put(&args.path, Some(&unveiled(&args.content, &veil, &before)?))?;
     Ok(said(&format!("wrote {}", args.path.display())))
+}
+
+/// A file's new text, with the secrets back that it held `before`. No other can be copied into it.
+fn unveiled(text: &str, veil: &Veil, before: &str) -> Result<String> {
+    let text = veil.restore(text, str::to_owned);
+    // The plain mark comes from a log or the prompt, and would take the place of what was there.
+    let plain = Some(logs::HIDDEN).filter(|it| !before.is_empty() && text.contains(it));
+    let strange = (Veil::marks(&text).chain(plain)).find(|mark| !before.contains(mark));
+    if let Some(mark) = strange {
+        let failure = Failure::new(format!("{mark} stands for no secret of this file"));
+        return Err(failure.hint("read the file again; a secret cannot move to another file"));
+    }
+    Ok(text)
 }
 
 fn delete(folders: &Folders, Named { path }: &Named, _: &CancellationToken) -> Result<Output> {
@@ -167,22 +190,28 @@ fn said(text: &str) -> Output {
     Output::new(text, text)
 }
 
-/// A file of any size, a line at a time.
+/// A file of any size, a line at a time. Its secrets go before a line is cut or searched.
 fn lines(folders: &Folders, path: &Path) -> Result<impl Iterator<Item = String> + use<>> {
     let mut reader = BufReader::new(folders.open(path)?);
     if reader.fill_buf().is_ok_and(|start| start.contains(&0)) {
         return Err(Failure::new(format!("{} is not text", path.display())));
     }
-    Ok(std::iter::from_fn(move || {
-        let mut bytes = Vec::new();
-        let mut limited = reader.by_ref().take(LONGEST_LINE as u64);
-        if limited.read_until(b'\n', &mut bytes).ok()? == 0 {
-            return None;
-        }
-        let is_cut = !bytes.ends_with(b"\n") && reader.skip_until(b'\n').ok()? > 1;
-        let line = String::from_utf8_lossy(&bytes);
-        let mark = if is_cut { " […]" } else { "" };
-        Some(format!("{}{mark}", line.trim_end_matches(['\r', '\n'])))
+    let (mut veil, mut is_in_line) = (Veil::default(), false);
+    let blocks = logs::blocks(reader).map_while(std::io::Result::ok);
+    Ok(blocks.flat_map(move |block| {
+        // The rest of a line that was longer than a block has been cut off already.
+        let rest = std::mem::replace(&mut is_in_line, !block.ends_with(b"\n"));
+        let text = veil.hide(&String::from_utf8_lossy(&block));
+        let lines = text.lines().skip(rest.into()).map(|line| {
+            let kept = &line[..line.floor_char_boundary(LONGEST_LINE)];
+            let mark = if kept.len() < line.len() {
+                " […]"
+            } else {
+                ""
+            };
+            format!("{}{mark}", kept.trim_end_matches('\r'))
+        });
+        lines.collect::<Vec<_>>()
     }))
 }
 

@@ -6,7 +6,7 @@ use super::*;
 
 const SERVER: &str = "provider.base_url = 'http://127.0.0.1:1/v1'\n";
 
-/// Each variable but `UNSET` holds its own name.
+/// Each variable but `UNSET` holds its own name, after `key-of-`.
 fn key(profile: &str, settings: AgentSettings) -> Result<String, Error> {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("profile.toml");
@@ -16,9 +16,11 @@ fn key(profile: &str, settings: AgentSettings) -> Result<String, Error> {
         profile: Some(file.display().to_string()),
         ..settings
     };
-    let variable = |name: &str| (name != "UNSET").then(|| name.to_owned());
+    let variable = |name: &str| (name != "UNSET").then(|| format!("key-of-{name}"));
     let key = Builtin::new(&settings, Backend::Podman, &variable)?.key;
-    Ok(key.map_or_else(String::new, |key| key.expose_secret().to_owned()))
+    Ok(key.map_or_else(String::new, |key| {
+        key.expose_secret().replace("key-of-", "")
+    }))
 }
 
 #[test]
@@ -38,7 +40,9 @@ fn a_key_goes_only_to_the_server_that_it_was_named_for() {
         base_url: Some("http://127.0.0.1:2/v1".parse().unwrap()),
         ..settings()
     };
-    assert_eq!(key(&named("OWN"), elsewhere).unwrap(), "");
+    for profile in [&named("OWN"), "provider.api_key_env = 'OWN'", ""] {
+        assert_eq!(key(profile, elsewhere.clone()).unwrap(), "", "{profile}");
+    }
     let unset = key(&named("UNSET"), settings()).unwrap_err().to_string();
     assert!(unset.starts_with("UNSET is not set"), "{unset}");
 }

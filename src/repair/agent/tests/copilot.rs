@@ -179,7 +179,7 @@ async fn a_subscription_goes_through_the_allow_list() {
     let proxy = ScriptedModel::start(vec![Reply::status(403)]);
     let mut session = Session::new(Backend::Podman).await;
     let token = format!("github_pat_{KEY}");
-    (session.variables).extend([("ALL_PROXY", proxy.url()), ("GH_TOKEN", token)]);
+    (session.variables).extend([("ALL_PROXY", proxy.url()), ("COPILOT_GITHUB_TOKEN", token)]);
     let report = session.plan(&settings()).await;
 
     assert_eq!(proxy.requests()[0].path, "api.github.com:443");

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 
-const TOKEN: (&str, &str) = ("GH_TOKEN", KEY);
+const TOKEN: (&str, &str) = ("COPILOT_GITHUB_TOKEN", KEY);
 
 fn refusal(settings: &AgentSettings, backend: Backend, variables: &[(&str, &str)]) -> String {
     let error = agent(settings, backend, variables).err().unwrap();
@@ -22,11 +22,15 @@ fn a_missing_or_unusable_credential_is_named_but_never_shown() {
             vec![(KEY_VARIABLE, "Bearer made-up")],
             "MY_MODEL holds a space",
         ),
-        (&settings(), vec![], "Copilot has no token"),
         (
             &settings(),
-            vec![("GITHUB_TOKEN", KEY), ("GH_TOKEN", "ghp_made-up")],
-            "GH_TOKEN is a classic",
+            vec![("GITHUB_TOKEN", KEY), ("GH_TOKEN", KEY)],
+            "Copilot has no token",
+        ),
+        (
+            &settings(),
+            vec![(TOKEN.0, "ghp_made-up")],
+            "COPILOT_GITHUB_TOKEN is a classic",
         ),
     ];
     for (settings, variables, expected) in cases {

@@ -15,6 +15,8 @@ const PUBLIC: &str = "github.com";
 pub struct Address {
     pub(super) api: Url,
     pub(super) graphql: Url,
+    /// `GH_HOST` named it, and `gh` would not send it the tokens of GitHub's own servers.
+    is_self_hosted: bool,
     is_offline: bool,
 }
 
@@ -24,20 +26,21 @@ impl Address {
         variable: impl Fn(&str) -> Option<String>,
         is_offline: bool,
     ) -> Result<Self, Error> {
-        let api = variable("GITHUB_API_URL").unwrap_or_else(|| {
-            match variable("GH_HOST").unwrap_or(PUBLIC.into()) {
-                host if host == PUBLIC || host.ends_with(".ghe.com") => {
-                    format!("https://api.{host}")
-                }
-                host => format!("https://{host}/api/v3"),
+        let host = variable("GH_HOST").unwrap_or(PUBLIC.into());
+        let (api, is_self_hosted) = match variable("GITHUB_API_URL") {
+            Some(api) => (api, false),
+            None if host == PUBLIC || host.ends_with(".ghe.com") => {
+                (format!("https://api.{host}"), false)
             }
-        });
+            None => (format!("https://{host}/api/v3"), true),
+        };
         let api = api.trim_end_matches('/');
         let graphql = variable("GITHUB_GRAPHQL_URL")
             .unwrap_or_else(|| format!("{}/graphql", api.strip_suffix("/v3").unwrap_or(api)));
         Ok(Self {
             api: reachable(api, is_offline)?,
             graphql: reachable(&graphql, is_offline)?,
+            is_self_hosted,
             is_offline,
         })
     }
@@ -48,8 +51,13 @@ impl Address {
         host.strip_prefix("api.").unwrap_or(host)
     }
 
-    pub(super) fn is_public(&self) -> bool {
-        self.host() == PUBLIC
+    /// Whether the token in a variable was meant for this server.
+    pub(super) fn takes(&self, variable: &str) -> bool {
+        match variable {
+            "GH_ENTERPRISE_TOKEN" => self.host() != PUBLIC,
+            "GH_TOKEN" | "GITHUB_TOKEN" => !self.is_self_hosted,
+            _ => true,
+        }
     }
 
     /// Git gets the token for a URL that the server names, so it must be the server's own.
@@ -173,6 +181,19 @@ impl FromStr for Reference {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_goes_only_to_the_kind_of_server_that_its_variable_is_for() {
+        for (name, value, expected) in [
+            ("GH_HOST", "github.com", [false, true, true]),
+            ("GH_HOST", "git.example.org", [true, false, false]),
+            ("GITHUB_API_URL", "https://git.example.org", [true; 3]),
+        ] {
+            let address = Address::read(|it| (it == name).then(|| value.into()), false).unwrap();
+            let variables = ["GH_ENTERPRISE_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"];
+            assert_eq!(variables.map(|it| address.takes(it)), expected, "{value}");
+        }
+    }
 
     fn address(name: &str, value: &str, is_offline: bool) -> Result<Address, Error> {
         Address::read(|asked| (asked == name).then(|| value.into()), is_offline)

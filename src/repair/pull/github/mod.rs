@@ -39,9 +39,7 @@ pub enum Error {
     #[diagnostic(help("name the server with GITHUB_API_URL or GH_HOST"))]
     Elsewhere(String),
     #[error("there is no GitHub token")]
-    #[diagnostic(help(
-        "set SPACK_AGENT_GITHUB_TOKEN, GH_TOKEN or GITHUB_TOKEN; `gh auth token` prints one"
-    ))]
+    #[diagnostic(help("set SPACK_AGENT_GITHUB_TOKEN; `gh auth token` prints one"))]
     NoToken,
     #[error("{0} holds a character that no token has")]
     #[diagnostic(help("copy the token again"))]
@@ -165,15 +163,18 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// The variable that counts, and its value.
-fn token_for(is_public: bool) -> Option<(&'static str, String)> {
-    let mut names = (TOKENS.into_iter()).filter(|name| *name != TOKENS[1] || !is_public);
-    names.find_map(|name| Some((name, variable(name)?)))
+fn token_for(address: Option<&Address>) -> Option<(&'static str, String)> {
+    let mut names = TOKENS.into_iter();
+    names.find_map(|name| {
+        let is_named_for_it = address.is_none_or(|it| it.takes(name));
+        Some((name, variable(name).filter(|_| is_named_for_it)?))
+    })
 }
 
 /// The token that pull requests would use, whether or not the server may be contacted now.
 pub fn token() -> Option<SecretString> {
     let address = Address::read(variable, false).ok();
-    token_for(address.is_none_or(|it| it.is_public())).map(|(_, value)| value.into())
+    token_for(address.as_ref()).map(|(_, value)| value.into())
 }
 
 pub struct GitHub {
@@ -186,7 +187,7 @@ impl GitHub {
     /// Contacts nothing yet.
     pub fn from_env(context: &Context) -> Result<Self> {
         let address = Address::read(variable, store::offline())?;
-        let token = match token_for(address.is_public()) {
+        let token = match token_for(Some(&address)) {
             Some((name, value)) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 return Err(Error::MalformedToken(name));
             }
