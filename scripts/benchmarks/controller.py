@@ -65,7 +65,9 @@ def job_times(shop: Workshop) -> tuple[float, float]:
     assistant("skill", "new", "trivial")
     manifest = shop.folder / "workspaces/skills/trivial/skill.yaml"
     command = "command: " + json.dumps(["sh", "-c", TRIVIAL, "{{ output }}"])
-    manifest.write_text(re.sub("(?m)^command: .*", lambda _: command, manifest.read_text()))
+    # With no completion extractor, a shard is one job.
+    text = re.sub("(?m)^completion:\n.*\n", "", manifest.read_text())
+    manifest.write_text(re.sub("(?m)^command: .*", lambda _: command, text))
     (shop.folder / "input").write_text("".join(f"{event} 1\n" for event in range(MANY)))
     job = ["--skill=trivial", "--input=input", "--cpus=1"]
     assistant("plan", *job)

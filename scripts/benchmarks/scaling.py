@@ -79,7 +79,7 @@ def skill(shop: Workshop) -> Work:
     def work(events: int) -> Cost:
         (shop.folder / "input").write_text("".join(f"{event} 1 2\n" for event in range(events)))
         job = ["--input=input", "--shards=2"]
-        steps = [["plan", *job], ["run", *job], ["check"]]
+        steps = [["plan", *job], ["run", *job, "--force"], ["check"]]
         costs, results = zip(*(measure(shop, assistant, *it, "--skill=sums") for it in steps))
         assert results[-1]["completed"] == list(range(events))
         return Cost(sum(it.seconds for it in costs), max(it.megabytes for it in costs))

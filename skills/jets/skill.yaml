@@ -13,6 +13,8 @@ input:
 output:
   name: jets.csv
   helper: scripts/merge.py
+completion:
+  helper: scripts/completed.py
 sample:
   helper: scripts/sample.py
 

@@ -20,13 +20,14 @@ macro_rules! starter {
 }
 
 /// What `skill new` writes: a small skill that works.
-const STARTER: [(&str, &str); 10] = starter![
+const STARTER: [(&str, &str); 11] = starter![
     "SKILL.md",
     "skill.yaml",
     "Containerfile",
     "log_patterns.yaml",
     "retry_rules.yaml",
     "templates/config.yaml.j2",
+    "scripts/completed.py",
     "scripts/launch.py",
     "scripts/merge.py",
     "scripts/probe.py",

@@ -22,6 +22,8 @@ pub struct Completion {
     pub missing: Vec<EventId>,
     /// Events of the input that were never to be run.
     pub skipped_events: Skipped,
+    /// Whether `completed` was read from the output. If not, it is only what the log says.
+    pub confirmed: bool,
 }
 
 impl std::fmt::Display for Completion {
@@ -31,6 +33,8 @@ impl std::fmt::Display for Completion {
         write!(f, "{completed} of {expected} event{plural}")?;
         if !self.missing.is_empty() {
             write!(f, "; missing: {}", super::ranges(&self.missing))?;
+        } else if !self.confirmed {
+            f.write_str(" by the log; no completion extractor has read the output")?;
         }
         for (reason, ids) in &self.skipped_events {
             let reason = crate::logs::plain(reason);
@@ -42,10 +46,10 @@ impl std::fmt::Display for Completion {
 
 impl Completion {
     pub fn state(&self) -> &'static str {
-        if self.missing.is_empty() {
-            "complete"
-        } else {
-            "incomplete"
+        match (self.missing.is_empty(), self.confirmed) {
+            (true, true) => "complete",
+            (true, false) => "unconfirmed",
+            (false, _) => "incomplete",
         }
     }
 
@@ -59,7 +63,7 @@ impl Completion {
             expected: expected.into_iter().collect(),
             completed,
             missing,
-            skipped_events: Skipped::new(),
+            ..Self::default()
         }
     }
 }
@@ -118,11 +122,12 @@ pub async fn check(
 
     let mut completion = Completion::of(expected.ids.iter().copied(), found);
     if !is_delivered && completion.missing.is_empty() {
-        let warning = "the shards hold these events, but no output does; `run --resume` makes it";
+        let warning = "the shards hold these events, but no output does; `run` goes on to make it";
         context.progress.warn(warning);
         completion = Completion::of(expected.ids, []);
     }
     completion.skipped_events = expected.skipped_events;
+    completion.confirmed = skill.manifest.completion.is_some() && !outputs.contains(&None);
     Ok(completion)
 }
 
@@ -154,8 +159,10 @@ fn expectation(
         own = Some((input, *digest));
     }
     files::refuse_newer::<Expected>(&default)?;
-    let probed = Expected::read(&default).ok();
-    let probed = probed.filter(|report| own.is_none_or(|(_, digest)| digest == report.digest()));
+    let kept = own.map(|(_, digest)| context.workspace.report(skill, &Expected::kept(digest)));
+    let probed = ([&default].into_iter().chain(&kept))
+        .filter_map(|path| Expected::read(path).ok())
+        .find(|report| own.is_none_or(|(_, digest)| digest == report.digest()));
     match (named, probed) {
         (Some(path), probed) => {
             let expected = Expected::read(path)?;

@@ -26,6 +26,10 @@ impl Config {
     pub fn read(skill: &Skill, path: &Path) -> Result<Self> {
         let text = yaml::read(path)?;
         let mapping = yaml::mapping(&text).map_err(|reason| Error::unusable(path, reason))?;
+        // Such a file is what a failed copy or a forgotten save leaves. `{}` is meant.
+        if yaml::value(&text).is_ok_and(|value| value.is_null()) {
+            return Err(Error::Empty(path.to_owned()));
+        }
         let config = Self {
             source: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             value: mapping.into(),
@@ -112,6 +116,9 @@ impl Config {
         let rest = self.value.as_object().into_iter().flatten();
         text = format!("{}\n", text.trim())
             + &yaml::document(rest.filter(|(key, _)| !written.contains_key(*key)));
+        if yaml::value(&text).is_ok_and(|value| value.is_null()) {
+            text += "{}\n";
+        }
         let config = Self {
             source: self.source.clone(),
             value: parse(&text)?.into(),

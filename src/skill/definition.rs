@@ -124,6 +124,22 @@ impl Skill {
         }
     }
 
+    /// The digest of what decides a shard's part: all but the guide and, if no other script or
+    /// command names it, the merger. So a merger can be mended without running the shards again.
+    pub(super) fn shard_digest(&self) -> Digest {
+        let merger = self.manifest.output.helper.as_deref().unwrap_or(GUIDE);
+        let others =
+            || (self.files.iter()).filter(|(name, _)| ![GUIDE, merger].contains(&&***name));
+        let stem = Path::new(merger).file_stem().unwrap_or_default();
+        let names_it = |text: &[u8]| memchr::memmem::find(text, stem.as_encoded_bytes()).is_some();
+        let is_shared = self.text(MANIFEST).matches(merger).count() > 1
+            || others().any(|(name, bytes)| name != MANIFEST && names_it(bytes));
+        if is_shared {
+            return self.digest;
+        }
+        Digest::of(others().flat_map(|(name, bytes)| [name.as_bytes(), bytes]))
+    }
+
     pub fn name(&self) -> &str {
         &self.manifest.name
     }

@@ -1,6 +1,6 @@
 //! Why a command on a skill could not do its work. Missing events are a result, not an error.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Field;
 use crate::runner::{self, slurm};
@@ -24,10 +24,43 @@ pub enum Error {
     #[diagnostic(transparent)]
     Task(#[from] slurm::Loss),
     #[error("this run's shards are with Slurm")]
-    #[diagnostic(help("add `--executor slurm`, or leave out --resume to cancel them"))]
+    #[diagnostic(help("add `--executor slurm` to go on with them, or --fresh to cancel them"))]
     OnSlurm,
     #[error("interrupted")]
+    #[diagnostic(help("to go on, give the same command again"))]
     Cancelled,
+    #[error("interrupted")]
+    #[diagnostic(help(
+        "{done} of {total} shards have finished, and are kept; to go on, give the same command \
+         again{}",
+        if *was_fresh { ", without --fresh" } else { "" }
+    ))]
+    Interrupted {
+        done: usize,
+        total: usize,
+        was_fresh: bool,
+    },
+    #[error("{} is left alone, since {reason}", path.display())]
+    #[diagnostic(help("name another file with {flag}, or add --force to replace it"))]
+    Occupied {
+        path: PathBuf,
+        flag: &'static str,
+        reason: String,
+    },
+    #[error("{} is left alone, since {reason}", path.display())]
+    #[diagnostic(help(
+        "name it as --base-config to keep its values, name another file with --config-out, or add \
+         --force to replace it"
+    ))]
+    Configured { path: PathBuf, reason: String },
+    #[error("{} holds no setting, so the defaults would decide the physics", .0.display())]
+    #[diagnostic(help(
+        "write your settings into it; `plan` without --base-config takes the defaults"
+    ))]
+    Empty(PathBuf),
+    #[error("the last run may be unfinished, and its record cannot be read")]
+    #[diagnostic(help("--fresh discards it"))]
+    DamagedRun(#[source] store::Error),
     #[error("there is no skill named {name:?}")]
     #[diagnostic(help("the skills are {}; --skills-dir adds a folder of others", known.join(", ")))]
     UnknownSkill { name: String, known: Vec<String> },
@@ -60,8 +93,8 @@ pub enum Error {
     NeedsGpu(String),
     #[error("the package cannot use the GPU: {cause}")]
     #[diagnostic(help(
-        "install a driver that is recent enough for the CUDA in the skill's image, and add \
-         --resume; or run afresh with `--gpus none`. The log is {}",
+        "install a driver that is recent enough for the CUDA in the skill's image, and give \
+         the command again; or add `--gpus none --fresh`. The log is {}",
         log.display()
     ))]
     GpuUnusable { cause: String, log: PathBuf },
@@ -120,12 +153,15 @@ pub enum Error {
     #[error("there is no run to resume in {}", .0.display())]
     #[diagnostic(help("leave out --resume, or name the run's --workspace"))]
     NoRun(PathBuf),
-    #[error("cannot resume, since the run began with something else:{}", list(.0))]
-    #[diagnostic(help("undo the change, or leave out --resume to start afresh"))]
+    #[error("cannot continue the last run, since it began with something else:{}", list(.0))]
+    #[diagnostic(help(
+        "undo the change to go on with it, use another --workspace, or discard it with --fresh"
+    ))]
     Changed(Vec<String>),
     #[error("{} changed while shards were running, so their results are not used", .0.display())]
     #[diagnostic(help(
-        "undo the change and add --resume, which keeps the shards that had finished, or run afresh"
+        "undo the change and give the command again, which keeps the shards that had finished; or \
+         discard them with --fresh"
     ))]
     Disturbed(PathBuf),
 }
@@ -133,6 +169,14 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    pub(super) fn occupied(path: &Path, flag: &'static str, reason: &impl ToString) -> Self {
+        Self::Occupied {
+            path: path.to_owned(),
+            flag,
+            reason: reason.to_string(),
+        }
+    }
+
     pub(super) fn unusable(path: impl Into<PathBuf>, reason: impl Into<String>) -> Self {
         Self::Unusable {
             path: path.into(),

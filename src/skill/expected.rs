@@ -33,6 +33,11 @@ impl Versioned for Expected {
 impl Expected {
     pub const REPORT: &str = "expected_events";
 
+    /// The name of a run's own copy of the report, which no plan or run for another input replaces.
+    pub fn kept(digest: Digest) -> String {
+        format!("expected/{}", digest.short())
+    }
+
     pub fn of(survey: &Survey) -> Self {
         Self {
             input: Some(survey.sources.input.clone()),

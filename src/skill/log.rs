@@ -5,6 +5,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -67,6 +69,13 @@ impl Mark {
     fn version_in(json: &str) -> Option<u64> {
         let mark: serde_json::Value = serde_json::from_str(json).ok()?;
         mark["run"]["schema_version"].as_u64()
+    }
+
+    /// Whether a file begins as a run's log does.
+    pub fn begins(log: &Path) -> bool {
+        let mut start = [0; MARK.len()];
+        let read = File::open(log).and_then(|mut file| file.read_exact(&mut start));
+        read.is_ok() && start == MARK.as_bytes()
     }
 
     pub fn line(&self) -> String {

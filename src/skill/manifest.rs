@@ -38,7 +38,8 @@ pub struct Manifest {
     /// The probe, which lists and checks the input's events.
     pub input: Helper,
     pub output: Output,
-    /// The completion extractor. Without one, log patterns say which events are complete.
+    /// The completion extractor. Without one, only the log says which events are done, and no
+    /// run is called complete.
     pub completion: Option<Helper>,
     /// The generator of sample input.
     pub sample: Option<Helper>,

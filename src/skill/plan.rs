@@ -1,9 +1,8 @@
 //! `plan`: checks an input, chooses the largest batch that fits, and writes the configuration.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use similar::TextDiff;
 
 use super::budget::{Budget, Resources, Share};
 use super::config::Config;
@@ -11,8 +10,9 @@ use super::error::{Error, Result};
 use super::estimate::{Estimator, Need};
 use super::expected::Expected;
 use super::probe::{self, Event, Skipped};
+use super::replan::{Drafts, Target};
 use super::station::Station;
-use super::{Context, Device, EventId, Skill, amount, workspace, yaml};
+use super::{Context, Device, EventId, Skill, amount};
 use crate::hardware::Bytes;
 use crate::store::files::{self, Versioned};
 
@@ -21,6 +21,8 @@ pub struct PlanRequest {
     pub input: PathBuf,
     pub base_config: Option<PathBuf>,
     pub config_out: Option<PathBuf>,
+    /// Replace a configuration that holds the user's work.
+    pub force: bool,
     pub resources: Resources,
 }
 
@@ -59,17 +61,7 @@ pub struct Plan {
 
 pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Result<ResourcePlan> {
     let input = probe::readable(&request.input)?;
-    let default = context.workspace.generated_config(skill);
-    let base = match &request.base_config {
-        Some(path) => Config::read(skill, path)?,
-        None => Config::empty(default.clone()),
-    };
-    // The generated file may serve as its own base, but a file that the user wrote is never replaced.
-    let mut taken = [base.paths(skill)?, vec![input.clone()]].concat();
-    let generated = workspace::absolute(&default)?;
-    taken.extend(Some(workspace::absolute(&base.source)?).filter(|base| *base != generated));
-    let config_path =
-        workspace::destination(request.config_out.as_ref().unwrap_or(&default), &taken)?;
+    let target = Target::of(skill, request, &input, &context.workspace)?;
 
     let report = |name| context.workspace.report(skill, name);
     let (plan_path, expected_path) = (report("resource_plan"), report(Expected::REPORT));
@@ -79,21 +71,18 @@ pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Re
     let station = Station::open(skill, context, "plan").await?;
     let planned = async {
         let budget = Budget::of(&station, &request.resources).await?;
-        let (_, draft) = base.render(
-            skill,
-            probe::candidates(skill).first().copied(),
-            budget.device(),
-        )?;
-        let survey = station.survey(&input, &draft).await?;
+        let drafts = target.drafts(budget.device());
+        let (_, largest) = drafts.at(drafts.sizes.first().copied().flatten())?;
+        let survey = station.survey(&input, &largest).await?;
         let estimator = Estimator::new(&station, &survey, budget.device());
-        let (text, plan) = choose(skill, &base, &survey.events, &estimator, &budget)?;
-        files::write(&config_path, text)?;
+        let (text, plan) = choose(skill, &drafts, &survey.events, &estimator, &budget)?;
+        target.write(text, survey.sources.input.digest)?;
         let expected = Expected::of(&survey);
         files::save(&expected_path, &expected)?;
         let report = ResourcePlan {
             skill: skill.name().to_owned(),
             input_path: input.clone(),
-            config_path,
+            config_path: target.path.clone(),
             hardware: serde_json::json!(budget.hardware),
             plan,
             expected_events: expected.ids,
@@ -104,40 +93,6 @@ pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Re
         Ok(report)
     };
     station.close(planned.await).await
-}
-
-/// What a plan on `base` would change in the file `current` besides its sizing, as a diff.
-pub fn physics_change(skill: &Skill, current: &Path, base: &Path) -> Result<Option<String>> {
-    let base = Config::read(skill, base)?;
-    // Unlike `Config::physics`, this keeps the paths: another file is other physics.
-    let physics = |mut config: Config| {
-        let manifest = &skill.manifest;
-        for field in manifest.allowed_fields.iter().chain(&manifest.config.batch) {
-            field.erase(&mut config.value);
-        }
-        config
-    };
-    let old = Config::read(skill, current).ok().map(physics);
-    let mut new = String::new();
-    // A template may derive other fields from the plan's own choices.
-    for device in [Device::Gpu, Device::Cpu] {
-        for batch in sizes(skill) {
-            let planned = physics(base.render(skill, batch, device)?.1);
-            if old.as_ref().is_some_and(|old| old.value == planned.value) {
-                return Ok(None);
-            }
-            new = planned.text();
-        }
-    }
-    let old = old.map_or_else(|| yaml::read(current), |old| Ok(old.text()))?;
-    let (diff, name) = (TextDiff::from_lines(&old, &new), current.to_string_lossy());
-    Ok(Some(diff.unified_diff().header(&name, &name).to_string()))
-}
-
-/// The batch sizes to try, or only `None` for a skill that has none.
-fn sizes(skill: &Skill) -> Vec<Option<u32>> {
-    let sizes: Vec<_> = probe::candidates(skill).into_iter().map(Some).collect();
-    if sizes.is_empty() { vec![None] } else { sizes }
 }
 
 /// How a configuration's events are best run.
@@ -184,14 +139,14 @@ impl Layout {
 
 fn choose(
     skill: &Skill,
-    base: &Config,
+    drafts: &Drafts,
     events: &[Event],
     estimator: &Estimator,
     budget: &Budget,
 ) -> Result<(String, Plan)> {
     let mut explanation = Vec::new();
-    for batch in sizes(skill) {
-        let (text, config) = base.render(skill, batch, budget.device())?;
+    for &batch in &drafts.sizes {
+        let (text, config) = drafts.at(batch)?;
         let layout = Layout::of(skill, &config, events, estimator, budget)?;
         let Layout {
             share,

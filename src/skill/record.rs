@@ -22,6 +22,9 @@ use crate::store::files::Versioned;
 pub struct Record {
     pub skill: String,
     pub skill_digest: Digest,
+    /// Of the part of the skill that the shards depend on.
+    #[serde(default)]
+    pub shard_digest: Option<Digest>,
     pub version: String,
     pub started: Timestamp,
     /// Set once the output is in place.
@@ -36,7 +39,14 @@ pub struct Record {
     /// The part of `config` that decides the results.
     pub physics: Value,
     pub output: PathBuf,
+    /// Set just before the output is put in place, so that a crash there leaves no unknown file.
     pub output_digest: Option<Digest>,
+    /// Whether completion is read from the output, and not only from the log.
+    #[serde(default)]
+    pub confirmed: bool,
+    /// The events that the shards have, and the last merge lost.
+    #[serde(default)]
+    pub lost_in_merge: Vec<EventId>,
     pub log: PathBuf,
     pub shards: Vec<Shard>,
 }
@@ -87,17 +97,6 @@ pub struct Ending {
     pub place: Option<Place>,
 }
 
-impl Ending {
-    pub fn lose_output(&mut self, events: &[EventId]) {
-        let cause = "its output has since been changed or removed".into();
-        self.failure = Some(Failure {
-            error_class: INCOMPLETE.into(),
-            cause,
-        });
-        (self.output, self.missing) = (None, events.to_vec());
-    }
-}
-
 impl Shard {
     pub fn of(event_ids: Vec<EventId>) -> Self {
         Self {
@@ -109,6 +108,18 @@ impl Shard {
 
     pub fn ending(&self) -> Option<&Ending> {
         self.attempts.last()?.ending.as_ref()
+    }
+
+    /// Fails the last attempt if it left a part, and that `is_gone`.
+    pub fn lose_output_if(&mut self, is_gone: impl FnOnce(&Source) -> bool) {
+        let ending = self.attempts.last_mut().and_then(|it| it.ending.as_mut());
+        if let Some(ending) = ending.filter(|it| it.output.as_ref().is_some_and(is_gone)) {
+            ending.failure = Some(Failure {
+                error_class: INCOMPLETE.into(),
+                cause: "its output has since been changed or removed".into(),
+            });
+            (ending.output, ending.missing) = (None, self.event_ids.clone());
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -134,6 +145,16 @@ impl Record {
         output.with_added_extension("run.json")
     }
 
+    pub fn shards_done(&self) -> usize {
+        self.shards.iter().filter(|shard| shard.is_done()).count()
+    }
+
+    /// Whether it is unfinished, and has shards that are done or whose jobs may still be there.
+    pub fn has_work_at_stake(&self) -> bool {
+        let is_open = |shard: &Shard| !shard.attempts.is_empty() && shard.ending().is_none();
+        self.finished.is_none() && (self.shards_done() > 0 || self.shards.iter().any(is_open))
+    }
+
     /// Why `new` would not give the results that this run has so far.
     pub fn differences(&self, new: &Self) -> Vec<String> {
         let (was, is) = (&self.sources, &new.sources);
@@ -152,7 +173,8 @@ impl Record {
                 )),
             }
         }
-        if self.skill_digest != new.skill_digest {
+        let has_same_parts = self.finished.is_none() && self.shard_digest == new.shard_digest;
+        if self.skill_digest != new.skill_digest && !has_same_parts {
             found.push("the skill has changed".into());
         }
         if self.seed != new.seed {

@@ -58,8 +58,11 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
         let input =
             folder.join(input.ok_or_else(|| reply.fault("it wrote no file named input.*"))?);
         let files: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
-        if let Some(path) = files.iter().find(|path| !request.force && path.exists()) {
-            return Err(Error::Exists(path.clone()));
+        if let Some(path) = files
+            .iter()
+            .find(|path| !request.force && path.symlink_metadata().is_ok())
+        {
+            return Err(Error::occupied(path, "--out", &"it exists already"));
         }
         for (name, path) in names.iter().zip(&files) {
             workspace::publish(&made.join(name), path)?;

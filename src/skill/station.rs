@@ -31,7 +31,7 @@ pub struct Station<'a> {
     /// The helpers' image.
     pub image: ImageId,
     unpacked: PathBuf,
-    _lock: Lock,
+    _lock: Option<Lock>,
 }
 
 /// A job in the making, which learns where it will find each thing.
@@ -53,11 +53,21 @@ pub struct Setting {
 }
 
 impl<'a> Station<'a> {
-    /// One command of each kind works in a workspace at a time. A short one waits for its turn.
     pub async fn open(
         skill: &'a Skill,
         context: &'a Context,
         activity: &'static str,
+    ) -> Result<Self> {
+        let lock = take_turn(skill, context, activity).await?;
+        Self::open_in_turn(skill, context, activity, Some(lock)).await
+    }
+
+    /// For a command that has taken its turn. Without `lock`, the caller keeps that.
+    pub async fn open_in_turn(
+        skill: &'a Skill,
+        context: &'a Context,
+        activity: &'static str,
+        lock: Option<Lock>,
     ) -> Result<Self> {
         let Context {
             workspace,
@@ -66,23 +76,7 @@ impl<'a> Station<'a> {
             cancel,
             ..
         } = context;
-        let folder = workspace.runs(skill);
-        let scratch = folder.join("tmp").join(activity);
-        // The dashboard takes the lock for an instant, to see whether it is free.
-        let mut tries = 0;
-        let lock = loop {
-            tries += 1;
-            match Lock::try_take(&scratch.with_extension("lock"), LockMode::Exclusive)? {
-                Some(lock) => break lock,
-                None if tries > 2 && matches!(activity, "run" | "test") => {
-                    return Err(Error::Busy { activity, folder });
-                }
-                None => cancel
-                    .run_until_cancelled(tokio::time::sleep(LOCK_PAUSE))
-                    .await
-                    .ok_or(Error::Cancelled)?,
-            }
-        };
+        let scratch = workspace.runs(skill).join("tmp").join(activity);
         let upstream = match &skill.manifest.upstream {
             None => None,
             Some(source) => match Checkout::if_present(&workspace.checkout(skill)) {
@@ -152,6 +146,27 @@ impl<'a> Station<'a> {
                 Some(draft.mount(&checkout.path, Path::new("upstream"), Access::ReadOnly));
         }
         Ok(draft)
+    }
+}
+
+/// One command of each kind works in a workspace at a time. A short one waits for its turn.
+pub async fn take_turn(skill: &Skill, context: &Context, activity: &'static str) -> Result<Lock> {
+    let folder = context.workspace.runs(skill);
+    let path = folder.join(format!("tmp/{activity}.lock"));
+    // The dashboard takes the lock for an instant, to see whether it is free.
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        match Lock::try_take(&path, LockMode::Exclusive)? {
+            Some(lock) => return Ok(lock),
+            None if tries > 2 && matches!(activity, "run" | "test") => {
+                return Err(Error::Busy { activity, folder });
+            }
+            None => (context.cancel)
+                .run_until_cancelled(tokio::time::sleep(LOCK_PAUSE))
+                .await
+                .ok_or(Error::Cancelled)?,
+        }
     }
 }
 

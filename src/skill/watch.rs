@@ -12,13 +12,15 @@ use serde::Serialize;
 use super::error::Result;
 use super::estimate::{Measurements, Need, Sample};
 use super::log::{Failure, Patterns};
+use super::probe::Source;
 use super::record::{Attempt, Record, Shard};
-use super::run::attempt_name;
+use super::run::{Notice, attempt_name};
 use super::station::LOG;
 use super::{Catalog, Device, EventId, ResourcePlan, Workspace, amount, ranges};
 use crate::hardware::Bytes;
 use crate::logs::{self, Place};
-use crate::store::{Lock, files};
+use crate::store::tree::Stamps;
+use crate::store::{Digest, Lock, files};
 
 /// How much more of a shard's log one look reads.
 const STRIDE: u64 = 4 << 20;
@@ -28,6 +30,8 @@ pub struct Watch {
     catalog: Catalog,
     /// By the logs of running attempts.
     followers: Mutex<HashMap<PathBuf, Follower>>,
+    /// The digests of outputs and parts, which are taken again only when a file's stamp changes.
+    digests: Mutex<HashMap<PathBuf, (Stamps, Digest)>>,
 }
 
 struct Follower {
@@ -38,18 +42,25 @@ struct Follower {
     events: BTreeSet<EventId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    #[default]
     Planned,
     Waiting,
     Running,
     Interrupted,
+    /// An error ended it before it had a record.
+    Refused,
     Failed,
+    /// It finished, and its output has since been changed or removed.
+    Incomplete,
+    /// It finished, by its log.
+    Unconfirmed,
     Complete,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct RunView {
     #[serde(skip)]
     pub state: State,
@@ -58,6 +69,11 @@ pub struct RunView {
     finished: Option<Timestamp>,
     input: Option<PathBuf>,
     output: Option<PathBuf>,
+    /// Why it is not complete, where the shards do not say.
+    cause: Option<String>,
+    hint: Option<String>,
+    /// The run whose record the workspace still has, if the latest command has none.
+    earlier: Option<Earlier>,
     plan: Option<ResourcePlan>,
     shards: Vec<ShardView>,
     /// What estimates are corrected by: the workspace's jobs so far.
@@ -67,6 +83,15 @@ pub struct RunView {
     pub scratch: PathBuf,
     #[serde(skip)]
     pub log: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Earlier {
+    state: State,
+    input: Option<PathBuf>,
+    output: Option<PathBuf>,
+    shards: usize,
+    shards_done: usize,
 }
 
 #[derive(Serialize)]
@@ -101,6 +126,7 @@ impl Watch {
             workspace,
             catalog,
             followers: Mutex::default(),
+            digests: Mutex::default(),
         }
     }
 
@@ -116,50 +142,108 @@ impl Watch {
         let folder = self.workspace.all_runs().join(skill);
         let report = |name: &str| folder.join(format!("reports/{name}.json"));
         let scratch = folder.join("tmp").join(activity);
-        let is_held = || Lock::is_held(&scratch.with_extension("lock"));
+        let lock = scratch.with_extension("lock");
         // Asked twice, so that a run that begins or ends meanwhile is not taken for a killed one.
-        let was_held = is_held();
+        let was_held = Lock::is_held(&lock);
+        // In this order, a notice that says "begun" never comes with an earlier command's record.
+        let notice = Notice::read(&lock);
         let record = files::load::<Record>(&report(&format!("{activity}_record")))?;
-        let is_live = was_held || is_held();
+        let is_live = was_held || Lock::is_held(&lock);
         let plan = files::load::<ResourcePlan>(&report("resource_plan"))?;
         let plan = plan.filter(|_| activity == "run");
-        if record.is_none() && plan.is_none() && !is_live {
+        if record.is_none() && plan.is_none() && notice.is_none() && !is_live {
             return Ok(None);
         }
 
-        let mut shards = Vec::new();
-        if let Some(record) = &record {
-            for (index, shard) in record.shards.iter().enumerate() {
-                let mut view = ShardView::of(index, shard, is_live);
-                if let (State::Running, Some(last)) = (view.state, view.attempts.last()) {
-                    let log = scratch.join(&last.log);
-                    view.completed = self.count(record, shard, log).unwrap_or(0);
-                }
-                shards.push(view);
+        let has_begun = notice.as_ref().is_none_or(|notice| notice.has_begun);
+        let recorded = record.map(|it| self.recorded(it, &scratch, is_live && has_begun));
+        let mut view = match (notice, recorded) {
+            (Some(notice), earlier) if !has_begun => RunView::unbegun(notice, earlier),
+            (Some(notice), Some(mut view)) if notice.cause.is_some() => {
+                (view.state, view.cause, view.hint) = (State::Failed, notice.cause, notice.hint);
+                view
             }
-        }
-        let finished = record.as_ref().and_then(|record| record.finished);
-        let is_over = |it: &ShardView| matches!(it.state, State::Complete | State::Failed);
-        let state = match &record {
-            _ if is_live => State::Running,
-            None => State::Planned,
-            Some(_) if finished.is_some() => State::Complete,
-            Some(_) if shards.iter().all(is_over) => State::Failed,
-            Some(_) => State::Interrupted,
+            (_, view) => view.unwrap_or_default(),
         };
+        if is_live {
+            view.state = State::Running;
+        }
         let measurements = files::load::<Measurements>(&report("measurements"));
         Ok(Some(RunView {
-            state,
-            started: record.as_ref().map(|record| record.started),
-            finished,
-            input: record.as_ref().map(|it| it.sources.input.path.clone()),
-            output: finished.and(record.as_ref().map(|record| record.output.clone())),
             plan,
-            shards,
             measurements: measurements.ok().flatten().unwrap_or_default().samples,
             scratch,
-            log: record.map(|record| record.log),
+            ..view
         }))
+    }
+
+    /// A record's run. As for `check`, only those files count that are as the run left them.
+    fn recorded(&self, mut record: Record, scratch: &Path, is_live: bool) -> RunView {
+        let output = record.finished.and(record.output_digest);
+        let output = output.map(|digest| Source {
+            path: record.output.clone(),
+            digest,
+        });
+        let is_gone = !is_live && output.as_ref().is_some_and(|it| !self.is_intact(it));
+        for shard in record.shards.iter_mut().filter(|_| !is_live) {
+            shard.lose_output_if(|part| is_gone || output.is_none() && !self.is_intact(part));
+        }
+        let lost = BTreeSet::from_iter(&record.lost_in_merge);
+        let mut shards = Vec::new();
+        for (index, shard) in record.shards.iter().enumerate() {
+            let mut view = ShardView::of(index, shard, is_live, &lost);
+            if let (State::Running, Some(last)) = (view.state, view.attempts.last()) {
+                let log = scratch.join(&last.log);
+                view.completed = self.count(&record, shard, log).unwrap_or(0);
+            }
+            shards.push(view);
+        }
+        let has = |state| shards.iter().any(|shard| shard.state == state);
+        let is_over = !has(State::Waiting) && !has(State::Interrupted);
+        let (state, cause) = match output {
+            Some(_) if is_gone => {
+                let cause = "the output has been changed, moved or removed since the run";
+                (State::Incomplete, Some(cause.into()))
+            }
+            Some(_) if record.confirmed => (State::Complete, None),
+            Some(_) => {
+                let cause = "no completion extractor has read the output, so only the log counts";
+                (State::Unconfirmed, Some(cause.into()))
+            }
+            None if !lost.is_empty() => {
+                let cause = format!("the merger lost events: {}", ranges(&record.lost_in_merge));
+                (State::Failed, Some(cause))
+            }
+            None if is_over && has(State::Failed) => (State::Failed, None),
+            None => (State::Interrupted, None),
+        };
+        RunView {
+            state,
+            started: Some(record.started),
+            finished: record.finished,
+            input: Some(record.sources.input.path),
+            output: output.map(|output| output.path),
+            cause,
+            shards,
+            log: Some(record.log),
+            ..RunView::default()
+        }
+    }
+
+    fn is_intact(&self, file: &Source) -> bool {
+        let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = digests.remove(&file.path);
+        // A pipe in the file's place would never end.
+        let stamps = Stamps::take([&file.path], &[]).ok();
+        let Some(stamps) = stamps.filter(|_| file.path.is_file()) else {
+            return false;
+        };
+        let known = known.filter(|(then, _)| *then == stamps);
+        let Ok(digest) = known.map_or_else(|| Digest::of_file(&file.path), |it| Ok(it.1)) else {
+            return false;
+        };
+        digests.insert(file.path.clone(), (stamps, digest));
+        digest == file.digest
     }
 
     /// How many of the shard's events its log calls done. Each look reads on from the last.
@@ -197,6 +281,29 @@ impl Watch {
 }
 
 impl RunView {
+    /// A command that has saved no record, and so has nothing of the `earlier` run's to show.
+    fn unbegun(notice: Notice, earlier: Option<Self>) -> Self {
+        let is_done = |shard: &&ShardView| shard.state == State::Complete;
+        Self {
+            state: match notice.cause {
+                Some(_) => State::Refused,
+                None => State::Interrupted,
+            },
+            started: Some(notice.started),
+            input: Some(notice.input),
+            cause: notice.cause,
+            hint: notice.hint,
+            earlier: earlier.map(|run| Earlier {
+                state: run.state,
+                shards: run.shards.len(),
+                shards_done: run.shards.iter().filter(is_done).count(),
+                input: run.input,
+                output: run.output,
+            }),
+            ..Self::default()
+        }
+    }
+
     /// Each attempt's log below `scratch`, and the place of its cause.
     pub fn shard_logs(&self) -> impl Iterator<Item = (&str, Option<Place>)> {
         let attempts = self.shards.iter().flat_map(|shard| &shard.attempts);
@@ -205,8 +312,10 @@ impl RunView {
 }
 
 impl ShardView {
-    fn of(index: usize, shard: &Shard, is_live: bool) -> Self {
+    fn of(index: usize, shard: &Shard, is_live: bool, lost: &BTreeSet<&EventId>) -> Self {
         let attempts = shard.attempts.iter().enumerate();
+        let mut missing = shard.ending().map_or(Vec::new(), |it| it.missing.clone());
+        missing.extend(shard.event_ids.iter().filter(|id| lost.contains(id)));
         Self {
             state: match shard.ending() {
                 Some(_) if shard.is_done() => State::Complete,
@@ -216,9 +325,11 @@ impl ShardView {
                 None => State::Interrupted,
             },
             events: shard.event_ids.len(),
-            completed: shard.completed().len(),
+            completed: (shard.completed().iter())
+                .filter(|id| !lost.contains(id))
+                .count(),
             event_ids: ranges(&shard.event_ids),
-            missing: ranges(shard.ending().map_or(&[], |ending| &ending.missing)),
+            missing: ranges(&missing),
             changes: shard.changes.iter().map(ToString::to_string).collect(),
             attempts: attempts
                 .map(|(number, it)| AttemptView::of(&attempt_name(index, number), it))

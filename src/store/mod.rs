@@ -8,6 +8,7 @@ pub mod ignored;
 mod lock;
 #[cfg(test)]
 pub mod samples;
+pub mod seal;
 mod staged;
 pub mod tree;
 pub mod untrusted;

@@ -1,4 +1,4 @@
-//! `plan`: sizes a job. It keeps the generated configuration's physics, unless a person approves.
+//! `plan`: sizes a job. It keeps the generated configuration's values, unless a person approves.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,10 +24,11 @@ pub(super) struct Plan {
 pub(super) fn prepare(skills: Arc<Skills>, args: Plan) -> Result<Action, Failure> {
     let skill = skills.load(&args.skill)?;
     let generated = skills.workspace.generated_config(&skill);
-    let request = PlanRequest {
+    let mut request = PlanRequest {
         input: args.input_path,
         base_config: (args.base_config_path).or(generated.exists().then(|| generated.clone())),
         config_out: None,
+        force: false,
         resources: Resources::default(),
     };
     require_input(&request.input)?;
@@ -36,6 +37,8 @@ pub(super) fn prepare(skills: Arc<Skills>, args: Plan) -> Result<Action, Failure
     }
     let shown = question(&skills, &skill, &request)?;
     let preview = shown.clone();
+    // With a preview, the action runs only after the person's approval.
+    request.force = shown.is_some();
     let action = command(async move |call| {
         if question(&skills, &skill, &request)? != shown {
             let reason = "the configuration or its base changed in the meantime";
@@ -49,7 +52,7 @@ pub(super) fn prepare(skills: Arc<Skills>, args: Plan) -> Result<Action, Failure
     Ok(action.once_approved(preview))
 }
 
-/// What a person must approve, if the plan would replace physics.
+/// What a person must approve, if the plan would replace physics or the user's edits.
 fn question(
     skills: &Skills,
     skill: &Skill,
@@ -63,7 +66,11 @@ fn question(
         let reason = format!("{} was written in the meantime", generated.display());
         return Err(Failure::new(reason).hint("call `plan` again"));
     };
-    let mut rest = vec!["--skill".to_owned(), skill.name().to_owned()];
+    let mut rest = vec![
+        "--skill".to_owned(),
+        skill.name().to_owned(),
+        "--force".into(),
+    ];
     if skills.backend == Backend::Host {
         rest.extend(["--backend", "host"].map(String::from));
     }
@@ -71,9 +78,9 @@ fn question(
         ("--input", &*request.input),
         ("--base-config", base.as_path()),
     ];
-    let change = skill::physics_change(skill, &generated, base)?;
+    let change = skill::what_a_plan_replaces(skill, &generated, base)?;
     Ok(change.map(|diff| Preview {
-        title: format!("Plan anew, with other physics in {}", generated.display()),
+        title: format!("Plan anew, in place of what {} holds", generated.display()),
         diff,
         command: skills.command_line("plan", &paths, &rest),
     }))

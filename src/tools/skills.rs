@@ -15,7 +15,8 @@ use crate::harness::tool::{Action, Call, Effect, Failure, Output, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
 use crate::runner::Backend;
 use crate::skill::{
-    self, Catalog, Completion, Context, EventId, Resources, RunRequest, Skill, Summary, Workspace,
+    self, Catalog, Completion, Context, EventId, Overwrite, Resources, RunRequest, Skill, Start,
+    Summary, Workspace,
 };
 use crate::store::Cache;
 
@@ -57,7 +58,9 @@ struct Run {
     config: Option<PathBuf>,
     /// The file of events.
     input: PathBuf,
-    /// Run only what the last run left unfinished.
+    /// A name for the output file, with no folder, for when the usual one holds another result.
+    output_name: Option<String>,
+    /// Fail unless there is a run to continue. An unfinished one is continued in any case.
     resume: Option<bool>,
 }
 
@@ -125,7 +128,8 @@ impl Skills {
             ),
             self.tool(
                 "run",
-                "Run every event, in shards, and merge their outputs. This can take hours.",
+                "Run every event, in shards, and merge their outputs, or go on with an unfinished run. \
+                 This can take hours.",
                 Effect::Run,
                 Self::run,
             ),
@@ -255,6 +259,7 @@ impl Skills {
             config: self.config(skill, config)?,
             output: None,
             log: None,
+            overwrite: Overwrite::SameInput,
             resources: Resources::default(),
             seed: None,
             retries: 1,
@@ -271,13 +276,28 @@ impl Skills {
         }))
     }
 
+    /// No argument discards a run, or replaces its result.
     fn run(self: Arc<Self>, args: Run) -> Result<Action> {
         let skill = self.load(&args.skill)?;
-        let request = self.request(&skill, args.config, args.input)?;
+        let folder = self.workspace.runs(&skill);
+        let output = args.output_name.map(|name| {
+            let is_plain = Path::new(&name).file_name() == Some(name.as_ref());
+            let refusal = || Failure::new(format!("{name:?} is not a plain file name"));
+            is_plain.then(|| folder.join(&name)).ok_or_else(refusal)
+        });
+        let request = RunRequest {
+            output: output.transpose()?,
+            overwrite: Overwrite::Nothing,
+            ..self.request(&skill, args.config, args.input)?
+        };
+        let start = match args.resume {
+            Some(true) => Start::Resume,
+            _ => Start::Continue,
+        };
         Ok(command(async move |call| {
-            let (context, resume) = (self.context(call), args.resume == Some(true));
-            let summary = Box::pin(skill::run(&skill, &request, resume, &context));
-            Ok(ran(&summary.await?))
+            let context = self.context(call);
+            let summary = Box::pin(skill::run(&skill, &request, start, &context));
+            Ok(ran(&summary.await.map_err(with_a_tools_remedy)?))
         }))
     }
 
@@ -312,6 +332,25 @@ impl Skills {
             Ok(Output::new(summary, found))
         }))
     }
+}
+
+/// The command's hints name flags that the `run` tool does not have.
+fn with_a_tools_remedy(error: skill::Error) -> Failure {
+    use skill::Error::{Changed, DamagedRun, Interrupted, Occupied, OnSlurm};
+    let hint = match &error {
+        Changed(_) | DamagedRun(_) => {
+            "go on with that run as it began; only the user can discard it, with \
+             `pkg-assistant run --fresh`"
+        }
+        OnSlurm => "the user can go on with it, with `pkg-assistant run --executor slurm`",
+        Occupied { .. } => {
+            "give another output_name; only the user can replace a file, with \
+             `pkg-assistant run --force`"
+        }
+        Interrupted { .. } => "the shards that finished are kept; call `run` again to go on",
+        _ => return error.into(),
+    };
+    Failure::from(error).hint(hint)
 }
 
 fn tally(completion: &Completion) -> String {

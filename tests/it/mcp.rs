@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::lab::{FIXTURES, Lab, Running, podman, wait_until};
+use crate::skills::{OUTPUT, SUMS, Toy};
 
 const ASSISTANT: &str = env!("CARGO_BIN_EXE_pkg-assistant");
 const AGENT: &str = env!("CARGO_BIN_EXE_spack-agent");
@@ -124,10 +125,11 @@ fn no_path_may_be_the_servers_input_or_a_pipe() {
 }
 
 #[test]
-fn a_plan_keeps_the_physics_unless_the_person_approves_other() {
+fn a_plan_keeps_the_users_values_unless_the_person_approves_other() {
     let lab = toy();
     let generated = "workspaces/runs/toy/configs/generated/config.yaml";
-    lab.write(generated, "gain: 2.5\nbatch_size: 7\nby_hand: true\n");
+    let edited = "gain: 2.5\nbatch_size: 7  # tried\nby_hand: true\n";
+    lab.write(generated, edited);
     lab.write("same.yaml", "by_hand: true\ngain: 2.5\n");
     let server = [ASSISTANT, "mcp", "--backend", "host"];
     let on =
@@ -135,16 +137,11 @@ fn a_plan_keeps_the_physics_unless_the_person_approves_other() {
     let bare = json!(["plan", {"skill": "toy", "input_path": "in.txt"}]);
     let calls = json!([bare, on("same.yaml"), on("config.yaml")]);
     let results = &sessions(&lab, &server, &json!([{"calls": calls}]))[0]["results"];
-    assert_eq!(
-        [&results[0]["goal_met"], &results[1]["goal_met"]],
-        [true; 2],
-        "{results}"
-    );
-    says(&results[2], "the user can run: pkg-assistant plan --input");
-    assert_eq!(
-        lab.read(generated),
-        "gain: 2.5\nbatch_size: 1000\nby_hand: true\n"
-    );
+    assert_eq!(results[0]["goal_met"], true, "{results}");
+    for index in [1, 2] {
+        says(&results[index], "the user can run: pkg-assistant plan");
+    }
+    assert_eq!(lab.read(generated), edited);
 
     let yes = json!({"action": "accept", "content": {"approve": true}});
     let seen = sessions(
@@ -152,8 +149,45 @@ fn a_plan_keeps_the_physics_unless_the_person_approves_other() {
         &server,
         &json!([{"calls": [on("config.yaml")], "answer": yes}]),
     );
-    says(&seen[0]["questions"][0], "-gain: 2.5\n+gain: 1.0");
-    assert_eq!(lab.read(generated), "gain: 1.0\nbatch_size: 1000\n");
+    for line in ["-gain: 2.5", "-batch_size: 7  # tried", "+gain: 1.0"] {
+        says(&seen[0]["questions"][0], line);
+    }
+    let planned = lab.read(generated);
+    assert!(planned.starts_with("gain: 1.0\nbatch_size: 1000\n"));
+}
+
+#[test]
+fn no_call_discards_a_run_or_replaces_its_result() {
+    let toy = Toy::on("host");
+    toy.prelude("if 3 in wanted and size == 100: sys.exit(1)");
+    let run = "run --input in.txt --config config.yaml --shards 2";
+    toy.call(run).exits(2);
+    toy.edit("config.yaml", "100", "10");
+    toy.write("other.yaml", "gain: 2\nbatch_size: 10\n");
+    let call = |config, name: Option<&str>| {
+        let mut job = json!({"skill": "toy", "input": "in.txt", "config": config});
+        name.inspect(|name| job["output_name"] = json!(name));
+        json!(["run", job])
+    };
+    let calls = json!([
+        call("other.yaml", Some("b.txt")),
+        call("config.yaml", None),
+        call("config.yaml", None),
+        call("other.yaml", None),
+        call("other.yaml", Some("../b.txt")),
+        call("other.yaml", Some("b.txt")),
+    ]);
+    let server = [ASSISTANT, "mcp", "--backend", "host"];
+    let results = &sessions(&toy, &server, &json!([{"calls": calls}]))[0]["results"];
+    says(&results[0], "only the user can discard it");
+    for index in [1, 2] {
+        let attempts = |shard: usize| &results[index]["shards"][shard]["attempts"];
+        assert_eq!([attempts(0), attempts(1)], [1, 2], "{results}");
+    }
+    says(&results[3], "give another output_name");
+    says(&results[4], "not a plain file name");
+    assert_eq!(results[5]["goal_met"], true, "{results}");
+    assert_eq!(toy.read(OUTPUT), SUMS);
 }
 
 #[test]

@@ -76,7 +76,7 @@ def main() -> None:
     parsed = ((event.id, momenta(event, config)) for event in own)
 
     with args.output.open("w") as output:
-        print("event_id,jet,pt,rapidity,phi,mass,constituents", file=output)
+        print(*settings.COLUMNS, sep=",", file=output)
         while batch := dict(itertools.islice(parsed, config["batch_size"])):
             for event, jets in zip(batch, cluster(list(batch.values()), config)):
                 for rank, jet in enumerate(sorted(jets, reverse=True)):

@@ -15,6 +15,7 @@ DEFAULTS: dict[str, Any] = {
     "events": None,
     "batch_size": 100,
 }
+COLUMNS = ("event_id", "jet", "pt", "rapidity", "phi", "mass", "constituents")
 CHOICES = {"algorithm": ("antikt", "kt", "cambridge"), "event_ids": ("number", "position")}
 RANGES = {"radius": (0.001, 1000), "min_pt": (0, 1e9), "max_abs_eta": (0.001, 1000)}
 

@@ -8,6 +8,8 @@ from typing import Any, Callable
 
 # A minimum-ionising track leaves some 20 ke on a pixel.
 HIGHEST_THRESHOLD_KE = 500
+# How like a known key an unknown one has to be to count as a slip, from 0 to 1.
+MISSPELT = 0.8
 
 
 def is_number(value: Any) -> bool:
@@ -53,11 +55,23 @@ IGNORED = {
 }
 
 
+def meant(key: str) -> str | None:
+    """The setting that an unknown key is probably a misspelling of."""
+    near = difflib.get_close_matches(key, KEYS, n=1, cutoff=MISSPELT)
+    return near[0] if near and key not in KEYS else None
+
+
 def faults(config: dict[str, Any]) -> list[str]:
     found = [
         f"`{key}` must be {kind}, not {config[key]!r}"
         for key, (kind, fits) in KEYS.items()
         if key in config and not fits(config[key])
+    ]
+    # TRED would use its default in place of a misspelt setting.
+    found += [
+        f"TRED ignores the unknown key `{key}`; did you mean `{known}`?"
+        for key in config
+        if (known := meant(str(key)))
     ]
     threshold = config.get("threshold", 5000)
     if is_number(threshold) and threshold >= HIGHEST_THRESHOLD_KE:
@@ -74,7 +88,7 @@ def doubts(config: dict[str, Any]) -> list[str]:
     for key in config:
         if key in IGNORED:
             found.append(f"TRED ignores `{key}`: {IGNORED[key]}")
-        elif key not in KEYS:
+        elif key not in KEYS and not meant(str(key)):
             near = difflib.get_close_matches(str(key), KEYS, n=1)
             hint = f"; did you mean `{near[0]}`?" if near else ""
             found.append(f"TRED ignores the unknown key `{key}`{hint}")

@@ -11,7 +11,7 @@ use crate::cli::args::{EXIT_CODES, Reporting};
 use crate::cli::executor::{Executor, TaskArgs};
 use crate::hardware::Bytes;
 use crate::runner::{Backend, Gpus};
-use crate::skill::{Edit, EventId, Resources, RunRequest};
+use crate::skill::{Edit, EventId, Overwrite, Resources, RunRequest};
 
 /// Podman starts no container in less.
 const LEAST_MEMORY: Bytes = Bytes(6 << 20);
@@ -64,11 +64,14 @@ pub enum Command {
         #[command(flatten)]
         job: Job,
     },
-    /// Run every event, in shards, and merge their outputs
+    /// Run every event, in shards, and merge their outputs; an unfinished run is continued
     Run {
-        /// Run only what the last run left unfinished
+        /// Insist on continuing the last run, with its seed, output and log
         #[arg(long)]
         resume: bool,
+        /// Discard an unfinished run, with its shards and its Slurm tasks
+        #[arg(long, conflicts_with = "resume")]
+        fresh: bool,
         #[command(flatten)]
         job: Job,
     },
@@ -166,6 +169,9 @@ pub struct Plan {
     /// The configuration to write [default: WORKSPACE/runs/SKILL/configs/generated/config.yaml]
     #[arg(long, value_name = "FILE")]
     pub config_out: Option<PathBuf>,
+    /// Replace that file although it holds your edits or your physics
+    #[arg(long)]
+    pub force: bool,
     #[command(flatten)]
     pub limits: Limits,
 }
@@ -186,6 +192,9 @@ pub struct Job {
     /// The log to write [default: in WORKSPACE/runs/SKILL/logs/]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Replace an output or a log that is another input's, was changed, or is not this program's
+    #[arg(long)]
+    force: bool,
     /// For the package's random numbers [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -261,6 +270,11 @@ impl Job {
             config,
             output: self.output.clone(),
             log: self.log.clone(),
+            overwrite: if self.force {
+                Overwrite::Anything
+            } else {
+                Overwrite::SameInput
+            },
             resources: self.limits.resources()?,
             seed: self.seed,
             retries: self.retries,

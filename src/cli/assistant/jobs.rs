@@ -10,8 +10,8 @@ use crate::cli::output::{Output, count, table};
 use crate::cli::terminal::duration;
 use crate::cli::{Exit, Result};
 use crate::skill::{
-    self, Completion, Context, EventId, PlanRequest, ResourcePlan, SampleRequest, Skill, Summary,
-    Workspace, amount,
+    self, Completion, Context, EventId, PlanRequest, ResourcePlan, SampleRequest, Skill, Start,
+    Summary, Workspace, amount,
 };
 
 /// More shards than this are listed only if something happened to them.
@@ -52,6 +52,7 @@ pub async fn plan(skill: &Skill, args: &Plan, output: Output, context: &Context)
         input: args.input.clone(),
         base_config: args.base_config.clone(),
         config_out: args.config_out.clone(),
+        force: args.force,
         resources: args.limits.resources()?,
     };
     let report = skill::plan(skill, &request, context).await?;
@@ -109,17 +110,28 @@ pub async fn test(
 pub async fn run(
     skill: &Skill,
     job: &Job,
-    resume: bool,
+    start: Start,
     output: Output,
     context: &Context,
 ) -> Result<Exit> {
     let request = job.request(config(skill, job.config.as_deref(), &context.workspace)?)?;
-    let summary = skill::run(skill, &request, resume, context).await?;
+    let summary = match skill::run(skill, &request, start, context).await {
+        // Reported here, since the program's own "interrupted" does not say how to go on.
+        Err(error @ (skill::Error::Interrupted { .. } | skill::Error::Cancelled))
+            if context.cancel.is_cancelled() =>
+        {
+            output.fault(&error.into());
+            return Ok(Exit::Interrupted);
+        }
+        result => result?,
+    };
     output.report(&summary, || {
-        let hint = if summary.output.is_some() {
-            ""
-        } else {
-            "no output was written; `--resume` runs only what is missing\n"
+        let hint = match (&summary.output, start) {
+            (Some(_), _) => "",
+            (None, Start::Fresh) => {
+                "no output was written; without --fresh, this command runs only what is missing\n"
+            }
+            (None, _) => "no output was written; given again, this command runs what is missing\n",
         };
         describe_run(&summary) + hint
     });
@@ -186,10 +198,10 @@ pub async fn check(skill: &Skill, args: &Check, output: Output, context: &Contex
 
 fn describe_completion(completion: &Completion) -> String {
     let state = style(format!("{}:", completion.state())).bold();
-    let state = if completion.missing.is_empty() {
-        state.green()
-    } else {
-        state.red()
+    let state = match (completion.missing.is_empty(), completion.confirmed) {
+        (true, true) => state.green(),
+        (true, false) => state.yellow(),
+        (false, _) => state.red(),
     };
     format!("{state} {completion}\n")
 }

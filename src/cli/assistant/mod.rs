@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
 use super::{Exit, Result, reference, serve, terminal};
-use crate::skill::{Catalog, Context, ShardWork, Watch, Workspace};
+use crate::skill::{Catalog, Context, ShardWork, Start, Watch, Workspace};
 use crate::store::Cache;
 use crate::tools::Skills;
 use crate::web::{Chat, Site};
@@ -72,11 +72,16 @@ pub async fn dispatch(args: &Args, output: Output, cancel: &CancellationToken) -
             ))
             .await
         }
-        Command::Run { job, resume } => {
+        Command::Run { job, resume, fresh } => {
+            let start = match (resume, fresh) {
+                (true, _) => Start::Resume,
+                (_, true) => Start::Fresh,
+                _ => Start::Continue,
+            };
             Box::pin(jobs::run(
                 &load(&job.skill)?,
                 job,
-                *resume,
+                start,
                 output,
                 &context()?,
             ))

@@ -2,30 +2,95 @@
 
 use std::path::Path;
 
-use super::{RunRequest, cluster};
+use super::{Mode, Overwrite, RunRequest, cluster};
 use crate::runner::ImageId;
 use crate::skill::error::{Error, Result};
 use crate::skill::probe::Source;
 use crate::skill::record::Record;
 use crate::skill::station::Station;
 use crate::skill::workspace;
-use crate::store::{Digest, files};
+use crate::store::{self, files};
 
-pub(super) fn resumable(station: &Station, record: &Path, request: &RunRequest) -> Result<Record> {
-    if request.resources.slurm.is_none() && cluster::has_tasks(station) {
-        return Err(Error::OnSlurm);
-    }
-    files::load(record)?.ok_or_else(|| Error::NoRun(station.context.workspace.runs(station.skill)))
+/// What a `run` does about the last one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// Continues it if it has work at stake, and is refused if it cannot.
+    Continue,
+    /// Continues it even if it has finished, with its seed, output and log unless others are given.
+    Resume,
+    /// Discards it.
+    Fresh,
 }
 
-/// The earlier run's shards under the new request, if their results still hold.
-pub(super) fn continued(earlier: Record, new: Record) -> Result<Record> {
-    let differences = earlier.differences(&new);
-    if !differences.is_empty() {
-        return Err(Error::Changed(differences));
+/// The workspace's last run, and how it bears on this command.
+pub(super) struct Last {
+    pub record: Option<Record>,
+    /// This command has to continue it.
+    is_binding: bool,
+    /// It lends this command what that leaves unsaid.
+    is_resumed: bool,
+    /// It is not to be done again, if this command is the same.
+    is_kept: bool,
+}
+
+impl Last {
+    pub fn read(station: &Station, path: &Path, request: &RunRequest, mode: Mode) -> Result<Self> {
+        let start = match mode {
+            Mode::Run(start) => start,
+            Mode::Test(_) => Start::Fresh,
+        };
+        let record = match files::load::<Record>(path) {
+            Err(store::Error::Damaged { .. }) if start == Start::Fresh => None,
+            Err(error @ store::Error::Damaged { .. }) => return Err(Error::DamagedRun(error)),
+            loaded => loaded?,
+        };
+        let is_binding = match start {
+            Start::Fresh => false,
+            _ if request.resources.slurm.is_none() && cluster::has_tasks(station) => {
+                return Err(Error::OnSlurm);
+            }
+            Start::Resume if record.is_none() => {
+                return Err(Error::NoRun(station.context.workspace.runs(station.skill)));
+            }
+            Start::Resume => true,
+            Start::Continue => record.as_ref().is_some_and(Record::has_work_at_stake),
+        };
+        let is_kept = request.overwrite == Overwrite::Nothing;
+        Ok(Self {
+            is_resumed: start == Start::Resume || is_binding && is_kept,
+            record,
+            is_binding,
+            is_kept,
+        })
     }
+
+    pub fn binding(&self) -> Option<&Record> {
+        self.record.as_ref().filter(|_| self.is_binding)
+    }
+
+    pub fn resumed(&self) -> Option<&Record> {
+        self.record.as_ref().filter(|_| self.is_resumed)
+    }
+
+    /// The record, if `new` goes on from it. It is an error if `new` has to, and cannot.
+    pub fn continued_by(&self, new: &Record) -> Result<Option<&Record>> {
+        let Some(last) = &self.record else {
+            return Ok(None);
+        };
+        let differences = last.differences(new);
+        if self.is_binding && !differences.is_empty() {
+            return Err(Error::Changed(differences));
+        }
+        let is_kept = self.is_kept && last.finished.is_some() && differences.is_empty();
+        Ok((self.is_binding || is_kept).then_some(last))
+    }
+}
+
+/// The earlier run's shards under the new request, which gives the same results.
+pub(super) fn continued(earlier: Record, new: Record) -> Result<Record> {
     let mut shards = earlier.shards;
-    let whole = earlier.output_digest.map(|digest| Source {
+    let delivered = earlier.finished.and(earlier.output_digest);
+    let whole = delivered.map(|digest| Source {
         path: earlier.output,
         digest,
     });
@@ -36,26 +101,15 @@ pub(super) fn continued(earlier: Record, new: Record) -> Result<Record> {
         workspace::publish(&whole.path, &new.output)?;
     }
     for shard in shards.iter_mut().filter(|_| whole.is_none()) {
-        let ending = shard
-            .attempts
-            .last_mut()
-            .and_then(|attempt| attempt.ending.as_mut());
-        if let Some(ending) =
-            ending.filter(|ending| ending.output.as_ref().is_some_and(|part| !part.is_intact()))
-        {
-            ending.lose_output(&shard.event_ids);
-        }
+        shard.lose_output_if(|part| !part.is_intact());
         // The user's own tuning replaces a retry's.
         if earlier.config != new.config && !shard.is_done() {
             shard.changes.clear();
         }
     }
-    let output_digest: Option<Digest> = whole.map(|whole| whole.digest);
-    let finished = output_digest.and(earlier.finished);
     Ok(Record {
-        started: earlier.started,
-        finished,
-        output_digest,
+        finished: whole.and(earlier.finished),
+        output_digest: earlier.output_digest,
         shards,
         ..new
     })
@@ -73,10 +127,10 @@ pub(super) fn warn_of_new_image(station: &Station, record: &Record, image: &Imag
 }
 
 /// Clears away the last run of this kind, and says how many jobs it had left.
-pub(super) async fn discard(station: &Station<'_>, record: &Path) -> Result<usize> {
-    if let Ok(Some(last)) = files::load::<Record>(record)
+pub(super) async fn discard(station: &Station<'_>, record: &Path, last: &Last) -> Result<usize> {
+    if let Some(last) = &last.record
         && last.finished.is_none()
-        && let done @ 1.. = last.shards.iter().filter(|shard| shard.is_done()).count()
+        && let done @ 1.. = last.shards_done()
     {
         let total = last.shards.len();
         station.context.progress.warn(format!(

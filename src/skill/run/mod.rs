@@ -3,9 +3,12 @@
 mod attempt;
 mod cluster;
 mod earlier;
+mod notice;
 mod output;
+mod places;
 mod rounds;
 mod summary;
+mod traces;
 mod vigil;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,13 +27,18 @@ use super::log::Mark;
 use super::plan::Layout;
 use super::probe::{self, Event, Survey};
 use super::record::{Record, Shard};
-use super::station::Station;
+use super::station::{self, Station};
 use super::{Context, Device, EventId, Skill, workspace};
 use crate::runner::Gpus;
 use crate::store::files;
 pub(super) use attempt::name as attempt_name;
 pub use cluster::ShardWork;
-use earlier::{continued, discard, resumable, warn_of_new_image};
+pub use earlier::Start;
+use earlier::{Last, continued, discard, warn_of_new_image};
+pub(super) use notice::Notice;
+use notice::Posted;
+pub use places::Overwrite;
+use places::Places;
 use summary::ShardSummary;
 pub use summary::Summary;
 use vigil::Vigil;
@@ -41,6 +49,7 @@ pub struct RunRequest {
     pub config: PathBuf,
     pub output: Option<PathBuf>,
     pub log: Option<PathBuf>,
+    pub overwrite: Overwrite,
     pub resources: Resources,
     /// A resume keeps the run's own.
     pub seed: Option<u64>,
@@ -50,8 +59,7 @@ pub struct RunRequest {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
-    Fresh,
-    Resume,
+    Run(Start),
     /// One event: this one, or the heaviest.
     Test(Option<EventId>),
 }
@@ -66,6 +74,7 @@ struct Run<'a> {
     events: BTreeMap<EventId, &'a Event>,
     record: Mutex<Record>,
     record_path: PathBuf,
+    places: Places,
     vigil: Vigil,
     /// The log's first line.
     heading: Mark,
@@ -74,16 +83,10 @@ struct Run<'a> {
 pub async fn run(
     skill: &Skill,
     request: &RunRequest,
-    resume: bool,
+    start: Start,
     context: &Context,
 ) -> Result<Summary> {
-    start(
-        skill,
-        request,
-        if resume { Mode::Resume } else { Mode::Fresh },
-        context,
-    )
-    .await
+    in_turn(skill, request, Mode::Run(start), context).await
 }
 
 /// Runs one event as `run` would, by default the one that needs most memory.
@@ -93,7 +96,7 @@ pub async fn test(
     event: Option<EventId>,
     context: &Context,
 ) -> Result<Summary> {
-    start(skill, request, Mode::Test(event), context).await
+    in_turn(skill, request, Mode::Test(event), context).await
 }
 
 impl Mode {
@@ -115,44 +118,48 @@ impl Mode {
     }
 }
 
-async fn start(
+/// Holds the workspace's lock, and leaves word in it of how far the command came.
+async fn in_turn(
     skill: &Skill,
     request: &RunRequest,
     mode: Mode,
     context: &Context,
 ) -> Result<Summary> {
-    let (input, config) = (
-        probe::readable(&request.input)?,
-        Config::read(skill, &request.config)?,
-    );
+    let lock = station::take_turn(skill, context, mode.activity()).await?;
+    let mut notice = Posted::on(lock, &request.input);
+    match Box::pin(conduct(skill, request, mode, context, &mut notice)).await {
+        Err(error @ Error::Interrupted { .. }) => Err(error),
+        Err(_) if context.cancel.is_cancelled() => Err(Error::Cancelled),
+        result => result.inspect_err(|error| notice.fail(error)),
+    }
+}
+
+async fn conduct(
+    skill: &Skill,
+    request: &RunRequest,
+    mode: Mode,
+    context: &Context,
+    notice: &mut Posted,
+) -> Result<Summary> {
+    let input = probe::readable(&request.input)?;
+    let config = Config::read(skill, &request.config)?;
     let activity = mode.activity();
-    let station = Station::open(skill, context, activity).await?;
-    let record_path = context
-        .workspace
-        .report(skill, &format!("{activity}_record"));
-    let earlier = (mode == Mode::Resume).then(|| resumable(&station, &record_path, request));
-    let earlier = earlier.transpose()?;
+    let station = Station::open_in_turn(skill, context, activity, None).await?;
+    let report = |name: String| context.workspace.report(skill, &name);
+    let record_path = report(format!("{activity}_record"));
+    let expected_path = report(format!("{}{}", mode.prefix(), Expected::REPORT));
+    files::refuse_newer::<Expected>(&expected_path)?;
+    let last = Last::read(&station, &record_path, request, mode)?;
 
     let mut read = [config.paths(skill)?, vec![input.clone()]].concat();
-    read.extend(
-        station
-            .upstream
-            .iter()
-            .map(|checkout| checkout.path.clone()),
-    );
+    read.extend(station.upstream.iter().map(|it| it.path.clone()));
     let taken = [&read[..], &[workspace::absolute(&config.source)?]].concat();
-    let (output, log) = destinations(&station, request, mode, earlier.as_ref(), taken)?;
-    let expected_path = context
-        .workspace
-        .report(skill, &format!("{}{}", mode.prefix(), Expected::REPORT));
-    files::refuse_newer::<Record>(&record_path)?;
-    files::refuse_newer::<Record>(&Record::beside(&output))?;
-    files::refuse_newer::<Expected>(&expected_path)?;
+    let mut places = Places::of(&station, request, mode, last.resumed(), taken)?;
 
     // Up to `close`, an error leaves the jobs of a killed run alone, for a resume that is in order.
     let vigil = Vigil::over(read)?;
     let mut asked = request.resources.clone();
-    if asked.gpus == Gpus::Auto && earlier.as_ref().is_some_and(|it| it.device == Device::Cpu) {
+    if asked.gpus == Gpus::Auto && last.binding().is_some_and(|it| it.device == Device::Cpu) {
         asked.gpus = Gpus::None;
     }
     let budget = Budget::of(&station, &asked).await?;
@@ -170,46 +177,49 @@ async fn start(
     let mut record = Record {
         skill: skill.name().to_owned(),
         skill_digest: skill.digest,
+        shard_digest: Some(skill.shard_digest()),
         version: env!("CARGO_PKG_VERSION").into(),
         started: Timestamp::now(),
         finished: None,
         sources: survey.sources.clone(),
-        seed: request
-            .seed
-            .or(earlier.as_ref().map(|record| record.seed))
-            .unwrap_or(0),
+        seed: (request.seed.or(last.resumed().map(|it| it.seed))).unwrap_or(0),
         backend: context.backend,
         device: budget.device(),
         skipped_events: survey.skipped.clone(),
         config: config.value.clone(),
         physics: config.physics(skill)?,
-        output,
+        output: places.output.clone(),
         output_digest: None,
-        log,
+        confirmed: skill.manifest.completion.is_some(),
+        lost_in_merge: Vec::new(),
+        log: places.log.clone(),
         shards: divide(&budget)?,
     };
+    let earlier = last.continued_by(&record)?;
+    record.started = earlier.map_or(record.started, |earlier| earlier.started);
+    places.claim(&record, last.record.as_ref())?;
     if let Some(earlier) = earlier {
-        record = continued(earlier, record)?;
+        record = continued(earlier.clone(), record)?;
         warn_of_new_image(&station, &record, &budget.image);
-    } else if discard(&station, &record_path).await? > 0 {
+    } else if discard(&station, &record_path, &last).await? > 0 {
         record.shards = divide(&budget.again(&station))?;
     }
 
     let expected = Expected::of(&survey);
     files::save(&expected_path, &expected)?;
+    if matches!(mode, Mode::Run(_)) {
+        files::save(&report(Expected::kept(expected.digest())), &expected)?;
+    }
     let run = Run {
         station: &station,
         activity,
         budget: &budget,
         estimator: &estimator,
         config: &config,
-        events: survey
-            .events
-            .iter()
-            .map(|event| (event.id, event))
-            .collect(),
+        events: survey.events.iter().map(|it| (it.id, it)).collect(),
         record: Mutex::new(record),
         record_path,
+        places,
         vigil,
         heading: Mark::Run {
             schema_version: Mark::VERSION,
@@ -219,36 +229,8 @@ async fn start(
             digest: expected.digest(),
         },
     };
-    station.close(run.finish(request.retries).await).await
-}
-
-/// The output and the log: as asked, or as the resumed run had them, or in the workspace.
-fn destinations(
-    station: &Station,
-    request: &RunRequest,
-    mode: Mode,
-    earlier: Option<&Record>,
-    mut taken: Vec<PathBuf>,
-) -> Result<(PathBuf, PathBuf)> {
-    let folder = station.context.workspace.runs(station.skill);
-    taken.push(folder.join("tmp"));
-    let default = folder.join(format!(
-        "{}{}",
-        mode.prefix(),
-        station.skill.manifest.output.name
-    ));
-    let output = request
-        .output
-        .as_ref()
-        .or(earlier.map(|record| &record.output));
-    let output = workspace::destination(output.unwrap_or(&default), &taken)?;
-    taken.push(output.clone());
-    let default = folder.join(format!("logs/{}.log", mode.activity()));
-    let log = request.log.as_ref().or(earlier.map(|record| &record.log));
-    Ok((
-        output,
-        workspace::destination(log.unwrap_or(&default), &taken)?,
-    ))
+    let result = station.close(run.finish(request.retries, notice).await);
+    result.await.map_err(|error| run.explained(error, mode))
 }
 
 fn keep_one(
@@ -304,16 +286,29 @@ impl Run<'_> {
             .collect()
     }
 
-    async fn finish(&self, retries: usize) -> Result<Summary> {
+    /// Has an interruption say what is kept.
+    fn explained(&self, error: Error, mode: Mode) -> Error {
+        let record = self.record();
+        match mode {
+            Mode::Run(start) if self.station.context.cancel.is_cancelled() => Error::Interrupted {
+                done: record.shards_done(),
+                total: record.shards.len(),
+                was_fresh: start == Start::Fresh,
+            },
+            _ => error,
+        }
+    }
+
+    async fn finish(&self, retries: usize, notice: &mut Posted) -> Result<Summary> {
         self.update(|_| {})?;
+        notice.begin();
         self.write_log()?;
-        let mut lost = Vec::new();
         if self.record().finished.is_none() {
             let ran = self.rounds(retries).await;
             self.write_log()?;
             ran?;
             if self.record().shards.iter().all(Shard::is_done) {
-                lost = self.deliver().await?;
+                self.deliver().await?;
             }
         }
         if self.record().finished.is_some() {
@@ -321,12 +316,13 @@ impl Run<'_> {
         }
         let record = self.record();
         let mut completed: BTreeSet<_> = record.shards.iter().flat_map(Shard::completed).collect();
-        for id in &lost {
+        for id in &record.lost_in_merge {
             completed.remove(id);
         }
         Ok(Summary {
             completion: Completion {
                 skipped_events: record.skipped_events.clone(),
+                confirmed: record.confirmed,
                 ..Completion::of(self.events.keys().copied(), completed)
             },
             output: record.finished.map(|_| record.output.clone()),

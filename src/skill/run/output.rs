@@ -1,5 +1,6 @@
 //! What a run hands over: one output, checked before it replaces anything, and one log.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Run, attempt};
+use super::{Run, attempt, traces};
 use crate::skill::check::Completion;
 use crate::skill::error::{Error, Result};
 use crate::skill::log::Mark;
@@ -16,13 +17,14 @@ use crate::skill::probe::Source;
 use crate::skill::record::{Record, Shard};
 use crate::skill::station::{LOG, WORK};
 use crate::skill::{EventId, helper, ranges, workspace};
+use crate::store::seal::{self, Comment};
 use crate::store::{At, Digest, files};
 
 const MERGE: &str = "merge";
 
 impl Run<'_> {
-    /// Puts the output in place, unless merging lost events, which are returned.
-    pub(super) async fn deliver(&self) -> Result<Vec<EventId>> {
+    /// Puts the output in place, unless merging lost events.
+    pub(super) async fn deliver(&self) -> Result<()> {
         let (station, record) = (self.station, self.record().clone());
         let manifest = &station.skill.manifest;
         let whole = match (record.shards.as_slice(), &manifest.output.helper) {
@@ -33,15 +35,16 @@ impl Run<'_> {
                 activity.finish(is_whole, "");
                 let (whole, lost) = joined?;
                 if !is_whole {
-                    station
-                        .context
-                        .progress
-                        .warn(format!("the merger lost events: {}", ranges(&lost)));
+                    station.context.progress.warn(format!(
+                        "the merger lost events: {}; it wrote {}",
+                        ranges(&lost),
+                        whole.display()
+                    ));
                     self.write_log_of(&[Mark::Part(Source {
                         digest: Digest::of_file(&whole)?,
                         path: whole,
                     })])?;
-                    return Ok(lost);
+                    return self.update(|record| record.lost_in_merge = lost);
                 }
                 whole
             }
@@ -53,13 +56,19 @@ impl Run<'_> {
             }
         };
         let digest = Digest::of_file(&whole)?;
+        self.places.confirm_output()?;
+        self.update(|record| record.output_digest = Some(digest))?;
         workspace::publish(&whole, &record.output)?;
-        self.update(|record| {
-            record.finished = Some(Timestamp::now());
-            record.output_digest = Some(digest);
-        })?;
-        self.write_log()?;
-        Ok(Vec::new())
+        let finished = Some(Timestamp::now());
+        // The copy comes first, since the next run may discard a record that says "finished".
+        let copy = Record {
+            finished,
+            output_digest: Some(digest),
+            ..record
+        };
+        files::save(&Record::beside(&copy.output), &copy)?;
+        self.update(|record| record.finished = finished)?;
+        self.write_log()
     }
 
     /// What follows the delivery, and may be repeated if the command was killed in between.
@@ -107,7 +116,13 @@ impl Run<'_> {
         let whole = helper::product(&reply.work, &manifest.output.name)
             .ok_or_else(|| reply.fault("it wrote nothing to --out"))?;
         let Some(extractor) = &manifest.completion else {
-            return Ok((whole, Vec::new()));
+            let parts = parts(shards);
+            let dropped = traces::dropped(parts.iter().map(|part| &*part.path), &whole)?;
+            let lost = dropped.iter().flat_map(|&index| &shards[index].event_ids);
+            return Ok((
+                whole,
+                Vec::from_iter(lost.copied().collect::<BTreeSet<_>>()),
+            ));
         };
         let (log, events) = (
             self.record().log.clone(),
@@ -131,7 +146,7 @@ impl Run<'_> {
     /// Writes the log afresh: every attempt that has ended, and where the results are.
     pub(super) fn write_log(&self) -> Result<()> {
         let record = self.record().clone();
-        self.write_log_of(&match record.output_digest {
+        self.write_log_of(&match record.finished.and(record.output_digest) {
             Some(digest) => vec![Mark::Output(Source {
                 path: record.output,
                 digest,
@@ -149,7 +164,8 @@ impl Run<'_> {
                     .try_for_each(|number| self.copy_attempt(index, shard, number, file))?;
             }
             let mut marks = outputs.iter();
-            marks.try_for_each(|mark| file.write_all(mark.line().as_bytes()))
+            marks.try_for_each(|mark| file.write_all(mark.line().as_bytes()))?;
+            seal::append(file, Comment::Hash, Some(record.sources.input.digest))
         })?)
     }
 

@@ -19,7 +19,11 @@ use crate::skill::{amount, probe};
 impl Run<'_> {
     pub(super) async fn rounds(&self, retries: usize) -> Result<()> {
         let activity = self.station.context.progress.start(self.activity);
-        let result = self.run_and_retry(retries).await;
+        let sources = self.record().sources.clone();
+        let result = tokio::select! {
+            result = self.run_and_retry(retries) => result,
+            never = self.vigil.keep(&sources, &self.station.context.progress) => match never {},
+        };
         let total = self.record().shards.len();
         let done = total - self.pending().len();
         activity.finish(

@@ -1,12 +1,19 @@
 //! Notices that something which the jobs read has changed under them.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::progress::Progress;
 use crate::skill::error::{Error, Result};
 use crate::skill::probe::{NOT_READ, Sources};
 use crate::store::tree::Stamps;
+
+const PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// A pause is this many times as long as the look before it, so that large trees cost little.
+const REST: u32 = 100;
 
 pub(super) struct Vigil {
     roots: Vec<PathBuf>,
@@ -24,6 +31,21 @@ impl Vigil {
     pub fn over(roots: Vec<PathBuf>) -> Result<Self> {
         let state = State::Calm(Stamps::take(&roots, NOT_READ)?).into();
         Ok(Self { roots, state })
+    }
+
+    /// Keeps confirming while shards run, so that an edit is seen even if it is undone before one ends.
+    pub async fn keep(&self, sources: &Sources, progress: &Progress) -> Infallible {
+        let mut pause = PAUSE;
+        loop {
+            tokio::time::sleep(pause).await;
+            let start = Instant::now();
+            // Any other error recurs when a shard ends, unless it was a passing one.
+            if let Err(error @ Error::Disturbed(_)) = self.confirm(sources, progress) {
+                progress.warn(error.to_string());
+                return std::future::pending().await;
+            }
+            pause = PAUSE.max(start.elapsed() * REST).min(LONGEST_PAUSE);
+        }
     }
 
     /// Reads a source again only if one of its files has a new time, size or inode.

@@ -16,6 +16,8 @@ input:
 output:
   name: sums.txt
   helper: scripts/merge.py
+completion:
+  helper: scripts/completed.py
 sample:
   helper: scripts/sample.py
 

@@ -2,8 +2,9 @@
 
 const TONES = {
   good: ["passed", "verified", "proven", "confirmed", "complete"],
-  bad: ["failed", "stuck", "error", "undone", "agent-failed", "altered", "not-reproduced", "unreadable"],
-  warn: ["skipped", "interrupted", "accepted", "imported"],
+  bad: ["failed", "stuck", "error", "undone", "agent-failed", "altered", "not-reproduced", "unreadable",
+    "refused", "incomplete"],
+  warn: ["skipped", "interrupted", "accepted", "imported", "unconfirmed"],
   live: ["running", "planning", "verifying"],
 };
 const MARKS = { good: "✓", bad: "✕", warn: "–", live: "●", idle: "○" };

@@ -85,6 +85,10 @@ const planCard = ({ plan, warnings, skipped_events: skipped, input_path: input }
       ...Object.entries(skipped).map(([why, ids]) => `${count(ids.length, "event")} left out: ${why}`),
     ]));
 
+/** The run that a command found in the workspace, and has left as it was. */
+const earlierCard = ({ state, input, output, shards, shards_done: done }) =>
+  card("The run before", badge(state), facts({ Input: input, Output: output, Shards: `${done} of ${shards}` }));
+
 function runPage(entry) {
   const { shards } = entry;
   const [done, total] = [sum(shards, (it) => it.completed), sum(shards, (it) => it.events)];
@@ -93,9 +97,14 @@ function runPage(entry) {
   const latest = (state) => shards.find((it) => it.state === state)?.attempts.at(-1)?.log;
   const log = [latest("failed"), latest("running"), entry.log].find((name) => entry.logs[name]);
   const top = heading(entry, entry.path.startsWith("tests/") ? "Test of one event" : "Run", log);
-  if (shards.length === 0) return [top, entry.plan && planCard(entry.plan)];
+  const why = entry.cause && cause(entry, words(entry.state), { cause: entry.cause, hint: entry.hint, outcome: entry.state });
+  if (shards.length === 0) {
+    const asked = entry.input && card("No shard has begun", null, facts({ Input: entry.input }));
+    return [top, why, asked, entry.earlier && earlierCard(entry.earlier), entry.plan && planCard(entry.plan)];
+  }
   return [
     top,
+    why,
     figures({
       Events: `${number(done)} of ${number(total)}`,
       Shards: `${shards.filter((it) => it.state === "complete").length} of ${shards.length}`,

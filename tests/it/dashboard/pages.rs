@@ -192,6 +192,11 @@ fn events_are_counted_while_shards_run_and_memory_is_plotted() {
     browser.shows(".plot circle.live", "Shard 2, attempt 2: estimated");
     browser.click(".cause a");
     browser.sees(".line.bad", "MemoryError");
+    browser.press(ESCAPE);
+    toy.call("run --input absent.txt").exits(1);
+    browser.shows("h1 + .badge", "refused");
+    browser.shows(".cause", "absent.txt");
+    browser.shows("main", "The run before");
     assert_eq!(browser.errors(), json!([]));
 
     browser.open(&format!("{}/#token=0123", dashboard.origin));

@@ -5,6 +5,7 @@ use super::{SKILL, Toy};
 #[test]
 fn validate_names_each_kind_of_mistake() {
     let toy = Toy::on("host");
+    toy.drop_extractor();
     let validate = || toy.assistant(&["skill", "validate", SKILL]);
     validate().exits(0);
     toy.assistant(&["skill", "new", "toy"])

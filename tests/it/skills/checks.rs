@@ -9,7 +9,7 @@ use super::{OUTPUT, SUMS, Toy};
 /// One skill that reads completion from the log, and one that reads it from the output.
 fn both_kinds() -> [Toy; 2] {
     let toys = [Toy::on("host"), Toy::on("host")];
-    toys[1].add_extractor();
+    toys[0].drop_extractor();
     toys
 }
 
@@ -34,15 +34,35 @@ fn check_trusts_the_output_and_not_the_log() {
 }
 
 #[test]
-fn a_completion_extractor_catches_a_merger_that_loses_events() {
+fn a_merger_that_drops_a_part_passes_nothing_and_only_an_output_that_was_read_is_complete() {
+    for (toy, state) in both_kinds().into_iter().zip(["unconfirmed", "complete"]) {
+        let run = toy.run("--shards 2").exits(0).json();
+        assert_eq!(run["confirmed"], state == "complete");
+        let check = toy.assistant(&["check", "--skill=toy", "--backend=host"]);
+        let said = check.exits(0).stdout;
+        assert!(said.starts_with(&format!("{state}: 4 of 4")), "{said}");
+
+        toy.edit_skill("scripts/merge.py", "[\"parts\"]", "[\"parts\"][:-1]");
+        assert_eq!(toy.run("--shards 4").exits(2).json()["missing"], json!([3]));
+        let missing = toy.call("check").exits(2).json()["missing"].take();
+        assert!(missing.as_array().unwrap().contains(&json!(3)));
+        assert_eq!(toy.read(OUTPUT), SUMS);
+
+        // Mending the merger costs no shard.
+        toy.edit_skill("scripts/merge.py", "[:-1]", "");
+        toy.run("").exits(0).says("kept from before: 4");
+        toy.has_summed_in(&[1; 4]);
+    }
+}
+
+#[test]
+fn a_merger_that_rewrites_its_parts_is_not_taken_to_lose_them() {
     let toy = Toy::on("host");
-    toy.add_extractor();
-    toy.run("--shards 2").exits(0);
-    toy.call("check").exits(0);
-    toy.edit_skill("scripts/merge.py", "[\"parts\"]", "[\"parts\"][:-1]");
-    assert_eq!(toy.run("--shards 4").exits(2).json()["missing"], json!([3]));
-    assert_eq!(toy.call("check").exits(2).json()["missing"], json!([3]));
-    assert_eq!(toy.read(OUTPUT), SUMS);
+    toy.drop_extractor();
+    let rewrite = "read_bytes().replace(b' ', b';')";
+    toy.edit_skill("scripts/merge.py", "read_bytes()", rewrite);
+    assert_eq!(toy.run("--shards 2").exits(0).json()["confirmed"], false);
+    assert_eq!(toy.read(OUTPUT), SUMS.replace(' ', ";"));
 }
 
 #[test]
@@ -54,7 +74,7 @@ fn parts_that_were_never_merged_are_no_output() {
         assert_eq!(check.json()["missing"], json!([0, 1, 2, 3]));
 
         toy.prelude("wanted.discard(3)");
-        toy.run("--shards 2").exits(2);
+        toy.run("--shards 2 --fresh").exits(2);
         toy.write("ids.json", "[0]");
         toy.call("check --expected ids.json").exits(2);
     }
@@ -68,7 +88,7 @@ fn the_same_ids_from_another_run_or_input_pass_nothing() {
         fs::copy(toy.path(report), toy.path("first.json")).unwrap();
         fs::copy(toy.path(OUTPUT), toy.path("moved.txt")).unwrap();
         toy.edit("in.txt", "8 9", "8 8");
-        toy.run("--log second.log").exits(0);
+        toy.run("--log second.log --force").exits(0);
 
         let first = "check --log first.log --expected first.json";
         toy.call(first).exits(2).says("is not the file");
@@ -109,7 +129,9 @@ fn events_that_the_probe_leaves_out_are_named_in_every_report() {
     for report in [run.json(), check.json(), toy.record(), beside] {
         assert_eq!(report["skipped_events"], json!({"it is outside": [2]}));
     }
-    let text = toy.assistant(&["check", "--skill", "toy"]).stdout;
+    let text = toy
+        .assistant(&["check", "--skill=toy", "--backend=host"])
+        .stdout;
     assert_eq!(
         text,
         "complete: 3 of 3 events\nleft out: 2 (it is outside)\n"

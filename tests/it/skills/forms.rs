@@ -90,7 +90,7 @@ fn a_mistake_is_named_with_its_line() {
     toy.edit_skill("skill.yaml", "event.size_metric / 1000000", "32G");
     toy.run("")
         .exits(1)
-        .says("skill.yaml:32: seconds: syntax error");
+        .says("skill.yaml:34: seconds: syntax error");
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_resume_stays_on_the_device_that_the_run_began_on() {
     toy.run("--resume").exits(2);
     assert_eq!(toy.record()["shards"][1]["attempts"][1]["device"], "cpu");
 
-    toy.run("--shards 2").exits(2);
+    toy.run("--shards 2 --fresh").exits(2);
     toy.lab
         .env
         .insert("STAND_IN_DRIVER_IS_BROKEN".into(), "1".into());

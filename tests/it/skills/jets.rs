@@ -1,6 +1,6 @@
 //! The jets skill, with the real `fastjet` and `pyhepmc`.
 
-use crate::lab::{Finished, Lab};
+use crate::lab::{Finished, Lab, copy};
 
 /// Two hard particles close together, one opposite and a neutrino; no jet; then another unit.
 const KNOWN: &str = include_str!("known.hepmc");
@@ -25,6 +25,13 @@ fn the_sample_gives_the_same_jets_however_it_is_divided() {
     jets(&lab, "check").exits(0);
     assert_eq!(lab.read("one.csv").lines().count(), 1 + 2 * 12);
     assert_eq!(lab.read("one.csv"), lab.read("two.csv"));
+
+    let skill = concat!(env!("CARGO_MANIFEST_DIR"), "/skills/jets");
+    copy(skill.as_ref(), &lab.path("jets"));
+    lab.edit("jets/scripts/merge.py", "[\"parts\"]", "[\"parts\"][:-1]");
+    let lossy = jets(&lab, "run --input input.hepmc --shards 2 --skills-dir jets");
+    let missing = lossy.exits(2).json()["missing"].take();
+    assert_eq!(missing.as_array().unwrap().last().unwrap(), 11);
 }
 
 #[test]

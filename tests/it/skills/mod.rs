@@ -6,6 +6,7 @@ mod checks;
 mod forms;
 mod gpus;
 mod jets;
+mod keeping;
 mod resume;
 mod runs;
 mod slurm;
@@ -45,7 +46,7 @@ impl Toy {
         toy
     }
 
-    fn edit_skill(&self, file: &str, old: &str, new: &str) {
+    pub fn edit_skill(&self, file: &str, old: &str, new: &str) {
         self.edit(format!("{SKILL}/{file}"), old, new);
     }
 
@@ -82,14 +83,10 @@ if 2 in wanted and config['batch_size'] == 100:
         gate
     }
 
-    /// Has completion read from the output, not from the log.
-    fn add_extractor(&self) {
-        self.edit_skill(
-            "skill.yaml",
-            "sample:",
-            "completion: {helper: done.py}\nsample:",
-        );
-        self.write(format!("{SKILL}/done.py"), include_str!("extractor.py"));
+    /// Leaves only the log to say which events are done.
+    pub fn drop_extractor(&self) {
+        let entry = "completion:\n  helper: scripts/completed.py\n";
+        self.edit_skill("skill.yaml", entry, "");
     }
 
     /// `line` is split as a shell would split it.

@@ -32,9 +32,7 @@ fn after_sigkill_a_resume_repeats_no_shard_and_gives_the_same_output() {
     toy.assistant(&HOST_RESUME.split(' ').collect::<Vec<_>>())
         .exits(1)
         .says(r#"the backend was "podman", and is "host""#);
-    toy.run("--resume")
-        .exits(0)
-        .says("adopting the job of shard 3");
+    toy.run("").exits(0).says("adopting the job of shard 3");
     toy.has_summed_in(&[1; 4]);
     toy.call("check").exits(0);
     assert!(toy.shard_containers("toy").is_empty());
@@ -70,6 +68,46 @@ fn a_resume_takes_new_tuning_but_no_new_input_physics_or_seed() {
         toy.run("--resume").exits(0);
         toy.has_summed_in(&[2, 1, 2, 1]);
     }
+}
+
+#[test]
+fn the_same_command_goes_on_and_only_fresh_discards_a_run() {
+    let toy = Toy::on("host");
+    let stopped = stalled(&toy).stop(Signal::SIGINT).exits(130);
+    stopped.says("2 of 4 shards have finished, and are kept; to go on, give the same command");
+    let before = toy.record();
+    toy.write("b.txt", "0 1\n");
+    let other = "run --input b.txt --config config.yaml --output b.out";
+    for refused in [toy.call(other), toy.run("--seed 1")] {
+        refused.exits(1).says("cannot continue").says("--fresh");
+    }
+    assert_eq!(toy.record(), before);
+
+    let running = toy.begin("run --input in.txt --config config.yaml --shards 4 --cpus 1");
+    fs::remove_file(toy.gate(&running, "shard-003/attempt-2")).unwrap();
+    running.finish().exits(0).says("kept from before: 2");
+    toy.has_summed_in(&[1, 1, 2, 1]);
+
+    toy.prelude("wanted -= {2, 3}");
+    toy.edit("config.yaml", "100", "10");
+    toy.run("--shards 2").exits(2);
+    toy.call(other).exits(1);
+    toy.call(&format!("{other} --fresh")).exits(0);
+    toy.write("workspaces/runs/toy/reports/run_record.json", "{");
+    toy.call(other).exits(1).says("--fresh discards it");
+    toy.call(&format!("{other} --fresh")).exits(0);
+}
+
+#[test]
+fn an_edit_is_noticed_although_it_is_undone_before_a_shard_ends() {
+    let toy = Toy::on("host");
+    let running = stalled(&toy);
+    toy.edit("in.txt", "2 7", "2 8");
+    wait_until("the warning", || running.has_said("in.txt changed while"));
+    toy.edit("in.txt", "2 8", "2 7");
+    fs::remove_file(toy.path(GATE)).unwrap();
+    running.finish().exits(1);
+    assert!(!toy.path(OUTPUT).exists());
 }
 
 #[test]

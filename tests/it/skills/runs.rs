@@ -15,9 +15,9 @@ fn a_plan_takes_the_largest_batch_that_fits_and_a_test_the_heaviest_event() {
         FORMULA,
         "batch * (3 if event.event_id == 2 else 1)",
     );
-    toy.write("base.yaml", "gian: 2\n");
+    toy.write("base.yaml", "colour: 2\n");
     let plan = toy.call("plan --input in.txt --base-config base.yaml --memory 350m");
-    let plan = plan.exits(0).says("unknown key `gian`").json();
+    let plan = plan.exits(0).says("unknown key `colour`").json();
     assert_eq!(plan["plan"]["batch"], 10);
     assert_eq!(plan["expected_events"], json!([0, 1, 2, 3]));
     assert_eq!(
@@ -55,7 +55,7 @@ fn only_the_shard_that_was_killed_for_memory_is_retried_and_later_plans_learn() 
 
     std::fs::remove_file(toy.path("workspaces/runs/toy/reports/measurements.json")).unwrap();
     toy.edit_skill("skill.yaml", FORMULA, "10 + batch");
-    toy.run(options)
+    toy.run(&format!("{options} --fresh"))
         .exits(0)
         .says("retrying shard 2 with batch_size: 100 → 50");
     assert_eq!(
@@ -87,7 +87,8 @@ fn an_exit_of_0_passes_nothing_and_an_earlier_output_stays_whole() {
         );
         assert_eq!(toy.read(OUTPUT), SUMS);
         toy.write("in.txt", "0 1\n1 1\n2 1\n3 1\n");
-        assert_eq!(toy.run("--shards 2").exits(2).json()["missing"], missing);
+        let other = toy.run("--shards 2 --fresh --force");
+        assert_eq!(other.exits(2).json()["missing"], missing);
         assert_eq!(toy.call("check").exits(2).json()["missing"], missing);
     }
 }
@@ -101,11 +102,11 @@ fn a_merger_that_dies_halfway_replaces_nothing() {
         "read_bytes())",
         "read_bytes())\n        raise OSError('full')",
     );
-    toy.run("--shards 2")
+    toy.run("--shards 2 --force")
         .exits(1)
         .says("the merger failed: OSError: full");
     assert_eq!(toy.read(OUTPUT), "precious");
-    toy.run("--output in.txt")
+    toy.run("--output in.txt --force")
         .exits(1)
         .says("for something else");
     toy.run("--output workspaces")

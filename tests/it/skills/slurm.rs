@@ -68,7 +68,7 @@ fn neither_ctrl_c_nor_a_kill_leaves_a_container() {
 }
 
 #[test]
-fn a_resume_takes_over_the_tasks_and_submits_only_the_lost_one() {
+fn the_same_command_takes_over_the_tasks_and_submits_only_the_lost_one() {
     let (toy, slurm) = gated("host", &[]);
     let running = toy.begin(&format!("{RUN} --shards 4"));
     let gate = toy.gate(&running, "shard-003/attempt-1");
@@ -76,9 +76,9 @@ fn a_resume_takes_over_the_tasks_and_submits_only_the_lost_one() {
     slurm.command("scancel 1_2");
     slurm.wait_until_idle();
     fs::remove_file(&gate).unwrap();
-    toy.run("--resume").exits(1).says("shards are with Slurm");
+    toy.run("").exits(1).says("shards are with Slurm");
 
-    let running = toy.begin(&format!("{RUN} --resume --resubmit 0"));
+    let running = toy.begin(&format!("{RUN} --shards 4 --resubmit 0"));
     wait_until("the new task", || fs::remove_file(&gate).is_ok());
     running
         .finish()

@@ -1,6 +1,7 @@
 """Lists the input's events, and says what is wrong with the input or the configuration."""
 
 import argparse
+import difflib
 import json
 import os
 from pathlib import Path
@@ -23,6 +24,12 @@ for number, line in enumerate(args.input.read_text(errors="replace").splitlines(
 
 if type(request["config"].get("gain", 1.0)) not in (int, float):
     errors.append("`gain` has to be a number")
-unknown = sorted(set(request["config"]) - {"gain", "batch_size", "events"})
-warnings = [f"unknown key `{key}`" for key in unknown]
+known, warnings = ["gain", "batch_size", "events"], []
+unknown = sorted(set(request["config"]) - set(known))
+for key in unknown:
+    # A misspelt key would leave the default in force.
+    if near := difflib.get_close_matches(key, known, n=1):
+        errors.append(f"unknown key `{key}`; did you mean `{near[0]}`?")
+    else:
+        warnings.append(f"unknown key `{key}`")
 args.out.write_text(json.dumps({"events": events, "errors": errors, "warnings": warnings}))

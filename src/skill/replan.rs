@@ -1,0 +1,189 @@
+//! The file that a plan writes, and what of an earlier configuration there has to stay.
+
+use std::path::{Path, PathBuf};
+
+use similar::TextDiff;
+
+use super::config::Config;
+use super::error::{Error, Result};
+use super::{Device, PlanRequest, Skill, Workspace, edit, probe, workspace, yaml};
+use crate::store::seal::{self, Comment};
+use crate::store::{Digest, files};
+
+pub(super) struct Target<'a> {
+    skill: &'a Skill,
+    request: &'a PlanRequest,
+    base: Config,
+    pub path: PathBuf,
+    /// It is the workspace's "last plan", whatever input that was for.
+    is_generated: bool,
+    /// It is its own base and holds the user's edits, so only a batch that is too large is changed.
+    is_edited_in_place: bool,
+}
+
+/// The configurations that a plan chooses among.
+pub(super) struct Drafts<'a> {
+    target: &'a Target<'a>,
+    device: Device,
+    /// Largest first, or only `None` for a skill that has no batch size.
+    pub sizes: Vec<Option<u32>>,
+}
+
+impl<'a> Target<'a> {
+    pub fn of(
+        skill: &'a Skill,
+        request: &'a PlanRequest,
+        input: &Path,
+        workspace: &Workspace,
+    ) -> Result<Self> {
+        let generated = workspace::absolute(&workspace.generated_config(skill))?;
+        let base = match &request.base_config {
+            Some(path) => Config::read(skill, path)?,
+            None => Config::empty(generated.clone()),
+        };
+        let source = workspace::absolute(&base.source)?;
+        // The generated file may serve as its own base, but another base is never replaced.
+        let mut taken = [base.paths(skill)?, vec![input.to_owned()]].concat();
+        if source != generated {
+            if base
+                .value
+                .as_object()
+                .is_some_and(serde_json::Map::is_empty)
+            {
+                return Err(Error::Empty(source));
+            }
+            taken.push(source.clone());
+        }
+        let path = request.config_out.as_ref().unwrap_or(&generated);
+        let path = workspace::destination(path, &taken)?;
+        let is_own_base = request.base_config.is_some() && source == path;
+        Ok(Self {
+            is_edited_in_place: is_own_base
+                && !request.force
+                && seal::objection(&path, None)?.is_some(),
+            is_generated: path == generated,
+            skill,
+            request,
+            base,
+            path,
+        })
+    }
+
+    pub fn drafts(&self, device: Device) -> Drafts<'_> {
+        let mut sizes = sizes(self.skill);
+        if self.is_edited_in_place
+            && let Ok(own @ Some(_)) = self.base.batch(self.skill)
+        {
+            sizes.retain(|size| *size < own);
+            sizes.insert(0, own);
+        }
+        Drafts {
+            target: self,
+            device,
+            sizes,
+        }
+    }
+
+    /// The file is judged only now, since it may have been edited while the probe ran.
+    pub fn write(&self, text: String, input: Digest) -> Result<()> {
+        let present = yaml::read(&self.path).ok();
+        let refuse = |reason: String| Error::Configured {
+            path: self.path.clone(),
+            reason,
+        };
+        if self.is_edited_in_place {
+            return match present {
+                Some(present) if present == text => Ok(()),
+                Some(present) if present == *self.base.written => {
+                    Ok(files::write(&self.path, text)?)
+                }
+                _ => Err(refuse("it was changed during the plan".into())),
+            };
+        }
+        if !self.request.force && !seal::is_vacant(&self.path) && present.as_ref() != Some(&text) {
+            let subject = Some(input).filter(|_| !self.is_generated);
+            if let Some(objection) = seal::objection(&self.path, subject)? {
+                return Err(refuse(objection.to_string()));
+            }
+            if self.request.base_config.is_none()
+                && other_physics(self.skill, &self.path, &self.base)?.is_some()
+            {
+                let reason = "a plan with no base would put the defaults in place of its physics";
+                return Err(refuse(reason.into()));
+            }
+        }
+        let text = seal::sealed(text, Comment::Hash, Some(input));
+        Ok(files::write(&self.path, text)?)
+    }
+}
+
+impl Drafts<'_> {
+    /// The text and the value at this batch size.
+    pub fn at(&self, batch: Option<u32>) -> Result<(String, Config)> {
+        let Target { skill, base, .. } = self.target;
+        if !self.target.is_edited_in_place {
+            return base.render(skill, batch, self.device);
+        }
+        let (mut text, mut config) = (base.written.to_string(), base.clone());
+        if let Some((field, size)) = skill.manifest.config.batch.as_ref().zip(batch)
+            && base.batch(skill).ok() != Some(batch)
+        {
+            let refuse = |reason| Error::Edit {
+                field: field.clone(),
+                reason,
+            };
+            text = edit::set(&text, field, &size.into()).map_err(refuse)?;
+            field.set(&mut config.value, size.into()).map_err(refuse)?;
+        }
+        Ok((text, config))
+    }
+}
+
+/// What a plan on another file, `base`, would take from `current`, as a diff: its physics, or
+/// anything that the user has written there.
+pub fn what_a_plan_replaces(skill: &Skill, current: &Path, base: &Path) -> Result<Option<String>> {
+    if workspace::absolute(base)? == workspace::absolute(current)? {
+        return Ok(None);
+    }
+    let base = Config::read(skill, base)?;
+    let is_edited = seal::objection(current, None)?.is_some();
+    let old = Config::read(skill, current).map(|old| physics(skill, old).text());
+    let (old, new) = match (other_physics(skill, current, &base)?, old) {
+        (None, _) if !is_edited => return Ok(None),
+        (Some(new), Ok(old)) if !is_edited => (old, new),
+        (new, old) => (yaml::read(current)?, new.map_or(old, Ok)?),
+    };
+    let (diff, name) = (TextDiff::from_lines(&old, &new), current.to_string_lossy());
+    Ok(Some(diff.unified_diff().header(&name, &name).to_string()))
+}
+
+/// The physics of a plan on `base`, unless that is what `current` has.
+fn other_physics(skill: &Skill, current: &Path, base: &Config) -> Result<Option<String>> {
+    let old = Config::read(skill, current).map(|old| physics(skill, old));
+    let mut new = String::new();
+    // A template may derive other fields from the plan's own choices.
+    for device in [Device::Gpu, Device::Cpu] {
+        for batch in sizes(skill) {
+            let planned = physics(skill, base.render(skill, batch, device)?.1);
+            if old.as_ref().is_ok_and(|old| old.value == planned.value) {
+                return Ok(None);
+            }
+            new = planned.text();
+        }
+    }
+    Ok(Some(new))
+}
+
+/// Unlike `Config::physics`, this keeps the paths: another file is other physics.
+fn physics(skill: &Skill, mut config: Config) -> Config {
+    let manifest = &skill.manifest;
+    for field in manifest.allowed_fields.iter().chain(&manifest.config.batch) {
+        field.erase(&mut config.value);
+    }
+    config
+}
+
+fn sizes(skill: &Skill) -> Vec<Option<u32>> {
+    let sizes: Vec<_> = probe::candidates(skill).into_iter().map(Some).collect();
+    if sizes.is_empty() { vec![None] } else { sizes }
+}
