@@ -161,7 +161,11 @@ pub enum CacheCommand {
         files: Vec<PathBuf>,
     },
     /// Write the download volume's sources to one file, for a CI cache or another host
-    Export { file: PathBuf },
+    Export {
+        file: PathBuf,
+        #[command(flatten)]
+        force: super::overwrite::Force,
+    },
     /// Add the sources in such a file to the download volume
     Import { file: PathBuf },
     /// Remove outdated images, Spack's indexes and the logs of `verify` and `prove`

@@ -64,7 +64,8 @@ pub async fn run(
             });
         }
         CacheCommand::Add { files } => add(&runner, &downloads, files, output).await?,
-        CacheCommand::Export { file } => {
+        CacheCommand::Export { file, force } => {
+            force.spare_export(file)?;
             let volume = runner.volume(&downloads).await?;
             let sources = downloads::export(&volume, file)?;
             output.report(&json!({"volume": volume.name, "exported": sources}), || {

@@ -12,6 +12,7 @@ mod inert;
 mod manual;
 mod mcp;
 mod output;
+mod overwrite;
 mod pr;
 mod prove;
 mod reference;

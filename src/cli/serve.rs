@@ -23,6 +23,9 @@ pub struct Args {
     /// Write all that the dashboard shows to one file, and do not serve
     #[arg(long, value_name = "FILE", conflicts_with = "port")]
     html: Option<PathBuf>,
+
+    #[command(flatten)]
+    force: super::overwrite::Force,
 }
 
 /// `verify` needs no configuration file, so only one that was named has to exist.
@@ -45,9 +48,10 @@ pub async fn run(
     cancel: &CancellationToken,
 ) -> Result<Exit> {
     if let Some(path) = &args.html {
+        args.force.spare_report(path)?;
         files::create_dir(path.parent().unwrap_or(path))?;
         // In place, since the path may be a pipe or a device.
-        fs::write(path, web::report(&site)).at("write", path)?;
+        fs::write(path, super::overwrite::sealed(web::report(&site))).at("write", path)?;
         let text = || format!("wrote {}\n", path.display());
         output.report(&json!({"html": path}), text);
         return Ok(Exit::Met);

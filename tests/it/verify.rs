@@ -129,7 +129,7 @@ fn one_failure_stops_nothing_and_every_format_tells_of_it() {
         lab.read(&markdown)
             .contains(failed["cause"].as_str().unwrap())
     );
-    assert_eq!(lab.read(markdown), lab.read("summary"));
+    assert!(lab.read(markdown).starts_with(&lab.read("summary")));
     assert_eq!(containers(&lab), 0);
     assert!(!lab.path(".spack-agent").exists());
 }
@@ -151,7 +151,7 @@ fn what_cannot_be_judged_is_an_error_and_the_rest_is_still_verified() {
 fn reports_that_cannot_be_written_leave_no_job_and_no_earlier_report() {
     let lab = lab("wait");
     let [logs, junit] = ["logs", "junit.xml"].map(|name| lab.path(name).display().to_string());
-    let args = ["hello", "--logs", &logs, "--junit", &junit];
+    let args = ["hello", "--logs", &logs, "--junit", &junit, "--force"];
     for earlier in ["logs/report.json", "junit.xml"] {
         lab.write(earlier, "passed");
     }

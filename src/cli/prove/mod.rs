@@ -46,6 +46,9 @@ pub struct Args {
     source: Option<PathBuf>,
 
     #[command(flatten)]
+    force: super::overwrite::Force,
+
+    #[command(flatten)]
     selection: Selection,
 
     #[command(flatten)]
@@ -126,6 +129,7 @@ async fn prove(
         });
     }
 
+    (orders.iter()).try_for_each(|order| args.force.spare_proof(order))?;
     let prover = prover(&setup.runner, &setup.folder, setup.project.limits, context);
     let mut record = ProofRecord::begin(&setup.folder, spec.to_string(), orders.len())?;
     if let Some(options) = slurm {

@@ -72,6 +72,9 @@ pub struct Verify {
     logs: Option<PathBuf>,
 
     #[command(flatten)]
+    force: super::overwrite::Force,
+
+    #[command(flatten)]
     pull: pull::Args,
 
     #[command(flatten)]
@@ -201,6 +204,7 @@ impl Verify {
     /// stands for this one, even if this one cannot start. Returns the folder for the logs.
     fn prepare_destinations(&self, repository: Option<&Repository>) -> Result<Option<PathBuf>> {
         let prepare = |flag, path: &Option<PathBuf>| {
+            (path.iter()).try_for_each(|path| self.force.spare_report(path))?;
             let prepared = path.as_ref().map(|path| prepare(flag, path, repository));
             prepared.transpose()
         };
@@ -249,7 +253,9 @@ impl Verify {
         let json = |folder: &Path| files::write(&folder.join(REPORT), &document);
         // In place, since the path may be a pipe or a device.
         let write = |path: &Option<PathBuf>, render: &dyn Fn(&Report) -> String| match path {
-            Some(path) => fs::write(path, render(report)).at("write", path),
+            Some(path) => {
+                fs::write(path, super::overwrite::sealed(render(report))).at("write", path)
+            }
             None => Ok(()),
         };
         // One that cannot be written costs none of the others.

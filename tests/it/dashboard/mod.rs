@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod chat;
 mod pages;
+mod reports;
 mod states;
 
 use serde_json::Value;

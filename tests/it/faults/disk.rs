@@ -130,7 +130,7 @@ fn a_proof_that_does_not_fit_is_kept_and_leaves_the_earlier_one_alone() {
     disk.fill();
     // Room for the log, and not for the proof.
     disk.shell(r#"truncate --size=-4K "$0/filling""#);
-    let failed = lab.exec(&[&PROVE[..], &["--out=out/p.json"]].concat());
+    let failed = lab.exec(&[&PROVE[..], &["--out=out/p.json", "--force"]].concat());
     let failed = failed.exits(1).says(NO_SPACE).says(HINT);
     assert_eq!(disk.read("p.json") + &disk.read("p.log"), "a proofits log");
 
