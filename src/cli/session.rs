@@ -181,6 +181,8 @@ fn rows(attempt: &AttemptStatus) -> Vec<Vec<String>> {
         .map(ToString::to_string);
     let mut lines: Vec<String> = plan.into_iter().chain(usage).collect();
     lines.extend(attempt.remarks());
+    let warnings = attempt.toolchains.iter().flat_map(|it| &it.warnings);
+    lines.extend(warnings.map(|warning| format!("warning: {warning}")));
     let outcome = match attempt.outcome {
         Outcome::Passed | Outcome::Accepted => style(attempt.outcome).green(),
         Outcome::Failed | Outcome::Undone | Outcome::AgentFailed => style(attempt.outcome).red(),

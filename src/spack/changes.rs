@@ -11,7 +11,7 @@ use similar::{ChangeTag, TextDiff};
 use super::recipe::{Directive, Recipe, Value};
 use super::repository::MANIFEST;
 use super::{Repository, Spec};
-use crate::store::upstream::git;
+use crate::store::{self, upstream::git};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ChangesError {
@@ -55,6 +55,11 @@ impl<'a> Changes<'a> {
             return Err(changes.fault("the clone around it ignores it".into()));
         }
         Ok(changes)
+    }
+
+    /// The commit at which the branch left the base.
+    pub fn fork(&self) -> &str {
+        &self.fork
     }
 
     /// The top of the clone, which annotations name files from.
@@ -116,8 +121,10 @@ impl<'a> Changes<'a> {
 
     fn git(&self, args: &[&str]) -> Result<Vec<u8>> {
         let folder = &self.repository.root;
-        let output = git::command(folder).args(args).output();
-        let output = output.map_err(ChangesError::NoGit)?;
+        let mut command = git::command(folder);
+        // A partial clone would fetch the objects that it lacks.
+        command.envs(store::offline().then_some(("GIT_ALLOW_PROTOCOL", "")));
+        let output = command.args(args).output().map_err(ChangesError::NoGit)?;
         if output.status.success() {
             return Ok(output.stdout);
         }

@@ -122,6 +122,7 @@ mod tests {
             spack: checkout("spack"),
             host_spack: None,
             is_pull_request: false,
+            base: None,
             compiler_wrapper: Some(checkout("wrapper")),
             site: Some(root.join("site")),
             state_dir: root.join("state"),

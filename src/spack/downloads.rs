@@ -16,8 +16,12 @@ pub const SOURCE_CACHE: &str = "source";
 /// Holds a file for each name that an archive was added under, with its checksum.
 const NAMES: &str = "names";
 
-/// Their folder in an export, whose other files are the source cache's.
-const EXPORTED_NAMES: &str = ".names";
+/// Holds a folder for each checksum, with a file for each URL that it was seen with.
+const ORIGINS: &str = "origins";
+
+/// The records' folders. In an export they start with a dot, and all else is the source cache's.
+const RECORDS: [&str; 2] = [NAMES, ORIGINS];
+const RECORD_LIMIT: u64 = 64 << 10;
 
 /// Holds the id of the last hand-over that a volume took part in.
 const HANDED_OVER: &str = "handed-over";
@@ -82,6 +86,46 @@ pub fn named(volume: &Volume, name: &str) -> store::Result<Option<PathBuf>> {
     Ok(None)
 }
 
+/// The file names that an archive was added under.
+pub(super) fn names_of(volume: &Path, checksum: &str) -> store::Result<Vec<String>> {
+    let records = records_in(volume, Path::new(NAMES))?.into_iter();
+    let own = records.filter(|(_, bytes)| bytes == checksum.as_bytes());
+    Ok(own.map(|(name, _)| name).collect())
+}
+
+/// Keeps a record about a checksum or a commit. One is never changed, so writers need no lock.
+pub(super) fn remember(volume: &Path, pin: &str, record: String) -> store::Result<()> {
+    let path = origins_of(pin).join(Digest::of_bytes(&record).short());
+    untrusted::resolve(volume, &path)?;
+    files::write(&volume.join(path), record)
+}
+
+pub(super) fn remembered(volume: &Path, pin: &str) -> store::Result<Vec<Vec<u8>>> {
+    let records = records_in(volume, &origins_of(pin))?.into_iter();
+    Ok(records.map(|(_, bytes)| bytes).collect())
+}
+
+/// A recipe may write anything for a checksum, so that is not the folder's name.
+fn origins_of(pin: &str) -> PathBuf {
+    Path::new(ORIGINS).join(Digest::of_bytes(pin).to_string())
+}
+
+/// The names and contents of a folder's records. One that cannot be read says nothing.
+fn records_in(volume: &Path, folder: &Path) -> store::Result<Vec<(String, Vec<u8>)>> {
+    let Some(folder) = untrusted::resolve(volume, folder)? else {
+        return Ok(Vec::new());
+    };
+    let entries = fs::read_dir(&folder).at("list", &folder)?.flatten();
+    let read = entries.filter_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let bytes = untrusted::read(&folder, &name, RECORD_LIMIT).ok()??;
+        Some((name, bytes))
+    });
+    let mut records: Vec<_> = read.collect();
+    records.sort();
+    Ok(records)
+}
+
 /// The checksums of the archives that the volume holds.
 pub fn list(volume: &Volume) -> store::Result<Vec<Digest>> {
     let Some(folder) = untrusted::resolve(&volume.folder, archives())? else {
@@ -99,7 +143,7 @@ fn checksum(archive: &Path) -> Option<Digest> {
     Digest::try_from(name.to_owned()).ok()
 }
 
-/// Writes the volume's sources and their names to one file, and says how many sources there are.
+/// Writes the volume's sources and its records to one file, and says how many sources there are.
 pub fn export(volume: &Volume, file: &Path) -> store::Result<usize> {
     let mut sources = Vec::new();
     if let Some(folder) = untrusted::resolve(&volume.folder, SOURCE_CACHE)? {
@@ -114,11 +158,14 @@ pub fn export(volume: &Volume, file: &Path) -> store::Result<usize> {
         }
     }
     let count = sources.len();
-    if let Some(folder) = untrusted::resolve(&volume.folder, NAMES)? {
+    for records in RECORDS {
+        let Some(folder) = untrusted::resolve(&volume.folder, records)? else {
+            continue;
+        };
         for (path, found) in tree::entries(&folder, &[])? {
             let name = path.to_str().filter(|name| archive::is_plain(name));
             if let Some(name) = name.filter(|_| found.is_file()) {
-                sources.push((format!("{EXPORTED_NAMES}/{name}"), folder.join(name)));
+                sources.push((format!(".{records}/{name}"), folder.join(name)));
             }
         }
     }
@@ -139,10 +186,11 @@ pub fn import(volume: &Volume, file: &Path) -> store::Result<Imported> {
     let entries = tree::entries(unpacked.path(), &[])?.into_iter();
     for (path, _) in entries.filter(|(_, found)| found.is_file()) {
         let new = unpacked.path().join(&path);
-        let (relative, sources) = match path.strip_prefix(EXPORTED_NAMES) {
-            Ok(name) if name.file_name().is_some() => (Path::new(NAMES).join(name), 0),
-            _ => (Path::new(SOURCE_CACHE).join(&path), 1),
-        };
+        let record = RECORDS.into_iter().find_map(|records| {
+            let name = path.strip_prefix(format!(".{records}")).ok()?;
+            name.file_name().map(|_| (Path::new(records).join(name), 0))
+        });
+        let (relative, sources) = record.unwrap_or((Path::new(SOURCE_CACHE).join(&path), 1));
         let promised = checksum(&path).filter(|_| relative.starts_with(archives()));
         if untrusted::resolve(&volume.folder, &relative)?.is_some() {
             imported.already_there += sources;

@@ -16,6 +16,7 @@ mod ledger;
 mod locate;
 pub mod matrix;
 pub mod metadata;
+mod origins;
 mod outline;
 mod paths;
 mod private;

@@ -54,6 +54,9 @@ pub struct Project {
     pub compiler_wrapper: Option<Checkout>,
     /// The recipes are a stranger's, so all that their jobs write is thrown away.
     pub is_pull_request: bool,
+    /// The commit that a change to the recipes is measured from, in place of `HEAD`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     pub site: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub cache: Cache,
@@ -113,6 +116,7 @@ impl Project {
             host_spack: choices.host_spack,
             compiler_wrapper: Upstream::CompilerWrapper.cached(cache),
             is_pull_request: false,
+            base: None,
             site: choices.site,
             state_dir: choices.state_dir,
             cache: cache.clone(),

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use console::style;
 
 use crate::cli::output::{count, table};
-use crate::logs;
+use crate::logs::{self, Category};
 use crate::spack::proof::{Facts, Failure, Kind, Verdict};
 use crate::store::archive::Difference;
 
@@ -22,6 +22,7 @@ pub(super) fn describe(verdict: &Verdict) -> String {
             log,
             bundle,
             differences,
+            warnings,
         } => {
             let mut rows = rows(facts);
             for (label, path) in [
@@ -40,10 +41,11 @@ pub(super) fn describe(verdict: &Verdict) -> String {
                 ),
             });
             let (claim, twice) = (claim(facts), twice.unwrap_or_default());
-            (
-                good("proven"),
-                format!("{claim}\n{}{twice}", table(2, &rows)),
-            )
+            let mut text = format!("{claim}\n{}{twice}", table(2, &rows));
+            for warning in warnings {
+                let _ = writeln!(text, "warning: {warning}");
+            }
+            (good("proven"), text)
         }
         Verdict::Confirmed { facts, unconfirmed } => {
             let files = match unconfirmed.len() {
@@ -122,6 +124,9 @@ fn failed(failure: &Failure) -> String {
             "the build of {package} downloads {}, which its recipe does not declare\n",
             url.unwrap_or("from an address that its log does not give")
         ),
+        Kind::Other if matches!(failure.category, Category::Checksum | Category::Fetch) => {
+            format!("{package} has a wrong source ({})\n", failure.category)
+        }
         Kind::Other => format!("{package} does not build ({})\n", failure.category),
     };
     let _ = writeln!(text, "  {}\nlog: {}", failure.cause, failure.log.display());

@@ -40,7 +40,14 @@ pub fn render(report: &Report) -> String {
             finding.message, finding.rule
         );
     }
-    if !report.findings.is_empty() {
+    let of_cells = report.results.iter().flat_map(|cell| {
+        let warnings = cell.warnings.iter();
+        warnings.map(|warning| format!("{}: {warning}", cell.name()))
+    });
+    for warning in report.warnings.iter().cloned().chain(of_cells) {
+        let _ = writeln!(text, "{} {warning}", style("warning:").yellow().bold());
+    }
+    if !text.is_empty() && !text.ends_with("\n\n") {
         text.push('\n');
     }
 

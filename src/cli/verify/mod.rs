@@ -111,6 +111,7 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
         Some(base) => Some(Changes::since(repository, base)?),
         None => Changes::since(repository, "HEAD").ok(),
     };
+    setup.project.base = base.and(changes.as_ref()).map(|it| it.fork().to_owned());
     let (specs, untested) = args.specs(base.and(changes.as_ref()), repository)?;
     matrix::check_size(&specs, &setup.toolchains)?;
     if let Some(warning) = &untested {

@@ -5,7 +5,6 @@ After a failure, the logs that matter are in $SPACK_AGENT_STATE/failure/NAME/.
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import shutil
@@ -13,7 +12,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import spack.caches
 import spack.main
 import spack.spec
 import spack.store
@@ -22,7 +20,7 @@ sys.path.append(os.path.dirname(__file__))
 
 from local_source import remove_build_products
 from own_tests import mark_test_methods
-from sources import prefetch
+from sources import offer_added_archives, prefetch
 
 # Where build systems say more than they print, relative to a stage.
 SIDE_LOGS = {
@@ -88,19 +86,6 @@ def forget(node: Any) -> None:
         if record and record.installed:
             store.db.remove(node)
     store.failure_tracker.clear(node, force=True)
-
-
-def offer_added_archives(node: Any) -> None:
-    """`cache add` knows only a checksum, and Spack also wants the extension of the recipe's URL."""
-    if not node.package.has_code or node.is_develop:
-        return
-    cache = Path(spack.caches.fetch_cache_location())
-    for stage in node.package.stage:
-        layout = getattr(stage, "mirror_layout", None)
-        if layout:
-            wanted = cache / layout.path
-            with contextlib.suppress(FileNotFoundError, FileExistsError):
-                os.link(wanted.with_name(wanted.name.partition(".")[0]), wanted)
 
 
 def keep_logs(node: Any, state: Path) -> None:

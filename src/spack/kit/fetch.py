@@ -17,7 +17,7 @@ import spack.spec
 
 sys.path.append(os.path.dirname(__file__))
 
-from build import offer_added_archives
+from sources import offer_added_archives
 
 
 def sources(root: Any) -> Iterator[dict[str, str | None]]:

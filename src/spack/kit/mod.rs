@@ -24,7 +24,9 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("expect.sh", include_str!("expect.sh")),
     ("fetch.py", include_str!("fetch.py")),
     ("isolation.py", include_str!("isolation.py")),
+    ("labels.py", include_str!("labels.py")),
     ("local_source.py", include_str!("local_source.py")),
+    ("origins.py", include_str!("origins.py")),
     ("own_tests.py", include_str!("own_tests.py")),
     ("python.sh", include_str!("python.sh")),
     ("recipe_files.py", include_str!("recipe_files.py")),
@@ -34,6 +36,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("sources.py", include_str!("sources.py")),
     ("spack.sh", include_str!("spack.sh")),
     ("survey.py", include_str!("survey.py")),
+    ("try_urls.py", include_str!("try_urls.py")),
 ];
 
 pub struct Kit {

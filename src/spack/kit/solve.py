@@ -29,6 +29,7 @@ sys.path.append(os.path.dirname(__file__))
 import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
+from origins import list_origins
 from recipe_files import recipe_files
 from sources import fetch_once
 
@@ -73,6 +74,7 @@ def main(request: dict[str, Any], state: Path) -> None:
             report(checked=True, conflict=declared_conflict(request["name"], str(error), attempt))
         raise
     print(root.tree(hashes=True, hashlen=7, color=False))
+    list_origins(root, folders, state)
     (state / "spec.json").write_text(root.to_json(), encoding="utf-8")
     report(checked=True, nodes={node.dag_hash(): describe(node) for node in root.traverse()})
 

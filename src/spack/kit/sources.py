@@ -5,12 +5,33 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
+import os
 from pathlib import Path
 from typing import Any
 
 import spack.caches
 import spack.error
 import spack.mirrors.mirror
+
+
+def cached_file(stage: Any) -> Path | None:
+    """A stage's source in the cache. `cache add` knows only a checksum, and gives no extension."""
+    wanted = Path(spack.caches.fetch_cache_location(), stage.mirror_layout.path)
+    bare = wanted.with_name(wanted.name.partition(".")[0])
+    return next(filter(Path.is_file, [wanted, bare]), None)
+
+
+def offer_added_archives(node: Any) -> None:
+    """Gives what `cache add` stored the name that Spack wants, with the extension of its URL."""
+    if not node.package.has_code:
+        return
+    for stage in node.package.stage:
+        found = getattr(stage, "mirror_layout", None) and cached_file(stage)
+        if found:
+            wanted = Path(spack.caches.fetch_cache_location(), stage.mirror_layout.path)
+            if found != wanted:
+                with contextlib.suppress(FileExistsError):
+                    os.link(found, wanted)
 
 
 def prefetch(root: Any, nodes: list[Any]) -> None:

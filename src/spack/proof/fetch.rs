@@ -12,6 +12,7 @@ use crate::logs;
 use crate::runner::{Backend, End};
 use crate::spack::downloads::SOURCE_CACHE;
 use crate::spack::kit::Kit;
+use crate::spack::origins::{Finding, Origins, Place};
 use crate::spack::tools::Tools;
 use crate::spack::{Role, WorkFolder, Workbench};
 use crate::store::{At, files, untrusted};
@@ -30,6 +31,28 @@ pub struct Source {
 }
 
 impl Prover<'_> {
+    /// [`Self::fetch`], after a solve, and with the warnings of the sources' examination.
+    pub(super) async fn examine_and_fetch(
+        &self,
+        bench: &Workbench,
+        work: &WorkFolder,
+        materials: &Materials<'_>,
+    ) -> Step<(BTreeMap<String, Source>, Vec<String>)> {
+        let accept = |finding: Finding| {
+            finding.or_else(|found| {
+                let log = found.log.clone().unwrap_or(work.logs());
+                Verdict::Failed(Failure::other(*found, &log)).stop()
+            })
+        };
+        let kit = &Kit::write(&bench.layout, work, &Tools::default(), None)?;
+        let place = Place { bench, work, kit };
+        let mut origins = Origins::listed_in(work)?;
+        let early = accept(origins.examine(place).await?)?;
+        let sources = self.fetch(bench, work, materials).await?;
+        let late = origins.examine_late(place).await?;
+        Ok((sources, late.map_or(Ok(early), accept)?))
+    }
+
     /// Returns the sources by their names among the materials.
     pub(super) async fn fetch(
         &self,

@@ -293,6 +293,7 @@ impl Materials<'_> {
             host_spack: None,
             compiler_wrapper: Some(plain(folder(WRAPPER)?)),
             is_pull_request: false,
+            base: None,
             site: None,
             state_dir: cache.to_owned(),
             cache: Cache::at(cache.to_owned()),

@@ -102,6 +102,9 @@ pub enum Verdict {
         bundle: Option<PathBuf>,
         /// Between two builds, if there were two.
         differences: Option<Vec<Difference>>,
+        /// What the proof does not show, such as that a URL works.
+        #[serde(default)]
+        warnings: Vec<String>,
     },
     Failed(Failure),
     /// The proof or an input is not what it was, so nothing was built.

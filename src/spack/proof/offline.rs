@@ -57,6 +57,7 @@ pub struct Built {
     /// Where on the host each of those is.
     pub paths: BTreeMap<String, PathBuf>,
     pub log: PathBuf,
+    pub warnings: Vec<String>,
 }
 
 /// What is built, and with what.
@@ -104,6 +105,7 @@ impl Prover<'_> {
             installed,
             paths,
             log: request.transcript,
+            warnings: result.warnings,
         })
     }
 

@@ -53,7 +53,7 @@ impl Prover<'_> {
             plan: &plan,
             graph,
         };
-        let sources = self.fetch(&bench, &work, materials).await?;
+        let (sources, mut warnings) = self.examine_and_fetch(&bench, &work, materials).await?;
         let inputs = self.doing("copy and digest the inputs", || {
             if let Some(path) = materials.gather(project)?.changed_since(began) {
                 return Err(Error::InputChanged(path.to_owned()).into());
@@ -69,6 +69,7 @@ impl Prover<'_> {
             materials,
         };
         let first = self.build_offline(&build, "first").await?;
+        warnings.extend(first.warnings.iter().cloned());
         let (mut logs, mut varying) = (vec![first.log.clone()], None);
         if order.twice {
             self.progress.note("building again, in another empty store");
@@ -114,6 +115,7 @@ impl Prover<'_> {
             log: log_of(order.out),
             bundle: order.bundle.map(Path::to_owned),
             differences: varying,
+            warnings,
         })
     }
 

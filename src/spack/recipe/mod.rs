@@ -97,6 +97,8 @@ pub struct Method {
     pub decorators: Vec<Call>,
     pub scopes: Vec<Scope>,
     pub body: Body,
+    /// All of it, in a form that no formatter changes.
+    pub code: String,
 }
 
 impl Recipe {

@@ -213,6 +213,7 @@ impl Reader<'_> {
             decorators,
             scopes: context.scopes.clone(),
             body: Body::of(node, self.evaluator.text),
+            code: syntax::code(node, self.evaluator.text),
         });
     }
 

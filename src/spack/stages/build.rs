@@ -21,8 +21,14 @@ impl Run<'_> {
         ledger: &Ledger<'_>,
     ) -> Staged<()> {
         self.start("build")?;
+        let mut origins = self.examine_sources().await?;
         let detail = if ledger.stale().next().is_some() {
-            self.install(graph, inputs, ledger).await?;
+            let installed = self.install(graph, inputs, ledger).await;
+            // A wrong source is the cause of whatever else went wrong.
+            if !matches!(installed, Err(Halt::Fault(_))) {
+                self.examine_late_sources(&mut origins).await?;
+            }
+            installed?;
             format!("built {}", summary(&self.result.built))
         } else {
             "already built from the same inputs".into()

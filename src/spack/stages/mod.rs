@@ -4,6 +4,7 @@ mod build;
 mod own_tests;
 mod sealed;
 mod solve;
+mod sources;
 mod transcript;
 mod usage;
 mod work_folder;

@@ -1,14 +1,10 @@
 //! `verify` with the real Spack and the real compilers.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-use std::{fs, thread};
 
 use serde_json::{Value, json};
 
+use super::sources::Server;
 use crate::lab::Lab;
 use crate::verify::column;
 
@@ -19,32 +15,12 @@ fn verify(lab: &Lab, args: &[&str], code: i32) -> Value {
     ended.exits(code).json()
 }
 
-/// Serves `body` on the loopback, slowly enough for every cell to want it meanwhile.
-fn serve(body: Vec<u8>) -> (String, Arc<AtomicUsize>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    let downloads = Arc::new(AtomicUsize::new(0));
-    let counter = Arc::clone(&downloads);
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            if request.first().is_some_and(|line| line.starts_with("GET")) {
-                counter.fetch_add(1, Ordering::SeqCst);
-                thread::sleep(Duration::from_secs(5));
-            }
-            let head = format!("HTTP/1.0 200 OK\r\nContent-Length: {}\r\n\r\n", body.len());
-            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
-        }
-    });
-    (address, downloads)
-}
-
 #[test]
 fn three_toolchains_share_one_download_and_each_leaves_its_mark() {
     let mut lab = Lab::real();
-    let (address, downloads) = serve(fs::read(lab.path("hello-1.0.tar.gz")).unwrap());
-    lab.edit_recipe("https://example.invalid", &address);
+    // Slow enough for every cell to want the archive meanwhile.
+    let server = Server::of(lab.root().to_owned(), Duration::from_secs(5));
+    lab.edit_recipe("https://example.invalid", &server.address);
     crate::lab::podman(&["volume", "rm", &lab.volume("downloads")]);
     lab.write("site/mirrors.yaml", "mirrors:: {}\n");
     lab.set("runner.spack_config", "site");
@@ -55,7 +31,7 @@ fn three_toolchains_share_one_download_and_each_leaves_its_mark() {
         "--network=host",
     ];
     let report = verify(&lab, &args, 0);
-    assert_eq!(downloads.load(Ordering::SeqCst), 1);
+    assert_eq!(server.downloads(), ["hello-1.0.tar.gz"]);
 
     let marks = [
         ("gcc", "GCC:"),

@@ -9,6 +9,7 @@ mod leaks;
 mod matrix;
 mod proofs;
 mod shell;
+mod sources;
 mod stages;
 mod text;
 mod tred;

@@ -1,0 +1,153 @@
+"""Fetches sources from their own URLs, past the cache and the mirrors, which go by checksum.
+
+Usage: spack python try_urls.py SPEC_FILE REQUEST
+
+Leaves what became of each source in $SPACK_AGENT_STATE/trials.json.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any, Iterator
+
+import spack.error
+import spack.spec
+import spack.util.crypto
+import spack.util.url
+import spack.util.web
+
+sys.path.append(os.path.dirname(__file__))
+
+from origins import pinned_stages, read_labels
+from shortcuts import improve
+from sources import cached_file, fetch_once
+
+PUBLIC_MIRROR = "spack-public"
+GIT_SECONDS = 60
+
+
+def trial(root: Any, wanted: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    node = next(node for node in root.traverse() if node.dag_hash() == wanted["node"])
+    stage = next(
+        stage
+        for stage in pinned_stages(node)
+        if stage.mirror_layout.path == wanted["path"] and stage.default_fetcher.url == wanted["url"]
+    )
+    if wanted["tag"]:
+        return {"answer": ask_for_tag(stage.default_fetcher, wanted["tag"]), "labels": []}
+    stage.mirrors = [mirror for mirror in stage.mirrors if mirror.fetch_url in request["mirrors"]]
+    answer = ask(stage, wanted["urls"], request["may_search"]) if wanted["urls"] else None
+    found: dict[str, Any] = {"answer": answer}
+    if answer and answer["kind"] != "gave":
+        found["mirror"] = next((it.name for it in stage.mirrors if holds(it, stage)), None)
+    if answer and answer["kind"] == "no-host":
+        public = [it.fetch_url for it in stage.mirrors if it.name == PUBLIC_MIRROR]
+        found["is_online"] = any(is_answered(probe(url)) for url in public)
+    if not cached_file(stage):
+        with contextlib.suppress(spack.error.SpackError):
+            fetch_once(stage, mirror_only=True)
+    return {**found, "labels": read_labels(stage)}
+
+
+def ask(stage: Any, urls: list[str], may_search: bool) -> dict[str, Any]:
+    """Goes through the URLs as Spack does: the first that gives a file decides."""
+    fetcher, failures = stage.default_fetcher, []
+    declared = fetcher.url, fetcher.mirrors
+    # Spack would wait out an outage for a minute, where the cache or a mirror has the file.
+    undo = improve(spack.util.web, "is_transient_error", lambda _: lambda _: False)
+    try:
+        with stage:
+            for url in candidates(stage, urls, may_search):
+                fetcher.url, fetcher.mirrors = url, []
+                print(f"==> Trying {url}")
+                try:
+                    fetcher.fetch()
+                except spack.error.SpackError as error:
+                    failures.append(failure(url, getattr(error, "exceptions", [error])[0]))
+                    continue
+                return received(stage, url)
+    finally:
+        fetcher.url, fetcher.mirrors = declared
+        undo()
+    # One URL that may only be down is reason enough to wait.
+    return next((it for it in failures if it["kind"] == "outage"), failures[0])
+
+
+def candidates(stage: Any, urls: list[str], may_search: bool) -> Iterator[str]:
+    """Spack's last resort is a link on the recipe's `list_url`."""
+    yield from urls
+    if may_search and stage.search_fn:
+        yield from (found.url for found in stage.search_fn() if found.url not in urls)
+
+
+def received(stage: Any, url: str) -> dict[str, Any]:
+    checker = spack.util.crypto.Checker(stage.default_fetcher.digest)
+    if not checker.check(stage.archive_file):
+        return {"kind": "other", "url": url, "detail": checker.sum}
+    if not cached_file(stage):
+        stage.cache_local()
+    return {"kind": "gave", "url": url, "detail": checker.sum}
+
+
+def failure(url: str, error: Exception) -> dict[str, Any]:
+    if isinstance(error, spack.error.SpackError):
+        # With `url_fetch_method: curl`, Spack has one message for every status.
+        error = probe(url) or error
+    reason = getattr(error, "reason", error)
+    if isinstance(error, urllib.error.HTTPError):
+        kind, reason = "missing" if error.code in (404, 410) else "outage", f"HTTP {error.code}"
+    elif isinstance(reason, socket.gaierror) and reason.errno == socket.EAI_NONAME:
+        kind = "no-host"
+    elif url.startswith("ftp:") and "550" in str(reason):
+        kind = "missing"
+    else:
+        kind = "outage"
+    return {"kind": kind, "url": url, "detail": str(reason)}
+
+
+def probe(url: str) -> Exception | None:
+    try:
+        spack.util.web.urlopen(urllib.request.Request(url, method="HEAD")).close()
+    except Exception as error:
+        return error
+    return None
+
+
+def is_answered(error: Exception | None) -> bool:
+    return error is None or isinstance(error, urllib.error.HTTPError)
+
+
+def holds(mirror: Any, stage: Any) -> bool:
+    url = spack.util.url.join(mirror.fetch_url, *stage.mirror_layout.path.split(os.sep))
+    return not url.startswith("oci") and bool(spack.util.web.url_exists(url))
+
+
+def ask_for_tag(fetcher: Any, tag: str) -> dict[str, Any]:
+    """An annotated tag is listed twice, as itself and as its commit."""
+    command = ["git", "ls-remote", "--", fetcher.url, f"refs/tags/{tag}", f"refs/tags/{tag}^{{}}"]
+    environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
+    try:
+        listed = subprocess.check_output(command, env=environment, text=True, timeout=GIT_SECONDS)
+    except (OSError, subprocess.SubprocessError):
+        return {"kind": "outage", "url": fetcher.url, "detail": "git cannot list its tags"}
+    commits = [line.split()[0] for line in listed.splitlines()]
+    if not commits:
+        return {"kind": "missing", "url": fetcher.url, "detail": f"it has no tag {tag}"}
+    is_pinned = any(commit.startswith(fetcher.commit.lower()) for commit in commits)
+    return {"kind": "gave" if is_pinned else "other", "url": fetcher.url, "detail": commits[-1]}
+
+
+if __name__ == "__main__":
+    spec = spack.spec.Spec.from_specfile(sys.argv[1])
+    orders = json.loads(Path(sys.argv[2]).read_bytes())
+    trials = [trial(spec, source, orders) for source in orders["sources"]]
+    out = Path(os.environ["SPACK_AGENT_STATE"], "trials.json")
+    out.write_text(json.dumps(trials), encoding="utf-8")
