@@ -9,11 +9,13 @@ use std::process::Command;
 
 use walkdir::WalkDir;
 
+use super::tree::STATE_FOLDER;
 use super::upstream::git;
 use super::{At, Result};
 
-/// Ignored even where no rule says so, unless they are tracked.
-const CREDENTIALS: [&str; 7] = [
+/// Ignored even where no rule says so, unless they are tracked. A session has whole logs.
+const PRIVATE: [&str; 8] = [
+    STATE_FOLDER,
     ".env",
     ".env.*",
     ".envrc",
@@ -85,7 +87,7 @@ fn list(root: &Path, only: &[&Path]) -> Result<Vec<u8>> {
     let ls_files = |mut git: Command| {
         git.args(["--literal-pathspecs", "ls-files", "-z"]);
         git.args(["--cached", "--others", "--exclude-standard"]);
-        git.args(CREDENTIALS.map(|name| format!("--exclude={name}")));
+        git.args(PRIVATE.map(|name| format!("--exclude={name}")));
         output(git.arg("--").args(only))
     };
     let is_judged = root.join(".git").exists() || {
