@@ -83,7 +83,9 @@ pub(super) fn restore_stream(stream: &[u8], veil: &Veil) -> Vec<u8> {
     for mut pieces in texts.into_values() {
         let whole: String = pieces.iter().map(|piece| piece.as_str()).collect();
         if Veil::marks(&whole).next().is_some() {
-            pieces.iter_mut().for_each(|piece| piece.clear());
+            for piece in &mut pieces {
+                piece.clear();
+            }
             *pieces[0] = whole;
         }
     }

@@ -108,3 +108,35 @@ async fn the_host_backend_warns_once_and_records_each_time() {
     let warnings = events.iter().filter(|e| matches!(e, Event::Warning(_)));
     assert_eq!(warnings.count(), 2);
 }
+
+#[tokio::test]
+async fn the_host_hides_what_a_job_does_not_run_with_or_says_that_it_cannot() {
+    let bench = Bench::new(Backend::Host).await;
+    let mut job = bench.job("cat private/file tools/file");
+    let shown = job.clone();
+    for name in ["private", "tools"] {
+        let folder = bench.path("work").join(name);
+        crate::store::files::write(&folder.join("file"), format!("in {name}\n")).unwrap();
+        job.mounts.push(Mount {
+            source: Source::Hidden(folder.clone()),
+            target: folder,
+            access: Access::ReadOnly,
+        });
+    }
+    let search = format!("/usr/bin:/bin:{}", bench.path("work/tools/bin").display());
+    job.env.insert("PATH".into(), search);
+    assert_eq!(bench.end(&job).await, End::Exited(1));
+    assert!(
+        bench
+            .log()
+            .ends_with("No such file or directory\nin tools\n")
+    );
+    let env = job.env.clone();
+    let can_adopt = bench.runner.can_adopt(&Job { env, ..shown }).await;
+    assert!(can_adopt.unwrap(), "ignored files make no other job");
+
+    job.env.insert("SPACK_AGENT_PYTHON".into(), "false".into());
+    let warnings = bench.runner.run(&job).await.unwrap().warnings;
+    assert!(warnings.last().unwrap().contains("no mount namespace"));
+    assert_eq!(bench.log(), "in private\nin tools\n");
+}
