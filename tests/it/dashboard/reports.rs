@@ -1,6 +1,7 @@
 //! A report, a proof or an archive replaces only an earlier one.
 
 use super::replayed;
+use crate::lab::FIXTURES;
 
 const NOT_OURS: &str = "this program did not write it, or it has been changed since";
 
@@ -23,6 +24,11 @@ fn a_users_file_is_replaced_only_with_force() {
         exec(line).exits(1).says(NOT_OURS).says("--force");
         assert_eq!(lab.read(file), "precious", "{line}");
     }
+    let proof = lab.read(format!("{FIXTURES}/formats/v1/hello-gcc.proof.json"));
+    lab.write("p.json", &proof);
+    let other = exec("prove hello --toolchain=clang --out=p.json");
+    other.exits(1).says("it is the proof of hello");
+
     for line in ["cache export mine", "serve --html=mine"] {
         exec(&format!("{line} --force")).exits(0);
         exec(line).exits(0);
