@@ -139,6 +139,13 @@ fn describe(status: &Status) -> String {
     let rows: Vec<_> = status.attempts.iter().flat_map(rows).collect();
     text += &output::table(2, &rows);
 
+    if !status.to_review.is_empty() {
+        let _ = writeln!(text, "{}", style("to review:").yellow().bold());
+        for point in &status.to_review {
+            let _ = writeln!(text, "  {point}");
+        }
+    }
+
     let attempts = count(status.attempts.len(), "attempt");
     let _ = match status.model_calls {
         0 => writeln!(text, "{attempts}, no model call"),
@@ -152,7 +159,9 @@ fn describe(status: &Status) -> String {
             status.usage
         ),
     };
-    if !status.state.is_finished() {
+    if status.state == State::Outdated {
+        text += "`spack-agent run --resume` verifies it as it is now\n";
+    } else if !status.state.is_finished() {
         let last = status.attempts.last();
         if let Some(log) = last.and_then(|it| it.log.as_ref()) {
             let _ = writeln!(text, "log: {}", log.display());

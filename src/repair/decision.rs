@@ -34,6 +34,8 @@ pub struct Invocation {
     pub inputs: Digest,
     /// Whether the goal had a recipe then.
     pub has_recipe: bool,
+    /// Whether a script that was replaced had yet to pass then.
+    pub owes_a_script: bool,
 }
 
 pub fn next(session: &Session, invocation: &Invocation) -> Next {
@@ -61,10 +63,14 @@ fn opening(last: Option<&Attempt>, session: &Session, invocation: &Invocation) -
         }
         Some(last) if last.outcome == Outcome::Failed => {
             let user_edited = last.inputs.is_some_and(|then| then != invocation.inputs);
-            last.host_fault().is_none() && failed_fetch(last).is_none() && !user_edited
+            let is_settled = !last.disputed_by.is_empty() && !invocation.owes_a_script;
+            last.host_fault().is_none()
+                && failed_fetch(last).is_none()
+                && !user_edited
+                && !is_settled
         }
-        // It was stopped between the pass and the end of the session.
-        Some(last) => last.outcome != Outcome::Passed,
+        // An input has changed since, or it was stopped between the pass and the session's end.
+        Some(last) => !matches!(last.outcome, Outcome::Passed | Outcome::Accepted),
     };
     if plan_first { Next::Plan } else { Next::Verify }
 }
@@ -93,6 +99,15 @@ fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
         } else {
             Next::GiveUpOnHost
         };
+    }
+    if !last.disputed_by.is_empty() {
+        let files = last.disputed_by.iter().map(|it| format!("step_{it}.sh"));
+        let reason = format!(
+            "a script that caught a failure was replaced, and still fails; \
+             if the script was wrong, delete .spack-agent/{} and resume",
+            files.collect::<Vec<_>>().join(" and ")
+        );
+        return Next::Stop(State::Disputed, Some(reason));
     }
     if let Some(fetch) = failed_fetch(last) {
         let of_goal = (fetch.package.as_deref()).is_none_or(|it| it == session.goal().spec.name());

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::session::{Attempt, Folder, Outcome, State, Status, StepResult};
+use super::guard::{Baseline, Snapshot};
+use super::session::{Attempt, Folder, Outcome, State, Status, StepResult, Vouched};
 use super::{Context, Error, Result, project};
 use crate::runner::{Backend, JobInfo};
 use crate::spack;
@@ -41,7 +42,10 @@ pub async fn judge_log(
             .rfind(|it| !is_only_a_plan(it, &folder));
         let has_failed = verified.is_some_and(|it| it.failures().next().is_some());
         let is_unguarded = |it: &Attempt| matches!(it.outcome, Outcome::Planning | Outcome::Undone);
-        (has_failed || last.is_some_and(is_unguarded)).then_some(Judgement::Overruled)
+        let owes_a_script =
+            !(session.replaced_scripts(Attempt::script_caught_a_failure)).is_empty();
+        (has_failed || owes_a_script || last.is_some_and(is_unguarded))
+            .then_some(Judgement::Overruled)
     };
     if let Some(judgement) = standing {
         return Ok((judgement, Status::of(&session, &folder)));
@@ -78,6 +82,9 @@ pub async fn judge_log(
     };
     attempt.outcome = outcome;
     StepResult::save(&folder, attempt)?;
+    if let Some(start) = Snapshot::open(&folder.guard("start"))? {
+        session.vouched = Some(Vouched::take(start.folders().cloned().collect(), None)?);
+    }
     session.state = state;
     session.reason = Some(format!(
         "by the verdict in {}; nothing was inspected",
@@ -115,6 +122,13 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
             Err(_) if known.is_none() && which::which("podman").is_err() => {}
             Err(error) => return Err(error),
         }
+    }
+    let has_edits = |it: Snapshot| it.changes().is_ok_and(|it| !it.files.is_empty());
+    let plan = Snapshot::open(&folder.guard("plan")).ok().flatten();
+    let baseline = Baseline::open(&folder.guard("baseline")).ok().flatten();
+    if plan.is_some_and(has_edits) || baseline.is_some_and(|it| it.is_pending(it.left)) {
+        let warning = "the recipe has an agent's edits that were never judged; they are yours now";
+        context.progress.warn(warning);
     }
     folder.empty()?;
     Ok(removed)

@@ -93,3 +93,11 @@ pub(super) fn recipes_digest(config: &Config) -> store::Result<Digest> {
     let digests = folders.map(|folder| tree::digest(folder, tree::BYPRODUCTS));
     Ok(Digest::of(digests.collect::<store::Result<Vec<_>>>()?))
 }
+
+/// The settings that a resume may change, and that choose what a recipe is built with.
+pub(super) fn settings_digest(config: &Config) -> Digest {
+    let it = &config.runner;
+    let checkouts = (&it.spack_checkout, &it.packages_checkout, &it.spack_config);
+    let settings = (checkouts, &it.spack_ref, &it.base_image);
+    Digest::of([serde_json::to_string(&settings).unwrap_or_default()])
+}

@@ -46,7 +46,7 @@ pub use project::{Choices, Project, SOLVE_TIMEOUT};
 pub use repository::Repository;
 pub use run_folder::{RunFolder, remove_abandoned_jobs};
 pub use spec::Spec;
-pub use stages::{Extras, Preview, Request, WorkFolder, preview, verify};
+pub use stages::{Extras, Preview, Request, WorkFolder, effects, preview, verify};
 pub use verdict::judge_script;
 pub use verification::{Failure, Stage, Tests, Verification};
 pub use workbench::{Workbench, pull_request_store_volume, store_volume};

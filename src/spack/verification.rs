@@ -77,6 +77,12 @@ enum TestKind {
     StandAlone,
 }
 
+impl Tests {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl fmt::Display for Tests {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self.0[..] {

@@ -83,26 +83,32 @@ fn the_same_refused_plan_twice_is_stuck() {
 }
 
 #[test]
-fn a_resume_first_guards_the_plan_of_a_killed_controller() {
-    let mut lab = Lab::replayed("compile-gcc");
-    let recipe = lab.read(lab.recipe());
-    lab.agent(&format!(
-        "if [ $STEP = 2 ]; then {DROP_CHECKSUM}; sleep 600; fi; echo pass >flags.txt"
-    ));
-    let running = lab.start(&["run"]);
-    wait_until("the edit", || lab.read(lab.recipe()) != recipe);
-    running.stop(Signal::SIGKILL);
-    lab.write(lab.recipe().with_file_name("mine.patch"), "by the user");
+fn a_resume_or_a_fresh_run_first_guards_the_plan_of_a_killed_controller() {
+    for (command, outcomes, folder) in [
+        (
+            "run --resume --json",
+            &["failed", "interrupted", "passed"][..],
+            "",
+        ),
+        ("run --json", &["failed", "passed"], "previous/"),
+    ] {
+        let mut lab = Lab::replayed("compile-gcc");
+        let recipe = lab.read(lab.recipe());
+        lab.agent(&format!("{DROP_CHECKSUM}; sleep 600"));
+        let running = lab.start(&["run"]);
+        wait_until("the edit", || lab.read(lab.recipe()) != recipe);
+        running.stop(Signal::SIGKILL);
+        lab.write(lab.recipe().with_file_name("mine.patch"), "by the user");
 
-    lab.resume()
-        .verified()
-        .outcomes(&["failed", "interrupted", "passed"]);
-    assert_eq!(lab.read(lab.recipe()), recipe);
-    assert_eq!(
-        lab.read(".spack-agent/step_02.undone/hello/mine.patch"),
-        "by the user"
-    );
-    assert_eq!(lab.containers(), [""; 0]);
+        std::fs::remove_file(lab.path("agent")).unwrap();
+        lab.agent("echo pass >flags.txt");
+        let kept = format!(".spack-agent/{folder}step_02.undone");
+        let run = lab.exec(&command.split(' ').collect::<Vec<_>>());
+        run.verified().outcomes(outcomes).says(&kept);
+        assert_eq!(lab.read(lab.recipe()), recipe);
+        assert_eq!(lab.read(kept + "/hello/mine.patch"), "by the user");
+        assert_eq!(lab.containers(), [""; 0]);
+    }
 }
 
 #[test]

@@ -208,6 +208,8 @@ fn a_verified_recipe_becomes_a_draft_and_a_second_open_updates_it() {
     );
     let body = pull["body"].as_str().unwrap();
     for part in [
+        "### To review",
+        "In hello/flags.txt, the plan changed the file.",
         "| gcc | ✅ passed | `gcc@",
         "Before, it failed with gcc",
         "as `command agent`",

@@ -3,10 +3,19 @@
 use crate::lab::{GOOD_VERDICT, Lab};
 
 #[test]
-fn a_good_verdict_with_a_bad_exit_fails() {
+fn a_good_verdict_with_a_bad_exit_fails_also_in_the_next_session() {
     let mut lab = Lab::replayed("pass");
     lab.agent_with_script(&format!("{GOOD_VERDICT}; exit 3"));
     lab.run().fails("script", "verification", "exited with 3");
+
+    // A fresh session is no way round it.
+    lab.unset("agent.command");
+    lab.set("agent.kind", "rules");
+    let run = lab.run().fails("script", "verification", "exited with 3");
+    run.says("stays in force");
+    std::fs::remove_file(lab.path(".spack-agent/step_00.sh")).unwrap();
+    let points = lab.resume().verified().json()["to_review"].to_string();
+    assert!(points.contains("step 00"), "{points}");
 }
 
 #[test]
@@ -19,23 +28,32 @@ fn an_incomplete_or_absent_verdict_fails() {
 }
 
 #[test]
-fn a_script_stays_in_force_until_it_is_replaced() {
+fn a_script_that_caught_a_failure_has_to_pass_unless_the_user_deletes_it() {
     let mut lab = Lab::replayed("compile-gcc");
     lab.agent(&format!(
         "case $STEP in
            2) echo link >flags.txt; script 'echo first; exit 1' ;;
            3) echo pass >flags.txt ;;
-           4) script \"{GOOD_VERDICT}\" ;;
+           4) script 'if then' ;;
+           5) script \"{GOOD_VERDICT}\" ;;
+           *) exit 1 ;;
          esac"
     ));
-    let run = lab
-        .run()
-        .verified()
-        .outcomes(&["failed", "failed", "failed", "passed"]);
-    let attempts = &run.json()["attempts"];
+    let run = lab.run().exits(2).outcomes(&["failed"; 5]);
+    let status = run.says("delete .spack-agent/step_02.sh and resume").json();
+    assert_eq!(status["state"], "disputed");
+    let attempts = &status["attempts"];
     assert_eq!(attempts[2]["toolchains"][0]["failed_stage"], "script");
     assert_eq!(attempts[3]["replaced_script"], 2);
     assert_eq!(lab.read(".spack-agent/step_03.sh"), "echo first; exit 1\n");
+
+    // The script with a syntax error caught nothing, so it need not pass.
+    std::fs::remove_file(lab.path(".spack-agent/step_02.sh")).unwrap();
+    let points = lab.resume().verified().json()["to_review"].to_string();
+    for step in ["02", "04"] {
+        let point = format!("The script of step {step} was replaced without having passed.");
+        assert!(points.contains(&point), "{points}");
+    }
 }
 
 #[test]

@@ -100,6 +100,32 @@ fn a_finished_session_reopens_only_for_another_goal() {
 }
 
 #[test]
+fn an_edit_to_any_input_outdates_a_pass_until_it_is_verified_again() {
+    let mut lab = Lab::replayed("pass");
+    lab.agent("exit 1");
+    lab.write("site/config.yaml", "config: {}\n");
+    lab.set("runner.spack_config", "site");
+    lab.set("goal.build_local_source", true);
+    lab.run().verified();
+    let side_file = lab.recipe().with_file_name("flags.txt");
+    let others = ["source/hello.c", "site/config.yaml"].map(|it| lab.path(it));
+    for file in [lab.recipe(), side_file].iter().chain(&others) {
+        let text = lab.read(file);
+        lab.write(file, &format!("{text}\n"));
+        assert_eq!(lab.status()["state"], "outdated", "{file:?}");
+        lab.write(file, &text);
+        assert_eq!(lab.status()["state"], "verified", "{file:?}");
+    }
+    lab.write("source/new.h", "");
+    let shown = lab.exec(&["status"]).exits(0);
+    shown.says("source has changed since it was verified");
+    lab.exec(&["result"]).exits(2).says("outdated");
+    lab.resume().verified().outcomes(&["passed"; 2]);
+    lab.unset("runner.spack_config");
+    lab.resume().verified().outcomes(&["passed"; 3]);
+}
+
+#[test]
 fn result_accepts_a_passing_log_but_does_not_verify() {
     let lab = interrupted();
     lab.write("by-hand.log", PASSING_LOG);
@@ -107,6 +133,8 @@ fn result_accepts_a_passing_log_but_does_not_verify() {
     assert_eq!(judged.json()["state"], "accepted");
     lab.exec(&["result"]).exits(0).says("left alone");
     assert_eq!(lab.status()["state"], "accepted");
+    lab.flags("link");
+    assert_eq!(lab.status()["state"], "outdated");
 }
 
 #[test]

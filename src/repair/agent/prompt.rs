@@ -147,10 +147,12 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (&'static str, String)> {
 
 fn describe(goal: &Goal) -> String {
     let local = goal.build_local_source.then(|| "true".to_owned());
+    let test = goal.test.then(|| "true".to_owned());
     let parts = [
         ("spec", goal.spec.to_string()),
         ("url", goal.url.clone().unwrap_or_default()),
         ("builds the local source", local.unwrap_or_default()),
+        ("runs the package's own tests", test.unwrap_or_default()),
         ("expected files", goal.expect_files.join(", ")),
         ("expected commands", goal.expect_commands.join("; ")),
         ("request", goal.context.clone()),
@@ -207,6 +209,7 @@ pub(super) mod tests {
                 build_local_source: false,
                 expect_files: Vec::new(),
                 expect_commands: Vec::new(),
+                test: false,
             },
             previous_goal: None,
             toolchains: vec![Toolchain::Gcc],

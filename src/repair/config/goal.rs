@@ -18,6 +18,7 @@ pub fn resolve(document: &Document) -> Checked<Goal> {
         build_local_source: document.flag("goal.build_local_source")?,
         expect_files: document.list("goal.expect_files", file_in_prefix)?,
         expect_commands: document.list("goal.expect_commands", command)?,
+        test: document.flag("goal.test")?,
     })
 }
 

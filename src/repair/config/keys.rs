@@ -2,7 +2,7 @@
 
 pub const TABLES: [&str; 4] = ["workspace", "goal", "agent", "runner"];
 
-pub const KEYS: [&str; 42] = [
+pub const KEYS: [&str; 43] = [
     "workspace.source_repository",
     "workspace.writable_repository",
     "workspace.spack_repository",
@@ -14,6 +14,7 @@ pub const KEYS: [&str; 42] = [
     "goal.build_local_source",
     "goal.expect_files",
     "goal.expect_commands",
+    "goal.test",
     "agent.kind",
     "agent.model",
     "agent.agent_timeout_seconds",

@@ -45,6 +45,9 @@ pub struct Goal {
     /// Relative to the prefix, and inside it.
     pub expect_files: Vec<String>,
     pub expect_commands: Vec<String>,
+    /// Also run the package's own tests.
+    #[serde(default)]
+    pub test: bool,
 }
 
 impl Goal {

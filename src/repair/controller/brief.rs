@@ -61,7 +61,7 @@ impl Controller<'_> {
         let interrupted = built.filter(|attempt| attempt.outcome == Outcome::Interrupted);
         let script = session.script_in_force().map(|step| {
             let path = self.folder.step_file(step, ".sh");
-            std::fs::read(&path).at("read", &path)
+            files::if_exists(std::fs::read(&path)).at("read", &path)
         });
         let history = Status::of(session, &self.folder).attempts;
         let folders = config.agent.writable_folders.iter();
@@ -107,6 +107,7 @@ impl Controller<'_> {
             interrupted: interrupted.map(|it| self.printed(it.step)).transpose()?,
             script: script
                 .transpose()?
+                .flatten()
                 .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
         };
         Ok((

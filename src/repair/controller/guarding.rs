@@ -1,7 +1,7 @@
 //! Brackets a plan with the guard: a snapshot before it, and a ruling after.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Controller;
 use crate::logs;
@@ -11,7 +11,7 @@ use crate::repair::guard::{self, Fence, Ruling, Snapshot};
 use crate::repair::session::{Outcome, Plan, Step};
 use crate::repair::{Error, Result};
 use crate::runner::Backend;
-use crate::store::{self, At, files, tree};
+use crate::store::{At, files, tree};
 
 impl Controller<'_> {
     /// Everything that the guard needs is on disk before a planner can touch anything.
@@ -56,6 +56,7 @@ impl Controller<'_> {
             .transpose()?
             .unwrap_or_default();
         let was_undone = self.judge_edits()?;
+        self.own_the_edits()?;
         if outcome == Outcome::Verifying && !breaches.is_empty() {
             outcome = Outcome::AgentFailed;
         } else if outcome == Outcome::Verifying && was_undone {
@@ -93,21 +94,10 @@ impl Controller<'_> {
 
     /// Records the guard's ruling in the plan, and says whether it undid the edits.
     fn judge_edits(&mut self) -> Result<bool> {
-        let open = |name| {
-            let path = self.folder.guard(name);
-            let reason = "the guard's copy of the recipe is gone".into();
-            let gone = store::Error::Damaged {
-                path: path.clone(),
-                reason,
-            };
-            Snapshot::open(&path)?.ok_or(Error::DamagedSession(gone))
-        };
         let kept = self.keep_a_copy()?;
         let allow_weakening = self.config.agent.allow_weakening;
-        let mut start = open("start")?;
-        start.draft = Snapshot::open(&self.folder.guard("draft"))?.map(Box::new);
         let (changes, undone_because, permitted) =
-            match guard::judge(&start, &open("plan")?, allow_weakening)? {
+            match guard::judge(&self.start()?, &self.snapshot("plan")?, allow_weakening)? {
                 Ruling::Kept { changes, permitted } => (changes, Vec::new(), permitted),
                 Ruling::Undone { changes, reasons } => (changes, reasons, Vec::new()),
             };
@@ -118,16 +108,10 @@ impl Controller<'_> {
             files::write(&self.folder.step_file(step, ".diff"), &changes.diff)?;
             progress.emit(Event::Diff(logs::plain(&changes.diff)));
         }
-        for reason in &undone_because {
-            progress.warn(format!("the plan is undone. {reason}"));
-        }
         if undone_because.is_empty() {
             files::remove(&kept)?;
         } else {
-            let kept = kept.display();
-            progress.note(format!(
-                "the undone files, with any edits of yours since the plan began, are in {kept}"
-            ));
+            self.say_undone(&undone_because, &kept);
         }
         for weakening in &permitted {
             progress.warn(format!("allowed by agent.allow_weakening: {weakening}"));
@@ -149,6 +133,16 @@ impl Controller<'_> {
         Ok(was_undone)
     }
 
+    pub(super) fn say_undone(&self, reasons: &[String], kept: &Path) {
+        let (progress, kept) = (&self.context.progress, kept.display());
+        for reason in reasons {
+            progress.warn(format!("the plan is undone. {reason}"));
+        }
+        progress.note(format!(
+            "the undone files, with any edits of yours since the plan began, are in {kept}"
+        ));
+    }
+
     /// Copies the writable folders before they are restored, since the user may have edited too.
     pub(super) fn keep_a_copy(&self) -> Result<PathBuf> {
         let kept = self
@@ -157,7 +151,8 @@ impl Controller<'_> {
         if !kept.exists() {
             let copy = self.folder.guard("after");
             files::fresh_dir(&copy)?;
-            for folder in &self.config.agent.writable_folders {
+            // Those of the plan, since the configuration may name others by now.
+            for folder in self.snapshot("before")?.folders() {
                 let name = folder.file_name().unwrap_or_default();
                 if let Err(error) = tree::copy(folder, &copy.join(name), tree::BYPRODUCTS) {
                     self.context.progress.warn(error.to_string());

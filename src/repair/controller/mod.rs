@@ -3,14 +3,16 @@
 mod brief;
 mod drafting;
 mod guarding;
+mod judging;
 mod planning;
 mod recovery;
+mod verifying;
 
 use super::agent::{self, Planner};
 use super::config::{AgentKind, Config};
 use super::decision::{self, Invocation, Next};
 use super::guard::Snapshot;
-use super::project::recipes_digest;
+use super::project::{recipes_digest, settings_digest};
 use super::session::{
     Attempt, Folder, GoalRecord, Held, Outcome, Session, State, Status, Step, StepResult,
 };
@@ -18,9 +20,9 @@ use super::{Context, Error, Result, project, pull};
 use crate::logs::Category;
 use crate::progress::Event;
 use crate::runner::{Image, Network, Runner, Toolchain};
-use crate::spack::matrix::{self, Lane, Share};
+use crate::spack::matrix;
 use crate::spack::{self, Preview, Project, Request, RunFolder, WorkFolder, Workbench};
-use crate::store::{self, At, Digest, files, tree};
+use crate::store::{self, Digest, files, tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -52,12 +54,20 @@ pub async fn run(config: &Config, mode: Mode, context: &Context) -> Result<Endin
     if let Some(session) = &earlier {
         session.check_resumable(config)?;
         if session.state.is_finished() && *session.goal() == config.goal {
-            let note = format!("the session is {}, and its goal is the same", session.state);
-            context.progress.note(note);
-            return Ok(Ending {
-                status: Status::of(session, &folder),
-                fault: None,
-            });
+            let status = Status::of(session, &folder);
+            let settings = session.vouched.as_ref().and_then(|it| it.settings);
+            if status.state == State::Outdated {
+                context.progress.note(status.reason.unwrap_or_default());
+            } else if settings.is_some_and(|then| then != settings_digest(config)) {
+                context.progress.note("a setting of [runner] has changed");
+            } else {
+                let note = format!("the session is {}, and its goal is the same", session.state);
+                context.progress.note(note);
+                return Ok(Ending {
+                    status,
+                    fault: None,
+                });
+            }
         }
     }
 
@@ -77,6 +87,7 @@ pub async fn run(config: &Config, mode: Mode, context: &Context) -> Result<Endin
             has_network: config.runner.network != Network::None,
             inputs: recipes,
             has_recipe: true,
+            owes_a_script: false,
         },
         session: earlier.unwrap_or_else(|| Session::new(config, recipes)),
         benches: Vec::new(),
@@ -180,6 +191,7 @@ impl Controller<'_> {
         }
         self.invocation.inputs = inputs_digest(config)?;
         self.invocation.has_recipe = config.workspace.recipe.symlink_metadata().is_ok();
+        self.renew_baseline(*self.session.goal() != config.goal)?;
         if *self.session.goal() != config.goal {
             context.progress.note("the goal has changed");
             self.session.goals.push(GoalRecord {
@@ -187,6 +199,8 @@ impl Controller<'_> {
                 recipes: recipes_digest(config)?,
             });
         }
+        self.invocation.owes_a_script =
+            !config.agent.allow_weakening && !self.earlier_scripts().is_empty();
         let is_over = |attempt: &&Attempt| attempt.outcome != Outcome::Verifying;
         self.invocation.earlier_attempts = self.session.attempts.iter().filter(is_over).count();
         self.stop(State::Running, None)?;
@@ -224,72 +238,6 @@ impl Controller<'_> {
     fn announce(&self, step: Step, what: &str) {
         let heading = format!("step {step}: {what}");
         self.context.progress.emit(Event::Section(heading));
-    }
-
-    /// Verifies the last attempt with every toolchain.
-    async fn verify(&mut self) -> Result<()> {
-        let Attempt {
-            step,
-            script,
-            is_serial,
-            ..
-        } = *self.attempt();
-        let script_file = self.folder.step_file(step, ".sh");
-        if let Some(author) = script.filter(|author| *author != step) {
-            let original = self.folder.step_file(author, ".sh");
-            files::write(
-                &script_file,
-                std::fs::read(&original).at("read", &original)?,
-            )?;
-        }
-        let log = self.folder.step_file(step, ".log");
-        files::remove(&log)?;
-
-        let share = Share::of(
-            self.benches.len(),
-            self.invocation.jobs,
-            self.config.runner.limits,
-        );
-        let mut lanes = Vec::new();
-        for bench in &self.benches {
-            let work = self.work(step, bench.layout.toolchain);
-            lanes.push(Lane {
-                name: bench.layout.toolchain.to_string(),
-                request: Request {
-                    script: script.map(|_| script_file.clone()),
-                    jobs: if is_serial { 1 } else { share.jobs },
-                    ..request(self.config, work, log.clone())
-                },
-                bench,
-            });
-        }
-        let results = matrix::side_by_side(
-            &lanes,
-            share.cells_at_once,
-            &self.context.progress,
-            async |_, result, _| result,
-            |result| Some(result.as_ref().is_ok_and(|it| it.failure.is_none())),
-        );
-        let verifications = results.await.into_iter().collect::<spack::Result<_>>()?;
-        let mut accounts = lanes.iter().map(|lane| lane.request.work.first_failure());
-        if let Some(account) = accounts.find(|account| account.exists()) {
-            let kept = self.folder.step_file(step, "_first_failure.log");
-            std::fs::copy(account, &kept).at("write", &kept)?;
-        }
-
-        let (recipes, inputs) = (recipes_digest(self.config)?, inputs_digest(self.config)?);
-        let attempt = self.attempt();
-        (attempt.recipes, attempt.inputs) = (Some(recipes), Some(inputs));
-        attempt.verifications = verifications;
-        let passed = attempt.failures().next().is_none();
-        self.end_attempt(if passed {
-            Outcome::Passed
-        } else {
-            Outcome::Failed
-        })?;
-        self.roll_back()?;
-        self.runner.remove_own().await?;
-        Ok(())
     }
 
     fn work(&self, step: Step, toolchain: Toolchain) -> WorkFolder {
@@ -359,20 +307,30 @@ fn request(config: &Config, work: WorkFolder, transcript: std::path::PathBuf) ->
         expect_files: &config.goal.expect_files,
         expect_commands: &config.goal.expect_commands,
         script: None,
-        extras: spack::Extras::default(),
+        extras: spack::Extras {
+            test: config.goal.test,
+            ..spack::Extras::default()
+        },
+        comparison: None,
         jobs: matrix::usable_cpus(config.runner.limits),
         work,
         transcript,
     }
 }
 
-fn inputs_digest(config: &Config) -> store::Result<Digest> {
+/// The writable recipe folders, then a local source and the site's settings.
+fn input_folders(config: &Config) -> impl Iterator<Item = &std::path::PathBuf> {
     let source = config
         .goal
         .build_local_source
         .then_some(&config.workspace.source);
+    let recipes = config.agent.writable_folders.iter();
+    recipes.chain(source).chain(&config.runner.spack_config)
+}
+
+fn inputs_digest(config: &Config) -> store::Result<Digest> {
     let mut digests = vec![recipes_digest(config)?];
-    for folder in source.into_iter().chain(&config.runner.spack_config) {
+    for folder in input_folders(config).skip(config.agent.writable_folders.len()) {
         digests.push(tree::digest(folder, tree::BYPRODUCTS)?);
     }
     Ok(Digest::of(digests))

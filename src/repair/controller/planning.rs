@@ -19,6 +19,7 @@ use crate::store::{files, tree};
 impl Controller<'_> {
     /// Begins an attempt, or says how the session ends because no planner has a plan.
     pub(super) async fn plan(&mut self) -> Result<Option<(State, String)>> {
+        self.renew_baseline(false)?;
         if self.config.workspace.recipe.symlink_metadata().is_err() {
             match self.draft().await? {
                 Drafting::Begun => {}
@@ -83,6 +84,7 @@ impl Controller<'_> {
                 &self.config.agent.writable_folders,
                 &self.folder.guard("draft"),
             )?;
+            self.make_the_draft_the_baseline()?;
         }
         self.guard(Outcome::Verifying)
     }
@@ -99,6 +101,7 @@ impl Controller<'_> {
         };
         let kept = self.keep_a_copy()?;
         before.restore()?;
+        self.own_the_edits()?;
         let warning = format!(
             "this got less far than step {step}, so its edits are rolled back; a copy is in {}",
             kept.display()
@@ -207,7 +210,9 @@ impl Controller<'_> {
             tree::copy(&kits[0], &kits[1], &[])?;
             return Ok(Preview::read(&solved, None)?.bounded());
         }
-        self.check_and_solve(work).await
+        let preview = self.check_and_solve(work).await?;
+        self.remember_choice(self.benches[0].layout.toolchain, work)?;
+        Ok(preview)
     }
 
     async fn check_and_solve(&self, work: &WorkFolder) -> Result<Preview> {

@@ -4,7 +4,7 @@ use super::{Controller, inputs_digest};
 use crate::repair::Result;
 use crate::repair::config::AgentKind;
 use crate::repair::guard::Snapshot;
-use crate::repair::session::Outcome;
+use crate::repair::session::{Attempt, Outcome, State, Step};
 use crate::store::files;
 
 impl Controller<'_> {
@@ -14,26 +14,84 @@ impl Controller<'_> {
         if self.runner.remove_own().await? > 0 {
             progress.note("removed the jobs that the last session left");
         }
-        // The user may have worked on the recipe since, so this is theirs to judge.
-        if let Ok(Some(before)) = Snapshot::open(&self.folder.guard("plan"))
-            && before
-                .changes()
-                .is_ok_and(|changes| !changes.files.is_empty())
-        {
-            progress.warn(
-                "the last session was killed during a plan, whose edits the guard never saw; \
-                 this session takes the recipe as it is, so review them",
-            );
-        }
+        let script = self.last_sessions_script();
+        let was_undone = self.guard_the_last_sessions_plan()?;
+        let progress = &self.context.progress;
         if let Some(kept) = self.folder.archive()? {
             let kept = kept.display();
             progress.note(format!("the Python tool's session is kept in {kept}"));
         }
+        if let Some(step) = was_undone {
+            let kept = self.folder.previous().step_file(step, ".undone");
+            progress.note(format!("that copy has moved to {}", kept.display()));
+        }
+        self.inherit_baseline()?;
+        if let Some(script) = script {
+            let file = self.folder.step_file(Step::INHERITED, ".sh");
+            files::write(&file, script)?;
+            self.session.inherits_a_script = true;
+            progress.note(format!(
+                "the last session's script caught a failure, so it stays in force; \
+                 if it was wrong, delete {}",
+                file.display()
+            ));
+        }
         Ok(self.folder.save(&self.session)?)
+    }
+
+    /// The latest script that caught a failure of this spec, in this workspace, and has not passed.
+    fn last_sessions_script(&self) -> Option<Vec<u8>> {
+        let last = self.folder.load().ok()??;
+        if last.goal().spec != self.config.goal.spec || last.check_resumable(self.config).is_err() {
+            return None;
+        }
+        let mut steps = last
+            .unpassed_scripts(Attempt::script_caught_a_failure)
+            .into_iter()
+            .rev();
+        steps.find_map(|step| std::fs::read(self.folder.step_file(step, ".sh")).ok())
+    }
+
+    /// Rules on a plan during which the last session was killed, and gives its step if it is undone.
+    fn guard_the_last_sessions_plan(&mut self) -> Result<Option<Step>> {
+        let Ok(Some(before)) = Snapshot::open(&self.folder.guard("plan")) else {
+            return Ok(None);
+        };
+        let folders = &self.config.agent.writable_folders;
+        let is_ours = folders.iter().any(|folder| before.covers(folder));
+        let Some(last) = self.folder.load().ok().flatten().filter(|_| is_ours) else {
+            if before.changes().is_ok_and(|it| !it.files.is_empty()) {
+                let folders: Vec<_> = before
+                    .folders()
+                    .map(|it| it.display().to_string())
+                    .collect();
+                self.context.progress.warn(format!(
+                    "the last session was killed during a plan, and its edits cannot be judged \
+                     now; review {}",
+                    folders.join(", ")
+                ));
+            }
+            return Ok(None);
+        };
+        let fresh = std::mem::replace(&mut self.session, last);
+        let mut undone = None;
+        if self.is_at(Outcome::Planning) {
+            let note =
+                "the last session was killed during a plan, so the guard rules on that first";
+            self.context.progress.note(note);
+            self.session.state = State::Interrupted;
+            self.guard(Outcome::Interrupted)?;
+            undone = Some(self.attempt().step).filter(|_| !self.attempt().stands());
+        }
+        self.session = fresh;
+        Ok(undone)
     }
 
     /// Leaves the last attempt ended, or fit to be continued.
     pub(super) async fn recover(&mut self) -> Result<()> {
+        if self.is_at(Outcome::Verifying) && !self.attempt().undone_because().is_empty() {
+            self.undo()?;
+        }
         if self.is_at(Outcome::Verifying) {
             if *self.session.goal() == self.config.goal && !self.lost_a_script().await? {
                 let step = self.attempt().step;
@@ -80,8 +138,11 @@ impl Controller<'_> {
     async fn lost_a_script(&mut self) -> Result<bool> {
         let step = self.attempt().step;
         let jobs = self.runner.own_jobs().await?;
-        Ok(self.config.runner.toolchains.iter().any(|toolchain| {
-            let work = self.work(step, *toolchain);
+        let scripts = self.earlier_scripts().into_iter().map(Some).chain([None]);
+        let toolchains = &self.config.runner.toolchains;
+        let mut runs = scripts.flat_map(|script| toolchains.iter().map(move |it| (*it, script)));
+        Ok(runs.any(|(toolchain, script)| {
+            let work = self.script_work(step, toolchain, script);
             let name = work.job_name("script");
             let mut alive = jobs
                 .iter()

@@ -30,6 +30,7 @@ fn invocation(earlier_attempts: usize) -> Invocation {
         has_network: true,
         inputs: Digest::of(["start"]),
         has_recipe: true,
+        owes_a_script: false,
     }
 }
 

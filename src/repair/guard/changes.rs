@@ -111,6 +111,10 @@ impl Changes {
 }
 
 impl Change {
+    pub fn is_recipe(&self) -> bool {
+        self.path.ends_with("package.py")
+    }
+
     fn diff(&self) -> String {
         let name = &self.name;
         if let Some(refusal) = self.refusal {

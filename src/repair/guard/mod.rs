@@ -1,14 +1,21 @@
 //! The guard on a planner's edits: keeps an honest plan, and undoes one that takes a shortcut.
 
+mod baseline;
 mod changes;
+mod effects;
 mod fence;
+pub mod leniency;
+mod review;
 mod snapshot;
 mod weakening;
 
 use std::path::{Path, PathBuf};
 
+pub use baseline::Baseline;
 pub use changes::Changes;
+pub use effects::{Findings, Terms, judge as judge_effects};
 pub use fence::Fence;
+pub use review::to_review;
 pub use snapshot::Snapshot;
 
 use crate::spack::recipe::Recipe;
@@ -43,9 +50,10 @@ pub fn judge(
     let mut reasons = changes::refusals(&found);
     let mut weakenings = Vec::new();
     for change in &found {
-        if change.path.file_name() == Some("package.py".as_ref()) {
+        if change.is_recipe() {
             weakenings.extend(blame(session_start, change)?);
         }
+        weakenings.extend(unsound_flags(change));
     }
     if !allow_weakening {
         reasons.append(&mut weakenings);
@@ -55,11 +63,39 @@ pub fn judge(
         return Ok(Ruling::Kept { changes, permitted });
     }
     before_plan.restore()?;
+    let reasons = at_most_a_page(reasons);
+    Ok(Ruling::Undone { changes, reasons })
+}
+
+pub fn at_most_a_page(mut reasons: Vec<String>) -> Vec<String> {
     if reasons.len() > MAX_REASONS {
         let more = reasons.split_off(MAX_REASONS - 1).len();
         reasons.push(format!("The plan made {more} more changes like these."));
     }
-    Ok(Ruling::Undone { changes, reasons })
+    reasons
+}
+
+/// In any file and under any condition, since the flag may be meant for another compiler.
+fn unsound_flags(change: &Change) -> Vec<String> {
+    let [before, after] = [&change.before, &change.after].map(|bytes| {
+        let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
+        let is_patch = text.contains("\n+++ ");
+        let counts = |line: &&str| match is_patch {
+            true => line.starts_with('+'),
+            false => !line.trim_start().starts_with("# "),
+        };
+        // A call that replaces or removes a flag has to name it. Its effect is judged later.
+        let names_only = ["filter", "remove", "replace", " in "];
+        let is_use =
+            |line: &&str| !change.is_recipe() || !names_only.iter().any(|it| line.contains(it));
+        let lines: Vec<_> = text.lines().filter(counts).filter(is_use).collect();
+        lines.join("\n")
+    });
+    let added = leniency::added(&before, &after).into_iter();
+    let unsound = added.filter(|(is_unsound, _)| *is_unsound);
+    unsound
+        .map(|(_, what)| sentence(&change.name, &what))
+        .collect()
 }
 
 /// What one recipe has lost since the start of the session, as far as this plan is the cause.

@@ -139,7 +139,11 @@ impl Snapshot {
         Ok(Changes::of(&self.compare()?))
     }
 
-    pub(super) fn covers(&self, path: &Path) -> bool {
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.folders.iter().map(|folder| &folder.path)
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
         self.folders.iter().any(|f| path.starts_with(&f.path))
     }
 

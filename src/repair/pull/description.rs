@@ -80,6 +80,9 @@ pub fn evidence(
                 .map(|it| format!("{} succeeds", code(it))),
         ),
     );
+    for it in verifications {
+        notes.extend((it.tests.iter()).map(|tests| format!("With {}: {tests}.", it.toolchain)));
+    }
     if goal.build_local_source {
         notes.push(
             "It was built from a local source tree, and not from the recipe's download.".into(),
@@ -107,6 +110,7 @@ pub fn evidence(
         let _ = writeln!(text, "- {note}");
     }
 
+    text += &to_review(&verified.to_review);
     if !proofs.is_empty() {
         text += "\n### Offline proof\n\n";
     }
@@ -133,6 +137,15 @@ pub fn evidence(
         );
     }
     text
+}
+
+fn to_review(points: &[String]) -> String {
+    if points.is_empty() {
+        return String::new();
+    }
+    let heading = "\n### To review\n\nThe builds above do not show that these are right.\n\n";
+    let lines = points.iter().map(|point| format!("- {}\n", code(point)));
+    std::iter::once(heading.to_owned()).chain(lines).collect()
 }
 
 fn row(verification: &Verification) -> String {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Result, unready};
 use crate::progress::Progress;
 use crate::repair::config::{AgentKind, Config};
-use crate::repair::project::recipes_digest;
+use crate::repair::project::{recipes_digest, settings_digest};
 use crate::repair::session::{Attempt, Folder, Held, Outcome, Session, State};
 use crate::spack::proof::{self, Statement};
 use crate::store::Digest;
@@ -16,8 +16,10 @@ pub struct Verified {
     pub pass: Attempt,
     /// The agents that had a hand in the recipe.
     pub agents: BTreeSet<String>,
+    /// What no program can judge of their edits, and of the rules'.
+    pub to_review: Vec<String>,
     /// No run may edit the recipe meanwhile.
-    _held: Held,
+    held: Held,
 }
 
 pub struct Proof {
@@ -62,20 +64,33 @@ impl Verified {
             Some(model) if kind == config.agent.kind => format!("{} agent ({model})", kind.name()),
             _ => format!("{} agent", kind.name()),
         };
+        let mut to_review = session.to_review().to_vec();
+        for point in earlier.iter().flat_map(Session::to_review) {
+            if !to_review.contains(point) {
+                to_review.push(format!("From the session before: {point}"));
+            }
+        }
         let verified = Self {
+            to_review,
             agents: agents.map(name).collect(),
             pass: pass.clone(),
             session,
-            _held: held,
+            held,
         };
         verified.check_unchanged(config).map(|()| verified)
     }
 
     pub fn check_unchanged(&self, config: &Config) -> Result<()> {
-        if self.pass.recipes == Some(recipes_digest(config)?) {
+        let settings = self.session.vouched.as_ref().and_then(|it| it.settings);
+        let problem = if self.pass.recipes != Some(recipes_digest(config)?) {
+            "the recipe has changed since it was verified".into()
+        } else if settings.is_some_and(|then| then != settings_digest(config)) {
+            "a setting of [runner] has changed since the recipe was verified".into()
+        } else if let Some(why) = self.session.why_outdated(&self.held) {
+            why
+        } else {
             return Ok(());
-        }
-        let problem = "the recipe has changed since it was verified";
+        };
         Err(unready(
             problem,
             "`spack-agent run` verifies it as it is now",

@@ -3,6 +3,7 @@
 //! A rule only adds to a recipe, or corrects a name. None touches a checksum or a check.
 
 mod building;
+mod declarations;
 mod dependencies;
 mod strictness;
 
@@ -20,12 +21,13 @@ const NO_PLACE: &str = "the recipe's own code leaves no safe place for the repai
 /// Each gives `None` for a failure that is not of its kind.
 type Rule = fn(&Case, &Recipe) -> Option<Decision<Edit>>;
 
-const RULES: [Rule; 6] = [
+const RULES: [Rule; 7] = [
     dependencies::missing,
     dependencies::misspelt,
     building::downloads,
     building::old_cmake_policies,
     building::named_compiler,
+    declarations::declare,
     strictness::relax,
 ];
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{Case, Decision, Edit, NO_PLACE};
 use crate::logs::{Category, built_in};
+use crate::repair::guard::leniency;
 use crate::spack::draft::language_of;
 use crate::spack::recipe::Recipe;
 
@@ -26,6 +27,8 @@ struct Strictness {
     language: Option<String>,
     #[serde(default)]
     since: BTreeMap<String, u32>,
+    /// Set for a case whose flags are doubtful: what in the log shows that the fault is real.
+    unless: Option<String>,
 }
 
 /// The case that a line of the log shows, and its flags.
@@ -70,13 +73,24 @@ pub fn relax(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         return None;
     }
 
+    let is_harmful = |flag: &String| {
+        let is_real = |sign: &String| built_in(sign).is_match(&diagnosis.excerpt);
+        leniency::is_unsound(flag)
+            || leniency::is_doubtful(flag) && strictness.unless.as_ref().is_none_or(is_real)
+    };
+    if let Some(flag) = flags.iter().find(|flag| is_harmful(flag)) {
+        return Some(Err(format!(
+            "{flag} would build a program that may be wrong; the source needs a patch"
+        )));
+    }
+
     // Errors of the same case that the log shows further down would each cost a build.
     let others = diagnosis.excerpt.lines().filter_map(recognise);
     for flag in others
         .filter(|(it, _)| it.pattern == strictness.pattern)
         .flat_map(|(_, flags)| flags)
     {
-        if !flags.contains(&flag) {
+        if !flags.contains(&flag) && !is_harmful(&flag) {
             flags.push(flag);
         }
     }
@@ -96,7 +110,7 @@ pub fn relax(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         format!("{language}flags")
     };
     let summary = format!("give {compiler} {since} and later {shown}");
-    let text = recipe.with_flags(&kind, &condition, &flags);
+    let text = recipe.with_flags(&kind, Some(&condition), &flags);
     Some(
         text.map(|text| Edit { text, summary })
             .ok_or(NO_PLACE.into()),

@@ -215,14 +215,12 @@ fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
 #[test]
 fn a_flag_goes_only_to_the_compilers_that_need_it() {
     let bench = Bench::new();
-    let implicit = "a.c:1:2: error: implicit declaration of function 'f' [-Wimplicit-function-declaration]\n\
-        a.c:9:2: error: assignment makes pointer from integer [-Wint-conversion]";
     for (log, compiler, condition, flags) in [
         (
-            implicit,
+            "a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types]",
             "gcc@15.1",
             "%c=gcc@14:",
-            r#"["-Wno-error=implicit-function-declaration", "-Wno-error=int-conversion"]"#,
+            "-Wno-error=incompatible-pointer-types",
         ),
         (
             "a.c:1:2: error: no prototype [-Werror,-Wstrict-prototypes]",
@@ -279,6 +277,52 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
         added,
         r#"if kind == "cflags" and self.spec.satisfies("%c=gcc@10:"):; given.append("-fcommon")"#
     );
+}
+
+#[test]
+fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
+    let bench = Bench::new();
+    bench.source("src/a.c", "#include <string.h>\n");
+    let undeclared = |file: &str, name: &str| {
+        format!(
+            "{file}:1:2: error: implicit declaration of function '{name}' [-Wimplicit-function-declaration]"
+        )
+    };
+    let error = |text: &str| format!("a.c:1:2: error: {text}");
+    let wrong = "would build a program that may be wrong";
+    for (log, expected) in [
+        (
+            undeclared("a.c", "strdup"),
+            r#""cflags":; flags.append("-D_DEFAULT_SOURCE")"#,
+        ),
+        (
+            undeclared("b.c", "strcasestr"),
+            r#"["-D_GNU_SOURCE", "-include", "string.h"]"#,
+        ),
+        (
+            error("call to undeclared library function 'malloc'"),
+            r#"["-include", "stdlib.h"]"#,
+        ),
+        (undeclared("a.c", "frob"), "it needs a patch"),
+        (
+            error("makes pointer from integer [-Wint-conversion]"),
+            wrong,
+        ),
+        (error("type defaults to 'int' [-Wimplicit-int]"), wrong),
+        (
+            error("cast from pointer [-Werror=pointer-to-int-cast]"),
+            wrong,
+        ),
+        (error("'return' with no value [-Wreturn-mismatch]"), wrong),
+        (
+            error("passing 'int *' to 'size_t *' [-Wincompatible-pointer-types]"),
+            wrong,
+        ),
+        (error("cast loses precision [-fpermissive]"), "none covers"),
+    ] {
+        let outcome = bench.after_log(RECIPE, &log, "gcc@14");
+        assert!(outcome.contains(expected), "{log}: {outcome}");
+    }
 }
 
 #[test]

@@ -85,6 +85,7 @@ impl Imported {
             "holder": self.folder.holder(),
             "model_calls": null,
             "usage": null,
+            "to_review": null,
             "attempts": attempts.collect::<Vec<_>>(),
             "recorded": self.recorded,
         })

@@ -2,8 +2,10 @@
 
 mod folder;
 mod imported;
+mod scripts;
 mod status;
 mod step_result;
+mod vouched;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,6 +18,7 @@ pub use folder::{Folder, Held};
 pub use imported::Imported;
 pub use status::{AttemptStatus, Status};
 pub use step_result::StepResult;
+pub use vouched::Vouched;
 
 use super::agent::Usage;
 use super::config::{AgentKind, Config, Goal};
@@ -41,6 +44,12 @@ pub struct Session {
     /// The agent's conversation, which goes on from plan to plan.
     pub conversation: Uuid,
     pub attempts: Vec<Attempt>,
+    /// What the last pass was made from.
+    #[serde(default)]
+    pub vouched: Option<Vouched>,
+    /// It began with the last session's script, as that of step 0, since that had yet to pass.
+    #[serde(default)]
+    pub inherits_a_script: bool,
 }
 
 impl Versioned for Session {
@@ -56,6 +65,10 @@ pub enum State {
     Interrupted,
     Failed,
     Stuck,
+    /// All else passes, but a script that caught a failure was replaced and still fails.
+    Disputed,
+    /// Only ever reported, when an input of a finished session has changed since.
+    Outdated,
     /// A log's verdict was taken at its word, and nothing was inspected.
     Accepted,
     Verified,
@@ -97,6 +110,12 @@ pub struct Attempt {
     /// It got less far than this step, so its plan's edits were taken back.
     #[serde(default)]
     pub rolled_back_to: Option<Step>,
+    /// The steps whose replaced scripts failed it, after all else had passed.
+    #[serde(default)]
+    pub disputed_by: Vec<Step>,
+    /// What no program can judge, of all the edits that were in force.
+    #[serde(default)]
+    pub to_review: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,6 +166,8 @@ impl Session {
             goals: vec![GoalRecord { goal, recipes }],
             conversation: Uuid::new_v4(),
             attempts: Vec::new(),
+            vouched: None,
+            inherits_a_script: false,
         }
     }
 
@@ -195,16 +216,12 @@ impl Session {
             reported: None,
             is_serial: false,
             rolled_back_to: None,
+            disputed_by: Vec::new(),
+            to_review: Vec::new(),
         };
         self.attempts.push(attempt);
         let last = self.attempts.len() - 1;
         &mut self.attempts[last]
-    }
-
-    pub fn script_in_force(&self) -> Option<Step> {
-        let last = self.attempts.last()?;
-        let same_spec = self.goals[last.goal].goal.spec == self.goal().spec;
-        last.script.filter(|_| same_spec)
     }
 
     /// The attempts at the current goal, oldest first.
@@ -216,6 +233,13 @@ impl Session {
     /// The last attempt at the current goal whose edits were not rolled back.
     pub fn standing_attempt(&self) -> Option<&Attempt> {
         (self.current_attempts()).rfind(|it| it.rolled_back_to.is_none())
+    }
+
+    /// That of the last verified attempt whose edits were kept.
+    pub fn to_review(&self) -> &[String] {
+        let mut attempts = self.attempts.iter();
+        let last = attempts.rfind(|it| it.stands() && !it.verifications.is_empty());
+        last.map_or(&[], |it| &it.to_review)
     }
 
     /// What `planner`, or every agent, has used so far.
@@ -270,6 +294,11 @@ impl Attempt {
     pub fn host_fault(&self) -> Option<&Failure> {
         let mut failures = self.failures().map(|(_, failure)| failure);
         failures.find(|failure| failure.diagnosis.category.is_host_fault())
+    }
+
+    /// Whether its plan's edits were kept.
+    pub fn stands(&self) -> bool {
+        self.rolled_back_to.is_none() && self.undone_because().is_empty()
     }
 
     /// Whether both ended badly, and in the same way.

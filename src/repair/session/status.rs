@@ -24,6 +24,8 @@ pub struct Status {
     /// How often an agent was asked for a plan. `usage` counts its requests.
     pub model_calls: usize,
     pub usage: Usage,
+    /// The edits that no program can judge, and the weakenings that were let through.
+    pub to_review: Vec<String>,
     pub attempts: Vec<AttemptStatus>,
 }
 
@@ -81,6 +83,7 @@ impl Status {
                 holder,
                 model_calls: 0,
                 usage: Usage::default(),
+                to_review: Vec::new(),
                 attempts: Vec::new(),
             });
         };
@@ -101,13 +104,15 @@ impl Status {
     pub fn of(session: &Session, folder: &Folder) -> Self {
         let attempts = &session.attempts;
         let planners = attempts.iter().filter_map(Attempt::planner);
+        let outdated = session.why_outdated(folder);
         Self {
-            state: session.state,
+            state: outdated.as_ref().map_or(session.state, |_| State::Outdated),
             spec: Some(session.goal().spec.clone()),
-            reason: session.reason.clone(),
+            reason: outdated.or_else(|| session.reason.clone()),
             holder: None,
             model_calls: planners.filter(|kind| *kind != AgentKind::Rules).count(),
             usage: session.usage(None),
+            to_review: session.to_review().to_vec(),
             attempts: (0..attempts.len())
                 .map(|index| AttemptStatus::of(&attempts[index], &attempts[..index], folder))
                 .collect(),

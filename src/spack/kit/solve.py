@@ -29,6 +29,7 @@ sys.path.append(os.path.dirname(__file__))
 import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
+from effects import effects
 from origins import list_origins
 from recipe_files import recipe_files
 from sources import fetch_once
@@ -76,7 +77,10 @@ def main(request: dict[str, Any], state: Path) -> None:
     print(root.tree(hashes=True, hashlen=7, color=False))
     list_origins(root, folders, state)
     (state / "spec.json").write_text(root.to_json(), encoding="utf-8")
-    report(checked=True, nodes={node.dag_hash(): describe(node) for node in root.traverse()})
+    nodes = {node.dag_hash(): describe(node) for node in root.traverse()}
+    earlier = request["earlier"]
+    found = effects(root, abstract, earlier, request["test"]) if earlier else []
+    report(checked=True, nodes=nodes, effects=found)
 
 
 def build_from(spec: Any, folder: str) -> None:

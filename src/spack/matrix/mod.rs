@@ -187,6 +187,7 @@ impl Matrix<'_> {
                 expect_commands: &[],
                 script: None,
                 extras: self.extras,
+                comparison: None,
                 jobs: share.jobs,
                 transcript: work.log("all"),
                 work,

@@ -248,6 +248,7 @@ impl Prover<'_> {
             expect_commands: &[],
             script: None,
             extras: Extras::default(),
+            comparison: None,
             jobs: matrix::usable_cpus(self.limits),
             work: WorkFolder::new(self.folder, name),
             transcript: self.folder.join(format!("{name}.log")),

@@ -40,11 +40,12 @@ impl Recipe {
         self.inserted(end, &format!("\n{}", layout::attribute(name, value)))
     }
 
-    /// Adds compiler flags of one `kind`, such as `cflags`, for the specs that satisfy `condition`.
-    pub fn with_flags(&self, kind: &str, condition: &str, flags: &[String]) -> Option<String> {
+    /// Adds compiler flags of one `kind`, such as `cflags`, for the specs that satisfy `when`.
+    pub fn with_flags(&self, kind: &str, when: Option<&str>, flags: &[String]) -> Option<String> {
         let flags: Vec<_> = flags.iter().map(|flag| layout::quoted(flag)).collect();
         let block = |name: &str, list: &str| {
-            let test = format!("{name} == \"{kind}\" and self.spec.satisfies(\"{condition}\")");
+            let condition = when.map(|when| format!(" and self.spec.satisfies(\"{when}\")"));
+            let test = format!("{name} == \"{kind}\"{}", condition.unwrap_or_default());
             let addition = match flags.len() {
                 1 => layout::bracketed(12, &format!("{list}.append("), &flags),
                 _ => layout::bracketed(12, &format!("{list} += ["), &flags),

@@ -35,6 +35,14 @@ pub fn read_file(path: &Path) -> store::Result<Option<Vec<u8>>> {
     }
 }
 
+/// The text, with a stand-in for each statement that has a syntax error.
+pub fn loadable(text: &str) -> String {
+    match syntax::first_error(&syntax::parse(text)) {
+        None => text.to_owned(),
+        Some(_) => mend::mend(text).0,
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Recipe {
     text: String,

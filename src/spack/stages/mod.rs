@@ -1,6 +1,7 @@
 //! Runs the stages in order. The first failure ends a verification, and a pass needs them all.
 
 mod build;
+pub mod effects;
 mod own_tests;
 mod sealed;
 mod solve;
@@ -48,6 +49,7 @@ pub struct Request<'a> {
     pub expect_commands: &'a [String],
     pub script: Option<PathBuf>,
     pub extras: Extras,
+    pub comparison: Option<effects::Comparison<'a>>,
     /// Build jobs at once.
     pub jobs: usize,
     pub work: WorkFolder,

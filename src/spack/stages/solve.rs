@@ -6,9 +6,10 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::effects::Solved;
 use super::{Halt, REPORT_LIMIT, Run, Staged, Target, WorkFolder};
 use crate::logs::{self, Category};
-use crate::runner::Network;
+use crate::runner::{Access, Mount, Network};
 use crate::spack::graph::{DagHash, Graph, NodeReport};
 use crate::spack::kit::{Kit, stock_solver};
 use crate::spack::verification::Conflict;
@@ -84,6 +85,7 @@ impl Run<'_> {
         let mut job = self.bench.job(Role::Solve, "solve", work)?;
         job.activity = "check and solve".into();
         job.timeout = Some(layout.project.solve_timeout);
+        job.mounts.extend(self.earlier_recipes());
         let request = self.kit.request("solve.json", &self.solve_request())?;
         job.argv = self.kit.spack_python("solve.py", [request]);
         let status = self.run(Stage::Solve, &job).await?;
@@ -120,12 +122,40 @@ impl Run<'_> {
         {
             return Err(self.stated(Stage::Solve, Category::Concretization, &cause));
         }
+        self.compare()?;
         let named = |(language, compiler): (&str, _)| (language.to_owned(), format!("{compiler}"));
         self.result.compilers = graph.compilers_of(root).map(named).collect();
         self.kit = Kit::write(layout, work, &self.tools, Some(&graph))?;
         let (hash, count) = (root.hash.short(), graph.nodes().len());
         self.finish(true, &format!("{root}/{hash}, {count} nodes"));
         Ok(graph)
+    }
+
+    fn earlier_recipes(&self) -> Option<Mount> {
+        let earlier = self.request.comparison?.earlier;
+        Some(Mount::path(
+            earlier,
+            "/opt/earlier-recipes",
+            Access::ReadOnly,
+        ))
+    }
+
+    /// Stops before the build if the caller objects to what the edited recipes would do.
+    fn compare(&self) -> Staged<()> {
+        let Some(comparison) = self.request.comparison else {
+            return Ok(());
+        };
+        let solved = Solved::read(&self.request.work)?;
+        let Some(cause) = solved.and_then(|it| (comparison.objection)(self.result.toolchain, &it))
+        else {
+            return Ok(());
+        };
+        let mut halt = self.stated(Stage::Solve, Category::Verification, &cause);
+        if let Halt::Failed(failure) = &mut halt {
+            let hint = "take that edit back; agent.allow_weakening would let it through";
+            failure.diagnosis.hint = Some(hint.into());
+        }
+        Err(halt)
     }
 
     fn ruled_out(&mut self, mut conflict: Conflict) -> Halt {
@@ -145,7 +175,17 @@ impl Run<'_> {
                 "may_download": layout.project.network != Network::None && !store::offline(),
             })
         });
+        let earlier = self.earlier_recipes().map(|mount| {
+            let copy = |folder: &Path| {
+                layout
+                    .seen(&mount)
+                    .join(folder.file_name().unwrap_or_default())
+            };
+            let pairs = request.folders.iter().map(|it| (seen(it), copy(it)));
+            pairs.collect::<BTreeMap<_, _>>()
+        });
         json!({
+            "earlier": earlier,
             "spec": request.spec,
             "name": request.spec.name(),
             "recipe": seen(request.recipe),

@@ -4,7 +4,7 @@ const TONES = {
   good: ["passed", "verified", "proven", "confirmed", "complete"],
   bad: ["failed", "stuck", "error", "undone", "agent-failed", "altered", "not-reproduced", "unreadable",
     "refused", "incomplete"],
-  warn: ["skipped", "interrupted", "accepted", "imported", "unconfirmed"],
+  warn: ["skipped", "interrupted", "accepted", "imported", "unconfirmed", "outdated", "disputed"],
   live: ["running", "planning", "verifying"],
 };
 const MARKS = { good: "✓", bad: "✕", warn: "–", live: "●", idle: "○" };

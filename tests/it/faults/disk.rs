@@ -103,7 +103,7 @@ fn a_rule_that_cannot_write_the_recipe_gets_its_turn_again() {
     let mut lab = Lab::replayed("implicit");
     lab.agent("exit 1");
     lab.set("runner.max_iterations", 1);
-    let error = "g.c:1:23: error: implicit declaration of 'frob' [-Wimplicit-function-declaration]";
+    let error = "g.c:1:23: error: implicit declaration of function 'puts' [-Wimplicit-function-declaration]";
     for log in ["install.log", "stage.log"] {
         lab.write(format!("spack/failure-logs/implicit/{log}"), error);
     }
@@ -117,7 +117,7 @@ fn a_rule_that_cannot_write_the_recipe_gets_its_turn_again() {
     disk.enlarge();
     let resumed = lab.resume().exits(2).outcomes(&["failed"; 2]);
     assert_eq!(resumed.json()["model_calls"], 0);
-    assert!(disk.read(name).contains("implicit-function-declaration"));
+    assert!(disk.read(name).contains("stdio.h"));
 }
 
 #[test]

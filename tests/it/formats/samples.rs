@@ -9,12 +9,18 @@ use crate::lab::{Lab, contents};
 #[test]
 fn a_session_is_shown_and_continued() {
     let mut lab = with_session();
+    assert_eq!(lab.status()["state"], "outdated");
+    // The recipe that the session verified.
+    let stored = contents(&lab.path(".spack-agent/guard/start/contents")).into_values();
+    std::fs::write(lab.recipe(), stored.max_by_key(Vec::len).unwrap()).unwrap();
+    lab.flags("");
     let shown = lab.exec(&["status", "--json"]).verified();
     let status = shown.outcomes(&["failed", "undone", "passed"]).json();
     assert_eq!(status["attempts"][0]["category"], "missing-dependency");
     assert_eq!(reported(&lab)["sessions/current"]["state"], "verified");
 
     // A plan needs the guard's snapshot, and the script is still in force after it.
+    lab.flags("pass");
     lab.agent("echo '# as asked' >>package.py");
     lab.set("goal.context", "another request");
     let resumed = lab.resume().verified();

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod copilot;
+mod dodges;
 mod drafts;
 mod false_passes;
 mod faults;

@@ -7,6 +7,7 @@ mod condition;
 mod sources;
 
 pub use build_system::has_code;
+pub use condition::covers;
 
 use crate::spack::recipe::Recipe;
 
@@ -76,6 +77,7 @@ pub fn blame_for_checksums(draft: &Recipe, before: &Recipe, after: &Recipe) -> V
 fn losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
     let kinds = [
         sources::losses,
+        sources::borrowed_pins,
         choices::losses,
         build_system::losses,
         checks::losses,

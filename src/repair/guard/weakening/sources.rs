@@ -75,6 +75,26 @@ fn version_losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
     losses
 }
 
+/// New versions that have the checksum or the commit of another, and so would hold its code.
+pub fn borrowed_pins(old: &Recipe, new: &Recipe) -> Vec<Loss> {
+    let (old, new) = (versions(old), versions(new));
+    let texts = |it: &Directive| -> Vec<String> {
+        let pins = pins(&it.call).filter_map(|(_, pin)| pin.text());
+        pins.map(str::to_lowercase).collect()
+    };
+    let mut losses = Vec::new();
+    for (name, now) in new.iter().filter(|it| old.iter().all(|was| was.0 != it.0)) {
+        let own = texts(now);
+        let mut others = new.iter().filter(|other| other.0 != *name);
+        if let Some((other, _)) = others.find(|it| texts(it.1).iter().any(|pin| own.contains(pin)))
+        {
+            let what = format!("gave the new version {name} the source of version {other}");
+            losses.push(Loss::new(&format!("version {name}"), what));
+        }
+    }
+    losses
+}
+
 /// The declarations that count: of two with one name, Spack keeps the later.
 pub fn versions(recipe: &Recipe) -> Vec<(String, &Directive)> {
     let mut versions: Vec<(String, &Directive)> = Vec::new();

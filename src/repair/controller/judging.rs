@@ -1,0 +1,261 @@
+//! The guard's second half: holds what the recipes do to the baseline, once they have concretized.
+
+use super::{Controller, recipes_digest, settings_digest};
+use crate::logs::Category;
+use crate::repair::config::Config;
+use crate::repair::guard::{self, Baseline, Findings, Snapshot, Terms};
+use crate::repair::session::{Attempt, Outcome, Step};
+use crate::repair::{Error, Result};
+use crate::runner::Toolchain;
+use crate::spack::effects::Solved;
+use crate::spack::{Tests, WorkFolder};
+use crate::store::{self, Digest, files, tree};
+
+pub(super) const BASELINE: &str = "baseline";
+
+impl Controller<'_> {
+    /// Makes the baseline the recipes as they are, if the user has edited them or set a new goal.
+    ///
+    /// A plan's edits never become the baseline before their effects are judged.
+    pub(super) fn renew_baseline(&self, is_new_goal: bool) -> Result<Baseline> {
+        let (at, now) = (self.folder.guard(BASELINE), recipes_digest(self.config)?);
+        let setting = setting(self.config)?;
+        let earlier = Baseline::open(&at)?;
+        let holds = |it: &Baseline| it.is_pending(now) || it.left == now && !is_new_goal;
+        let mut baseline = match earlier {
+            Some(earlier) if holds(&earlier) => earlier,
+            earlier => {
+                let folders = &self.config.agent.writable_folders;
+                let mut baseline = Baseline::take(folders, now, setting, &at)?;
+                if let Some(earlier) = earlier {
+                    baseline.to_review = self.carried_over(&earlier)?;
+                }
+                baseline
+            }
+        };
+        if baseline.setting != setting {
+            baseline.setting = setting;
+            baseline.choices.clear();
+        }
+        baseline.save(&at)?;
+        Ok(baseline)
+    }
+
+    pub(super) fn make_the_draft_the_baseline(&self) -> Result<()> {
+        let (at, config) = (self.folder.guard(BASELINE), self.config);
+        let (now, setting) = (recipes_digest(config)?, setting(config)?);
+        let mut baseline = Baseline::take(&config.agent.writable_folders, now, setting, &at)?;
+        baseline.is_draft = true;
+        Ok(baseline.save(&at)?)
+    }
+
+    /// What was to be reviewed against a baseline that is being replaced.
+    fn carried_over(&self, earlier: &Baseline) -> Result<Vec<String>> {
+        let mut points = earlier.to_review.clone();
+        if earlier.is_pending(earlier.left) {
+            let point = "The recipe was edited by hand before the effects of a plan's edits were \
+                         judged, so nothing vouches for those.";
+            points.push(point.into());
+        }
+        let mut attempts = self.session.attempts.iter();
+        if let Some(last) = attempts.rfind(|it| it.recipes == Some(earlier.judged) && it.stands()) {
+            let findings = self.findings(last, earlier)?;
+            points.extend(findings.objections.into_iter().chain(findings.to_review));
+        }
+        Ok(points)
+    }
+
+    /// A fresh session goes on with the last one's baseline, if a plan's edits still await judging.
+    pub(super) fn inherit_baseline(&self) -> Result<()> {
+        let from = self.folder.previous().guard(BASELINE);
+        let now = recipes_digest(self.config)?;
+        if let Ok(Some(earlier)) = Baseline::open(&from)
+            && earlier.is_pending(now)
+        {
+            let at = self.folder.guard(BASELINE);
+            tree::copy(&earlier.copy(&from), &earlier.copy(&at), &[])?;
+            earlier.save(&at)?;
+            let note =
+                "the recipe has edits of the last session's agent, which are yet to be judged";
+            self.context.progress.note(note);
+        }
+        Ok(())
+    }
+
+    pub(super) fn change_baseline(&self, change: impl FnOnce(&mut Baseline)) -> Result<()> {
+        let at = self.folder.guard(BASELINE);
+        let Some(mut baseline) = Baseline::open(&at)? else {
+            return Ok(());
+        };
+        change(&mut baseline);
+        Ok(baseline.save(&at)?)
+    }
+
+    /// Notes that the recipes are as they are through the controller's doing, not the user's.
+    pub(super) fn own_the_edits(&self) -> Result<()> {
+        let now = recipes_digest(self.config)?;
+        self.change_baseline(|baseline| baseline.left = now)
+    }
+
+    /// Keeps what a solve chose, if it was of the baseline itself.
+    pub(super) fn remember_choice(&self, toolchain: Toolchain, work: &WorkFolder) -> Result<()> {
+        let (now, solved) = (recipes_digest(self.config)?, Solved::read(work)?);
+        self.change_baseline(|baseline| {
+            if let Some(solved) = solved.filter(|_| baseline.recipes == now) {
+                baseline.choices.insert(toolchain, solved.choice);
+            }
+        })
+    }
+
+    /// The findings of every toolchain whose solve succeeded.
+    fn findings(&self, attempt: &Attempt, baseline: &Baseline) -> Result<Findings> {
+        let mut all = Findings::default();
+        for &toolchain in &self.config.runner.toolchains {
+            if let Some(solved) = Solved::read(&self.work(attempt.step, toolchain))? {
+                let found = judge(self.config, baseline, toolchain, &solved);
+                add_new(&mut all.objections, found.objections);
+                add_new(&mut all.to_review, found.to_review);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Judges the verified attempt in hand. Returns the reasons for which its plan must be undone.
+    pub(super) fn judge_effects(&mut self, baseline: &Baseline) -> Result<Vec<String>> {
+        let (config, now) = (self.config, recipes_digest(self.config)?);
+        let attempt = self.attempt().clone();
+        let mut is_solved = true;
+        for &toolchain in &config.runner.toolchains {
+            let work = self.work(attempt.step, toolchain);
+            self.remember_choice(toolchain, &work)?;
+            is_solved &= Solved::read(&work)?.is_some();
+        }
+        let mut findings = Findings::default();
+        if baseline.recipes != baseline.left {
+            findings = self.findings(&attempt, baseline)?;
+            findings.objections.extend(self.vanished_tests(&attempt));
+        }
+        if !findings.objections.is_empty() && !config.agent.allow_weakening {
+            return Ok(guard::at_most_a_page(findings.objections));
+        }
+        if is_solved && now == baseline.left {
+            self.change_baseline(|baseline| baseline.judged = now)?;
+        }
+
+        let plans = self.session.attempts.iter().filter(|it| it.stands());
+        let plans: Vec<_> = plans.filter_map(|it| it.plan.as_ref()).collect();
+        let mut points: Vec<_> = plans.iter().flat_map(|it| it.permitted.clone()).collect();
+        let mut permitted = findings.objections.clone();
+        permitted.retain(|it| !points.contains(it));
+        add_new(&mut points, baseline.to_review.clone());
+        add_new(
+            &mut points,
+            [findings.objections, findings.to_review].concat(),
+        );
+        if plans.iter().any(|plan| !plan.files.is_empty()) {
+            add_new(&mut points, guard::to_review(&self.start()?)?);
+        }
+        for weakening in &permitted {
+            let warning = format!("allowed by agent.allow_weakening: {weakening}");
+            self.context.progress.warn(warning);
+        }
+        let attempt = self.attempt();
+        attempt.to_review = points;
+        if let Some(plan) = &mut attempt.plan {
+            plan.permitted.extend(permitted);
+        }
+        Ok(Vec::new())
+    }
+
+    /// Tests that failed are not passed by there being none.
+    fn vanished_tests(&self, attempt: &Attempt) -> Option<String> {
+        let mut tests = attempt.verifications.iter().flat_map(|it| &it.tests);
+        let package = self.config.goal.spec.name();
+        let failed = self.session.current_attempts().find(|it| {
+            it.diagnoses().any(|it| {
+                it.category == Category::Test
+                    && it.package.as_deref().is_none_or(|it| it == package)
+            })
+        })?;
+        tests.any(Tests::is_empty).then(|| {
+            let step = failed.step;
+            format!(
+                "In {package}, the plan left no test to run, after those of step {step} failed."
+            )
+        })
+    }
+
+    /// Takes back the plan in hand, whose reasons are saved. It can be repeated after a crash.
+    pub(super) fn undo(&mut self) -> Result<()> {
+        let kept = self.keep_a_copy()?;
+        self.snapshot("before")?.restore()?;
+        self.own_the_edits()?;
+        let reasons = self.attempt().undone_because().to_vec();
+        self.say_undone(&reasons, &kept);
+        let mut earlier = self.session.attempts.iter().rev().skip(1);
+        let inherited = self.session.inherits_a_script.then_some(Step::INHERITED);
+        let script = earlier.next().map_or(inherited, |it| it.script);
+        let attempt = self.attempt();
+        let step = attempt.step;
+        if attempt.script == Some(step) {
+            attempt.script = script;
+        }
+        attempt.verifications.clear();
+        (attempt.recipes, attempt.inputs) = (None, None);
+        for ending in [".sh", ".log"] {
+            files::remove(&self.folder.step_file(step, ending))?;
+        }
+        self.end_attempt(Outcome::Undone)
+    }
+
+    pub(super) fn snapshot(&self, name: &str) -> Result<Snapshot> {
+        let path = self.folder.guard(name);
+        Snapshot::open(&path)?.ok_or_else(|| {
+            let reason = "the guard's copy of the recipe is gone".into();
+            Error::DamagedSession(store::Error::Damaged { path, reason })
+        })
+    }
+
+    /// The folders at the start of the session, with the draft if there is one.
+    pub(super) fn start(&self) -> Result<Snapshot> {
+        let mut start = self.snapshot("start")?;
+        start.draft = Snapshot::open(&self.folder.guard("draft"))?.map(Box::new);
+        Ok(start)
+    }
+}
+
+pub(super) fn judge(
+    config: &Config,
+    baseline: &Baseline,
+    toolchain: Toolchain,
+    solved: &Solved,
+) -> Findings {
+    let terms = Terms {
+        package: config.goal.spec.name(),
+        choice: baseline.choices.get(&toolchain),
+        has_request: config.goal.has_request(),
+        is_draft: baseline.is_draft,
+        test: config.goal.test,
+    };
+    guard::judge_effects(solved, &terms)
+}
+
+/// What, apart from the recipes, decides what the goal concretizes to.
+fn setting(config: &Config) -> store::Result<Digest> {
+    let site = config.runner.spack_config.as_ref();
+    let site = site
+        .map(|it| tree::digest(it, tree::BYPRODUCTS))
+        .transpose()?;
+    let goal = &config.goal;
+    let spec = format!("{} {} {}", goal.spec, goal.test, goal.build_local_source);
+    let parts = [Digest::of([spec]), settings_digest(config)];
+    Ok(Digest::of(parts.into_iter().chain(site)))
+}
+
+pub(super) fn add_new(list: &mut Vec<String>, items: Vec<String>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Verifies the attempt in hand: with every toolchain, and with every script that it has to pass.
+
+use std::path::PathBuf;
+
+use super::judging::{self, BASELINE};
+use super::{Controller, inputs_digest, recipes_digest, request, settings_digest};
+use crate::logs::{self, Category};
+use crate::repair::Result;
+use crate::repair::session::{Attempt, Outcome, Step, Vouched};
+use crate::runner::Toolchain;
+use crate::spack::effects::{Comparison, Solved};
+use crate::spack::matrix::{self, Lane, Share};
+use crate::spack::{self, Failure, Request, Stage, Verification, WorkFolder};
+use crate::store::{At, files};
+
+impl Controller<'_> {
+    pub(super) async fn verify(&mut self) -> Result<()> {
+        let config = self.config;
+        let Attempt { step, script, .. } = *self.attempt();
+        self.attempt().disputed_by.clear();
+        if let Some(author) = script.filter(|author| *author != step) {
+            let original = self.folder.step_file(author, ".sh");
+            match files::if_exists(std::fs::read(&original)).at("read", &original)? {
+                Some(text) => files::write(&self.folder.step_file(step, ".sh"), text)?,
+                // The user has withdrawn it.
+                None => self.attempt().script = None,
+            }
+        }
+        files::remove(&self.folder.step_file(step, ".log"))?;
+
+        let baseline = self.renew_baseline(false)?;
+        let objection = |toolchain: Toolchain, solved: &Solved| {
+            let objections = judging::judge(config, &baseline, toolchain, solved).objections;
+            let first = objections.into_iter().next();
+            first.filter(|_| !config.agent.allow_weakening)
+        };
+        let earlier = baseline.copy(&self.folder.guard(BASELINE));
+        let comparison = (baseline.left != baseline.recipes).then_some(Comparison {
+            earlier: &earlier,
+            objection: &objection,
+        });
+        let inputs = inputs_digest(config)?;
+        let verifications = self.verify_with(None, comparison).await?;
+        self.attempt().verifications = verifications;
+
+        let reasons = self.judge_effects(&baseline)?;
+        let plan = self.attempt().plan.as_mut();
+        if let Some(plan) = plan.filter(|it| !reasons.is_empty() && !it.files.is_empty()) {
+            plan.undone_because = reasons;
+            self.folder.save(&self.session)?;
+            self.undo()?;
+            return Ok(self.runner.remove_own().await.map(drop)?);
+        }
+        if let Some(reason) = reasons.first() {
+            // The edits of an earlier plan are to blame, so there is nothing to undo.
+            let diagnosis = logs::diagnose(&[])?.stated(Category::Verification, reason);
+            let stage = Stage::Test;
+            for verification in &mut self.attempt().verifications {
+                let diagnosis = diagnosis.clone();
+                verification
+                    .failure
+                    .get_or_insert(Failure { stage, diagnosis });
+            }
+        }
+        self.run_earlier_scripts().await?;
+
+        let passed = self.attempt().failures().next().is_none();
+        let inputs_now = inputs_digest(config)?;
+        let is_one_verification = self.benches.len() == 1 && self.earlier_scripts().is_empty();
+        if passed && inputs != inputs_now && !is_one_verification {
+            // Each verification notices an edit during its own stages, but not one after them.
+            let note = "an input changed between two verifications; verifying again";
+            self.context.progress.note(note);
+            self.attempt().verifications.clear();
+            return Ok(self.runner.remove_own().await.map(drop)?);
+        }
+        if passed {
+            self.session.vouched = Some(self.vouch(step)?);
+        }
+        let recipes = recipes_digest(config)?;
+        let attempt = self.attempt();
+        (attempt.recipes, attempt.inputs) = (Some(recipes), Some(inputs_now));
+        self.end_attempt(if passed {
+            Outcome::Passed
+        } else {
+            Outcome::Failed
+        })?;
+        self.roll_back()?;
+        self.runner.remove_own().await?;
+        Ok(())
+    }
+
+    /// One verification for each toolchain: with the script in force, or with an `earlier` one.
+    async fn verify_with(
+        &mut self,
+        earlier: Option<Step>,
+        comparison: Option<Comparison<'_>>,
+    ) -> Result<Vec<Verification>> {
+        let Attempt {
+            step,
+            script,
+            is_serial,
+            ..
+        } = *self.attempt();
+        let script = earlier.or(script.map(|_| step));
+        let log = self.folder.step_file(step, ".log");
+        let limits = self.config.runner.limits;
+        let share = Share::of(self.benches.len(), self.invocation.jobs, limits);
+        let mut lanes = Vec::new();
+        for bench in &self.benches {
+            let work = self.script_work(step, bench.layout.toolchain, earlier);
+            let mut request = Request {
+                script: script.map(|it| self.folder.step_file(it, ".sh")),
+                jobs: if is_serial { 1 } else { share.jobs },
+                comparison,
+                ..request(self.config, work, log.clone())
+            };
+            // The package's own tests have passed by then, and would build it again.
+            request.extras.test &= earlier.is_none();
+            let name = bench.layout.toolchain.to_string();
+            lanes.push(Lane {
+                name,
+                bench,
+                request,
+            });
+        }
+        let results = matrix::side_by_side(
+            &lanes,
+            share.cells_at_once,
+            &self.context.progress,
+            async |_, result, _| result,
+            |result| Some(result.as_ref().is_ok_and(|it| it.failure.is_none())),
+        );
+        let verifications = results.await.into_iter().collect::<spack::Result<_>>()?;
+        let mut accounts = lanes.iter().map(|lane| lane.request.work.first_failure());
+        if let Some(account) = accounts.find(|account| account.exists()) {
+            let kept = self.folder.step_file(step, "_first_failure.log");
+            std::fs::copy(account, &kept).at("write", &kept)?;
+        }
+        Ok(verifications)
+    }
+
+    pub(super) fn script_work(
+        &self,
+        step: Step,
+        toolchain: Toolchain,
+        earlier: Option<Step>,
+    ) -> WorkFolder {
+        let work = self.work(step, toolchain);
+        earlier.map_or(work.clone(), |it| work.within(&format!("script-{it}")))
+    }
+
+    /// The replaced scripts that caught a failure, without those that the user has deleted.
+    pub(super) fn earlier_scripts(&self) -> Vec<Step> {
+        let mut steps = self
+            .session
+            .replaced_scripts(Attempt::script_caught_a_failure);
+        steps.retain(|step| self.folder.step_file(*step, ".sh").exists());
+        steps
+    }
+
+    /// Once all else has passed, runs each script that caught a failure and was then replaced.
+    async fn run_earlier_scripts(&mut self) -> Result<()> {
+        if self.attempt().failures().next().is_some() {
+            return Ok(());
+        }
+        let mut points = Vec::new();
+        let earlier = self.earlier_scripts();
+        for step in self.session.replaced_scripts(Attempt::failed_in_its_script) {
+            let mut outcome = "was replaced without having passed";
+            if earlier.contains(&step) {
+                let note = format!("the script of step {step} caught a failure, so it runs too");
+                self.context.progress.note(note);
+                let verifications = self.verify_with(Some(step), None).await?;
+                if verifications.iter().all(|it| it.failure.is_none()) {
+                    continue;
+                }
+                outcome = "still fails, and the one that replaced it passes";
+                let mut failures = verifications.iter().flat_map(|it| &it.failure);
+                let is_the_scripts = failures.all(|it| it.stage == Stage::Script);
+                if !is_the_scripts || !self.config.agent.allow_weakening {
+                    let attempt = self.attempt();
+                    for (kept, run) in attempt.verifications.iter_mut().zip(verifications) {
+                        kept.failure = kept.failure.take().or(run.failure);
+                    }
+                    if !is_the_scripts {
+                        break;
+                    }
+                    attempt.disputed_by.push(step);
+                }
+            }
+            points.push(format!("The script of step {step} {outcome}."));
+        }
+        judging::add_new(&mut self.attempt().to_review, points);
+        Ok(())
+    }
+
+    /// Everything that the pass of `step` was made from, as it is now.
+    fn vouch(&self, step: Step) -> Result<Vouched> {
+        let config = self.config;
+        let mut paths: Vec<PathBuf> = super::input_folders(config).cloned().collect();
+        for bench in &self.benches {
+            let solved = Solved::read(&self.work(step, bench.layout.toolchain))?;
+            paths.extend(solved.iter().flat_map(|it| it.recipe_files(&bench.layout)));
+        }
+        // The cached checkout is never moved, but the user's own may be.
+        if config.runner.spack_checkout.is_some() || config.workspace.host_spack.is_some() {
+            paths.push(self.project.spack.path.join("lib/spack/spack"));
+        }
+        Ok(Vouched::take(paths, Some(settings_digest(config)))?)
+    }
+}

@@ -1,0 +1,90 @@
+//! The recipes as the user last left them, and what they concretized to. Plans are held to these.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::runner::Toolchain;
+use crate::spack::effects::Choice;
+use crate::spack::recipe;
+use crate::store::files::{self, Versioned};
+use crate::store::{At, Digest, Result, tree};
+
+const RECORD: &str = "baseline.json";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Baseline {
+    /// The digest of the folders that were copied. It also names the copy.
+    pub recipes: Digest,
+    /// The folders as the last plan left them. Any other state is the user's doing.
+    pub left: Digest,
+    /// The folders when their effects were last found to be in order.
+    pub judged: Digest,
+    /// The goal's recipe is the rules' draft.
+    pub is_draft: bool,
+    /// The spec and the settings for which `choices` hold.
+    pub setting: Digest,
+    pub choices: BTreeMap<Toolchain, Choice>,
+    /// Points about the effects of plans that came before the user's last edit.
+    pub to_review: Vec<String>,
+}
+
+impl Versioned for Baseline {
+    const VERSION: u64 = 1;
+}
+
+impl Baseline {
+    /// Copies `folders`, whose digest is `recipes`, into `at`. It counts once it is saved there.
+    pub fn take(folders: &[PathBuf], recipes: Digest, setting: Digest, at: &Path) -> Result<Self> {
+        let baseline = Self {
+            recipes,
+            left: recipes,
+            judged: recipes,
+            is_draft: false,
+            setting,
+            choices: BTreeMap::new(),
+            to_review: Vec::new(),
+        };
+        files::fresh_dir(&baseline.copy(at))?;
+        for folder in folders {
+            let copy = baseline
+                .copy(at)
+                .join(folder.file_name().unwrap_or_default());
+            tree::copy(folder, &copy, tree::BYPRODUCTS)?;
+            // Around a syntax error, the statements that are whole can still be evaluated.
+            if let Some(bytes) = recipe::read_file(&folder.join("package.py"))? {
+                let text = recipe::loadable(&String::from_utf8_lossy(&bytes));
+                files::remove(&copy.join("package.py"))?;
+                files::write(&copy.join("package.py"), text)?;
+            }
+        }
+        Ok(baseline)
+    }
+
+    pub fn open(at: &Path) -> Result<Option<Self>> {
+        files::load(&at.join(RECORD))
+    }
+
+    /// Also removes the copies of earlier baselines.
+    pub fn save(&self, at: &Path) -> Result<()> {
+        files::save(&at.join(RECORD), self)?;
+        for entry in fs::read_dir(at).at("list", at)? {
+            let path = entry.at("list", at)?.path();
+            if path.is_dir() && path != self.copy(at) {
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn copy(&self, at: &Path) -> PathBuf {
+        at.join(self.recipes.short())
+    }
+
+    /// Whether the folders, whose digest is `now`, hold a plan's edits that were never judged.
+    pub fn is_pending(&self, now: Digest) -> bool {
+        now == self.left && now != self.judged && now != self.recipes
+    }
+}

@@ -1,0 +1,109 @@
+//! The files that a finished session vouches for, to notice when one of them is edited later.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, Session};
+use crate::repair::guard::Snapshot;
+use crate::store::{Digest, Result, tree};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vouched {
+    trees: BTreeMap<PathBuf, Tree>,
+    /// The names of the files that the run's own output went to, which are no input.
+    outputs: Vec<String>,
+    /// The settings that choose Spack, its other recipes and the image.
+    pub settings: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Tree {
+    content: Digest,
+    /// Of its files' times and sizes, so that a large source is read again only once it is touched.
+    stamp: Digest,
+}
+
+impl Vouched {
+    pub fn take(paths: Vec<PathBuf>, settings: Option<Digest>) -> Result<Self> {
+        let is_inside = |file: &PathBuf| paths.iter().any(|path| file.starts_with(path));
+        let outputs = tree::outputs().filter(is_inside);
+        let outputs = outputs.filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
+        let outputs: Vec<_> = outputs.collect();
+        let (mut trees, skip) = (BTreeMap::new(), skipped(&outputs));
+        for path in paths {
+            if let std::collections::btree_map::Entry::Vacant(entry) = trees.entry(path) {
+                let stamp = stamp(entry.key(), &skip)?;
+                let content = tree::digest(entry.key(), &skip)?;
+                entry.insert(Tree { content, stamp });
+            }
+        }
+        Ok(Self {
+            trees,
+            outputs,
+            settings,
+        })
+    }
+
+    /// A file or folder that is no longer what it was, or cannot be read.
+    pub fn changed(&self) -> Option<&Path> {
+        let skip = skipped(&self.outputs);
+        let (path, _) = self.trees.iter().find(|(path, was)| {
+            stamp(path, &skip).ok() != Some(was.stamp)
+                && tree::digest(path, &skip).ok() != Some(was.content)
+        })?;
+        Some(path)
+    }
+}
+
+impl Session {
+    /// Why a finished session's result no longer holds, if it does not.
+    pub fn why_outdated(&self, folder: &Folder) -> Option<String> {
+        let state = Some(self.state).filter(|it| it.is_finished())?;
+        let what = match &self.vouched {
+            Some(vouched) => vouched.changed()?.display().to_string(),
+            None if self.has_its_last_inputs(folder) => return None,
+            None => "the recipe, or another input,".into(),
+        };
+        Some(format!(
+            "{} has changed since it was {state}",
+            crate::logs::plain(&what)
+        ))
+    }
+
+    /// For a session that has only one digest of its inputs, and not their paths.
+    fn has_its_last_inputs(&self, folder: &Folder) -> bool {
+        let Some(then) = self.attempts.last().and_then(|it| it.inputs) else {
+            return true;
+        };
+        let now = || {
+            let digest = |path: &PathBuf| tree::digest(path, tree::BYPRODUCTS).ok();
+            let start = Snapshot::open(&folder.guard("start")).ok()??;
+            let recipes = start.folders().map(digest).collect::<Option<Vec<_>>>()?;
+            let mut parts = vec![Digest::of(recipes)];
+            if self.goal().build_local_source {
+                let source = self.fixed.get("workspace.source_repository")?;
+                parts.push(digest(&serde_json::from_str(source).ok()?)?);
+            }
+            Some(Digest::of(parts))
+        };
+        now() == Some(then)
+    }
+}
+
+fn skipped(outputs: &[String]) -> Vec<&str> {
+    let outputs = outputs.iter().map(String::as_str);
+    tree::BYPRODUCTS.iter().copied().chain(outputs).collect()
+}
+
+fn stamp(root: &Path, skip: &[&str]) -> Result<Digest> {
+    let stamps = tree::entries(root, skip)?.into_iter().map(|(path, file)| {
+        let changed = (!file.is_dir()).then(|| (file.ctime(), file.ctime_nsec(), file.len()));
+        let stamp = format!("{changed:?} {}", file.ino());
+        Digest::of([path.as_os_str().as_bytes(), stamp.as_bytes()])
+    });
+    Ok(Digest::of(stamps))
+}
