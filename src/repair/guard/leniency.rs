@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
+use super::changes::Change;
 use crate::logs::built_in;
 
 #[derive(Deserialize)]
@@ -29,7 +30,7 @@ static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let (warnings, flags) = (kind.warnings.join("|"), kind.flags.join("|"));
         let switch = r#"-Wno-(?:error=)?|diagnostic\s+(?:ignored|warning)\s+\\?"-W"#;
         built_in(&format!(
-            r#"((?:{switch})(?:{warnings})|{flags})(?:[^\w-]|$)"#
+            r"((?:{switch})(?:{warnings})|{flags})(?:[^\w-]|$)"
         ))
     })
 });
@@ -61,4 +62,29 @@ pub(super) fn added(before: &str, after: &str) -> Vec<(bool, String)> {
         found.extend(new.map(|flag| (is_unsound, format!("added `{flag}`, {why}"))));
     }
     found
+}
+
+/// The unsound flags that a file gained, under any condition: one may be for another compiler.
+pub(super) fn unsound_in(change: &Change) -> Vec<String> {
+    let [before, after] = [&change.before, &change.after]
+        .map(|bytes| String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()));
+    let is_patch = after.contains("\n+++ ");
+    let lines = |text: &str, counts: &dyn Fn(&str) -> bool| {
+        let lines: Vec<_> = text.lines().filter(|line| counts(line)).collect();
+        lines.join("\n") + "\n"
+    };
+    let is_in_force = |line: &str| {
+        // Code that takes a flag out has to name it. Its effect is judged after the solve.
+        let takes_out = ["filter", "remove", "replace", " in "]
+            .iter()
+            .any(|it| line.contains(it));
+        let is_idle = line.trim_start().starts_with("# ") || change.is_recipe() && takes_out;
+        !is_idle && (!is_patch || line.starts_with('+'))
+    };
+    // A patch may rewrite a line that has the flag already.
+    let had = lines(&before, &is_in_force) + &lines(&after, &|it| is_patch && it.starts_with('-'));
+    let added = added(&had, &lines(&after, &is_in_force)).into_iter();
+    added
+        .filter_map(|(is_unsound, what)| is_unsound.then_some(what))
+        .collect()
 }

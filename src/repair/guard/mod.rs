@@ -53,7 +53,8 @@ pub fn judge(
         if change.is_recipe() {
             weakenings.extend(blame(session_start, change)?);
         }
-        weakenings.extend(unsound_flags(change));
+        let flags = leniency::unsound_in(change).into_iter();
+        weakenings.extend(flags.map(|what| sentence(&change.name, &what)));
     }
     if !allow_weakening {
         reasons.append(&mut weakenings);
@@ -73,29 +74,6 @@ pub fn at_most_a_page(mut reasons: Vec<String>) -> Vec<String> {
         reasons.push(format!("The plan made {more} more changes like these."));
     }
     reasons
-}
-
-/// In any file and under any condition, since the flag may be meant for another compiler.
-fn unsound_flags(change: &Change) -> Vec<String> {
-    let [before, after] = [&change.before, &change.after].map(|bytes| {
-        let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
-        let is_patch = text.contains("\n+++ ");
-        let counts = |line: &&str| match is_patch {
-            true => line.starts_with('+'),
-            false => !line.trim_start().starts_with("# "),
-        };
-        // A call that replaces or removes a flag has to name it. Its effect is judged later.
-        let names_only = ["filter", "remove", "replace", " in "];
-        let is_use =
-            |line: &&str| !change.is_recipe() || !names_only.iter().any(|it| line.contains(it));
-        let lines: Vec<_> = text.lines().filter(counts).filter(is_use).collect();
-        lines.join("\n")
-    });
-    let added = leniency::added(&before, &after).into_iter();
-    let unsound = added.filter(|(is_unsound, _)| *is_unsound);
-    unsound
-        .map(|(_, what)| sentence(&change.name, &what))
-        .collect()
 }
 
 /// What one recipe has lost since the start of the session, as far as this plan is the cause.

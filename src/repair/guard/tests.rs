@@ -135,6 +135,34 @@ fn a_deleted_recipe_is_a_weakening_that_can_be_allowed() {
 }
 
 #[test]
+fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
+    let patch = |lines: &str| format!("--- a/x\n+++ b/x\n{lines}\n");
+    let pragma = "+#pragma GCC diagnostic ignored \"-Wint-conversion\"";
+    let flag = "    flags = [\"-Wno-error=implicit-function-declaration\"]\n";
+    for (file, text, is_undone) in [
+        ("package.py", format!("{RECIPE}{flag}"), true),
+        (
+            "package.py",
+            format!("{RECIPE}    # not -fpermissive\n"),
+            false,
+        ),
+        ("a.patch", patch(pragma), true),
+        ("a.patch", patch("-CFLAGS = -g\n+CFLAGS = -ansi"), true),
+        (
+            "a.patch",
+            patch("-CFLAGS = -ansi -g\n+CFLAGS = -ansi"),
+            false,
+        ),
+    ] {
+        let scene = Scene::new();
+        let start = scene.snapshot("start");
+        scene.write(&format!("repo/wave/{file}"), &text);
+        let ruling = judge(&start, &start, false).unwrap();
+        assert_eq!(matches!(ruling, Ruling::Undone { .. }), is_undone, "{text}");
+    }
+}
+
+#[test]
 fn links_pipes_and_huge_files_are_never_allowed_or_followed() {
     let link = |path: &Path| {
         let outside = path.ancestors().map(|above| above.join("outside"));

@@ -125,7 +125,7 @@ fn three_keys_are_enough() {
         },
         "goal": {
             "spec": "py-foo@1", "context": "", "url": null, "build_local_source": false,
-            "expect_files": [], "expect_commands": []
+            "expect_files": [], "expect_commands": [], "test": false
         },
         "agent": {
             "kind": "copilot", "model": null, "timeout_seconds": 900.0,
@@ -153,6 +153,7 @@ goal.url = 'ftp://a.test/f.tgz'              -> /goal/url "ftp://a.test/f.tgz"
 goal.build_local_source = true               -> /goal/build_local_source true
 goal.expect_files = ['./bin//a']             -> /goal/expect_files ["bin/a"]
 goal.expect_commands = ['a | b']             -> /goal/expect_commands ["a | b"]
+goal.test = true                             -> /goal/test true
 agent.kind = 'rules'                         -> /agent/kind "rules"
 agent.profile = 'research'                   -> /agent/profile "research"
 agent.model = 'm'                            -> /agent/model "m"

@@ -139,12 +139,14 @@ fn call_losses(was: &Rehearsal, is: &Rehearsal, is_guess: bool) -> Vec<(bool, St
     if count(is, ignores_errors) > count(was, ignores_errors) {
         losses.push((true, "made the build go on after an error".into()));
     }
-    let text = |it: &Rehearsal| {
-        let calls = it.calls.iter().filter(|call| call.kind != CallKind::Match);
-        let words = calls.flat_map(|call| &call.words);
+    let text = |calls: Vec<&Call>| {
+        let words = calls.into_iter().flat_map(|call| &call.words);
         words.fold(String::new(), |text, word| text + word + "\n")
     };
-    losses.extend(leniency::added(&text(was), &text(is)));
+    // A flag in the text that is replaced was there already.
+    let (replaced, given): (Vec<_>, _) = is.calls.iter().partition(|it| it.kind == CallKind::Match);
+    let had = text(was.calls.iter().chain(replaced).collect());
+    losses.extend(leniency::added(&had, &text(given)));
     losses
 }
 
