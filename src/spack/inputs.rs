@@ -1,6 +1,6 @@
 //! Everything that a node is built from, including what Spack's hash ignores.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,69 +9,104 @@ use super::workbench::Workbench;
 use super::{Error, Result, Stage};
 use crate::runner::Backend;
 use crate::store::Digest;
-use crate::store::tree::{self, BYPRODUCTS, Stamps};
+use crate::store::tree::{BYPRODUCTS, Stamps};
+use crate::store::watch::{Contents, Edits, Watch};
 
 pub struct Inputs {
     /// A node's digest covers its dependencies' digests.
     digests: BTreeMap<DagHash, Digest>,
-    paths: Vec<PathBuf>,
-    stamps: Stamps,
-    /// A file that was edited between the start of the solve and its digest.
-    raced: Option<PathBuf>,
+    /// Each node's own paths, and those of all that it depends on.
+    paths: BTreeMap<DagHash, BTreeSet<PathBuf>>,
+    contents: BTreeMap<PathBuf, Contents>,
+    /// For a path, a file in it that was edited between the start of the solve and its digest.
+    raced: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Inputs {
     pub fn take(bench: &Workbench, graph: &Graph, solve_began: SystemTime) -> Result<Self> {
-        let mut paths_by_node = Vec::new();
+        let spack = bench.layout.project.spack.commit.as_deref();
+        let (image, spack) = (bench.image.to_string(), spack.unwrap_or_default());
+        let mut inputs = Self {
+            digests: BTreeMap::new(),
+            paths: BTreeMap::new(),
+            contents: BTreeMap::new(),
+            raced: BTreeMap::new(),
+        };
         for node in graph.nodes() {
-            paths_by_node.push(paths_of(bench, node)?);
+            let mut parts = vec![Digest::of([node.hash.as_str(), &image, spack])];
+            let mut paths = BTreeSet::new();
+            for path in paths_of(bench, node)? {
+                parts.push(inputs.read(&path, solve_began)?);
+                paths.insert(path);
+            }
+            for dependency in &node.dependencies {
+                parts.push(inputs.digests[dependency]);
+                paths.extend(inputs.paths[dependency].iter().cloned());
+            }
+            inputs.digests.insert(node.hash.clone(), Digest::of(parts));
+            inputs.paths.insert(node.hash.clone(), paths);
         }
-        let mut trees: BTreeMap<_, Option<Digest>> = paths_by_node
-            .iter()
-            .flatten()
-            .map(|path| (path, None))
-            .collect();
-        let paths: Vec<PathBuf> = trees.keys().map(|path| (*path).clone()).collect();
-        let stamps = Stamps::take(&paths, BYPRODUCTS)?;
-        for (path, digest) in &mut trees {
-            *digest = Some(tree::digest(path, BYPRODUCTS)?);
-        }
+        Ok(inputs)
+    }
 
-        let spack = bench
-            .layout
-            .project
-            .spack
-            .commit
-            .clone()
-            .unwrap_or_default();
-        let mut digests = BTreeMap::new();
-        for (node, paths) in graph.nodes().iter().zip(&paths_by_node) {
-            let mut parts = vec![Digest::of([
-                node.hash.as_str(),
-                &bench.image.to_string(),
-                &spack,
-            ])];
-            parts.extend(paths.iter().filter_map(|path| trees[path]));
-            parts.extend(node.dependencies.iter().map(|hash| digests[hash]));
-            digests.insert(node.hash.clone(), Digest::of(parts));
+    fn read(&mut self, path: &Path, solve_began: SystemTime) -> Result<Digest> {
+        if !self.contents.contains_key(path) {
+            let contents = Contents::of(path)?;
+            let raced = contents.stamps.changed_since(solve_began);
+            (self.raced).extend(raced.map(|file| (path.to_owned(), file.to_owned())));
+            self.contents.insert(path.to_owned(), contents);
         }
-        Ok(Self {
-            digests,
-            raced: stamps.changed_since(solve_began).map(Path::to_owned),
-            paths,
-            stamps,
-        })
+        Ok(self.contents[path].digest)
     }
 
     pub fn of(&self, node: &Node) -> Digest {
         self.digests[&node.hash]
     }
 
+    /// Differs once one of a node's inputs has been written, whatever it holds by then.
+    pub fn stamps_of(&self, node: &Node) -> Digest {
+        let paths = self.paths[&node.hash].iter();
+        Digest::of(paths.map(|path| self.contents[path].stamps.digest()))
+    }
+
     /// An input that is no longer what the solve read.
     pub fn changed(&self) -> Result<Option<PathBuf>> {
-        let now = Stamps::take(&self.paths, BYPRODUCTS)?;
-        let changed = self.stamps.changes(&now).next().map(Path::to_owned);
-        Ok(self.raced.clone().or(changed))
+        self.changed_among(self.contents.keys())
+    }
+
+    /// As [`Self::changed`], of these nodes' inputs only.
+    pub fn changed_for(&self, nodes: &[&Node]) -> Result<Option<PathBuf>> {
+        self.changed_among(self.paths_for(nodes))
+    }
+
+    pub fn watch(&self, nodes: &[&Node]) -> Watch {
+        let paths = self.paths_for(nodes).into_iter();
+        let contents = paths.map(|path| (path.clone(), self.contents[path].clone()));
+        Watch::start(contents.collect())
+    }
+
+    /// Whether a node that was finished at `time` can have read none of the `edits`.
+    pub fn held_until(&self, node: &Node, time: SystemTime, edits: &Edits) -> bool {
+        let mut edited = (self.paths[&node.hash].iter()).filter_map(|path| edits.get(path));
+        edited.all(|last_sound| time < *last_sound)
+    }
+
+    fn paths_for(&self, nodes: &[&Node]) -> BTreeSet<&PathBuf> {
+        nodes.iter().flat_map(|it| &self.paths[&it.hash]).collect()
+    }
+
+    fn changed_among<'p>(
+        &self,
+        paths: impl IntoIterator<Item = &'p PathBuf>,
+    ) -> Result<Option<PathBuf>> {
+        for path in paths {
+            let now = Stamps::take([path], BYPRODUCTS)?;
+            let changed = self.contents[path].stamps.changes(&now).next();
+            if let Some(file) = self.raced.get(path).map(PathBuf::as_path).or(changed) {
+                return Ok(Some(file.to_owned()));
+            }
+        }
+        Ok(None)
     }
 }
 

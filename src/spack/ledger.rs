@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +17,13 @@ use super::{Error, Result};
 use crate::hardware;
 use crate::runner::{JobInfo, Volume};
 use crate::store::files::{self, Versioned};
+use crate::store::watch::Edits;
 use crate::store::{self, Cache, Digest, Lock, LockMode, tree, untrusted};
 
 const STORE_LABEL: &str = "spack-agent.store";
 const NODES_LABEL: &str = "spack-agent.nodes";
+/// The last file that Spack writes of an install, after the recipe's own code has run.
+const MANIFEST: &str = ".spack/install_manifest.json";
 const DATABASE_LIMIT: u64 = 1 << 30;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -29,11 +32,25 @@ enum Record {
     /// Written in place of the old record before a build, by the build that it names.
     Claimed {
         by: Digest,
+        /// Of a dependency, so that any later verification can take over what was finished.
+        #[serde(default)]
+        basis: Option<Basis>,
     },
     Built {
         inputs: Digest,
         prefix: Digest,
     },
+    /// Spack did without it, as it does without the build tools of what a binary cache has.
+    Spared {
+        inputs: Digest,
+    },
+}
+
+/// A node's inputs as they were when its build began.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Basis {
+    inputs: Digest,
+    stamps: Digest,
 }
 
 impl Versioned for Record {
@@ -166,13 +183,26 @@ impl<'a> Ledger<'a> {
 
     fn find_stale(&self) -> Result<BTreeSet<&'a DagHash>> {
         let installed = self.installed()?;
-        let mut stale = BTreeSet::new();
+        let (mut stale, mut spared) = (BTreeSet::new(), Vec::new());
         for node in self.graph.installable() {
-            let must_be_built = (self.rebuild_root && node.hash == self.graph.root().hash)
+            let must_be_built = (self.rebuild_root && self.is_root(node))
                 || (node.needs_source_build && self.is_from_binary_cache(node))
                 || node.dependencies.iter().any(|hash| stale.contains(hash));
             let is_installed = installed.contains(node.hash.as_str());
-            if must_be_built || !is_installed || !self.is_as_recorded(node) {
+            let is_needed = node.needs_source_build || self.is_root(node);
+            if !must_be_built && !is_needed && self.is_spared(node) {
+                spared.push(node);
+            } else if must_be_built || !is_installed || !self.is_as_recorded(node) {
+                stale.insert(&node.hash);
+            }
+        }
+        // What is to be built now may need what an earlier build did not.
+        for node in spared.into_iter().rev() {
+            let mut building = self
+                .graph
+                .installable()
+                .filter(|it| stale.contains(&it.hash));
+            if building.any(|it| it.dependencies.contains(&node.hash)) {
                 stale.insert(&node.hash);
             }
         }
@@ -185,8 +215,17 @@ impl<'a> Ledger<'a> {
             Some(Record::Built { inputs, prefix }) if inputs == self.inputs.of(node) => self
                 .prefix_digest(node)
                 .is_ok_and(|now| now == Some(prefix)),
-            _ => false,
+            _ => self.is_spared(node),
         }
+    }
+
+    fn is_spared(&self, node: &Node) -> bool {
+        let inputs = self.inputs.of(node);
+        self.read(node) == Some(Record::Spared { inputs }) && matches!(self.prefix(node), Ok(None))
+    }
+
+    fn is_root(&self, node: &Node) -> bool {
+        node.hash == self.graph.root().hash
     }
 
     /// What must be built, dependencies first.
@@ -195,59 +234,106 @@ impl<'a> Ledger<'a> {
         nodes.filter(|node| self.stale.contains(&node.hash))
     }
 
+    pub fn stale_dependencies(&self) -> Vec<&'a Node> {
+        self.stale().filter(|node| !self.is_root(node)).collect()
+    }
+
     /// Whether nobody has touched the stale nodes since `build` claimed them.
     pub fn is_claimed_by(&self, build: Digest) -> bool {
-        let claim = Some(Record::Claimed { by: build });
-        self.stale().all(|node| self.read(node) == claim)
+        let is_claimed =
+            |node| matches!(self.read(node), Some(Record::Claimed { by, .. }) if by == build);
+        self.stale().all(is_claimed)
     }
 
     /// Forgets and deletes the stale nodes, so that whatever is there afterwards is `build`'s work.
     pub fn claim(&self, build: Digest) -> Result<()> {
         for node in self.stale() {
-            files::save(&self.path(node), &Record::Claimed { by: build })?;
+            // The claim comes last, or a kill could leave it on what remains of the old prefix.
+            files::remove(&self.path(node))?;
             match self.prefix(node) {
                 Ok(Some(prefix)) => files::remove(&prefix)?,
                 Ok(None) => {}
                 Err(store::Error::Refused { path, .. }) => files::remove(&path)?,
                 Err(error) => return Err(error.into()),
             }
+            let basis = self.basis(node);
+            files::save(&self.path(node), &Record::Claimed { by: build, basis })?;
         }
         Ok(())
+    }
+
+    /// A root has none, since only an inspection may lead to its record.
+    fn basis(&self, node: &Node) -> Option<Basis> {
+        (!self.is_root(node)).then(|| Basis {
+            inputs: self.inputs.of(node),
+            stamps: self.inputs.stamps_of(node),
+        })
     }
 
     /// The stale nodes that Spack has finished since the claim.
     pub fn finished(&self) -> Result<Vec<&'a Node>> {
         let installed = self.installed()?;
         let is_finished = |node: &&Node| {
-            installed.contains(node.hash.as_str()) && matches!(self.prefix(node), Ok(Some(_)))
+            installed.contains(node.hash.as_str())
+                && matches!(self.prefix(node), Ok(Some(_)))
+                // The root's inspection says more of a missing manifest.
+                && (self.is_root(node) || self.finished_at(node).is_some())
         };
         Ok(self.stale().filter(is_finished).collect())
     }
 
-    /// Takes over the dependencies of a build that has ended unseen, and still has its claims.
-    /// After a loss of power they could lack what had not reached the disk, so a restart voids them.
-    pub fn keep_dependencies(&mut self) -> Result<()> {
+    fn finished_at(&self, node: &Node) -> Option<SystemTime> {
+        let manifest = untrusted::open(&self.prefix(node).ok()??, MANIFEST).ok()??;
+        manifest.metadata().and_then(|it| it.modified()).ok()
+    }
+
+    /// The dependencies that some build has finished unseen, from inputs that nobody has written
+    /// since. After a loss of power they could lack what had not reached the disk, so a restart
+    /// voids them.
+    pub fn leftovers(&self) -> Result<Vec<&'a Node>> {
         let boot = UNIX_EPOCH + Duration::from_secs(sysinfo::System::boot_time());
-        let claimed = |node| self.path(node).metadata().and_then(|it| it.modified());
-        if !(self.stale()).all(|node| claimed(node).is_ok_and(|time| time > boot)) {
-            return Ok(());
+        let is_left = |node: &&Node| {
+            let Some(Record::Claimed { basis, .. }) = self.read(node) else {
+                return false;
+            };
+            let claimed = self.path(node).metadata().and_then(|it| it.modified());
+            basis.is_some() && basis == self.basis(node) && claimed.is_ok_and(|time| time > boot)
+        };
+        if self.stale_dependencies().is_empty() {
+            return Ok(Vec::new());
         }
-        self.record_dependencies()?;
+        Ok(self.finished()?.into_iter().filter(is_left).collect())
+    }
+
+    pub fn take_over_leftovers(&mut self) -> Result<()> {
+        (self.leftovers()?.into_iter()).try_for_each(|node| self.record(node))?;
         self.stale = self.find_stale()?;
         Ok(())
     }
 
-    pub fn record_dependencies(&self) -> Result<()> {
-        let mut finished = self.finished()?.into_iter();
-        finished.try_for_each(|node| match &node.hash {
-            hash if *hash == self.graph.root().hash => Ok(()),
-            _ => self.record(node),
-        })
+    /// Records the finished dependencies, apart from those that may have read one of the `edits`.
+    pub fn record_dependencies(&self, edits: &Edits) -> Result<()> {
+        for node in self.finished()?.into_iter().filter(|it| !self.is_root(it)) {
+            match self.finished_at(node) {
+                Some(time) if self.inputs.held_until(node, time, edits) => self.record(node)?,
+                _ => files::remove(&self.path(node))?,
+            }
+        }
+        Ok(())
     }
 
-    /// Withdraws the claims of a build whose work must never be kept.
-    pub fn disown(&self) -> Result<()> {
-        Ok((self.stale()).try_for_each(|node| files::remove(&self.path(node)))?)
+    /// After a build that Spack calls a success: notes the dependencies that it did not begin,
+    /// and returns a node that it has left unfinished all the same.
+    pub fn settle(&self) -> Result<Option<&'a Node>> {
+        let finished: BTreeSet<_> = self.finished()?.into_iter().map(|it| &it.hash).collect();
+        for node in self.stale().filter(|it| !finished.contains(&it.hash)) {
+            if self.is_root(node) || !matches!(self.prefix(node), Ok(None)) {
+                return Ok(Some(node));
+            }
+            let inputs = self.inputs.of(node);
+            files::save(&self.path(node), &Record::Spared { inputs })?;
+        }
+        Ok(None)
     }
 
     pub fn record(&self, node: &Node) -> Result<()> {

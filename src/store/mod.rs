@@ -13,6 +13,7 @@ mod staged;
 pub mod tree;
 pub mod untrusted;
 pub mod upstream;
+pub mod watch;
 pub mod written;
 
 use std::io;

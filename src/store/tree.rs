@@ -110,7 +110,7 @@ pub fn copy(from: &Path, to: &Path, skip: &[&str]) -> Result<()> {
 }
 
 /// When each file in some trees last changed. Unlike a digest, this also shows an undone edit.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stamps(BTreeMap<PathBuf, (SystemTime, u64, u64)>);
 
 impl Stamps {
@@ -135,6 +135,15 @@ impl Stamps {
         written
             .chain(self.0.keys().filter(removed))
             .map(PathBuf::as_path)
+    }
+
+    /// Is the same for a later process, unless a file was added, removed or written meanwhile.
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.0.iter().map(|(path, (changed, inode, length))| {
+            let age = changed.duration_since(SystemTime::UNIX_EPOCH);
+            let stamp = format!("{} {inode} {length}", age.unwrap_or_default().as_nanos());
+            Digest::of([path.as_os_str().as_bytes(), stamp.as_bytes()])
+        }))
     }
 
     /// A file that changed after `start`. Times in the future come from a file server's clock.

@@ -5,6 +5,8 @@ After a failure, the logs that matter are in $SPACK_AGENT_STATE/failure/NAME/.
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import json
 import os
 import shutil
@@ -20,6 +22,7 @@ sys.path.append(os.path.dirname(__file__))
 
 from local_source import remove_build_products
 from own_tests import mark_test_methods
+from shortcuts import Function, improve
 from sources import offer_added_archives, prefetch
 
 # Where build systems say more than they print, relative to a stage.
@@ -57,11 +60,30 @@ def main(request: dict[str, Any], spec_file: str, state: Path) -> int:
         if node is not root and node.dag_hash() in request["from_source"]:
             roots.append(str(state / f"{node.dag_hash()}.json"))
             Path(roots[-1]).write_text(node.to_json(), encoding="utf-8")
+    list_each_install_at_once()
     status = spack_command("install", *options, *map(as_spec_syntax, roots))
     if status != 0:
         for node in stale:
             keep_logs(node, state)
     return status
+
+
+def list_each_install_at_once() -> None:
+    """Has Spack write its database as each node finishes, and not after five quiet seconds.
+
+    Only what the database lists is kept of a build that is killed. Older installers never wait.
+    """
+
+    def without_delay(handle: Function) -> Function:
+        def handled(installer: Any, *args: Any, **options: Any) -> None:
+            handle(installer, *args, **options)
+            installer.next_database_write = 0.0
+
+        return handled
+
+    with contextlib.suppress(ImportError):
+        installer = importlib.import_module("spack.new_installer").PackageInstaller
+        improve(installer, "_handle_finished_build", without_delay)
 
 
 def as_spec_syntax(file: str) -> str:

@@ -26,6 +26,9 @@ def recipe_files(spec: Any) -> list[str]:
     folders = {file.parent for file in seen if file.name == "package.py"}
     # A digest of a folder covers where its links point, but not what they point at.
     targets = {file.resolve() for folder in folders for file in folder.rglob("*")}
+    # A dependent's recipe may patch this one.
+    patches = [] if spec.external else spec.patches
+    targets |= {Path(patch.path).resolve() for patch in patches if getattr(patch, "path", None)}
     files = {file.resolve() for file in seen} | {file for file in targets if file.is_file()}
     outside = {file for file in files if not folders.intersection(file.parents)}
     return sorted(map(str, folders | outside))

@@ -41,50 +41,61 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Keeps the dependencies of a build that was cut short, as by a full disk, and cannot be adopted.
+    /// Keeps the dependencies of a build that ended unseen, as by a kill, and cannot be adopted.
     pub(super) async fn salvage(
         &self,
         graph: &Graph,
         inputs: &Inputs,
         ledger: &mut Ledger<'_>,
     ) -> Result<()> {
-        if ledger.stale().next().is_none() || !ledger.is_claimed_by(self.claim(graph, inputs)) {
-            return Ok(());
-        }
-        let job = self.build_job(graph, inputs, ledger)?;
-        if !self.bench.runner.can_adopt(&job).await? {
+        if !ledger.leftovers()?.is_empty() && !self.can_adopt(graph, inputs, ledger).await? {
             remove_jobs(self.bench, &self.request.work).await?;
-            ledger.keep_dependencies()?;
+            ledger.take_over_leftovers()?;
         }
         Ok(())
     }
 
+    async fn can_adopt(&self, graph: &Graph, inputs: &Inputs, ledger: &Ledger<'_>) -> Result<bool> {
+        let job = self.build_job(graph, inputs, ledger)?;
+        Ok(ledger.is_claimed_by(self.claim(graph, inputs))
+            && self.bench.runner.can_adopt(&job).await?)
+    }
+
+    /// The build's name on the records. The stamps keep one that read an undone edit from adoption.
     fn claim(&self, graph: &Graph, inputs: &Inputs) -> Digest {
         let name = self.request.work.job_name("build");
         let identity = Digest::of([self.bench.runner.owner(), &name]);
-        Digest::of([identity, inputs.of(graph.root())])
+        Digest::of([
+            identity,
+            inputs.of(graph.root()),
+            inputs.stamps_of(graph.root()),
+        ])
     }
 
     async fn install(&mut self, graph: &Graph, inputs: &Inputs, ledger: &Ledger<'_>) -> Staged<()> {
         let job = self.build_job(graph, inputs, ledger)?;
-        let claim = self.claim(graph, inputs);
-        if ledger.is_claimed_by(claim) && self.bench.runner.can_adopt(&job).await? {
+        let dependencies = ledger.stale_dependencies();
+        // None of them could be kept, and the verification is repeated in any case.
+        if let Some(path) = inputs.changed_for(&dependencies)? {
+            let cause = format!("{} changed before the build", path.display());
+            return Err(self.stated(Stage::Build, Category::Unknown, &cause));
+        }
+        let watch = inputs.watch(&dependencies);
+        if self.can_adopt(graph, inputs, ledger).await? {
             let note = "adopting the build that an earlier run started";
             self.bench.progress.note(note);
         } else {
-            self.prepare_build(ledger, claim).await?;
+            self.prepare_build(ledger, self.claim(graph, inputs))
+                .await?;
         }
         let status = self.run(Stage::Build, &job).await;
 
         // Dependencies can take hours, so they are kept whatever became of the rest. After a
         // fault of the runner the job may still be going, and its claims must stand.
-        let root = graph.root();
+        let edits = watch.finish();
         let finished = ledger.finished()?;
-        let has_ended = !matches!(status, Err(Halt::Fault(Error::Runner(_))));
-        if inputs.changed()?.is_some() {
-            ledger.disown()?;
-        } else if has_ended {
-            ledger.record_dependencies()?;
+        if !matches!(status, Err(Halt::Fault(Error::Runner(_)))) {
+            ledger.record_dependencies(&edits)?;
         }
         let built = finished
             .iter()
@@ -100,8 +111,8 @@ impl Run<'_> {
             let diagnosis = diagnose_packages(&own, &[job.log]);
             return Err(Self::failed(Stage::Build, diagnosis));
         }
-        if finished.iter().all(|node| node.hash != root.hash) {
-            let cause = format!("Spack reported success, but did not install {root}");
+        if let Some(node) = ledger.settle()? {
+            let cause = format!("Spack reported success, but did not install {node}");
             return Err(self.stated(Stage::Build, Category::Install, &cause));
         }
         Ok(())

@@ -1,11 +1,14 @@
 //! A real compiler that is killed, interrupted or orphaned.
 
 use std::fs;
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
 
-use crate::lab::{Lab, Running, wait_until};
+use crate::lab::{Lab, Running, stdout_of, wait_until};
+
+const PACKAGES: &str = "packages/spack_repo/lab/packages";
 
 /// Starts a run whose compiler waits on a pipe, and returns that compiler's process id.
 fn compiling(lab: &Lab) -> (Running, String) {
@@ -34,12 +37,6 @@ fn compilers(lab: &Lab) -> Vec<String> {
 fn an_interrupt_leaves_no_compiler() {
     let lab = Lab::real();
     let (running, _) = compiling(&lab);
-    lab.wait_for_log(1, "hello.c");
-    // Spack writes its database a few seconds after an install.
-    let database = lab.store().join(".spack-db/index.json");
-    wait_until("the database", || {
-        fs::read_to_string(&database).is_ok_and(|text| text.contains("gcc-runtime"))
-    });
     running.stop(Signal::SIGINT).exits(130);
     assert_eq!(compilers(&lab), [""; 0]);
     assert_eq!(lab.containers(), [""; 0]);
@@ -50,6 +47,57 @@ fn an_interrupt_leaves_no_compiler() {
         built,
         serde_json::json!(["hello@1.0"]),
         "dependencies are kept"
+    );
+}
+
+/// A package of data. Its install logs its name in the download volume, and waits there half done.
+fn add_gated_package(lab: &Lab, name: &str, below: Option<&str>) {
+    let dependency = below.map(|it| format!("depends_on('{it}')"));
+    let recipe = include_str!("gated_package.py.in")
+        .replace("NAME", &name.to_uppercase())
+        .replace("DEPENDENCY", &dependency.unwrap_or_default());
+    lab.write(format!("{PACKAGES}/{name}/package.py"), &recipe);
+}
+
+#[test]
+fn finished_dependencies_outlast_signals_and_edits_and_half_installed_ones_do_not() {
+    let mut lab = Lab::real();
+    let chain = ["u", "v", "w", "x", "y", "z"];
+    for (at, name) in chain.iter().enumerate() {
+        add_gated_package(&lab, name, chain[..at].last().copied());
+    }
+    lab.edit_recipe("    depends_on(", "    depends_on('z')\n    depends_on(");
+    let gates = lab.volume_folder("downloads");
+    let begun = || fs::read_to_string(gates.join("begun")).unwrap_or_default();
+    let build_up_to = |lab: &Lab, args: &[&str], finished: &str, waiting: char| {
+        let running = lab.start(args);
+        lab.write(gates.join(finished), "");
+        wait_until("the next gate", || begun().ends_with(waiting));
+        running
+    };
+    let verify = ["verify", "hello"];
+    build_up_to(&lab, &verify, "u", 'v').stop(Signal::SIGINT);
+    build_up_to(&lab, &verify, "v", 'w').stop(Signal::SIGTERM);
+    build_up_to(&lab, &verify, "w", 'x').stop(Signal::SIGKILL);
+    lab.flags("-DOTHER");
+    lab.set("goal.build_local_source", true);
+    let running = lab.start(&["run", "--json"]);
+    wait_until("the second try", || begun().ends_with("xx"));
+
+    lab.write(gates.join("x"), "");
+    wait_until("the next gate", || begun().ends_with('y'));
+    lab.write("source/README", "saved");
+    let touched = ["hello", "x", "y"].map(|it| lab.path(format!("{PACKAGES}/{it}/package.py")));
+    stdout_of(Command::new("touch").args(touched));
+    lab.write(gates.join("y"), "");
+    wait_until("the last gate", || begun().ends_with('z'));
+    lab.write(format!("{PACKAGES}/z/its-own-input"), "new");
+    lab.write(gates.join("z"), "");
+    let run = running.finish().verified();
+    assert_eq!(begun(), "uvvwwxxyzz", "{}", run.stderr);
+    assert_eq!(
+        run.last()["built"],
+        serde_json::json!(["z@1.0", "hello@1.0"])
     );
 }
 
