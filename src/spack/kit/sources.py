@@ -18,7 +18,7 @@ def cached_file(stage: Any) -> Path | None:
     """A stage's source in the cache. `cache add` knows only a checksum, and gives no extension."""
     wanted = Path(spack.caches.fetch_cache_location(), stage.mirror_layout.path)
     bare = wanted.with_name(wanted.name.partition(".")[0])
-    return next(filter(Path.is_file, [wanted, bare]), None)
+    return next((file for file in [wanted, bare] if file.is_file()), None)
 
 
 def offer_added_archives(node: Any) -> None:
