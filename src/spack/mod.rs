@@ -35,7 +35,7 @@ mod workbench;
 
 use std::path::PathBuf;
 
-pub use changes::Changes;
+pub use changes::{Affected, Changes};
 pub use cluster::{Cluster, Submission, perform};
 pub use failed_build::FailedBuild;
 pub use layout::{Layout, Role};

@@ -81,7 +81,12 @@ impl Spec {
 
     /// What is said of the root after its name, such as `@1.2`, `+mpi` and `cflags="-O2 -g"`.
     pub fn root_parts(&self) -> Vec<&str> {
-        self.split_at(&EDGES).0
+        self.root_and_edges().0
+    }
+
+    /// [`Self::root_parts`], and all that follows them, such as `%gcc ^zlib`.
+    pub(super) fn root_and_edges(&self) -> (Vec<&str>, &str) {
+        self.split_at(&EDGES)
     }
 
     /// The on/off variants that it sets on the root.
@@ -149,7 +154,7 @@ fn toolchain_of(part: &str) -> Option<Toolchain> {
 }
 
 /// The name of the variant or flag that a part sets.
-fn key_of(part: &str) -> &str {
+pub(super) fn key_of(part: &str) -> &str {
     let setting = part.trim_start_matches(SIGNS).trim_start();
     setting.split([':', '=']).next().unwrap_or(setting)
 }

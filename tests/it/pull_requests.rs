@@ -481,7 +481,10 @@ fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
         comment.contains("1 passed") && comment.contains(&head),
         "{comment}"
     );
-    for warning in ["1 Python file changed outside", "built without 1 link"] {
+    for warning in [
+        "no recipe uses `build_systems/new.py`",
+        "built without 1 link",
+    ] {
         assert!(comment.contains(warning), "{comment}");
     }
     std::fs::remove_file(shallow).unwrap();

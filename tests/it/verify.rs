@@ -58,7 +58,7 @@ fn waiting(lab: &Lab, count: usize) -> Vec<PathBuf> {
     folders
 }
 
-fn git(lab: &Lab, args: &[&str]) {
+pub fn git(lab: &Lab, args: &[&str]) {
     let mut command = Command::new("git");
     command.args([
         "-c",

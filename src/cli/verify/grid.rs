@@ -10,9 +10,6 @@ use crate::logs;
 use crate::spack::matrix::{Cell, Outcome};
 
 pub fn render(report: &Report) -> String {
-    if report.results.is_empty() {
-        return format!("{}\n", report.totals());
-    }
     let mut text = String::new();
     for cell in report.not_passed() {
         let _ = writeln!(text, "{}: {}", outcome(cell).bold(), cell.name());
@@ -51,6 +48,9 @@ pub fn render(report: &Report) -> String {
         text.push('\n');
     }
 
+    if report.results.is_empty() {
+        return format!("{text}{}\n", report.totals());
+    }
     let names = report
         .toolchains
         .iter()

@@ -15,14 +15,14 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use super::executor::Resumable;
-use super::output::{self, Output, count};
+use super::output::{self, Output};
 use super::selection::{Selection, Setup};
 use super::{Exit, Result, inert};
 use crate::repair::Context;
 use crate::runner::Toolchain;
 use crate::spack::matrix::{self, Matrix};
 use crate::spack::review::{Finding, review};
-use crate::spack::{Changes, Cluster, Extras, Repository, Spec, Submission};
+use crate::spack::{Affected, Changes, Cluster, Extras, Repository, Spec, Submission, downloads};
 use crate::store::{self, At, Cache, files};
 use crate::web::{self, Site};
 use report::Report;
@@ -35,7 +35,7 @@ pub struct Verify {
     #[arg(value_name = "SPEC", required_unless_present_any = ["changed", "pr"])]
     specs: Vec<Spec>,
 
-    /// Also build the recipes and versions that were touched since this branch left BASE
+    /// Also build what the changes since this branch left BASE can affect
     #[arg(long, value_name = "BASE")]
     changed: Option<String>,
 
@@ -112,9 +112,13 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
         None => Changes::since(repository, "HEAD").ok(),
     };
     setup.project.base = base.and(changes.as_ref()).map(|it| it.fork().to_owned());
-    let (specs, untested) = args.specs(base.and(changes.as_ref()), repository)?;
+    let Affected {
+        specs,
+        excuses,
+        warnings,
+    } = args.select(base.and(changes.as_ref()), &setup).await?;
     matrix::check_size(&specs, &setup.toolchains)?;
-    if let Some(warning) = &untested {
+    for warning in &warnings {
         context.progress.warn(warning.clone());
     }
 
@@ -135,6 +139,7 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
             ..Extras::default()
         },
         flip_variants: args.variants,
+        excuses: &excuses,
         cells_at_once: args.parallel.map(NonZero::get),
         logs: logs.as_deref(),
         progress: &context.progress,
@@ -153,7 +158,7 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
     let report = Report {
         findings: findings.collect(),
         results: matrix.verify(&specs).await,
-        warnings: (untested
+        warnings: (warnings
             .into_iter()
             .chain(pull.as_ref().and_then(pull::Pull::warning)))
         .collect(),
@@ -218,31 +223,25 @@ impl Verify {
             .and(prepare("--logs", &self.logs))
     }
 
-    /// The specs that were named, then those that were touched, and none twice. With them, a
-    /// warning about the changes that they do not stand for.
-    fn specs(
-        &self,
-        changes: Option<&Changes>,
-        repository: &Repository,
-    ) -> Result<(Vec<Spec>, Option<String>)> {
-        let (mut all, mut untested) = (self.specs.clone(), None);
+    /// The specs that were named, then those that the changes reach, and none twice.
+    async fn select(&self, changes: Option<&Changes<'_>>, setup: &Setup) -> Result<Affected> {
+        let mut selected = Affected::default();
         if let Some(changes) = changes {
-            let files = changes.files()?;
-            all.extend(changes.specs(&files));
-            let packages = repository.packages_dir();
-            let is_shared_code = |file: &&PathBuf| {
-                !file.starts_with(&packages) && file.extension().is_some_and(|it| it == "py")
-            };
-            if let shared @ 1.. = files.iter().filter(is_shared_code).count() {
-                untested = Some(format!(
-                    "{} changed outside the recipes' folders; name the specs that should test that",
-                    count(shared, "Python file")
-                ));
+            let (project, mut cached) = (&setup.project, Vec::new());
+            // A resume must choose the same sample, whatever was downloaded meanwhile.
+            if self.executor.slurm()?.is_none() {
+                cached = downloads::list(&setup.runner.volume(&project.download_volume).await?)?;
             }
+            selected = Affected::by(changes, &setup.toolchains, &cached)?;
+            selected.mind_other_repositories(changes, &project.packages.path);
         }
+        selected
+            .excuses
+            .retain(|spec, _| !self.specs.contains(spec));
+        selected.specs.splice(..0, self.specs.iter().cloned());
         let mut seen = HashSet::new();
-        all.retain(|spec| seen.insert(spec.clone()));
-        Ok((all, untested))
+        selected.specs.retain(|spec| seen.insert(spec.clone()));
+        Ok(selected)
     }
 
     fn publish(&self, report: &Report, folder: &Path, cache: &Cache) -> Result<()> {

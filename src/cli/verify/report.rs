@@ -19,7 +19,7 @@ pub struct Report {
     /// By spec, then by toolchain.
     pub results: Vec<Cell>,
     pub findings: Vec<Finding>,
-    /// What the results do not cover. They quote nothing of a recipe or a build.
+    /// What the results do not cover. What they quote of a recipe is Markdown code.
     pub warnings: Vec<String>,
     pub interrupted: bool,
     /// Package → its recipe, from the top of the clone.
@@ -49,9 +49,11 @@ impl Report {
 
     pub(super) fn exit(&self) -> Exit {
         let are_all_skipped = self.count(Outcome::Skipped) == self.results.len();
+        // With no result, a warning is of a change that nothing could test.
+        let has_changed = !self.results.is_empty() || !self.warnings.is_empty();
         if self.count(Outcome::Error) > 0 {
             Exit::CouldNotWork
-        } else if self.count(Outcome::Failed) > 0 || (are_all_skipped && !self.results.is_empty()) {
+        } else if self.count(Outcome::Failed) > 0 || (are_all_skipped && has_changed) {
             Exit::NotMet
         } else {
             Exit::Met
@@ -61,7 +63,9 @@ impl Report {
     /// `4 passed, 1 failed`.
     pub fn totals(&self) -> String {
         if self.results.is_empty() {
-            return "no recipe has changed".into();
+            let has_changed = !self.warnings.is_empty();
+            return ["no recipe has changed", "nothing could be built"][usize::from(has_changed)]
+                .into();
         }
         let total = |outcome| match (outcome, self.count(outcome)) {
             (_, 0) => None,

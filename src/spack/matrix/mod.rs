@@ -11,6 +11,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use cell::{Cell, Outcome};
@@ -23,6 +24,7 @@ use super::stages::remove_jobs;
 use super::{Cluster, Extras, Project, Repository, Request, Result, Spec, Verification};
 use super::{Stage, WorkFolder, Workbench};
 use crate::logs;
+use crate::logs::Category;
 use crate::progress::Progress;
 use crate::runner::{Runner, Toolchain};
 
@@ -30,6 +32,16 @@ use crate::runner::{Runner, Toolchain};
 const NEVER_FLIPPED: &str = "ipo";
 
 const MOST_CELLS: usize = 10_000;
+
+/// Why a spec that nobody asked for by name may be skipped, where a named one would fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Excuse {
+    /// Its recipe declares that it cannot work.
+    Conflict,
+    /// It cannot be concretized, for whatever reason.
+    Unsolvable,
+}
 
 pub struct Matrix<'a> {
     /// The cells' folders are made in its `state_dir`.
@@ -41,6 +53,7 @@ pub struct Matrix<'a> {
     pub extras: Extras,
     /// Also verify each spec with each of its boolean variants flipped.
     pub flip_variants: bool,
+    pub excuses: &'a HashMap<Spec, Excuse>,
     /// In place of as many as the host can hold.
     pub cells_at_once: Option<usize>,
     /// Gets a redacted copy of each cell's logs.
@@ -228,10 +241,14 @@ impl Matrix<'_> {
             transcript,
             ..
         } = &lane.request;
+        let excuse = self.excuses.get(spec);
         let mut cell = match result {
-            Ok(verification) => Cell::of(spec, verification, is_flip),
+            Ok(verification) => Cell::of(spec, verification, is_flip || excuse.is_some()),
             Err(error) => Cell::error(spec, lane.bench.layout.toolchain, &error),
         };
+        if excuse == Some(&Excuse::Unsolvable) && cell.category == Some(Category::Concretization) {
+            cell.outcome = Outcome::Skipped;
+        }
         cell.seconds = (elapsed.as_secs_f64() * 100.0).round() / 100.0;
         if work.logs().exists() {
             cell.work = Some(work.path().to_owned());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Matrix, Outcome, Wanted, cell, folder_name};
+use super::{Cell, Excuse, Matrix, Outcome, Wanted, cell, folder_name};
 use crate::runner::Toolchain;
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::spack::cluster::Parcel;
@@ -19,6 +19,8 @@ pub struct CellWork {
     /// How many cells come before it. A resume may find more flips to put there.
     earlier: usize,
     is_flip: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    excuse: Option<Excuse>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +52,11 @@ impl Work for CellWork {
                 toolchains: &[self.toolchain],
                 extras: self.extras,
                 flip_variants: false,
+                excuses: &self
+                    .excuse
+                    .iter()
+                    .map(|it| (self.spec.clone(), *it))
+                    .collect(),
                 cells_at_once: None,
                 logs: None,
                 progress,
@@ -90,6 +97,7 @@ impl Matrix<'_> {
                     extras: self.extras,
                     earlier: earlier + position,
                     is_flip: earlier > 0,
+                    excuse: self.excuses.get(&wanted.spec).copied(),
                 },
                 image: wanted.bench.image.clone(),
                 progress: self.progress.lane(&name),

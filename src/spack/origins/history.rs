@@ -1,7 +1,8 @@
 //! What git says of the recipe that declares a source.
 
 use super::source::Source;
-use crate::spack::recipe::{self, Recipe};
+use crate::spack::changes::text_of;
+use crate::spack::recipe::Recipe;
 use crate::spack::{Changes, Project};
 use crate::store::upstream::Upstream;
 
@@ -23,11 +24,7 @@ fn texts(project: &Project, source: &Source, base: &str) -> Option<(String, Stri
     let repository = repositories.find(|it| it.contains(&source.package))?;
     let file = repository.recipe(&source.package);
     let then = Changes::since(repository, base).ok()?.before(&file);
-    let now = recipe::read_file(&file).ok()??;
-    Some((
-        then.unwrap_or_default(),
-        String::from_utf8_lossy(&now).into(),
-    ))
+    Some((then.unwrap_or_default(), text_of(&file)?))
 }
 
 /// The parts of a recipe that decide where the source is fetched from.

@@ -6,6 +6,7 @@ mod extend;
 pub mod layout;
 mod mend;
 mod read;
+mod statements;
 mod syntax;
 mod value;
 
@@ -13,6 +14,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use body::Body;
+pub use statements::{Case, Statement, Term, both, statements};
 pub use syntax::newer_syntax;
 pub use value::{Call, Value};
 

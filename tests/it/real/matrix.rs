@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::sources::Server;
+use super::sources::{Server, declare, release};
 use crate::lab::Lab;
-use crate::verify::column;
+use crate::verify::{column, git};
 
 const LANGUAGE: &str = "    depends_on(\"c\", type=\"build\")\n";
 
@@ -87,6 +87,57 @@ fn a_declared_conflict_is_skipped_and_variants_are_flipped() {
     assert_eq!(column(&asked_for, "outcome"), json!(["failed", "failed"]));
     let cause = &column(&asked_for, "cause")[1];
     assert_eq!(cause, "hello conflicts with ^gcc when +loud");
+}
+
+#[test]
+fn changed_builds_what_a_condition_a_patch_or_shared_code_reaches() {
+    let lab = Lab::real();
+    let [new, old] = ["2.0", "1.0"].map(|version| {
+        let checksum = release(&lab, version, version);
+        lab.add_to_cache(&lab.path(version));
+        checksum
+    });
+    declare(&lab, &[("2.0", &new), ("1.0", &old)]);
+    let module = "packages/spack_repo/lab/build_systems/house.py";
+    lab.write(module, "FLAGS = ''\n");
+    let import = "from spack_repo.lab.build_systems import house\nfrom spack.package";
+    lab.edit_recipe("from spack.package", import);
+    lab.edit_recipe("{flags}", "{flags}{house.FLAGS}");
+    let directives = "    variant('loud', default=False, description='Shout')\n    \
+                      conflicts('+loud', when='@1.0')\n";
+    lab.edit_recipe(LANGUAGE, &format!("{LANGUAGE}{directives}"));
+    for command in [&["init"][..], &["add", "."], &["commit", "--message=first"]] {
+        git(&lab, command);
+    }
+    let changed = |expected: Value| {
+        let report = verify(&lab, &["--changed=HEAD"], 2);
+        let cells = report["results"].as_array().unwrap().iter();
+        let cells = cells.map(|it| json!([it["spec"], it["outcome"], it["category"]]));
+        assert_eq!(cells.collect::<Value>(), expected, "{report:#}");
+        git(&lab, &["stash", "--include-untracked"]);
+        report["warnings"].to_string()
+    };
+
+    let patch = "--- a/hello.c\n+++ b/hello.c\n@@ -1 +1 @@\n-absent\n+present\n";
+    lab.write(lab.recipe().with_file_name("fix.patch"), patch);
+    lab.edit_recipe(
+        LANGUAGE,
+        &format!("{LANGUAGE}    patch('fix.patch', when='@1.0')\n"),
+    );
+    let branch = "if spec.satisfies('@1: +loud'):\n            flags = '-DBROKEN'\n        make(";
+    lab.edit_recipe("make(", branch);
+    changed(json!([
+        ["hello", "passed", null],
+        ["hello@1.0", "failed", "patch"],
+        ["hello +loud", "failed", "compile"],
+        ["hello@1.0 +loud", "skipped", null],
+    ]));
+
+    lab.write(module, "FLAGS = '-DBROKEN'\n");
+    let said = changed(json!([["hello", "failed", "compile"]]));
+    assert!(said.contains("`build_systems/house.py` changed, and is tested by `hello`"));
+    lab.write(module.replace("house", "unused"), "broken(");
+    assert!(changed(json!([])).contains("no recipe uses `build_systems/unused.py`"));
 }
 
 #[test]
