@@ -300,7 +300,11 @@ fn code(text: &str) -> String {
 
 fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter().map(|it| code(it.as_ref()));
-    let listed = Vec::from_iter(items.by_ref().take(MOST_LISTED)).join(", ");
+    let listed = items
+        .by_ref()
+        .take(MOST_LISTED)
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => listed,
         more => format!("{listed} and {more} more"),

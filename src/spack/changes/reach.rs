@@ -69,7 +69,7 @@ impl<'a> Edit<'a> {
             let spec = lifted.strings.first().cloned().unwrap_or_default();
             lifted.cases = both(&lifted.cases, &[vec![Term { spec, holds: true }]]);
         }
-        let keys = |all: &[Statement]| Vec::from_iter(all.iter().map(|it| it.key.clone()));
+        let keys = |all: &[Statement]| all.iter().map(|it| it.key.clone()).collect::<Vec<_>>();
         let (mut olds, mut nows, mut changed) = (old.iter(), now.iter(), Vec::new());
         for (tag, run) in diff_slices(Algorithm::Myers, &keys(&old), &keys(&now)) {
             for _ in run {
@@ -252,7 +252,12 @@ impl<'a> Edit<'a> {
     }
 
     fn sample(&self, statement: &Statement, choice: &Choice<'_>, reach: &mut Reach) {
-        let settings = Vec::from_iter(choice.settings.values().map(|it| format!(" {it}"))).concat();
+        let settings = choice
+            .settings
+            .values()
+            .map(|it| format!(" {it}"))
+            .collect::<Vec<_>>()
+            .concat();
         let is_patch =
             is_call(statement, &["patch"]) || statement.method.as_deref() == Some("patch");
         let most = match (is_patch, choice.is_narrowed || settings.is_empty()) {

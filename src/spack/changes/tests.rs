@@ -45,7 +45,12 @@ fn affected(old: &str, new: &str, files: &[&str]) -> Affected {
 }
 
 fn specs(affected: &Affected) -> String {
-    Vec::from_iter(affected.specs.iter().map(ToString::to_string)).join(", ")
+    affected
+        .specs
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[test]
@@ -96,8 +101,12 @@ fn what_is_left_out_is_said_and_only_a_guess_is_excused() {
     let sampled = affected("# END", "depends_on('zlib')", &[]);
     let omitted = "the change also reaches `a` at `1.5`, which is not built";
     assert_eq!(sampled.warnings, [omitted]);
-    let excuses =
-        |of: &Affected| Vec::from_iter(of.specs.iter().map(|it| of.excuses.get(it).copied()));
+    let excuses = |of: &Affected| {
+        of.specs
+            .iter()
+            .map(|it| of.excuses.get(it).copied())
+            .collect::<Vec<_>>()
+    };
     let unsolvable = Some(Excuse::Unsolvable);
     assert_eq!(excuses(&sampled), [None, unsolvable, unsolvable]);
     let named = affected("# END", "depends_on('zlib', when='@1.5')", &[]);

@@ -1,9 +1,9 @@
 //! The recipes that use a module, a class or a package, and a cheap sample of them.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::{fs, iter};
 
 use regex::Regex;
 
@@ -74,14 +74,17 @@ impl<'a> Users<'a> {
     }
 
     pub fn any(&self) -> Sample<'_> {
-        sample(self.all.iter().collect(), |_| true)
+        sample(self.all.iter(), |_| true)
     }
 
     /// Those that import a file, also by way of other shared modules. Direct ones come first.
     pub fn importing(&self, file: &Path) -> Sample<'_> {
         let (root, packages) = (&self.repository.root, self.repository.packages_dir());
         let skipped = packages.file_name().and_then(|it| it.to_str());
-        let shared = tree::entries(root, &Vec::from_iter(skipped.into_iter().chain([".git"])));
+        let shared = tree::entries(
+            root,
+            &skipped.into_iter().chain([".git"]).collect::<Vec<_>>(),
+        );
         let shared = shared
             .into_iter()
             .flatten()
@@ -106,7 +109,7 @@ impl<'a> Users<'a> {
             );
         }
         users.sort_by_key(|(is_indirect, _)| *is_indirect);
-        sample(users.into_iter().map(|(_, user)| user).collect(), |_| true)
+        sample(users.into_iter().map(|(_, user)| user), |_| true)
     }
 
     /// Those whose class extends the one in a recipe's file.
@@ -117,7 +120,7 @@ impl<'a> Users<'a> {
                 && (Recipe::parse(&user.text).classes.iter())
                     .any(|it| it.bases.iter().any(|base| base == class))
         };
-        sample(self.all.iter().filter(extends).collect(), |_| true)
+        sample(self.all.iter().filter(extends), |_| true)
     }
 
     /// Those that depend on a package. Where it can, it takes those that always do.
@@ -130,7 +133,7 @@ impl<'a> Users<'a> {
         let names_it = |user: &&User| pattern.as_ref().is_some_and(|it| it.is_match(&user.text));
         let always =
             |it: &Directive| it.dependency() == Some(package) && it.conditions().is_empty();
-        let users = self.all.iter().filter(names_it).collect();
+        let users = self.all.iter().filter(names_it);
         sample(users, |recipe| recipe.directives.iter().any(always))
     }
 
@@ -164,7 +167,8 @@ impl<'a> Users<'a> {
 }
 
 /// The first few that can be built unattended and `fit`, or else the first.
-fn sample(users: Vec<&User>, fits: impl Fn(&Recipe) -> bool) -> Sample<'_> {
+fn sample<'a>(users: impl Iterator<Item = &'a User>, fits: impl Fn(&Recipe) -> bool) -> Sample<'a> {
+    let users: Vec<_> = users.collect();
     let is_fit = |user: &&User| {
         let recipe = Recipe::parse(&user.text);
         let has_release = Release::all(&recipe).iter().any(Release::can_be_built);
@@ -173,11 +177,7 @@ fn sample(users: Vec<&User>, fits: impl Fn(&Recipe) -> bool) -> Sample<'_> {
     let mut fit = users.iter().copied().filter(is_fit);
     let first = fit.next().or(users.first().copied());
     Sample {
-        chosen: iter::once(first)
-            .flatten()
-            .chain(fit)
-            .take(SAMPLE)
-            .collect(),
+        chosen: first.into_iter().chain(fit).take(SAMPLE).collect(),
         of: users.len(),
     }
 }

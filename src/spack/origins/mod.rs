@@ -142,7 +142,7 @@ impl Origins {
         let mirrors = self.mirrors.iter();
         let request = json!({
             "sources": wanted.iter().map(order).collect::<Value>(),
-            "mirrors": Vec::from_iter(mirrors.filter(|url| hindrance(bench, url, true).is_none())),
+            "mirrors": mirrors.filter(|url| hindrance(bench, url, true).is_none()).collect::<Vec<_>>(),
             "may_search": !store::offline(),
         });
         let mut job = bench.job(Role::Solve, JOB, work)?;
@@ -187,7 +187,7 @@ impl Origins {
             let untried = why_untried(bench, source, source.url()).unwrap_or_default();
             match judge::judge(source, &evidence, untried) {
                 Ok(warning) => warnings.extend(warning.map(|it| logs::redact(&logs::plain(&it)))),
-                Err(objection) => return Ok(Err(diagnosis(place.work, source, objection)?)),
+                Err(objection) => return Ok(Err(diagnosis(place.work, source, &objection)?)),
             }
             let now = source.sighting();
             // An archive that is not here yet has passed no test, and a stranger's word is no record.
@@ -231,7 +231,7 @@ fn hindrance(bench: &Workbench, url: &str, is_mirror: bool) -> Option<&'static s
 }
 
 /// Adds the cause to the job's log, which is begun here if there was no job.
-fn diagnosis(work: &WorkFolder, source: &Source, objection: Objection) -> Result<Box<Diagnosis>> {
+fn diagnosis(work: &WorkFolder, source: &Source, objection: &Objection) -> Result<Box<Diagnosis>> {
     let log = work.log(JOB);
     let mut text = untrusted::read(&work.logs(), format!("{JOB}.log"), REPORT_LIMIT)?;
     let line = format!("==> Error: {}\n", logs::redact(&objection.cause));

@@ -31,7 +31,7 @@ fn said(source: &Source, facts: &[&str]) -> Result<String, String> {
         url: url("0.9"),
         gave: true,
     };
-    let names = facts.iter().filter(|it| it.ends_with(".tgz"));
+    let names = facts.iter().filter(|it| it.starts_with("app"));
     let evidence = Evidence {
         sightings: &Vec::from_iter(facts.contains(&"seen").then_some(seen)),
         added_as: &names.map(|it| (*it).to_owned()).collect::<Vec<_>>(),

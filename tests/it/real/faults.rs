@@ -5,8 +5,9 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
+use serde_json::json;
 
-use crate::lab::{Lab, Running, stdout_of, wait_until};
+use crate::lab::{Lab, Running, copy, podman, stdout_of, wait_until};
 
 const PACKAGES: &str = "packages/spack_repo/lab/packages";
 
@@ -43,11 +44,7 @@ fn an_interrupt_leaves_no_compiler() {
 
     lab.flags("");
     let built = lab.resume().verified().last()["built"].clone();
-    assert_eq!(
-        built,
-        serde_json::json!(["hello@1.0"]),
-        "dependencies are kept"
-    );
+    assert_eq!(built, json!(["hello@1.0"]), "dependencies are kept");
 }
 
 /// A package of data. Its install logs its name in the download volume, and waits there half done.
@@ -95,10 +92,41 @@ fn finished_dependencies_outlast_signals_and_edits_and_half_installed_ones_do_no
     lab.write(gates.join("z"), "");
     let run = running.finish().verified();
     assert_eq!(begun(), "uvvwwxxyzz", "{}", run.stderr);
-    assert_eq!(
-        run.last()["built"],
-        serde_json::json!(["z@1.0", "hello@1.0"])
+    assert_eq!(run.last()["built"], json!(["z@1.0", "hello@1.0"]));
+}
+
+#[test]
+fn what_a_binary_cache_spares_is_no_reason_to_build_again_and_an_early_exit_is_no_install() {
+    let mut lab = Lab::real();
+    add_gated_package(&lab, "a", None);
+    add_gated_package(&lab, "b", Some("a"));
+    let [a, b] = ["a", "b"].map(|name| {
+        lab.write(lab.volume_folder("downloads").join(name), "");
+        format!("{PACKAGES}/{name}/package.py")
+    });
+    lab.edit(b, "'a')", "'a', type='build')");
+    lab.edit_recipe("    depends_on(", "    depends_on('b')\n    depends_on(");
+    let push = "spack buildcache push --unsigned --update-index $SPACK_AGENT_STATE/mirror b";
+    lab.set("goal.expect_commands", push);
+    lab.run().verified();
+
+    lab.unset("goal.expect_commands");
+    let mirror = lab.path("site/mirror");
+    let mirrors = json!({"mirrors": {"lab": {"url": mirror, "signed": false}}});
+    lab.write("site/mirrors.yaml", &mirrors.to_string());
+    copy(&lab.path(".spack-agent/work/01/expect/mirror"), &mirror);
+    lab.set("runner.spack_config", "site");
+    podman(&["volume", "rm", &lab.volume("store-gcc")]);
+    let first = lab.run().verified().last();
+    assert_eq!(first["from_binary_cache"], json!(["b@1.0"]));
+    assert_eq!(lab.run().verified().last()["built"], json!([]));
+
+    lab.edit(
+        a,
+        "while not",
+        "__import__('os')._exit(0)\n        while not",
     );
+    lab.run().fails("build", "install", "did not install a@1.0");
 }
 
 #[test]
