@@ -46,7 +46,9 @@ fn with_a_variant() -> (Lab, String) {
     let old = lab.pack().1;
     lab.write("source/CMakeLists.txt", LISTS);
     let (archive, new) = lab.pack();
-    lab.add_to_cache(&archive);
+    let release = lab.path("hello-2.0.tar.gz");
+    std::fs::rename(archive, &release).unwrap();
+    lab.add_to_cache(&release);
     lab.write(
         lab.recipe(),
         &RECIPE.replace("NEW", &new).replace("OLD", &old),
