@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -52,10 +53,15 @@ def podman_run(*args: str) -> subprocess.CompletedProcess[str]:
 
 
 def archive(row: dict[str, str]) -> Path:
-    """The source of a row of real-packages.tsv, from Debian. The gcc image must exist."""
+    """The source of a table's row, from Debian or from pip's index. The gcc image must exist."""
     folder = Path(os.environ["target"], "tmp/archives")  # noqa: SIM112
-    if not (folder / row["file"]).exists():
-        folder.mkdir(parents=True, exist_ok=True)
+    if (folder / row["file"]).exists():
+        return folder / row["file"]
+    folder.mkdir(parents=True, exist_ok=True)
+    if row.get("pypi_project"):
+        fetch = [sys.executable, str(TOP / "tests/it/real/fetch_release.py"), row["pypi_project"]]
+        subprocess.run([*fetch, row["file"], str(folder)], check=True)
+    else:
         script = (TOP / "tests/it/real/fetch_source.sh").read_text()
         volume = f"--volume={folder}:/archives"
         command = ["bash", "-c", script, "fetch", row["debian_source"]]
@@ -84,13 +90,14 @@ class Workshop:
         folder = "repos/spack_repo/builtin/packages/" + name.replace("-", "_")
         return self.packages / folder / "package.py"
 
-    def aim_at(self, spec: str) -> None:
+    def aim_at(self, spec: str, more: dict[str, object] | None = None) -> None:
         settings = {
             "workspace.source_repository": "source",
             "workspace.writable_repository": "packages",
             "goal.spec": spec,
             "agent.kind": "rules",
             "runner.network": "none",
+            **(more or {}),
         }
         lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items()]
         (self.folder / "spack-agent.toml").write_text("".join(lines))

@@ -136,7 +136,9 @@ fn describe(status: &Status) -> String {
         let _ = write!(text, " ({reason})");
     }
     text.push('\n');
-    let rows: Vec<_> = status.attempts.iter().flat_map(rows).collect();
+    let last = status.attempts.last().map(|it| it.step);
+    let rows = (status.attempts.iter()).flat_map(|it| rows(it, Some(it.step) == last));
+    let rows: Vec<_> = rows.collect();
     text += &output::table(2, &rows);
 
     if !status.to_review.is_empty() {
@@ -176,7 +178,7 @@ fn describe(status: &Status) -> String {
     text
 }
 
-fn rows(attempt: &AttemptStatus) -> Vec<Vec<String>> {
+fn rows(attempt: &AttemptStatus, is_last: bool) -> Vec<Vec<String>> {
     let plan = attempt.planner.map(|planner| {
         let summary = attempt.summary.as_deref().unwrap_or_default();
         let summary = summary.lines().next().unwrap_or("no summary");
@@ -190,6 +192,13 @@ fn rows(attempt: &AttemptStatus) -> Vec<Vec<String>> {
         .map(ToString::to_string);
     let mut lines: Vec<String> = plan.into_iter().chain(usage).collect();
     lines.extend(attempt.remarks());
+    for it in attempt.toolchains.iter().filter(|_| is_last) {
+        lines.extend(
+            it.checks
+                .line()
+                .map(|line| format!("{}: {line}", it.toolchain)),
+        );
+    }
     let warnings = attempt.toolchains.iter().flat_map(|it| &it.warnings);
     lines.extend(warnings.map(|warning| format!("warning: {warning}")));
     let outcome = match attempt.outcome {

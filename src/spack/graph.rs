@@ -57,15 +57,18 @@ pub struct Node {
     pub hash: DagHash,
     /// Relative to the store. `None` for an external.
     pub prefix: Option<PathBuf>,
+    pub external_prefix: Option<PathBuf>,
     /// The folder that it is built from, in place of a download.
     pub dev_path: Option<PathBuf>,
-    /// A bundle only gathers dependencies, and installs nothing itself.
-    pub is_bundle: bool,
+    /// Such as `cmake`, or `bundle` for one that only gathers dependencies.
+    pub build_system: String,
     /// It is being verified or edited, so a binary from a cache would prove nothing.
     pub needs_source_build: bool,
     /// The boolean ones.
     pub variants: BTreeMap<String, bool>,
     pub dependencies: Vec<DagHash>,
+    /// Those of them that it links to or runs.
+    run_time: Vec<DagHash>,
     /// Language → the node that compiles it.
     compilers: BTreeMap<String, DagHash>,
     /// The folders and files of its recipe, as jobs see them.
@@ -97,11 +100,16 @@ struct SpecNode {
     name: String,
     version: String,
     hash: DagHash,
-    external: Option<serde::de::IgnoredAny>,
+    external: Option<External>,
     #[serde(default)]
     parameters: Parameters,
     #[serde(default)]
     dependencies: Vec<Edge>,
+}
+
+#[derive(Deserialize)]
+struct External {
+    path: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -114,6 +122,7 @@ struct Edge {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Parameters {
+    deptypes: Vec<String>,
     virtuals: Vec<String>,
     dev_path: Option<PathBuf>,
     build_system: Option<String>,
@@ -170,6 +179,19 @@ impl Graph {
         self.nodes.iter().filter(|node| node.prefix.is_some())
     }
 
+    /// All that a node links to or runs, however indirectly.
+    pub fn run_time_of(&self, node: &Node) -> Vec<&Node> {
+        let mut needed: BTreeSet<_> = node.run_time.iter().collect();
+        let mut found = Vec::new();
+        for other in self.nodes.iter().rev() {
+            if needed.contains(&other.hash) {
+                needed.extend(&other.run_time);
+                found.push(other);
+            }
+        }
+        found
+    }
+
     pub fn compilers_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (&'a str, &'a Node)> {
         node.compilers.iter().filter_map(|(language, hash)| {
             let compiler = self.nodes.iter().find(|node| node.hash == *hash)?;
@@ -201,6 +223,17 @@ impl Graph {
 }
 
 impl Node {
+    /// Whether Spack adds it to graphs by itself, to stand between a recipe and its tools.
+    pub fn is_plumbing(&self) -> bool {
+        let names = [
+            "compiler-wrapper",
+            "gcc-runtime",
+            "intel-oneapi-runtime",
+            "python-venv",
+        ];
+        names.contains(&self.name.as_str())
+    }
+
     fn new(node: SpecNode, report: NodeReport) -> Result<Self, String> {
         let prefix = report.prefix.filter(|_| node.external.is_none());
         // The controller deletes this folder before a rebuild.
@@ -220,6 +253,10 @@ impl Node {
                 }
             }
         }
+        let at_run_time =
+            |edge: &&Edge| (edge.parameters.deptypes.iter()).any(|it| it == "link" || it == "run");
+        let run_time = node.dependencies.iter().filter(at_run_time);
+        let run_time = run_time.map(|edge| edge.hash.clone()).collect();
         let others = node.parameters.others.into_iter();
         Ok(Self {
             variants: others
@@ -230,7 +267,9 @@ impl Node {
             hash: node.hash,
             prefix,
             dev_path: node.parameters.dev_path,
-            is_bundle: node.parameters.build_system.as_deref() == Some("bundle"),
+            external_prefix: node.external.and_then(|it| it.path),
+            build_system: node.parameters.build_system.unwrap_or_default(),
+            run_time,
             needs_source_build: false,
             dependencies: node.dependencies.into_iter().map(|on| on.hash).collect(),
             compilers,

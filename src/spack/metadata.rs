@@ -59,6 +59,11 @@ impl Metadata {
         self.family.join(format!("tools-{}.json", key.short()))
     }
 
+    /// What an inspection found in a dependency's prefix.
+    pub fn survey(&self, key: Digest) -> PathBuf {
+        self.family.join(format!("surveys/{}.json", key.short()))
+    }
+
     /// Creates the folders. `recipes` are the paths at which jobs see recipes.
     pub fn prepare(&self, recipes: &[PathBuf]) -> store::Result<()> {
         let bytecode = self.shared().join("bytecode");

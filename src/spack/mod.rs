@@ -48,7 +48,7 @@ pub use run_folder::{RunFolder, remove_abandoned_jobs};
 pub use spec::Spec;
 pub use stages::{Extras, Preview, Request, WorkFolder, effects, preview, verify};
 pub use verdict::judge_script;
-pub use verification::{Failure, Stage, Tests, Verification};
+pub use verification::{Check, Checks, Failure, Stage, Tests, Verification};
 pub use workbench::{Workbench, pull_request_store_volume, store_volume};
 
 use crate::{runner, store};

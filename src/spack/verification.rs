@@ -1,6 +1,6 @@
 //! What one verification found. These types are stored in sessions and step results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,8 @@ pub struct Verification {
     /// The root's boolean variants, as they were solved.
     #[serde(skip)]
     pub variants: BTreeMap<String, bool>,
+    #[serde(default)]
+    pub checks: Checks,
     /// `None` unless tests were asked for, and passed.
     pub tests: Option<Tests>,
     /// What made the solve fail, if a recipe declares it.
@@ -64,6 +66,51 @@ pub struct Verification {
     pub warnings: Vec<String>,
     /// `None` only when every stage passed.
     pub failure: Option<Failure>,
+}
+
+/// One thing that a verification looks at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Check {
+    Recipe,
+    Concretization,
+    Build,
+    Files,
+    Libraries,
+    Compiler,
+    Programs,
+    Modules,
+    Metadata,
+    Dependencies,
+    Tests,
+    Expectations,
+    Script,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The checks that ran, and had something to look at.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Checks(BTreeSet<Check>);
+
+impl Checks {
+    pub(super) fn insert(&mut self, check: Check) {
+        self.0.insert(check);
+    }
+
+    pub(super) fn extend(&mut self, checks: impl IntoIterator<Item = Check>) {
+        self.0.extend(checks);
+    }
+
+    /// `checked: recipe, concretization, build, files`, unless none ran.
+    pub fn line(&self) -> Option<String> {
+        let names: Vec<_> = self.0.iter().map(ToString::to_string).collect();
+        (!names.is_empty()).then(|| format!("checked: {}", names.join(", ")))
+    }
 }
 
 /// The kinds of the package's own tests that ran.

@@ -63,9 +63,13 @@ pub fn render(report: &Report) -> String {
         rows.push([spec.to_string()].into_iter().chain(cells).collect());
     }
     text += &table(0, &rows);
+    text.push('\n');
+    for line in report.checks() {
+        let _ = writeln!(text, "{line}");
+    }
     let _ = writeln!(
         text,
-        "\n{}; logs in {}",
+        "{}; logs in {}",
         report.totals(),
         report.logs.display()
     );

@@ -44,7 +44,12 @@ fn case(cell: &Cell, report: &Report) -> String {
     let element = |tag| format!("<{tag} type=\"{kind}\" message=\"{message}\">{body}</{tag}>");
     let inner = match cell.outcome {
         Outcome::Passed => {
-            let lines = [remarks(cell), cell.warnings.clone()].concat();
+            let lines = [
+                remarks(cell),
+                Vec::from_iter(cell.checks.line()),
+                cell.warnings.clone(),
+            ]
+            .concat();
             format!("<system-out>{}</system-out>", escaped(&lines.join("\n")))
         }
         Outcome::Skipped => format!("<skipped message=\"{message}\"/>"),

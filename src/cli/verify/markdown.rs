@@ -29,6 +29,7 @@ pub fn render(report: &Report) -> String {
             .map(|cell| cell.map(entry).unwrap_or_default());
         parts.push(row([code(spec.as_str())].into_iter().chain(entries)));
     }
+    parts.extend(report.checks().iter().map(|it| format!("\n{}\n", code(it))));
     parts.extend(report.not_passed().map(explanation));
 
     let mut remarks = Vec::new();

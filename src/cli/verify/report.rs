@@ -84,6 +84,24 @@ impl Report {
         })
     }
 
+    /// Which checks ran, in a line for each set of them. Where cells differ, it names them.
+    pub fn checks(&self) -> Vec<String> {
+        let mut cells = BTreeMap::<_, Vec<_>>::new();
+        for cell in &self.results {
+            if let Some(line) = cell.checks.line() {
+                cells.entry(line).or_default().push(cell.name());
+            }
+        }
+        if cells.len() == 1 {
+            return cells.into_keys().collect();
+        }
+        let line = |(line, names): (String, Vec<String>)| match &names[..] {
+            [first, _, _, _, ..] => format!("{line}: {first} and {} more", names.len() - 1),
+            _ => format!("{line}: {}", names.join(", ")),
+        };
+        cells.into_iter().map(line).collect()
+    }
+
     pub fn not_passed(&self) -> impl Iterator<Item = &Cell> {
         self.results
             .iter()

@@ -94,6 +94,7 @@ pub fn evidence(
         );
     }
     for it in verifications {
+        notes.extend((it.checks.line()).map(|line| format!("With {}, it {line}.", it.toolchain)));
         notes.extend(
             (it.warnings.iter()).map(|warning| format!("With {}: {}", it.toolchain, code(warning))),
         );

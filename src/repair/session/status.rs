@@ -12,7 +12,7 @@ use crate::repair::Result;
 use crate::repair::agent::Usage;
 use crate::repair::config::AgentKind;
 use crate::runner::Toolchain;
-use crate::spack::{Spec, Stage, Verification};
+use crate::spack::{Checks, Spec, Stage, Tests, Verification};
 
 #[derive(Debug, Serialize)]
 pub struct Status {
@@ -67,6 +67,8 @@ pub struct ToolchainStatus {
     pub compilers: BTreeMap<String, String>,
     pub built: Vec<String>,
     pub from_binary_cache: Vec<String>,
+    pub checks: Checks,
+    pub tests: Option<Tests>,
     pub warnings: Vec<String>,
 }
 
@@ -223,6 +225,8 @@ impl ToolchainStatus {
             compilers: verification.compilers.clone(),
             built: verification.built.clone(),
             from_binary_cache: verification.from_binary_cache.clone(),
+            checks: verification.checks.clone(),
+            tests: verification.tests.clone(),
             warnings: verification.warnings.clone(),
         }
     }
@@ -242,6 +246,9 @@ impl fmt::Display for ToolchainStatus {
         }
         for (language, compiler) in &self.compilers {
             write!(f, ", {language}={compiler}")?;
+        }
+        if let Some(tests) = &self.tests {
+            write!(f, ", {tests}")?;
         }
         if !self.from_binary_cache.is_empty() {
             write!(

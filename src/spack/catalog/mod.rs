@@ -172,7 +172,7 @@ fn spelt(name: &str) -> String {
 }
 
 /// The names that a package would have by custom, the likeliest first.
-fn guesses(missing: &Missing) -> Vec<Dependency> {
+pub fn guesses(missing: &Missing) -> Vec<Dependency> {
     let (name, prefers_lib) = match missing {
         Missing::Tool(name) => return vec![Dependency::tool(&spelt(name))],
         // `gsl/gsl_math.h` belongs to gsl, and `zstd.h` to zstd.

@@ -14,14 +14,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import spack.main
 import spack.spec
 import spack.store
 
 sys.path.append(os.path.dirname(__file__))
 
 from local_source import remove_build_products
-from own_tests import mark_test_methods
+from own_tests import mark_test_methods, mend_import_test, spack_command
 from shortcuts import Function, improve
 from sources import offer_added_archives, prefetch
 
@@ -52,6 +51,7 @@ def main(request: dict[str, Any], spec_file: str, state: Path) -> int:
     options.append("--use-buildcache=package:never,dependencies:auto")
     if request["test"]:
         options.append("--test=root")
+        mend_import_test(root, is_stand_alone=False)
     if request["local_source"]:
         remove_build_products(Path(request["local_source"]))
     # Spack's rule for binary caches knows only roots and dependencies.
@@ -90,14 +90,6 @@ def as_spec_syntax(file: str) -> str:
     """Spack takes a path for a spec file only if it is all letters, digits and `/._-`."""
     folder, name = os.path.split(file)
     return f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/{name}"
-
-
-def spack_command(*argv: str) -> int:
-    """Runs in this process, since starting Spack again costs as much as a small build."""
-    try:
-        return int(spack.main.main(list(argv)) or 0)
-    except SystemExit as end:
-        return end.code if isinstance(end.code, int) else int(end.code is not None)
 
 
 def forget(node: Any) -> None:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
-from survey import ARCHIVE, ELF, files_below, first_bytes
+sys.path.append(os.path.join(os.path.dirname(__file__), "inspection"))
+
+from contents import ARCHIVE, ELF, files_below, first_bytes
 
 
 def remove_build_products(source: Path) -> None:

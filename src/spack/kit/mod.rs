@@ -14,7 +14,7 @@ use super::layout::Layout;
 use super::stages::WorkFolder;
 use super::tools::{self, Tools};
 use crate::runner::{Backend, Network};
-use crate::store::{self, At, files};
+use crate::store::{self, At, Digest, files};
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("build.py", include_str!("build.py")),
@@ -37,9 +37,36 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("solve.py", include_str!("solve.py")),
     ("sources.py", include_str!("sources.py")),
     ("spack.sh", include_str!("spack.sh")),
-    ("survey.py", include_str!("survey.py")),
     ("try_urls.py", include_str!("try_urls.py")),
 ];
+
+macro_rules! inspection {
+    ($($name:literal),*) => {
+        &[$((concat!("inspection/", $name), include_str!(concat!("inspection/", $name)))),*]
+    };
+}
+
+const INSPECTION: &[(&str, &str)] = inspection![
+    "binaries.py",
+    "contents.py",
+    "image/OnlyDeclared.pm",
+    "image/hide.sh",
+    "image/sitecustomize.py",
+    "import_modules.py",
+    "load_modules.pl",
+    "load_packages.R",
+    "loaded.py",
+    "modules.py",
+    "programs.py",
+    "session.py",
+    "survey.py",
+    "witness.c"
+];
+
+/// Changes whenever a survey could find something else in the same prefix.
+pub fn inspection_digest() -> Digest {
+    Digest::of(INSPECTION.iter().map(|(_, text)| text))
+}
 
 pub struct Kit {
     folder: PathBuf,
@@ -62,7 +89,7 @@ impl Kit {
             seen: layout.seen(&mount),
             spack: layout.launcher(),
         };
-        for (name, text) in SCRIPTS {
+        for (name, text) in SCRIPTS.iter().chain(INSPECTION) {
             kit.put(name, text.as_bytes())?;
         }
         for program in ["python.sh", "spack.sh"].map(|name| kit.folder.join(name)) {

@@ -8,24 +8,29 @@ from __future__ import annotations
 
 import functools
 import gzip
+import importlib
 import json
 import multiprocessing
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import spack.install_test
+import spack.main
 import spack.package
-import spack.paths
 import spack.spec
 
 # Spack's own lines, and its probes for a target, are in the log even if no test is.
 COMMAND = re.compile(r"^==> \[[^\]]*\] '?/(?!.* '?-[nt]'? ).*$", re.M)
-NOTHING_RAN = re.compile(r"No tests were found|No tests defined|Nothing to be done for")
-SOMETHING_RAN = re.compile(r"\b(PASS|PASSED|Passed|passed|OK|ok)\b")
+NOTHING_RAN = re.compile(
+    r"No tests were found|No tests defined|Nothing to be done for|no tests ran|Ran 0 tests"
+    r"|Result: NOTESTS|# TOTAL: +0\b"
+)
+# Not Spack's own `PASSED:`, Automake's `# PASS: 0`, or unittest's `OK` after no test.
+SOMETHING_RAN = re.compile(r"\b(PASS\b(?!: +0\b)|PASSED\b(?!:)|Passed|passed|ok)\b|Ran [1-9]")
 
 # Around what a method that runs only with --test prints into the build's log.
 BEGIN, END = "==> Test method begins", "==> Test method ends"
@@ -53,6 +58,39 @@ def mark_test_methods() -> None:
     multiprocessing.set_start_method("fork", force=True)
 
 
+def mend_import_test(root: Any, is_stand_alone: bool) -> None:
+    """Lets `test_imports` find a package's modules, and skip itself where there are none.
+
+    Spack looks where Python itself would install, and Debian's differs in that from the virtual
+    environment that pip was run in.
+    """
+    if not root.dependencies("python-venv"):
+        return
+    extension = importlib.import_module("spack_repo.builtin.build_systems.python").PythonExtension
+    search, test = extension.import_modules.fget, extension.test_imports
+
+    def import_modules(package: Any) -> Any:
+        (venv,) = package.spec.dependencies("python-venv") or [package.spec["python"]]
+        folders = {"platlib": venv.package.platlib, "purelib": venv.package.purelib}
+        with mock.patch.multiple(type(package.spec["python"].package), **folders):
+            return search(package)
+
+    @functools.wraps(test)
+    def test_imports(package: Any) -> None:
+        if list(package.import_modules):
+            test(package)
+        elif is_stand_alone:
+            raise spack.install_test.SkipTest("it installs no module")
+
+    extension.import_modules = property(import_modules)
+    extension.test_imports = test_imports
+    multiprocessing.set_start_method("fork", force=True)
+
+
+def has_run(output: str) -> bool:
+    return bool(SOMETHING_RAN.search(output) or not NOTHING_RAN.search(output))
+
+
 def ran_during_build(root: Any) -> bool:
     folder = Path(root.prefix, ".spack")
     tests, build = folder / "install-time-test-log.txt", folder / "spack-build-out.txt.gz"
@@ -60,16 +98,22 @@ def ran_during_build(root: Any) -> bool:
     if build.is_file():
         text = gzip.decompress(build.read_bytes()).decode(errors="replace")
         parts += re.findall(f"{BEGIN}(.*?){END}", text, re.S)
-    return any(
-        COMMAND.search(part) and (SOMETHING_RAN.search(part) or not NOTHING_RAN.search(part))
-        for part in parts
-    )
+    return any(COMMAND.search(part) and has_run(part) for part in parts)
+
+
+def spack_command(*argv: str) -> int:
+    """Runs in this process, since starting Spack again costs as much as a small build."""
+    try:
+        return int(spack.main.main(list(argv)) or 0)
+    except SystemExit as end:
+        return end.code if isinstance(end.code, int) else int(end.code is not None)
 
 
 def main(root: Any, state: Path) -> int:
+    mend_import_test(root, is_stand_alone=True)
     kinds = ["build-time"] if ran_during_build(root) else []
     if spack.install_test.test_function_names(root.package, add_virtuals=True):
-        status = subprocess.call([spack.paths.spack_script, "test", "run", f"/{root.dag_hash()}"])
+        status = spack_command("test", "run", f"/{root.dag_hash()}")
         text = "".join(it.read_text(errors="replace") for it in state.glob("test/*/*-test-out.txt"))
         print(text)
         if status != 0:
@@ -77,7 +121,7 @@ def main(root: Any, state: Path) -> int:
             cause = failure[1] if failure else f"spack test run exited with {status}"
             (state / "tests.json").write_text(json.dumps({"failure": cause}), encoding="utf-8")
             return 1
-        if re.search(r"^PASSED: ", text, re.M):
+        if re.search(r"^PASSED: ", text, re.M) and has_run(text):
             kinds.append("stand-alone")
     (state / "tests.json").write_text(json.dumps({"passed": kinds}), encoding="utf-8")
     return 0

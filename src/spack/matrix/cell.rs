@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::logs::{self, Category, Place};
 use crate::runner::{ImageId, Toolchain};
 use crate::spack::graph::DagHash;
-use crate::spack::{Spec, Stage, Tests, Verification};
+use crate::spack::{Checks, Spec, Stage, Tests, Verification};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,6 +52,8 @@ pub struct Cell {
     pub producers: Vec<String>,
     pub built: Vec<String>,
     pub from_binary_cache: Vec<String>,
+    #[serde(default)]
+    pub checks: Checks,
     pub tests: Option<Tests>,
     pub warnings: Vec<String>,
     pub seconds: f64,
@@ -84,6 +86,7 @@ impl Cell {
             producers: verification.producers,
             built: verification.built,
             from_binary_cache: verification.from_binary_cache,
+            checks: verification.checks,
             tests: verification.tests,
             warnings: verification.warnings,
             image: Some(verification.image),
@@ -136,6 +139,7 @@ impl Cell {
             producers: Vec::new(),
             built: Vec::new(),
             from_binary_cache: Vec::new(),
+            checks: Checks::default(),
             tests: None,
             warnings: Vec::new(),
             seconds: 0.0,

@@ -2,6 +2,7 @@
 
 mod build;
 pub mod effects;
+mod inspect;
 mod own_tests;
 mod sealed;
 mod solve;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use serde::de::DeserializeOwned;
 
+use inspect::Installed;
 pub(super) use sealed::install;
 pub use solve::Preview;
 use transcript::Transcript;
@@ -28,7 +30,7 @@ use super::kit::Kit;
 use super::ledger::Ledger;
 use super::tools::Tools;
 use super::verification::JobRecord;
-use super::{Error, Failure, Result, Spec, Stage, Verification, Workbench};
+use super::{Check, Checks, Error, Failure, Result, Spec, Stage, Verification, Workbench};
 use crate::logs::{self, Category, Diagnosis};
 use crate::progress::Activity;
 use crate::runner::{self, End, Job};
@@ -170,6 +172,7 @@ impl<'a> Run<'a> {
                 compilers: std::collections::BTreeMap::new(),
                 producers: Vec::new(),
                 variants: std::collections::BTreeMap::new(),
+                checks: Checks::default(),
                 tests: None,
                 conflict: None,
                 built: Vec::new(),
@@ -184,6 +187,9 @@ impl<'a> Run<'a> {
     async fn all_stages(&mut self) -> Staged<()> {
         let began = SystemTime::now();
         let graph = self.solve().await?;
+        self.result
+            .checks
+            .extend([Check::Recipe, Check::Concretization]);
         let inputs = Inputs::take(self.bench, &graph, began)?;
         let rebuild = self.request.extras.rebuild || self.request.extras.test;
         let mut ledger = Ledger::lock(self.bench, &graph, &inputs, rebuild).await?;
@@ -201,8 +207,16 @@ impl<'a> Run<'a> {
         inputs: &Inputs,
         ledger: &Ledger<'_>,
     ) -> Staged<()> {
-        self.build(graph, inputs, ledger).await?;
-        self.inspect(graph, ledger).await?;
+        let installed = Installed {
+            graph,
+            inputs,
+            ledger,
+        };
+        self.result.checks.insert(Check::Build);
+        if let Err(halt) = self.build(graph, inputs, ledger).await {
+            return self.blame(installed, halt).await;
+        }
+        self.inspect(installed).await?;
         if inputs.changed()?.is_some() {
             return Ok(());
         }

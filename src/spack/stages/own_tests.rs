@@ -6,7 +6,7 @@ use super::{Run, Staged};
 use crate::logs::Category;
 use crate::spack::graph::Graph;
 use crate::spack::ledger::Ledger;
-use crate::spack::{Role, Stage, Tests};
+use crate::spack::{Check, Role, Stage, Tests};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,10 +28,14 @@ impl Run<'_> {
         match (status, self.report(Stage::Test, "tests.json")?) {
             (0, Some(Report::Passed(tests))) => {
                 self.finish(true, &tests.to_string());
+                self.result
+                    .checks
+                    .extend((!tests.is_empty()).then_some(Check::Tests));
                 self.result.tests = Some(tests);
                 Ok(())
             }
             (_, Some(Report::Failure(cause))) => {
+                self.result.checks.insert(Check::Tests);
                 Err(self.stated(Stage::Test, Category::Test, &cause))
             }
             _ => Err(Self::diagnosed(Stage::Test, &[job.log])),

@@ -1,17 +1,16 @@
-//! The stages that look at what was built: inspect, expect and script. None can change the store.
+//! The stages that use what was built: expect and script. Neither can change the store.
 
 use std::fs;
 use std::path::PathBuf;
 
 use super::work_folder::SCRIPT_BEGUN;
-use super::{Halt, Run, Staged};
+use super::{Run, Staged};
 use crate::logs::{self, Category};
-use crate::runner::{Access, Backend, Job, Mount, Network, Toolchain};
-use crate::spack::graph::Graph;
+use crate::runner::{Access, Backend, Job, Mount};
+use crate::spack::graph::{Graph, Node};
 use crate::spack::inputs::Inputs;
-use crate::spack::inspection::{self, Promise, Survey};
 use crate::spack::ledger::Ledger;
-use crate::spack::{Result, Role, Stage, judge_script};
+use crate::spack::{Check, Result, Role, Stage, judge_script};
 use crate::store::{At, Digest, untrusted};
 
 /// What a script may leave in its folder, to be diagnosed in place of all that it printed.
@@ -34,76 +33,17 @@ impl Run<'_> {
         job.env.extend([
             ("SPACK_AGENT_SPEC".into(), self.request.spec.to_string()),
             ("SPACK_AGENT_SPEC_FILE".into(), spec_file),
-            ("SPACK_AGENT_PREFIX".into(), self.prefix(graph)),
+            ("SPACK_AGENT_PREFIX".into(), self.prefix(graph.root())),
         ]);
         Ok(job)
     }
 
-    fn prefix(&self, graph: &Graph) -> String {
+    /// Where jobs find a node's prefix.
+    pub(super) fn prefix(&self, node: &Node) -> String {
         let layout = &self.bench.layout;
         let mut prefix = layout.seen(&layout.store);
-        prefix.extend(&graph.root().prefix);
+        prefix.extend(&node.prefix);
         prefix.display().to_string()
-    }
-
-    pub(super) async fn inspect(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> Staged<()> {
-        let (layout, work) = (&self.bench.layout, &self.request.work);
-        self.start("inspect")?;
-        work.clear("inspect")?;
-        let mut job = self.job_on_spec(Role::Use, Stage::Inspect, graph, ledger)?;
-        let out = layout.seen(&work.state("inspect")).join("survey.json");
-        let python = job.env.get("SPACK_AGENT_PYTHON");
-        job.argv = vec![
-            python.map_or("python3", String::as_str).into(),
-            "-I".into(),
-            self.kit.path("survey.py"),
-            self.prefix(graph),
-            out.display().to_string(),
-        ];
-        // Fortran may be gcc's in any toolchain, so there gcc's mark alone tells nothing.
-        let has_fortran = (graph.compilers_of(graph.root())).any(|(it, _)| it == "fortran");
-        if has_fortran && layout.toolchain != Toolchain::Gcc {
-            job.argv.push("--c-sources".into());
-        }
-        if layout.backend == Backend::Podman {
-            job.network = Network::None;
-        }
-        let status = self.run(Stage::Inspect, &job).await?;
-        let (0, Some::<Survey>(survey)) = (status, self.report(Stage::Inspect, "survey.json")?)
-        else {
-            let cause = format!("the prefix cannot be read: {}", last_line(&job)?);
-            return Err(self.stated(Stage::Inspect, Category::Install, &cause));
-        };
-
-        let root = graph.root();
-        let promise = Promise {
-            toolchain: layout.toolchain,
-            languages: graph
-                .compilers_of(root)
-                .map(|(language, _)| language)
-                .collect(),
-            is_bundle: root.is_bundle && !root.dependencies.is_empty() && root.dev_path.is_none(),
-            unresolved_libraries: &root.unresolved_libraries,
-            store: &layout.seen(&layout.store),
-        };
-        self.result.producers = survey.producers.iter().map(|it| logs::plain(it)).collect();
-        if inspection::is_by_another_compiler(&survey, &promise) {
-            self.result.compilers.clear();
-        }
-        (self.result.compilers).retain(|_, compiler| survey.bears_out(compiler));
-        let warnings = inspection::judge(&survey, &promise).map_err(|objection| {
-            let mut halt = self.stated(Stage::Inspect, Category::Install, &objection.cause);
-            if let Halt::Failed(failure) = &mut halt {
-                failure.diagnosis.missing = objection.missing;
-            }
-            halt
-        })?;
-        self.finish(true, &survey.summary());
-        for warning in warnings.iter().map(|warning| logs::plain(warning)) {
-            self.bench.progress.warn(&warning);
-            self.result.warnings.push(warning);
-        }
-        Ok(())
     }
 
     pub(super) async fn expect(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> Staged<()> {
@@ -117,19 +57,30 @@ impl Run<'_> {
         self.start("expect")?;
         work.clear("expect")?;
         let mut job = self.job_on_spec(Role::Use, Stage::Expect, graph, ledger)?;
-        let hash = graph.root().hash.to_string();
-        job.argv = vec!["bash".into(), self.kit.path("expect.sh"), hash];
+        let root = graph.root();
+        job.argv = vec!["bash".into(), self.kit.path("expect.sh")];
+        job.argv.extend([root.hash.to_string(), root.name.clone()]);
+        let mut externals = graph.run_time_of(root);
+        externals.retain(|node| node.prefix.is_none());
+        let externals: Vec<_> = externals.iter().map(|node| node.name.as_str()).collect();
+        job.env
+            .insert("SPACK_AGENT_EXTERNALS".into(), externals.join(" "));
         for (kind, text) in &expectations {
             job.argv.extend([(*kind).to_owned(), (*text).clone()]);
         }
         let status = self.run(Stage::Expect, &job).await?;
+        self.result.checks.insert(Check::Expectations);
         if status == 0 {
             self.finish(true, &format!("{} met", expectations.len()));
             return Ok(());
         }
         let unmet = self.report(Stage::Expect, "unmet").ok().flatten();
+        let is_needless = self.report(Stage::Expect, "needless").ok().flatten() == Some(true);
         let cause = match unmet.and_then(|position: usize| expectations.get(position)) {
             Some(("file", file)) => format!("the expected file {file} was not installed"),
+            Some((_, command)) if is_needless => format!(
+                "`{command}` runs nothing that the package installed, and succeeds without it"
+            ),
             Some((_, command)) => format!("`{command}` exited with {status}{}", said(&job)?),
             None => format!("the expectations ended with status {status}"),
         };
@@ -169,6 +120,7 @@ impl Run<'_> {
         }
 
         let status = self.run(Stage::Script, &job).await?;
+        self.result.checks.insert(Check::Script);
         let first_failure = self.keep_first_failure()?;
         if let Some(diagnosis) = judge_script(&job.log, Some(status), first_failure.as_deref())? {
             return Err(Self::failed(Stage::Script, Ok(diagnosis)));
@@ -211,7 +163,7 @@ impl Run<'_> {
     }
 }
 
-fn last_line(job: &Job) -> Result<String> {
+pub(super) fn last_line(job: &Job) -> Result<String> {
     let tail = logs::tail(&job.log, 400)?;
     let last = tail.lines().rev().find(|line| !line.trim().is_empty());
     Ok(last.unwrap_or_default().trim().to_owned())

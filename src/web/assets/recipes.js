@@ -32,6 +32,7 @@ const cellFacts = (cell, more) => facts({
   "DAG hash": code(cell.dag_hash),
   Built: cell.built?.join(", "),
   "From a binary cache": cell.from_binary_cache?.join(", "),
+  Checked: cell.checks?.join(", "),
   Tests: cell.tests && (cell.tests.map((kind) => `${kind} tests passed`).join(", ") || "none"),
   ...more,
 });

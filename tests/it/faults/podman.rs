@@ -62,7 +62,8 @@ fn a_removed_store_or_a_stopped_expectation_costs_no_model_call() {
     is_told_of_a_removal(running);
 
     lab.flags("pass");
-    let command = "[ -e $SPACK_AGENT_SOURCE/go ] || { echo at the $((1 + 1))nd gate; sleep 600; }";
+    let command =
+        "[ -e $SPACK_AGENT_SOURCE/go ] || { echo at the $((1 + 1))nd gate; sleep 600; }; hello";
     let resume = ["run", "--resume", "--json"];
     lab.resume().verified().outcomes(&["passed"]);
     lab.set("goal.expect_commands", vec![command]);

@@ -7,4 +7,4 @@ rm -f /etc/apt/sources.list.d/*
 echo "deb-src $mirror ${1#*/} main" >/etc/apt/sources.list
 apt-get update --quiet
 cd /archives
-apt-get source --quiet --download-only --tar-only "$1"
+apt-get source --quiet --only-source --download-only --tar-only "$1"

@@ -15,3 +15,4 @@ mod stages;
 mod text;
 mod tred;
 mod upstream_recipes;
+mod usable;

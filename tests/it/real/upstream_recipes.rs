@@ -35,27 +35,39 @@ pub fn choose(lab: &mut Lab, name: &str) {
 
 /// Downloads an archive once, from the mirror that the image's own apt uses.
 fn archive(source: &str, file: &str) -> PathBuf {
-    let path = Path::new(SCRATCH).join("archives").join(file);
+    fetched(file, include_str!("fetch_source.sh"), source)
+}
+
+/// The file of that name which a script leaves in `/archives`, or else all that it leaves there.
+/// The script runs once, in the image.
+pub fn fetched(name: &str, script: &str, argument: &str) -> PathBuf {
+    let path = Path::new(SCRATCH).join("archives").join(name);
     if !path.exists() {
         Lab::replayed("pass").exec(&["config", "--dag"]).exits(0);
         let folder = tempfile::tempdir_in(SCRATCH).unwrap();
         let volume = format!("--volume={}:/archives", folder.path().display());
-        let script = include_str!("fetch_source.sh");
         let image = "localhost/spack-agent-builder:gcc";
-        podman_run(&[
-            "--network=host",
-            &volume,
-            image,
-            "bash",
-            "-c",
-            script,
-            "fetch",
-            source,
-        ]);
+        let command = ["bash", "-c", script, "fetch", argument];
+        podman_run(&[&["--network=host", &volume, image][..], &command].concat());
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::rename(folder.path().join(file), &path).unwrap();
+        let file = Some(folder.path().join(name)).filter(|it| it.exists());
+        fs::rename(file.as_deref().unwrap_or(folder.path()), &path).unwrap();
     }
     path
+}
+
+/// Downloads once the release of a Python project that `upstream-recipes.tsv` names.
+pub fn release(project: &str) -> PathBuf {
+    let table = fs::read_to_string(Path::new(FIXTURES).join("upstream-recipes.tsv")).unwrap();
+    let mut rows = table.lines().map(|row| row.split('\t').collect::<Vec<_>>());
+    let file = rows.find(|row| row[3] == project).unwrap()[4];
+    let folder = Path::new(SCRATCH).join("archives");
+    if !folder.join(file).exists() {
+        fs::create_dir_all(&folder).unwrap();
+        let script = ["-c", include_str!("fetch_release.py"), project, file];
+        stdout_of(Command::new("python3").args(script).arg(&folder));
+    }
+    folder.join(file)
 }
 
 #[test]

@@ -99,6 +99,8 @@ if sys.argv[1] == "load":
 elif sys.argv[2].endswith("detect.py"):
     tools = json.loads(recorded("tools.json"))
     Path(sys.argv[3]).write_text(json.dumps({"llvm": tools["gcc"], **tools}))
+elif sys.argv[2].endswith("loaded.py"):
+    Path(sys.argv[4]).write_text(json.dumps({node: {"environment": {}} for node in sys.argv[5:]}))
 elif sys.argv[2].endswith("fetch.py"):
     (STATE / "sources.json").write_text("[]")
 else:

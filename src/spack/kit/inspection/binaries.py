@@ -1,0 +1,172 @@
+"""Reads a prefix's binaries: who compiled them, what they link to, and where that is found."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from contents import LIBRARY, PROGRAM_FOLDERS, Contents, first_bytes
+from session import Session, Spack
+
+BATCH = 200
+START_UP = re.compile(r"(crt(stuff|fastmath|prec)|offloadstuff|abi-note|init|elf-init)\.c")
+SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
+# Where the modules of an interpreter are. Importing them shows whether they load.
+MODULE = re.compile(r".*/((site|dist)-packages|perl5|R/library)/.*")
+# The externals in nearly every graph, and the start of their libraries' names.
+WELL_KNOWN = {"python": "libpython", "perl": "libperl", "glibc": "libc.", "musl": "libc."}
+
+
+class Links(NamedTuple):
+    """How one binary is linked."""
+
+    needed: list[str]
+    search_path: list[str]
+    # Every library that the loader looks for, however indirectly, and where it is.
+    found: dict[str, str | None]
+
+
+def origins(contents: Contents, with_c_sources: bool) -> dict[str, Any]:
+    compiled = contents.binaries + contents.archives
+    return {
+        "producers": producers(compiled),
+        "c_sources": c_sources(compiled) if with_c_sources else [],
+        "system_gcc": output(["gcc", "--version"]).partition("\n")[0].partition(" ")[2],
+    }
+
+
+def libraries(contents: Contents, session: Session, spack: Spack) -> dict[str, Any]:
+    """Each library that a binary names or misses, once for each kind of binary."""
+    search = session.environment.get("LD_LIBRARY_PATH", "")
+    with ThreadPoolExecutor(session.node["jobs"]) as pool:
+        links = dict(
+            zip(contents.binaries, pool.map(lambda it: read(it, search), contents.binaries))
+        )
+    commands = {it.resolve() for it in contents.directly_in(PROGRAM_FOLDERS) if os.path.exists(it)}
+    public = set(contents.public_libraries())
+    supplier = Supplier(contents, links)
+    uses: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for binary, (needed, _, found) in links.items():
+        is_command = binary.resolve() in commands and not LIBRARY.fullmatch(binary.name)
+        for name, path in found.items():
+            if name in needed or path is None:
+                is_supplied = path is None and not is_command
+                is_supplied = is_supplied and supplier.has(name, binary, binary in public)
+                use = {"name": name, "path": path, "by_command": is_command}
+                use["is_supplied"] = is_supplied
+                uses.setdefault(tuple(use.values()), {**use, "needed_by": contents.name(binary)})
+    silent = credit_externals(list(uses.values()), session.node, spack)
+    return {"libraries": list(uses.values()), "silent_externals": silent}
+
+
+def read(binary: Path, search: str) -> Links:
+    dynamic = output(["readelf", "-d", str(binary)])
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)
+    folders = ":".join(re.findall(r"\(RPATH\).*\[(.*)\]", dynamic))
+    folders = re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: str(binary.parent), folders)
+    found = ldd(str(binary), search) if needed else {}
+    return Links(needed, [it for it in folders.split(":") if it], found)
+
+
+def ldd(binary: str, search: str = "") -> dict[str, str | None]:
+    listing = output(["ldd", binary], LD_LIBRARY_PATH=search)
+    pairs = re.findall(r"(\S+) => (.*?)(?: \(0x\w+\))?$", listing, re.M)
+    return {name: None if path == "not found" else os.path.normpath(path) for name, path in pairs}
+
+
+class Supplier:
+    """Knows whether whatever loads a binary also brings a library that the binary cannot find."""
+
+    def __init__(self, contents: Contents, links: dict[Path, Links]) -> None:
+        self.contents = contents
+        self.own = {file.name for file in contents.files}
+        self.links = links
+        self.programs = [it for file, it in links.items() if not LIBRARY.fullmatch(file.name)]
+        commands = (first_bytes(it, 1 << 16) for it in contents.directly_in(PROGRAM_FOLDERS))
+        self.has_wrapper = any(it[:2] == b"#!" and b"LD_LIBRARY_PATH" in it for it in commands)
+
+    def has(self, name: str, binary: Path, is_public: bool) -> bool:
+        if name not in self.own:
+            return False
+        if self.has_wrapper or MODULE.fullmatch(self.contents.name(binary)):
+            return True
+        # A program's RPATH also serves the libraries and the plugins that it loads.
+        folders = (folder for program in self.programs for folder in program.search_path)
+        if any(os.path.exists(os.path.join(folder, name)) for folder in folders):
+            return True
+        # A plugin may count on the library that its host has loaded, or that is its host.
+        public = (file.name for file in self.contents.public_libraries())
+        loaded = (links.found.get(name) for links in self.links.values())
+        return not is_public and (name in public or any(loaded))
+
+
+def credit_externals(uses: list[dict[str, Any]], node: dict[str, Any], spack: Spack) -> list[str]:
+    """Names the external that each library belongs to. Returns those with no known library."""
+    shared = {}
+    for name, external in node["externals"].items():
+        is_shared = os.path.normpath(external["prefix"]) in SYSTEM_PREFIXES
+        start = WELL_KNOWN.get(name)
+        for use in uses:
+            is_below = Path(external["prefix"]) in Path(use["path"] or "/").parents
+            if (is_below and not is_shared) or (start and use["name"].startswith(start)):
+                use["external"] = name
+        if is_shared and not start and external["is_linked"]:
+            shared[name] = external["hash"]
+    if not shared:
+        return []
+
+    # A prefix such as /usr holds everyone's libraries, so the recipe and the package manager tell.
+    found = spack.ask("libraries", list(shared.values()))()
+    silent = []
+    for name, dag_hash in shared.items():
+        files = [file for file in found[dag_hash] if LIBRARY.fullmatch(file)]
+        stems = {Path(file).name.partition(".")[0] for file in files} | {name, f"lib{name}"}
+        sources = {name, *filter(None, map(debian_source, files))}
+        brought = {library for file in files for library in ldd(file)}
+        for use in (
+            use for use in uses if use["path"] and not use["path"].startswith(node["store"])
+        ):
+            is_named = re.split(r"[-_.]", use["name"])[0] in stems or use["name"] in brought
+            if is_named or debian_source(use["path"]) in sources:
+                use["external"] = name
+        if not files and not any(use.get("external") == name for use in uses):
+            silent.append(name)
+    return silent
+
+
+def debian_source(file: str) -> str | None:
+    if not shutil.which("dpkg-query"):
+        return None
+    owner = output(["dpkg-query", "--search", os.path.realpath(file)]).partition(": ")[0]
+    return output(["dpkg-query", "--show", "-f", "${source:Package}", owner]) if owner else None
+
+
+def producers(binaries: list[Path]) -> list[str]:
+    """The names that compilers and linkers wrote into the `.comment` sections."""
+    names: set[str] = set()
+    for start in range(0, len(binaries), BATCH):
+        batch = map(str, binaries[start : start + BATCH])
+        dump = output(["readelf", "--string-dump=.comment", *batch])
+        names.update(re.findall(r"^ +\[ *[0-9a-f]+\] +(.+)$", dump, re.M))
+    return sorted(names)
+
+
+def c_sources(binaries: list[Path]) -> list[str]:
+    """The C and C++ files that the symbol tables name, apart from the system's start-up files."""
+    names: set[str] = set()
+    for binary in binaries:
+        table = output(["readelf", "--syms", "--wide", str(binary)])
+        names.update(re.findall(r" FILE .* ABS (.+\.(?:c|cc|cpp|cxx|C))$", table, re.M))
+    return sorted(name for name in names if not START_UP.fullmatch(Path(name).name))
+
+
+def output(argv: list[str], **variables: str) -> str:
+    """What a tool prints. It fails on binaries of other machines, which then tell nothing."""
+    environment = {"PATH": os.environ["PATH"], "LC_ALL": "C", **variables}
+    result = subprocess.run(argv, capture_output=True, env=environment, check=False)
+    return result.stdout.decode(errors="replace")

@@ -1,0 +1,12 @@
+"""Takes the interpreter's own site-packages off the path, as Python starts."""
+
+import os
+import site
+import sys
+
+script = sys.argv[0] if getattr(sys, "argv", None) else ""
+# Spack and the image's tools, such as Meson, keep theirs.
+if not script.startswith("/usr/") and os.path.basename(script) != "spack":
+    declared = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    hidden = {*site.getsitepackages(), site.getusersitepackages()}.difference(declared)
+    sys.path[:] = [folder for folder in sys.path if folder not in hidden]

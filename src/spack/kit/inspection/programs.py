@@ -1,0 +1,128 @@
+"""Starts the programs in a prefix's `bin` and `sbin`, and finds the interpreters of its scripts."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from contents import ELF, LIBRARY, PROGRAM_FOLDERS, Contents, first_bytes
+from session import HERE, Ended, Session
+
+# The next is tried only after a crash, since many a program crashes on arguments that it dislikes.
+WAYS = [["--version"], ["--help"], [], ["1"] * 8]
+# Seconds of CPU after which a program is taken to be at work. A script first loads its modules.
+BUSY = {"binary": 0.5, "script": 15.0}
+# A dependency is not what is being verified, so a few of its programs stand for all.
+SAMPLE = 20
+
+FATAL = (
+    signal.SIGILL,
+    signal.SIGTRAP,
+    signal.SIGABRT,
+    signal.SIGBUS,
+    signal.SIGFPE,
+    signal.SIGSEGV,
+)
+CANNOT_LOAD = re.compile(
+    r"""^(\w+\.)*(ModuleNotFound|Import|Syntax|Indentation|Tab|Name|Attribute|PackageNotFound)Error:.*
+    | ^(\w+\.)*DistributionNotFound:.*
+    | ^Can't\ (locate|load)\ .*? (?=\ \(|$)
+    | ^syntax\ error\ at\ .* | .*:\ [Ss]yntax\ error(:|\ near).*
+    | .*:\ (error\ while\ loading\ shared\ libraries|symbol\ lookup\ error):.*
+    | .*:\ version\ `.*'\ not\ found.*
+    | .*there\ is\ no\ package\ called.*""",
+    re.M | re.X,
+)
+NOT_RUN = re.compile(r".*(not found|No such file|Permission denied|Exec format error).*")
+SOUGHT = re.compile(r"^spack-agent: no input (.*)", re.M)
+# A package often has one set-up script for each shell, of which a user needs one.
+OTHER_SHELLS = (".csh", ".tcsh", ".fish", ".zsh", ".ksh")
+
+
+def report(contents: Contents, session: Session) -> dict[str, Any]:
+    files = [file for file in contents.directly_in(PROGRAM_FOLDERS) if is_program(file)]
+    files = files if session.node["is_thorough"] else files[:SAMPLE]
+    with ThreadPoolExecutor(session.node["jobs"]) as pool:
+        tried = pool.map(lambda file: examine(file, session), files)
+        return {"programs": [{"path": contents.name(f), **it} for f, it in zip(files, tried)]}
+
+
+def is_program(file: Path) -> bool:
+    start = first_bytes(file, 20)
+    if start.startswith(ELF):
+        # Not an object file, a library, or a program for another machine.
+        is_linked = start[16:17] in (b"\2", b"\3") and not LIBRARY.fullmatch(file.name)
+        return is_linked and start[18:] == first_bytes(Path(sys.executable), 20)[18:]
+    has_twin = any(file.with_suffix(end).exists() for end in (".sh", ".bash", ""))
+    if not start.startswith(b"#!") or (file.suffix in OTHER_SHELLS and has_twin):
+        return False
+    # One that has an extension may be there to be sourced or imported.
+    return os.access(file, os.X_OK) or not file.suffix
+
+
+def examine(file: Path, session: Session) -> dict[str, Any]:
+    is_script = not first_bytes(file).startswith(ELF)
+    found: dict[str, Any] = {"is_executable": os.access(file, os.X_OK), "starts": []}
+    if is_script:
+        found["absent_interpreter"] = absent_interpreter(file, session.environment["PATH"])
+    if not found["is_executable"] or found.get("absent_interpreter") or not session.is_confined:
+        return found
+
+    busy = BUSY["script" if is_script else "binary"]
+    for arguments in WAYS:
+        variables = {"LD_PRELOAD": witness(session.scratch)} if found["starts"] else {}
+        argv = [str(file), *arguments]
+        ended = session.run(argv, busy, variables=variables, may_wait=not arguments)
+        sought = SOUGHT.search(ended.output) if was_killed(ended) else None
+        start = {"crash": crash(ended), "output": SOUGHT.sub("", ended.output).strip()}
+        found["starts"].append({**start, "sought": sought and sought[1]})
+        if not start["crash"]:
+            break
+        print(f"$ {' '.join(argv)}\n{start['output']}\n[{start['crash']}]")
+    return found
+
+
+def absent_interpreter(script: Path, search: str) -> str | None:
+    """What the first line names, if the kernel or `env` would not find it."""
+    lines = first_bytes(script, 8192).decode(errors="replace").split("\n")
+    # Spack moves a line that is too long for the kernel down by one.
+    line = lines[1] if lines[0].endswith("/sbang") and len(lines) > 1 else lines[0]
+    words = re.findall(r"[^ \t]+", line.partition("!")[2]) or ["/bin/sh"]
+    if os.path.basename(words[0]) == "env" and os.path.exists(words[0]):
+        words = [it for it in words[1:] if it[0] != "-" and "=" not in it] or words
+        return None if shutil.which(words[0], path=search) else words[0]
+    is_there = os.path.isabs(words[0]) and os.path.isfile(words[0])
+    return None if is_there and os.access(words[0], os.X_OK) else words[0]
+
+
+def was_killed(ended: Ended) -> bool:
+    return ended.status is not None and ended.status - 128 in FATAL
+
+
+def crash(ended: Ended) -> str | None:
+    """What ended a program, unless it chose to end or went on."""
+    if not ended.status:
+        return None
+    if was_killed(ended):
+        return signal.Signals(ended.status - 128).name
+    patterns = [CANNOT_LOAD, NOT_RUN] if ended.status in (126, 127) else [CANNOT_LOAD]
+    lines = [match[0] for pattern in patterns for match in pattern.finditer(ended.output)]
+    return lines[-1].strip() if lines else None
+
+
+@functools.lru_cache(maxsize=None)
+def witness(scratch: Path) -> str:
+    """Compiles `witness.c`, which is only needed after a crash."""
+    library = scratch / f"witness-{os.urandom(4).hex()}.so"
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", "-o", library, HERE / "witness.c", "-ldl"], check=True
+    )
+    return str(library)
