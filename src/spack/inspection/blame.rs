@@ -1,6 +1,6 @@
 //! Whether a failure is the fault of a dependency that was installed badly.
 
-use super::{Extent, Findings, Objection, Survey};
+use super::{Extent, Findings, Objection, Promise, Survey};
 use crate::logs::{Category, Diagnosis, Missing};
 use crate::spack::catalog;
 
@@ -36,7 +36,12 @@ pub fn named<'a>(findings: &'a Findings, failure: &str) -> Option<&'a Objection>
 }
 
 /// What a link dependency should have installed, if the failure is for lack of that.
-pub fn omission(name: &str, survey: &Survey, failure: &Diagnosis) -> Option<Objection> {
+pub fn omission(
+    name: &str,
+    survey: &Survey,
+    promise: &Promise,
+    failure: &Diagnosis,
+) -> Option<Objection> {
     let (headers, libraries) = (&survey.files.headers, survey.files.public_libraries);
     let missing = failure.missing.as_ref()?;
     let is_it = |it: &catalog::Dependency| catalog::equivalents(&it.name).contains(&name);
@@ -53,6 +58,15 @@ pub fn omission(name: &str, survey: &Survey, failure: &Diagnosis) -> Option<Obje
         Missing::Library(_) if is_provider && libraries == 0 => "no library".into(),
         Missing::Header(_) | Missing::Library(_) | Missing::CmakePackage(_)
             if is_provider && headers.is_empty() =>
+        {
+            "no headers".into()
+        }
+        // A header seldom has its package's name. Only a Fortran library has a use without any.
+        Missing::Header(_)
+            if listed.is_none()
+                && headers.is_empty()
+                && libraries > 0
+                && !promise.languages.contains(&"fortran") =>
         {
             "no headers".into()
         }

@@ -78,7 +78,11 @@ def mend_import_test(root: Any, is_stand_alone: bool) -> None:
     @functools.wraps(test)
     def test_imports(package: Any) -> None:
         if list(package.import_modules):
-            test(package)
+            # During the build, the prefix was still empty when the environment was set up.
+            path = [package.module.python_platlib, package.module.python_purelib]
+            path += filter(None, [os.environ.get("PYTHONPATH")])
+            with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(path)):
+                test(package)
         elif is_stand_alone:
             raise spack.install_test.SkipTest("it installs no module")
 

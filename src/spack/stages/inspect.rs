@@ -116,9 +116,10 @@ impl Run<'_> {
         };
         let store = self.bench.layout.seen(&self.bench.layout.store);
         for (node, survey) in surveys {
-            let findings = inspection::judge(&survey, &self.promise(graph, node, &store));
+            let promise = self.promise(graph, node, &store);
+            let findings = inspection::judge(&survey, &promise);
             let fault = blame::fatal(&findings).or(blame::named(&findings, &diagnosis.cause));
-            let omission = || blame::omission(&node.name, &survey, diagnosis);
+            let omission = || blame::omission(&node.name, &survey, &promise, diagnosis);
             if let Some(fault) = fault.cloned().or_else(omission) {
                 return Err(self.objected(&fault, Some(node)));
             }

@@ -112,7 +112,7 @@ fn programs_and_libraries_must_work_and_need_not_be_friendly() {
             "bin/gone is a link to gone-1.0, which is not installed",
             "lib/libgone.so is a link to libgone.so.1",
             r#"bin/tcl needs the interpreter "/usr/bin/tclsh""#,
-            r#"bin/ruby needs the interpreter "ruby""#,
+            r#"bin/gem needs the interpreter "ruby""#,
             r#"bin/windows needs the interpreter "/bin/sh\r""#,
             "java: not found",
             "bin/importer dies as it starts: ModuleNotFoundError: No module named 'clingo'",
@@ -163,7 +163,14 @@ fn an_expectation_is_not_met_by_the_images_program() {
 #[test]
 fn a_dependency_that_was_installed_badly_gets_the_blame() {
     let lab = Lab::real();
-    package(&lab, "zlib", &[C], "library lib/libz.so 'int deflate;'");
+    // Recipes that the solver looks at ask for this variant.
+    let pic = r#"variant("pic", default=True, description="As upstream's")"#;
+    package(
+        &lab,
+        "zlib",
+        &[C, pic],
+        "library lib/libz.so 'int deflate;'",
+    );
     let uses_zlib = "program app 'return 0;' -include zlib.h";
     package(&lab, "app", &[C, r#"depends_on("zlib")"#], uses_zlib);
     package(&lab, "tool", &[C], "program tool 'abort();'");
@@ -240,8 +247,13 @@ fn modules_load_with_their_declared_dependencies_alone() {
     copy(&fetched("r", include_str!("fetch_r.sh"), ""), &r);
     let languages = [
         r#"extends("python")"#,
-        r#"extends("perl")"#,
-        r#"extends("r")"#,
+        r#"depends_on("perl", type=("build", "run"))"#,
+        r#"depends_on("r", type=("build", "run"))"#,
+        "def setup_run_environment(self, env):
+        env.prepend_path('PERL5LIB', self.prefix.lib.perl5)
+        env.prepend_path('R_LIBS', self.prefix.rlib.R.library)",
+        "def setup_dependent_build_environment(self, env, dependent):
+        env.prepend_path('R_LIBS', self.prefix.rlib.R.library)",
     ];
     let modules = |python: &str, perl: &str, r: &str| {
         format!(
@@ -261,7 +273,7 @@ fn modules_load_with_their_declared_dependencies_alone() {
         &modules("import json", "use strict", "stats"),
     );
     let on_lower = modules("import lower", "use lower", "lower");
-    let with = |dependency| [&languages[..], &[dependency]].concat();
+    let with = |dependency| [&[dependency], &languages[..]].concat();
     package(
         &lab,
         "upper",

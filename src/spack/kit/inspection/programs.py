@@ -42,7 +42,7 @@ CANNOT_LOAD = re.compile(
     re.M | re.X,
 )
 NOT_RUN = re.compile(r".*(not found|No such file|Permission denied|Exec format error).*")
-SOUGHT = re.compile(r"^spack-agent: no input (.*)", re.M)
+SOUGHT = re.compile(r"\nspack-agent: no input (.*)\n")
 # A package often has one set-up script for each shell, of which a user needs one.
 OTHER_SHELLS = (".csh", ".tcsh", ".fish", ".zsh", ".ksh")
 
