@@ -150,18 +150,16 @@ impl Graph {
             placed.extend(layer.iter().map(|node| node.hash.clone()));
             nodes.extend(layer);
         }
-        if nodes.last().is_none_or(|last| last.hash != root) {
-            return Err("it has more than one root".into());
-        }
+        let last = nodes.last_mut().filter(|last| last.hash == root);
+        last.ok_or("it has more than one root")?.needs_source_build = true;
         Ok(Self { nodes })
     }
 
-    /// Marks the root, and each node whose recipe draws on one of the `edited` folders.
+    /// Marks each node whose recipe draws on one of the `edited` folders.
     pub fn require_source_builds(&mut self, edited: &[PathBuf]) {
-        let root = self.root().hash.clone();
         for node in &mut self.nodes {
             let is_edited = node.recipe_files.iter().any(|file| edited.contains(file));
-            node.needs_source_build = is_edited || node.hash == root;
+            node.needs_source_build |= is_edited;
         }
     }
 

@@ -108,8 +108,14 @@ impl Checks {
 
     /// `checked: recipe, concretization, build, files`, unless none ran.
     pub fn line(&self) -> Option<String> {
+        (!self.0.is_empty()).then(|| format!("checked: {self}"))
+    }
+}
+
+impl fmt::Display for Checks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.0.iter().map(ToString::to_string).collect();
-        (!names.is_empty()).then(|| format!("checked: {}", names.join(", ")))
+        f.pad(&names.join(", "))
     }
 }
 

@@ -105,6 +105,7 @@ fn rows(facts: &Facts) -> Vec<Vec<String>> {
         ("on trust", facts.externals.join(", ")),
         ("isolation", isolation),
         ("installed", count(facts.files, "file")),
+        ("checked", facts.checks.to_string()),
     ]
     .into_iter()
     .filter(|(_, value)| !value.is_empty())

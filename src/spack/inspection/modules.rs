@@ -64,13 +64,19 @@ pub(super) fn judge(survey: &Survey, findings: &mut Findings) {
             "its {language} modules were not loaded, since {language} is no run-time dependency"
         ));
     }
-    let of_rank = |rank| survey.modules.iter().filter(move |it| it.rank == rank);
+    for modules in survey.modules.chunk_by(|a, b| a.language == b.language) {
+        judge_language(modules, survey, findings);
+    }
+}
+
+fn judge_language(modules: &[Module], survey: &Survey, findings: &mut Findings) {
+    let of_rank = |rank| modules.iter().filter(move |it| it.rank == rank);
     let is_optional = |module: &Module| {
         let python = survey.python.as_ref().zip(module.missing.as_ref());
         python.is_some_and(|(python, missing)| python.is_for_an_extra(missing))
     };
     let is_any_usable = of_rank(Rank::Main).any(Module::has_loaded);
-    for module in &survey.modules {
+    for module in modules {
         let Some(error) = &module.error else { continue };
         let is_fault = match module.rank {
             Rank::Main => !(is_any_usable && is_optional(module)),
@@ -89,7 +95,7 @@ pub(super) fn judge(survey: &Survey, findings: &mut Findings) {
         }
     }
 
-    let is_own = |name: &String| survey.modules.iter().any(|it| it.name == *name);
+    let is_own = |name: &String| modules.iter().any(|it| it.name == *name);
     let lacking = of_rank(Rank::Part).chain(of_rank(Rank::Extension));
     let lacking: Vec<_> = lacking
         .filter(|it| it.missing.as_ref().is_some_and(|name| !is_own(name)) && !is_optional(it))

@@ -149,7 +149,7 @@ impl Prover<'_> {
                     "; the proof says that it varies, and in two builds here it did not";
             }
         }
-        let facts = proof.facts(materials.graph, again.isolation);
+        let facts = proof.facts(materials.graph, again.isolation, again.checks);
         Ok(if differences.is_empty() {
             Verdict::Confirmed { facts, unconfirmed }
         } else {

@@ -31,7 +31,7 @@ pub use remote::ProofWork;
 pub use statement::Statement;
 
 use super::graph::DagHash;
-use super::{Extras, Layout, Request, Spec, WorkFolder, Workbench, matrix};
+use super::{Checks, Extras, Layout, Request, Spec, WorkFolder, Workbench, matrix};
 use crate::progress::Progress;
 use crate::runner::{self, Backend, ImageId, Limits, Runner, Toolchain, Volume};
 use crate::store::archive::Difference;
@@ -137,6 +137,8 @@ pub struct Facts {
     pub sources: usize,
     pub checkouts: Vec<String>,
     pub files: usize,
+    #[serde(default)]
+    pub checks: Checks,
     pub isolation: Isolation,
 }
 

@@ -12,7 +12,7 @@ use super::resource::{Kind, Resource};
 use super::{Error, Failure, Prover, Result, Step, Verdict};
 use crate::runner::{ImageId, NetworkRecord, Toolchain, Volume};
 use crate::spack::graph::Graph;
-use crate::spack::{Layout, Spec, WorkFolder, Workbench, stages};
+use crate::spack::{Checks, Layout, Spec, WorkFolder, Workbench, stages};
 use crate::store::{At, Digest, tree, untrusted};
 
 /// Two witnesses that a build had no network.
@@ -57,6 +57,7 @@ pub struct Built {
     /// Where on the host each of those is.
     pub paths: BTreeMap<String, PathBuf>,
     pub log: PathBuf,
+    pub checks: Checks,
     pub warnings: Vec<String>,
 }
 
@@ -105,6 +106,7 @@ impl Prover<'_> {
             installed,
             paths,
             log: request.transcript,
+            checks: result.checks,
             warnings: result.warnings,
         })
     }

@@ -110,7 +110,7 @@ impl Prover<'_> {
             self.bundle(bundle, &image).await?;
         }
         Ok(Verdict::Proven {
-            facts: statement.facts(graph, first.isolation),
+            facts: statement.facts(graph, first.isolation, first.checks),
             proof: order.out.to_owned(),
             log: log_of(order.out),
             bundle: order.bundle.map(Path::to_owned),

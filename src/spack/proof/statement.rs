@@ -11,9 +11,9 @@ use super::materials::{PACKAGES, Plan};
 use super::resource::{Kind, Resource, compare};
 use super::{Error, Facts, Isolation, Result};
 use crate::runner::Toolchain;
-use crate::spack::Spec;
 use crate::spack::graph::Graph;
 use crate::spack::tools::Tools;
+use crate::spack::{Checks, Spec};
 use crate::store::archive::{self, Difference};
 use crate::store::{At, Digest, files, tree, untrusted};
 
@@ -230,8 +230,8 @@ impl Statement {
         graph.objection(self.spec().name(), self.toolchain(), &tools(self.plan()))
     }
 
-    /// With the `isolation` that this process saw.
-    pub(super) fn facts(&self, graph: &Graph, isolation: Isolation) -> Facts {
+    /// With the `isolation` and the `checks` that this process saw.
+    pub(super) fn facts(&self, graph: &Graph, isolation: Isolation, checks: Checks) -> Facts {
         let checkouts = self.resources(&[Kind::Checkout]).into_iter();
         Facts {
             spec: self.spec().clone(),
@@ -243,6 +243,7 @@ impl Statement {
             sources: self.resources(&[Kind::Source]).len(),
             checkouts: checkouts.map(|checkout| checkout.name).collect(),
             files: self.subject.len(),
+            checks,
             isolation,
         }
     }

@@ -163,12 +163,13 @@ fn an_expectation_is_not_met_by_the_images_program() {
 #[test]
 fn a_dependency_that_was_installed_badly_gets_the_blame() {
     let lab = Lab::real();
-    // Recipes that the solver looks at ask for this variant.
-    let pic = r#"variant("pic", default=True, description="As upstream's")"#;
+    // Recipes that the solver looks at ask for these variants.
+    let variants = "for name in ('pic', 'shared', 'optimize'):
+        variant(name, default=True, description=name)";
     package(
         &lab,
         "zlib",
-        &[C, pic],
+        &[C, variants],
         "library lib/libz.so 'int deflate;'",
     );
     let uses_zlib = "program app 'return 0;' -include zlib.h";

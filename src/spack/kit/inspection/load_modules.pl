@@ -12,6 +12,13 @@ sub load {
     return eval { require $file; 1 };
 }
 
+# A facade is a module with no function, no parent and no module below it: its manual, and no more.
+sub is_facade {
+    no strict 'refs';
+    my ($name) = @_;
+    return !grep { /::$/ || $_ eq 'ISA' || defined &{"${name}::$_"} } keys %{"${name}::"};
+}
+
 open my $list, '<', $ENV{MODULES} or die "$ENV{MODULES}: $!";
 my @wanted = map { chomp; [split /\t/] } <$list>;
 close $list;
@@ -22,7 +29,7 @@ for (@wanted) {
     my $child = fork // die "fork: $!";
     if (!$child) {
         if (load($name)) {
-            say_words('loaded');
+            say_words(is_facade($name) ? 'facade' : 'loaded');
         } else {
             my $error = "$@";
             my ($missing) = $error =~ m{Can't locate (\S+)\.pm in \@INC};

@@ -94,8 +94,8 @@ def perl_modules(contents: Contents, package: str) -> Iterator[tuple[str, str]]:
             parts = file.relative_to(top).with_suffix("").parts
             # These come below a folder for the version, or for the machine.
             name = "::".join(part for part in parts if part.isidentifier() and part != "site_perl")
-            is_main = f"perl-{name.replace('::', '-').replace('_', '-').lower()}" == package
-            yield name, "main" if is_main else "part"
+            spelt = re.sub("::|_", "-", name).lower()
+            yield name, "main" if package in (spelt, f"perl-{spelt}") else "part"
 
 
 def chosen(modules: list[tuple[str, str]], session: Session) -> list[tuple[str, str]]:
