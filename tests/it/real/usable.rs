@@ -164,8 +164,8 @@ fn an_expectation_is_not_met_by_the_images_program() {
 fn a_dependency_that_was_installed_badly_gets_the_blame() {
     let lab = Lab::real();
     // Recipes that the solver looks at ask for these variants.
-    let variants = "for name in ('pic', 'shared', 'optimize'):
-        variant(name, default=True, description=name)";
+    let variants = "for it in ('pic', 'shared', 'optimize'):
+        variant(it, default=True, description=it)";
     package(
         &lab,
         "zlib",
@@ -208,7 +208,8 @@ fn a_python_package_needs_its_run_time_dependencies() {
     copy(&builtin.join("py_python_dateutil"), &lab.path(RECIPES));
     let spec = "py-python-dateutil@2.9.0.post0";
     let [whole] = verify(&lab, [spec], &["--test"], 0);
-    passes(&whole, "metadata");
+    let checks = ["files", "modules", "metadata", "dependencies", "tests"];
+    assert_eq!(whole["checks"].as_array().unwrap()[3..], checks);
     assert_eq!(whole["tests"], json!(["build-time", "stand-alone"]));
     let log = Path::new(whole["work"].as_str().unwrap()).join("logs/test.log");
     assert!(lab.read(log).contains("\ndateutil.parser\n"));

@@ -134,16 +134,19 @@ def credit_externals(uses: list[dict[str, Any]], node: dict[str, Any], spack: Sp
             is_named = re.split(r"[-_.]", use["name"])[0] in stems or use["name"] in brought
             if is_named or debian_source(use["path"]) in sources:
                 use["external"] = name
-        if not files and not any(use.get("external") == name for use in uses):
+        is_known = files or name in dpkg_query("--show", "-f", "${source:Package} ").split()
+        if not is_known and not any(use.get("external") == name for use in uses):
             silent.append(name)
     return silent
 
 
 def debian_source(file: str) -> str | None:
-    if not shutil.which("dpkg-query"):
-        return None
-    owner = output(["dpkg-query", "--search", os.path.realpath(file)]).partition(": ")[0]
-    return output(["dpkg-query", "--show", "-f", "${source:Package}", owner]) if owner else None
+    owner = dpkg_query("--search", os.path.realpath(file)).partition(": ")[0]
+    return dpkg_query("--show", "-f", "${source:Package}", owner) if owner else None
+
+
+def dpkg_query(*arguments: str) -> str:
+    return output(["dpkg-query", *arguments]) if shutil.which("dpkg-query") else ""
 
 
 def producers(binaries: list[Path]) -> list[str]:
