@@ -39,6 +39,7 @@ pub struct Submission<'a> {
 pub struct Cluster {
     batch: Batch,
     folder: PathBuf,
+    submitter: Submitter,
     size: Size,
     /// Whether the last units that were run have all ended.
     is_at_rest: AtomicBool,
@@ -58,6 +59,9 @@ pub(super) struct Parcel {
 #[derive(Serialize, Deserialize)]
 struct Submitter {
     run_folder: PathBuf,
+    /// It has not seen all of its tasks end, so the same command goes on from there.
+    #[serde(default)]
+    is_midway: bool,
 }
 
 impl Versioned for Submitter {
@@ -102,7 +106,12 @@ impl Cluster {
         let key = json!([submission.identity, sent, runner.backend()]).to_string();
         let folder = root(&cache).join(Digest::of([key]).short());
         let record = folder.join("checkouts.json");
-        let checkouts = if submission.resume {
+        let last = files::load::<Submitter>(&folder.join(SUBMITTER))?;
+        let is_midway = last.is_some_and(|it| it.is_midway) || slurm::is_unfinished(&folder);
+        let is_unchanged = |it: Checkouts| it.changed().is_ok_and(|path| path.is_none());
+        let resume =
+            submission.resume || (is_midway && files::load(&record)?.is_some_and(is_unchanged));
+        let checkouts = if resume {
             let earlier: Checkouts = files::load(&record)?.ok_or(Error::NothingToResume)?;
             if let Some(path) = earlier.changed()? {
                 return Err(Error::CannotResume(path));
@@ -114,12 +123,15 @@ impl Cluster {
         };
 
         let batch = Batch::open(&folder, options, runner)?;
-        if !submission.resume {
+        if !resume {
             batch.clear().await?;
             files::save(&record, &checkouts)?;
         }
-        let run_folder = project.state_dir.clone();
-        files::save(&folder.join(SUBMITTER), &Submitter { run_folder })?;
+        let submitter = Submitter {
+            run_folder: project.state_dir.clone(),
+            is_midway: true,
+        };
+        files::save(&folder.join(SUBMITTER), &submitter)?;
         for old in Self::finished(&cache).iter().skip(KEPT) {
             // Another process may be removing it too, and the next run tries again.
             let _ = files::remove(old);
@@ -137,6 +149,7 @@ impl Cluster {
         Ok(Self {
             batch,
             folder,
+            submitter,
             size,
             is_at_rest: false.into(),
             parcel,
@@ -216,6 +229,8 @@ impl Drop for Cluster {
         if *self.is_at_rest.get_mut() {
             // At worst, `cache prune` passes the folder over.
             let _ = self.batch.finish();
+            self.submitter.is_midway = false;
+            let _ = files::save(&self.folder.join(SUBMITTER), &self.submitter);
         }
         if !slurm::is_unfinished(&self.folder) {
             // It is large, and a resume writes it again.
