@@ -122,7 +122,9 @@ def plan(shop: Workshop, spec: str, recipe: str) -> Any:
         "runner.spack_config": "site",
     }
     shop.aim_at(spec, settings)
-    return shop.agent("run")
+    status = shop.agent("run")
+    shop.agent("reset")
+    return status
 
 
 def verify(shop: Workshop, spec: str) -> Any:
@@ -178,7 +180,8 @@ def measure(shop: Workshop, rows: list[dict[str, str]], ways: list[str]) -> None
     missed = []
     for row in rows:
         spec, cell = row["spec"], verify(shop, row["spec"])
-        print(spec, cell["outcome"], cell["cause"] or "", *cell["warnings"], file=sys.stderr)
+        warnings = [it for it in cell["warnings"] if "was not tried" not in it]
+        print(spec, cell["outcome"], cell["cause"] or "", *warnings, file=sys.stderr)
         passed[row["kind"]] += cell["outcome"] == "passed"
         if (cell["outcome"] == "passed") == bool(row["broken"]):
             missed.append(f"{spec} {cell['outcome']}")
