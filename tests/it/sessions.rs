@@ -166,6 +166,8 @@ fn result_never_overrides_the_controllers_failure() {
 fn reset_empties_the_session_and_nothing_else() {
     let lab = Lab::replayed("pass");
     lab.run().verified();
+    crate::verify::git(&lab, &["init", "--quiet", ".."]);
+    crate::verify::git(&lab, &["check-ignore", "../.spack-agent/step_01.log"]);
     let kept = || (contents(&lab.path("packages")), contents(&lab.store()));
     let before = kept();
     lab.exec(&["reset"]).exits(0);

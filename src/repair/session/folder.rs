@@ -13,6 +13,8 @@ use crate::store::{self, At, Lock, LockMode, files};
 
 const LOCK: &str = "session.lock";
 const SESSION: &str = "session.json";
+/// Keeps the logs, which are not redacted, out of a commit.
+const IGNORE: &str = ".gitignore";
 const PREVIOUS: &str = "previous";
 /// A crash half-way through an archive leaves this folder, and the next one adds the rest to it.
 const STAGING: &str = "previous.new";
@@ -148,6 +150,10 @@ impl std::ops::Deref for Held {
 
 impl Held {
     pub fn save(&self, session: &Session) -> store::Result<()> {
+        let ignore = self.path().join(IGNORE);
+        if !ignore.exists() {
+            files::write(&ignore, "*\n")?;
+        }
         files::save(&self.session_file(), session)
     }
 
@@ -199,7 +205,11 @@ impl Held {
     /// What belongs to the session that is here now.
     fn session_names(&self) -> store::Result<Vec<OsString>> {
         let mut names = self.names()?;
-        let is_other = |name: &OsStr| [LOCK, PREVIOUS, STAGING].iter().any(|it| name == *it);
+        let is_other = |name: &OsStr| {
+            [LOCK, IGNORE, PREVIOUS, STAGING]
+                .iter()
+                .any(|it| name == *it)
+        };
         names.retain(|name| !is_other(name) && !is_imported(name));
         Ok(names)
     }

@@ -106,6 +106,7 @@ async function sessionPage(entry, query) {
     }),
     columns([
       entry.context && card("Request", null, h("p", { class: "prose" }, entry.context)),
+      entry.to_review.length > 0 && card("To review", null, remarks(entry.to_review)),
       card("Attempts", null, h("ol", { class: "timeline" }, entry.attempts.map((it) => attempt(entry, it)))),
       logList(entry),
     ], [
