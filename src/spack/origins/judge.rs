@@ -168,9 +168,10 @@ impl<'a> Case<'a> {
                 format!("{source} has the commit of version {twin}, and no tag has confirmed it")
             }));
         }
-        let Some(labels) = &source.labels else {
+        if source.labels.is_none() && !source.is_built {
             return Ok(None);
-        };
+        }
+        let labels = source.labels.as_deref().unwrap_or_default();
         let added_as = self.evidence.added_as;
         let is_this = |name: &String| naming::named(name, this, &self.others) == Named::This;
         let is_vouched_for = added_as.iter().any(is_this);

@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::{Host, Url};
 
+use super::graph::Node;
 use super::kit::Kit;
 use super::{Error, Result, Role, Stage, WorkFolder, Workbench, downloads};
 use crate::logs::{self, Diagnosis};
@@ -90,6 +91,17 @@ impl Origins {
         }
         self.try_out(place, late).await?;
         self.judge(place).map(Some)
+    }
+
+    /// Judges a root that was built earlier, and whose archive has gone, by the other witnesses.
+    pub fn do_without_archive(&mut self, root: &Node) {
+        for source in self
+            .sources
+            .iter_mut()
+            .filter(|it| it.node == root.hash.as_str())
+        {
+            source.is_built = true;
+        }
     }
 
     /// The positions of the sources that need the job, each with the URLs to try.

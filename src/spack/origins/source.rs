@@ -27,6 +27,9 @@ pub struct Source {
     pub release: Option<Release>,
     #[serde(skip)]
     pub trial: Option<Trial>,
+    /// No build is going to fetch it, so its labels cannot be waited for.
+    #[serde(skip)]
+    pub is_built: bool,
 }
 
 #[derive(Debug, Deserialize)]

@@ -70,6 +70,17 @@ fn the_best_witness_says_whose_archive_it_is() {
 }
 
 #[test]
+fn an_archive_that_is_not_here_is_waited_for_only_if_a_build_will_fetch_it() {
+    let mut copy = source(|it| {
+        it["labels"] = Value::Null;
+        it["release"]["twins"] = json!([{"version": "1.0", "address": url("1.0")}]);
+    });
+    assert!(said(&copy, &[]).is_ok());
+    copy.is_built = true;
+    assert!(said(&copy, &[]).is_err());
+}
+
+#[test]
 fn another_versions_url_or_tag_is_wrong_although_it_works_unless_a_patch_makes_the_difference() {
     let copy = |edit: fn(&mut Value)| {
         source(|it| {

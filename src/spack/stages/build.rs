@@ -21,7 +21,7 @@ impl Run<'_> {
         ledger: &Ledger<'_>,
     ) -> Staged<()> {
         self.start("build")?;
-        let mut origins = self.examine_sources().await?;
+        let mut origins = self.examine_sources(graph, ledger).await?;
         let detail = if ledger.stale().next().is_some() {
             let installed = self.install(graph, inputs, ledger).await;
             // A wrong source is the cause of whatever else went wrong.

@@ -2,12 +2,21 @@
 
 use super::{Run, Staged};
 use crate::spack::Stage;
+use crate::spack::graph::Graph;
+use crate::spack::ledger::Ledger;
 use crate::spack::origins::{Finding, Origins, Place};
 
 impl Run<'_> {
     /// Also when nothing is to be built, since a record of a build says nothing of a URL.
-    pub(super) async fn examine_sources(&mut self) -> Staged<Origins> {
+    pub(super) async fn examine_sources(
+        &mut self,
+        graph: &Graph,
+        ledger: &Ledger<'_>,
+    ) -> Staged<Origins> {
         let mut origins = Origins::listed_in(&self.request.work)?;
+        if ledger.stale().next().is_none() {
+            origins.do_without_archive(graph.root());
+        }
         let finding = origins.examine(self.place()).await?;
         self.accept(finding)?;
         Ok(origins)

@@ -31,7 +31,7 @@ impl Server {
                 let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                 let line = request.first().and_then(|line| line.split_once(" /"));
                 let Some((method, rest)) = line else { continue };
-                let path = rest.split(' ').next().unwrap();
+                let path = rest.split([' ', '?']).next().unwrap();
                 if method == "GET" {
                     log.lock().unwrap().push(path.to_owned());
                     thread::sleep(delay);
@@ -202,4 +202,19 @@ fn a_url_is_tried_once_and_fails_if_it_is_wrong_but_not_if_it_is_down_or_long_de
     }
     lab.edit_recipe("/good/hello", "/down/hello");
     assert!(warnings(&lab).contains("cannot be reached (HTTP 503)"));
+
+    // This spelling of the server's address is not tried, so only the build fetches the archive.
+    let other = release(&lab, "2.0", "www/good/hello-3.0.tar.gz");
+    declare(&lab, &[("3.0", &other)]);
+    let unspecified = address.replace("127.0.0.1", "0.0.0.0");
+    lab.edit_recipe(&format!("{address}/down"), &format!("{unspecified}/good"));
+    fails(&lab, &["hello"], "checksum", "its archive says hello-2.0");
+
+    let (old, new) = ("a".repeat(40), "b".repeat(40));
+    lab.write("www/git/info/refs", &format!("{new}\trefs/tags/v2\n"));
+    lab.write("www/git/HEAD", &format!("{new}\n"));
+    let line = |it| format!("version('{it}', git='{address}/git', tag='v{it}', commit='{old}')");
+    let lines = format!("{}\n    {}\n    version(", line(2), line(1));
+    lab.edit_recipe("version(", &lines);
+    fails(&lab, &["hello@2"], "checksum", &format!("gives {new}"));
 }
