@@ -14,6 +14,7 @@ is_own() { [[ -f $SPACK_AGENT_PREFIX/bin/$1 || -f $SPACK_AGENT_PREFIX/sbin/$1 ]]
 # Runs a command with the package loaded.
 loaded() (
     eval "$environment"
+    # shellcheck disable=SC2030  # only this command is to see it
     [[ ! -d $SPACK_AGENT_PREFIX/sbin ]] || PATH=$SPACK_AGENT_PREFIX/sbin:$PATH
     # shellcheck source=src/spack/kit/inspection/image/hide.sh
     . "$SPACK_AGENT_IMAGE/hide.sh"
