@@ -68,7 +68,7 @@ pub struct Node {
     pub variants: BTreeMap<String, bool>,
     pub dependencies: Vec<DagHash>,
     /// Those of them that it links to or runs.
-    run_time: Vec<DagHash>,
+    pub run_time: Vec<DagHash>,
     /// Language → the node that compiles it.
     compilers: BTreeMap<String, DagHash>,
     /// The folders and files of its recipe, as jobs see them.

@@ -36,14 +36,9 @@ pub fn named<'a>(findings: &'a Findings, failure: &str) -> Option<&'a Objection>
 }
 
 /// What a link dependency should have installed, if the failure is for lack of that.
-pub fn omission(
-    name: &str,
-    survey: &Survey,
-    promise: &Promise,
-    failure: &Diagnosis,
-) -> Option<Objection> {
+pub fn omission(survey: &Survey, promise: &Promise, failure: &Diagnosis) -> Option<Objection> {
     let (headers, libraries) = (&survey.files.headers, survey.files.public_libraries);
-    let missing = failure.missing.as_ref()?;
+    let (name, missing) = (promise.name, failure.missing.as_ref()?);
     let is_it = |it: &catalog::Dependency| catalog::equivalents(&it.name).contains(&name);
     let listed = catalog::listed(missing).map(|providers| providers.iter().any(is_it));
     let is_provider = listed.unwrap_or_else(|| catalog::guesses(missing).iter().any(is_it));
@@ -66,6 +61,8 @@ pub fn omission(
             if listed.is_none()
                 && headers.is_empty()
                 && libraries > 0
+                && survey.programs.is_empty()
+                && survey.modules.is_empty()
                 && !promise.languages.contains(&"fortran") =>
         {
             "no headers".into()

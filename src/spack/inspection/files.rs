@@ -2,10 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::metadata::Python;
 use super::{Findings, Objection, Promise, Survey};
 
-/// The build systems whose packages are there to be imported.
-const OF_MODULES: [&str; 2] = ["python_pip", "perl"];
+/// The build systems that make code, whether or not a recipe declares a language.
+const OF_CODE: [&str; 6] = [
+    "autotools",
+    "cmake",
+    "makefile",
+    "meson",
+    "perl",
+    "python_pip",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(clippy::struct_field_names, reason = "they are the survey's keys")]
@@ -15,6 +23,8 @@ pub struct Files {
     files_with_content: usize,
     /// Those that are neither documents nor an installer's records.
     working_files: usize,
+    /// Licences, change logs and the like.
+    notices: usize,
     pub headers: Vec<String>,
     /// How many are directly in `lib` or `lib64`.
     pub public_libraries: usize,
@@ -38,7 +48,15 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
         let cause = format!("{path} is a link to {target}, which is not installed");
         findings.objections.push(Objection::to_part(path, cause));
     }
-    (findings.objections).extend(hollowness(survey, promise).map(Objection::to_whole));
+    let gathers =
+        promise.languages.is_empty() && survey.python.as_ref().is_some_and(Python::is_bundle);
+    match hollowness(survey, promise) {
+        Some(_) if gathers => {
+            let warning = "it installs no module of its own, and only requires others";
+            findings.warnings.push(warning.into());
+        }
+        cause => findings.objections.extend(cause.map(Objection::to_whole)),
+    }
     // Spack rewrites the paths in what it takes from a binary cache.
     if let (Some(file), true) = (files.damaged.first(), files.built_here) {
         let cause = format!("{file} is missing, or differs from Spack's manifest");
@@ -57,17 +75,18 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
 
 fn hollowness(survey: &Survey, promise: &Promise) -> Option<&'static str> {
     let files = &survey.files;
+    let is_manual =
+        (promise.name.split('-')).any(|it| ["doc", "docs", "man", "manpages"].contains(&it));
     let is_code = !promise.languages.is_empty()
-        || OF_MODULES.contains(&promise.build_system)
+        || OF_CODE.contains(&promise.build_system)
         || promise.run_time.iter().any(|(name, _)| *name == "r");
-    // Python has bundles of its own, whose metadata is all that there is.
-    let mut distributions = survey.python.iter().flat_map(|python| &python.own);
-    let is_meta = promise.languages.is_empty() && distributions.any(|it| !it.requires.is_empty());
     match (files.files, files.files_with_content, files.working_files) {
-        _ if promise.is_bundle || is_meta => None,
+        _ if promise.is_bundle => None,
         (0, ..) => Some("nothing was installed"),
         (_, 0, _) => Some("only empty files were installed"),
-        (.., 0) if is_code => Some("only licences, documents and metadata were installed"),
+        (_, filled, 0) if (is_code && !is_manual) || filled == files.notices => {
+            Some("only licences, documents and metadata were installed")
+        }
         _ => None,
     }
 }

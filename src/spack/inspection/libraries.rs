@@ -18,6 +18,8 @@ pub struct Library {
     needed_by: String,
     /// That binary is a program in `bin` or `sbin`.
     by_command: bool,
+    /// That binary is directly in `lib` or `lib64`, where others link to it.
+    by_public_library: bool,
     /// It is not found, but whatever loads that binary brings it along.
     is_supplied: bool,
     /// The declared external that it belongs to.
@@ -43,10 +45,18 @@ impl Library {
 
 pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings) {
     let libraries = survey.libraries.iter();
-    for library in libraries.filter(|it| !it.is_supplied && !it.is_excused(survey, promise)) {
+    for library in libraries.filter(|it| !it.is_excused(survey, promise)) {
         let Library {
             name, needed_by, ..
         } = library;
+        if library.is_supplied {
+            let warning =
+                || format!("{needed_by} finds {name} only when the package's own programs load it");
+            findings
+                .warnings
+                .extend(library.by_public_library.then(warning));
+            continue;
+        }
         let Some(path) = &library.path else {
             let cause = format!("{needed_by} needs {name}, which cannot be found");
             let hint = "install that library, and give whatever needs it an RPATH to its folder";

@@ -13,13 +13,17 @@ pub struct Python {
     pub own: Vec<Distribution>,
     /// Those, and the ones of its run-time dependencies.
     visible: Vec<Distribution>,
+    /// The standard library's modules, which make their backports needless.
+    standard: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Distribution {
     name: String,
     version: String,
-    pub requires: Vec<String>,
+    requires: Vec<String>,
+    /// Its record lists more than its metadata.
+    has_files: bool,
     requires_python: Option<String>,
     /// The entry points that need an extra.
     optional_scripts: Vec<String>,
@@ -63,6 +67,13 @@ impl Python {
         }
     }
 
+    /// Whether it has no files by design, and only gathers other distributions.
+    pub(super) fn is_bundle(&self) -> bool {
+        let mut requirements = self.own.iter().flat_map(Distribution::requirements);
+        self.own.iter().all(|it| !it.has_files)
+            && requirements.any(|it| it.evaluate_markers(&self.markers, &[]))
+    }
+
     /// Spack's versions leave out or respell what follows the numbers, so only those are compared.
     fn wrong_version(&self, asked: &str) -> Option<Objection> {
         let numbers = |text: &str| Some(Version::new(text.parse::<Version>().ok()?.release()));
@@ -95,6 +106,7 @@ impl Python {
             };
             let need = format!("{} requires {name}{range}", of.name);
             match version.map(str::parse::<Version>) {
+                None if self.standard.contains(&name) => {}
                 None => {
                     let cause = format!("{need}, which is not among its run-time dependencies");
                     objections.push(Objection::from(cause).undeclared());

@@ -37,8 +37,8 @@ pub struct Survey {
     is_confined: bool,
     programs: Vec<programs::Program>,
     modules: Vec<modules::Module>,
-    /// The languages that it has modules for, and does not depend on.
-    absent_interpreters: Vec<String>,
+    /// The languages whose modules it has, but which `spack load` does not make importable.
+    out_of_reach: Vec<modules::Language>,
     python: Option<metadata::Python>,
 }
 
@@ -60,6 +60,13 @@ impl Survey {
             (Check::Metadata, has_metadata),
         ];
         (checks.into_iter()).filter_map(|(check, has_run)| has_run.then_some(check))
+    }
+
+    /// Whether it has no program, and nothing to compile or link against.
+    fn has_only_modules(&self) -> bool {
+        self.programs.is_empty()
+            && self.files.public_libraries == 0
+            && self.files.headers.is_empty()
     }
 
     fn programs_started(&self) -> usize {
@@ -91,6 +98,7 @@ impl Survey {
 /// What a node's recipe and its place in the graph promise.
 pub struct Promise<'a> {
     pub toolchain: Toolchain,
+    pub name: &'a str,
     pub version: &'a str,
     pub languages: Vec<&'a str>,
     pub build_system: &'a str,

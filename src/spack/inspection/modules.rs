@@ -29,6 +29,12 @@ pub struct Module {
     is_facade: bool,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Language {
+    language: String,
+    has_interpreter: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Rank {
@@ -59,10 +65,26 @@ impl Module {
 }
 
 pub(super) fn judge(survey: &Survey, findings: &mut Findings) {
-    for language in &survey.absent_interpreters {
-        findings.warnings.push(format!(
-            "its {language} modules were not loaded, since {language} is no run-time dependency"
-        ));
+    for Language {
+        language,
+        has_interpreter,
+    } in &survey.out_of_reach
+    {
+        let cause = if *has_interpreter {
+            format!("`spack load` does not put its {language} modules on the interpreter's path")
+        } else {
+            format!(
+                "its {language} modules cannot be used, since {language} is no run-time dependency"
+            )
+        };
+        if survey.has_only_modules() {
+            let hint = "`extends()` declares the interpreter, and sets its path";
+            findings
+                .objections
+                .push(Objection::from(cause).hinted(hint));
+        } else {
+            findings.warnings.push(cause);
+        }
     }
     for modules in survey.modules.chunk_by(|a, b| a.language == b.language) {
         judge_language(modules, survey, findings);

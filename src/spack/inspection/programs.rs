@@ -9,14 +9,15 @@ use super::{Extent, Findings, Objection, Promise, Survey};
 use crate::logs::built_in;
 
 /// What a program says when it has got far enough to ask for arguments.
-static USAGE: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?i)\busage\b|\bargc\b"));
+static USAGE: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?im)^(\S+: )?\W*usage\b|\bargc\b"));
 /// What it says when it wants something of the machine that a container lacks.
 pub(super) static MACHINE: LazyLock<Regex> = LazyLock::new(|| {
     built_in(
         r"(?i)\b(display|lib(cuda|nvidia)|cuda ?(error|driver)|no (\S+ )?(gpu|device)|mpi_init)",
     )
 });
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| built_in(r"0x[0-9a-f]+|\d+"));
+/// What differs between two runs that went the same way.
+static NOISE: LazyLock<Regex> = LazyLock::new(|| built_in(r"0x[0-9a-f]+|\d+|\(null\)|\s"));
 static LACK: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"No module named|Can't locate|NotFound|: (command )?not found"));
 
@@ -24,6 +25,7 @@ static LACK: LazyLock<Regex> =
 pub struct Program {
     path: String,
     is_executable: bool,
+    is_empty: bool,
     #[serde(default)]
     absent_interpreter: Option<String>,
     /// One for each set of arguments, up to the first that it survived.
@@ -32,6 +34,7 @@ pub struct Program {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Start {
+    arguments: Vec<String>,
     /// The signal, or the line that says why it could not be loaded.
     crash: Option<String>,
     output: String,
@@ -47,7 +50,11 @@ impl Program {
     /// How it dies, if it does so in the same way whatever it is given, and without asking for input.
     fn death(&self) -> Option<(&str, &str)> {
         let first = self.starts.first()?;
-        let words = |start: &Start| NUMBER.replace_all(&start.output, "").into_owned();
+        let words = |start: &Start| {
+            let own = (start.arguments.iter())
+                .fold(start.output.clone(), |text, it| text.replace(it, ""));
+            NOISE.replace_all(&own, "").into_owned()
+        };
         let is_alike = |start: &Start| {
             start.crash.is_some() && start.sought.is_none() && words(start) == words(first)
         };
@@ -92,12 +99,21 @@ fn objection(
             format!("{path} is not executable"),
         ));
     }
+    if program.is_empty {
+        return Some(Objection::to_part(path, format!("{path} is empty")));
+    }
     if let Some(interpreter) = &program.absent_interpreter {
         let cause = format!("{path} needs the interpreter {interpreter:?}, which cannot be found");
         let hint = r#"depend on it with `type="run"`, or correct the script's first line"#;
         return Some(Objection::to_part(path, cause).undeclared().hinted(hint));
     }
-    let (crash, output) = program.death()?;
+    let Some((crash, output)) = program.death() else {
+        let last = program.starts.last()?.crash.as_ref()?;
+        warnings.push(format!(
+            "{path} failed however it was started, perhaps for lack of input: {last}"
+        ));
+        return None;
+    };
     let is_signal = crash.starts_with("SIG");
     let cause = match output.lines().last().filter(|_| is_signal) {
         Some(line) => format!("{path} dies as it starts, with {crash}: {line}"),

@@ -7,6 +7,7 @@ use super::*;
 pub fn promise() -> Promise<'static> {
     Promise {
         toolchain: Toolchain::Gcc,
+        name: "app",
         version: "1.0",
         languages: vec!["c"],
         build_system: "python_pip",
@@ -25,7 +26,7 @@ fn survey(keys: Value) -> Survey {
         "public_libraries": 0, "damaged": [], "dead_links": [], "producers": ["GCC: 14"],
         "c_sources": [], "system_gcc": "14", "libraries": [], "silent_externals": [],
         "is_release": true, "is_confined": true, "programs": [], "modules": [],
-        "absent_interpreters": [],
+        "out_of_reach": [], "notices": 0,
     });
     let Value::Object(keys) = keys else { panic!() };
     survey.as_object_mut().unwrap().extend(keys);
@@ -44,6 +45,7 @@ fn cause(keys: Value) -> Option<String> {
 fn linking(name: &str, path: Option<&str>, by_command: bool) -> Value {
     json!({"libraries": [{
         "name": name, "path": path, "needed_by": "app", "by_command": by_command, "is_supplied": false,
+        "by_public_library": false,
     }]})
 }
 
@@ -51,7 +53,7 @@ fn python(version: &str, range: &str, requires: &[&str]) -> Value {
     let distribution = |name, version, requires: &[&str]| {
         json!({
             "name": name, "version": version, "requires": requires, "requires_python": range,
-            "optional_scripts": [],
+            "optional_scripts": [], "has_files": false,
         })
     };
     json!({"python": {
@@ -62,6 +64,7 @@ fn python(version: &str, range: &str, requires: &[&str]) -> Value {
             "python_full_version": "3.13.5", "python_version": "3.13", "sys_platform": "linux",
         },
         "own": [distribution("app", version, requires)],
+        "standard": ["argparse"],
         "visible": [distribution("Ruamel.YAML", "0.17", &["jinja2; extra == 'jinja'"])],
     }})
 }
@@ -89,8 +92,28 @@ fn documents_are_enough_only_for_a_recipe_that_has_no_code() {
     let mut meta_package = python("1.0", ">=3", &["numpy"]);
     meta_package["working_files"] = json!(0);
     assert_eq!(cause_with(meta_package, &promise), None);
-    promise.build_system = "generic";
+    let mut only_extras = python("1.0", ">=3", &["pytest; extra == 'test'"]);
+    only_extras["working_files"] = json!(0);
+    assert!(cause_with(only_extras, &promise).is_some());
+    promise.build_system = "autotools";
+    assert!(cause_with(documents(), &promise).is_some());
+    promise.name = "xorg-docs";
     assert_eq!(cause_with(documents(), &promise), None);
+    (promise.name, promise.build_system) = ("app", "generic");
+    assert_eq!(cause_with(documents(), &promise), None);
+    assert!(cause_with(json!({"working_files": 0, "notices": 1}), &promise).is_some());
+}
+
+#[test]
+fn modules_that_are_all_of_a_package_must_be_within_reach() {
+    let mut keys = json!({"out_of_reach": [{"language": "perl", "has_interpreter": false}]});
+    assert!(
+        cause(keys.clone())
+            .unwrap()
+            .ends_with("perl is no run-time dependency")
+    );
+    keys["headers"] = json!(["include/app.h"]);
+    assert_eq!(cause(keys), None);
 }
 
 #[test]
@@ -139,6 +162,7 @@ fn requirements_are_held_against_the_graph() {
         ("ruamel-yaml (>=0.17)", None),
         ("cmake>=3.20", None),
         ("numpy", None),
+        ("argparse", None),
         ("six; python_version < '3'", None),
         ("six; extra == 'old'", None),
         (

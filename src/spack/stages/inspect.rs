@@ -119,7 +119,10 @@ impl Run<'_> {
             let promise = self.promise(graph, node, &store);
             let findings = inspection::judge(&survey, &promise);
             let fault = blame::fatal(&findings).or(blame::named(&findings, &diagnosis.cause));
-            let omission = || blame::omission(&node.name, &survey, &promise, diagnosis);
+            let omission = || {
+                blame::omission(&survey, &promise, diagnosis)
+                    .filter(|_| failed.run_time.contains(&node.hash))
+            };
             if let Some(fault) = fault.cloned().or_else(omission) {
                 return Err(self.objected(&fault, Some(node)));
             }
@@ -231,6 +234,7 @@ impl Run<'_> {
         let is_dependency = node.hash != graph.root().hash;
         Promise {
             toolchain: self.bench.layout.toolchain,
+            name: &node.name,
             version: &node.version,
             languages: graph.compilers_of(node).map(|(it, _)| it).collect(),
             build_system: &node.build_system,

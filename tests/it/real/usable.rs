@@ -96,8 +96,7 @@ fn programs_and_libraries_must_work_and_need_not_be_friendly() {
         &[C, r#"depends_on("zlib")"#],
         &fixture("sound.sh"),
     );
-    let documents =
-        "write share/doc/manual.html text; write LICENSE text; write share/man/man1/a.1 text";
+    let documents = "write share/app/doc/manual.html text; write MIT-LICENSE text; write share/man/man1/a.1 text";
     package(&lab, "hollow", &[C], documents);
     let libraries = "library lib/private/libinner.so 'int inner;'
         library lib/libouter.so 'extern int inner; int *outer = &inner;' -Llib/private -linner
@@ -118,17 +117,22 @@ fn programs_and_libraries_must_work_and_need_not_be_friendly() {
             "bin/importer dies as it starts: ModuleNotFoundError: No module named 'clingo'",
             "bin/crash dies as it starts, with SIGSEGV",
             "bin/asserts dies as it starts, with SIGABRT",
+            "bin/settings dies as it starts, with SIGSEGV",
+            "bin/echoes dies as it starts, with SIGSEGV",
+            "/opt/app/functions.sh",
+            "aborted due to compilation errors",
+            "bin/blank is empty",
             "bin/locked is not executable",
             "bin/indirect needs libinner.so, which cannot be found",
             "bin/zipper links to the system's libz.so.1, which the recipe does not declare",
         ],
     );
     assert_eq!(sound["outcome"], "passed", "{sound:#}");
-    let warnings = sound["warnings"].as_array().unwrap();
-    assert!(
-        matches!(&warnings[..], [only] if only.to_string().contains("bin/gpu")),
-        "{warnings:?}"
-    );
+    let warnings = sound["warnings"].as_array().unwrap().iter();
+    let untried: Vec<_> = warnings
+        .filter_map(|it| it.as_str()?.split(' ').next())
+        .collect();
+    assert_eq!(untried, ["bin/counts", "bin/gpu", "bin/needs-input"]);
     objects(
         &hollow,
         &["only licences, documents and metadata were installed"],
@@ -149,15 +153,15 @@ fn an_expectation_is_not_met_by_the_images_program() {
     lab.set("goal.expect_commands", in_two_steps);
     let checked = "gcc: checked: recipe, concretization, build, files, libraries, compiler, programs, expectations";
     lab.exec(&["run"]).exits(0).says(checked);
-    lab.set("goal.expect_commands", vec!["unzip -v"]);
+    lab.set("goal.expect_commands", vec!["cd /tmp && unzip -v >listing"]);
     lab.run()
         .fails("expect", "verification", "succeeds without it");
 
     package(&lab, "unzip", &[], "script funzip '#!/bin/sh'");
     lab.set("goal.spec", "unzip");
-    lab.set("goal.expect_commands", vec!["funzip && unzip -v"]);
+    lab.set("goal.expect_commands", vec!["funzip && zipinfo"]);
     lab.run()
-        .fails("expect", "verification", "the package installed no unzip");
+        .fails("expect", "verification", "the package installed no zipinfo");
 }
 
 #[test]

@@ -47,7 +47,8 @@ def libraries(contents: Contents, session: Session, spack: Spack) -> dict[str, A
         links = dict(
             zip(contents.binaries, pool.map(lambda it: read(it, search), contents.binaries))
         )
-    commands = {it.resolve() for it in contents.directly_in(PROGRAM_FOLDERS) if os.path.exists(it)}
+    on_path = contents.commands(session.environment["PATH"])
+    commands = {it.resolve() for it in on_path if os.path.exists(it)}
     public = set(contents.public_libraries())
     supplier = Supplier(contents, links)
     uses: dict[tuple[Any, ...], dict[str, Any]] = {}
@@ -58,7 +59,7 @@ def libraries(contents: Contents, session: Session, spack: Spack) -> dict[str, A
                 is_supplied = path is None and not is_command
                 is_supplied = is_supplied and supplier.has(name, binary, binary in public)
                 use = {"name": name, "path": path, "by_command": is_command}
-                use["is_supplied"] = is_supplied
+                use.update(is_supplied=is_supplied, by_public_library=binary in public)
                 uses.setdefault(tuple(use.values()), {**use, "needed_by": contents.name(binary)})
     silent = credit_externals(list(uses.values()), session.node, spack)
     return {"libraries": list(uses.values()), "silent_externals": silent}
@@ -95,6 +96,8 @@ class Supplier:
             return False
         if self.has_wrapper or MODULE.fullmatch(self.contents.name(binary)):
             return True
+        if not LIBRARY.fullmatch(binary.name) and os.access(binary, os.X_OK):
+            return False
         # A program's RPATH also serves the libraries and the plugins that it loads.
         folders = (folder for program in self.programs for folder in program.search_path)
         if any(os.path.exists(os.path.join(folder, name)) for folder in folders):

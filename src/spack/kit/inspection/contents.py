@@ -16,12 +16,15 @@ PROGRAM_FOLDERS = ("bin", "sbin")
 LIBRARY_FOLDERS = ("lib", "lib64")
 LIBRARY = re.compile(r".*\.(a|so(\.[\w.]+)?)")
 HEADER = re.compile(r"(.*/)?include/.*|.*\.(h|hh|hpp|hxx|H|cuh|inc|mod)")
-DOCUMENT = re.compile(
-    r"""(share/)?(docs?|man|info|licen[cs]es?|gtk-doc)/.*
-    | (.*/)?(licen[cs]e|copying|copyright|notice|readme|news|authors|changes|changelog|install
-             |thanks|todo|credits|citation)([-_.](?!(h|hpp|py|pm)$)[^/]*)?
-    | .*\.(md|rst|pdf|pod)""",
+NOTICE = re.compile(
+    r"""(.*/)?([^/]*[-_.])?
+    (licen[cs]es?|copying|copyright|notice|readme|news|authors|changes|changelog|thanks|[al]?gpl)
+    ([-_.](?!(h|hpp|py|pm)$)[^/]*)?""",
     re.I | re.X,
+)
+DOCUMENT = re.compile(
+    r"(.*/)?(docs?|man|licen[cs]es?|gtk-doc)/.*|(share/)?info/.*|.*\.(md|rst|pdf|pod|html?|txt)"
+    r"|(.*/)?(INSTALL|TODO|CREDITS|CITATION.*)"
 )
 # What an installer writes about a package, even when it found nothing to install.
 BOOKKEEPING = re.compile(r".*\.(dist|egg)-info(/.*)?|.*/\.packlist")
@@ -46,6 +49,12 @@ class Contents:
         parents = [self.prefix / folder for folder in folders]
         return [file for parent in parents if parent.is_dir() for file in sorted(parent.iterdir())]
 
+    def commands(self, search: str) -> list[Path]:
+        """What is in `bin`, in `sbin`, and in any other folder of the prefix on that `PATH`."""
+        inside = [it for it in map(Path, search.split(os.pathsep)) if self.prefix in it.parents]
+        folders = dict.fromkeys([*PROGRAM_FOLDERS, *map(self.name, inside)])
+        return self.directly_in(tuple(folders))
+
     def public_libraries(self) -> list[Path]:
         return [it for it in self.directly_in(LIBRARY_FOLDERS) if LIBRARY.fullmatch(it.name)]
 
@@ -60,6 +69,7 @@ class Contents:
             "files_with_content": len(filled),
             "working_files": sum(name in compiled or is_for_use(name) for name in filled)
             + sum(file.name == "__init__.py" for file in self.files if not has_content(file)),
+            "notices": sum(bool(NOTICE.fullmatch(name)) for name in set(filled) - compiled),
             "headers": [name for name in filled if HEADER.fullmatch(name)],
             "public_libraries": len(self.public_libraries()),
             "damaged": self.damaged(),
@@ -92,7 +102,7 @@ def files_below(top: Path, left_out: Path) -> Iterator[Path]:
 def is_for_use(name: str) -> bool:
     """Whether a file is more than a document, or an installer's record."""
     in_module = "-packages/" in name and name.endswith(".py")
-    return in_module or not (DOCUMENT.fullmatch(name) or BOOKKEEPING.fullmatch(name))
+    return in_module or not any(it.fullmatch(name) for it in (NOTICE, DOCUMENT, BOOKKEEPING))
 
 
 def has_content(file: Path) -> bool:

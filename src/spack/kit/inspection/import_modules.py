@@ -42,6 +42,10 @@ def load(name: str) -> None:
     try:
         module = importlib.import_module(name)
     except BaseException as error:
+        # A library for ctypes is often named like an extension.
+        if "does not define module export function" in str(error):
+            say("facade")
+            return
         cause = error
         while not isinstance(cause, ModuleNotFoundError) and cause.__context__:
             cause = cause.__context__
@@ -57,6 +61,7 @@ def load(name: str) -> None:
 
 if __name__ == "__main__":
     say("markers", markers())
+    say("standard", " ".join(getattr(sys, "stdlib_module_names", ["argparse"])))
     with open(os.environ["MODULES"], encoding="utf-8") as file:
         wanted = [line.rstrip("\n").split("\t") for line in file]
     for name, deadline in wanted:

@@ -34,20 +34,26 @@ def report(contents: Contents, session: Session) -> dict[str, Any]:
         "perl": list(perl_modules(contents, session.node["name"])),
         "r": [(it.parent.name, "main") for it in contents.prefix.glob("rlib/R/library/*/Meta")],
     }
-    found["absent_interpreters"] = [
-        language
-        for language, modules in wanted.items()
-        if modules and not session.interpreter(language) and language != session.node["name"]
-    ]
-    search = [*map(str, sites), *session.environment.get("PYTHONPATH", "").split(os.pathsep)]
-    perl_path = [str(contents.prefix / "lib/perl5"), session.environment.get("PERL5LIB", "")]
-    r_path = [str(contents.prefix / "rlib/R/library"), session.environment.get("R_LIBS", "")]
-    loaders = {
-        "python": ([str(HERE / "import_modules.py")], "PYTHONPATH", search),
-        "perl": ([str(HERE / "load_modules.pl")], "PERL5LIB", perl_path),
-        "r": (["--vanilla", "--slave", "-f", str(HERE / "load_packages.R")], "R_LIBS", r_path),
+    folders: dict[str, tuple[str, list[Path]]] = {
+        "python": ("PYTHONPATH", sites),
+        "perl": ("PERL5LIB", [contents.prefix / "lib/perl5"]),
+        "r": ("R_LIBS", [contents.prefix / "rlib/R/library"]),
     }
-    for language, (arguments, variable, path) in loaders.items():
+    found["out_of_reach"] = [
+        {"language": language, "has_interpreter": bool(session.interpreter(language))}
+        for language, (variable, own) in folders.items()
+        if wanted[language]
+        and language != session.node["name"]
+        and not (session.interpreter(language) and is_on_path(own, variable, session))
+    ]
+    loaders = {
+        "python": [str(HERE / "import_modules.py")],
+        "perl": [str(HERE / "load_modules.pl")],
+        "r": ["--vanilla", "--slave", "-f", str(HERE / "load_packages.R")],
+    }
+    for language, arguments in loaders.items():
+        variable, own = folders[language]
+        path = [*map(str, own), *session.environment.get(variable, "").split(os.pathsep)]
         interpreter = session.interpreter(language)
         if not interpreter or not (wanted[language] or (language == "python" and sites)):
             continue
@@ -55,13 +61,19 @@ def report(contents: Contents, session: Session) -> dict[str, Any]:
         variables = {variable: os.pathsep.join(filter(None, path))}
         results, notes = load(session, [interpreter, *arguments], variables, modules)
         found["modules"] += [{"language": language, **result} for result in results]
-        if "markers" in notes:
+        if "standard" in notes:
             found["python"] = {
                 "markers": json.loads(notes["markers"]),
                 "own": distributions(list(map(str, sites))),
-                "visible": distributions(search),
+                "visible": distributions(path),
+                "standard": notes["standard"].split(),
             }
     return found
+
+
+def is_on_path(folders: list[Path], variable: str, session: Session) -> bool:
+    path = session.environment.get(variable, "").split(os.pathsep)
+    return any(Path(it).resolve() == own.resolve() for it in path for own in folders)
 
 
 def python_modules(folder: Path, parent: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -163,6 +175,9 @@ def distributions(path: list[str]) -> list[dict[str, Any]]:
             "version": found.metadata["Version"],
             "requires": found.requires or [],
             "requires_python": (found.metadata.get_all("Requires-Python") or [None])[0],
+            "has_files": any(
+                "-info/" not in it for it in (found.read_text("RECORD") or "").splitlines()
+            ),
             "optional_scripts": [it.name for it in found.entry_points if it.extras],
         }
         for found in metadata.distributions(path=[folder for folder in path if folder])

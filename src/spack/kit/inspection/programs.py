@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from contents import ELF, LIBRARY, PROGRAM_FOLDERS, Contents, first_bytes
+from contents import ELF, LIBRARY, Contents, first_bytes
 from session import HERE, Ended, Session
 
 # The next is tried only after a crash, since many a program crashes on arguments that it dislikes.
@@ -38,17 +38,25 @@ CANNOT_LOAD = re.compile(
     | ^syntax\ error\ at\ .* | .*:\ [Ss]yntax\ error(:|\ near).*
     | .*:\ (error\ while\ loading\ shared\ libraries|symbol\ lookup\ error):.*
     | .*:\ version\ `.*'\ not\ found.*
+    | .*cannot\ open\ shared\ object\ file.*
+    | .*(compilation\ aborted|aborted\ due\ to\ compilation\ errors).*
+    | .*is\ just\ a\ wrapper\ for.*
     | .*there\ is\ no\ package\ called.*""",
     re.M | re.X,
 )
 NOT_RUN = re.compile(r".*(not found|No such file|Permission denied|Exec format error).*")
+# A script's complaint about a file of its own, as opposed to the machine's or the user's.
+LACKS_FILE = re.compile(
+    r"^(?=.*(No such file|can(no|')t open))(?!.*/(dev|proc|sys|etc|run|var|tmp)/).*[ '\"]/\w.*",
+    re.M,
+)
 SOUGHT = re.compile(r"\nspack-agent: no input (.*)\n")
 # A package often has one set-up script for each shell, of which a user needs one.
 OTHER_SHELLS = (".csh", ".tcsh", ".fish", ".zsh", ".ksh")
 
 
 def report(contents: Contents, session: Session) -> dict[str, Any]:
-    files = [file for file in contents.directly_in(PROGRAM_FOLDERS) if is_program(file)]
+    files = [file for file in contents.commands(session.environment["PATH"]) if is_program(file)]
     files = files if session.node["is_thorough"] else files[:SAMPLE]
     with ThreadPoolExecutor(session.node["jobs"]) as pool:
         tried = pool.map(lambda file: examine(file, session), files)
@@ -61,6 +69,8 @@ def is_program(file: Path) -> bool:
         # Not an object file, a library, or a program for another machine.
         is_linked = start[16:17] in (b"\2", b"\3") and not LIBRARY.fullmatch(file.name)
         return is_linked and start[18:] == first_bytes(Path(sys.executable), 20)[18:]
+    if not start and os.path.isfile(file):
+        return os.access(file, os.X_OK) and not file.suffix and not file.name.startswith(".")
     has_twin = any(file.with_suffix(end).exists() for end in (".sh", ".bash", ""))
     if not start.startswith(b"#!") or (file.suffix in OTHER_SHELLS and has_twin):
         return False
@@ -71,9 +81,11 @@ def is_program(file: Path) -> bool:
 def examine(file: Path, session: Session) -> dict[str, Any]:
     is_script = not first_bytes(file).startswith(ELF)
     found: dict[str, Any] = {"is_executable": os.access(file, os.X_OK), "starts": []}
-    if is_script:
+    found["is_empty"] = not first_bytes(file)
+    if is_script and not found["is_empty"]:
         found["absent_interpreter"] = absent_interpreter(file, session.environment["PATH"])
-    if not found["is_executable"] or found.get("absent_interpreter") or not session.is_confined:
+    is_unfit = found["is_empty"] or not found["is_executable"] or found.get("absent_interpreter")
+    if is_unfit or not session.is_confined:
         return found
 
     busy = BUSY["script" if is_script else "binary"]
@@ -82,8 +94,8 @@ def examine(file: Path, session: Session) -> dict[str, Any]:
         argv = [str(file), *arguments]
         ended = session.run(argv, busy, variables=variables, may_wait=not arguments)
         sought = SOUGHT.search(ended.output) if was_killed(ended) else None
-        start = {"crash": crash(ended), "output": SOUGHT.sub("", ended.output).strip()}
-        found["starts"].append({**start, "sought": sought and sought[1]})
+        start = {"crash": crash(ended, is_script), "output": SOUGHT.sub("", ended.output).strip()}
+        found["starts"].append({**start, "arguments": arguments, "sought": sought and sought[1]})
         if not start["crash"]:
             break
         print(f"$ {' '.join(argv)}\n{start['output']}\n[{start['crash']}]")
@@ -107,15 +119,15 @@ def was_killed(ended: Ended) -> bool:
     return ended.status is not None and ended.status - 128 in FATAL
 
 
-def crash(ended: Ended) -> str | None:
+def crash(ended: Ended, is_script: bool) -> str | None:
     """What ended a program, unless it chose to end or went on."""
     if not ended.status:
         return None
     if was_killed(ended):
         return signal.Signals(ended.status - 128).name
-    patterns = [CANNOT_LOAD, NOT_RUN] if ended.status in (126, 127) else [CANNOT_LOAD]
-    lines = [match[0] for pattern in patterns for match in pattern.finditer(ended.output)]
-    return lines[-1].strip() if lines else None
+    patterns = [CANNOT_LOAD] + [NOT_RUN] * (ended.status in (126, 127)) + [LACKS_FILE] * is_script
+    lines = (match[0].strip() for pattern in patterns for match in pattern.finditer(ended.output))
+    return next(lines, None)
 
 
 @functools.lru_cache(maxsize=None)

@@ -5,9 +5,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* A relative path is one that the user was meant to supply. */
+/* A relative path is one that the user was meant to supply, unless it is a hidden settings file. */
 static void note(const char *path, int has_failed) {
-    if (has_failed && errno == ENOENT && path && path[0] != '/') {
+    if (has_failed && errno == ENOENT && path && path[0] != '/' &&
+        (path[0] != '.' || path[1] == '/' || path[1] == '.')) {
         dprintf(2, "\nspack-agent: no input %s\n", path);
         errno = ENOENT;
     }
