@@ -285,7 +285,11 @@ impl<'a> Edit<'a> {
                 .versions
                 .extend(reached.map(|it| it.version.to_owned()));
         }
-        let releases = choice.releases.iter().filter(|it| it.can_be_built());
+        // A change that is only for deprecated versions is shown by nothing else.
+        let is_for_deprecated =
+            choice.is_narrowed && !choice.releases.iter().any(|it| it.can_be_built());
+        let releases = (choice.releases.iter())
+            .filter(|it| it.can_be_built() || (is_for_deprecated && !it.is_branch()));
         let mut versions: Vec<_> = releases.map(|it| Some(it.version.to_owned())).collect();
         let default = self.default().map(|it| it.version.to_owned());
         versions.sort_by_key(|it| *it != default);

@@ -62,6 +62,7 @@ fn an_edit_builds_the_versions_and_variants_that_it_reaches() {
         ("# END", "version('main', branch='main')", "a"),
         ("# END", "# A comment.\n    maintainers('me')", "a"),
         ("# END", "patch('new.patch', when='@1.0')", "a, a@1.0.1"),
+        ("# END", "patch('new.patch', when='@0.9')", "a, a@0.9"),
         ("# END", "patch('new.patch')", "a, a@1.0.1, a@1.5, a@2.0"),
         ("when='@1.5'", "when='@1.5:2'", "a, a@1.5, a@2.0"),
         ("# END", "depends_on('zlib')", "a, a@1.0.1, a@2.0"),
@@ -112,7 +113,7 @@ fn what_is_left_out_is_said_and_only_a_guess_is_excused() {
     let named = affected("# END", "depends_on('zlib', when='@1.5')", &[]);
     assert_eq!(excuses(&named), [None, Some(Excuse::Conflict)]);
 
-    let beyond = affected("# END", "patch('x', when='@0.9 %clang')", &[]);
+    let beyond = affected("# END", "patch('x', when='@:1.0 %clang')", &[]);
     let [version, compiler] = &beyond.warnings[..] else {
         panic!("{:?}", beyond.warnings);
     };

@@ -65,9 +65,13 @@ impl<'a> Release<'a> {
         all
     }
 
-    /// A branch moves, and Spack refuses a deprecated version.
+    /// Whether it may stand for a change. A branch moves, and nobody maintains a deprecated version.
     pub fn can_be_built(&self) -> bool {
-        !self.directive.call.keywords.contains_key("branch") && !self.is("deprecated")
+        !self.is_branch() && !self.is("deprecated")
+    }
+
+    pub fn is_branch(&self) -> bool {
+        self.directive.call.keywords.contains_key("branch")
     }
 
     pub fn is(&self, flag: &str) -> bool {

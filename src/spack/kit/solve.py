@@ -65,6 +65,7 @@ def main(request: dict[str, Any], state: Path) -> None:
     abstract = spack.spec.Spec(request["spec"])
     if request["local_source"]:
         build_from(abstract, request["local_source"])
+    allow_deprecated_if_asked_for(abstract)
     if request["generic"]:
         prefer_generic_target(abstract)
     attempt = functools.partial(solve, abstract, request["prune"], request["test"])
@@ -86,6 +87,14 @@ def main(request: dict[str, Any], state: Path) -> None:
 def build_from(spec: Any, folder: str) -> None:
     # Spec syntax would split a path at its commas.
     spec.variants["dev_path"] = spack.variant.SingleValuedVariant("dev_path", folder)
+
+
+def allow_deprecated_if_asked_for(root: Any) -> None:
+    """Lets a spec whose versions are all deprecated be concretized, which Spack would refuse."""
+    declared = spack.repo.PATH.get_pkg_class(root.name).versions
+    asked = [it for version, it in declared.items() if version.satisfies(root.versions)]
+    if asked and len(asked) < len(declared) and all(it.get("deprecated") for it in asked):
+        spack.config.set("config:deprecated", True, scope="command_line")
 
 
 def prefer_generic_target(root: Any) -> None:

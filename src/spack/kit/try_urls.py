@@ -10,9 +10,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+import tempfile
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -32,6 +34,10 @@ from sources import cached_file, fetch_once
 
 PUBLIC_MIRROR = "spack-public"
 GIT_SECONDS = 60
+GIT_FAULTS = {
+    "missing": r"repository .* not found|not our ref",
+    "no-host": "Could not resolve host",
+}
 
 
 def trial(root: Any, wanted: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
@@ -41,16 +47,19 @@ def trial(root: Any, wanted: dict[str, Any], request: dict[str, Any]) -> dict[st
         for stage in pinned_stages(node)
         if stage.mirror_layout.path == wanted["path"] and stage.default_fetcher.url == wanted["url"]
     )
-    if wanted["tag"]:
-        return {"answer": ask_for_tag(stage.default_fetcher, wanted["tag"]), "labels": []}
     stage.mirrors = [mirror for mirror in stage.mirrors if mirror.fetch_url in request["mirrors"]]
-    answer = ask(stage, wanted["urls"], request["may_search"]) if wanted["urls"] else None
-    found: dict[str, Any] = {"answer": answer}
+    if wanted["is_git"]:
+        answer = ask_repository(wanted["url"], stage.default_fetcher.commit, wanted["tag"])
+    else:
+        answer = ask(stage, wanted["urls"], request["may_search"]) if wanted["urls"] else {}
+    found: dict[str, Any] = {"answer": answer or None}
     if answer and answer["kind"] != "gave":
         found["mirror"] = next((it.name for it in stage.mirrors if holds(it, stage)), None)
     if answer and answer["kind"] == "no-host":
         public = [it.fetch_url for it in stage.mirrors if it.name == PUBLIC_MIRROR]
         found["is_online"] = any(is_answered(probe(url)) for url in public)
+    if wanted["is_git"]:
+        return {**found, "labels": []}
     if not cached_file(stage):
         with contextlib.suppress(spack.error.SpackError):
             fetch_once(stage, mirror_only=True)
@@ -130,19 +139,37 @@ def holds(mirror: Any, stage: Any) -> bool:
     return not url.startswith("oci") and bool(spack.util.web.url_exists(url))
 
 
-def ask_for_tag(fetcher: Any, tag: str) -> dict[str, Any]:
-    """An annotated tag is listed twice, as itself and as its commit."""
-    command = ["git", "ls-remote", "--", fetcher.url, f"refs/tags/{tag}", f"refs/tags/{tag}^{{}}"]
-    environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
-    try:
-        listed = subprocess.check_output(command, env=environment, text=True, timeout=GIT_SECONDS)
-    except (OSError, subprocess.SubprocessError):
-        return {"kind": "outage", "url": fetcher.url, "detail": "git cannot list its tags"}
-    commits = [line.split()[0] for line in listed.splitlines()]
-    if not commits:
-        return {"kind": "missing", "url": fetcher.url, "detail": f"it has no tag {tag}"}
-    is_pinned = any(commit.startswith(fetcher.commit.lower()) for commit in commits)
-    return {"kind": "gave" if is_pinned else "other", "url": fetcher.url, "detail": commits[-1]}
+def ask_repository(url: str, commit: str, tag: str | None) -> dict[str, Any]:
+    """Whether the tag is at that commit, or with no tag, whether the repository has the commit."""
+
+    def answer(kind: str, detail: str) -> dict[str, Any]:
+        return {"kind": kind, "url": url, "detail": detail}
+
+    # An annotated tag is listed twice, as itself and as its commit.
+    asked = git(
+        "ls-remote", "--", url, *([f"refs/tags/{tag}", f"refs/tags/{tag}^{{}}"] if tag else [])
+    )
+    commits = [line.split()[0] for line in asked.stdout.splitlines()]
+    if any(it.startswith(commit.lower()) for it in commits):
+        return answer("gave", commit)
+    if asked.returncode == 0 and tag:
+        return (
+            answer("other", commits[-1]) if commits else answer("missing", f"it has no tag {tag}")
+        )
+    if asked.returncode == 0:
+        with tempfile.TemporaryDirectory() as empty:
+            git("init", "--bare", empty)
+            asked = git("-C", empty, "fetch", "--depth=1", "--filter=tree:0", "--", url, commit)
+    if asked.returncode == 0:
+        return answer("gave", commit)
+    kinds = (kind for kind, words in GIT_FAULTS.items() if re.search(words, asked.stderr))
+    return answer(next(kinds, "outage"), asked.stderr.strip().rpartition("\n")[2])
+
+
+def git(*arguments: str) -> subprocess.CompletedProcess[str]:
+    command = ["timeout", str(GIT_SECONDS), "git", *arguments]
+    environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
 if __name__ == "__main__":

@@ -57,8 +57,7 @@ fn judge_url(
     else {
         let url = source.url();
         let warning = format!("the URL of {source} was not tried, since {untried}: {url}");
-        // A commit that is not cached is fetched from the recipe's own repository.
-        return Ok((!source.is_git).then_some(warning));
+        return Ok(Some(warning));
     };
     let Answer { kind, url, detail } = answer;
     let is_new = || source.has_moved(evidence.sightings) || (evidence.is_new)();
@@ -81,6 +80,8 @@ fn judge_url(
         Some(mirror) if !is_new() => Ok(Some(format!(
             "{cause}; only the mirror {mirror} has the file"
         ))),
+        // Spack fetches the commit, whatever has since become of its tag.
+        None if source.is_git && (evidence.is_upstreams)() => Ok(Some(cause)),
         _ => Err(Objection {
             category,
             cause,
@@ -163,6 +164,20 @@ impl<'a> Case<'a> {
         let (source, this) = (self.source, self.source.version.as_str());
         let twin = self.release.twins.first().map(|it| it.version.as_str());
         if source.is_git {
+            let is_slip = |twin: &&str| {
+                self.release.tag.is_none()
+                    && !self.release.has_own_patch
+                    && !naming::are_synonyms(this, twin)
+                    && !(self.evidence.is_upstreams)()
+            };
+            if let Some(twin) = twin.filter(is_slip) {
+                return Err(Objection {
+                    category: Category::Checksum,
+                    cause: format!("{source} has the commit of version {twin}"),
+                    hint: "give it its own commit, or the `tag` that shows this one to be right"
+                        .into(),
+                });
+            }
             // Projects do tag one commit as two releases.
             return Ok(twin.map(|twin| {
                 format!("{source} has the commit of version {twin}, and no tag has confirmed it")

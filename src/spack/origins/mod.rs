@@ -110,9 +110,8 @@ impl Origins {
         for (at, source) in self.sources.iter().enumerate() {
             let has_given = source.has_given(&sightings(bench, source)?);
             let has_twin = (source.release.iter()).any(|it| !it.twins.is_empty());
-            let is_open = !has_given && (!source.is_git || has_twin && source.tag().is_some());
             let mut urls = source.urls.clone();
-            urls.retain(|url| is_open && why_untried(bench, source, url).is_none());
+            urls.retain(|url| !has_given && why_untried(bench, source, url).is_none());
             if !urls.is_empty()
                 || (source.labels.is_none() && has_mirror && (!has_given || has_twin))
             {
@@ -148,7 +147,7 @@ impl Origins {
             let source = &self.sources[*at];
             json!({
                 "node": source.node, "path": source.path, "url": source.url(),
-                "urls": urls, "tag": source.tag(),
+                "urls": urls, "tag": source.tag(), "is_git": source.is_git,
             })
         };
         let mirrors = self.mirrors.iter();

@@ -217,4 +217,16 @@ fn a_url_is_tried_once_and_fails_if_it_is_wrong_but_not_if_it_is_down_or_long_de
     let lines = format!("{}\n    {}\n    version(", line(2), line(1));
     lab.edit_recipe("version(", &lines);
     fails(&lab, &["hello@2"], "checksum", &format!("gives {new}"));
+    lab.edit_recipe("/git', tag='v2'", "/git'");
+    fails(
+        &lab,
+        &["hello@2"],
+        "checksum",
+        "has the commit of version 1",
+    );
+    lab.edit_recipe(
+        &format!("/git', commit='{old}'"),
+        &format!("/gti', commit='{new}'"),
+    );
+    fails(&lab, &["hello@2"], "fetch", "leads nowhere");
 }
