@@ -50,13 +50,13 @@ impl Force {
         })
     }
 
-    /// The same for a proof, its log and its bundle. A proof replaces only its own package's.
+    /// The same for a proof, its log and its bundle. A proof replaces only that of the same spec.
     pub fn spare_proof(self, order: &Order) -> Result<()> {
         let earlier = Statement::read(order.out)
             .ok()
             .and_then(std::result::Result::ok);
         if let Some(earlier) = earlier.as_ref().filter(|_| !self.force)
-            && (earlier.spec().name(), earlier.toolchain()) != (order.spec.name(), order.toolchain)
+            && (earlier.spec(), earlier.toolchain()) != (order.spec, order.toolchain)
         {
             let (spec, toolchain) = (earlier.spec(), earlier.toolchain());
             let reason = format!("it is the proof of {spec} with {toolchain}");

@@ -11,8 +11,8 @@ use super::built_in;
 const SHORTEST: usize = 8;
 /// The same for a password that is no word and no number, such as `hunter2`.
 const SHORTEST_MIXED: usize = 6;
-/// A run of letters that is longer than this is no word.
-const LONGEST_WORD: usize = 15;
+/// A run of small letters that is longer than this is no word.
+const LONGEST_WORD: usize = 11;
 
 /// It only grows, since a log can hold a secret long after its source was read.
 static KNOWN: LazyLock<RwLock<BTreeSet<String>>> = LazyLock::new(|| {
@@ -38,7 +38,7 @@ pub(super) fn all() -> RwLockReadGuard<'static, BTreeSet<String>> {
 
 /// Has `value` redacted wherever it appears from now on, unless it could be a word or a path.
 pub fn keep_secret(value: &str) {
-    let is_word = value.len() <= LONGEST_WORD && value.chars().all(char::is_alphabetic);
+    let is_word = value.len() <= LONGEST_WORD && value.chars().all(char::is_lowercase);
     if value.len() >= SHORTEST && !is_word && !value.starts_with(['/', '$', '~']) {
         let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
         known.insert(value.to_owned());
@@ -122,10 +122,12 @@ mod tests {
 
     #[test]
     fn a_file_of_settings_gives_its_secrets_and_no_word() {
-        keep_secrets_of("export A_KEY='from-a-file-1'\nDB_PASS=postgres\nMODE=from-a-file-2\n");
+        keep_secrets_of(
+            "export A_KEY='from-a-file-1'\nDB_PASS=postgres\nMODE=from-a-file-2\nB_PASS=correcthorse",
+        );
         assert_eq!(
-            crate::logs::redact("from-a-file-1 postgres from-a-file-2"),
-            "[redacted] postgres from-a-file-2"
+            crate::logs::redact("from-a-file-1 postgres from-a-file-2 correcthorse"),
+            "[redacted] postgres from-a-file-2 [redacted]"
         );
     }
 }

@@ -41,9 +41,10 @@ pub struct Record {
     pub output: PathBuf,
     /// Set just before the output is put in place, so that a crash there leaves no unknown file.
     pub output_digest: Option<Digest>,
-    /// Whether completion is read from the output, and not only from the log.
+    /// Whether completion is read from the output, and not only from the log. Where a record does
+    /// not say, its skill does.
     #[serde(default)]
-    pub confirmed: bool,
+    pub confirmed: Option<bool>,
     /// The events that the shards have, and the last merge lost.
     #[serde(default)]
     pub lost_in_merge: Vec<EventId>,

@@ -200,12 +200,17 @@ impl Watch {
         }
         let has = |state| shards.iter().any(|shard| shard.state == state);
         let is_over = !has(State::Waiting) && !has(State::Interrupted);
+        let has_extractor = || {
+            self.catalog
+                .load(&record.skill)
+                .is_ok_and(|it| it.manifest.completion.is_some())
+        };
         let (state, cause) = match output {
             Some(_) if is_gone => {
                 let cause = "the output has been changed, moved or removed since the run";
                 (State::Incomplete, Some(cause.into()))
             }
-            Some(_) if record.confirmed => (State::Complete, None),
+            Some(_) if record.confirmed.unwrap_or_else(has_extractor) => (State::Complete, None),
             Some(_) => {
                 let cause = "no completion extractor has read the output, so only the log counts";
                 (State::Unconfirmed, Some(cause.into()))

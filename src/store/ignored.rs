@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use super::tree::STATE_FOLDER;
 use super::upstream::git;
-use super::{At, Result};
+use super::{At, Cache, Result, files};
 
 /// Ignored even where no rule says so, unless they are tracked. A session has whole logs.
 const PRIVATE: [&str; 8] = [
@@ -98,12 +98,21 @@ fn list(root: &Path, only: &[&Path]) -> Result<Vec<u8>> {
     if let Some(Ok(listing)) = is_judged.then(|| ls_files(command(root))) {
         return Ok(listing);
     }
-    let empty = tempfile::tempdir().at("write in", std::env::temp_dir())?;
-    let init = ["init", "--quiet", "--bare", "--template="];
-    output(command(empty.path()).args(init)).at("run git in", empty.path())?;
     let mut git = command(root);
-    git.env("GIT_DIR", empty.path()).env("GIT_WORK_TREE", root);
+    git.env("GIT_DIR", empty_repository()?)
+        .env("GIT_WORK_TREE", root);
     ls_files(git).at("find the files that git ignores in", root)
+}
+
+/// A repository with nothing in it. It stays in the cache, so that a kill leaves no litter.
+fn empty_repository() -> Result<PathBuf> {
+    let folder = Cache::from_env()?.join("empty.git");
+    if !folder.join("HEAD").exists() {
+        files::create_dir(&folder.join("objects"))?;
+        files::create_dir(&folder.join("refs"))?;
+        files::write(&folder.join("HEAD"), "ref: refs/heads/main\n")?;
+    }
+    Ok(folder)
 }
 
 /// Git, without the settings by which it would run a program.
@@ -130,7 +139,6 @@ fn output(git: &mut Command) -> io::Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::files;
 
     #[test]
     fn ignored_files_are_found_with_or_without_a_repository_and_in_nested_ones() {

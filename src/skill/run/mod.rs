@@ -190,7 +190,7 @@ async fn conduct(
         physics: config.physics(skill)?,
         output: places.output.clone(),
         output_digest: None,
-        confirmed: skill.manifest.completion.is_some(),
+        confirmed: Some(skill.manifest.completion.is_some()),
         lost_in_merge: Vec::new(),
         log: places.log.clone(),
         shards: divide(&budget)?,
@@ -322,7 +322,7 @@ impl Run<'_> {
         Ok(Summary {
             completion: Completion {
                 skipped_events: record.skipped_events.clone(),
-                confirmed: record.confirmed,
+                confirmed: self.station.skill.manifest.completion.is_some(),
                 ..Completion::of(self.events.keys().copied(), completed)
             },
             output: record.finished.map(|_| record.output.clone()),

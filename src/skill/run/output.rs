@@ -91,10 +91,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn merge(&self, merger: &str, shards: &[Shard]) -> Result<(PathBuf, Vec<EventId>)> {
+    /// What the merger makes of the shards' parts, in a call of that `name`.
+    async fn merged(&self, merger: &str, name: &str, shards: &[Shard]) -> Result<PathBuf> {
         let (station, manifest) = (self.station, &self.station.skill.manifest);
-        let mut call = station.call(MERGE, "merger")?;
-        let folder = station.scratch.join(MERGE).join("parts");
+        let mut call = station.call(name, "merger")?;
+        let folder = station.scratch.join(name).join("parts");
         files::create_dir(&folder)?;
         let (seen, mut listed) = (call.draft.show(&folder), Vec::new());
         for (index, (shard, part)) in shards.iter().zip(parts(shards)).enumerate() {
@@ -113,11 +114,25 @@ impl Run<'_> {
                 &json!({"parts": listed}),
             )
             .await?;
-        let whole = helper::product(&reply.work, &manifest.output.name)
-            .ok_or_else(|| reply.fault("it wrote nothing to --out"))?;
+        helper::product(&reply.work, &manifest.output.name)
+            .ok_or_else(|| reply.fault("it wrote nothing to --out"))
+    }
+
+    /// The merged output, and the events that are not in it.
+    async fn merge(&self, merger: &str, shards: &[Shard]) -> Result<(PathBuf, Vec<EventId>)> {
+        let (station, manifest) = (self.station, &self.station.skill.manifest);
+        let whole = self.merged(merger, MERGE, shards).await?;
         let Some(extractor) = &manifest.completion else {
             let parts = parts(shards);
-            let dropped = traces::dropped(parts.iter().map(|part| &*part.path), &whole)?;
+            let mut dropped = traces::dropped(parts.iter().map(|part| &*part.path), &whole)?;
+            if !dropped.is_empty() {
+                // A sum or a maximum can equal one part too, and is the same in any order.
+                let reversed: Vec<_> = shards.iter().rev().cloned().collect();
+                let other = self.merged(merger, "merge/reversed", &reversed).await?;
+                if Digest::of_file(&other)? == Digest::of_file(&whole)? {
+                    dropped.clear();
+                }
+            }
             let lost = dropped.iter().flat_map(|&index| &shards[index].event_ids);
             return Ok((
                 whole,

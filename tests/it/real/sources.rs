@@ -116,7 +116,12 @@ fn another_versions_checksum_fails_with_no_network_and_an_untried_url_is_said() 
     assert!(proven.stdout.contains(UNTRIED), "{}", proven.stdout);
     lab.set("goal.spec", "hello@1.1");
     lab.run().fails("build", "checksum", COPIED);
-    lab.exec(&["prove", "hello@1.1"]).exits(2).says(COPIED);
+    lab.exec(&["prove", "hello@1.1"])
+        .exits(1)
+        .says("it is the proof of hello@1.0");
+    lab.exec(&["prove", "hello@1.1", "--force"])
+        .exits(2)
+        .says(COPIED);
 
     // Only the record is left to tell of the line that was replaced.
     fs::remove_dir_all(lab.volume_folder("downloads").join("names")).unwrap();

@@ -63,6 +63,20 @@ fn a_merger_that_rewrites_its_parts_is_not_taken_to_lose_them() {
     toy.edit_skill("scripts/merge.py", "read_bytes()", rewrite);
     assert_eq!(toy.run("--shards 2").exits(0).json()["confirmed"], false);
     assert_eq!(toy.read(OUTPUT), SUMS.replace(' ', ";"));
+
+    let largest = r#"import json, os, sys
+parts = json.load(open(os.environ["SKILL_REQUEST"]))["parts"]
+open(sys.argv[-1], "w").write(max(open(part["output"]).read() for part in parts))
+"#;
+    let toy = Toy::on("host");
+    toy.drop_extractor();
+    toy.edit_skill(
+        "scripts/merge.py",
+        "import ",
+        &format!("exec({largest:?}); raise SystemExit\nimport "),
+    );
+    toy.run("--shards 4").exits(0);
+    assert_eq!(toy.read(OUTPUT).trim(), SUMS.lines().max().unwrap());
 }
 
 #[test]
