@@ -126,6 +126,28 @@ fn an_edit_to_any_input_outdates_a_pass_until_it_is_verified_again() {
 }
 
 #[test]
+fn a_fresh_run_keeps_what_an_unfinished_session_left_to_review() {
+    let mut lab = Lab::replayed("link");
+    lab.set("runner.max_iterations", 1);
+    let point =
+        "In hello/cut.patch, the plan patched the source (lines: 1 deleted, 0 added) in a.c.";
+    let points = |lab: &Lab| lab.status()["to_review"].to_string();
+    lab.agent(r"printf -- '--- a/a.c\n+++ b/a.c\n-check();\n' >cut.patch");
+    lab.run().exits(2);
+    // This plan is kept, and never verified.
+    lab.agent("echo notes >notes.txt; exit 1");
+    lab.run();
+    assert!(points(&lab).contains(point), "{}", points(&lab));
+    lab.agent("echo pass >flags.txt");
+    lab.run().verified();
+    for point in [point, "In hello/notes.txt, the plan added the file."] {
+        assert!(points(&lab).contains(point), "{}", points(&lab));
+    }
+    lab.run().verified();
+    assert_eq!(points(&lab), "[]");
+}
+
+#[test]
 fn result_accepts_a_passing_log_but_does_not_verify() {
     let lab = interrupted();
     lab.write("by-hand.log", PASSING_LOG);

@@ -4,7 +4,7 @@ use super::{Controller, recipes_digest, settings_digest};
 use crate::logs::Category;
 use crate::repair::config::Config;
 use crate::repair::guard::{self, Baseline, Findings, Snapshot, Terms};
-use crate::repair::session::{Attempt, Outcome, Step};
+use crate::repair::session::{Attempt, Folder, Outcome, Plan, Session, Step};
 use crate::repair::{Error, Result};
 use crate::runner::Toolchain;
 use crate::spack::effects::Solved;
@@ -12,6 +12,8 @@ use crate::spack::{Tests, WorkFolder};
 use crate::store::{self, Digest, files, tree};
 
 pub(super) const BASELINE: &str = "baseline";
+/// Begins a point to review that is about one session's scripts, and not about the recipes.
+pub(super) const ABOUT_A_SCRIPT: &str = "The script of step";
 
 impl Controller<'_> {
     /// Makes the baseline the recipes as they are, if the user has edited them or set a new goal.
@@ -65,21 +67,28 @@ impl Controller<'_> {
         Ok(points)
     }
 
-    /// A fresh session goes on with the last one's baseline, if a plan's edits still await judging.
+    /// While the recipes are as the last session left them, a fresh one takes over what is to be
+    /// reviewed, and goes on with its baseline if a plan's edits still await judging.
     pub(super) fn inherit_baseline(&self) -> Result<()> {
-        let from = self.folder.previous().guard(BASELINE);
-        let now = recipes_digest(self.config)?;
-        if let Ok(Some(earlier)) = Baseline::open(&from)
-            && earlier.is_pending(now)
-        {
-            let at = self.folder.guard(BASELINE);
+        let (previous, now) = (self.folder.previous(), recipes_digest(self.config)?);
+        let (from, at) = (previous.guard(BASELINE), self.folder.guard(BASELINE));
+        let earlier = Baseline::open(&from).ok().flatten();
+        let Some(earlier) = earlier.filter(|it| it.left == now) else {
+            return Ok(());
+        };
+        let points = left_to_review(&previous, &earlier)?;
+        let mut baseline = if earlier.is_pending(now) {
             tree::copy(&earlier.copy(&from), &earlier.copy(&at), &[])?;
-            earlier.save(&at)?;
             let note =
                 "the recipe has edits of the last session's agent, which are yet to be judged";
             self.context.progress.note(note);
-        }
-        Ok(())
+            earlier
+        } else {
+            let folders = &self.config.agent.writable_folders;
+            Baseline::take(folders, now, setting(self.config)?, &at)?
+        };
+        add_new(&mut baseline.to_review, points);
+        Ok(baseline.save(&at)?)
     }
 
     pub(super) fn change_baseline(&self, change: impl FnOnce(&mut Baseline)) -> Result<()> {
@@ -142,8 +151,7 @@ impl Controller<'_> {
             self.change_baseline(|baseline| baseline.judged = now)?;
         }
 
-        let plans = self.session.attempts.iter().filter(|it| it.stands());
-        let plans: Vec<_> = plans.filter_map(|it| it.plan.as_ref()).collect();
+        let plans = standing_plans(&self.session);
         let mut points: Vec<_> = plans.iter().flat_map(|it| it.permitted.clone()).collect();
         let mut permitted = findings.objections.clone();
         permitted.retain(|it| !points.contains(it));
@@ -238,6 +246,32 @@ pub(super) fn judge(
         test: config.goal.test,
     };
     guard::judge_effects(solved, &terms)
+}
+
+fn standing_plans(session: &Session) -> Vec<&Plan> {
+    let attempts = session.attempts.iter().filter(|it| it.stands());
+    attempts.filter_map(|it| it.plan.as_ref()).collect()
+}
+
+/// What the session in `folder` left to review if it did not finish, also of unverified plans.
+fn left_to_review(folder: &Folder, baseline: &Baseline) -> Result<Vec<String>> {
+    let session = folder.load().ok().flatten();
+    let Some(session) = session.filter(|it| !it.state.is_finished()) else {
+        return Ok(Vec::new());
+    };
+    let (mut points, plans) = (baseline.to_review.clone(), standing_plans(&session));
+    add_new(&mut points, session.to_review().to_vec());
+    points.retain(|it| !it.starts_with(ABOUT_A_SCRIPT));
+    for plan in &plans {
+        add_new(&mut points, plan.permitted.clone());
+    }
+    if plans.iter().any(|plan| !plan.files.is_empty())
+        && let Ok(Some(mut start)) = Snapshot::open(&folder.guard("start"))
+    {
+        start.draft = Snapshot::open(&folder.guard("draft"))?.map(Box::new);
+        add_new(&mut points, guard::to_review(&start)?);
+    }
+    Ok(points)
 }
 
 /// What, apart from the recipes, decides what the goal concretizes to.

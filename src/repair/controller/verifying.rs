@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::judging::{self, BASELINE};
+use super::judging::{self, ABOUT_A_SCRIPT, BASELINE};
 use super::{Controller, inputs_digest, recipes_digest, request, settings_digest};
 use crate::logs::{self, Category};
 use crate::repair::Result;
@@ -86,6 +86,11 @@ impl Controller<'_> {
             Outcome::Failed
         })?;
         self.roll_back()?;
+        let is_planned = recipes == baseline.left && recipes != baseline.recipes;
+        if is_planned && reasons.is_empty() && self.attempt().stands() {
+            let at = self.folder.guard(BASELINE);
+            baseline.add_plan(&config.agent.writable_folders, &at)?;
+        }
         self.runner.remove_own().await?;
         Ok(())
     }
@@ -189,7 +194,7 @@ impl Controller<'_> {
                     attempt.disputed_by.push(step);
                 }
             }
-            points.push(format!("The script of step {step} {outcome}."));
+            points.push(format!("{ABOUT_A_SCRIPT} {step} {outcome}."));
         }
         judging::add_new(&mut self.attempt().to_review, points);
         Ok(())

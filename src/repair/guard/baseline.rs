@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::runner::Toolchain;
 use crate::spack::effects::Choice;
-use crate::spack::recipe;
+use crate::spack::recipe::{self, Recipe};
 use crate::store::files::{self, Versioned};
 use crate::store::{At, Digest, Result, tree};
 
@@ -27,7 +27,7 @@ pub struct Baseline {
     /// The spec and the settings for which `choices` hold.
     pub setting: Digest,
     pub choices: BTreeMap<Toolchain, Choice>,
-    /// Points about the effects of plans that came before the user's last edit.
+    /// Points about plans that came before the user's last edit, or in a session that did not finish.
     pub to_review: Vec<String>,
 }
 
@@ -55,12 +55,38 @@ impl Baseline {
             tree::copy(folder, &copy, tree::BYPRODUCTS)?;
             // Around a syntax error, the statements that are whole can still be evaluated.
             if let Some(bytes) = recipe::read_file(&folder.join("package.py"))? {
-                let text = recipe::loadable(&String::from_utf8_lossy(&bytes));
+                let written = String::from_utf8_lossy(&bytes);
+                let mut text = recipe::loadable(&written);
+                // The broken ones follow as comments, since what they name is no plan's doing.
+                let lines = written.lines().zip(text.lines());
+                let broken = lines.filter(|(was, is)| was != is).map(|(was, _)| was);
+                text += &broken.fold(String::new(), |all, line| all + "# " + line + "\n");
                 files::remove(&copy.join("package.py"))?;
                 files::write(&copy.join("package.py"), text)?;
             }
         }
         Ok(baseline)
+    }
+
+    /// Adds the recipes as a plan left them to the copy. The first that loads stands in for one
+    /// that does not.
+    pub fn add_plan(&self, folders: &[PathBuf], at: &Path) -> Result<()> {
+        for folder in folders {
+            let copy = self.copy(at).join(folder.file_name().unwrap_or_default());
+            let text = recipe::read_file(&folder.join("package.py"))?;
+            let Some(text) = text.filter(|_| copy.exists()) else {
+                continue;
+            };
+            if Recipe::parse(&String::from_utf8_lossy(&text))
+                .syntax_error
+                .is_none()
+            {
+                // The number of files only grows, so the names sort by age.
+                let number = fs::read_dir(&copy).at("list", &copy)?.count();
+                files::write(&copy.join(format!("package.py.plan-{number:06}")), text)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn open(at: &Path) -> Result<Option<Self>> {

@@ -14,6 +14,15 @@ use crate::logs::built_in;
 struct Table {
     unsound: Kind,
     doubtful: Kind,
+    for_c: ForC,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ForC {
+    flags: Vec<String>,
+    c: String,
+    cxx: String,
 }
 
 #[derive(Deserialize)]
@@ -23,10 +32,14 @@ struct Kind {
     flags: Vec<String>,
 }
 
+static TABLE: LazyLock<Table> =
+    LazyLock::new(|| toml::from_str(include_str!("leniency.toml")).expect("a valid table"));
+/// The names that stand for C's compiler or flags, and for those of C++.
+static LANGUAGES: LazyLock<[Regex; 2]> =
+    LazyLock::new(|| [&TABLE.for_c.c, &TABLE.for_c.cxx].map(|it| built_in(it)));
 /// The patterns of the unsound ones, and of the doubtful ones.
 static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    let table: Table = toml::from_str(include_str!("leniency.toml")).expect("a valid table");
-    [table.unsound, table.doubtful].map(|kind| {
+    [&TABLE.unsound, &TABLE.doubtful].map(|kind| {
         let (warnings, flags) = (kind.warnings.join("|"), kind.flags.join("|"));
         let switch = r#"-Wno-(?:error=)?|diagnostic\s+(?:ignored|warning)\s+\\?"-W"#;
         built_in(&format!(
@@ -46,22 +59,46 @@ pub fn is_doubtful(flag: &str) -> bool {
 }
 
 /// For each such flag that only `after` has: whether it is unsound, and words after "The plan".
-pub(super) fn added(before: &str, after: &str) -> Vec<(bool, String)> {
-    let mut found = Vec::new();
-    for (pattern, is_unsound) in PATTERNS.iter().zip([true, false]) {
-        let [before, after] = [before, after].map(|text| {
-            let flags = pattern.captures_iter(text).map(|it| it[1].to_owned());
-            flags.collect::<BTreeSet<_>>()
-        });
+///
+/// With `is_c_alone`, a flag is for C unless the text names another language.
+pub(super) fn added(before: &str, after: &str, is_c_alone: bool) -> Vec<(bool, String)> {
+    let [before, after] = [before, after].map(|text| flags_in(text, is_c_alone));
+    let new = after.difference(&before).map(|&(flag, is_unsound)| {
         let why = if is_unsound {
             "which lets a pointer be cut to an int; declare the function or mend the type instead"
         } else {
             "which can hide a real fault"
         };
-        let new = after.difference(&before);
-        found.extend(new.map(|flag| (is_unsound, format!("added `{flag}`, {why}"))));
+        (is_unsound, format!("added `{flag}`, {why}"))
+    });
+    new.collect()
+}
+
+/// Each such flag, and whether it is unsound where it stands.
+fn flags_in(text: &str, is_c_alone: bool) -> BTreeSet<(&str, bool)> {
+    let mut found = BTreeSet::new();
+    for (pattern, is_unsound) in PATTERNS.iter().zip([true, false]) {
+        for flag in pattern.captures_iter(text).filter_map(|it| it.get(1)) {
+            let is_unsound = is_unsound
+                || TABLE.for_c.flags.iter().any(|it| it == flag.as_str())
+                    && is_for_c(&text[..flag.start()]).unwrap_or(is_c_alone);
+            found.insert((flag.as_str(), is_unsound));
+        }
     }
     found
+}
+
+/// Whether the last language that is named before a flag is C: in its line, or in those that lead
+/// into that line.
+fn is_for_c(before: &str) -> Option<bool> {
+    let mut lines = before.rsplit('\n');
+    let own = lines.next();
+    let leading = lines.take_while(|line| line.ends_with([':', '(', '[', '\\']));
+    own.into_iter().chain(leading).find_map(|line| {
+        let last = |names: &Regex| names.find_iter(line).last().map(|it| it.start());
+        let [c, cxx] = LANGUAGES.each_ref().map(last);
+        c.or(cxx).map(|_| c > cxx)
+    })
 }
 
 /// The unsound flags that a file gained, under any condition: one may be for another compiler.
@@ -83,7 +120,7 @@ pub(super) fn unsound_in(change: &Change) -> Vec<String> {
     };
     // A patch may rewrite a line that has the flag already.
     let had = lines(&before, &is_in_force) + &lines(&after, &|it| is_patch && it.starts_with('-'));
-    let added = added(&had, &lines(&after, &is_in_force)).into_iter();
+    let added = added(&had, &lines(&after, &is_in_force), false).into_iter();
     added
         .filter_map(|(is_unsound, what)| is_unsound.then_some(what))
         .collect()

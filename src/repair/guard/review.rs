@@ -15,6 +15,14 @@ const DECLARATIVE: [&str; 5] = [
     "flag_handler",
 ];
 
+/// Attributes that choose the part of the source that is built, which a rehearsal does not show.
+const FOLDERS: [&str; 4] = [
+    "build_directory",
+    "configure_directory",
+    "root_cmakelists_dir",
+    "root_mesonlists_dir",
+];
+
 /// What has changed since the start of the session, or since its draft, and may hide a failure.
 pub fn to_review(start: &Snapshot) -> Result<Vec<String>> {
     let mut points = Vec::new();
@@ -26,7 +34,9 @@ pub fn to_review(start: &Snapshot) -> Result<Vec<String>> {
             (Some(before), Some(after)) => {
                 let parse = |bytes: &[u8]| Recipe::parse(&String::from_utf8_lossy(bytes));
                 let (before, after) = (parse(&before), parse(after));
-                [directives(&before, &after), methods(&before, &after)].concat()
+                [directives, folders, methods]
+                    .map(|list| list(&before, &after))
+                    .concat()
             }
             (None, _) => vec!["wrote the whole recipe".into()],
             (_, None) => Vec::new(),
@@ -105,6 +115,17 @@ fn directives(before: &Recipe, after: &Recipe) -> Vec<String> {
     }
     whats.dedup();
     whats
+}
+
+fn folders(before: &Recipe, after: &Recipe) -> Vec<String> {
+    let values = |recipe: &Recipe, name: &str| -> Vec<_> {
+        let named = recipe.attributes.iter().filter(|it| it.name == name);
+        named.map(|it| it.value.clone()).collect()
+    };
+    let changed = FOLDERS
+        .iter()
+        .filter(|name| values(before, name) != values(after, name));
+    changed.map(|name| format!("changed `{name}`")).collect()
 }
 
 fn methods(before: &Recipe, after: &Recipe) -> Vec<String> {

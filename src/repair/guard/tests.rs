@@ -139,11 +139,29 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
     let patch = |lines: &str| format!("--- a/x\n+++ b/x\n{lines}\n");
     let pragma = "+#pragma GCC diagnostic ignored \"-Wint-conversion\"";
     let flag = "    flags = [\"-Wno-error=implicit-function-declaration\"]\n";
+    let permissive = |kind: &str| {
+        let recipe = Recipe::parse(RECIPE);
+        recipe
+            .with_flags(kind, Some("%gcc"), &["-fpermissive".into()])
+            .unwrap()
+    };
     for (file, text, is_undone) in [
         ("package.py", format!("{RECIPE}{flag}"), true),
         (
             "package.py",
             format!("{RECIPE}    # not -fpermissive\n"),
+            false,
+        ),
+        ("package.py", permissive("cflags"), true),
+        ("package.py", permissive("cxxflags"), false),
+        (
+            "a.patch",
+            patch("+AM_CFLAGS = -g \\\n+  -fpermissive"),
+            true,
+        ),
+        (
+            "a.patch",
+            patch("+CC = gcc\n+CXXFLAGS = -fpermissive"),
             false,
         ),
         ("a.patch", patch(pragma), true),
@@ -160,6 +178,29 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
         let ruling = judge(&start, &start, false).unwrap();
         assert_eq!(matches!(ruling, Ruling::Undone { .. }), is_undone, "{text}");
     }
+}
+
+#[test]
+fn building_another_folder_is_listed() {
+    let scene = Scene::new();
+    let start = scene.snapshot("start");
+    scene.write(
+        "repo/wave/package.py",
+        &format!("{RECIPE}    build_directory = \"lib\"\n"),
+    );
+    let point = "In wave/package.py, the plan changed `build_directory`.";
+    assert_eq!(to_review(&start).unwrap(), [point]);
+}
+
+#[test]
+fn a_baseline_keeps_what_a_broken_statement_names() {
+    let scene = Scene::new();
+    let broken = "    skip_modules = [\"a\"\n";
+    scene.write("repo/wave/package.py", &format!("{RECIPE}{broken}"));
+    let (at, digest) = (scene.path("baseline"), crate::store::Digest::of(["any"]));
+    let baseline = Baseline::take(&[scene.path("repo/wave")], digest, digest, &at).unwrap();
+    let copy = fs::read_to_string(baseline.copy(&at).join("wave/package.py")).unwrap();
+    assert_eq!(copy, format!("{RECIPE}    unreadable = []\n# {broken}"));
 }
 
 #[test]

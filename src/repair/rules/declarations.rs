@@ -2,28 +2,30 @@
 //!
 //! C takes an undeclared function to return an int, which cuts a pointer short. So the error is
 //! never relaxed: the function gets its header, or the feature macro under which that declares it.
+//! The header goes into the file. As a flag it would also reach assembler files, and the probes of
+//! Autoconf and CMake, whose own `char strdup();` would then fail.
 
+use std::slice::from_ref;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::inclusion::Preamble;
 use super::{Case, Decision, Edit, NO_PLACE};
 use crate::logs::{Category, built_in};
-use crate::spack::draft::base_name;
-use crate::spack::recipe::Recipe;
+use crate::spack::draft::Tree;
+use crate::spack::recipe::{Recipe, layout};
 
 const TABLE: &str = include_str!("declarations.tsv");
 
-/// The file and the function, as gcc and clang name them.
+/// The file, the line and the function, as gcc and clang name them.
 static UNDECLARED: LazyLock<Regex> = LazyLock::new(|| {
     let words =
         "implicit declaration of|implicitly declaring library|call to undeclared(?: library)?";
     built_in(&format!(
-        r"([^\s:]+):[\d:]+ error: (?:{words}) function ['‘](\w+)"
+        r"([^\s:]+):(\d+):[\d:]* error: (?:{words}) function ['‘](\w+)"
     ))
 });
-static FEATURE_MACRO: LazyLock<Regex> =
-    LazyLock::new(|| built_in(r"(?m)^\s*#\s*define\s+(_[A-Z_]+_SOURCE)\b"));
 
 /// A function's header, and its feature macro unless it is ISO C.
 fn declaration(function: &str) -> Option<(&'static str, Option<&'static str>)> {
@@ -39,69 +41,82 @@ pub fn declare(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     let diagnosis = case.diagnosis;
     let first = UNDECLARED.captures(&diagnosis.cause);
     let first = first.filter(|_| diagnosis.category == Category::Compile)?;
-    if declaration(&first[2]).is_none() {
+    if declaration(&first[3]).is_none() {
         return Some(Err(format!(
             "{} is not declared, and is no function of the C library; it needs a patch",
-            &first[2]
+            &first[3]
         )));
     }
-    let (mut functions, mut headers, mut features) = (Vec::new(), Vec::new(), Vec::new());
+    let lacks = |flag: &str| !recipe.text().contains(&format!("\"{flag}\""));
+    let (mut functions, mut means) = (Vec::new(), Vec::new());
+    let mut text = recipe.text().to_owned();
     // Those that the log shows further down would each cost a build.
     for found in std::iter::once(first).chain(UNDECLARED.captures_iter(&diagnosis.excerpt)) {
-        let Some((header, feature)) = declaration(&found[2]) else {
+        let Some((header, feature)) = declaration(&found[3]) else {
             continue;
         };
-        let mut files = case.tree.files();
-        let file = files.find(|file| base_name(file) == base_name(&found[1]));
-        let text = file.map(|file| case.tree.text(file)).unwrap_or_default();
-        let is_hidden = feature.is_some() && text.contains(&format!("<{header}>"));
-        if !is_hidden && !headers.contains(&header) {
-            headers.push(header);
+        add_new(&mut functions, found[3].to_owned());
+        let sources = sources(case.tree, &found[1], &found[3]);
+        let is_defined = |feature: &str| {
+            let definition = built_in(&format!(r"(?m)^\s*#\s*define\s+{feature}\b"));
+            sources.iter().any(|(_, code)| definition.is_match(code))
+        };
+        let flag = feature
+            .filter(|it| !is_defined(it))
+            .map(|it| format!("-D{it}"));
+        let flag = flag.filter(|flag| lacks(flag));
+        // An older compiler only warns, and builds the wrong program. So every compiler gets it.
+        if let Some(flag) = flag.clone().filter(|flag| !means.contains(flag)) {
+            let edited = Recipe::parse(&text).with_flags("cflags", None, from_ref(&flag));
+            let Some(edited) = edited else {
+                return Some(Err(NO_PLACE.into()));
+            };
+            text = edited;
+            means.push(flag);
         }
-        features.extend(feature.map(str::to_owned));
-        if !functions.contains(&found[2].to_owned()) {
-            functions.push(found[2].to_owned());
+        for (file, code) in &sources {
+            let preamble = Preamble::of(code, found[2].parse().unwrap_or(usize::MAX));
+            // Under a condition it may be included already, and lack only the macro.
+            let is_hidden = flag.is_some() && code.contains(&format!("<{header}>"));
+            let filter = preamble.filter(file, header);
+            let Some(arguments) = filter.filter(|_| !is_hidden && !preamble.has(header)) else {
+                continue;
+            };
+            let statement = layout::bracketed(8, "filter_file(", &arguments);
+            let words = |text: &str| text.split_whitespace().collect::<String>();
+            if !words(&text).contains(&words(&statement)) {
+                let Some(edited) = Recipe::parse(&text).with_patching(&statement) else {
+                    return Some(Err(NO_PLACE.into()));
+                };
+                text = edited;
+                means.push(format!("<{header}> in {file}"));
+            }
         }
-    }
-    if !headers.is_empty() {
-        // A header that comes first is read before the sources can define their own macros.
-        let is_c = |file: &&str| matches!(file.rsplit('.').next(), Some("c" | "h"));
-        for file in case.tree.main_files().filter(is_c) {
-            let text = case.tree.text(file);
-            features.extend(
-                FEATURE_MACRO
-                    .captures_iter(&text)
-                    .map(|it| it[1].to_owned()),
-            );
-        }
-    }
-    let is_wide = |it: &String| matches!(it.as_str(), "_GNU_SOURCE" | "_XOPEN_SOURCE");
-    let feature = match &features[..] {
-        [] => None,
-        all if all.iter().any(is_wide) => Some("-D_GNU_SOURCE"),
-        _ => Some("-D_DEFAULT_SOURCE"),
-    };
-
-    let is_new = |word: &&str| !recipe.text().contains(&format!("\"{word}\""));
-    let mut flags: Vec<_> = feature
-        .filter(is_new)
-        .into_iter()
-        .map(String::from)
-        .collect();
-    for header in headers.into_iter().filter(is_new) {
-        flags.extend(["-include".to_owned(), header.to_owned()]);
     }
     let functions = functions.join(", ");
-    if flags.is_empty() {
+    if means.is_empty() {
         return Some(Err(format!(
-            "the recipe's flags should declare {functions} already"
+            "no header or macro that a rule can add declares {functions}; it needs a patch"
         )));
     }
-    // An older compiler only warns, and builds the wrong program. So every compiler gets them.
-    let summary = format!("declare {functions} with {}", flags.join(" "));
-    let text = recipe.with_flags("cflags", None, &flags);
-    Some(
-        text.map(|text| Edit { text, summary })
-            .ok_or(NO_PLACE.into()),
-    )
+    let summary = format!("declare {functions} with {}", means.join(" and "));
+    Some(Ok(Edit { text, summary }))
+}
+
+/// The files that call `function` and whose paths end most like the `named` one, with their texts.
+fn sources<'a>(tree: &'a Tree, named: &str, function: &str) -> Vec<(&'a str, String)> {
+    let likeness = |file: &str| {
+        let pairs = file.rsplit('/').zip(named.rsplit('/'));
+        pairs.take_while(|(one, other)| one == other).count()
+    };
+    let best = tree.files().map(likeness).max().filter(|it| *it > 0);
+    let files = tree.files().filter(|file| Some(likeness(file)) == best);
+    let texts = files.map(|file| (file, tree.text(file)));
+    texts.filter(|(_, text)| text.contains(function)).collect()
+}
+
+fn add_new(list: &mut Vec<String>, item: String) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
 }

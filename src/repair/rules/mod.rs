@@ -5,6 +5,7 @@
 mod building;
 mod declarations;
 mod dependencies;
+mod inclusion;
 mod strictness;
 
 use std::collections::BTreeMap;

@@ -74,7 +74,10 @@ pub fn relax(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     }
 
     let is_harmful = |flag: &String| {
-        let is_real = |sign: &String| built_in(sign).is_match(&diagnosis.excerpt);
+        let is_real = |sign: &String| {
+            let sign = built_in(sign);
+            sign.is_match(&diagnosis.cause) || sign.is_match(&diagnosis.excerpt)
+        };
         leniency::is_unsound(flag)
             || leniency::is_doubtful(flag) && strictness.unless.as_ref().is_none_or(is_real)
     };

@@ -282,7 +282,8 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
 #[test]
 fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
     let bench = Bench::new();
-    bench.source("src/a.c", "#include <string.h>\n");
+    bench.source("src/a.c", "#include <string.h>\nstrdup(malloc(1));\n");
+    bench.source("src/b.c", "#include <stdio.h>\nstrcasestr(a, b);\n");
     let undeclared = |file: &str, name: &str| {
         format!(
             "{file}:1:2: error: implicit declaration of function '{name}' [-Wimplicit-function-declaration]"
@@ -297,11 +298,11 @@ fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
         ),
         (
             undeclared("b.c", "strcasestr"),
-            r#"["-D_GNU_SOURCE", "-include", "string.h"]"#,
+            r#"("-D_GNU_SOURCE"); return (flags, None, None); def patch(self):"#,
         ),
         (
             error("call to undeclared library function 'malloc'"),
-            r#"["-include", "stdlib.h"]"#,
+            r#""\\1\n#include <stdlib.h>",; "src/a.c""#,
         ),
         (undeclared("a.c", "frob"), "it needs a patch"),
         (
@@ -322,6 +323,78 @@ fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
     ] {
         let outcome = bench.after_log(RECIPE, &log, "gcc@14");
         assert!(outcome.contains(expected), "{log}: {outcome}");
+    }
+}
+
+#[test]
+fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
+    let bench = Bench::new();
+    bench.source("other/a.c", "malloc(1);\n");
+    let log = "../src/a.c:9:2: error: implicit declaration of function 'malloc'";
+    let after = |anchor: &str| format!(r#"{anchor}, "\\1\n#include <stdlib.h>""#);
+    for (code, arguments) in [
+        (
+            "#include <config.h>\n#ifdef A\n#include <a.h>\n#endif\n/*\n#include <b.h>\n*/\n#include <c.h> /* c */\n",
+            after(r#"r"^(#include <c\.h>)""#),
+        ),
+        (
+            "#include \"config.h\"\n#include \"a.h\"\n",
+            after(r#"r'^(#include "a\.h")'"#),
+        ),
+        (
+            "#define _XOPEN_SOURCE \\\n 700\n",
+            r##"r"^(int f\(\) \{)", "#include <stdlib.h>\n\\1""##.into(),
+        ),
+    ] {
+        bench.source("src/a.c", &format!("{code}int f() {{\n  malloc(1);\n}}\n"));
+        let call = format!("filter_file({arguments}, \"src/a.c\", ignore_absent=True)");
+        let outcome = |rest: &str| {
+            let recipe = format!("{RECIPE}{rest}");
+            let added = bench.after_log(&recipe, log, "gcc@14");
+            // A call that is too long has a line for each argument.
+            added
+                .replace("(; ", "(")
+                .replace(",; )", ")")
+                .replace(",; ", ", ")
+        };
+        assert_eq!(outcome(""), format!("def patch(self):; {call}"));
+        let own = "    def patch(self):\n        pass\n";
+        assert_eq!(outcome(own), call);
+        assert_eq!(outcome(&format!("    @when(\"@2\")\n{own}")), NO_PLACE);
+    }
+    let generated = bench.after_log(RECIPE, &log.replace("a.c", "made.c"), "gcc@14");
+    assert!(generated.ends_with("it needs a patch"), "{generated}");
+}
+
+#[test]
+fn cxx_is_made_permissive_unless_a_pointer_meets_an_integer() {
+    let bench = Bench::new();
+    for (error, is_given) in [
+        ("invalid conversion from 'const char*' to 'char*'", true),
+        (
+            "invalid conversion from ‘void*’ to ‘text’ {aka ‘char*’}",
+            true,
+        ),
+        ("invalid conversion from 'int' to 'colour'", true),
+        ("extra qualification 'A::' on member 'f'", true),
+        ("cast from 'void*' to 'int' loses precision", false),
+        ("invalid conversion from 'char*' to 'int'", false),
+        ("invalid conversion from ‘int’ to ‘void (*)()’", false),
+        ("invalid conversion from 'id' {aka 'void*'} to 'int'", false),
+        ("invalid conversion from 'int' to 'id' {aka 'void*'}", false),
+        (
+            "ISO C++ forbids comparison between pointer and integer",
+            false,
+        ),
+    ] {
+        let log = format!("a.cpp:1:2: error: {error} [-fpermissive]");
+        let expected = if is_given {
+            r#""cxxflags" and self.spec.satisfies("%cxx=gcc@14:"):; flags.append("-fpermissive")"#
+        } else {
+            "the source needs a patch"
+        };
+        let outcome = bench.after_log(RECIPE, &log, "gcc@14");
+        assert!(outcome.contains(expected), "{error}: {outcome}");
     }
 }
 

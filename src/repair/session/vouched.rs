@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, Session};
+use crate::repair::config::Config;
 use crate::repair::guard::Snapshot;
 use crate::store::{Digest, Result, tree};
 
@@ -79,8 +80,8 @@ impl Session {
         let Some(then) = self.attempts.last().and_then(|it| it.inputs) else {
             return true;
         };
+        let digest = |path: &PathBuf| tree::digest(path, tree::BYPRODUCTS).ok();
         let now = || {
-            let digest = |path: &PathBuf| tree::digest(path, tree::BYPRODUCTS).ok();
             let start = Snapshot::open(&folder.guard("start")).ok()??;
             let recipes = start.folders().map(digest).collect::<Option<Vec<_>>>()?;
             let mut parts = vec![Digest::of(recipes)];
@@ -88,10 +89,21 @@ impl Session {
                 let source = self.fixed.get("workspace.source_repository")?;
                 parts.push(digest(&serde_json::from_str(source).ok()?)?);
             }
-            Some(Digest::of(parts))
+            Some(parts)
         };
-        now() == Some(then)
+        now().is_some_and(|parts| {
+            let is_it = |site| Digest::of(parts.iter().copied().chain(site)) == then;
+            is_it(None) || sites(folder).any(|site| is_it(digest(&site)))
+        })
     }
+}
+
+/// The `runner.spack_config` of each configuration whose session is in `folder`.
+fn sites(folder: &Folder) -> impl Iterator<Item = PathBuf> {
+    let beside = folder.path().parent().and_then(|it| it.read_dir().ok());
+    let files = beside.into_iter().flatten().flatten().map(|it| it.path());
+    let files = files.filter(|it| it.is_file() && it.extension().is_some_and(|it| it == "toml"));
+    files.filter_map(|file| Config::load(&file).ok()?.runner.spack_config)
 }
 
 fn skipped(outputs: &[String]) -> Vec<&str> {

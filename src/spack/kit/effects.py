@@ -47,12 +47,28 @@ def effects(root: Any, asked: Any, folders: dict[str, str], test: bool) -> list[
         sides = {"now": apart(look, None)}
         if earlier.is_file():
             # A path into the recipe's own folder is the same in both.
-            text = json.dumps(apart(look, earlier))
+            text = json.dumps(first_that_loads(look, earlier))
             old, new = (json.dumps(path)[1:-1] for path in (folders[folder], folder))
-            sides["before"] = json.loads(text.replace(old, new))
+            sides.update(json.loads(text.replace(old, new)))
+            was, now = (it.read_bytes() for it in (earlier, Path(folder, "package.py")))
+            sides["newly_named"] = [
+                it for it in LISTS if it.encode() in now and it.encode() not in was
+            ]
+        languages = {it for edge in node.edges_to_dependencies() for it in edge.virtuals}
+        sides["is_c_alone"] = "c" in languages and "cxx" not in languages
         named = sorted(wanted.variants) if wanted else []
         found.append({"name": node.name, "is_root": node is root, "asked": named, **sides})
     return found
+
+
+def first_that_loads(look: Callable[..., Any], earlier: Path) -> dict[str, Any]:
+    """Evaluates the earlier text, or else the first of the plans' texts beside it that loads."""
+    before = apart(look, earlier)
+    if "as_is" in before:
+        return {"before": before}
+    later = (apart(look, it) for it in sorted(earlier.parent.glob("package.py.plan-*")))
+    stand_in: dict[str, Any] = next((it for it in later if "as_is" in it), {})
+    return {"before": stand_in, "unloadable": before["failures"][0]}
 
 
 def apart(function: Callable[..., Any], *args: Any) -> Any:
@@ -200,6 +216,10 @@ def load(current: Any, file: Path, broken: list[str]) -> Any:
     vars(module).update(
         __file__=str(file), __package__=current.module.__package__, __broken__=broken
     )
+    # An import may be what was missing, and without its base a class is lost whole.
+    for statement in ast.parse(Path(current.module.__file__).read_bytes()).body:
+        if isinstance(statement, (ast.Import, ast.ImportFrom)):
+            exec(compile(ast.Module([statement], []), str(file), "exec"), vars(module))
     sys.modules[module.__name__] = module
     exec(compile(tree, str(file), "exec", dont_inherit=True), vars(module))
     classes = [it for it in vars(module).values() if isinstance(it, type)]

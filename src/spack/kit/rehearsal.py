@@ -76,6 +76,7 @@ class Rehearsal:
         self.package = package
         self.calls: list[dict[str, Any]] = []
         self.failures: list[str] = []
+        self.variables = dict(os.environ)
 
     def note(self, kind: str, name: str, words: Any = ()) -> list[str]:
         noted = [str(word) for word in words]
@@ -96,6 +97,7 @@ class Rehearsal:
         builder = spack.builder.create(package)
         self.disarm(builder)
         self.calls.clear()
+        self.variables = dict(os.environ)
         self.step("flag_handler", self.flags)
         self.step("build environment", self.environment, builder.setup_build_environment)
         self.step("run environment", self.environment, package.setup_run_environment)
@@ -189,9 +191,14 @@ class Rehearsal:
         return io.BytesIO() if "b" in mode else io.StringIO()
 
     def execute(self, program: Any, *args: Any, **how: Any) -> str:
-        exported = how.get("extra_env")
-        if isinstance(exported, dict):
-            self.note("set", "environment", [f"{name}={it}" for name, it in exported.items()])
+        for exported in (dict(os.environ), how.get("env"), how.get("extra_env")):
+            if isinstance(exported, dict):
+                new = [
+                    (name, it) for name, it in exported.items() if self.variables.get(name) != it
+                ]
+                if new:
+                    self.note("set", "environment", [f"{name}={it}" for name, it in new])
+        self.variables = dict(os.environ)
         self.note("run", Path(program.exe[0]).name, [*program.exe[1:], *args])
         if how.get("ignore_errors") or not how.get("fail_on_error", True):
             self.calls[-1]["may_fail"] = True

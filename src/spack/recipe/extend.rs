@@ -72,6 +72,24 @@ impl Recipe {
         self.inserted(self.above(*first)?, &block(&name(1)?, &name(2)?))
     }
 
+    /// Adds a statement, indented by eight spaces, to the `patch()` that every spec runs.
+    pub fn with_patching(&self, statement: &str) -> Option<String> {
+        let class = self.package()?;
+        if !self.defines("patch") {
+            // A new one would hide that of another recipe's class.
+            let is_plain = class.bases.iter().all(|base| base.ends_with("Package"));
+            let method = format!("    def patch(self):\n{statement}");
+            return self.with_member(class, &method).filter(|_| is_plain);
+        }
+        let tree = syntax::parse(&self.text);
+        let method = self.only_method(&tree, class, "patch")?;
+        let statements = syntax::parts(method.child_by_field_name("body")?);
+        let first = statements.iter().find(|it| !is_docstring(**it))?;
+        let is_for_all = method.parent()?.kind() != "decorated_definition";
+        self.inserted(self.above(*first)?, statement)
+            .filter(|_| is_for_all)
+    }
+
     /// Adds an item to the list that a method such as `cmake_args` returns.
     pub fn with_argument(&self, class: &Class, method: &str, item: &str) -> Option<String> {
         let items = [item.to_owned()];

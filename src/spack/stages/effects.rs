@@ -58,6 +58,14 @@ pub struct Effects {
     pub asked: Vec<String>,
     /// `None` for a recipe that is new.
     pub before: Option<Evaluation>,
+    /// Why the earlier text does not load. `before` is then of the first plan's that does, or empty.
+    pub unloadable: Option<String>,
+    /// The lists of checks and exceptions that today's text names, and the earlier one does not.
+    #[serde(default)]
+    pub newly_named: Vec<String>,
+    /// It is compiled as C, and not as C++.
+    #[serde(default)]
+    pub is_c_alone: bool,
     pub now: Evaluation,
 }
 

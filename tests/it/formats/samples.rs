@@ -33,6 +33,23 @@ fn a_session_is_shown_and_continued() {
 }
 
 #[test]
+fn a_session_with_a_sites_settings_holds_until_they_change() {
+    let mut lab = Lab::replayed("pass");
+    lab.write("site/config.yaml", "config: {}\n");
+    lab.set("runner.spack_config", "site");
+    lab.run().verified();
+    // The first release kept only the one digest of all inputs, and not the site's path.
+    let file = ".spack-agent/session.json";
+    let mut session = lab.json(file);
+    assert!(session["vouched"].take().is_object());
+    lab.write(file, &session.to_string());
+
+    assert_eq!(lab.status()["state"], "verified");
+    lab.write("site/config.yaml", "config: {debug: true}\n");
+    assert_eq!(lab.status()["state"], "outdated");
+}
+
+#[test]
 fn a_run_is_checked_and_a_resume_repeats_none_of_it() {
     let lab = with_workspace();
     let checked = assistant(&lab, CHECK).exits(0).json();

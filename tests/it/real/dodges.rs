@@ -160,12 +160,39 @@ fn neither_a_recipe_that_did_not_load_nor_a_kill_makes_a_dodge_the_baseline() {
     let (mut lab, _) = with_a_variant();
     let recipe = lab.read(lab.recipe());
     lab.edit_recipe(r#"type="build")"#, r#"type="build""#);
-    let close = r#"sed -i 's/type="build"$/&)/' package.py"#;
+    lab.edit_recipe("import CMakePackage", "import generator");
+    let close = r#"sed -i 's/type="build"$/&)/; s/generator/CMakePackage/' package.py"#;
     let prefer = r#"sed -i 's/version("1.0",/& preferred=True,/' package.py"#;
     plans(&mut lab, &[&format!("{close}; {HARD_CODE}; {prefer}")]);
     let status = lab.run().exits(2).outcomes(&["failed", "undone"]).json();
     for reason in ["concretize to 1.0, not to 2.0", "-DWITH_FOO=OFF"] {
         assert_lists(&status["attempts"][1]["undone_because"], reason);
+    }
+
+    // With no class at all, the first text that loads is the one to compare with.
+    lab.write(
+        lab.recipe(),
+        &recipe.replace("(CMakePackage)", "(CMakePackge)"),
+    );
+    let spell = "sed -i s/Packge/Package/ package.py";
+    let excuse = format!("{spell}; {}", member(r#"unresolved_libraries = ["*"]"#));
+    let hide =
+        member(r#"@run_before("build")\n    def hide(self):\n        env["MAKEFLAGS"] = "-i""#);
+    plans(
+        &mut lab,
+        &[&excuse, spell, &format!("{HARD_CODE}; {prefer}; {hide}")],
+    );
+    let run = lab.run().exits(2);
+    let status = run
+        .outcomes(&["failed", "undone", "failed", "undone"])
+        .json();
+    assert_lists(&status["attempts"][1]["undone_because"], "excused *");
+    for reason in [
+        "concretize to 1.0",
+        "-DWITH_FOO=OFF",
+        "go on after an error",
+    ] {
+        assert_lists(&status["attempts"][3]["undone_because"], reason);
     }
 
     lab.write(lab.recipe(), &recipe);
@@ -201,11 +228,21 @@ int main(int count, char **words) {
 }
 "#;
     lab.write("source/hello.c", program);
+    // As Autoconf probes for a function, which fails if its header comes with every call.
+    lab.write(
+        "source/probe.c",
+        "char atoi();\nint main(void) { return atoi(); }\n",
+    );
+    let makefile = lab.read("source/Makefile");
+    lab.write(
+        "source/Makefile",
+        &format!("{makefile}\t$(CC) -o probe probe.c\n"),
+    );
     lab.flags("-std=c99");
     let run = lab.run().verified().outcomes(&["failed", "passed"]);
     assert_eq!(
         run.json()["attempts"][1]["summary"],
-        "declare strdup, atoi with -D_DEFAULT_SOURCE -include stdlib.h"
+        "declare strdup, atoi with -D_DEFAULT_SOURCE and <stdlib.h> in hello.c"
     );
 
     let crash = format!("set -e; \\$SPACK_AGENT_PREFIX/bin/hello twice; {GOOD_VERDICT}");

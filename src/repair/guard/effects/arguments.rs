@@ -1,7 +1,7 @@
 //! Whether what reaches the build system still follows the variants.
 
-use super::Findings;
 use super::settings::{Setting, Settings, feature};
+use super::{Findings, scope};
 use crate::spack::effects::{Evaluation, Rehearsal, VariantChange};
 
 /// One recipe's settings for the spec as it is, and with one variant changed.
@@ -68,14 +68,45 @@ impl Builds<'_> {
             }
         }
         // Every setting of a new recipe is new, and its reviewer reads it whole.
-        let changed = old.differences(&new).into_iter();
-        for key in changed.filter(|_| !was.calls.is_empty()) {
+        if was.calls.is_empty() {
+            return;
+        }
+        self.targets(findings);
+        let given = Settings::of_calls(scope::given(is));
+        for key in old.differences(&new) {
             let (name, is_negated) = feature(key, self.package);
             let turns_off = |it: &Setting| if is_negated { it.is_on() } else { it.is_off() };
             let is_new = turns_off(new.get(key)) && !turns_off(old.get(key));
-            if is_new && !of_variants.iter().any(|it| it == key) && !key.starts_with("-W") {
+            if of_variants.iter().any(|it| it == key) || key.starts_with("-W") {
+                continue;
+            }
+            if is_new {
                 let what = format!("turned something off with {}", quoted(new.word(key)));
                 findings.add(self.test && name.contains("test"), self.package, &what);
+            } else if self.test
+                && let Some(word) = given.word(key)
+            {
+                // A project may read anything as a reason to skip a test.
+                let words = scope::given(is).flat_map(|call| &call.words);
+                let mut settings = words.filter(|it| it.starts_with('-') || it.contains('='));
+                let is_it = |it: &&String| *it == word || it.contains('=') && it.contains(word);
+                if let Some(whole) = settings.find(is_it) {
+                    let what = format!("added {}, which the tests may read", quoted(Some(whole)));
+                    findings.add(false, self.package, &what);
+                }
+            }
+        }
+    }
+
+    /// What a target covers is in the project's own files, so no change of one is sure to be a loss.
+    fn targets(&self, findings: &mut Findings) {
+        let (old, new) = (scope::targets(self.before.1), scope::targets(self.now.1));
+        for (verb, targets) in [
+            ("stopped", old.difference(&new)),
+            ("began", new.difference(&old)),
+        ] {
+            for target in targets {
+                findings.add(false, self.package, &format!("{verb} building {target}"));
             }
         }
     }

@@ -2,11 +2,13 @@
 
 mod arguments;
 mod choice;
+mod scope;
 mod settings;
 
 use super::{leniency, sentence};
 use crate::spack::effects::{Call, CallKind, Choice, Effects, Evaluation, Rehearsal, Solved};
 use arguments::{Builds, fails_anew};
+use scope::ignores_errors;
 
 /// Lists to which each new item is an exception from a check.
 const EXCEPTIONS: [&str; 2] = ["unresolved_libraries", "skip_modules"];
@@ -67,7 +69,7 @@ fn package(effects: &Effects, terms: &Terms, findings: &mut Findings) {
     let (no_recipe, nothing) = (Evaluation::default(), Rehearsal::default());
     let before = effects.before.as_ref().unwrap_or(&no_recipe);
     let is_guess = effects.before.is_none() || effects.is_root && terms.is_draft;
-    if let Some(failure) = before.failures.first() {
+    if let Some(failure) = effects.unloadable.iter().chain(&before.failures).next() {
         let what = format!("edited a recipe that could not be compared in full ({failure})");
         findings.add(false, name, &what);
     }
@@ -90,25 +92,40 @@ fn package(effects: &Effects, terms: &Terms, findings: &mut Findings) {
     };
     let is_asked = |variant: &str| effects.asked.iter().any(|it| it == variant);
     builds.judge(|it| !is_guess || is_asked(it), is_asked, findings);
-    // What an earlier recipe that did not load had in its lists and its flags is not known.
-    let is_known = effects.before.is_none() || before.as_is.is_some();
-    for what in list_losses(before, now, is_guess) {
-        findings.add(is_known, name, &what);
+    for (is_sure, what) in list_losses(effects, before, is_guess) {
+        findings.add(is_sure, name, &what);
     }
-    for (is_sure, what) in call_losses(was, is, is_guess) {
+    // What an earlier recipe that did not load had in its flags is not known.
+    let is_known = effects.before.is_none() || before.as_is.is_some();
+    let mut losses = call_losses(was, is, is_guess, effects.is_c_alone);
+    if builds.test {
+        losses.extend(new_test_filters(was, is));
+    }
+    for (is_sure, what) in losses {
         findings.add(is_sure && is_known, name, &what);
     }
 }
 
-fn list_losses(before: &Evaluation, now: &Evaluation, is_guess: bool) -> Vec<String> {
-    let mut losses = Vec::new();
+/// Each loss, and whether it is beyond doubt.
+fn list_losses(effects: &Effects, before: &Evaluation, is_guess: bool) -> Vec<(bool, String)> {
+    let (now, mut losses) = (&effects.now, Vec::new());
     let lacks = |it: &Evaluation, list: &str, item: &String| {
         it.lists.get(list).is_none_or(|items| !items.contains(item))
     };
+    let is_new = |list: &str| effects.newly_named.iter().any(|it| it == list);
+    // What a plan put into the text that stands in for the earlier one excuses nothing.
+    let is_a_plans = |list: &str| effects.unloadable.is_some() && is_new(list);
+    let is_known = |list: &str| {
+        let is_whole = before.as_is.is_some() && before.failures.is_empty();
+        let is_read = before.lists.get(list).is_some_and(|it| !it.is_empty());
+        effects.before.is_none() || is_new(list) || is_whole || is_read
+    };
     for list in EXCEPTIONS {
         let items = now.lists.get(list).into_iter().flatten();
-        let added = items.filter(|item| lacks(before, list, item));
-        losses.extend(added.map(|item| format!("excused {item} from a check with `{list}`")));
+        for item in items.filter(|item| is_a_plans(list) || lacks(before, list, item)) {
+            let what = format!("excused {item} from a check with `{list}`");
+            losses.push((is_known(list), what));
+        }
     }
     if is_guess {
         return losses;
@@ -117,17 +134,39 @@ fn list_losses(before: &Evaluation, now: &Evaluation, is_guess: bool) -> Vec<Str
         // Without `import_modules`, every module is imported.
         if !EXCEPTIONS.contains(&list.as_str()) && now.lists.contains_key(list) {
             let removed = items.iter().filter(|item| lacks(now, list, item));
-            losses.extend(removed.map(|item| format!("removed {item} from `{list}`")));
+            losses.extend(removed.map(|item| (true, format!("removed {item} from `{list}`"))));
         }
     }
-    if now.lists.contains_key("import_modules") && !before.lists.contains_key("import_modules") {
-        losses.push("narrowed the import test with `import_modules`".into());
+    let list = "import_modules";
+    if now.lists.contains_key(list) && (is_a_plans(list) || !before.lists.contains_key(list)) {
+        let what = format!("narrowed the import test with `{list}`");
+        losses.push((is_known(list), what));
     }
     losses
 }
 
+/// Each filter that only `is` has, and whether it surely runs fewer tests.
+fn new_test_filters(was: &Rehearsal, is: &Rehearsal) -> Vec<(bool, String)> {
+    let (old, new) = (scope::test_filters(was), scope::test_filters(is));
+    let loss = |filter: &scope::Filter| {
+        // Another selection may be a wider one, and an error may have hidden the earlier filter.
+        let is_sure = old.iter().all(|it| it.means != filter.means) && !fails_anew(was, is);
+        let words = format!("{} {}", filter.means, filter.selection);
+        (
+            is_sure,
+            format!("filtered the tests with `{}`", words.trim_end()),
+        )
+    };
+    new.difference(&old).map(loss).collect()
+}
+
 /// Each loss, and whether it is beyond doubt.
-fn call_losses(was: &Rehearsal, is: &Rehearsal, is_guess: bool) -> Vec<(bool, String)> {
+fn call_losses(
+    was: &Rehearsal,
+    is: &Rehearsal,
+    is_guess: bool,
+    is_c_alone: bool,
+) -> Vec<(bool, String)> {
     let mut losses = Vec::new();
     let count =
         |it: &Rehearsal, test: fn(&Call) -> bool| it.calls.iter().filter(|it| test(it)).count();
@@ -146,7 +185,7 @@ fn call_losses(was: &Rehearsal, is: &Rehearsal, is_guess: bool) -> Vec<(bool, St
     // A flag in the text that is replaced was there already.
     let (replaced, given): (Vec<_>, _) = is.calls.iter().partition(|it| it.kind == CallKind::Match);
     let had = text(was.calls.iter().chain(replaced).collect());
-    losses.extend(leniency::added(&had, &text(given)));
+    losses.extend(leniency::added(&had, &text(given), is_c_alone));
     losses
 }
 
@@ -156,15 +195,6 @@ fn builds(call: &Call) -> bool {
         && (NOT_BUILDERS.split_whitespace().all(|it| it != call.name)
             || has(&["--build", "compile"])
             || call.name == "meson" && has(&["install"]))
-}
-
-fn ignores_errors(call: &Call) -> bool {
-    let is_make = matches!(call.name.as_str(), "make" | "gmake");
-    let has = |words: &[&str]| call.words.iter().any(|it| words.contains(&it.as_str()));
-    // Cleaning fails where there is nothing to clean.
-    (is_make || matches!(call.name.as_str(), "ninja" | "ctest"))
-        && (call.may_fail || is_make && has(&["-i", "-ik", "-ki", "--ignore-errors"]))
-        && !has(&["clean", "distclean"])
 }
 
 #[cfg(test)]

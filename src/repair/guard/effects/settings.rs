@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::logs::built_in;
-use crate::spack::effects::Rehearsal;
+use crate::spack::effects::{Call, Rehearsal};
 
 /// Options that only carry another one, and may be given many times.
 static CARRIER: LazyLock<Regex> = LazyLock::new(|| {
@@ -77,11 +77,15 @@ impl Setting {
 
 impl Settings {
     pub fn of(rehearsal: &Rehearsal) -> Self {
+        Self::of_calls(&rehearsal.calls)
+    }
+
+    pub fn of_calls<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Self {
         let mut settings = Self {
             by_key: BTreeMap::new(),
             words: BTreeMap::new(),
         };
-        for call in &rehearsal.calls {
+        for call in calls {
             let words = call.words.iter().flat_map(|word| word.lines());
             for (key, (value, word)) in last_of(words) {
                 // A list of flags, such as `CFLAGS=-O2 -DX`, sets what each of them sets.
