@@ -9,15 +9,18 @@ import argparse
 import ast
 import json
 import re
+import statistics
 import subprocess
 import sys
 from collections import Counter
 from typing import Any, Callable, NamedTuple
 
-from workshop import Workshop, archive, show, table, workshop
+from workshop import Workshop, archive, seconds, show, table, workshop
 
 # Without it, each package that takes its version from git would build git and all that git needs.
 SITE = "packages: {git: {buildable: false, externals: [{spec: git@2.47.3, prefix: /usr}]}}\n"
+
+SMALL = ["ncompress@5.0", "utf8proc@2.9.0+shared", "perl-test-fatal@0.017", "py-six@1.17.0"]
 
 HOLLOW = """
     @run_after("install")
@@ -200,6 +203,23 @@ def measure(shop: Workshop, rows: list[dict[str, str]], ways: list[str]) -> None
     show([["Breakage", "Tried", "Caught"], *shares], missed)
 
 
+def measure_cost(shop: Workshop) -> None:
+    """The whole inspection of a small package that is installed, and the run that it is part of."""
+    rows: list[list[object]] = [["Package", "Inspection, s", "Run, s", "Share"]]
+    for spec in SMALL:
+        shop.aim_at(spec, {"runner.spack_config": "site"})
+        shop.agent("run")
+        parts, wholes = [], []
+        for _ in range(5):
+            wholes.append(seconds(lambda: shop.agent("run")))
+            result = json.loads((shop.folder / ".spack-agent/step_01_result.json").read_bytes())
+            jobs = result["toolchains"][0]["jobs"]
+            parts.append(sum(job["seconds"] for job in jobs if job["stage"] == "inspect"))
+        part, whole = statistics.median(parts), statistics.median(wholes)
+        rows.append([spec, f"{part:.2f}", f"{whole:.1f}", f"{part / whole:.0%}"])
+    show(rows)
+
+
 def prepare(shop: Workshop, rows: list[dict[str, str]]) -> None:
     (shop.folder / "site").mkdir(exist_ok=True)
     (shop.folder / "site/packages.yaml").write_text(SITE)
@@ -221,6 +241,7 @@ def main() -> None:
         parser.error(f"upstream-recipes.tsv has no {', '.join(sorted(unknown))}")
     with workshop() as shop:
         prepare(shop, rows)
+        measure_cost(shop)
         chosen = [it for it in roots if not options.names or name_of(it["spec"]) in options.names]
         measure(shop, chosen, options.ways)
 

@@ -19,7 +19,7 @@ pub struct Library {
     /// That binary is a program in `bin` or `sbin`.
     by_command: bool,
     /// That binary is directly in `lib` or `lib64`, where others link to it.
-    by_public_library: bool,
+    by_public: bool,
     /// It is not found, but whatever loads that binary brings it along.
     is_supplied: bool,
     /// The declared external that it belongs to.
@@ -52,9 +52,7 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
         if library.is_supplied {
             let warning =
                 || format!("{needed_by} finds {name} only when the package's own programs load it");
-            findings
-                .warnings
-                .extend(library.by_public_library.then(warning));
+            findings.warnings.extend(library.by_public.then(warning));
             continue;
         }
         let Some(path) = &library.path else {

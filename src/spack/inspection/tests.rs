@@ -45,7 +45,7 @@ fn cause(keys: Value) -> Option<String> {
 fn linking(name: &str, path: Option<&str>, by_command: bool) -> Value {
     json!({"libraries": [{
         "name": name, "path": path, "needed_by": "app", "by_command": by_command, "is_supplied": false,
-        "by_public_library": false,
+        "by_public": false,
     }]})
 }
 

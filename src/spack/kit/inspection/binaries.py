@@ -59,7 +59,7 @@ def libraries(contents: Contents, session: Session, spack: Spack) -> dict[str, A
                 is_supplied = path is None and not is_command
                 is_supplied = is_supplied and supplier.has(name, binary, binary in public)
                 use = {"name": name, "path": path, "by_command": is_command}
-                use.update(is_supplied=is_supplied, by_public_library=binary in public)
+                use.update(is_supplied=is_supplied, by_public=binary in public)
                 uses.setdefault(tuple(use.values()), {**use, "needed_by": contents.name(binary)})
     silent = credit_externals(list(uses.values()), session.node, spack)
     return {"libraries": list(uses.values()), "silent_externals": silent}
