@@ -213,7 +213,7 @@ def measure_cost(shop: Workshop) -> None:
         for _ in range(5):
             wholes.append(seconds(lambda: shop.agent("run")))
             result = json.loads((shop.folder / ".spack-agent/step_01_result.json").read_bytes())
-            jobs = result["toolchains"][0]["jobs"]
+            jobs = result["verifications"][0]["jobs"]
             parts.append(sum(job["seconds"] for job in jobs if job["stage"] == "inspect"))
         part, whole = statistics.median(parts), statistics.median(wholes)
         rows.append([spec, f"{part:.2f}", f"{whole:.1f}", f"{part / whole:.0%}"])

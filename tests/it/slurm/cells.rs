@@ -183,7 +183,7 @@ fn a_submitter_may_leave_and_come_back_but_not_to_other_recipes() {
         .exits(1)
         .says("packages has changed");
     lab.flags("wait");
-    verify(&lab, "").finish().exits(0).says("1 passed");
+    verify(&lab, "--quiet").finish().exits(0).says("1 passed");
     assert_eq!(slurm.tasks("%T/%c"), ["COMPLETED/4"; 2]);
     let folder = go.ancestors().nth(6).unwrap();
     assert!(folder.join("arrays").exists() && !folder.join("program").exists());
