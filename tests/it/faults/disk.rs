@@ -103,6 +103,7 @@ fn a_rule_that_cannot_write_the_recipe_gets_its_turn_again() {
     let mut lab = Lab::replayed("implicit");
     lab.agent("exit 1");
     lab.set("runner.max_iterations", 1);
+    lab.write("source/g.c", "int main(void) { return puts(\"\"); }\n");
     let error = "g.c:1:23: error: implicit declaration of function 'puts' [-Wimplicit-function-declaration]";
     for log in ["install.log", "stage.log"] {
         lab.write(format!("spack/failure-logs/implicit/{log}"), error);
