@@ -39,7 +39,7 @@ fn a_careless_old_project_is_drafted_and_repaired_with_no_model() {
         "{}",
         run.stderr
     );
-    assert!(recipe.contains(r#"["-include", "stdio.h"]"#), "{recipe}");
+    assert!(recipe.contains("#include <stdio.h>"), "{recipe}");
 }
 
 #[test]
