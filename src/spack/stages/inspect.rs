@@ -156,7 +156,8 @@ impl Run<'_> {
                 let cause = format!("the prefix of {node} was not surveyed");
                 return Err(self.stated(Stage::Inspect, Category::Install, &cause));
             };
-            if new.iter().any(|it| it.hash == node.hash) {
+            if node.hash != installed.graph.root().hash && new.iter().any(|it| it.hash == node.hash)
+            {
                 files::save(&self.kept_survey(installed, node), &survey)?;
             }
             found.push((node, survey));
