@@ -5,16 +5,18 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::graph::Graph;
 use super::layout::Layout;
 use super::stages::WorkFolder;
 use super::tools::{self, Tools};
+use super::{Error, Result, Stage};
 use crate::runner::{Backend, Network};
-use crate::store::{self, At, Digest, files};
+use crate::store::{self, At, Digest, files, untrusted};
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("build.py", include_str!("build.py")),
@@ -135,6 +137,23 @@ impl Kit {
         }
         files::write(&path, bytes)
     }
+}
+
+/// Reads the JSON that a stage's script left in `folder`, if it got that far.
+pub fn report<T: DeserializeOwned>(
+    folder: &Path,
+    name: &str,
+    stage: Stage,
+    limit: u64,
+) -> Result<Option<T>> {
+    let Some(json) = untrusted::read(folder, name, limit)? else {
+        return Ok(None);
+    };
+    serde_json::from_slice(&json).map_err(|error| Error::Report {
+        stage,
+        file: name.into(),
+        reason: error.to_string(),
+    })
 }
 
 /// Whether the user wants Spack's solver just as it is.

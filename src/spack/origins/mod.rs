@@ -14,12 +14,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::{Host, Url};
 
 use super::graph::Node;
-use super::kit::Kit;
+use super::kit::{self, Kit};
 use super::{Error, Result, Role, Stage, WorkFolder, Workbench, downloads};
 use crate::logs::{self, Diagnosis};
 use crate::runner::{Backend, End, Network};
@@ -52,7 +51,12 @@ pub struct Place<'a> {
 impl Origins {
     /// A build that follows no solve, as a proof's does, has none.
     pub fn listed_in(work: &WorkFolder) -> Result<Self> {
-        let listed = report(&work.stage("solve"), "origins.json", Stage::Solve)?;
+        let listed = kit::report(
+            &work.stage("solve"),
+            "origins.json",
+            Stage::Solve,
+            REPORT_LIMIT,
+        )?;
         Ok(listed.unwrap_or_default())
     }
 
@@ -164,7 +168,8 @@ impl Origins {
         job.argv = kit.spack_python("try_urls.py", [spec_file, request]);
         let end = bench.run_once(&job).await?.end;
 
-        let trials = report::<Vec<Trial>>(&work.stage(JOB), "trials.json", Stage::Build)?;
+        let trials =
+            kit::report::<Vec<Trial>>(&work.stage(JOB), "trials.json", Stage::Build, REPORT_LIMIT)?;
         let trials = match (end, trials) {
             (End::Exited(0), Some(trials)) if trials.len() == wanted.len() => trials,
             (End::Exited(status @ 129..), _) => {
@@ -254,15 +259,4 @@ fn diagnosis(work: &WorkFolder, source: &Source, objection: &Objection) -> Resul
         hint: Some(logs::plain(&objection.hint)),
         ..found.stated(objection.category, &objection.cause)
     }))
-}
-
-fn report<T: DeserializeOwned>(folder: &Path, name: &str, stage: Stage) -> Result<Option<T>> {
-    let Some(json) = untrusted::read(folder, name, REPORT_LIMIT)? else {
-        return Ok(None);
-    };
-    serde_json::from_slice(&json).map_err(|error| Error::Report {
-        stage,
-        file: name.into(),
-        reason: error.to_string(),
-    })
 }

@@ -26,7 +26,7 @@ pub use work_folder::WorkFolder;
 
 use super::graph::Graph;
 use super::inputs::Inputs;
-use super::kit::Kit;
+use super::kit::{self, Kit};
 use super::ledger::Ledger;
 use super::tools::Tools;
 use super::verification::JobRecord;
@@ -34,7 +34,7 @@ use super::{Check, Checks, Error, Failure, Result, Spec, Stage, Verification, Wo
 use crate::logs::{self, Category, Diagnosis};
 use crate::progress::Activity;
 use crate::runner::{self, End, Job};
-use crate::store::{self, untrusted};
+use crate::store;
 
 /// How often a verification is begun before inputs that keep changing become an error.
 const TRIES: u32 = 3;
@@ -346,14 +346,6 @@ impl<'a> Run<'a> {
     /// Reads a file that a stage's script left, if it got that far.
     fn report<T: DeserializeOwned>(&self, stage: Stage, name: &str) -> Result<Option<T>> {
         let folder = self.request.work.stage(&stage.to_string());
-        let bytes = untrusted::read(&folder, name, REPORT_LIMIT)?;
-        let parsed = bytes
-            .map(|bytes| serde_json::from_slice(&bytes))
-            .transpose();
-        parsed.map_err(|error| Error::Report {
-            stage,
-            file: name.into(),
-            reason: error.to_string(),
-        })
+        kit::report(&folder, name, stage, REPORT_LIMIT)
     }
 }
