@@ -8,9 +8,15 @@ pub mod cli;
 
 mod web;
 
-mod repair;
+mod mcp;
 
 mod tools;
+
+mod github;
+
+mod repair;
+
+mod config;
 
 mod skill;
 
@@ -20,11 +26,17 @@ mod harness;
 
 mod runner;
 
-mod logs;
+mod diagnosis;
 
 mod hardware;
 
-mod store;
+mod git;
+
+mod text;
+
+mod context;
+
+mod files;
 
 mod progress;
 

@@ -44,7 +44,7 @@ def main() -> None:
 
 
 def all_patterns() -> list[str]:
-    text = "\n".join(file.read_text() for file in (TOP / "src/logs/patterns").glob("*.toml"))
+    text = "\n".join(file.read_text() for file in (TOP / "src/diagnosis/patterns").glob("*.toml"))
     return [found for _, found in re.findall(r"^pattern = ('''|')(.+)\1$", text, re.M)]
 
 

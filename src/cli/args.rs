@@ -6,8 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
 
 use super::terminal::Verbosity;
-use crate::repair::config::AgentKind;
-use crate::repair::pull::{Reference, Slug};
+use crate::config::AgentKind;
+use crate::github::{Reference, Slug};
 use crate::spack::Spec;
 
 pub const DEFAULT_CONFIG: &str = "spack-agent.toml";

@@ -89,7 +89,7 @@ impl Board {
             }
             Event::Note(text) if is_live => {
                 row.bar.set_prefix(name.to_owned());
-                row.bar.set_message(crate::logs::plain(&text));
+                row.bar.set_message(crate::text::plain(&text));
                 None
             }
             Event::Note(text) => Some(format!("  {name}: {text}")),

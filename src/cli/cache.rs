@@ -9,13 +9,15 @@ use serde_json::json;
 use super::args::{CacheCommand, Prune};
 use super::output::{Output, count, table};
 use super::{Exit, Result};
+use crate::config::{self, Config, project};
+use crate::context::Context;
+use crate::files::archive::Difference;
+use crate::files::{self, tree};
 use crate::hardware::Bytes;
-use crate::repair::config::{self, Config};
-use crate::repair::{Context, project};
 use crate::runner::{self, Backend, Runner, Toolchain, slurm};
-use crate::spack::{self, RunFolder, downloads, metadata};
-use crate::store::archive::Difference;
-use crate::store::{files, tree};
+use crate::spack::install::downloads;
+use crate::spack::toolchain::metadata;
+use crate::spack::{self, RunFolder};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("job {name} of {owner} is running, and may be using the cache")]

@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::output::{self, Output, table};
 use super::{Exit, Fault, Result, settings};
+use crate::config::{self, AgentKind, Config, project};
+use crate::context::Context;
+use crate::files;
+use crate::git::upstream::Upstream;
 use crate::hardware::{self, Hardware};
 use crate::repair::agent::Planner;
-use crate::repair::config::{self, AgentKind, Config};
-use crate::repair::{Context, project};
 use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Toolchain};
-use crate::store;
-use crate::store::upstream::Upstream;
 
 pub async fn run(file: &Path, output: Output, context: &Context) -> Result<Exit> {
     let (config, finding) = match Config::load(file) {
@@ -94,7 +94,7 @@ async fn checkouts(config: Option<&Config>, context: &Context) -> Vec<Finding> {
             "put a checkout of spack/{name} at {pin} in {}",
             place.display()
         );
-        if store::offline() {
+        if files::offline() {
             Finding::problem(
                 name,
                 "no checkout, and SPACK_AGENT_OFFLINE forbids cloning",

@@ -7,14 +7,15 @@ use console::style;
 
 use super::output::{Output, table};
 use super::{Exit, Result};
-use crate::logs::{self, Diagnosis};
+use crate::diagnosis::{self, Diagnosis};
+use crate::text;
 
 pub fn run(files: &[PathBuf], excerpt: bool, output: Output) -> Result<Exit> {
     let resolve = |file: &PathBuf| match file.to_str() {
         Some("-") => PathBuf::from("/dev/stdin"),
         _ => file.clone(),
     };
-    let diagnosis = logs::diagnose(&files.iter().map(resolve).collect::<Vec<_>>())?;
+    let diagnosis = diagnosis::diagnose(&files.iter().map(resolve).collect::<Vec<_>>())?;
     output.report(&diagnosis, || describe(&diagnosis, excerpt));
     Ok(Exit::Met)
 }
@@ -22,7 +23,7 @@ pub fn run(files: &[PathBuf], excerpt: bool, output: Output) -> Result<Exit> {
 fn describe(diagnosis: &Diagnosis, excerpt: bool) -> String {
     let place = |log: &Path| {
         let line = diagnosis.line.map(|line| format!(":{line}"));
-        logs::plain(&format!("{}{}", log.display(), line.unwrap_or_default()))
+        text::plain(&format!("{}{}", log.display(), line.unwrap_or_default()))
     };
     let rows = [
         ("package", diagnosis.package.clone()),

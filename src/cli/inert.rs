@@ -4,14 +4,14 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use crate::logs::plain;
+use crate::text::plain;
 
 /// All that this program uses: reset, bold, dim, red, green, yellow and cyan.
 const STYLES: [&str; 7] = ["[0m", "[1m", "[2m", "[31m", "[32m", "[33m", "[36m"];
 const ESCAPE: char = '\x1b';
 
 pub fn in_github_actions() -> bool {
-    crate::store::switch("GITHUB_ACTIONS")
+    crate::files::switch("GITHUB_ACTIONS")
 }
 
 /// Without control codes, apart from this program's styles if the stream `has_colours`.

@@ -9,10 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::selection::Selection;
 use super::{Exit, Result};
+use crate::config::{self, Config};
 use crate::harness::{Catalogue, Layers, Toolbox};
-use crate::repair::config::{self, Config};
+use crate::mcp;
 use crate::runner::Backend;
-use crate::tools::{self, Recipes};
+use crate::tools::Recipes;
 
 #[derive(Debug, clap::Args)]
 pub struct Gate {
@@ -59,7 +60,7 @@ pub async fn serve(
         patches: gate.patch.clone(),
         ..Layers::default()
     })?;
-    tools::mcp::serve(program, Toolbox::open(&config)?, cancel).await?;
+    mcp::serve(program, Toolbox::open(&config)?, cancel).await?;
     Ok(if cancel.is_cancelled() {
         Exit::Interrupted
     } else {

@@ -31,9 +31,9 @@ use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::repair::Context;
+use crate::context::Context;
+use crate::files::Cache;
 use crate::spack;
-use crate::store::Cache;
 use args::{Args, Command};
 use output::Output;
 

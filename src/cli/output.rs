@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Fault, inert};
-use crate::{logs, store};
+use crate::{files, text};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Output {
@@ -55,7 +55,7 @@ pub fn explain(fault: &Fault) {
     let label = |text| style(text).for_stderr().bold();
     let mut text = format!("{} {}\n", label("error:").red(), message(fault));
     if let Some(hint) = hint(fault) {
-        let hint = logs::plain(&hint);
+        let hint = text::plain(&hint);
         let _ = writeln!(text, "{} {hint}", label("hint:").cyan());
     }
     eprint(&text);
@@ -67,15 +67,15 @@ pub fn fault_json(fault: &Fault) -> Value {
 
 /// Any write can meet a full disk, and the remedy is always the same.
 fn hint(fault: &Fault) -> Option<String> {
-    if fault.source().is_some_and(store::is_disk_full) {
-        return Some(store::MAKE_ROOM.into());
+    if fault.source().is_some_and(files::is_disk_full) {
+        return Some(files::MAKE_ROOM.into());
     }
     fault.help().map(|hint| hint.to_string())
 }
 
 /// An error and its causes, in one sentence.
 pub fn message(fault: &Fault) -> String {
-    logs::plain(&logs::sentence(&**fault))
+    text::plain(&text::sentence(&**fault))
 }
 
 /// Lines up cells in columns. A row's last cell may be as long as it likes.

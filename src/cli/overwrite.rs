@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Result;
+use crate::files::seal::{self, Comment, Objection};
 use crate::spack::proof::{self, Order, Statement};
-use crate::store::seal::{self, Comment, Objection};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Force {

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::output::{self, Output, table};
 use super::{Exit, Result};
-use crate::logs;
-use crate::repair::Context;
-use crate::repair::config::Config;
-use crate::repair::pull::{Proposal, Slug, Wishes};
-use crate::store::upstream::git::is_reference;
+use crate::config::Config;
+use crate::context::Context;
+use crate::git::is_reference;
+use crate::github::{Proposal, Slug, Wishes};
+use crate::text;
 
 /// How many of the files that are left out are named.
 const SHOWN: usize = 20;
@@ -114,7 +114,7 @@ pub async fn run(
         return Ok(Exit::NotMet);
     }
     let outcome = proposal.number.map_or("opened", |_| "updated");
-    let url = logs::plain(&proposal.publish(context).await?);
+    let url = text::plain(&proposal.publish(context).await?);
     output.report(&document(&proposal, outcome, Some(&url)), || {
         format!("{}: {url}\n", style(outcome).green().bold())
     });
@@ -158,7 +158,7 @@ fn describe(proposal: &Proposal) -> String {
         ["push", &push],
         ["title", &proposal.title],
     ];
-    let mut text = logs::plain(&table(0, &rows.map(|row| row.map(str::to_owned).into())));
+    let mut text = text::plain(&table(0, &rows.map(|row| row.map(str::to_owned).into())));
 
     let mut left_out: Vec<_> = proposal.left_out.iter().take(SHOWN).cloned().collect();
     if let more @ 1.. = proposal.left_out.len().saturating_sub(SHOWN) {
@@ -182,7 +182,7 @@ fn describe(proposal: &Proposal) -> String {
         if !content.is_empty() {
             let _ = writeln!(text, "\n{}", style(heading).bold());
         }
-        for line in logs::plain(content).lines() {
+        for line in text::plain(content).lines() {
             let line = match (heading, line.chars().next()) {
                 ("Changes", Some('+')) => style(line).green(),
                 ("Changes", Some('-')) => style(line).red(),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::output::{self, Output};
 use super::{Exit, Result};
-use crate::store::files;
+use crate::files;
 
 pub fn completions<A: CommandFactory>(shell: Shell) -> Exit {
     let (mut command, mut script) = (A::command(), Vec::new());

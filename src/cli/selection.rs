@@ -6,12 +6,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Result;
 use super::args::DEFAULT_CONFIG;
+use crate::config::{self, Config, RunnerSettings, Workspace, project};
+use crate::context::Context;
+use crate::files;
 use crate::hardware::Bytes;
-use crate::repair::config::{self, Config, RunnerSettings, Workspace};
-use crate::repair::{Context, project};
 use crate::runner::{Backend, Gpus, Network, Runner, Toolchain};
 use crate::spack::{self, Choices, Project, Repository, RunFolder, Spec};
-use crate::store::files;
 
 /// Each flag replaces the setting of the configuration file, if there is one.
 #[derive(Clone, Debug, Default, clap::Args)]

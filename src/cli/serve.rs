@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::args::DEFAULT_CONFIG;
 use super::output::{self, Output};
 use super::{Exit, Result};
-use crate::repair::config;
+use crate::config;
+use crate::files::{self, At, Cache};
 use crate::repair::session::Folder;
-use crate::store::{At, Cache, files};
 use crate::web::{self, Chat, Server, Site};
 
 #[derive(Debug, clap::Args)]

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::args::Run;
 use super::output::{self, Output, count};
 use super::{Exit, Fault, Result};
-use crate::logs;
-use crate::repair::config::{self, Config};
+use crate::config::{self, Config};
+use crate::context::Context;
 use crate::repair::session::{AttemptStatus, Folder, Imported, Outcome, State, Status};
-use crate::repair::{self, Context, Judgement, Mode};
+use crate::repair::{self, Judgement, Mode};
+use crate::{github, text};
 
 const SUMMARY_WIDTH: usize = 100;
 
@@ -22,7 +23,7 @@ pub async fn run(file: &Path, args: &Run, output: Output, context: &Context) -> 
         config.goal.spec.allows(*toolchain)?;
     }
     if let Some(pull) = &args.review {
-        let review = repair::pull::review(&config, pull, args.repo.as_ref(), context).await?;
+        let review = github::review(&config, pull, args.repo.as_ref(), context).await?;
         config.goal.review = Some(review);
     }
     let mode = if args.resume {
@@ -30,7 +31,7 @@ pub async fn run(file: &Path, args: &Run, output: Output, context: &Context) -> 
     } else {
         Mode::Fresh
     };
-    let ending = Box::pin(repair::run(&config, mode, context)).await?;
+    let ending = Box::pin(repair::run(&config, mode, github::token(), context)).await?;
     let fault = ending.fault.map(Fault::from);
     let mut document = json!(ending.status);
     document["error"] = json!(fault.as_ref().map(output::fault_json));
@@ -100,7 +101,7 @@ pub async fn reset(file: &Path, output: Output, context: &Context) -> Result<Exi
 }
 
 fn describe_imported(session: &Imported) -> String {
-    let line = |text: &str| logs::one_line(text, 2 * SUMMARY_WIDTH);
+    let line = |text: &str| text::one_line(text, 2 * SUMMARY_WIDTH);
     let row = |label: &str, value: &Value| {
         let text = value.as_str().map_or(value.to_string(), str::to_owned);
         vec![line(label), line(&text)]

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::output::{Output, table};
 use super::{Exit, Result, args};
-use crate::repair::config::{self, Config};
-use crate::repair::{self, Context, project};
+use crate::config::{self, Config, project};
+use crate::context::Context;
+use crate::repair;
 use crate::runner::{self, Backend, Image, Source, Toolchain, Volume};
 use crate::spack::{self, Layout, Project, Role};
 

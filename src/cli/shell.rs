@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use super::{Exit, Result};
-use crate::repair::{Context, config, project};
+use crate::config::{self, project};
+use crate::context::Context;
+use crate::files::At;
 use crate::runner::{Backend, Toolchain};
 use crate::spack::{FailedBuild, RunFolder};
-use crate::store::At;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

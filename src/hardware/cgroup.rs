@@ -95,7 +95,7 @@ fn allowance_under(mount: &str, groups: &str) -> Option<Allowance> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::files;
+    use crate::files;
 
     fn limit(groups: &str, subtree: &str, kind: &str, limits: &[(&str, &str)]) -> Option<Bytes> {
         found(groups, subtree, kind, limits).map(|found| found.limit)

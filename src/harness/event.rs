@@ -11,12 +11,12 @@ use super::agent::{Ending, Role};
 use super::capability::Answer;
 use super::tool::{AgentId, Failure, Preview, Spec};
 use super::view::Compaction;
-use crate::{logs, progress};
+use crate::{progress, text};
 
 /// Of the session log and of each line of a transcript.
 pub const SCHEMA_VERSION: u32 = 1;
 
-/// What a screen hears. Text comes from a model or a tool: pass it through `logs::plain`.
+/// What a screen hears. Text comes from a model or a tool: pass it through `text::plain`.
 #[derive(Clone, Debug)]
 pub enum Update {
     Logged(Record),
@@ -106,12 +106,12 @@ impl Event {
             }
             Self::TurnEnd { error, .. } => error.iter_mut().map(|it| &mut it.message).collect(),
             Self::SessionStart { config: data, .. } | Self::Note(Note { data, .. }) => {
-                return logs::redact_json(data);
+                return text::redact_json(data);
             }
             _ => return,
         };
         for text in texts {
-            *text = logs::redact(text);
+            *text = text::redact(text);
         }
     }
 }

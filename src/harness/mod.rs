@@ -21,7 +21,6 @@ mod plugins;
 mod schema;
 #[cfg(test)]
 mod tests;
-pub mod text;
 pub mod tool;
 mod toolbox;
 mod view;
@@ -35,7 +34,7 @@ pub use plugins::{Prompt, SessionLog, Tools};
 pub use toolbox::Toolbox;
 pub use view::View;
 
-use crate::store;
+use crate::files;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -44,7 +43,7 @@ pub enum Error {
     Kernel(#[from] kernel::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
     #[error("{message}")]
     Other {
         message: String,

@@ -15,7 +15,7 @@ fn check_at(path: &str, schema: &Value, value: &Value) -> Result<(), String> {
         } else {
             path
         };
-        let found = super::text::clip(&value.to_string(), 80);
+        let found = crate::text::clip(&value.to_string(), 80);
         Err(format!("{name} must be {wanted}, not {found}"))
     };
     let types: Vec<_> = match &schema["type"] {

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::schema;
-use crate::logs;
 use crate::progress::Progress;
+use crate::text;
 
 /// What a call does to the world. The gate judges this, never the model's own words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -254,8 +254,8 @@ impl Output {
     }
 
     fn redacted(mut self) -> Self {
-        self.summary = logs::redact(&self.summary);
-        logs::redact_json(&mut self.data);
+        self.summary = text::redact(&self.summary);
+        text::redact_json(&mut self.data);
         self
     }
 
@@ -289,8 +289,8 @@ impl Failure {
     #[must_use]
     pub fn redacted(self) -> Self {
         Self {
-            message: logs::redact(&self.message),
-            hint: self.hint.as_deref().map(logs::redact),
+            message: text::redact(&self.message),
+            hint: self.hint.as_deref().map(text::redact),
         }
     }
 }
@@ -299,7 +299,7 @@ impl Failure {
 impl<E: miette::Diagnostic> From<E> for Failure {
     fn from(error: E) -> Self {
         Self {
-            message: logs::sentence(&error),
+            message: text::sentence(&error),
             hint: error.help().map(|hint| hint.to_string()),
         }
     }

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::config::AgentKind;
 use super::session::{Attempt, Outcome, Plan, Session, State};
-use crate::logs::{Category, Diagnosis};
+use crate::config::AgentKind;
+use crate::diagnosis::{Category, Diagnosis};
+use crate::files::Digest;
 use crate::spack::{Failure, Stage};
-use crate::store::Digest;
 
 #[derive(Debug, PartialEq)]
 pub enum Next {

@@ -1,13 +1,10 @@
 //! The plan → verify loop: configuration, session, planners and the guard on their edits.
 
 pub mod agent;
-pub mod config;
 mod controller;
 mod decision;
 pub mod guard;
 mod outside;
-pub mod project;
-pub mod pull;
 pub mod rules;
 pub mod session;
 
@@ -16,16 +13,7 @@ use std::path::PathBuf;
 pub use controller::{Mode, run, solve};
 pub use outside::{Judgement, judge_log, reset};
 
-use crate::progress::Progress;
-use crate::{runner, spack, store};
-
-/// What every long command is given.
-#[derive(Clone)]
-pub struct Context {
-    pub cache: store::Cache,
-    pub progress: Progress,
-    pub cancel: tokio_util::sync::CancellationToken,
-}
+use crate::{files, runner, spack};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -37,7 +25,7 @@ pub enum Error {
     NoSession(PathBuf),
     #[error("cannot open the session")]
     #[diagnostic(help("`spack-agent run` starts a fresh one, and keeps this one's files"))]
-    DamagedSession(#[source] store::Error),
+    DamagedSession(#[source] files::Error),
     #[error("the session in {} is the Python tool's, which this program only shows", .0.display())]
     #[diagnostic(help("`spack-agent run` starts a fresh one, and keeps this one for good"))]
     ImportedSession(PathBuf),
@@ -66,7 +54,7 @@ pub enum Error {
     #[error("the host, not the recipe, stopped the {stage} stage ({category}): {cause}")]
     HostFault {
         stage: spack::Stage,
-        category: crate::logs::Category,
+        category: crate::diagnosis::Category,
         cause: String,
         #[help]
         hint: String,
@@ -88,7 +76,7 @@ pub enum Error {
     Runner(#[from] runner::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::guard::{Baseline, Snapshot};
 use super::session::{Attempt, Folder, Outcome, State, Status, StepResult, Vouched};
-use super::{Context, Error, Result, project};
+use super::{Error, Result};
+use crate::config::project;
+use crate::context::Context;
+use crate::files::At;
 use crate::runner::{Backend, JobInfo};
 use crate::spack;
-use crate::store::At;
 
 pub enum Judgement {
     /// The session was finished already, and is left alone.
@@ -120,7 +122,7 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
         match project::start_caretaker(backend, state_dir, context).await {
             Ok(runner) => removed += runner.remove_own().await?,
             Err(_) if known.is_none() && which::which("podman").is_err() => {}
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.into()),
         }
     }
     let has_edits = |it: Snapshot| it.changes().is_ok_and(|it| !it.files.is_empty());

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Access, Backend, Job, Source};
-use crate::store;
+use crate::files;
 
 /// A disk with less room than this is full for any job.
 const TRIAL_SIZE: usize = 64 << 10;
@@ -20,7 +20,7 @@ pub(super) fn full_folder(job: &Job) -> Option<PathBuf> {
     let mut tried = BTreeSet::new();
     folders.find(|folder| {
         (folder.metadata()).is_ok_and(|found| found.is_dir() && tried.insert(found.dev()))
-            && try_writing(folder).is_err_and(|error| store::is_disk_full(&error))
+            && try_writing(folder).is_err_and(|error| files::is_disk_full(&error))
     })
 }
 

@@ -3,13 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::store;
+use crate::files;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Slurm(#[from] super::slurm::Error),
@@ -85,10 +85,10 @@ pub enum Error {
     #[diagnostic(help("they may be waiting for a file system that does not answer"))]
     Unkillable { name: String, count: usize },
     #[error("the job's output could not be written to {}", .0.display())]
-    #[diagnostic(help("if the disk is full, {}", store::MAKE_ROOM))]
+    #[diagnostic(help("if the disk is full, {}", files::MAKE_ROOM))]
     Log(PathBuf),
     #[error("job {job} failed, and the disk that holds {} is full", folder.display())]
-    #[diagnostic(help("{}", store::MAKE_ROOM))]
+    #[diagnostic(help("{}", files::MAKE_ROOM))]
     DiskFull { job: String, folder: PathBuf },
     #[error("image {0} was removed while it was in use")]
     #[diagnostic(help(

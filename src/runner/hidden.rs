@@ -10,8 +10,8 @@ use tokio::process::Command;
 
 use super::error::Result;
 use super::{Backend, Job, Source};
-use crate::logs;
-use crate::store::At;
+use crate::files::At;
+use crate::text;
 
 /// What a job reads in a hidden file. To git, YAML, Python and a shell it is a comment.
 const NOTE: &str = "# spack-agent hides this file: git ignores it, or it holds a secret.\n";
@@ -48,14 +48,14 @@ pub(super) async fn launcher(
     let trial = trial.args(&words[1..]).arg("true").stdin(Stdio::null());
     let reason = match trial.output().await {
         Ok(output) if output.status.success() => return Ok(Ok(words)),
-        Ok(output) => logs::one_line(&String::from_utf8_lossy(&output.stderr), 200),
+        Ok(output) => text::one_line(&String::from_utf8_lossy(&output.stderr), 200),
         Err(error) => format!("{python}: {error}"),
     };
     Ok(Err(format!(
         "this host gives a job no mount namespace ({reason}), so the {} can read {} and \
          the other files that git ignores",
         job.activity,
-        logs::plain(&hidden[0].to_string_lossy()),
+        text::plain(&hidden[0].to_string_lossy()),
     )))
 }
 

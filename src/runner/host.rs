@@ -14,13 +14,13 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
-use super::folder::{Folder, Record};
 use super::job::{Job, JobInfo, Limits, Network, Source, Volume};
+use super::job_dir::{Folder, Record};
 use super::process::{self, Process};
 use super::status::KILLED;
 use super::{Finding, gpus, hidden, secrets, volume};
+use crate::files::{self, At, Cache};
 use crate::hardware::VISIBLE_GPUS;
-use crate::store::{At, Cache, files};
 
 /// Carries the job's id, by which a process is known even after its parent has gone.
 const MARKER: &str = "SPACK_AGENT_JOB";

@@ -5,8 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{ImageId, Toolchain};
+use crate::files::Digest;
 use crate::hardware::Bytes;
-use crate::store::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Image {

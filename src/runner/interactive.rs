@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::error::{Error, Result};
 use super::{Engine, Job, Runner};
-use crate::store::At;
+use crate::files::At;
 
 /// Starts the name of every interactive job.
 const NAME: &str = "interactive/";

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::Folder;
 use super::gpus::{self, Gpu};
+use super::job_dir::Folder;
 use super::process::Process;
+use crate::files::Digest;
 use crate::hardware::Bytes;
-use crate::store::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,13 +4,13 @@ pub mod broker;
 mod disk;
 mod error;
 mod finding;
-mod folder;
 mod gpus;
 mod hidden;
 mod host;
 mod image;
 mod interactive;
 mod job;
+mod job_dir;
 mod mask;
 mod podman;
 mod process;
@@ -45,8 +45,8 @@ use podman::Podman;
 pub use toolchain::Toolchain;
 pub use volume::volume_name;
 
+use crate::files::{Cache, Digest};
 use crate::progress::Progress;
-use crate::store::{Cache, Digest};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
-use super::folder::{Folder, Record};
 use super::host::Host;
+use super::job_dir::{Folder, Record};
 use super::mask::Mask;
 use super::process::Process;
 use super::tail::{self, Tail};
 use super::{End, Engine, Job, JobInfo, Outcome, Runner, disk, status};
-use crate::store::{At, files};
+use crate::files::{self, At};
 
 /// How long a job that someone is removing may still be listed after its processes have gone.
 const REMOVAL_TIME: Duration = Duration::from_millis(500);

@@ -23,7 +23,7 @@ pub(super) fn exports<'a>(
 /// Whether a variable of the host should be kept from jobs.
 pub(super) fn looks_secret(name: &str) -> bool {
     // Git fetches through SSH.
-    crate::logs::names_secret(name) && name != "SSH_AUTH_SOCK"
+    crate::text::names_secret(name) && name != "SSH_AUTH_SOCK"
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::io::{BufReader, Read};
 use serde::Deserialize;
 
 use super::error::{Error, Result};
-use super::folder::Accounting;
 use super::job::{End, Job};
+use super::job_dir::Accounting;
 use crate::hardware::Bytes;
 
 /// What a shell reports for a process that got SIGKILL.

@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::Result;
 use super::mask::Mask;
-use crate::logs;
+use crate::files::At;
 use crate::progress::{Event, Progress};
-use crate::store::At;
+use crate::text;
 
 const CHUNK: usize = 64 * 1024;
 const LONGEST_LINE: usize = 4096;
@@ -95,7 +95,7 @@ impl<'a> Tail<'a> {
     fn emit(&self, line: &str) {
         self.progress.emit(Event::Output {
             activity: self.activity.to_owned(),
-            line: logs::redact(&self.mask.text(logs::plain(line))),
+            line: text::redact(&self.mask.text(text::plain(line))),
         });
     }
 }

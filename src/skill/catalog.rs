@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::error::{Error, Result};
 use super::{Skill, Workspace, manifest};
-use crate::store::{At, files, written};
+use crate::files::{self, At, written};
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/skills.rs"));
 const LARGEST_SKILL: u64 = 16 << 20;

@@ -12,7 +12,7 @@ use super::probe::{self, Event, Skipped};
 use super::record::Record;
 use super::station::Station;
 use super::{Context, EventId, Skill};
-use crate::store::{Digest, files};
+use crate::files::{self, Digest};
 
 /// Each list is in ascending order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -37,7 +37,7 @@ impl std::fmt::Display for Completion {
             f.write_str(" by the log; no completion extractor has read the output")?;
         }
         for (reason, ids) in &self.skipped_events {
-            let reason = crate::logs::plain(reason);
+            let reason = crate::text::plain(reason);
             write!(f, "\nleft out: {} ({reason})", super::ranges(ids))?;
         }
         Ok(())

@@ -15,7 +15,8 @@ use super::manifest::{self, Manifest};
 use super::rules::Rules;
 use super::template::{self, CONFIG_VARIABLES, ENV_VARIABLES, FILE_VARIABLES, Formula};
 use super::{Device, Field, edit, events, yaml};
-use crate::store::{At, Cache, Digest, files, upstream, written};
+use crate::files::{self, At, Cache, Digest, written};
+use crate::git::upstream;
 
 pub(super) const TEMPLATE: &str = "templates/config.yaml.j2";
 const MANIFEST: &str = "skill.yaml";
@@ -284,7 +285,7 @@ impl<'a> Review<'a> {
             &format!("its name is not the folder's, {name}"),
         );
         Some((
-            crate::logs::one_line(&front.description, 1024),
+            crate::text::one_line(&front.description, 1024),
             guidance.trim().to_owned(),
         ))
     }

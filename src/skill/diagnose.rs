@@ -13,7 +13,7 @@ use super::error::{Error, Result};
 use super::log::{Failure, Mark};
 use super::rules::{self, Change, Rule};
 use super::{Field, Skill, edit, events, probe, workspace, yaml};
-use crate::store::files;
+use crate::files;
 
 #[derive(Debug, Serialize)]
 pub struct Diagnosis {

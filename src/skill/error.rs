@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::Field;
+use crate::files;
+use crate::git::upstream;
 use crate::runner::{self, slurm};
-use crate::store::{self, upstream};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Runner(#[from] runner::Error),
@@ -60,7 +61,7 @@ pub enum Error {
     Empty(PathBuf),
     #[error("the last run may be unfinished, and its record cannot be read")]
     #[diagnostic(help("--fresh discards it"))]
-    DamagedRun(#[source] store::Error),
+    DamagedRun(#[source] files::Error),
     #[error("there is no skill named {name:?}")]
     #[diagnostic(help("the skills are {}; --skills-dir adds a folder of others", known.join(", ")))]
     UnknownSkill { name: String, known: Vec<String> },

@@ -12,8 +12,7 @@ use super::probe::{Event, Survey};
 use super::station::Station;
 use super::template::Formula;
 use super::{Device, EventId, Skill};
-use crate::store::Digest;
-use crate::store::files::{self, Versioned};
+use crate::files::{self, Digest, Versioned};
 
 const MOST_SAMPLES: usize = 200;
 /// How many of the most similar jobs correct an estimate.
@@ -218,7 +217,7 @@ impl<'a> Estimator<'a> {
         });
         samples.drain(..samples.len().saturating_sub(MOST_SAMPLES));
         match files::save(&self.path, &Measurements { samples }) {
-            Err(crate::store::Error::Newer { .. }) => Ok(()),
+            Err(crate::files::Error::Newer { .. }) => Ok(()),
             saved => Ok(saved?),
         }
     }

@@ -7,15 +7,15 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::EventId;
-use crate::logs::one_line;
-use crate::store::written;
+use crate::files::written;
+use crate::text::one_line;
 
 /// The most that a few characters may ask for: the ranges of a list, or a sample.
 pub const MOST: u64 = 100_000;
 
 /// A range, or else any word.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
-    crate::logs::built_in(r#"([0-9]+)(?:[-–]|\s[-–]\s)([0-9]+)(?:[\s,;"']|$)|[^\s,;"']+"#)
+    crate::text::built_in(r#"([0-9]+)(?:[-–]|\s[-–]\s)([0-9]+)(?:[\s,;"']|$)|[^\s,;"']+"#)
 });
 
 /// Ids in the order in which they are written.

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Error, Result};
 use super::probe::{Event, Skipped, Source, Survey};
 use super::{EventId, edit, events, yaml};
-use crate::store::files::{self, Versioned};
-use crate::store::{Digest, written};
+use crate::files::{self, Digest, Versioned, written};
 
 /// Several times a probe's largest reply, since it is indented.
 const LARGEST_REPORT: u64 = 256 << 20;
@@ -74,7 +73,7 @@ impl Expected {
         written::open(path, LARGEST_REPORT)?;
         let expected = match files::load(path) {
             Ok(Some(report)) => report,
-            Err(error @ crate::store::Error::Newer { .. }) => return Err(error.into()),
+            Err(error @ crate::files::Error::Newer { .. }) => return Err(error.into()),
             _ => Self::typed(&yaml::read(path)?).map_err(|reason| {
                 let form = "it is not a list of event ids, such as [0, 1, 5-9]";
                 Error::unusable(path, format!("{form}: {reason}"))

@@ -12,8 +12,8 @@ use super::events::Replied;
 use super::probe::Event;
 use super::station::{Draft, LOG, Setting, Station, WORK};
 use super::{Device, EventId, log};
+use crate::files::{self, Digest, untrusted, written};
 use crate::runner::End;
-use crate::store::{Digest, files, untrusted, written};
 
 const LARGEST_REPLY: u64 = 64 << 20;
 pub const REPLY: &str = "reply.json";
@@ -148,7 +148,7 @@ impl Reply {
     }
 
     fn invalid(&self, reason: &str) -> Error {
-        let reason = crate::logs::one_line(reason, 300);
+        let reason = crate::text::one_line(reason, 300);
         self.fault(format!("its reply is not valid: {reason}"))
     }
 }

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::EventId;
 use super::error::Result;
 use super::probe::Source;
-use crate::logs::scanner::{self, Matcher, Pattern, Scanner, Severity};
-use crate::logs::{self};
-use crate::store::{Digest, files};
+use crate::diagnosis::scanner::{self, Matcher, Pattern, Scanner, Severity};
+use crate::files::{self, Digest};
+use crate::text;
 
 const MARK: &str = "== pkg-assistant ";
 const LINE_WIDTH: usize = 400;
@@ -200,7 +200,7 @@ impl Patterns {
         {
             let failure = Failure {
                 error_class: class.clone(),
-                cause: logs::one_line(text, LINE_WIDTH),
+                cause: text::one_line(text, LINE_WIDTH),
             };
             (section.error, section.severity) = (Some((failure, number)), severity);
         }
@@ -227,7 +227,7 @@ pub(super) fn last_line(log: &Path) -> Option<String> {
     let end = Scanner::new(Vec::new()).ok()?.scan(log, |_| {}).ok()?;
     let text = String::from_utf8_lossy(&end.bytes);
     let line = text.lines().rfind(|line| !line.trim().is_empty())?;
-    Some(logs::one_line(line, LINE_WIDTH))
+    Some(text::one_line(line, LINE_WIDTH))
 }
 
 #[cfg(test)]

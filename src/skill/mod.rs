@@ -49,9 +49,9 @@ pub use sample::{SampleRequest, sample};
 pub use watch::Watch;
 pub use workspace::Workspace;
 
+use crate::files::Cache;
 use crate::progress::Progress;
 use crate::runner::Backend;
-use crate::store::Cache;
 
 pub type EventId = i64;
 

@@ -13,8 +13,8 @@ use super::probe::{self, Event, Skipped};
 use super::replan::{Drafts, Target};
 use super::station::Station;
 use super::{Context, Device, EventId, Skill, amount};
+use crate::files::{self, Versioned};
 use crate::hardware::Bytes;
-use crate::store::files::{self, Versioned};
 
 #[derive(Clone, Debug)]
 pub struct PlanRequest {

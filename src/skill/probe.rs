@@ -12,8 +12,8 @@ use super::error::{Error, Result};
 use super::helper::REPLY;
 use super::station::Station;
 use super::{EventId, Skill, events, ranges, workspace};
-use crate::logs::one_line;
-use crate::store::{At, Digest, files, tree};
+use crate::files::{self, At, Digest, tree};
+use crate::text::one_line;
 
 const MESSAGE_WIDTH: usize = 600;
 const MOST_MESSAGES: usize = 30;

@@ -12,11 +12,10 @@ use super::log::{Failure, INCOMPLETE};
 use super::probe::{Skipped, Source, Sources};
 use super::rules::Change;
 use super::{Device, EventId, yaml};
+use crate::diagnosis::Place;
+use crate::files::{Digest, Versioned};
 use crate::hardware::Bytes;
-use crate::logs::Place;
 use crate::runner::{Backend, ImageId};
-use crate::store::Digest;
-use crate::store::files::Versioned;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -201,7 +200,7 @@ impl Record {
             if self.physics.get(key) != new.physics.get(key) {
                 let shown = |record: &Self| {
                     record.config.get(key).map_or("unset".into(), |value| {
-                        crate::logs::one_line(&yaml::inline(value), 100)
+                        crate::text::one_line(&yaml::inline(value), 100)
                     })
                 };
                 found.push(format!(
@@ -218,10 +217,10 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::files::samples::assert_opens_whole;
     use crate::skill::ResourcePlan;
     use crate::skill::estimate::Measurements;
     use crate::skill::expected::Expected;
-    use crate::store::samples::assert_opens_whole;
 
     #[test]
     fn the_samples_open_whole() {

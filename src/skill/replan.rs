@@ -7,8 +7,8 @@ use similar::TextDiff;
 use super::config::Config;
 use super::error::{Error, Result};
 use super::{Device, PlanRequest, Skill, Workspace, edit, probe, workspace, yaml};
-use crate::store::seal::{self, Comment};
-use crate::store::{Digest, files};
+use crate::files::seal::{self, Comment};
+use crate::files::{self, Digest};
 
 pub(super) struct Target<'a> {
     skill: &'a Skill,

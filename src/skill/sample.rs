@@ -8,7 +8,7 @@ use serde_json::json;
 use super::error::{Error, Result};
 use super::station::{Station, WORK};
 use super::{Context, Skill, events, workspace};
-use crate::store::{files, tree, untrusted};
+use crate::files::{self, tree, untrusted};
 
 const FOLDER: &str = "sample";
 

@@ -9,9 +9,9 @@ use minijinja::{Value, context};
 use super::config::Config;
 use super::error::{Error, Result};
 use super::{Context, Device, Skill, template};
+use crate::files::{self, Lock, LockMode};
+use crate::git::upstream::{Checkout, Origin};
 use crate::runner::{self, Access, Backend, ImageId, Job, Limits, Mount, Network, Runner};
-use crate::store::upstream::{Checkout, Origin};
-use crate::store::{Lock, LockMode, files};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const LOCK_PAUSE: Duration = Duration::from_millis(100);

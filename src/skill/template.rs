@@ -11,8 +11,8 @@ use minijinja::{
 };
 
 use super::yaml;
-use crate::logs::one_line;
-use crate::store::written::yaml::DEEPEST;
+use crate::files::written::yaml::DEEPEST;
+use crate::text::one_line;
 
 /// Instructions, each of which may allocate about 64 bytes.
 const FUEL: u64 = 1_000_000;

@@ -17,10 +17,11 @@ use super::record::{Attempt, Record, Shard};
 use super::run::{Notice, attempt_name};
 use super::station::LOG;
 use super::{Catalog, Device, EventId, ResourcePlan, Workspace, amount, ranges};
+use crate::diagnosis::Place;
+use crate::files::tree::Stamps;
+use crate::files::{self, Digest, Lock};
 use crate::hardware::Bytes;
-use crate::logs::{self, Place};
-use crate::store::tree::Stamps;
-use crate::store::{Digest, Lock, files};
+use crate::text;
 
 /// How much more of a shard's log one look reads.
 const STRIDE: u64 = 4 << 20;
@@ -274,7 +275,7 @@ impl Watch {
             && (line.ends_with(b"\n") || line.len() as u64 == STRIDE)
         {
             own.offset += line.len() as u64;
-            let text = logs::plain(&String::from_utf8_lossy(&line));
+            let text = text::plain(&String::from_utf8_lossy(&line));
             own.events.extend(own.patterns.event_in(&text));
             line.clear();
         }

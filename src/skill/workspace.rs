@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Skill;
 use super::error::{Error, Result};
-use crate::store::{At, files};
+use crate::files::{self, At};
 
 #[derive(Clone, Debug)]
 pub struct Workspace(PathBuf);

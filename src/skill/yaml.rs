@@ -8,9 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::error::Result;
-use crate::store::written;
-pub use crate::store::written::yaml::parse;
-use crate::store::written::yaml::{LARGEST, parse_as};
+use crate::files::written;
+pub use crate::files::written::yaml::parse;
+use crate::files::written::yaml::{LARGEST, parse_as};
 
 /// A text file that a user wrote, as it is.
 pub fn read(path: &Path) -> Result<String> {

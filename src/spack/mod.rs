@@ -1,57 +1,41 @@
 //! One verification of a spec: check, solve, build, inspect, expect and script.
 
-pub mod catalog;
-mod changes;
-mod checkouts;
 mod cluster;
-pub mod downloads;
-pub mod draft;
-mod failed_build;
-mod graph;
-mod inputs;
-mod inspection;
-mod kit;
-mod layout;
-mod ledger;
-mod locate;
+pub mod concretize;
+mod inspect;
+pub mod install;
 pub mod matrix;
-pub mod metadata;
-mod origins;
-mod outline;
-mod paths;
-mod private;
 mod project;
 pub mod proof;
 pub mod recipe;
-mod repository;
-pub mod review;
-mod run_folder;
+mod scripts;
 mod spec;
-mod stages;
-mod tools;
-mod verdict;
-mod verification;
-mod workbench;
+pub mod toolchain;
+mod verify;
 
 use std::path::PathBuf;
 
-pub use changes::{Affected, Changes};
 pub use cluster::{Cluster, Submission, perform};
-pub use failed_build::FailedBuild;
-pub use layout::{Layout, Role};
-pub use ledger::forget_store;
-pub use locate::locate;
-pub use outline::Outline;
+pub use concretize::effects;
+pub use concretize::outline::Outline;
+pub use install::failed_build::FailedBuild;
+pub use install::ledger::forget_store;
+pub use project::run_dir::{RunFolder, remove_abandoned_jobs};
 pub use project::{Choices, Project, SOLVE_TIMEOUT};
-pub use repository::Repository;
-pub use run_folder::{RunFolder, remove_abandoned_jobs};
+pub use recipe::changes::{Affected, Changes};
+pub use recipe::locate::locate;
+pub use recipe::repository::Repository;
 pub use spec::Spec;
-pub use stages::{Extras, Preview, Request, WorkFolder, effects, preview, verify};
-pub use verdict::judge_script;
-pub use verification::{Check, Checks, Failure, Stage, Tests, Verification};
-pub use workbench::{Workbench, pull_request_store_volume, store_volume};
+pub use toolchain::builder::{Workbench, pull_request_store_volume, store_volume};
+pub use toolchain::layout::{Layout, Role};
+pub use toolchain::work_dir::WorkFolder;
+pub use verify::result::{Check, Checks, Failure, Stage, Tests, Verification};
+pub use verify::verdict::judge_script;
+pub use verify::{Extras, Preview, Request, preview, verify};
 
-use crate::{runner, store};
+use crate::git::upstream;
+use crate::{files, runner};
+use project::paths;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -111,13 +95,13 @@ pub enum Error {
     Slurm(#[from] runner::slurm::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Upstream(#[from] store::upstream::Error),
+    Upstream(#[from] upstream::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Runner(runner::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
 }
 
 impl From<runner::Error> for Error {

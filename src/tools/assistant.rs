@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Skills;
-use crate::harness::text::clip;
 use crate::harness::tool::Output;
 use crate::harness::{Catalogue, NoSettings, Offer, Prompt};
 use crate::skill::Catalog;
+use crate::text::clip;
 
 const GUIDE: &str = include_str!("guide.md");
 const MANUALS: [&str; 2] = [

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::Skills;
 use crate::harness::tool::{Action, Failure, Output, Preview};
-use crate::logs;
 use crate::skill::{self, Applied, Edit};
+use crate::text;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Suggestion {
@@ -93,7 +93,7 @@ fn output(applied: &Applied, command: Option<&str>) -> Output {
     let changes: Vec<_> = applied.changes.iter().map(ToString::to_string).collect();
     let (changes, path) = (changes.join(", "), applied.config_path.display());
     // The lines around a change may be those of any file that the model names.
-    let diff = logs::redact(&applied.diff);
+    let diff = text::redact(&applied.diff);
     let summary = match (applied.written, command) {
         _ if changes.is_empty() => format!("{path} has these values already"),
         (true, _) => format!("wrote {path}: {changes}"),
@@ -124,11 +124,11 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
+    use crate::files::Cache;
     use crate::harness::tool::{AgentId, Call, Effect, Tool};
     use crate::progress::Progress;
     use crate::runner::Backend;
     use crate::skill::{Skill, Workspace};
-    use crate::store::Cache;
 
     const BEFORE: &str = "gain: 1.0\nbatch_size: 100  # by hand\n";
 

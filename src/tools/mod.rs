@@ -2,7 +2,6 @@
 
 mod assistant;
 mod edits;
-pub mod mcp;
 mod plan;
 mod recipes;
 mod skills;
@@ -15,8 +14,8 @@ use serde_json::{Value, json};
 pub use recipes::Recipes;
 pub use skills::Skills;
 
+use crate::git::ignored;
 use crate::harness::tool::{Action, Call, Failure, Output};
-use crate::store::ignored;
 
 /// As much as a program's main thread has.
 const STACK: usize = 8 << 20;

@@ -17,11 +17,11 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::abridged;
-use crate::harness::text::clip;
 use crate::harness::tool::{Action, Call, Effect, Failure, Output, Preview, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
 use crate::runner::Toolchain;
 use crate::spack::Spec;
+use crate::text::clip;
 
 const TOOLCHAIN: &str = "--toolchain=";
 

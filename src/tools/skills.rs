@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{abridged, command, edits, plan, require_input, require_readable};
+use crate::files::Cache;
 use crate::hardware;
 use crate::harness::tool::{Action, Call, Effect, Failure, Output, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
@@ -18,7 +19,6 @@ use crate::skill::{
     self, Catalog, Completion, Context, EventId, Overwrite, Resources, RunRequest, Skill, Start,
     Summary, Workspace,
 };
-use crate::store::Cache;
 
 type Result<T> = std::result::Result<T, Failure>;
 type Prepare<A> = fn(Arc<Skills>, A) -> Result<Action>;

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, header};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Error, Result};
-use crate::store::Digest;
+use crate::files::Digest;
 
 pub struct Token(SecretString);
 

@@ -9,9 +9,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Error, Result};
-use crate::logs::{self, Pages, Place};
+use crate::diagnosis::{Pages, Place};
+use crate::files::{At, untrusted};
 use crate::spack::{Outline, WorkFolder};
-use crate::store::{At, untrusted};
+use crate::text;
 
 const SPEC_FILE_LIMIT: u64 = 64 << 20;
 
@@ -166,7 +167,7 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
 /// With every text plain and redacted.
 pub fn cleaned(value: Value) -> Value {
     match value {
-        Value::String(text) => logs::redact(&logs::plain(&text)).into(),
+        Value::String(text) => text::redact(&text::plain(&text)).into(),
         Value::Array(items) => items.into_iter().map(cleaned).collect(),
         Value::Object(fields) => (fields.into_iter().map(|(key, it)| (key, cleaned(it)))).collect(),
         other => other,

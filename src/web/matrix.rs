@@ -8,12 +8,11 @@ use serde_json::{Map, Value, json};
 
 use super::Result;
 use super::entry::{Entry, Files, children};
+use crate::files::{self, Cache, Versioned};
 use crate::runner::slurm;
 use crate::spack::matrix::CellRecord;
 use crate::spack::proof::ProofRecord;
 use crate::spack::{Cluster, RunFolder, WorkFolder};
-use crate::store::Cache;
-use crate::store::files::{self, Versioned};
 
 const REPORT: &str = "report.json";
 

@@ -17,7 +17,7 @@ pub use report::report;
 pub use server::Server;
 pub use site::Site;
 
-use crate::{harness, repair, skill, store};
+use crate::{files, harness, repair, skill};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -55,7 +55,7 @@ pub enum Error {
     Skill(#[from] skill::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -63,7 +63,7 @@ type Result<T> = std::result::Result<T, Error>;
 impl Error {
     /// As `--json` shows an error.
     fn document(&self) -> serde_json::Value {
-        let message = crate::logs::sentence(self);
+        let message = crate::text::sentence(self);
         let hint = miette::Diagnostic::help(self).map(|hint| hint.to_string());
         entry::cleaned(serde_json::json!({"error": {"message": message, "hint": hint}}))
     }

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use super::assets::{self, POLICY, SCRIPT, STYLE};
 use super::entry::Entry;
 use super::{Result, Site};
-use crate::logs::{Page, Pages, Position};
-use crate::store::At;
+use crate::diagnosis::{Page, Pages, Position};
+use crate::files::At;
 
 pub fn report(site: &Site) -> String {
     let (entries, mut answers) = (site.entries(), Map::new());
@@ -76,7 +76,7 @@ fn telling_pages(log: &Pages) -> io::Result<Vec<Page>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::logs::Place;
+    use crate::diagnosis::Place;
 
     #[test]
     fn a_report_has_the_start_the_cause_and_the_end_of_a_log_once_each() {

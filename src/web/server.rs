@@ -18,8 +18,8 @@ use tokio_util::sync::CancellationToken;
 use super::access::{self, Token};
 use super::assets::{self, POLICY, SCRIPT, STYLE};
 use super::{Chat, Error, Result, Site};
-use crate::logs::Position;
-use crate::store::At;
+use crate::diagnosis::Position;
+use crate::files::At;
 
 const HEAD: &str =
     r#"<link rel="stylesheet" href="style.css"><script type="module" src="app.js"></script>"#;

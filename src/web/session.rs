@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::Result;
 use super::entry::{Entry, Files, children};
+use crate::files::untrusted;
 use crate::repair::session::{Attempt, Folder, Imported, Outcome, Session, State, Status};
 use crate::runner::Toolchain;
 use crate::spack::matrix::Cell;
-use crate::store::untrusted;
 
 /// The page shows this much of a diff, and links to the whole.
 const DIFF_LIMIT: u64 = 64 << 10;

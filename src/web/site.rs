@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, Files, children};
 use super::{Error, Result, matrix, session};
+use crate::files::Cache;
 use crate::repair::session::Folder;
 use crate::skill::Watch;
 use crate::spack::RunFolder;
-use crate::store::Cache;
 
 pub enum Site {
     /// A project's session, and the user's recent verifications and proofs.

@@ -5,9 +5,9 @@ unsafe extern "C" fn LLVMFuzzerTestOneInput(start: *const u8, length: usize) -> 
     // SAFETY: libFuzzer passes an allocation of `length` bytes, which outlives the call.
     let input = unsafe { std::slice::from_raw_parts(start, length) };
     match std::env::var("FUZZ_TARGET").as_deref() {
-        Ok("verdict") => logs::tests::properties::of_any_verdict(input),
-        Ok("log") => logs::tests::properties::of_any_log(input),
-        Ok("configuration") => repair::config::tests::properties::of_any_file(input),
+        Ok("verdict") => diagnosis::tests::properties::of_any_verdict(input),
+        Ok("log") => diagnosis::tests::properties::of_any_log(input),
+        Ok("configuration") => config::tests::properties::of_any_file(input),
         Ok("events") => repair::agent::tests::properties::of_any_output(input),
         other => panic!("FUZZ_TARGET names no target: {other:?}"),
     }

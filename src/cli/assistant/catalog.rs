@@ -8,7 +8,7 @@ use super::args::SkillCommand;
 use crate::cli::output::{self, Output, table};
 use crate::cli::{Exit, Fault, Result};
 use crate::skill::{self, Catalog, Skill, Workspace};
-use crate::{hardware, logs};
+use crate::{hardware, text};
 
 pub fn list(catalog: &Catalog, output: Output) -> Exit {
     let (mut entries, mut rows) = (Vec::new(), Vec::new());
@@ -19,7 +19,7 @@ pub fn list(catalog: &Catalog, output: Output) -> Exit {
                 json!({"name": name, "error": output::message(&Fault::from(error))}),
                 format!(
                     "broken; `pkg-assistant skill validate {}` says why",
-                    logs::shell_word(name)
+                    text::shell_word(name)
                 ),
             ),
         };

@@ -226,5 +226,5 @@ pub fn config(skill: &Skill, named: Option<&Path>, workspace: &Workspace) -> Res
 /// A path as one would type it here.
 pub fn word(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    crate::logs::shell_path(&path.strip_prefix(here).unwrap_or(path).to_string_lossy())
+    crate::text::shell_path(&path.strip_prefix(here).unwrap_or(path).to_string_lossy())
 }

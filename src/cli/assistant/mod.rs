@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
 use super::{Exit, Result, reference, serve, terminal};
+use crate::files::Cache;
 use crate::skill::{Catalog, Context, ShardWork, Start, Watch, Workspace};
-use crate::store::Cache;
 use crate::tools::Skills;
 use crate::web::{Chat, Site};
 pub use args::Args;

@@ -8,8 +8,8 @@ use super::args::Apply;
 use super::jobs;
 use crate::cli::output::{Output, table};
 use crate::cli::{Exit, Result};
-use crate::logs;
 use crate::skill::{self, Skill, Workspace};
+use crate::text;
 
 pub fn diagnose(
     skill: &Skill,
@@ -48,8 +48,8 @@ pub fn diagnose(
         );
         format!(
             "{} {}\n{}",
-            style(format!("{}:", logs::plain(class))).red().bold(),
-            logs::plain(cause),
+            style(format!("{}:", text::plain(class))).red().bold(),
+            text::plain(cause),
             table(2, &rows)
         )
     });
@@ -74,7 +74,7 @@ pub fn apply(skill: &Skill, args: &Apply, workspace: &Workspace, output: Output)
             (false, true) => format!("wrote {}", jobs::word(&config)),
             (false, false) => "nothing was written; --yes applies this".into(),
         };
-        format!("{}{result}\n", logs::plain(&applied.diff))
+        format!("{}{result}\n", text::plain(&applied.diff))
     });
     Ok(Exit::Met)
 }

@@ -1,6 +1,6 @@
 //! `prove`: makes an offline proof, or checks one.
 
-mod text;
+mod summary;
 
 use std::path::{Path, PathBuf};
 
@@ -10,13 +10,13 @@ use super::executor::Resumable;
 use super::output::{self, Output};
 use super::selection::{self, Selection, Setup};
 use super::{Exit, Result};
+use crate::context::Context;
+use crate::files::archive::{self, Difference};
+use crate::files::{self, At};
 use crate::progress::Event;
-use crate::repair::Context;
 use crate::runner::{Limits, Runner, slurm};
 use crate::spack::proof::{self, Order, ProofRecord, Prover, Statement, Verdict};
 use crate::spack::{Cluster, Project, RunFolder, Spec, Submission};
-use crate::store::archive::{self, Difference};
-use crate::store::{At, files};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -79,7 +79,7 @@ pub async fn run(file: &Path, args: &Args, output: Output, context: &Context) ->
     }
     output::eprint("\n");
     output.report(&json!({"results": verdicts}), || {
-        verdicts.iter().map(text::describe).collect()
+        verdicts.iter().map(summary::describe).collect()
     });
     let is_host_fault =
         |it: &Verdict| matches!(it, Verdict::Failed(f) if f.category.is_host_fault());

@@ -8,12 +8,12 @@ use std::path::Path;
 use super::markdown;
 use super::report::{Report, cause};
 use crate::cli::output;
-use crate::logs;
+use crate::files::{self, At};
 use crate::spack::matrix::Outcome;
-use crate::store::{self, At};
+use crate::text;
 
 /// The runner reads both streams, and standard output may be one JSON document.
-pub fn publish(report: &Report) -> store::Result<()> {
+pub fn publish(report: &Report) -> files::Result<()> {
     output::command(&annotations(report));
     let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
         return Ok(());
@@ -43,7 +43,7 @@ pub fn annotations(report: &Report) -> String {
 
 fn annotation(level: &str, file: &Path, line: usize, title: &str, message: &str) -> String {
     let data = |text: &str| {
-        let text = logs::redact(&logs::plain(text)).replace("##[", "## [");
+        let text = text::redact(&text::plain(text)).replace("##[", "## [");
         text.replace('%', "%25").replace('\n', "%0A")
     };
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");

@@ -6,8 +6,8 @@ use console::{StyledObject, style};
 
 use super::report::{Report, cause, remarks};
 use crate::cli::output::table;
-use crate::logs;
 use crate::spack::matrix::{Cell, Outcome};
+use crate::text;
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
@@ -29,7 +29,7 @@ pub fn render(report: &Report) -> String {
         text.push('\n');
     }
     for finding in &report.findings {
-        let place = logs::plain(&format!("{}:{}", finding.file.display(), finding.line));
+        let place = text::plain(&format!("{}:{}", finding.file.display(), finding.line));
         let label = style("review:").yellow().bold();
         let _ = writeln!(
             text,

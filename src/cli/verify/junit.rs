@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::report::{Report, cause, remarks};
-use crate::logs;
 use crate::spack::matrix::{Cell, Outcome};
+use crate::text;
 
 pub fn render(report: &Report) -> String {
     let counts = format!(
@@ -67,7 +67,7 @@ fn attribute(text: &str) -> String {
 
 fn escaped(text: &str) -> String {
     let mut escaped = String::new();
-    for character in logs::redact(text).chars() {
+    for character in text::redact(text).chars() {
         match character {
             '&' => escaped += "&amp;",
             '<' => escaped += "&lt;",

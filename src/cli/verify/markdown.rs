@@ -4,8 +4,8 @@
 use std::fmt::Write;
 
 use super::report::{Report, cause, context, remarks};
-use crate::logs::markdown::{block, code, row};
 use crate::spack::matrix::{Cell, Outcome};
+use crate::text::markdown::{block, code, row};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const BUDGET: usize = 60_000;

@@ -18,12 +18,13 @@ use super::executor::Resumable;
 use super::output::{self, Output};
 use super::selection::{Selection, Setup};
 use super::{Exit, Result, inert};
-use crate::repair::Context;
+use crate::context::Context;
+use crate::files::{self, At, Cache};
 use crate::runner::Toolchain;
+use crate::spack::install::downloads;
 use crate::spack::matrix::{self, Matrix};
-use crate::spack::review::{Finding, review};
-use crate::spack::{Affected, Changes, Cluster, Extras, Repository, Spec, Submission, downloads};
-use crate::store::{self, At, Cache, files};
+use crate::spack::recipe::review::{Finding, review};
+use crate::spack::{Affected, Changes, Cluster, Extras, Repository, Spec, Submission};
 use crate::web::{self, Site};
 use report::Report;
 
@@ -267,7 +268,7 @@ impl Verify {
             write(&self.html, &|_| web::report(&site)),
         ];
         written.extend(inert::in_github_actions().then(|| github::publish(report)));
-        Ok(written.into_iter().collect::<store::Result<()>>()?)
+        Ok(written.into_iter().collect::<files::Result<()>>()?)
     }
 }
 

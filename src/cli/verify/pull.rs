@@ -7,8 +7,8 @@ use super::report::Report;
 use crate::cli::Result;
 use crate::cli::output::count;
 use crate::cli::selection::Selection;
-use crate::repair::Context;
-use crate::repair::pull::{Checkout, Reference, Slug};
+use crate::context::Context;
+use crate::github::{Checkout, Reference, Slug};
 use crate::runner::Backend;
 use crate::spack::Spec;
 
@@ -89,7 +89,7 @@ impl Pull {
             let url = self.checkout.comment(&markdown::render(report)).await?;
             context
                 .progress
-                .note(format!("the report is at {}", crate::logs::plain(&url)));
+                .note(format!("the report is at {}", crate::text::plain(&url)));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::cli::Exit;
 use crate::runner::Toolchain;
 use crate::spack::Spec;
 use crate::spack::matrix::{Cell, Outcome};
-use crate::spack::review::Finding;
+use crate::spack::recipe::review::Finding;
 
 const EXCERPT_LINES: usize = 30;
 
@@ -36,7 +36,7 @@ impl Report {
     pub fn document(&self) -> Value {
         let mut document = json!(self);
         document["schema_version"] = json!(1);
-        crate::logs::redact_json(&mut document);
+        crate::text::redact_json(&mut document);
         document
     }
 

@@ -9,9 +9,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::{Setting, VERSION, readings};
-use crate::harness::text::suggest;
+use crate::files::{At, written};
 use crate::harness::{Catalogue, Error, Result};
-use crate::store::{At, written};
+use crate::text::suggest;
 
 const LARGEST_FILE: u64 = 64 << 10;
 const SHAPE: &str = "settings stand under a heading such as [plugins.budget]";

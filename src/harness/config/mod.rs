@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use super::catalogue::{Catalogue, Offer, Presence, Table};
 use super::kernel::Plugin;
 use super::plugins::OPENAI;
-use super::text::suggest;
 use super::{Error, Result};
 use crate::hardware::Bytes;
+use crate::text::suggest;
 
 const VERSION: i64 = 1;
 const ENABLED: &str = "enabled";

@@ -159,7 +159,7 @@ impl Kernel {
         };
         (slot.plugin.start)(&mut scope).map_err(|fault| Error::Failed {
             plugin,
-            reason: crate::logs::sentence(&*fault),
+            reason: crate::text::sentence(&*fault),
             hint: fault.help().map(|hint| hint.to_string()),
         })?;
         let mut promised = slot.plugin.provides.iter();

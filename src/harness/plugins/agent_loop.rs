@@ -15,8 +15,8 @@ use crate::harness::event::{Event, Reply, Status, ToolCall, ToolResult, Update};
 use crate::harness::kernel::Capability;
 use crate::harness::tool::{Call, Effect, Failure, Output};
 use crate::harness::{Agent, Ending, Offer, Settings, Turn};
-use crate::logs;
 use crate::progress::Progress;
+use crate::text;
 
 #[derive(Serialize, Deserialize)]
 struct Limits {
@@ -157,7 +157,7 @@ impl Running<'_> {
             .collect();
         let view = &self.thread.view;
         if view.role != Some(agent.role)
-            || view.instructions != logs::redact(&agent.instructions)
+            || view.instructions != text::redact(&agent.instructions)
             || view.tools != tools
         {
             self.log(Event::AgentStart {

@@ -4,10 +4,10 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use crate::files::{self, At, untrusted};
 use crate::harness::capability::{Entry, Files};
 use crate::harness::tool::Failure;
 use crate::harness::{NoSettings, Offer};
-use crate::store::{At, files, untrusted};
 
 pub struct Disk;
 

@@ -12,9 +12,9 @@ use super::Tools;
 use crate::harness::capability::{Answer, Approver};
 use crate::harness::event::{Event, Status, ToolCall};
 use crate::harness::kernel::Capability;
-use crate::harness::text::{clip, suggest};
 use crate::harness::tool::{Action, Effect, Failure, Preview, Tool};
 use crate::harness::{Agent, Config, Error, Offer, Settings};
+use crate::text::{clip, suggest};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Rules {

@@ -86,7 +86,7 @@ impl Journal {
         let stored = self.bus.emit(&record);
         self.tell(&Update::Logged(record));
         stored.map(|()| event).map_err(|fault| Failure {
-            message: crate::logs::sentence(&*fault),
+            message: crate::text::sentence(&*fault),
             hint: fault.help().map(|hint| hint.to_string()),
         })
     }

@@ -10,12 +10,12 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
 use super::PRIVATE;
+use crate::files::{self, At, Lock, LockMode};
 use crate::harness::capability::Host;
 use crate::harness::event::{Event, Record, SCHEMA_VERSION};
 use crate::harness::kernel::{Capability, locked};
 use crate::harness::tool::AgentId;
 use crate::harness::{Error, Offer, Result, Settings, View};
-use crate::store::{self, At, Lock, LockMode, files};
 
 pub const NAME: &str = "session-log";
 /// Marks the file as ours: `SPAG`.
@@ -93,7 +93,7 @@ impl SessionLog {
             (APPLICATION, SCHEMA_VERSION) => {}
             (APPLICATION, found) if found > SCHEMA_VERSION => {
                 let (found, known) = (found.into(), SCHEMA_VERSION.into());
-                return Err(store::Error::Newer { path, found, known }.into());
+                return Err(files::Error::Newer { path, found, known }.into());
             }
             _ => return Err(unusable(&path, &"it is some other database")),
         }

@@ -7,11 +7,11 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use super::PRIVATE;
+use crate::files::{self, At};
 use crate::harness::capability::Host;
 use crate::harness::event::Record;
 use crate::harness::kernel::locked;
 use crate::harness::{NoSettings, Offer};
-use crate::store::{At, files};
 
 pub fn offer() -> Offer {
     Offer::new("transcript", |_: NoSettings, scope| {

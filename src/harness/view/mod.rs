@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Role;
 use super::event::{Event, Status, ToolCall, ToolResult};
-use super::text::{clip, head_and_tail};
 use super::tool::Spec;
+use crate::text::{clip, head_and_tail};
 pub use messages::Message;
 use notes::Notes;
 

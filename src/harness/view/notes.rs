@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::harness::capability::Answer;
 use crate::harness::event::Event;
-use crate::harness::text::{clip, is_path};
+use crate::text::{clip, is_path};
 
 const GOAL: usize = 1000;
 const LINE: usize = 200;

@@ -3,11 +3,10 @@
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Error, set};
-use crate::logs;
-use crate::repair::config::{AgentKind, AgentSettings};
-use crate::runner::Mask;
+use crate::config::{AgentKind, AgentSettings};
 use crate::runner::broker::{Endpoint, Policy, Site};
-use crate::runner::{Backend, Job};
+use crate::runner::{Backend, Job, Mask};
+use crate::text;
 
 /// Copilot would also take `GH_TOKEN` and `GITHUB_TOKEN`, but those can usually push.
 const TOKEN_VARIABLE: &str = "COPILOT_GITHUB_TOKEN";
@@ -64,7 +63,7 @@ impl ModelAccess {
                 return Err(Error::ClassicToken(name.into()));
             }
             // Its variable may have any name, and on the host a build inherits it.
-            logs::keep_secret(value);
+            text::keep_secret(value);
             credential = Some(Credential {
                 variable: name.into(),
                 value: value.into(),
@@ -114,7 +113,7 @@ fn withhold_passwords(job: &mut Job) {
     for (name, value) in std::env::vars_os() {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
         let is_proxy = name.to_ascii_lowercase().ends_with("_proxy");
-        if !is_proxy && value.contains("://") && logs::redact(&value) != value {
+        if !is_proxy && value.contains("://") && text::redact(&value) != value {
             job.env.entry(name.into()).or_default();
         }
     }

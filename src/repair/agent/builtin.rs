@@ -12,21 +12,22 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::access::ModelAccess;
-use super::{AgentEnd, Error, Fault, MAX_SCRIPT, MAX_SUMMARY, Report, SCRIPT, Turn, Usage};
-use super::{prompt, shown};
+use super::{
+    AgentEnd, Error, Fault, MAX_SCRIPT, MAX_SUMMARY, Report, SCRIPT, Turn, Usage, prompt, shown,
+};
+use crate::config::AgentSettings;
+use crate::context::Context;
+use crate::files::{self, untrusted};
 use crate::harness::event::{Event as Logged, Update};
 use crate::harness::tool::{Failure, Output, Tool};
 use crate::harness::workers::code;
 use crate::harness::{
     self, Catalogue, Conversation, Ending, Layers, Session, SessionLog, Setting, Setup, Toolbox,
 };
-use crate::logs;
 use crate::progress::{Event, Progress};
-use crate::repair::Context;
-use crate::repair::config::AgentSettings;
 use crate::runner::{Backend, Mask};
 use crate::spack::Preview;
-use crate::store::{files, untrusted};
+use crate::text;
 
 const KEY_VARIABLE: &str = "OPENAI_API_KEY";
 const LINE_WIDTH: usize = 200;
@@ -259,6 +260,6 @@ fn tell(progress: &Progress, update: &Update) {
     };
     progress.emit(Event::Output {
         activity: "agent".into(),
-        line: logs::one_line(&line, LINE_WIDTH),
+        line: text::one_line(&line, LINE_WIDTH),
     });
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Error, set};
-use crate::repair::config::AgentSettings;
+use crate::config::AgentSettings;
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
 

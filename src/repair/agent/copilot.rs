@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::command::{find_program, resolved};
 use super::{Error, HOME_IN_CONTAINER, Turn, Usage, set};
-use crate::repair::config::{AgentSettings, WireApi};
+use crate::config::{AgentSettings, WireApi};
+use crate::files::{self, At, untrusted};
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
-use crate::store::{At, files, untrusted};
 
 const PROGRAM_IN_IMAGE: &str = "/usr/local/bin/copilot";
 const FLAGS: [&str; 7] = [

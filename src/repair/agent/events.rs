@@ -10,8 +10,8 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::shown;
-use crate::logs;
-use crate::store::{self, At, files};
+use crate::files::{self, At};
+use crate::text;
 
 const MAX_LINE: u64 = 4 << 20;
 const LAST_LINES: usize = 10;
@@ -40,13 +40,13 @@ pub(super) enum Stop {
 }
 
 impl Transcript {
-    pub fn of_copilot(log: &Path) -> store::Result<Self> {
+    pub fn of_copilot(log: &Path) -> files::Result<Self> {
         let mut transcript = Self::default();
         each_line(log, |line| transcript.take(line))?;
         Ok(transcript)
     }
 
-    pub fn of_command(log: &Path) -> store::Result<Self> {
+    pub fn of_command(log: &Path) -> files::Result<Self> {
         let mut last = VecDeque::new();
         each_line(log, |line| {
             if last.len() == LAST_LINES {
@@ -102,7 +102,7 @@ pub(super) fn describe(line: &str) -> Vec<String> {
             let subject = ["command", "pattern", "path", "url"]
                 .into_iter()
                 .find_map(|name| data["arguments"].get(name));
-            let tool = logs::one_line(text(&data["toolName"]), MAX_SHOWN_LINE);
+            let tool = text::one_line(text(&data["toolName"]), MAX_SHOWN_LINE);
             let Some(subject) = subject else {
                 return vec![tool];
             };
@@ -134,7 +134,7 @@ fn is_event(line: &str) -> bool {
 /// JavaScript may cut a text inside an emoji, and then writes half of one, which serde refuses.
 fn parsed(line: &str) -> Value {
     static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| crate::logs::built_in(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\."));
+        LazyLock::new(|| crate::text::built_in(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\."));
     let mend = |found: &Captures| found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned();
     serde_json::from_str(line)
         .or_else(|_| serde_json::from_str(&ESCAPE.replace_all(line, mend)))
@@ -151,7 +151,7 @@ fn text(value: &Value) -> &str {
 }
 
 /// Visits the lines that are not blank. A job that never started has no log, and so no lines.
-fn each_line(log: &Path, mut visit: impl FnMut(&str)) -> store::Result<()> {
+fn each_line(log: &Path, mut visit: impl FnMut(&str)) -> files::Result<()> {
     let mut read = || -> io::Result<()> {
         let Some(file) = files::if_exists(File::open(log))? else {
             return Ok(());

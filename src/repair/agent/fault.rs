@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::access::ModelAccess;
 use super::events::{Stop, Transcript};
 use super::shown;
+use crate::files;
 use crate::progress::Progress;
 use crate::runner::End;
 use crate::runner::broker::{Traffic, Trouble};
-use crate::store;
 
 const MAX_QUOTE: usize = 400;
 const NOT_FOUND: i32 = 127;
@@ -28,7 +28,7 @@ impl Fault {
         }
     }
 
-    pub(super) fn unreadable_script(error: &store::Error) -> Self {
+    pub(super) fn unreadable_script(error: &files::Error) -> Self {
         Self {
             reason: format!("the agent left a script that cannot be used: {error}"),
             hint: None,

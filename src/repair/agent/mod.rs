@@ -17,13 +17,12 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::config::{AgentKind, AgentSettings};
-use crate::logs;
+use crate::config::{AgentKind, AgentSettings};
+use crate::files::{self, untrusted};
 use crate::progress::{Event, Progress};
-use crate::runner::Mask;
 use crate::runner::broker::{self, Broker};
-use crate::runner::{self, Access, Backend, End, Job, Mount, Runner, Source};
-use crate::store::{self, files, untrusted};
+use crate::runner::{self, Access, Backend, End, Job, Mask, Mount, Runner, Source};
+use crate::text;
 use access::ModelAccess;
 pub use access::hands_over;
 use builtin::Builtin;
@@ -97,7 +96,7 @@ pub enum Error {
     Runner(#[from] runner::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
 }
 
 pub enum Planner {
@@ -273,7 +272,7 @@ impl Agent {
             let mut mounts = job.mounts.iter_mut();
             if let Some(mount) = mounts.rfind(|mount| mount.path_in(self.backend) == *seen) {
                 let copy = turn.private.join(LOGS).join(number.to_string());
-                logs::copy_folder_redacted(&mount.path_in(Backend::Host), &copy)?;
+                text::copy_folder_redacted(&mount.path_in(Backend::Host), &copy)?;
                 mount.source = Source::Path(copy);
                 *seen = mount.path_in(self.backend);
             }
@@ -305,7 +304,7 @@ fn set(job: &mut Job, name: &str, value: impl std::fmt::Display) {
 
 /// The agent's text without control codes or secrets, cut to about `limit` bytes.
 fn shown(text: &str, limit: usize) -> String {
-    let text = logs::redact(&logs::plain(text));
+    let text = text::redact(&text::plain(text));
     let text = text.trim();
     match (0..=limit).rfind(|end| text.is_char_boundary(*end)) {
         Some(end) if end < text.len() => format!("{}…", &text[..end]),

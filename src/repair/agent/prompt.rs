@@ -8,10 +8,10 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, context};
 use serde::Serialize;
 
-use crate::logs::{self, Diagnosis};
-use crate::repair::config::Goal;
-use crate::runner::Mask;
-use crate::runner::Toolchain;
+use crate::config::Goal;
+use crate::diagnosis::Diagnosis;
+use crate::runner::{Mask, Toolchain};
+use crate::text;
 
 const TEMPLATE: &str = include_str!("prompt.md.j2");
 const BUDGET: usize = 64 * 1024;
@@ -97,7 +97,7 @@ pub(super) fn render(
     };
 
     let mut quoted: BTreeMap<_, _> = evidence(brief)
-        .map(|(name, text)| (name, quote(&logs::redact(&mask.text(logs::plain(&text))))))
+        .map(|(name, text)| (name, quote(&text::redact(&mask.text(text::plain(&text))))))
         .collect();
     let size: usize = quoted.values().map(String::len).sum();
     let fixed = fill(&quoted)?.len().saturating_sub(size);
@@ -272,7 +272,7 @@ pub(super) mod tests {
     fn failure(excerpt: String) -> Diagnosis {
         Diagnosis {
             excerpt,
-            ..logs::diagnose(&[]).unwrap()
+            ..crate::diagnosis::diagnose(&[]).unwrap()
         }
     }
 

@@ -4,9 +4,9 @@
 
 use walkdir::WalkDir;
 
-use crate::logs;
 use crate::progress::Progress;
 use crate::runner::{Access, Job, Mask, Source};
+use crate::text;
 
 pub(super) fn writable_mounts(job: &Job, mask: &Mask, progress: &Progress) {
     if mask.longest().is_none() {
@@ -24,7 +24,7 @@ pub(super) fn writable_mounts(job: &Job, mask: &Mask, progress: &Progress) {
                 Err(error) => (error.path().unwrap_or(root).to_owned(), Err(error.into())),
             };
             if let Err(error) = result {
-                let path = logs::plain(&path.display().to_string());
+                let path = text::plain(&path.display().to_string());
                 progress.warn(format!("the agent's credential may be in {path}: {error}"));
             }
         }

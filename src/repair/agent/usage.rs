@@ -7,8 +7,8 @@ use std::ops::Add;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::files::Versioned;
 use crate::runner::broker::Traffic;
-use crate::store::files::Versioned;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {

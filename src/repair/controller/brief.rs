@@ -1,17 +1,17 @@
 //! Gathers what an agent is told about the session.
 
 use super::Controller;
-use crate::logs::{self, Diagnosis};
+use crate::diagnosis::{self, Diagnosis};
+use crate::files::{self, At};
 use crate::repair::Result;
 use crate::repair::agent::{Brief, Origin};
 use crate::repair::session::{Attempt, Outcome, Status, Step};
 use crate::runner::{Access, Mount, Network, Toolchain};
 use crate::spack::Preview;
-use crate::spack::catalog::Catalog;
-use crate::spack::draft::Tree;
-use crate::spack::draft::facts::{self, Facts};
+use crate::spack::recipe::catalog::Catalog;
+use crate::spack::recipe::draft::Tree;
+use crate::spack::recipe::draft::facts::{self, Facts};
 use crate::spack::recipe::{self, Recipe};
-use crate::store::{At, files};
 
 const INTERRUPTED_BUDGET: usize = 8000;
 
@@ -180,7 +180,7 @@ impl Controller<'_> {
     }
 
     /// The goal before this one, until an agent has planned for this one.
-    fn goal_the_agent_knows(&self) -> Option<&crate::repair::config::Goal> {
+    fn goal_the_agent_knows(&self) -> Option<&crate::config::Goal> {
         let session = &self.session;
         let has_planned = session.current_attempts().any(|attempt| {
             attempt.planner() == Some(self.config.agent.kind) && !attempt.verifications.is_empty()
@@ -200,7 +200,7 @@ impl Controller<'_> {
         });
         let has_output = |log: &std::path::PathBuf| log.metadata().is_ok_and(|it| it.len() > 0);
         let last = logs.rfind(has_output);
-        let tail = last.map(|log| logs::tail(&log, INTERRUPTED_BUDGET));
+        let tail = last.map(|log| diagnosis::tail(&log, INTERRUPTED_BUDGET));
         Ok(tail.transpose()?.unwrap_or_default())
     }
 }

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use super::Controller;
-use crate::logs;
 use crate::repair::Result;
 use crate::spack::WorkFolder;
-use crate::spack::catalog::Catalog;
-use crate::spack::draft::{self, Release, Subject, Tree};
+use crate::spack::install::release::Release;
+use crate::spack::recipe::catalog::Catalog;
+use crate::spack::recipe::draft::{self, Subject, Tree};
+use crate::text;
 
 pub(super) enum Drafting {
     Begun,
@@ -57,7 +58,7 @@ impl Controller<'_> {
                 .extend(release.open_points(own, draft.system));
         }
         let summary = format!("draft a recipe that builds with {}", draft.system.class());
-        let open_points = draft.open_points.iter().map(|it| logs::plain(it)).collect();
+        let open_points = draft.open_points.iter().map(|it| text::plain(it)).collect();
         self.apply(&draft.text, summary, Some(open_points))?;
         Ok(Drafting::Begun)
     }

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Controller;
-use crate::logs;
+use crate::config::AgentKind;
+use crate::files::{self, At, tree};
 use crate::progress::Event;
-use crate::repair::config::AgentKind;
 use crate::repair::guard::{self, Fence, Ruling, Snapshot};
 use crate::repair::session::{Outcome, Plan, Step};
 use crate::repair::{Error, Result};
 use crate::runner::Backend;
-use crate::store::{At, files, tree};
+use crate::text;
 
 impl Controller<'_> {
     /// Everything that the guard needs is on disk before a planner can touch anything.
@@ -88,7 +88,7 @@ impl Controller<'_> {
             names.push(format!("and {} more", breaches.len() - names.len()));
         }
         Err(Error::Breach {
-            files: logs::plain(&names.join(", ")),
+            files: text::plain(&names.join(", ")),
         })
     }
 
@@ -106,7 +106,7 @@ impl Controller<'_> {
         if !changes.diff.is_empty() {
             let step = self.attempt().step;
             files::write(&self.folder.step_file(step, ".diff"), &changes.diff)?;
-            progress.emit(Event::Diff(logs::plain(&changes.diff)));
+            progress.emit(Event::Diff(text::plain(&changes.diff)));
         }
         if undone_because.is_empty() {
             files::remove(&kept)?;
@@ -118,7 +118,7 @@ impl Controller<'_> {
         }
         let root = &self.config.workspace.packages;
         let name = |file: &PathBuf| {
-            logs::plain(
+            text::plain(
                 &file
                     .strip_prefix(root)
                     .unwrap_or(file)

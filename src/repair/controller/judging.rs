@@ -1,15 +1,15 @@
 //! The guard's second half: holds what the recipes do to the baseline, once they have concretized.
 
 use super::{Controller, recipes_digest, settings_digest};
-use crate::logs::Category;
-use crate::repair::config::Config;
+use crate::config::Config;
+use crate::diagnosis::Category;
+use crate::files::{self, Digest, tree};
 use crate::repair::guard::{self, Baseline, Findings, Snapshot, Terms};
 use crate::repair::session::{Attempt, Folder, Outcome, Plan, Session, Step};
 use crate::repair::{Error, Result};
 use crate::runner::Toolchain;
 use crate::spack::effects::Solved;
 use crate::spack::{Tests, WorkFolder};
-use crate::store::{self, Digest, files, tree};
 
 pub(super) const BASELINE: &str = "baseline";
 /// Begins a point to review that is about one session's scripts, and not about the recipes.
@@ -220,7 +220,7 @@ impl Controller<'_> {
         let path = self.folder.guard(name);
         Snapshot::open(&path)?.ok_or_else(|| {
             let reason = "the guard's copy of the recipe is gone".into();
-            Error::DamagedSession(store::Error::Damaged { path, reason })
+            Error::DamagedSession(files::Error::Damaged { path, reason })
         })
     }
 
@@ -275,7 +275,7 @@ fn left_to_review(folder: &Folder, baseline: &Baseline) -> Result<Vec<String>> {
 }
 
 /// What, apart from the recipes, decides what the goal concretizes to.
-fn setting(config: &Config) -> store::Result<Digest> {
+fn setting(config: &Config) -> files::Result<Digest> {
     let site = config.runner.spack_config.as_ref();
     let site = site
         .map(|it| tree::digest(it, tree::BYPRODUCTS))

@@ -8,21 +8,23 @@ mod planning;
 mod recovery;
 mod verifying;
 
+use secrecy::SecretString;
+
 use super::agent::{self, Planner};
-use super::config::{AgentKind, Config};
 use super::decision::{self, Invocation, Next};
 use super::guard::Snapshot;
-use super::project::{recipes_digest, settings_digest};
 use super::session::{
     Attempt, Folder, GoalRecord, Held, Outcome, Session, State, Status, Step, StepResult,
 };
-use super::{Context, Error, Result, project, pull};
-use crate::logs::Category;
+use super::{Error, Result};
+use crate::config::project::{self, recipes_digest, settings_digest};
+use crate::config::{AgentKind, Config};
+use crate::context::Context;
+use crate::diagnosis::Category;
+use crate::files::{self, Digest, tree};
 use crate::progress::Event;
 use crate::runner::{Image, Network, Runner, Toolchain};
-use crate::spack::matrix;
-use crate::spack::{self, Preview, Project, Request, RunFolder, WorkFolder, Workbench};
-use crate::store::{self, Digest, files, tree};
+use crate::spack::{self, Preview, Project, Request, RunFolder, WorkFolder, Workbench, matrix};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -37,7 +39,12 @@ pub struct Ending {
     pub fault: Option<Error>,
 }
 
-pub async fn run(config: &Config, mode: Mode, context: &Context) -> Result<Ending> {
+pub async fn run(
+    config: &Config,
+    mode: Mode,
+    github_token: Option<SecretString>,
+    context: &Context,
+) -> Result<Ending> {
     let folder = Folder::new(&config.state_dir);
     if mode == Mode::Resume && !folder.session_file().exists() {
         return Err(Error::NoSession(config.state_dir.clone()));
@@ -71,7 +78,7 @@ pub async fn run(config: &Config, mode: Mode, context: &Context) -> Result<Endin
         }
     }
 
-    keep_token_from_strangers(config, earlier.as_ref())?;
+    keep_token_from_strangers(config, earlier.as_ref(), github_token)?;
     let agent = (config.agent.kind != AgentKind::Rules)
         .then(|| Planner::new(&config.agent, config.runner.backend))
         .transpose()?;
@@ -106,10 +113,14 @@ pub async fn run(config: &Config, mode: Mode, context: &Context) -> Result<Endin
 }
 
 /// An earlier goal's review counts too, since the agent's conversation still holds it.
-fn keep_token_from_strangers(config: &Config, earlier: Option<&Session>) -> Result<()> {
+fn keep_token_from_strangers(
+    config: &Config,
+    earlier: Option<&Session>,
+    token: Option<SecretString>,
+) -> Result<()> {
     let goals = earlier.iter().flat_map(|it| &it.goals).map(|it| &it.goal);
     let has_review = goals.chain([&config.goal]).any(|it| it.review.is_some());
-    let token = pull::token().filter(|_| has_review && config.agent.kind != AgentKind::Rules);
+    let token = token.filter(|_| has_review && config.agent.kind != AgentKind::Rules);
     let variable = token.and_then(|token| agent::hands_over(&config.agent, &token));
     variable.map_or(Ok(()), |variable| Err(Error::TokenAtRisk(variable)))
 }
@@ -328,7 +339,7 @@ fn input_folders(config: &Config) -> impl Iterator<Item = &std::path::PathBuf> {
     recipes.chain(source).chain(&config.runner.spack_config)
 }
 
-fn inputs_digest(config: &Config) -> store::Result<Digest> {
+fn inputs_digest(config: &Config) -> files::Result<Digest> {
     let mut digests = vec![recipes_digest(config)?];
     for folder in input_folders(config).skip(config.agent.writable_folders.len()) {
         digests.push(tree::digest(folder, tree::BYPRODUCTS)?);

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use super::drafting::Drafting;
 use super::{Controller, host_fault, request};
+use crate::config::AgentKind;
+use crate::files::{self, tree};
 use crate::repair::agent::{AgentEnd, Brief, Planner, Report, Turn};
-use crate::repair::config::AgentKind;
-use crate::repair::decision;
 use crate::repair::guard::Snapshot;
 use crate::repair::rules::{self, Case, Edit, Proposal};
 use crate::repair::session::{Outcome, Plan, State, Step};
-use crate::repair::{Error, Result};
+use crate::repair::{Error, Result, decision};
 use crate::runner::{Access, Backend, Limits, Mount};
-use crate::spack::draft::Tree;
+use crate::spack::recipe::draft::Tree;
 use crate::spack::{self, Preview, Repository, Role, WorkFolder};
-use crate::store::{files, tree};
 
 impl Controller<'_> {
     /// Begins an attempt, or says how the session ends because no planner has a plan.

@@ -1,11 +1,11 @@
 //! Deals with what an earlier controller left: its jobs, and an attempt that it did not finish.
 
 use super::{Controller, inputs_digest};
+use crate::config::AgentKind;
+use crate::files;
 use crate::repair::Result;
-use crate::repair::config::AgentKind;
 use crate::repair::guard::Snapshot;
 use crate::repair::session::{Attempt, Outcome, State, Step};
-use crate::store::files;
 
 impl Controller<'_> {
     /// Makes room for a fresh session.

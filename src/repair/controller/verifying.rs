@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use super::judging::{self, ABOUT_A_SCRIPT, BASELINE};
 use super::{Controller, inputs_digest, recipes_digest, request, settings_digest};
-use crate::logs::{self, Category};
+use crate::diagnosis::{self, Category};
+use crate::files::{self, At};
 use crate::repair::Result;
 use crate::repair::session::{Attempt, Outcome, Step, Vouched};
 use crate::runner::Toolchain;
 use crate::spack::effects::{Comparison, Solved};
 use crate::spack::matrix::{self, Lane, Share};
 use crate::spack::{self, Failure, Request, Stage, Verification, WorkFolder};
-use crate::store::{At, files};
 
 impl Controller<'_> {
     pub(super) async fn verify(&mut self) -> Result<()> {
@@ -53,7 +53,7 @@ impl Controller<'_> {
         }
         if let Some(reason) = reasons.first() {
             // The edits of an earlier plan are to blame, so there is nothing to undo.
-            let diagnosis = logs::diagnose(&[])?.stated(Category::Verification, reason);
+            let diagnosis = diagnosis::diagnose(&[])?.stated(Category::Verification, reason);
             let stage = Stage::Test;
             for verification in &mut self.attempt().verifications {
                 let diagnosis = diagnosis.clone();

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::logs;
+use crate::diagnosis;
 use crate::spack::Verification;
 
 const AGENT: Option<AgentKind> = Some(AgentKind::Copilot);
@@ -49,7 +49,7 @@ fn fail(session: &mut Session, planner: Option<AgentKind>, category: Category, c
     .unwrap();
     verification.failure = Some(Failure {
         stage: Stage::Build,
-        diagnosis: logs::diagnose(&[]).unwrap().stated(category, cause),
+        diagnosis: diagnosis::diagnose(&[]).unwrap().stated(category, cause),
     });
     add(session, planner, Outcome::Failed).verifications = vec![verification];
 }

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::files::{self, At, Digest, Result, Versioned, tree};
 use crate::runner::Toolchain;
 use crate::spack::effects::Choice;
 use crate::spack::recipe::{self, Recipe};
-use crate::store::files::{self, Versioned};
-use crate::store::{At, Digest, Result, tree};
 
 const RECORD: &str = "baseline.json";
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use crate::store::tree::STATE_FOLDER;
+use crate::files::tree::STATE_FOLDER;
 
 /// Room for any patch, but not for a source archive or a build.
 pub const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;

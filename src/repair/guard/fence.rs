@@ -11,9 +11,8 @@ use walkdir::WalkDir;
 
 use super::resolved;
 use super::snapshot::CACHES;
-use crate::store::files::{self, Versioned};
-use crate::store::tree::STATE_FOLDER;
-use crate::store::{At, Result};
+use crate::files::tree::STATE_FOLDER;
+use crate::files::{self, At, Result, Versioned};
 
 const LIST: &str = "fence.json";
 

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::changes::Change;
-use crate::logs::built_in;
+use crate::text::built_in;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

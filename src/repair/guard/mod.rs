@@ -18,8 +18,8 @@ pub use fence::Fence;
 pub use review::to_review;
 pub use snapshot::Snapshot;
 
+use crate::files::Result;
 use crate::spack::recipe::Recipe;
-use crate::store::Result;
 use changes::Change;
 
 #[derive(Debug)]

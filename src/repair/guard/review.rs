@@ -3,8 +3,8 @@
 use super::changes::Change;
 use super::weakening::covers;
 use super::{Snapshot, sentence};
+use crate::files::Result;
 use crate::spack::recipe::{Directive, Method, Recipe, Value};
-use crate::store::Result;
 
 /// Methods that only return arguments or set variables, whose effects are compared.
 const DECLARATIVE: [&str; 5] = [

@@ -14,9 +14,8 @@ use walkdir::WalkDir;
 
 use super::changes::{Change, Changes, MAX_FILE_BYTES, MAX_FILES, Refusal};
 use super::resolved;
-use crate::store::files::{self, Versioned, if_exists};
-use crate::store::tree::STATE_FOLDER;
-use crate::store::{At, Digest, Error, Result, untrusted};
+use crate::files::tree::STATE_FOLDER;
+use crate::files::{self, At, Digest, Error, Result, Versioned, if_exists, untrusted};
 
 /// What running Python or Ruff leaves behind. It is no edit, and is never kept.
 pub const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];

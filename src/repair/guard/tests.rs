@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::time::SystemTime;
 
 use super::*;
-use crate::store::{Error, files, tree};
+use crate::files::{self, Error, tree};
 
 const RECIPE: &str = "class Wave(Package):\n    version(\"1.0\", sha256=\"aa\")\n";
 
@@ -47,7 +47,7 @@ impl Scene {
         Snapshot::open(&self.path(name)).unwrap().unwrap()
     }
 
-    fn digest(&self) -> [crate::store::Digest; 2] {
+    fn digest(&self) -> [crate::files::Digest; 2] {
         ["repo", "outside"].map(|root| tree::digest(&self.path(root), &[]).unwrap())
     }
 }
@@ -197,7 +197,7 @@ fn a_baseline_keeps_what_a_broken_statement_names() {
     let scene = Scene::new();
     let broken = "    skip_modules = [\"a\"\n";
     scene.write("repo/wave/package.py", &format!("{RECIPE}{broken}"));
-    let (at, digest) = (scene.path("baseline"), crate::store::Digest::of(["any"]));
+    let (at, digest) = (scene.path("baseline"), crate::files::Digest::of(["any"]));
     let baseline = Baseline::take(&[scene.path("repo/wave")], digest, digest, &at).unwrap();
     let copy = fs::read_to_string(baseline.copy(&at).join("wave/package.py")).unwrap();
     assert_eq!(copy, format!("{RECIPE}    unreadable = []\n# {broken}"));

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Case, Decision, Edit, NO_PLACE, dependencies, survey};
-use crate::logs::{Category, built_in};
-use crate::spack::draft::{Gate, System, makefile};
+use crate::diagnosis::Category;
 use crate::spack::recipe::Recipe;
+use crate::spack::recipe::draft::{Gate, System, makefile};
+use crate::text::built_in;
 
 /// A file that another job had yet to make, or was still writing.
 static RACE: LazyLock<Regex> = LazyLock::new(|| {

@@ -12,9 +12,10 @@ use regex::Regex;
 
 use super::inclusion::Preamble;
 use super::{Case, Decision, Edit, NO_PLACE};
-use crate::logs::{Category, built_in};
-use crate::spack::draft::Tree;
+use crate::diagnosis::Category;
+use crate::spack::recipe::draft::Tree;
 use crate::spack::recipe::{Recipe, layout};
+use crate::text::built_in;
 
 const TABLE: &str = include_str!("declarations.tsv");
 

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Case, Decision, Edit, NO_PLACE, survey};
-use crate::logs::{Missing, built_in};
-use crate::spack::catalog::{self, Catalog, Dependency, describe};
-use crate::spack::draft::{Tree, makefile};
+use crate::diagnosis::Missing;
+use crate::spack::recipe::catalog::{self, Catalog, Dependency, describe};
+use crate::spack::recipe::draft::{Tree, makefile};
 use crate::spack::recipe::{LANGUAGES, Recipe};
+use crate::text::built_in;
 
 static UNKNOWN: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"unknown package '([\w.-]+)' in 'depends_on'"));
@@ -117,7 +118,9 @@ fn is_own(tree: &Tree, missing: &Missing) -> bool {
 /// Whether one of the project's Makefiles has a rule for it.
 pub fn is_made(tree: &Tree, missing: &Missing) -> bool {
     match missing {
-        Missing::Header(path) => makefile::makes(tree, crate::spack::draft::base_name(path)),
+        Missing::Header(path) => {
+            makefile::makes(tree, crate::spack::recipe::draft::base_name(path))
+        }
         Missing::Library(name) => makefile::makes(tree, &format!("lib{name}.")),
         _ => false,
     }

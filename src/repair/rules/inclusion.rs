@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::logs::built_in;
 use crate::spack::recipe::layout::quoted;
+use crate::text::built_in;
 
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?s)/\*.*?\*/|//[^\n]*"));
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| built_in(r"^\s*#\s*(\w*)"));

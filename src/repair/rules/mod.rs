@@ -11,11 +11,11 @@ mod strictness;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::logs::{Category, Diagnosis};
+use crate::diagnosis::{Category, Diagnosis};
+use crate::files::Result;
 use crate::spack::Repository;
-use crate::spack::draft::{Survey, System, Tree};
+use crate::spack::recipe::draft::{Survey, System, Tree};
 use crate::spack::recipe::{self, Recipe};
-use crate::store::Result;
 
 const NO_PLACE: &str = "the recipe's own code leaves no safe place for the repair";
 

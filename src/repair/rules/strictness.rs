@@ -7,10 +7,11 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::{Case, Decision, Edit, NO_PLACE};
-use crate::logs::{Category, built_in};
+use crate::diagnosis::Category;
 use crate::repair::guard::leniency;
-use crate::spack::draft::language_of;
 use crate::spack::recipe::Recipe;
+use crate::spack::recipe::draft::language_of;
+use crate::text::built_in;
 
 static CASES: LazyLock<Vec<(Regex, Strictness)>> = LazyLock::new(|| {
     let mut file: BTreeMap<String, Vec<Strictness>> =

@@ -1,8 +1,8 @@
 //! The rules on a small repository of empty recipes.
 
 use super::*;
-use crate::logs::Missing;
-use crate::store::files;
+use crate::diagnosis::Missing;
+use crate::files;
 
 const RECIPE: &str = "class Wave(CMakePackage):\n    version(\"1.0\")\n";
 
@@ -31,7 +31,7 @@ impl Bench {
 
     /// The lines that the rules add to `recipe`, or their reason for adding none.
     fn outcome(&self, recipe: &str, failed: &str, missing: Missing) -> String {
-        let mut diagnosis = crate::logs::diagnose(&[]).unwrap();
+        let mut diagnosis = crate::diagnosis::diagnose(&[]).unwrap();
         diagnosis.package = Some(failed.into());
         diagnosis.missing = Some(missing);
         self.answer(recipe, &diagnosis, "gcc@14.2.0")
@@ -41,7 +41,11 @@ impl Bench {
     fn after_log(&self, recipe: &str, log: &str, compiler: &str) -> String {
         let path = self.folder.path().join("build.log");
         files::write(&path, format!("{log}\nmake: *** [all] Error 1\n")).unwrap();
-        self.answer(recipe, &crate::logs::diagnose(&[path]).unwrap(), compiler)
+        self.answer(
+            recipe,
+            &crate::diagnosis::diagnose(&[path]).unwrap(),
+            compiler,
+        )
     }
 
     fn answer(&self, recipe: &str, diagnosis: &Diagnosis, compiler: &str) -> String {
@@ -205,7 +209,7 @@ fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
         let recipe = format!("{RECIPE}    depends_on(\"{wrong}@3:\")\n    x = spec[\"{wrong}\"]\n");
         let cause =
             format!("spack audit: wave: unknown package '{wrong}' in 'depends_on' directive");
-        let diagnosis = crate::logs::diagnose(&[])
+        let diagnosis = crate::diagnosis::diagnose(&[])
             .unwrap()
             .stated(Category::Lint, &cause);
         assert_eq!(bench.answer(&recipe, &diagnosis, "gcc@14"), expected);

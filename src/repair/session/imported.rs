@@ -8,9 +8,9 @@ use std::fs;
 use serde_json::{Map, Value, json};
 
 use super::{Folder, Step};
+use crate::files::{self, At};
 use crate::repair::{Error, Result};
 use crate::spack::Spec;
-use crate::store::{self, At, files};
 
 /// The keys that no session of ours has.
 const OWN_KEYS: [&str; 4] = ["repo_path", "resume_id", "workspace_fingerprint", "done"];
@@ -37,7 +37,7 @@ impl Imported {
         };
         let recorded = serde_json::from_slice(&bytes).map_err(|error| {
             let reason = error.to_string();
-            Error::DamagedSession(store::Error::Damaged { path, reason })
+            Error::DamagedSession(files::Error::Damaged { path, reason })
         })?;
         let folder = folder.clone();
         Ok(Some(Self { folder, recorded }))

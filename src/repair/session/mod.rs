@@ -1,6 +1,6 @@
 //! `session.json`: a goal, and every attempt at it.
 
-mod folder;
+mod dir;
 mod imported;
 mod scripts;
 mod status;
@@ -14,20 +14,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use folder::{Folder, Held};
+pub use dir::{Folder, Held};
 pub use imported::Imported;
 pub use status::{AttemptStatus, Status};
 pub use step_result::StepResult;
 pub use vouched::Vouched;
 
 use super::agent::Usage;
-use super::config::{AgentKind, Config, Goal};
 use super::{Error, Result};
-use crate::logs::{Diagnosis, Signature};
+use crate::config::{AgentKind, Config, Goal};
+use crate::diagnosis::{Diagnosis, Signature};
+use crate::files::{Digest, Versioned};
 use crate::runner::{self, Backend, Toolchain};
 use crate::spack::{Failure, Verification};
-use crate::store::Digest;
-use crate::store::files::Versioned;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
@@ -370,8 +369,8 @@ impl fmt::Display for Step {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::files::samples::assert_opens_whole;
     use crate::repair::guard::Snapshot;
-    use crate::store::samples::assert_opens_whole;
 
     #[test]
     fn the_samples_open_whole() {

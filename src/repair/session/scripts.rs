@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Attempt, Outcome, Session, Step};
-use crate::logs::built_in;
 use crate::spack::Stage;
+use crate::text::built_in;
 
 /// What bash says of a fault in the script's own text, as opposed to one that the script found.
 static OWN_FAULT: LazyLock<Regex> = LazyLock::new(|| {

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Attempt, Folder, Outcome, Session, State, Step};
-use crate::logs::{Category, Signature};
+use crate::config::AgentKind;
+use crate::diagnosis::{Category, Signature};
 use crate::repair::Result;
 use crate::repair::agent::Usage;
-use crate::repair::config::AgentKind;
 use crate::runner::Toolchain;
 use crate::spack::{Checks, Spec, Stage, Tests, Verification};
 

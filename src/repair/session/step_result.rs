@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Held, Outcome, Step};
-use crate::logs::{Category, Signature};
+use crate::diagnosis::{Category, Signature};
+use crate::files::{self, Versioned};
 use crate::spack::Verification;
-use crate::store::files::Versioned;
-use crate::store::{self, files};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StepResult {
@@ -29,7 +28,7 @@ impl Versioned for StepResult {
 }
 
 impl StepResult {
-    pub fn save(folder: &Held, attempt: &Attempt) -> store::Result<()> {
+    pub fn save(folder: &Held, attempt: &Attempt) -> files::Result<()> {
         let diagnosis = attempt.diagnoses().next();
         let hash = attempt
             .verifications

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, Session};
-use crate::repair::config::Config;
+use crate::config::Config;
+use crate::files::{Digest, Result, tree};
 use crate::repair::guard::Snapshot;
-use crate::store::{Digest, Result, tree};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vouched {
@@ -71,7 +71,7 @@ impl Session {
         };
         Some(format!(
             "{} has changed since it was {state}",
-            crate::logs::plain(&what)
+            crate::text::plain(&what)
         ))
     }
 

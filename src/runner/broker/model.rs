@@ -15,7 +15,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Body, Error, Ledger, Mask, Site, Trouble, refusal, secrets, whole};
-use crate::logs::Veil;
+use crate::text::Veil;
 
 /// A key also opens files, fine-tuning and accounts, so everything else is refused.
 const ROUTES: [(Method, &str); 4] = [

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::logs::{self, Veil};
+use crate::text::{self, Veil};
 
 /// The fields that the API itself reads, or that hold nothing of the user's.
 const OF_THE_API: [&str; 10] = [
@@ -142,7 +142,7 @@ fn restore_in(value: &mut Value, veil: &Veil, is_json: bool) {
         Value::String(text) => {
             *text = veil.restore(text, |secret| {
                 // It will come back in the next request, perhaps without what gave it away.
-                logs::keep_secret(secret);
+                text::keep_secret(secret);
                 let quoted = Value::from(secret).to_string();
                 let escaped = &quoted[1..quoted.len() - 1];
                 if is_json { escaped } else { secret }.to_owned()

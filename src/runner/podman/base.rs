@@ -2,9 +2,9 @@
 
 use super::tether::{self, Tether};
 use super::{Podman, build};
+use crate::files;
 use crate::runner::error::{Error, Result};
 use crate::runner::{ImageId, Runner};
-use crate::store::{self, files};
 
 const LOCAL: &str = "localhost/spack-agent-base:trixie";
 /// A short name, so that the site's `registries.conf` says where it comes from.
@@ -31,7 +31,7 @@ impl Podman {
                 return Ok(Base::Present(name, id));
             }
         }
-        plan(chosen, store::offline(), can_make())
+        plan(chosen, files::offline(), can_make())
     }
 
     pub(super) async fn base(&self, runner: &Runner) -> Result<ImageId> {

@@ -11,15 +11,14 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::tether::{self, Tether};
 use super::{Podman, findings, site, workarounds};
-use crate::logs;
+use crate::files::{self, At, Lock, LockMode};
 use crate::progress::Event;
 use crate::runner::error::{Error, Result};
 use crate::runner::image::{Definition, Parent};
 use crate::runner::process::{self, Process};
 use crate::runner::tail::Tail;
-use crate::runner::{Image, ImageId, Runner};
-use crate::runner::{Mask, secrets};
-use crate::store::{At, Lock, LockMode, files};
+use crate::runner::{Image, ImageId, Mask, Runner, secrets};
+use crate::text;
 
 const LOCK_PAUSE: Duration = Duration::from_millis(200);
 const STOP_PATIENCE: Duration = Duration::from_secs(1);
@@ -206,7 +205,7 @@ async fn interrupt(tether: &mut Child) {
 
 /// The first complaint of apt, pip or npm, since Podman's own only repeats the instruction.
 fn reason(output: &str) -> String {
-    let output = logs::plain(output);
+    let output = text::plain(output);
     let lines = || {
         output
             .lines()
@@ -216,7 +215,7 @@ fn reason(output: &str) -> String {
     let starts = ["E: ", "ERROR: ", "npm ERR! code ", "npm error code "];
     let complaint = lines().find(|line| starts.iter().any(|start| line.starts_with(start)));
     let line = complaint.or_else(|| lines().next_back());
-    let line = logs::redact(line.unwrap_or("it printed nothing"));
+    let line = text::redact(line.unwrap_or("it printed nothing"));
     format!("{:.REASON_LENGTH$}", line.trim_start_matches("Error: "))
 }
 

@@ -6,10 +6,10 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::{Podman, spec, tether};
-use crate::logs;
+use crate::files::At;
 use crate::runner::error::{Error, Result};
 use crate::runner::{JobInfo, NetworkRecord};
-use crate::store::At;
+use crate::text;
 
 impl Podman {
     /// bollard cannot read a container that has ended and is not yet cleaned up.
@@ -21,7 +21,7 @@ impl Podman {
         let listed: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         network_record(&listed[0]).ok_or_else(|| Error::Podman {
             action: "show a container's network",
-            reason: logs::plain(String::from_utf8_lossy(&output.stderr).trim()),
+            reason: text::plain(String::from_utf8_lossy(&output.stderr).trim()),
         })
     }
 

@@ -4,9 +4,9 @@ use std::{env, fs};
 
 use super::Podman;
 use crate::hardware::Card;
-use crate::logs;
 use crate::runner::error::{Error, Result};
 use crate::runner::{End, Gpu, ImageId, Runner};
+use crate::text;
 
 const KIND: &str = "nvidia.com/gpu";
 
@@ -33,7 +33,7 @@ impl Podman {
             let mut job = self.trial_job(image, &["nvidia-smi", "-L"]);
             job.gpus = vec![gpu.clone()];
             let end = super::findings::try_job(&job, runner).await?.end;
-            let said = logs::plain(&fs::read_to_string(&job.log).unwrap_or_default());
+            let said = text::plain(&fs::read_to_string(&job.log).unwrap_or_default());
             let why = match end {
                 End::Exited(0) if said.contains(&card.uuid) => return Ok(gpu),
                 End::Cancelled => return Err(Error::Cancelled),

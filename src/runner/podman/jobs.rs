@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::spec::{self, Controllers, Spec};
 use super::{ApiError, Podman, readback, tether, turn, workarounds};
 use crate::runner::error::{Error, Result};
-use crate::runner::folder::{Accounting, Folder, Record};
+use crate::runner::job_dir::{Accounting, Folder, Record};
 use crate::runner::process::Process;
 use crate::runner::{Job, JobInfo, Network, Source};
 

@@ -28,10 +28,9 @@ use podman_api::models::Info;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::Settings;
 use super::error::{Error, Result};
-use super::site;
-use crate::logs;
+use super::{Settings, site};
+use crate::text;
 use service::Service;
 
 /// Removing a large build from a slow disk takes a while.
@@ -146,7 +145,7 @@ impl ApiError for podman_api::Error {
 
     fn reason(&self) -> String {
         match self {
-            Self::Fault { message, .. } => logs::plain(without_echo(message)),
+            Self::Fault { message, .. } => text::plain(without_echo(message)),
             other => other.to_string(),
         }
     }
@@ -162,7 +161,7 @@ impl ApiError for bollard::errors::Error {
 
     fn reason(&self) -> String {
         match self {
-            Self::DockerResponseServerError { message, .. } => logs::plain(message.trim()),
+            Self::DockerResponseServerError { message, .. } => text::plain(message.trim()),
             other => other.to_string(),
         }
     }

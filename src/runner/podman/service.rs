@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::tether::{self, Tether};
-use crate::logs;
+use crate::files::At;
 use crate::runner::error::{Error, Result};
 use crate::runner::{secrets, tail};
-use crate::store::At;
+use crate::text;
 
 const PATIENCE: Duration = Duration::from_mins(2);
 
@@ -99,7 +99,7 @@ impl Service {
 }
 
 fn start_failure(output: &str) -> Error {
-    let output = logs::plain(output);
+    let output = text::plain(output);
     let last = output.lines().rfind(|line| !line.trim().is_empty());
     let reason = last.unwrap_or("its service does not answer");
     let remedy = REMEDIES.iter().find(|(sign, _)| output.contains(sign));

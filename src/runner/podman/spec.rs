@@ -13,11 +13,11 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::{site, workarounds};
+use crate::files::{At, Digest};
 use crate::hardware::VISIBLE_GPUS;
 use crate::runner::error::{Error, Result};
-use crate::runner::folder::Folder;
+use crate::runner::job_dir::Folder;
 use crate::runner::{Access, Job, Limits, Mount, Network, Source, gpus, hidden, secrets};
-use crate::store::{At, Digest};
 
 pub(super) const OWNER_LABEL: &str = "spack-agent.owner";
 pub(super) const NAME_LABEL: &str = "spack-agent.job";

@@ -9,8 +9,8 @@ use std::process::Stdio;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+use crate::files::At;
 use crate::runner::error::{Error, Result};
-use crate::store::At;
 
 /// Leaves room for two folders and a file name within the 107 bytes of a socket's path.
 const LONGEST_PARENT: usize = 60;

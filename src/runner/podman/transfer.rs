@@ -10,9 +10,9 @@ use serde::Deserialize;
 use super::Podman;
 use super::build::step;
 use super::tether::{self, Tether};
+use crate::files::{At, Digest};
 use crate::runner::error::{Error, Result};
 use crate::runner::{ImageId, Runner};
-use crate::store::{At, Digest};
 
 const MANIFEST: &str = "manifest.json";
 const MANIFEST_LIMIT: u64 = 1 << 20;

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::folder::{Array, Folder, Order, Reply, Ticket, Turn};
+use super::shared::{Array, Folder, Order, Reply, Ticket, Turn};
 use super::watch::Watch;
 use super::{Error, Options, Size, Unit, Work, claims, commands};
+use crate::files::{self, At, Lock, LockMode};
 use crate::runner::error::Result;
 use crate::runner::{Backend, ImageId, Runner};
-use crate::store::{At, Lock, LockMode, files};
 
 /// How long cancelled tasks are waited for. Slurm's own default before SIGKILL is half of it.
 const CANCEL_PATIENCE: Duration = Duration::from_mins(1);

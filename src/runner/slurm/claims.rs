@@ -6,8 +6,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::commands::{self, Listed};
-use super::folder::Folder;
-use crate::store::{At, Cache, Digest, Lock, LockMode, Result, files};
+use super::shared::Folder;
+use crate::files::{self, At, Cache, Digest, Lock, LockMode, Result};
 
 fn root(cache: &Cache) -> PathBuf {
     super::root(cache).join("batches")

@@ -9,8 +9,8 @@ use tokio::process::Command;
 
 use super::{Error, Options, Size};
 use crate::hardware::Bytes;
-use crate::logs;
 use crate::runner::secrets;
+use crate::text;
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -91,14 +91,14 @@ async fn call(program: &'static str, arguments: &[impl AsRef<str>]) -> Result<St
     let prefix = format!("{program}: error: ");
     let lines = complaint.lines().map(|it| it.trim_start_matches(&prefix));
     let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
-    Err(refused(logs::one_line(&lines.join("; "), 600)))
+    Err(refused(text::one_line(&lines.join("; "), 600)))
 }
 
 /// Returns the job's id.
 pub(super) async fn sbatch(arguments: &[String]) -> Result<String> {
     let answer = call("sbatch", &[&["--parsable".into()], arguments].concat()).await?;
     let last = answer.lines().next_back().unwrap_or_default();
-    Ok(logs::plain(last.split(';').next().unwrap_or(last).trim()))
+    Ok(text::plain(last.split(';').next().unwrap_or(last).trim()))
 }
 
 fn own_jobs() -> String {
@@ -115,7 +115,7 @@ pub(super) async fn squeue(names: &[&str]) -> Result<Queue> {
 
 fn queue(listing: &str) -> Queue {
     let mut queue = Queue::new();
-    for line in logs::plain(listing).lines() {
+    for line in text::plain(listing).lines() {
         let [name, index, state, reason] = line.trim().splitn(4, '|').collect::<Vec<_>>()[..]
         else {
             continue;

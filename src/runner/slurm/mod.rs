@@ -6,10 +6,10 @@
 mod batch;
 mod claims;
 mod commands;
-mod folder;
 mod loss;
 mod options;
 mod pace;
+mod shared;
 mod task;
 mod watch;
 
@@ -21,14 +21,14 @@ use serde::de::DeserializeOwned;
 pub use batch::Batch;
 pub use claims::live_batch;
 pub use commands::largest_node;
-pub use folder::units_in;
 pub use loss::Loss;
 pub use options::{Argument, Options, Size};
+pub use shared::units_in;
 pub use task::{Node, Task};
 
 use super::ImageId;
+use crate::files::Cache;
 use crate::progress::Progress;
-use crate::store::Cache;
 
 /// What a task does, as data that can be written to the shared folder.
 pub trait Work: Serialize + DeserializeOwned {
@@ -103,5 +103,5 @@ pub fn images(cache: &Cache) -> PathBuf {
 
 /// Whether a batch in this folder has tasks that nobody has seen to their end.
 pub fn is_unfinished(folder: &Path) -> bool {
-    folder::Folder::at(folder).program().exists()
+    shared::Folder::at(folder).program().exists()
 }

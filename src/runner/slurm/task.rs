@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::Work;
-use super::folder::{Array, Order, Reply, Turn};
-use crate::logs;
+use super::shared::{Array, Order, Reply, Turn};
+use crate::files::{self, At, Digest, Lock, LockMode};
 use crate::progress::Progress;
 use crate::runner::error::{Error, Result};
 use crate::runner::{Backend, Runner, Settings};
-use crate::store::{At, Digest, Lock, LockMode, files};
+use crate::text;
 
 const HEARTBEAT: Duration = Duration::from_mins(1);
 
@@ -210,10 +210,10 @@ fn node_name() -> String {
 }
 
 fn fault(error: &dyn miette::Diagnostic) -> Reply {
-    let message = logs::sentence(error);
+    let message = text::sentence(error);
     Reply::Fault {
         node: node_name(),
-        message: logs::redact(&logs::plain(&message)),
+        message: text::redact(&text::plain(&message)),
         hint: error.help().map(|hint| hint.to_string()),
     }
 }

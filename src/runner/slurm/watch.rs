@@ -10,11 +10,11 @@ use tokio::time::{Instant, sleep};
 
 use super::batch::Throttle;
 use super::commands::{self, Listed, Queue};
-use super::folder::{Reply, Ticket, Turn};
 use super::pace::{Pace, Retry, Setback};
+use super::shared::{Reply, Ticket, Turn};
 use super::{Batch, Loss, Size, Unit, Work};
+use crate::files::{self, At};
 use crate::runner::error::{Error, Result};
-use crate::store::{At, files};
 
 /// The queue is asked less often as time passes, since a whole site shares Slurm's controller.
 const QUICKEST_LOOK: Duration = Duration::from_millis(250);

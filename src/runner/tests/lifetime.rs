@@ -1,7 +1,7 @@
 //! Ending, adopting and removing jobs, and the volumes that they hold.
 
 use super::*;
-use crate::store::Digest;
+use crate::files::Digest;
 
 on_both_backends!(
     cancelling_ends_every_process_and_keeps_the_log,

@@ -116,7 +116,7 @@ async fn the_host_hides_what_a_job_does_not_run_with_or_says_that_it_cannot() {
     let shown = job.clone();
     for name in ["private", "tools"] {
         let folder = bench.path("work").join(name);
-        crate::store::files::write(&folder.join("file"), format!("in {name}\n")).unwrap();
+        crate::files::write(&folder.join("file"), format!("in {name}\n")).unwrap();
         job.mounts.push(Mount {
             source: Source::Hidden(folder.clone()),
             target: folder,

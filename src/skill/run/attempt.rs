@@ -7,7 +7,8 @@ use minijinja::value::merge_maps;
 use serde_json::json;
 
 use super::Run;
-use crate::logs::Place;
+use crate::diagnosis::Place;
+use crate::files::{self, Digest};
 use crate::runner::{Backend, End, Gpu, Job, Limits, Outcome};
 use crate::skill::budget::{MARGIN, Share};
 use crate::skill::check::Completion;
@@ -20,7 +21,6 @@ use crate::skill::probe::Source;
 use crate::skill::record::{Attempt, Ending, Shard};
 use crate::skill::station::{Setting, WORK};
 use crate::skill::{Device, amount, helper, ranges, template};
-use crate::store::{Digest, files};
 
 /// The folder and the job of a shard's attempt, which count from 1.
 pub fn name(shard: usize, attempt: usize) -> String {

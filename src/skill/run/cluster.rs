@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Run, attempt};
+use crate::files;
+use crate::files::tree::Stamps;
 use crate::hardware::Bytes;
 use crate::progress::Progress;
 use crate::runner::slurm::{self, Batch, Loss, Node, Options, Size, Unit, Work};
@@ -20,8 +22,6 @@ use crate::skill::meter::Meter;
 use crate::skill::probe::{NOT_READ, Sources};
 use crate::skill::record::{Attempt, Ending};
 use crate::skill::station::{Station, WORK};
-use crate::store::files;
-use crate::store::tree::Stamps;
 
 #[derive(Serialize, Deserialize)]
 pub struct ShardWork {

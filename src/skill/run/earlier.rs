@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::{Mode, Overwrite, RunRequest, cluster};
+use crate::files;
 use crate::runner::ImageId;
 use crate::skill::error::{Error, Result};
 use crate::skill::probe::Source;
 use crate::skill::record::Record;
 use crate::skill::station::Station;
 use crate::skill::workspace;
-use crate::store::{self, files};
 
 /// What a `run` does about the last one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +40,8 @@ impl Last {
             Mode::Test(_) => Start::Fresh,
         };
         let record = match files::load::<Record>(path) {
-            Err(store::Error::Damaged { .. }) if start == Start::Fresh => None,
-            Err(error @ store::Error::Damaged { .. }) => return Err(Error::DamagedRun(error)),
+            Err(files::Error::Damaged { .. }) if start == Start::Fresh => None,
+            Err(error @ files::Error::Damaged { .. }) => return Err(Error::DamagedRun(error)),
             loaded => loaded?,
         };
         let is_binding = match start {

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::logs;
+use crate::files::Lock;
 use crate::skill::error::Error;
-use crate::store::Lock;
+use crate::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct Notice {
@@ -55,7 +55,7 @@ impl Posted {
     }
 
     pub fn fail(&mut self, error: &Error) {
-        self.notice.cause = Some(logs::sentence(error));
+        self.notice.cause = Some(text::sentence(error));
         self.notice.hint = miette::Diagnostic::help(error).map(|hint| hint.to_string());
         self.sign();
     }

@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Run, attempt, traces};
+use crate::files::seal::{self, Comment};
+use crate::files::{self, At, Digest};
 use crate::skill::check::Completion;
 use crate::skill::error::{Error, Result};
 use crate::skill::log::Mark;
@@ -17,8 +19,6 @@ use crate::skill::probe::Source;
 use crate::skill::record::{Record, Shard};
 use crate::skill::station::{LOG, WORK};
 use crate::skill::{EventId, helper, ranges, workspace};
-use crate::store::seal::{self, Comment};
-use crate::store::{At, Digest, files};
 
 const MERGE: &str = "merge";
 

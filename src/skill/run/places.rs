@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Mode, RunRequest};
+use crate::files::seal::{self, Objection};
+use crate::files::{self, At, Digest};
 use crate::skill::error::{Error, Result};
 use crate::skill::log::Mark;
 use crate::skill::record::Record;
 use crate::skill::station::Station;
 use crate::skill::{EventId, ranges, workspace};
-use crate::store::seal::{self, Objection};
-use crate::store::{At, Digest, files};
 
 /// Which files an output or a log may replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

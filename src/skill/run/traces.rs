@@ -9,7 +9,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use crate::store::{At, Digest, Result};
+use crate::files::{At, Digest, Result};
 
 /// How many of a part's first lines are looked for.
 const SAMPLE: usize = 200;

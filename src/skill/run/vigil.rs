@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::files::tree::Stamps;
 use crate::progress::Progress;
 use crate::skill::error::{Error, Result};
 use crate::skill::probe::{NOT_READ, Sources};
-use crate::store::tree::Stamps;
 
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);

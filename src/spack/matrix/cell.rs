@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::logs::{self, Category, Place};
+use crate::diagnosis::{Category, Place};
 use crate::runner::{ImageId, Toolchain};
-use crate::spack::graph::DagHash;
+use crate::spack::concretize::graph::DagHash;
 use crate::spack::{Checks, Spec, Stage, Tests, Verification};
+use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -70,10 +71,10 @@ pub struct Cell {
 
 impl Cell {
     pub fn error(spec: &Spec, toolchain: Toolchain, error: &dyn miette::Diagnostic) -> Self {
-        let cause = logs::sentence(error);
+        let cause = text::sentence(error);
         Self {
-            cause: Some(logs::redact(&logs::plain(&cause))),
-            hint: error.help().map(|hint| logs::plain(&hint.to_string())),
+            cause: Some(text::redact(&text::plain(&cause))),
+            hint: error.help().map(|hint| text::plain(&hint.to_string())),
             ..Self::blank(spec, toolchain, Outcome::Error)
         }
     }

@@ -20,13 +20,15 @@ pub use record::CellRecord;
 pub use remote::CellWork;
 pub use share::{MEMORY_PER_CELL, Share, usable_cpus};
 
-use super::stages::remove_jobs;
-use super::{Cluster, Extras, Project, Repository, Request, Result, Spec, Verification};
-use super::{Stage, WorkFolder, Workbench};
-use crate::logs;
-use crate::logs::Category;
+use super::verify::remove_jobs;
+use super::{
+    Cluster, Extras, Project, Repository, Request, Result, Spec, Stage, Verification, WorkFolder,
+    Workbench,
+};
+use crate::diagnosis::Category;
 use crate::progress::Progress;
 use crate::runner::{Runner, Toolchain};
+use crate::text;
 
 /// Spack gives every `CMakePackage` this variant, so it says nothing about a recipe.
 const NEVER_FLIPPED: &str = "ipo";
@@ -273,7 +275,7 @@ impl Matrix<'_> {
     fn copy_logs(&self, work: &WorkFolder, name: &OsStr, cell: &mut Cell) -> Result<()> {
         if let Some(folder) = self.logs.filter(|_| cell.work.is_some()) {
             let copy = folder.join(name);
-            logs::copy_folder_redacted(&work.logs(), &copy)?;
+            text::copy_folder_redacted(&work.logs(), &copy)?;
             let name = cell.log.as_deref().and_then(Path::file_name);
             cell.log = name.map(|name| copy.join(name));
         }

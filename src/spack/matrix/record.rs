@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Cell, Lane};
-use crate::store::files::{self, Versioned};
-use crate::store::{self};
+use crate::files::{self, Versioned};
 
 const FILE: &str = "cell.json";
 
@@ -22,7 +21,7 @@ impl Versioned for CellRecord {
 }
 
 impl CellRecord {
-    pub fn load(work: &Path) -> store::Result<Option<Self>> {
+    pub fn load(work: &Path) -> files::Result<Option<Self>> {
         files::load(&work.join(FILE))
     }
 

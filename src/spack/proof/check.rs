@@ -6,16 +6,18 @@ use super::materials::Materials;
 use super::offline::Build;
 use super::resource::{self, Kind, Resource};
 use super::statement::Statement;
-use super::{BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict};
-use super::{log_of, variation};
-use crate::logs;
+use super::{
+    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, log_of,
+    variation,
+};
+use crate::diagnosis;
+use crate::files::archive::{self, Difference};
+use crate::files::{self, Digest, untrusted};
 use crate::runner::{End, ImageId};
-use crate::spack::graph::Graph;
-use crate::spack::kit::Kit;
-use crate::spack::tools::Tools;
+use crate::spack::concretize::graph::Graph;
+use crate::spack::scripts::Kit;
+use crate::spack::toolchain::externals::Tools;
 use crate::spack::{Project, Role, WorkFolder};
-use crate::store::archive::{self, Difference};
-use crate::store::{Digest, files, untrusted};
 
 /// The materials that need no fetch, and then those that do.
 const CODE: [Kind; 4] = [Kind::SpecFile, Kind::Recipe, Kind::Checkout, Kind::Spack];
@@ -178,7 +180,7 @@ impl Prover<'_> {
         if let (End::Exited(0), Some(answer)) = (ended?.end, answer) {
             return Ok(answer);
         }
-        let diagnosis = logs::diagnose(std::slice::from_ref(&job.log))?;
+        let diagnosis = diagnosis::diagnose(std::slice::from_ref(&job.log))?;
         Verdict::Failed(Failure::other(diagnosis, &job.log)).stop()
     }
 }

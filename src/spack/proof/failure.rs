@@ -9,7 +9,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::fetch::Source;
-use crate::logs::{self, Category, Diagnosis, Place, built_in};
+use crate::diagnosis::{Category, Diagnosis, Place};
+use crate::text::{self, built_in};
 
 /// How many lines from its cause a URL may be, and still be taken for the one that failed.
 const NEAR: u64 = 30;
@@ -98,7 +99,7 @@ impl Failure {
 }
 
 pub(super) fn shown(text: &str) -> String {
-    logs::redact(&logs::plain(text))
+    text::redact(&text::plain(text))
 }
 
 /// Most tools say what they are about to fetch, and then only that the host is unknown.
@@ -106,7 +107,7 @@ fn url_near(log: impl BufRead, cause: u64) -> Option<String> {
     let mut before = None;
     let lines = (1..=cause + NEAR).zip(log.split(b'\n').map_while(Result::ok));
     for (number, line) in lines.filter(|(number, _)| number + NEAR >= cause) {
-        let line = logs::plain(&String::from_utf8_lossy(&line));
+        let line = text::plain(&String::from_utf8_lossy(&line));
         match URL.find(&line).map(|url| url.as_str().to_owned()) {
             Some(url) if number > cause => return before.or(Some(url)),
             url => before = url.or(before),
@@ -137,7 +138,7 @@ mod tests {
     fn tl_expected_is_a_download_by_the_build() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/failure-logs");
         let logs = ["install.log", "stage.log"].map(|log| root.join("tl-expected").join(log));
-        let failure = Failure::of_build(logs::diagnose(&logs).unwrap(), &logs[0]);
+        let failure = Failure::of_build(crate::diagnosis::diagnose(&logs).unwrap(), &logs[0]);
         assert_eq!(failure.kind, Kind::BuildDownload);
         assert_eq!(failure.package.unwrap(), "tl-expected");
         assert!(

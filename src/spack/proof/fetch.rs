@@ -8,14 +8,14 @@ use serde::Deserialize;
 
 use super::materials::Materials;
 use super::{Failure, Prover, Step, Verdict};
-use crate::logs;
+use crate::files::{self, At, untrusted};
 use crate::runner::{Backend, End};
-use crate::spack::downloads::SOURCE_CACHE;
-use crate::spack::kit::Kit;
-use crate::spack::origins::{Finding, Origins, Place};
-use crate::spack::tools::Tools;
+use crate::spack::install::downloads::SOURCE_CACHE;
+use crate::spack::install::origins::{Finding, Origins, Place};
+use crate::spack::scripts::Kit;
+use crate::spack::toolchain::externals::Tools;
 use crate::spack::{Role, WorkFolder, Workbench};
-use crate::store::{At, files, untrusted};
+use crate::{diagnosis, text};
 
 const REPORT_LIMIT: u64 = 16 << 20;
 
@@ -66,7 +66,7 @@ impl Prover<'_> {
         let mut packages: Vec<_> = listed.map(|source| source.package.as_str()).collect();
         packages.sort_unstable();
         packages.dedup();
-        activity.finish(fetched.is_ok(), logs::plain(&packages.join(", ")));
+        activity.finish(fetched.is_ok(), text::plain(&packages.join(", ")));
         fetched
     }
 }
@@ -89,7 +89,7 @@ async fn fetch(
     let report = untrusted::read(&work.stage("fetch"), "sources.json", REPORT_LIMIT)?;
     let report = report.and_then(|json| serde_json::from_slice::<Vec<Source>>(&json).ok());
     let (End::Exited(0), Some(listed)) = (end, report) else {
-        let diagnosis = logs::diagnose(std::slice::from_ref(&job.log))?;
+        let diagnosis = diagnosis::diagnose(std::slice::from_ref(&job.log))?;
         return Verdict::Failed(Failure::other(diagnosis, &job.log)).stop();
     };
     let volume = layout.downloads.path_in(Backend::Host);

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{default_name, log_of};
+use crate::git;
 use crate::runner::Toolchain;
-use crate::store::upstream::git;
 
 /// How objects, programs and libraries start. `local_source.py` removes the same from other builds.
 const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"!<arch>\n"];
@@ -60,7 +60,7 @@ fn is_binary(file: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::files;
+    use crate::files;
 
     #[test]
     fn untracked_binaries_and_the_packages_own_proofs_are_leftovers() {

@@ -30,12 +30,12 @@ pub use record::ProofRecord;
 pub use remote::ProofWork;
 pub use statement::Statement;
 
-use super::graph::DagHash;
+use super::concretize::graph::DagHash;
 use super::{Checks, Extras, Layout, Request, Spec, WorkFolder, Workbench, matrix};
+use crate::files;
+use crate::files::archive::Difference;
 use crate::progress::Progress;
 use crate::runner::{self, Backend, ImageId, Limits, Runner, Toolchain, Volume};
-use crate::store::archive::Difference;
-use crate::store::{self, files};
 
 /// What a bundle is called in its manifest, and the names of its parts.
 const BUNDLE: &str = "proof bundle";
@@ -204,7 +204,7 @@ impl Prover<'_> {
     }
 
     fn scratch(&self) -> PathBuf {
-        self.folder.join(super::run_folder::SCRATCH)
+        self.folder.join(super::project::run_dir::SCRATCH)
     }
 
     fn bench(&self, layout: Layout, image: &ImageId, store: Volume) -> Workbench {
@@ -281,8 +281,8 @@ pub fn log_of(proof: &Path) -> PathBuf {
 }
 
 /// The names of the regular files below a folder.
-fn files_in(folder: &Path) -> store::Result<Vec<String>> {
-    let entries = store::tree::entries(folder, &[])?.into_iter();
+fn files_in(folder: &Path) -> files::Result<Vec<String>> {
+    let entries = files::tree::entries(folder, &[])?.into_iter();
     let files = entries.filter(|(_, found)| found.is_file());
     Ok(files.map(|(path, _)| path.display().to_string()).collect())
 }

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::materials::Materials;
 use super::resource::{Kind, Resource};
 use super::{Error, Failure, Prover, Result, Step, Verdict};
+use crate::files::{At, Digest, tree, untrusted};
 use crate::runner::{ImageId, NetworkRecord, Toolchain, Volume};
-use crate::spack::graph::Graph;
-use crate::spack::{Checks, Layout, Spec, WorkFolder, Workbench, stages};
-use crate::store::{At, Digest, tree, untrusted};
+use crate::spack::concretize::graph::Graph;
+use crate::spack::{Checks, Layout, Spec, WorkFolder, Workbench, verify};
 
 /// Two witnesses that a build had no network.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +84,7 @@ impl Prover<'_> {
         let Materials { graph, plan, .. } = build.materials;
         let request = self.request(build.spec, &format!("{}-{name}", build.toolchain));
         let bench = self.sealed(build, name).await?;
-        let result = stages::install(&bench, &request, graph, &plan.spec_file).await?;
+        let result = verify::install(&bench, &request, graph, &plan.spec_file).await?;
 
         let isolation = self.isolation(&request.work).await?;
         if let Some(breach) = isolation.as_ref().and_then(Isolation::breach) {

@@ -14,14 +14,16 @@ use super::materials::{self, Materials, Plan};
 use super::offline::Build;
 use super::resource::{self, Kind, Resource};
 use super::statement::{Asked, Parts, Run, Statement};
-use super::{BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict};
-use super::{default_name, files_in, log_of, variation};
+use super::{
+    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, default_name,
+    files_in, log_of, variation,
+};
+use crate::files::{self, At, Digest, Staged, archive, tree, untrusted};
 use crate::hardware::Bytes;
-use crate::logs::copy_redacted;
 use crate::runner::{Image, ImageId, Toolchain};
-use crate::spack::stages::Target;
+use crate::spack::verify::Target;
 use crate::spack::{Extras, Project, Request, Spec, WorkFolder, Workbench, preview};
-use crate::store::{self, At, Digest, Staged, archive, files, tree, untrusted};
+use crate::text::copy_redacted;
 
 const REPORT_LIMIT: u64 = 64 << 20;
 
@@ -120,11 +122,11 @@ impl Prover<'_> {
     }
 
     /// An earlier proof and its log are replaced together or not at all.
-    fn publish(&self, order: &Order<'_>) -> store::Result<()> {
+    fn publish(&self, order: &Order<'_>) -> files::Result<()> {
         let parts = [PROOF, LOG].map(|name| self.scratch().join(name));
         let names = |proof: &Path| [proof.to_owned(), log_of(proof)];
         let staged = (parts.iter().zip(names(order.out))).map(|(part, to)| staged_copy(part, &to));
-        let staged = staged.collect::<store::Result<Vec<_>>>();
+        let staged = staged.collect::<files::Result<Vec<_>>>();
         let published = staged.and_then(|all| all.into_iter().try_for_each(Staged::commit));
         if published.is_err() {
             let kept = self
@@ -206,6 +208,6 @@ fn with_origins(
     inputs
 }
 
-fn staged_copy(file: &Path, to: &Path) -> store::Result<Staged> {
+fn staged_copy(file: &Path, to: &Path) -> files::Result<Staged> {
     Staged::write(to, |out| io::copy(&mut File::open(file)?, out).map(drop))
 }

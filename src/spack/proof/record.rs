@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Verdict;
+use crate::files::{self, Result, Versioned};
 use crate::spack::RunFolder;
-use crate::store::Result;
-use crate::store::files::{self, Versioned};
 
 const FILE: &str = "report.json";
 

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Order, Prover, Result, Verdict};
+use crate::files::At;
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::runner::{Image, Toolchain};
 use crate::spack::cluster::Parcel;
 use crate::spack::{Cluster, Project, Spec};
-use crate::store::At;
 
 /// An [`Order`] whose paths hold on any node.
 #[derive(Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::Digest;
-use crate::store::archive::Difference;
+use crate::files::Digest;
+use crate::files::archive::Difference;
 
 /// in-toto's resource descriptor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

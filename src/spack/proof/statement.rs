@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::materials::{PACKAGES, Plan};
 use super::resource::{Kind, Resource, compare};
 use super::{Error, Facts, Isolation, Result};
+use crate::files::archive::{self, Difference};
+use crate::files::{self, At, Digest, tree, untrusted};
 use crate::runner::Toolchain;
-use crate::spack::graph::Graph;
-use crate::spack::tools::Tools;
+use crate::spack::concretize::graph::Graph;
+use crate::spack::toolchain::externals::Tools;
 use crate::spack::{Checks, Spec};
-use crate::store::archive::{self, Difference};
-use crate::store::{At, Digest, files, tree, untrusted};
 
 const STATEMENT: &str = "https://in-toto.io/Statement/v1";
 const PROVENANCE: &str = "https://slsa.dev/provenance/v1";
@@ -281,7 +281,7 @@ fn checksum(statement: &mut Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::samples;
+    use crate::files::samples;
 
     #[test]
     fn the_sample_opens_whole_and_agrees_with_itself() {

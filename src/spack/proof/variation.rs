@@ -9,8 +9,8 @@ use regex::bytes::Regex;
 
 use super::offline::Built;
 use super::resource;
-use crate::store::archive::Difference;
-use crate::store::untrusted;
+use crate::files::archive::Difference;
+use crate::files::untrusted;
 
 /// A reason is a guess, and is not worth more memory than this.
 const READ_LIMIT: u64 = 256 << 20;

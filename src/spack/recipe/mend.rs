@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{UNREADABLE, read, syntax};
-use crate::logs::built_in;
+use crate::text::built_in;
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     built_in(r"^(class|def|with|if|elif|else|for|while|try|except|finally)\b\s*(\w*)")

@@ -1,11 +1,17 @@
 //! Reads a `package.py` without running it, and makes small edits to its text.
 
 mod body;
+pub mod catalog;
+pub mod changes;
+pub mod draft;
 mod edit;
 mod extend;
 pub mod layout;
+pub mod locate;
 mod mend;
 mod read;
+pub mod repository;
+pub mod review;
 mod statements;
 mod syntax;
 mod value;
@@ -18,7 +24,7 @@ pub use statements::{Case, Statement, Term, both, statements};
 pub use syntax::newer_syntax;
 pub use value::{Call, Value};
 
-use crate::store::{self, At, files, untrusted};
+use crate::files::{self, At, untrusted};
 
 /// The languages that a recipe declares as dependencies, in the order that upstream lists them.
 pub const LANGUAGES: [&str; 3] = ["c", "cxx", "fortran"];
@@ -29,7 +35,7 @@ const UNREADABLE: &str = "unreadable";
 const MAX_BYTES: u64 = 2 * 1024 * 1024;
 
 /// Reads a recipe's file. The user may keep it behind a link, but not in a pipe.
-pub fn read_file(path: &Path) -> store::Result<Option<Vec<u8>>> {
+pub fn read_file(path: &Path) -> files::Result<Option<Vec<u8>>> {
     let real = files::if_exists(path.canonicalize()).at("read", path)?;
     match real.as_deref().and_then(|p| p.parent().zip(p.file_name())) {
         Some((folder, name)) => untrusted::read(folder, name, MAX_BYTES),

@@ -10,7 +10,7 @@ use tree_sitter::{Node, Tree};
 use super::syntax::{self, MAX_DEPTH};
 use super::value::Evaluator;
 use super::{Attribute, Body, Call, Class, Directive, Method, Recipe, Scope, Value};
-use crate::logs::built_in;
+use crate::text::built_in;
 
 /// Names can be defined by one another, so what they stand for could double with each line.
 const MAX_CONSTANT_BYTES: usize = 16 * 1024;

@@ -14,7 +14,7 @@ use crate::harness::kernel::locked;
 use crate::harness::tool::Preview;
 use crate::web::entry::cleaned;
 use crate::web::{Error, Result};
-use crate::{logs, progress};
+use crate::{progress, text};
 
 #[derive(Default)]
 pub struct Board(Mutex<State>);
@@ -106,7 +106,7 @@ impl Board {
         // Not redacted, since a person must see all that they approve.
         let open = state.questions.iter().find(|it| !it.reply.is_closed());
         document["approval"] = json!(open.map(|Question { id, preview, .. }| {
-            json!({"id": id, "title": logs::plain(&preview.title), "diff": logs::plain(&preview.diff)})
+            json!({"id": id, "title": text::plain(&preview.title), "diff": text::plain(&preview.diff)})
         }));
         document
     }

@@ -14,7 +14,7 @@ use crate::cli::output::eprint;
 use crate::cli::terminal::{diff_line, paint};
 use crate::harness::capability::{Answer, Approver};
 use crate::harness::tool::Preview;
-use crate::logs;
+use crate::text;
 
 const POLL: Duration = Duration::from_millis(30);
 
@@ -52,8 +52,8 @@ impl Approver for Person {
 }
 
 pub fn describe(preview: &Preview) -> String {
-    let mut text = format!("  {}\n", paint(logs::plain(&preview.title)).bold());
-    for line in logs::plain(&preview.diff).lines() {
+    let mut text = format!("  {}\n", paint(text::plain(&preview.title)).bold());
+    for line in text::plain(&preview.diff).lines() {
         let _ = writeln!(text, "    {}", diff_line(line));
     }
     text

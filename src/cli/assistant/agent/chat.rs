@@ -15,7 +15,7 @@ use crate::cli::terminal::paint;
 use crate::cli::{CLEAN_UP_TIME, Exit, Fault, Result};
 use crate::harness::kernel::State;
 use crate::harness::{Conversation, Error, Turn};
-use crate::logs::plain;
+use crate::text::plain;
 
 const HISTORY: u16 = 1000;
 const END_BRACKETED_PASTE: &str = "\x1b[?2004l\n";

@@ -21,7 +21,7 @@ use crate::cli::output::{self, Output};
 use crate::cli::{Exit, Fault, Result};
 use crate::harness::event::Status;
 use crate::harness::{self, Config, Conversation, Ending, Setup, Turn};
-use crate::logs;
+use crate::text;
 use screen::Screen;
 
 pub async fn ask(
@@ -40,7 +40,7 @@ pub async fn ask(
     output.report(&report(&conversation, json!(turn)), || {
         match turn.answer.trim() {
             answer if streams || answer.is_empty() => String::new(),
-            answer => logs::plain(answer) + "\n",
+            answer => text::plain(answer) + "\n",
         }
     });
     Ok(exit)

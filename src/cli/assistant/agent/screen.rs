@@ -13,9 +13,8 @@ use crate::cli::terminal::{self, Verbosity, diff_line, duration, paint};
 use crate::harness::capability::Answer;
 use crate::harness::event::{Event, Record, Status, Update};
 use crate::harness::kernel::locked;
-use crate::harness::text::clip;
-use crate::logs::plain;
 use crate::progress::Progress;
+use crate::text::{clip, plain};
 
 const LINE: usize = 200;
 

@@ -8,10 +8,9 @@ use super::{Sessions, screen};
 use crate::cli::output::{Output, count, eprint, table};
 use crate::cli::{Exit, Result};
 use crate::harness::event::{Event, Record};
-use crate::harness::text::clip;
 use crate::harness::{Conversation, Error, SessionLog};
-use crate::logs::plain;
 use crate::skill::Workspace;
+use crate::text::{clip, plain};
 
 pub fn sessions(args: &Sessions, workspace: &Workspace, output: Output) -> Result<Exit> {
     let usual = || workspace.agent_logs().join(SessionLog::FILE);

@@ -8,16 +8,15 @@ use serde_json::json;
 
 use super::branch::Branch;
 use super::checks::{self, Checked, ROOT};
-use super::folders::{Change, Folders};
+use super::mounts::{Change, Folders};
 use super::{PROMPT, Worker, check_tool, manifest, tools};
+use crate::files::{self, Cache, untrusted};
 use crate::harness::kernel::locked;
-use crate::harness::text::clip;
 use crate::harness::tool::{Call, Failure, Output};
 use crate::harness::{Agent, Ending, Role, workers};
-use crate::logs;
 use crate::progress::Event;
 use crate::runner::{Access, Backend, Mount};
-use crate::store::{Cache, files, untrusted};
+use crate::text::{self, clip};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -200,9 +199,9 @@ impl Attempt {
             clip(&self.task, 64),
             clip(&self.task, 8000)
         );
-        manifest.commit = Some(self.branch.commit(&logs::plain(&message))?);
+        manifest.commit = Some(self.branch.commit(&text::plain(&message))?);
         manifest.outcome = Outcome::Committed;
-        call.progress.emit(Event::Diff(logs::plain(&manifest.diff)));
+        call.progress.emit(Event::Diff(text::plain(&manifest.diff)));
         Ok(())
     }
 }

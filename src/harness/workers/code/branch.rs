@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::store::upstream::git;
-use crate::store::{self, At, files};
+use crate::files::{self, At};
+use crate::git;
 
 const SETTINGS: [&str; 4] = [
     "core.hooksPath=/dev/null",
@@ -31,7 +31,7 @@ pub enum Error {
     #[error("someone has moved the branch {0}, so it is left as it is")]
     Moved(String),
     #[error(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] files::Error),
 }
 
 pub struct Branch {

@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::Terms;
 use super::branch::Branch;
-use super::folders::Change;
+use super::mounts::Change;
+use crate::diagnosis;
+use crate::files::{self, At, Cache, Digest};
 use crate::harness::tool::{Call, Failure};
-use crate::logs;
 use crate::runner::{
     self, Access, Backend, End, Image, Job, Limits, Mount, Network, Runner, Toolchain,
 };
-use crate::store::{At, Cache, Digest, files};
 
 /// Where the worker and the checks find the repository.
 pub const ROOT: &str = "/workspace/repository";
@@ -113,7 +113,7 @@ async fn one(runner: &Runner, job: &Job) -> Result<Checked, Failure> {
     };
     let output = format!(
         "{}\n{ending}",
-        logs::tail(&job.log, OUTPUT_BUDGET)?.trim_end()
+        diagnosis::tail(&job.log, OUTPUT_BUDGET)?.trim_end()
     );
     Ok(Checked {
         name: job.name.clone(),

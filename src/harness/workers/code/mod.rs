@@ -5,7 +5,7 @@
 mod attempt;
 mod branch;
 mod checks;
-mod folders;
+mod mounts;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ use crate::harness::event::Note;
 use crate::harness::tool::{Action, Call, Effect, Failure, Output, Tool};
 use crate::harness::{Agent, NoSettings, Offer, Role, Settings, Tools};
 use crate::runner::{Backend, Job};
-use folders::Folders;
+use mounts::Folders;
 
 const PROMPT: &str = include_str!("prompt.md");
 const TOOLS: [&str; 8] = [

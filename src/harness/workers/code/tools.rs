@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::folders::Folders;
+use super::mounts::Folders;
 use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
-use crate::logs::{self, Veil};
+use crate::text::{self, Veil};
 
 /// The most text that one call gives back.
 const PAGE: usize = 24 << 10;
@@ -172,7 +172,7 @@ fn write(folders: &Folders, args: &Writing, _: &CancellationToken) -> Result<Out
 fn unveiled(text: &str, veil: &Veil, before: &str) -> Result<String> {
     let text = veil.restore(text, str::to_owned);
     // The plain mark comes from a log or the prompt, and would take the place of what was there.
-    let plain = Some(logs::HIDDEN).filter(|it| !before.is_empty() && text.contains(it));
+    let plain = Some(text::HIDDEN).filter(|it| !before.is_empty() && text.contains(it));
     let strange = (Veil::marks(&text).chain(plain)).find(|mark| !before.contains(mark));
     if let Some(mark) = strange {
         let failure = Failure::new(format!("{mark} stands for no secret of this file"));
@@ -197,7 +197,7 @@ fn lines(folders: &Folders, path: &Path) -> Result<impl Iterator<Item = String> 
         return Err(Failure::new(format!("{} is not text", path.display())));
     }
     let (mut veil, mut is_in_line) = (Veil::default(), false);
-    let blocks = logs::blocks(reader).map_while(std::io::Result::ok);
+    let blocks = text::blocks(reader).map_while(std::io::Result::ok);
     Ok(blocks.flat_map(move |block| {
         // The rest of a line that was longer than a block has been cut off already.
         let rest = std::mem::replace(&mut is_in_line, !block.ends_with(b"\n"));
@@ -252,7 +252,7 @@ mod tests {
 
     #[tokio::test]
     async fn files_are_listed_searched_and_edited_where_the_text_is_unique() {
-        let (_scratch, folders) = super::super::folders::tests::folders();
+        let (_scratch, folders) = crate::harness::workers::code::mounts::tests::folders();
         let folders = &Arc::new(folders);
         let edit = |old| json!({"path": "own/dos", "old": old, "new": "x\ny"});
         for (name, arguments, expected) in [
@@ -302,7 +302,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_long_file_is_read_in_pages_that_join() {
-        let (_scratch, folders) = super::super::folders::tests::folders();
+        let (_scratch, folders) = crate::harness::workers::code::mounts::tests::folders();
         let lines: Vec<_> = (1..=9000).map(|number| number.to_string()).collect();
         let text = format!("{}\n{}", lines.join("\n"), "x".repeat(1 << 20));
         folders.put(Path::new("own/log"), Some(&text)).unwrap();

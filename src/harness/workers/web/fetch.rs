@@ -8,7 +8,7 @@ use url::Url;
 
 use super::address::{AddressCheck, Refusal};
 use crate::harness::tool::Failure;
-use crate::logs;
+use crate::text;
 
 const MOST_REDIRECTS: usize = 5;
 const LINE_WIDTH: usize = 200;
@@ -91,7 +91,7 @@ impl Fetcher {
         let kind = kind.unwrap_or("text/plain").trim().to_ascii_lowercase();
         let is_data = |end| kind.ends_with(end);
         if !kind.starts_with("text/") && !["json", "xml", "yaml", "toml"].into_iter().any(is_data) {
-            return Err(Error::NotText(logs::one_line(&kind, LINE_WIDTH)));
+            return Err(Error::NotText(text::one_line(&kind, LINE_WIDTH)));
         }
         let mut bytes = Vec::new();
         while bytes.len() <= self.max_bytes
@@ -107,7 +107,7 @@ impl Fetcher {
             let task = tokio::task::spawn_blocking(move || readable(&bytes));
             rendered = task.await.ok().flatten();
         }
-        let text = logs::plain(&rendered.unwrap_or(text));
+        let text = text::plain(&rendered.unwrap_or(text));
         Ok(Page { url, text, is_cut })
     }
 }
@@ -128,9 +128,9 @@ mod tests {
     use axum::response::{Html, IntoResponse, Redirect};
     use tokio::net::TcpListener;
 
-    use super::super::address::Allowed;
-    use super::super::address::tests::Names;
     use super::*;
+    use crate::harness::workers::web::address::Allowed;
+    use crate::harness::workers::web::address::tests::Names;
 
     type Notes = Arc<Mutex<Vec<String>>>;
 

@@ -17,9 +17,9 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::repair::config::WireApi;
+use crate::config::WireApi;
+use crate::files::Cache;
 use crate::runner::{Image, ImageId, Limits, Network, Toolchain};
-use crate::store::Cache;
 use model::{Reply, ScriptedModel};
 
 const KEY: &str = "made-up-0123456789";

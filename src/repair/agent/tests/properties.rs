@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::json;
 
-use crate::logs::plain;
 use crate::repair::agent::events::{Stop, Transcript, describe};
+use crate::text::plain;
 
 /// A shown line, with the marks of its cuts.
 const WIDTH: usize = 207;

@@ -230,5 +230,5 @@ pub fn fails_anew(rehearsal: &Rehearsal, other: &Rehearsal) -> bool {
 }
 
 fn quoted(word: Option<&str>) -> String {
-    format!("`{}`", crate::logs::one_line(word.unwrap_or_default(), 100))
+    format!("`{}`", crate::text::one_line(word.unwrap_or_default(), 100))
 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::logs::built_in;
 use crate::spack::effects::{Call, CallKind, Rehearsal};
+use crate::text::built_in;
 
 /// Make's short options that take a value, which may follow in the same word.
 const MAKES_VALUED: &str = "CEfIjloOW";

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::logs::built_in;
 use crate::spack::effects::{Call, Rehearsal};
+use crate::text::built_in;
 
 /// Options that only carry another one, and may be given many times.
 static CARRIER: LazyLock<Regex> = LazyLock::new(|| {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::logs::built_in;
 use crate::spack::recipe::{Directive, Scope, Value};
+use crate::text::built_in;
 
 static TERM: LazyLock<Regex> = LazyLock::new(|| built_in(r"[%^@+~]*[^\s%^@+~]+"));
 

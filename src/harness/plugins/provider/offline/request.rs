@@ -7,8 +7,7 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::harness::View;
-use crate::harness::text::is_path;
-use crate::logs::built_in;
+use crate::text::{built_in, is_path};
 
 const JOINERS: [&str; 3] = ["and", "then", "but"];
 const FILLERS: [&str; 10] = [

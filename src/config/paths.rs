@@ -1,0 +1,45 @@
+//! From the paths that people write to canonical ones.
+
+use std::path::{self, Component, Path, PathBuf};
+use std::{env, fs, io};
+
+use nix::unistd::User;
+
+use crate::files;
+
+/// Expands `~` and `~user`. `None` if there is no such home.
+pub fn expand_home(text: &str) -> Option<PathBuf> {
+    let Some(rest) = text.strip_prefix('~') else {
+        return Some(text.into());
+    };
+    let (user, rest) = rest.split_once('/').unwrap_or((rest, ""));
+    let home = match user {
+        "" => env::home_dir()?,
+        _ => User::from_name(user).ok()??.dir,
+    };
+    Some(home.join(rest.trim_start_matches('/')))
+}
+
+/// Like [`fs::canonicalize`], but the end of the path need not exist. A dangling link is an error,
+/// since writing through it would create a file wherever it points.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in path::absolute(path)?.components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        if files::if_exists(fs::symlink_metadata(&resolved))?.is_some_and(|it| it.is_symlink()) {
+            resolved = fs::canonicalize(&resolved)?;
+        }
+    }
+    Ok(resolved)
+}
+
+/// For a path whose faults are reported by whatever opens it.
+pub fn resolve_or_keep(path: &Path) -> PathBuf {
+    resolve(path)
+        .or_else(|_| path::absolute(path))
+        .unwrap_or_else(|_| path.to_owned())
+}

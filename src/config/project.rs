@@ -1,0 +1,104 @@
+//! From a configuration to what verifications need: the checkouts, and a runner.
+
+use std::path::Path;
+
+use super::{Config, RunnerSettings};
+use crate::context::Context;
+use crate::files::{self, Digest, tree};
+use crate::git::upstream::Upstream;
+use crate::runner::{self, Backend, Runner};
+use crate::spack::Result;
+use crate::spack::{Choices, Project};
+
+pub async fn start_runner(config: &Config, context: &Context) -> Result<Runner> {
+    start_runner_for(&config.runner, &config.state_dir, context).await
+}
+
+/// A runner whose jobs belong to the session or run in `folder`.
+pub async fn start_runner_for(
+    settings: &RunnerSettings,
+    folder: &Path,
+    context: &Context,
+) -> Result<Runner> {
+    let settings = runner::Settings {
+        heartbeat: settings.heartbeat,
+        base_image: settings.base_image.clone(),
+        ..runner_settings(settings.backend, folder, context)
+    };
+    start(settings, context).await
+}
+
+/// A runner for finding and removing the jobs of the session in `state_dir`.
+pub async fn start_caretaker(
+    backend: Backend,
+    state_dir: &Path,
+    context: &Context,
+) -> Result<Runner> {
+    start(runner_settings(backend, state_dir, context), context).await
+}
+
+fn runner_settings(backend: Backend, state_dir: &Path, context: &Context) -> runner::Settings {
+    runner::Settings {
+        backend,
+        owner: state_dir.display().to_string(),
+        cache: context.cache.clone(),
+        heartbeat: std::time::Duration::from_secs(10),
+        base_image: None,
+    }
+}
+
+async fn start(settings: runner::Settings, context: &Context) -> Result<Runner> {
+    Ok(Runner::start(settings, context.progress.clone(), context.cancel.clone()).await?)
+}
+
+/// Finds the checkouts, and clones those that are missing if `context` allows it.
+pub async fn obtain(config: &Config, context: &Context) -> Result<Project> {
+    let (workspace, settings) = (&config.workspace, &config.runner);
+    let choices = Choices {
+        source: workspace.source.clone(),
+        packages: workspace.packages.clone(),
+        repository: workspace.repository.clone(),
+        host_spack: (workspace.host_spack.clone()).filter(|_| settings.backend == Backend::Host),
+        spack_ref: settings.spack_ref.clone(),
+        spack_checkout: settings.spack_checkout.clone(),
+        packages_checkout: settings.packages_checkout.clone(),
+        site: settings.spack_config.clone(),
+        state_dir: config.state_dir.clone(),
+        download_volume: settings.download_volume.clone(),
+        network: settings.network.clone(),
+        limits: settings.limits,
+        gpus: settings.gpus.clone(),
+        solve_timeout: settings.solve_timeout,
+    };
+    Ok(Project::obtain(choices, &context.cache, &context.progress, &context.cancel).await?)
+}
+
+/// The checkouts that [`obtain`] would have to clone.
+pub fn missing_checkouts(config: &Config, context: &Context) -> Vec<Upstream> {
+    let settings = &config.runner;
+    let needs_spack = settings.backend == Backend::Podman && settings.spack_checkout.is_none();
+    let needs_packages =
+        config.workspace.repository.needs_builtin() && settings.packages_checkout.is_none();
+    [
+        (Upstream::Spack, needs_spack),
+        (Upstream::SpackPackages, needs_packages),
+    ]
+    .into_iter()
+    .filter(|(upstream, needed)| *needed && upstream.cached(&context.cache).is_none())
+    .map(|(upstream, _)| upstream)
+    .collect()
+}
+
+pub fn recipes_digest(config: &Config) -> files::Result<Digest> {
+    let folders = config.agent.writable_folders.iter();
+    let digests = folders.map(|folder| tree::digest(folder, tree::BYPRODUCTS));
+    Ok(Digest::of(digests.collect::<files::Result<Vec<_>>>()?))
+}
+
+/// The settings that a resume may change, and that choose what a recipe is built with.
+pub fn settings_digest(config: &Config) -> Digest {
+    let it = &config.runner;
+    let checkouts = (&it.spack_checkout, &it.packages_checkout, &it.spack_config);
+    let settings = (checkouts, &it.spack_ref, &it.base_image);
+    Digest::of([serde_json::to_string(&settings).unwrap_or_default()])
+}

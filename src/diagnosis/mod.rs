@@ -1,0 +1,24 @@
+//! Reads build logs: the cause of a failure, its excerpt, and a script's verdict.
+//!
+//! `scanner` and `stream` know nothing of Spack; `table` holds what is known about it.
+
+mod category;
+mod cause;
+mod evidence;
+mod excerpt;
+mod page;
+mod saved;
+pub mod scanner;
+mod signature;
+mod stream;
+mod table;
+#[cfg(test)]
+pub mod tests;
+mod verdict;
+
+pub use category::{Category, Missing};
+pub use cause::{Diagnosis, diagnose, diagnose_packages};
+pub use excerpt::tail;
+pub use page::{Page, Pages, Place, Position};
+pub use signature::Signature;
+pub use verdict::{Verdict, verdict};

@@ -1,0 +1,259 @@
+//! Finds the lines of a log that match a table of patterns, in one pass.
+//!
+//! Whole buffers are searched for the fixed words that each pattern needs. Only a line that holds
+//! such a word is decoded, and then only that word's patterns are tried.
+
+use std::path::Path;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
+use memchr::{memchr2, memrchr2};
+use regex::Regex;
+use regex_syntax::hir::literal::Extractor;
+use regex_syntax::hir::{Hir, HirKind};
+use serde::Deserialize;
+
+use super::stream::{MARGIN, Stream};
+use crate::files::{self, At};
+use crate::text::lines;
+
+/// How far a line is followed on either side of the word that was found in it.
+const REACH: usize = 4 * 1024;
+
+/// A word that every line has, for patterns that need no other.
+const ANY_LINE: &[u8] = b"\n";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Info,
+    Warning,
+    Error,
+    Fatal,
+}
+
+/// One entry of a pattern file. `Class` is the file's own vocabulary.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pattern<Class> {
+    pub name: String,
+    #[serde(rename = "pattern")]
+    pub regex: String,
+    pub error_class: Class,
+    #[serde(default)]
+    pub severity: Severity,
+    /// Names for the groups, in order. Alternatives may repeat a name.
+    #[serde(default)]
+    pub captures: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error("the log pattern `{name}` is not valid")]
+    #[diagnostic(help("use the syntax of Rust's regex crate, which has no look-around"))]
+    Invalid {
+        name: String,
+        #[source]
+        source: regex::Error,
+    },
+    #[error("the log patterns are too large to search together")]
+    TooLarge(#[from] aho_corasick::BuildError),
+}
+
+/// A pattern that is ready to be matched against one line.
+pub struct Matcher {
+    regex: Regex,
+    captures: Vec<String>,
+}
+
+impl Matcher {
+    pub fn new<Class>(pattern: &Pattern<Class>) -> Result<Self, Error> {
+        let regex = Regex::new(&pattern.regex).map_err(|source| Error::Invalid {
+            name: pattern.name.clone(),
+            source,
+        })?;
+        Ok(Self {
+            regex,
+            captures: pattern.captures.clone(),
+        })
+    }
+
+    /// Where in the text the match begins.
+    pub fn start(&self, text: &str) -> Option<usize> {
+        self.regex.find(text).map(|found| found.start())
+    }
+
+    /// The name and text of each group that took part.
+    pub fn captures<'a>(&'a self, text: &'a str) -> Vec<(&'a str, &'a str)> {
+        let Some(found) = self.regex.captures(text) else {
+            return Vec::new();
+        };
+        let groups = self.regex.capture_names().zip(found.iter()).skip(1);
+        groups
+            .enumerate()
+            .filter_map(|(index, (own_name, group))| {
+                let listed = self.captures.get(index).map(String::as_str);
+                Some((own_name.or(listed)?, group?.as_str()))
+            })
+            .collect()
+    }
+}
+
+/// A line that at least one pattern matches.
+pub struct Hit<'a> {
+    /// Positions in the table, in order.
+    pub patterns: &'a [usize],
+    pub number: u64,
+    /// The line without a CI timestamp or Spack's quoting, but with its indentation.
+    pub text: &'a str,
+    pub as_printed: &'a str,
+    /// The log up to the line, and after it, as far as it is in view.
+    pub before: &'a [u8],
+    pub after: &'a [u8],
+}
+
+/// How a log ends.
+pub struct End {
+    pub lines: u64,
+    pub bytes: Vec<u8>,
+}
+
+pub struct Scanner {
+    matchers: Vec<Matcher>,
+    words: AhoCorasick,
+    /// For each word, the pattern that needs it.
+    owners: Vec<usize>,
+}
+
+impl Scanner {
+    pub fn new(matchers: Vec<Matcher>) -> Result<Self, Error> {
+        let (owners, words): (Vec<_>, Vec<_>) = matchers
+            .iter()
+            .enumerate()
+            .flat_map(|(index, matcher)| {
+                let hir = regex_syntax::parse(matcher.regex.as_str()).ok();
+                let words = hir.as_ref().and_then(needed_words);
+                let words = words.unwrap_or_else(|| vec![ANY_LINE.to_vec()]);
+                words.into_iter().map(move |word| (index, word))
+            })
+            .unzip();
+        let words = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::DFA))
+            .build(words)?;
+        Ok(Self {
+            matchers,
+            words,
+            owners,
+        })
+    }
+
+    pub fn matcher(&self, pattern: usize) -> &Matcher {
+        &self.matchers[pattern]
+    }
+
+    /// The patterns that match this text, in the table's order. Indentation is not part of it.
+    pub fn matching(&self, text: &str) -> Vec<usize> {
+        let text = text.trim();
+        let mut patterns: Vec<usize> = (self.words.find_overlapping_iter(text))
+            .chain(self.words.find_overlapping_iter(ANY_LINE))
+            .map(|word| self.owners[word.pattern()])
+            .collect();
+        patterns.sort_unstable();
+        patterns.dedup();
+        patterns.retain(|&index| self.matchers[index].regex.is_match(text));
+        patterns
+    }
+
+    pub fn scan(&self, path: &Path, mut visit: impl FnMut(&Hit)) -> files::Result<End> {
+        let mut stream = Stream::open(path).at("read", path)?;
+        let mut from = 0;
+        while let Some(fresh) = stream.advance(from).at("read", path)? {
+            from = fresh.start;
+            while let Some(at) = self.next_word(stream.window(), from, fresh.end) {
+                let number = stream.line_at(at);
+                from = self.try_line(stream.window(), at, number, &mut visit);
+            }
+        }
+        let length = stream.window().len();
+        Ok(End {
+            lines: stream.line_at(length) - 1,
+            bytes: stream.window()[length.saturating_sub(2 * MARGIN)..].to_vec(),
+        })
+    }
+
+    /// Where the next word starts, if that is before `end`. The word itself may run past it.
+    fn next_word(&self, window: &[u8], from: usize, end: usize) -> Option<usize> {
+        let span = from..window.len().min(end + REACH);
+        let word = (from < end).then(|| self.words.find(Input::new(window).span(span)))??;
+        (word.start() < end).then(|| word.start())
+    }
+
+    /// Matches the line around `at`, and gives the offset at which to go on.
+    fn try_line(
+        &self,
+        window: &[u8],
+        at: usize,
+        number: u64,
+        visit: &mut impl FnMut(&Hit),
+    ) -> usize {
+        let (floor, ceiling) = (at.saturating_sub(REACH), window.len().min(at + REACH));
+        // A lone carriage return starts a line, as it does on a terminal.
+        let at = at - usize::from(window[..=at].ends_with(b"\r\n"));
+        let start = memrchr2(b'\n', b'\r', &window[floor..at]).map(|found| floor + found + 1);
+        let end = memchr2(b'\n', b'\r', &window[at..ceiling]).map(|found| at + found);
+        let cuts = (start.is_none() && floor > 0, end.is_none());
+        let (start, end) = (start.unwrap_or(floor), end.unwrap_or(ceiling));
+        let next = match window[end..] {
+            [b'\r', b'\n', ..] => end + 2,
+            [b'\r' | b'\n', ..] => end + 1,
+            _ => end,
+        };
+        let as_printed = lines::decode(&window[start..end], cuts);
+        let text = lines::unquoted(&as_printed);
+        let patterns = self.matching(&text);
+        if !patterns.is_empty() {
+            visit(&Hit {
+                patterns: &patterns,
+                number,
+                text: &text,
+                as_printed: &as_printed,
+                before: &window[..start],
+                after: &window[next..],
+            });
+        }
+        // A message may straddle the cut, so the pieces of a long line overlap.
+        if cuts.1 { at + REACH / 2 } else { next }
+    }
+}
+
+/// Words of which every match holds one, as long as they can be had. `None` if there are none.
+fn needed_words(hir: &Hir) -> Option<Vec<Vec<u8>>> {
+    let leading = |hir: &Hir| {
+        let sequence = Extractor::new()
+            .limit_class(10)
+            .limit_total(32)
+            .extract(hir);
+        let words = sequence
+            .literals()?
+            .iter()
+            .map(|word| word.as_bytes().to_vec());
+        Some(words.collect::<Vec<_>>())
+    };
+    let choices = match hir.kind() {
+        HirKind::Capture(group) => return needed_words(&group.sub),
+        HirKind::Repetition(repeated) if repeated.min > 0 => return needed_words(&repeated.sub),
+        HirKind::Alternation(branches) => {
+            let each: Option<Vec<_>> = branches.iter().map(needed_words).collect();
+            return each.map(|words| words.concat());
+        }
+        HirKind::Concat(parts) => (0..parts.len())
+            .flat_map(|index| {
+                let rest = Hir::concat(parts[index..].to_vec());
+                [leading(&rest), needed_words(&parts[index])]
+            })
+            .collect(),
+        _ => vec![leading(hir)],
+    };
+    let shortest = |words: &Vec<Vec<u8>>| words.iter().map(Vec::len).min().unwrap_or(0);
+    let best = choices.into_iter().flatten().max_by_key(shortest)?;
+    (shortest(&best) > 0).then_some(best)
+}

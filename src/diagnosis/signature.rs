@@ -1,0 +1,53 @@
+//! Names a failure so that it is recognised when it happens again.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::files::Digest;
+use crate::text::built_in;
+
+/// Equal for two runs of one failure, and different for two failures.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Signature(String);
+
+impl Signature {
+    /// The messages count as a set, since parallel jobs print theirs in any order.
+    pub(super) fn of<'a>(
+        package: Option<&str>,
+        messages: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let messages: BTreeSet<String> = messages.into_iter().map(essence).collect();
+        let parts = messages.iter().map(String::as_str);
+        Self(Digest::of([package.unwrap_or_default()].into_iter().chain(parts)).short())
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+static INCIDENTAL: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    include_str!("patterns/incidental.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(built_in)
+        .collect()
+});
+
+/// A message without the parts that change from run to run.
+pub(super) fn essence(message: &str) -> String {
+    let mut text = message.trim().replace(['‘', '’', '`'], "'");
+    for pattern in INCIDENTAL.iter() {
+        if pattern.is_match(&text) {
+            text = pattern.replace_all(&text, "$1").into_owned();
+        }
+    }
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

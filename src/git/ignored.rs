@@ -1,0 +1,185 @@
+//! Finds the files that git ignores, which is where people keep their tokens and private notes.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use walkdir::WalkDir;
+
+use crate::files::tree::STATE_FOLDER;
+use crate::files::{self, At, Cache, Result};
+use crate::git;
+
+/// Ignored even where no rule says so, unless they are tracked. A session has whole logs.
+const PRIVATE: [&str; 8] = [
+    STATE_FOLDER,
+    ".env",
+    ".env.*",
+    ".envrc",
+    ".git-credentials",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+];
+/// Made by tools from files that are there to read, and by the thousand.
+const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];
+
+/// The outermost files and folders below `root` that git ignores, also in nested repositories.
+///
+/// Links and empty folders hold nothing, and are left out. A `root` that is in no repository, or
+/// that is ignored as a whole, is judged by its own `.gitignore` files and the user's global one.
+pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
+    let listing = list(root, &[])?;
+    let names = listing.split(|byte| *byte == 0).map(OsStr::from_bytes);
+    let names: HashSet<_> = names.map(Path::new).collect();
+    let folders = names.iter().flat_map(|name| name.ancestors().skip(1));
+    let folders: HashSet<_> = folders.collect();
+
+    let mut ignored = Vec::new();
+    let mut walk = WalkDir::new(root).min_depth(1).into_iter();
+    while let Some(entry) = walk.next() {
+        // What cannot be listed cannot be read by a job either.
+        let Ok(entry) = entry else { continue };
+        let (path, kind) = (entry.path(), entry.file_type());
+        let name = path.strip_prefix(root).unwrap_or(path);
+        if folders.contains(name) {
+            continue;
+        }
+        if kind.is_dir() {
+            walk.skip_current_dir();
+        }
+        let is_own =
+            entry.file_name() == ".git" || CACHES.iter().any(|it| entry.file_name() == *it);
+        if names.contains(name) {
+            if kind.is_dir() && path.join(".git").exists() {
+                ignored.extend(below(path)?);
+            }
+        } else if !is_own && (kind.is_file() || (kind.is_dir() && has_entries(path))) {
+            ignored.push(path.to_owned());
+        }
+    }
+    ignored.sort();
+    Ok(ignored)
+}
+
+/// Whether git ignores a file, by the rules of `below`. `here` is a folder that is worked in, and
+/// so counts as the top of whatever lies in it.
+pub fn contains(file: &Path, here: &Path) -> Result<bool> {
+    let Ok(file) = file.canonicalize() else {
+        return Ok(false);
+    };
+    let folder = file.parent().unwrap_or(&file);
+    let is_top = |it: &&Path| *it == here || it.join(".git").exists();
+    let root = folder.ancestors().find(is_top).unwrap_or(folder);
+    let name = file.strip_prefix(root).unwrap_or(&file);
+    Ok(list(root, &[name])?.is_empty())
+}
+
+fn has_entries(folder: &Path) -> bool {
+    folder.read_dir().is_ok_and(|mut it| it.next().is_some())
+}
+
+/// The names of the files that are tracked or not ignored, each followed by a zero byte.
+fn list(root: &Path, only: &[&Path]) -> Result<Vec<u8>> {
+    let ls_files = |mut git: Command| {
+        git.args(["--literal-pathspecs", "ls-files", "-z"]);
+        git.args(["--cached", "--others", "--exclude-standard"]);
+        git.args(PRIVATE.map(|name| format!("--exclude={name}")));
+        output(git.arg("--").args(only))
+    };
+    let is_judged = root.join(".git").exists() || {
+        let asked = command(root).args(["check-ignore", "-q", "."]).output();
+        asked.at("run git in", root)?.status.code() == Some(1)
+    };
+    // Git also refuses a repository that is damaged, or another user's.
+    if let Some(Ok(listing)) = is_judged.then(|| ls_files(command(root))) {
+        return Ok(listing);
+    }
+    let mut git = command(root);
+    git.env("GIT_DIR", empty_repository()?)
+        .env("GIT_WORK_TREE", root);
+    ls_files(git).at("find the files that git ignores in", root)
+}
+
+/// A repository with nothing in it. It stays in the cache, so that a kill leaves no litter.
+fn empty_repository() -> Result<PathBuf> {
+    let folder = Cache::from_env()?.join("empty.git");
+    if !folder.join("HEAD").exists() {
+        files::create_dir(&folder.join("objects"))?;
+        files::create_dir(&folder.join("refs"))?;
+        files::write(&folder.join("HEAD"), "ref: refs/heads/main\n")?;
+    }
+    Ok(folder)
+}
+
+/// Git, without the settings by which it would run a program.
+fn command(folder: &Path) -> Command {
+    let mut git = git::command(folder);
+    git.args([
+        "-c",
+        "core.fsmonitor=false",
+        "-c",
+        "core.hooksPath=/dev/null",
+    ]);
+    git
+}
+
+fn output(git: &mut Command) -> io::Result<Vec<u8>> {
+    let output = git.output()?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let reason = git::complaint(&output.stderr).unwrap_or_else(|| output.status.to_string());
+    Err(io::Error::other(reason))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ignored_files_are_found_with_or_without_a_repository_and_in_nested_ones() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = &scratch.path().canonicalize().unwrap();
+        for (name, text) in [
+            (".gitignore", "*.key\nout/\n"),
+            (".env", ""),
+            ("forced.key", ""),
+            ("new/a.c", ""),
+            ("new/[a].key", ""),
+            ("new/__pycache__/a.key", ""),
+            ("nested/.gitignore", "notes\n"),
+            ("nested/notes", ""),
+            ("out/.gitignore", "own\n"),
+            ("out/own", ""),
+            ("out/other", ""),
+        ] {
+            files::write(&root.join(name), text).unwrap();
+        }
+        let found = |folder: &str| {
+            let paths = below(&root.join(folder)).unwrap().into_iter();
+            let names = paths.map(|it| it.strip_prefix(root).unwrap().display().to_string());
+            names.collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(found(""), ".env forced.key nested/notes new/[a].key out");
+        for line in ["init", "init nested", "add --force forced.key"] {
+            output(command(root).args(line.split(' '))).unwrap();
+        }
+        assert_eq!(found(""), ".env nested/notes new/[a].key out");
+        assert_eq!(found("new"), "new/[a].key");
+        assert_eq!(found("out"), "out/own");
+        for (file, here, expected) in [
+            ("new/[a].key", "new", true),
+            ("forced.key", "", false),
+            ("nested/notes", "", true),
+            ("out/other", "", true),
+            ("out/other", "out", false),
+        ] {
+            let is_ignored = contains(&root.join(file), &root.join(here)).unwrap();
+            assert_eq!(is_ignored, expected, "{file} from {here}");
+        }
+    }
+}

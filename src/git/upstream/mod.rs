@@ -1,0 +1,342 @@
+//! Upstream checkouts: the user's own, the cached one, or a fresh clone, in that order.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+pub use super::is_reference;
+use crate::files::{self, At, Cache, Lock, LockMode};
+use crate::git;
+use crate::progress::{Event, Progress};
+
+const LOCK_POLL: Duration = Duration::from_millis(100);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upstream {
+    Spack,
+    SpackPackages,
+    /// Never cloned: it only stands in for a release archive that cannot be had.
+    CompilerWrapper,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkout {
+    /// Canonical.
+    pub path: PathBuf,
+    /// `None` for a plain folder.
+    pub commit: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error("there is no checkout of {name} at {reference}, and {why}")]
+    #[diagnostic(help(
+        "clone {url}, check out {reference}, and put it at {}", path.display()
+    ))]
+    Missing {
+        name: String,
+        why: &'static str,
+        url: String,
+        reference: String,
+        path: PathBuf,
+    },
+    #[error("cannot fetch {reference} from {url}: {reason}")]
+    #[diagnostic(help(
+        "check the network, and that this is a branch, a tag or a full commit hash; \
+         or put a checkout of it at {}", path.display()
+    ))]
+    Fetch {
+        url: String,
+        reference: String,
+        reason: String,
+        path: PathBuf,
+    },
+    #[error("the checkout {} is not at {reference}", path.display())]
+    #[diagnostic(help("check out {reference} there, or do not ask for that version"))]
+    OtherVersion { path: PathBuf, reference: String },
+    #[error("{0:?} cannot be the name of a branch, tag or commit")]
+    #[diagnostic(help("give one such as develop or v1.1.0"))]
+    BadReference(String),
+    #[error("cannot run git")]
+    #[diagnostic(help("install git, or name a checkout of your own"))]
+    NoGit(#[source] io::Error),
+    #[error("interrupted")]
+    Cancelled,
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] crate::files::Error),
+}
+
+impl Checkout {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let path = fs::canonicalize(path).at("open the checkout", path)?;
+        fs::read_dir(&path).at("open the checkout", &path)?;
+        let commit = git::commit(&path, "HEAD");
+        Ok(Self { path, commit })
+    }
+
+    /// The commit that a branch, tag or hash stands for here.
+    fn resolve(&self, reference: &str) -> Option<String> {
+        git::commit(&self.path, reference)
+            .or_else(|| git::commit(&self.path, &format!("origin/{reference}")))
+    }
+
+    fn is_at(&self, reference: &str) -> bool {
+        self.commit.is_some() && self.resolve(reference) == self.commit
+    }
+
+    /// An empty folder, as a bind mount or `mkdir -p` leaves, is no checkout.
+    pub fn if_present(path: &Path) -> Option<Self> {
+        fs::read_dir(path).ok()?.next()?.ok()?;
+        Self::open(path).ok()
+    }
+}
+
+impl Upstream {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Spack => "spack",
+            Self::SpackPackages => "spack-packages",
+            Self::CompilerWrapper => "compiler-wrapper",
+        }
+    }
+
+    /// The versions that are tested together.
+    pub fn pin(self) -> &'static str {
+        let mut pins = include_str!("pins.txt").lines();
+        let pin = pins.find_map(|line| line.strip_prefix(self.name())?.strip_prefix(' '));
+        pin.expect("every upstream has a line in pins.txt")
+    }
+
+    /// The checkout in the cache, at whatever version it has. Never clones.
+    pub fn cached(self, cache: &Cache) -> Option<Checkout> {
+        Checkout::if_present(&self.origin(cache).folder)
+    }
+
+    /// Finds or clones a checkout. With a `reference`, it is at that version or there is an error.
+    pub async fn obtain(
+        self,
+        cache: &Cache,
+        own: Option<&Path>,
+        reference: Option<&str>,
+        progress: &Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Checkout, Error> {
+        let origin = self.origin(cache);
+        origin.obtain(own, reference, progress, cancel).await
+    }
+
+    fn origin(self, cache: &Cache) -> Origin {
+        let url = format!("https://github.com/spack/{}.git", self.name());
+        let mut origin = Origin::new(self.name(), &url, self.pin(), cache);
+        if self == Self::CompilerWrapper {
+            origin.forbidden = Some("it is never cloned");
+        }
+        origin
+    }
+}
+
+/// Where one project comes from, and where it is kept.
+pub struct Origin {
+    name: String,
+    url: String,
+    pin: String,
+    folder: PathBuf,
+    /// Why `url` may not be contacted.
+    forbidden: Option<&'static str>,
+}
+
+impl Origin {
+    pub fn new(name: &str, url: &str, pin: &str, cache: &Cache) -> Self {
+        Self {
+            name: name.to_owned(),
+            url: url.to_owned(),
+            pin: pin.to_owned(),
+            folder: cache.join("upstream").join(name),
+            forbidden: crate::files::offline().then_some("SPACK_AGENT_OFFLINE forbids cloning it"),
+        }
+    }
+
+    /// See [`Upstream::obtain`].
+    pub async fn obtain(
+        &self,
+        own: Option<&Path>,
+        reference: Option<&str>,
+        progress: &Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Checkout, Error> {
+        if let Some(bad) = reference.filter(|reference| !is_reference(reference)) {
+            return Err(Error::BadReference(bad.to_owned()));
+        }
+        if let Some(path) = own {
+            let checkout = Checkout::open(path)?;
+            return match reference {
+                Some(reference) if !checkout.is_at(reference) => Err(Error::OtherVersion {
+                    path: checkout.path,
+                    reference: reference.to_owned(),
+                }),
+                _ => Ok(checkout),
+            };
+        }
+        match (Checkout::if_present(&self.folder), reference) {
+            (Some(cached), None) => {
+                if cached.commit.is_some() && !cached.is_at(&self.pin) {
+                    progress.warn(format!(
+                        "{} is not at the tested version, {}; remove it to get that one",
+                        cached.path.display(),
+                        self.pin
+                    ));
+                }
+                Ok(cached)
+            }
+            (Some(cached), Some(reference)) if cached.is_at(reference) => Ok(cached),
+            (None, reference) if reference.is_none_or(|reference| reference == self.pin) => {
+                let wanted = self.download(&self.pin, &self.folder)?;
+                self.clone_once(&wanted, progress, cancel).await
+            }
+            (cached, reference) => {
+                let reference = reference.unwrap_or(&self.pin);
+                self.other_version(cached, reference, progress, cancel)
+                    .await
+            }
+        }
+    }
+
+    /// Another session may be using the cached checkout, so each version gets a folder beside it.
+    async fn other_version(
+        &self,
+        cached: Option<Checkout>,
+        reference: &str,
+        progress: &Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Checkout, Error> {
+        // No reference holds a `~`, so no two share a folder.
+        let name = format!("{}@{}", self.name, reference.replace('/', "~"));
+        let folder = self.folder.with_file_name(name);
+        if let Some(checkout) = Checkout::if_present(&folder) {
+            return Ok(checkout);
+        }
+        let nearby = cached.and_then(|cached| Some((cached.resolve(reference)?, cached.path)));
+        let wanted = match nearby {
+            Some((commit, path)) => Wanted {
+                url: path.to_string_lossy().into_owned(),
+                reference: commit,
+                folder,
+            },
+            None => self.download(reference, &folder)?,
+        };
+        self.clone_once(&wanted, progress, cancel).await
+    }
+
+    fn download(&self, reference: &str, folder: &Path) -> Result<Wanted, Error> {
+        let (url, reference) = (self.url.clone(), reference.to_owned());
+        match self.forbidden {
+            None => Ok(Wanted {
+                url,
+                reference,
+                folder: folder.to_owned(),
+            }),
+            Some(why) => Err(Error::Missing {
+                name: self.name.clone(),
+                why,
+                url,
+                reference,
+                path: folder.to_owned(),
+            }),
+        }
+    }
+
+    /// The folder appears whole or not at all, however many processes ask for it.
+    async fn clone_once(
+        &self,
+        wanted: &Wanted,
+        progress: &Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Checkout, Error> {
+        let hidden = |ending| {
+            self.folder
+                .with_file_name(format!(".{}.{ending}", self.name))
+        };
+        let _lock = self.lock(&hidden("lock"), progress, cancel).await?;
+        if let Some(checkout) = Checkout::if_present(&wanted.folder) {
+            return Ok(checkout);
+        }
+        let partial = hidden("partial");
+        files::fresh_dir(&partial)?;
+        let activity = format!("clone {}", self.name);
+        let fetch = git::fetch(wanted, &partial, cancel);
+        if let Err(error) = reported(activity, &wanted.reference, progress, fetch).await {
+            files::remove(&partial)?;
+            return Err(error);
+        }
+        fs::rename(&partial, &wanted.folder).at("create", &wanted.folder)?;
+        Checkout::open(&wanted.folder)
+    }
+
+    async fn lock(
+        &self,
+        path: &Path,
+        progress: &Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Lock, Error> {
+        let mut told = false;
+        loop {
+            if let Some(lock) = Lock::try_take(path, LockMode::Exclusive)? {
+                return Ok(lock);
+            }
+            if !std::mem::replace(&mut told, true) {
+                progress.note(format!(
+                    "waiting for another process to clone {}",
+                    self.name
+                ));
+            }
+            let pause = tokio::time::sleep(LOCK_POLL);
+            cancel
+                .run_until_cancelled(pause)
+                .await
+                .ok_or(Error::Cancelled)?;
+        }
+    }
+}
+
+/// A clone to make.
+pub(super) struct Wanted {
+    pub url: String,
+    pub reference: String,
+    pub folder: PathBuf,
+}
+
+async fn reported(
+    activity: String,
+    detail: &str,
+    progress: &Progress,
+    work: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    let started = Instant::now();
+    progress.emit(Event::Started {
+        activity: activity.clone(),
+    });
+    let mut work = std::pin::pin!(work);
+    loop {
+        let result = tokio::time::timeout(HEARTBEAT, &mut work).await;
+        let (activity, elapsed) = (activity.clone(), started.elapsed());
+        let Ok(result) = result else {
+            progress.emit(Event::Heartbeat { activity, elapsed });
+            continue;
+        };
+        progress.emit(Event::Finished {
+            activity,
+            ok: result.is_ok(),
+            elapsed,
+            detail: detail.to_owned(),
+        });
+        return result;
+    }
+}

@@ -1,0 +1,221 @@
+//! A stranger's pull request, checked out so that nothing of it runs on the host.
+//!
+//! It gets a repository of its own, since a worktree of the user's clone would share its filters.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::api::{GitHub, Repository};
+use super::repository::Git;
+use super::{Reference, Result, Slug, locate, unready};
+use crate::context::Context;
+use crate::files::{self, At, Digest, Lock, LockMode, tree};
+use crate::git::VERBATIM;
+use crate::spack::toolchain::metadata;
+
+const MARK: &str = "<!-- spack-agent verify -->";
+
+/// For every git command that runs there later.
+const SETTINGS: &str = "[core]\nhooksPath = /dev/null\nfsmonitor = false\n";
+
+pub struct Checkout {
+    github: GitHub,
+    repository: Slug,
+    number: u32,
+    /// The package repository in it.
+    pub root: PathBuf,
+    head: String,
+    /// The commit at which it left its base branch.
+    pub base: String,
+    /// How many links were left out.
+    pub cut_links: usize,
+    _lock: Lock,
+}
+
+impl Checkout {
+    /// `root` is the package repository in the user's clone, which is only read.
+    pub async fn of(
+        pull: &Reference,
+        named: Option<&Slug>,
+        root: &Path,
+        will_comment: bool,
+        context: &Context,
+    ) -> Result<Self> {
+        let github = GitHub::from_env(context)?;
+        if will_comment {
+            github.needs_token()?;
+        }
+        let named = github.named_in(pull)?.or(named);
+        let (clone, upstream) = locate(&github, root, named, context).await?;
+        let (repository, number) = (upstream.full_name.clone(), pull.number);
+        let branch = github.pull(&repository, number).await?.base.name;
+
+        // One folder for each pull request, so that a second look replaces the first.
+        let key = Digest::of([&upstream.clone_url]);
+        let name = format!("pulls/{}-{}-{number}", repository.name, key.short());
+        let folder = metadata::root(&context.cache).join(name);
+        let lock = Lock::try_take(&folder.join("lock"), LockMode::Exclusive)?.ok_or_else(|| {
+            let problem = format!("another command is verifying {repository}#{number}");
+            unready(problem, "wait for it, or stop it")
+        })?;
+        let top = folder.join("tree");
+        files::fresh_dir(&top)?;
+        let git = Git::at(&top.canonicalize().at("open", &top)?, &context.cancel);
+
+        let activity = context
+            .progress
+            .start(format!("check out {repository}#{number}"));
+        let filled = fill(&git, &clone, &github, &upstream, &branch, number).await;
+        activity.finish(filled.is_ok(), "");
+        let (head, base) = filled?;
+        let links = cut_links(&git.top)?;
+        for link in &links {
+            let link = crate::text::plain(&link.to_string_lossy());
+            let warning = format!("left out {link}, a link that leaves the pull request");
+            context.progress.warn(warning);
+        }
+        let below = root.strip_prefix(&clone.top).unwrap_or(Path::new(""));
+        Ok(Self {
+            root: package_repository(&git.top, below)?,
+            github,
+            repository,
+            number,
+            head,
+            base,
+            cut_links: links.len(),
+            _lock: lock,
+        })
+    }
+
+    /// Once the base has the head, nothing shows what the pull request touched.
+    pub fn check_unmerged(&self) -> Result<()> {
+        if self.head != self.base {
+            return Ok(());
+        }
+        let (repository, number) = (&self.repository, self.number);
+        let problem = format!("the head of {repository}#{number} is in its base branch already");
+        Err(unready(problem, "name the specs to build from it"))
+    }
+
+    /// Keeps one comment up to date with a report, and returns its URL.
+    pub async fn comment(&self, report: &str) -> Result<String> {
+        let text = format!("{report}\nBuilt from {}.\n", self.head);
+        let kept = (self.github).keep_comment(&self.repository, self.number, MARK, &text);
+        Ok(kept.await?)
+    }
+}
+
+/// Returns the head, and the commit at which that left `branch`.
+async fn fill(
+    git: &Git,
+    clone: &Git,
+    github: &GitHub,
+    upstream: &Repository,
+    branch: &str,
+    number: u32,
+) -> Result<(String, String)> {
+    git.text(&["init", "--quiet", "--template="]).await?;
+    let own = |name: &str| git.top.join(".git").join(name);
+    files::write(&own("info/attributes"), VERBATIM)?;
+    let settings = fs::read_to_string(own("config")).at("read", own("config"))?;
+    files::write(&own("config"), settings + SETTINGS)?;
+    // A whole clone spares the download of the history.
+    let is_shallow = clone
+        .text(&["rev-parse", "--is-shallow-repository"])
+        .await?
+        == "true";
+    let is_partial = clone
+        .text(&["config", "--get-regexp", r"\.promisor$"])
+        .await
+        .is_ok();
+    if !is_shallow && !is_partial {
+        let objects = clone.text(&["rev-parse", "--git-path", "objects"]).await?;
+        let line = format!("{}\n", clone.top.join(objects).display());
+        files::write(&own("objects/info/alternates"), line)?;
+    }
+
+    let (head, base) = (
+        format!("refs/pull/{number}/head"),
+        format!("refs/heads/{branch}"),
+    );
+    let refs = [(&*head, "refs/pull/head"), (&*base, "refs/pull/base")];
+    git.fetch(github, upstream, &refs).await?;
+    let head = git.commit("refs/pull/head").await?;
+    let base = git.merge_base(&head, "refs/pull/base").await?;
+    git.text(&["checkout", "--quiet", "--detach", &head])
+        .await?;
+    Ok((head, base))
+}
+
+/// Removes the links by which the host would read its own files for the pull request's.
+fn cut_links(top: &Path) -> Result<Vec<PathBuf>> {
+    let mut cut = Vec::new();
+    for (name, found) in tree::entries(top, &[])? {
+        let path = top.join(&name);
+        let stays = || path.canonicalize().is_ok_and(|it| it.starts_with(top));
+        if found.is_symlink() && !stays() {
+            files::remove(&path)?;
+            cut.push(name);
+        }
+    }
+    Ok(cut)
+}
+
+/// Git is run in that folder. It would take one with a `HEAD` for a repository, and obey its settings.
+fn package_repository(top: &Path, below: &Path) -> Result<PathBuf> {
+    let root = top.join(below);
+    let is_there =
+        root.canonicalize().is_ok_and(|it| it == root) && root.join("repo.yaml").is_file();
+    let mut folders = root.ancestors().take_while(|it| *it != top);
+    let problem = if !is_there {
+        format!(
+            "the pull request has no package repository at ./{}",
+            below.display()
+        )
+    } else if folders.any(|it| it.join("HEAD").symlink_metadata().is_ok()) {
+        "the pull request has a file named HEAD above its recipes, as a git repository would".into()
+    } else {
+        return Ok(root);
+    };
+    Err(unready(problem, "read its diff before you build any of it"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn only_links_that_stay_inside_are_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap().join("top");
+        files::write(&top.join("a/fix.patch"), "").unwrap();
+        for (to, name) in [
+            ("a/fix.patch", "in"),
+            ("..", "out"),
+            ("out/top/..", "via"),
+            ("x", "y"),
+        ] {
+            symlink(to, top.join(name)).unwrap();
+        }
+        assert_eq!(
+            cut_links(&top).unwrap(),
+            ["out", "via", "y"].map(PathBuf::from)
+        );
+        assert!(top.join("in").is_file());
+    }
+
+    #[test]
+    fn the_recipes_must_be_where_they_were_and_in_no_repository_of_their_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        let find = |below: &str| package_repository(&top, Path::new(below));
+        files::write(&top.join("a/b/repo.yaml"), "").unwrap();
+        symlink("a", top.join("link")).unwrap();
+        assert_eq!(find("a/b").unwrap(), top.join("a/b"));
+        assert!(find("a").is_err() && find("link/b").is_err());
+        files::write(&top.join("a/HEAD"), "").unwrap();
+        assert!(find("a/b").unwrap_err().to_string().contains("HEAD"));
+    }
+}

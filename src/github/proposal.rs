@@ -1,0 +1,366 @@
+//! `pr open` in two halves: work out all that would be sent, and then send it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::api::{self, GitHub, Pull, Repository};
+use super::commit::Folder;
+use super::repository::{self, Git};
+use super::verified::{self, Verified};
+use super::{Result, Slug, description, locate, unready};
+use crate::config::Config;
+use crate::context::Context;
+use crate::files::{At, Digest};
+use crate::spack::recipe::review::{Finding, review};
+
+/// The pauses, in seconds, between pushes to a fork that GitHub is still filling.
+const FORK_PAUSES: [u64; 6] = [1, 2, 4, 8, 15, 30];
+
+pub struct Wishes<'a> {
+    pub repository: Option<&'a Slug>,
+    pub base: Option<&'a str>,
+    pub branch: Option<&'a str>,
+    pub title: Option<&'a str>,
+    pub proofs: &'a [PathBuf],
+    pub signs_off: bool,
+    /// Commit although that undoes what others pushed.
+    pub overwrites: bool,
+    /// Commit although a new line looks like a secret.
+    pub allows_secrets: bool,
+}
+
+#[derive(Serialize)]
+pub struct Proposal {
+    pub repository: Slug,
+    pub base: String,
+    pub fork: Slug,
+    pub creates_fork: bool,
+    pub branch: String,
+    /// Of the pull request that is open already.
+    pub number: Option<u32>,
+    pub title: String,
+    pub body: String,
+    /// `None` when the branch has the recipe already.
+    pub message: Option<String>,
+    pub diff: String,
+    pub left_out: Vec<String>,
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    means: Means,
+}
+
+struct Means {
+    github: GitHub,
+    clone: Git,
+    fork: Option<Repository>,
+    parent: String,
+    tree: String,
+    /// The ref that remembers what was sent to the branch.
+    sent: String,
+    evidence: String,
+    sets_title: bool,
+}
+
+/// Where the commit goes.
+struct Target {
+    login: String,
+    fork: Option<Repository>,
+    branch: String,
+    open: Option<Pull>,
+}
+
+impl Proposal {
+    /// Changes nothing on GitHub. The clone only gains objects, and refs below `refs/spack-agent/`.
+    pub async fn prepare(config: &Config, wishes: &Wishes<'_>, context: &Context) -> Result<Self> {
+        let verified = Verified::read(config)?;
+        let proofs = verified::proofs(config, wishes.proofs, &context.progress)?;
+        let github = GitHub::from_env(context)?;
+        github.needs_token()?;
+        let (workspace, name) = (&config.workspace, config.goal.spec.name());
+        let root = &workspace.repository.root;
+        let (clone, upstream) = locate(&github, root, wishes.repository, context).await?;
+        let target = Target::find(&github, &upstream, wishes.branch, name).await?;
+        let base_branch = target.base_branch(wishes.base, &upstream)?;
+        let (base, parent) = target
+            .fetch(&github, &clone, &upstream, &base_branch, name)
+            .await?;
+
+        let folder = Folder {
+            path: inside(&clone, workspace.recipe.parent().unwrap_or(root)),
+            clone: &clone,
+        };
+        let tree = folder.tree_on(&parent).await?;
+        let recipe = std::fs::read_to_string(&workspace.recipe).at("read", &workspace.recipe)?;
+        verified.check_unchanged(config)?;
+        let now = folder.id_in(&tree).await;
+        let has_commit = now != folder.id_in(&parent).await;
+        if target.open.is_none() && now == folder.id_in(&base).await {
+            let problem = format!("{} is as it is on {base_branch}", folder.path);
+            return Err(unready(problem, "there is nothing to propose"));
+        }
+        if !wishes.allows_secrets {
+            folder.refuse_secrets(&parent, &tree).await?;
+        }
+        let sent = target.sent(&upstream, name);
+        if has_commit && !wishes.overwrites && folder.has_others_work(&sent, &parent).await? {
+            return Err(unready(
+                format!(
+                    "someone else has changed {} on {}",
+                    folder.path, target.branch
+                ),
+                format!(
+                    "take their work into the recipe (`git show {parent:.12}`), verify it, \
+                     and add --overwrite"
+                ),
+            ));
+        }
+
+        let before = folder.recipe_in(&base).await;
+        let failures = description::first_failures(&verified.session);
+        let failed: Vec<_> = failures.iter().map(|(toolchain, _)| *toolchain).collect();
+        let change = |before: Option<&str>| description::title(name, before, &recipe, &failed);
+        let title = match (wishes.title, &target.open) {
+            (Some(title), _) => title.to_owned(),
+            (None, Some(open)) => open.title.clone(),
+            (None, None) => change(before.as_deref()),
+        };
+        let subject = match &verified.session.goal().review {
+            _ if parent == base => title.clone(),
+            Some(_) => format!("{name}: address review comments"),
+            None => change(folder.recipe_in(&parent).await.as_deref()),
+        };
+        let message = folder
+            .message(&subject, &verified.agents, wishes.signs_off)
+            .await?;
+
+        let mut agents = folder.agents(&base, &parent).await?;
+        agents.extend(verified.agents.clone());
+        let left_out = folder.left_out(&inside(&clone, root), &base, &tree).await?;
+        let evidence = description::evidence(&verified, &proofs, &agents, left_out.len());
+        let existing = target.open.as_ref().and_then(|it| it.body.as_deref());
+        // A new pull request also brings whatever its branch had before.
+        let known = target.open.as_ref().map_or(&base, |_| &parent);
+        let file = Path::new(&folder.path).join("package.py");
+        Ok(Self {
+            fork: target
+                .fork
+                .as_ref()
+                .map_or_else(|| target.likely_fork(&upstream), |it| it.full_name.clone()),
+            creates_fork: target.fork.is_none(),
+            repository: upstream.full_name,
+            base: base_branch,
+            number: target.open.as_ref().map(|it| it.number),
+            title,
+            body: description::body(existing.unwrap_or_default(), &evidence),
+            branch: target.branch,
+            message: has_commit.then_some(message),
+            diff: clone.text(&["diff-tree", "--patch", known, &tree]).await?,
+            left_out: left_out.into_iter().collect(),
+            findings: review(&file, before.as_deref(), &recipe),
+            means: Means {
+                github,
+                clone,
+                fork: target.fork,
+                parent,
+                tree,
+                sent,
+                evidence,
+                sets_title: wishes.title.is_some() || target.open.is_none(),
+            },
+        })
+    }
+
+    /// Returns the pull request's URL. After a failure, a second try does only what is left.
+    pub async fn publish(&mut self, context: &Context) -> Result<String> {
+        let Means {
+            github,
+            clone,
+            parent,
+            tree,
+            sent,
+            ..
+        } = &self.means;
+        self.read_again().await?;
+        let mut commit = parent.clone();
+        if let Some(message) = &self.message {
+            commit = clone
+                .text(&["commit-tree", tree, "-p", parent, "-m", message])
+                .await?;
+            let (fork, pauses) = match &self.means.fork {
+                Some(fork) => (fork.clone(), &[][..]),
+                None => (github.fork(&self.repository).await?, &FORK_PAUSES[..]),
+            };
+            let mut pauses = pauses.iter();
+            while let Err(error) = clone.push(github, &fork, &commit, &self.branch).await {
+                let is_final =
+                    context.cancel.is_cancelled() || repository::is_about_workflows(&error);
+                let pause = pauses.next().filter(|_| !is_final);
+                let pause = Duration::from_secs(*pause.ok_or(error)?);
+                context
+                    .progress
+                    .note(format!("waiting for the fork {}", fork.full_name));
+                context
+                    .cancel
+                    .run_until_cancelled(tokio::time::sleep(pause))
+                    .await;
+            }
+            self.fork = fork.full_name;
+        }
+        clone.text(&["update-ref", sent, &commit]).await?;
+        if let Some(open) = self.read_again().await? {
+            self.body = description::body(&open.body.unwrap_or_default(), &self.means.evidence);
+        }
+        let mut fields = json!({"body": self.body});
+        if self.means.sets_title {
+            fields["title"] = self.title.as_str().into();
+        }
+        if self.number.is_none() {
+            fields["head"] = format!("{}:{}", self.fork.owner, self.branch).into();
+            fields["base"] = self.base.as_str().into();
+            fields["draft"] = true.into();
+        }
+        let pull = github
+            .save_pull(&self.repository, self.number, &fields)
+            .await?;
+        (self.number, self.title) = (Some(pull.number), pull.title);
+        Ok(pull.html_url)
+    }
+
+    /// The open pull request as it is now. The question and the push may each have taken long.
+    async fn read_again(&self) -> Result<Option<Pull>> {
+        let Some(number) = self.number else {
+            return Ok(None);
+        };
+        let pull = self.means.github.pull(&self.repository, number).await?;
+        if pull.state != "open" {
+            let problem = format!("{}#{number} has just been closed", self.repository);
+            return Err(unready(problem, "run this again to open another"));
+        }
+        Ok(Some(pull))
+    }
+}
+
+impl Target {
+    async fn find(
+        github: &GitHub,
+        upstream: &Repository,
+        chosen: Option<&str>,
+        package: &str,
+    ) -> Result<Self> {
+        let (login, first) = (github.login().await?, format!("spack-agent/{package}"));
+        let (mut branch, mut count) = (chosen.unwrap_or(&first).to_owned(), 1);
+        // The branch of a pull request that was merged or closed has had its day.
+        let open = loop {
+            let pulls = github
+                .pulls_from(&upstream.full_name, &format!("{login}:{branch}"))
+                .await?;
+            let is_unused = pulls.is_empty();
+            let open = pulls.into_iter().find(|it| it.state == "open");
+            if open.is_some() || is_unused || chosen.is_some() {
+                break open;
+            }
+            count += 1;
+            branch = format!("{first}-{count}");
+        };
+        let mut target = Self {
+            fork: open.as_ref().and_then(|it| it.head.repo.clone()),
+            login,
+            branch,
+            open,
+        };
+        if target.fork.is_none() {
+            let is_of_upstream = |it: &Repository| it.full_name == upstream.full_name;
+            target.fork = match github.repository(&target.likely_fork(upstream)).await {
+                Ok(own) => Some(own).filter(|it| {
+                    is_of_upstream(it) || it.parent.as_deref().is_some_and(is_of_upstream)
+                }),
+                Err(api::Error::Absent(_)) => None,
+                Err(error) => return Err(error.into()),
+            };
+        }
+        let is_shared = |it: &Repository| it.default_branch == target.branch;
+        if target.open.is_none()
+            && (is_shared(upstream) || target.fork.as_ref().is_some_and(is_shared))
+        {
+            let problem = format!("{} is a default branch", target.branch);
+            return Err(unready(
+                problem,
+                "name a new branch with --branch, or leave it out",
+            ));
+        }
+        Ok(target)
+    }
+
+    fn sent(&self, upstream: &Repository, package: &str) -> String {
+        let key = Digest::of([&upstream.clone_url, &self.login, &self.branch]);
+        format!("refs/spack-agent/{package}/sent-{}", key.short())
+    }
+
+    fn likely_fork(&self, upstream: &Repository) -> Slug {
+        Slug {
+            owner: self.login.clone(),
+            name: upstream.full_name.name.clone(),
+        }
+    }
+
+    fn base_branch(&self, chosen: Option<&str>, upstream: &Repository) -> Result<String> {
+        match (chosen, &self.open) {
+            (Some(chosen), Some(open)) if chosen != open.base.name => Err(unready(
+                format!(
+                    "#{} is open against {}, not {chosen}",
+                    open.number, open.base.name
+                ),
+                "name another branch with --branch, for a second pull request",
+            )),
+            (_, Some(open)) => Ok(open.base.name.clone()),
+            (chosen, None) => Ok(chosen.unwrap_or(&upstream.default_branch).to_owned()),
+        }
+    }
+
+    /// Returns the commit at which the branch leaves upstream, and the parent of its next commit.
+    ///
+    /// A new branch starts where the clone left upstream. On anything newer, the folder as it is
+    /// here would undo what upstream has done to it since.
+    async fn fetch(
+        &self,
+        github: &GitHub,
+        clone: &Git,
+        upstream: &Repository,
+        base_branch: &str,
+        package: &str,
+    ) -> Result<(String, String)> {
+        let [base, head] = ["base", "head"].map(|it| format!("refs/spack-agent/{package}/{it}"));
+        let theirs = |branch| format!("refs/heads/{branch}");
+        clone
+            .fetch(github, upstream, &[(&theirs(base_branch), &base)])
+            .await?;
+        if let Some(fork) = &self.fork
+            && clone.has_branch(github, fork, &self.branch).await?
+        {
+            clone
+                .fetch(github, fork, &[(&theirs(&self.branch), &head)])
+                .await?;
+            return Ok((
+                clone.merge_base(&head, &base).await?,
+                clone.commit(&head).await?,
+            ));
+        }
+        let start = clone.merge_base("HEAD", &base).await?;
+        Ok((start.clone(), start))
+    }
+}
+
+/// A path as git names it.
+fn inside(clone: &Git, path: &Path) -> String {
+    match path
+        .strip_prefix(&clone.top)
+        .unwrap_or(path)
+        .to_string_lossy()
+    {
+        name if name.is_empty() => ".".into(),
+        name => name.into_owned(),
+    }
+}

@@ -1,0 +1,138 @@
+//! What a session can vouch for: a recipe that passed, is unchanged, and perhaps has proofs.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Result, unready};
+use crate::config::project::{recipes_digest, settings_digest};
+use crate::config::{AgentKind, Config};
+use crate::files::Digest;
+use crate::progress::Progress;
+use crate::repair::session::{Attempt, Folder, Held, Outcome, Session, State};
+use crate::spack::proof::{self, Statement};
+
+pub struct Verified {
+    pub session: Session,
+    pub pass: Attempt,
+    /// The agents that had a hand in the recipe.
+    pub agents: BTreeSet<String>,
+    /// What no program can judge of their edits, and of the rules'.
+    pub to_review: Vec<String>,
+    /// No run may edit the recipe meanwhile.
+    held: Held,
+}
+
+pub struct Proof {
+    pub statement: Statement,
+    pub digest: Digest,
+}
+
+impl Verified {
+    pub fn read(config: &Config) -> Result<Self> {
+        let folder = Folder::new(&config.state_dir);
+        let absent = || crate::repair::Error::NoSession(config.state_dir.clone());
+        if !folder.session_file().exists() {
+            return Err(absent().into());
+        }
+        let held = folder.hold("pr open")?;
+        let session = held.load()?.ok_or_else(absent)?;
+        let pass = session
+            .attempts
+            .last()
+            .filter(|it| it.outcome == Outcome::Passed);
+        let (State::Verified, Some(pass)) = (session.state, pass) else {
+            let problem = format!("the session is {}, not verified", session.state);
+            return Err(unready(problem, "`spack-agent run` verifies the recipe"));
+        };
+        session.check_resumable(config)?;
+        if !session.goal().is_but_for_its_review(&config.goal) {
+            let problem = "the goal has changed since the session was verified";
+            return Err(unready(problem, "`spack-agent run --resume` verifies it"));
+        }
+
+        // A fresh run is how one verifies an edit, and it must not make the help be forgotten.
+        let earlier = held.previous().load().ok().flatten();
+        let earlier = earlier.filter(|it| it.check_resumable(config).is_ok());
+        let attempts = session
+            .attempts
+            .iter()
+            .chain(earlier.iter().flat_map(|it| &it.attempts));
+        let agents = attempts
+            .filter_map(Attempt::planner)
+            .filter(|it| *it != AgentKind::Rules);
+        let name = |kind: AgentKind| match &config.agent.model {
+            Some(model) if kind == config.agent.kind => format!("{} agent ({model})", kind.name()),
+            _ => format!("{} agent", kind.name()),
+        };
+        let mut to_review = session.to_review().to_vec();
+        for point in earlier.iter().flat_map(Session::to_review) {
+            if !to_review.contains(point) {
+                to_review.push(format!("From the session before: {point}"));
+            }
+        }
+        let verified = Self {
+            to_review,
+            agents: agents.map(name).collect(),
+            pass: pass.clone(),
+            session,
+            held,
+        };
+        verified.check_unchanged(config).map(|()| verified)
+    }
+
+    pub fn check_unchanged(&self, config: &Config) -> Result<()> {
+        let settings = self.session.vouched.as_ref().and_then(|it| it.settings);
+        let problem = if self.pass.recipes != Some(recipes_digest(config)?) {
+            "the recipe has changed since it was verified".into()
+        } else if settings.is_some_and(|then| then != settings_digest(config)) {
+            "a setting of [runner] has changed since the recipe was verified".into()
+        } else if let Some(why) = self.session.why_outdated(&self.held) {
+            why
+        } else {
+            return Ok(());
+        };
+        Err(unready(
+            problem,
+            "`spack-agent run` verifies it as it is now",
+        ))
+    }
+}
+
+/// Those that are `named`, or else those that `prove` left here or beside the configuration.
+pub fn proofs(config: &Config, named: &[PathBuf], progress: &Progress) -> Result<Vec<Proof>> {
+    if !named.is_empty() {
+        return named.iter().map(|file| read_proof(config, file)).collect();
+    }
+    let mut proofs = Vec::new();
+    for toolchain in crate::runner::Toolchain::ALL {
+        let name = proof::default_name(config.goal.spec.name(), toolchain);
+        let mut places = [name.clone(), config.file.with_file_name(name)].into_iter();
+        match places
+            .find(|it| it.exists())
+            .map(|file| read_proof(config, &file))
+        {
+            Some(Ok(proof)) => proofs.push(proof),
+            Some(Err(error)) => progress.warn(format!("{error}, so it is not mentioned")),
+            None => {}
+        }
+    }
+    Ok(proofs)
+}
+
+fn read_proof(config: &Config, file: &Path) -> Result<Proof> {
+    let workspace = &config.workspace;
+    let folder = workspace.recipe.parent().unwrap_or(&workspace.recipe);
+    let reason = match Statement::read(file)? {
+        Ok(statement) if statement.spec().name() != config.goal.spec.name() => {
+            format!("it is of {}", statement.spec())
+        }
+        Ok(statement) if statement.lists(&workspace.packages, folder)? => {
+            let digest = Digest::of_file(file)?;
+            return Ok(Proof { statement, digest });
+        }
+        Ok(_) => "the recipe has changed since".into(),
+        Err(why) => why,
+    };
+    let problem = format!("{} is no proof of this recipe: {reason}", file.display());
+    Err(unready(problem, "make it again with `spack-agent prove`"))
+}

@@ -1,0 +1,166 @@
+//! The folder in the cache that outlives a controller: a job's wrapper, record and status.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::error::{Error, Result};
+use super::job::{Job, Source};
+use super::process::Process;
+use super::status::Status;
+use crate::files::{self, At, Digest, Versioned};
+
+const CONTAINER: &str = "container";
+
+/// What is known about a job before it starts.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub owner: String,
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub volumes: Vec<String>,
+    pub digest: Digest,
+    /// A job keeps writing to the file that it opened, whatever has that name now.
+    pub log_inode: u64,
+    pub started: Timestamp,
+    pub accounting: Accounting,
+    pub warnings: Vec<String>,
+    /// The wrapper, on the host backend.
+    pub process: Option<Process>,
+}
+
+/// Whose memory the wrapper's cgroup counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Accounting {
+    /// Other processes' too.
+    Shared,
+    Own,
+    /// The job's own, against a limit that took effect.
+    Limited,
+}
+
+impl Versioned for Record {
+    const VERSION: u64 = 1;
+}
+
+impl Record {
+    /// Describes a job whose log exists.
+    pub fn new(owner: &str, job: &Job) -> Result<Self> {
+        // Ignored files come and go, and a job that does not see them is the same job.
+        let mut seen = job.clone();
+        (seen.mounts).retain(|mount| !matches!(mount.source, Source::Hidden(_)));
+        let json = serde_json::to_vec(&seen).map_err(|error| Error::Start(error.to_string()))?;
+        let volumes = job.mounts.iter().filter_map(|mount| match &mount.source {
+            Source::Volume(volume) => Some(volume.name.clone()),
+            Source::Path(_) | Source::Empty | Source::Hidden(_) => None,
+        });
+        Ok(Self {
+            owner: owner.to_owned(),
+            name: job.name.clone(),
+            labels: job.labels.clone(),
+            volumes: volumes.collect(),
+            digest: Digest::of([json]),
+            log_inode: fs::symlink_metadata(&job.log).at("read", &job.log)?.ino(),
+            started: Timestamp::now(),
+            accounting: Accounting::Shared,
+            warnings: Vec::new(),
+            process: None,
+        })
+    }
+
+    pub fn describes(&self, job: &Job) -> bool {
+        Self::new(&self.owner, job)
+            .is_ok_and(|new| (new.digest, new.log_inode) == (self.digest, self.log_inode))
+    }
+
+    pub fn age_at(&self, time: Timestamp) -> Duration {
+        Duration::try_from(time.duration_since(self.started)).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Folder {
+    pub id: Uuid,
+    pub path: PathBuf,
+}
+
+impl Folder {
+    pub fn at(jobs: &Path, id: Uuid) -> Self {
+        let path = jobs.join(id.to_string());
+        Self { id, path }
+    }
+
+    pub fn create(jobs: &Path) -> Result<Self> {
+        let folder = Self::at(jobs, Uuid::new_v4());
+        files::create_dir(&folder.path)?;
+        let (wrapper, status) = (folder.wrapper(), folder.status_file());
+        fs::write(&wrapper, include_str!("wrapper.sh")).at("write", &wrapper)?;
+        fs::write(&status, "").at("write", &status)?;
+        Ok(folder)
+    }
+
+    /// Every job's folder, with or without a job.
+    pub fn all(jobs: &Path) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(jobs).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some(Self::at(jobs, entry.file_name().to_str()?.parse().ok()?)))
+    }
+
+    /// Says whose container is about to be made. It need not outlast a loss of power.
+    pub fn announce(&self, owner: &str, container: &str) -> Result<()> {
+        let path = self.path.join(CONTAINER);
+        Ok(fs::write(&path, format!("{container}\n{owner}")).at("write", &path)?)
+    }
+
+    /// The owner and the container that were announced.
+    pub fn announced(&self) -> Option<(String, String)> {
+        let text = fs::read_to_string(self.path.join(CONTAINER)).ok()?;
+        let (container, owner) = text.split_once('\n')?;
+        Some((owner.to_owned(), container.to_owned()))
+    }
+
+    pub fn wrapper(&self) -> PathBuf {
+        self.path.join("wrapper.sh")
+    }
+
+    pub fn status_file(&self) -> PathBuf {
+        self.path.join("status.json")
+    }
+
+    pub fn save(&self, record: &Record) -> Result<()> {
+        Ok(files::save(&self.path.join("job.json"), record)?)
+    }
+
+    /// A job whose record cannot be read is never adopted, so the reason does not matter.
+    pub fn record(&self) -> Option<Record> {
+        files::load(&self.path.join("job.json")).ok().flatten()
+    }
+
+    /// What the wrapper wrote, and when. `None` if it did not get that far.
+    pub fn status(&self) -> Option<(Status, Timestamp)> {
+        let file = fs::File::open(self.status_file()).ok()?;
+        let written = file.metadata().ok()?.modified().ok()?.try_into().ok()?;
+        Some((Status::read(file)?, written))
+    }
+
+    /// Keeps a job that has ended from being adopted. It works on a full disk too.
+    pub fn void_status(&self) {
+        let mut options = fs::File::options();
+        // With no such file there is no status either.
+        let _ = options.write(true).truncate(true).open(self.status_file());
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        match files::remove(&self.path) {
+            // Another process was removing it too.
+            Err(_) if !self.path.exists() => Ok(()),
+            removed => Ok(removed?),
+        }
+    }
+}

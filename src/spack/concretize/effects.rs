@@ -1,0 +1,199 @@
+//! What a recipe does for a concretized spec, as `effects.py` reports it. The guard judges it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::files::untrusted;
+use crate::runner::Toolchain;
+use crate::spack::verify::REPORT_LIMIT;
+use crate::spack::{Error, Layout, Result, Stage, WorkFolder};
+
+/// The parameters of a node that no user chooses as a feature.
+const NOT_FEATURES: &str =
+    "patches dev_path generator commit cflags cppflags cxxflags fflags ldflags ldlibs";
+
+/// Asks a verification to evaluate the edited recipes beside their earlier texts, before it builds.
+#[derive(Clone, Copy)]
+pub struct Comparison<'a> {
+    /// Holds the earlier state of each edited folder, under that folder's name.
+    pub earlier: &'a Path,
+    /// Gives the reason why nothing may be built, if there is one.
+    pub objection: &'a (dyn Fn(Toolchain, &Solved) -> Option<String> + Sync),
+}
+
+impl fmt::Debug for Comparison<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Comparison({})", self.earlier.display())
+    }
+}
+
+/// What a solve that succeeded has left in its folder.
+#[derive(Debug)]
+pub struct Solved {
+    pub choice: Choice,
+    /// Empty unless a [`Comparison`] was asked for.
+    pub effects: Vec<Effects>,
+    nodes: BTreeMap<String, NodeFiles>,
+}
+
+/// The version and the variants that the concretizer chose for the root.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub version: String,
+    #[serde(default, rename = "parameters")]
+    pub variants: BTreeMap<String, Value>,
+}
+
+/// One edited package of the graph.
+#[derive(Debug, Deserialize)]
+pub struct Effects {
+    pub name: String,
+    pub is_root: bool,
+    /// The variants that the goal sets on it.
+    pub asked: Vec<String>,
+    /// `None` for a recipe that is new.
+    pub before: Option<Evaluation>,
+    /// Why the earlier text does not load. `before` is then of the first plan's that does, or empty.
+    pub unloadable: Option<String>,
+    /// The lists of checks and exceptions that today's text names, and the earlier one does not.
+    #[serde(default)]
+    pub newly_named: Vec<String>,
+    /// It is compiled as C, and not as C++.
+    #[serde(default)]
+    pub is_c_alone: bool,
+    pub now: Evaluation,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Evaluation {
+    /// What could not be loaded.
+    pub failures: Vec<String>,
+    pub as_is: Option<Rehearsal>,
+    pub changes: Vec<VariantChange>,
+    /// Attributes that list checks, or exceptions to them.
+    pub lists: BTreeMap<String, Vec<String>>,
+    pub versions: Option<Versions>,
+    pub variants: BTreeMap<String, Definition>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Versions {
+    /// The one that the recipe alone would choose for the goal.
+    pub preferred: Option<String>,
+    /// Oldest first, without branches.
+    pub releases: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Definition {
+    pub default: Value,
+    /// A dependency, a patch, a resource or a provided virtual depends on it.
+    pub is_condition: bool,
+}
+
+/// The build as it would be with another value of one variant.
+#[derive(Debug, Deserialize)]
+pub struct VariantChange {
+    pub variant: String,
+    /// As the spec has it, such as `+mpi`.
+    pub from: String,
+    /// That value, if the variant is a boolean.
+    pub is_on: Option<bool>,
+    pub rehearsal: Rehearsal,
+}
+
+/// What a recipe's phases did when no program ran and no file changed.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Rehearsal {
+    pub calls: Vec<Call>,
+    /// The steps that raised an error, so that their later calls are not known.
+    pub failures: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Call {
+    pub kind: CallKind,
+    pub name: String,
+    pub words: Vec<String>,
+    /// Its exit status is ignored.
+    #[serde(default)]
+    pub may_fail: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CallKind {
+    /// A program, with its arguments.
+    Run,
+    /// Flags or environment variables, each as `NAME=VALUE`.
+    Set,
+    /// A change to a file, with its paths or its new lines.
+    Edit,
+    /// The pattern of a text that is replaced.
+    Match,
+}
+
+#[derive(Debug, Deserialize)]
+struct NodeFiles {
+    files: Vec<PathBuf>,
+}
+
+impl Solved {
+    /// `None` if the solve in `work` did not succeed.
+    pub fn read(work: &WorkFolder) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Report {
+            nodes: Option<BTreeMap<String, NodeFiles>>,
+            #[serde(default)]
+            effects: Vec<Effects>,
+        }
+        let Some(Report {
+            nodes: Some(nodes),
+            effects,
+        }) = read(work, "report.json", "")?
+        else {
+            return Ok(None);
+        };
+        let choice = read(work, "spec.json", "/spec/nodes/0")?;
+        Ok(choice.map(|mut choice: Choice| {
+            let is_feature = |name: &str| NOT_FEATURES.split(' ').all(|it| it != name);
+            choice.variants.retain(|name, _| is_feature(name));
+            Self {
+                choice,
+                effects,
+                nodes,
+            }
+        }))
+    }
+
+    /// The folders and modules of every node's recipe, on the host.
+    pub fn recipe_files<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = PathBuf> {
+        let seen = self.nodes.values().flat_map(|node| &node.files);
+        seen.filter_map(|file| layout.recipe_on_host(file))
+    }
+}
+
+/// The part at a JSON `pointer` of one of the solve's files.
+fn read<T: DeserializeOwned>(work: &WorkFolder, file: &str, pointer: &str) -> Result<Option<T>> {
+    let folder = work.stage("solve");
+    if !folder.exists() {
+        return Ok(None);
+    }
+    let parse = |bytes: Vec<u8>| {
+        let whole: Value = serde_json::from_slice(&bytes)?;
+        T::deserialize(whole.pointer(pointer).unwrap_or(&Value::Null))
+    };
+    let parsed = untrusted::read(&folder, file, REPORT_LIMIT)?.map(parse);
+    parsed.transpose().map_err(|error| Error::Report {
+        stage: Stage::Solve,
+        file: file.into(),
+        reason: error.to_string(),
+    })
+}

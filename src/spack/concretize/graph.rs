@@ -1,0 +1,350 @@
+//! A solved spec: Spack's spec file, joined with what the solve reported about each node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::{Component, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::runner::Toolchain;
+use crate::spack::toolchain::externals::{self, Tools};
+
+/// Spack's hash of a node. It names lock and record files, so it is checked on the way in.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DagHash(String);
+
+impl DagHash {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The seven characters that Spack shows.
+    pub fn short(&self) -> &str {
+        &self.0[..7]
+    }
+}
+
+impl TryFrom<String> for DagHash {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let base32 = |byte: u8| matches!(byte, b'a'..=b'z' | b'2'..=b'7');
+        if text.len() == 32 && text.bytes().all(base32) {
+            Ok(Self(text))
+        } else {
+            Err(format!("{text:?} is not a DAG hash"))
+        }
+    }
+}
+
+impl fmt::Display for DagHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Debug)]
+pub struct Graph {
+    /// Each node comes after its dependencies, so the root is last.
+    nodes: Vec<Node>,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub name: String,
+    pub version: String,
+    pub hash: DagHash,
+    /// Relative to the store. `None` for an external.
+    pub prefix: Option<PathBuf>,
+    pub external_prefix: Option<PathBuf>,
+    /// The folder that it is built from, in place of a download.
+    pub dev_path: Option<PathBuf>,
+    /// Such as `cmake`, or `bundle` for one that only gathers dependencies.
+    pub build_system: String,
+    /// It is being verified or edited, so a binary from a cache would prove nothing.
+    pub needs_source_build: bool,
+    /// The boolean ones.
+    pub variants: BTreeMap<String, bool>,
+    pub dependencies: Vec<DagHash>,
+    /// Those of them that it links to or runs.
+    pub run_time: Vec<DagHash>,
+    /// Language → the node that compiles it.
+    compilers: BTreeMap<String, DagHash>,
+    /// The folders and files of its recipe, as jobs see them.
+    pub recipe_files: Vec<PathBuf>,
+    /// Patterns of libraries that its recipe says need not be found.
+    pub unresolved_libraries: Vec<String>,
+}
+
+/// What `solve.py` adds to the spec file.
+#[derive(Debug, Deserialize)]
+pub struct NodeReport {
+    files: Vec<PathBuf>,
+    prefix: Option<PathBuf>,
+    unresolved_libraries: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct SpecFile {
+    spec: SpecBody,
+}
+
+#[derive(Deserialize)]
+struct SpecBody {
+    nodes: Vec<SpecNode>,
+}
+
+#[derive(Deserialize)]
+struct SpecNode {
+    name: String,
+    version: String,
+    hash: DagHash,
+    external: Option<External>,
+    #[serde(default)]
+    parameters: Parameters,
+    #[serde(default)]
+    dependencies: Vec<Edge>,
+}
+
+#[derive(Deserialize)]
+struct External {
+    path: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Edge {
+    hash: DagHash,
+    #[serde(default)]
+    parameters: Parameters,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    deptypes: Vec<String>,
+    virtuals: Vec<String>,
+    dev_path: Option<PathBuf>,
+    build_system: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, serde_json::Value>,
+}
+
+impl Graph {
+    pub fn new(file: SpecFile, mut reports: BTreeMap<DagHash, NodeReport>) -> Result<Self, String> {
+        let root = file.spec.nodes.first().ok_or("it has no nodes")?;
+        let root = root.hash.clone();
+        let mut pending = Vec::new();
+        for node in file.spec.nodes {
+            let report = reports.remove(&node.hash);
+            let report = report.ok_or_else(|| format!("nothing is known of {}", node.name))?;
+            pending.push(Node::new(node, report)?);
+        }
+        let (mut nodes, mut placed) = (Vec::new(), BTreeSet::new());
+        while !pending.is_empty() {
+            let ready = |node: &mut Node| node.dependencies.iter().all(|on| placed.contains(on));
+            let layer: Vec<Node> = pending.extract_if(.., ready).collect();
+            if layer.is_empty() {
+                return Err("its nodes depend on themselves, or on ones that it lacks".into());
+            }
+            placed.extend(layer.iter().map(|node| node.hash.clone()));
+            nodes.extend(layer);
+        }
+        let last = nodes.last_mut().filter(|last| last.hash == root);
+        last.ok_or("it has more than one root")?.needs_source_build = true;
+        Ok(Self { nodes })
+    }
+
+    /// Marks each node whose recipe draws on one of the `edited` folders.
+    pub fn require_source_builds(&mut self, edited: &[PathBuf]) {
+        for node in &mut self.nodes {
+            let is_edited = node.recipe_files.iter().any(|file| edited.contains(file));
+            node.needs_source_build |= is_edited;
+        }
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.nodes[self.nodes.len() - 1]
+    }
+
+    /// Dependencies first.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The nodes that live in the store, dependencies first.
+    pub fn installable(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.prefix.is_some())
+    }
+
+    /// All that a node links to or runs, however indirectly.
+    pub fn run_time_of(&self, node: &Node) -> Vec<&Node> {
+        let mut needed: BTreeSet<_> = node.run_time.iter().collect();
+        let mut found = Vec::new();
+        for other in self.nodes.iter().rev() {
+            if needed.contains(&other.hash) {
+                needed.extend(&other.run_time);
+                found.push(other);
+            }
+        }
+        found
+    }
+
+    pub fn compilers_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (&'a str, &'a Node)> {
+        node.compilers.iter().filter_map(|(language, hash)| {
+            let compiler = self.nodes.iter().find(|node| node.hash == *hash)?;
+            Some((language.as_str(), compiler))
+        })
+    }
+
+    /// Why installing this graph would not show that `name` builds with `toolchain`.
+    pub fn objection(&self, name: &str, toolchain: Toolchain, tools: &Tools) -> Option<String> {
+        let root = self.root();
+        if root.name != name {
+            return Some(format!("the solve gave {root}, not {name}"));
+        }
+        if root.prefix.is_none() {
+            return Some(format!(
+                "{root} is configured as an external, so its recipe would not be built"
+            ));
+        }
+        self.installable().find_map(|node| {
+            let (language, compiler) = self
+                .compilers_of(node)
+                .find(|(language, by)| by.name != tools.compiler(toolchain, language))?;
+            Some(format!(
+                "{node} would compile {language} with {compiler}, \
+                 which is not the {toolchain} toolchain's compiler"
+            ))
+        })
+    }
+}
+
+impl Node {
+    /// Whether Spack adds it to graphs by itself, to stand between a recipe and its tools.
+    pub fn is_plumbing(&self) -> bool {
+        let names = [
+            "compiler-wrapper",
+            "gcc-runtime",
+            "intel-oneapi-runtime",
+            "python-venv",
+        ];
+        names.contains(&self.name.as_str())
+    }
+
+    fn new(node: SpecNode, report: NodeReport) -> Result<Self, String> {
+        let prefix = report.prefix.filter(|_| node.external.is_none());
+        // The controller deletes this folder before a rebuild.
+        let is_own = |prefix: &PathBuf| {
+            let mut parts = prefix.components();
+            parts.all(|part| matches!(part, Component::Normal(_)))
+                && prefix.to_string_lossy().ends_with(node.hash.as_str())
+        };
+        if node.external.is_none() && !prefix.as_ref().is_some_and(is_own) {
+            return Err(format!("{} has no prefix of its own", node.name));
+        }
+        let mut compilers = BTreeMap::new();
+        for edge in &node.dependencies {
+            for language in externals::LANGUAGES {
+                if edge.parameters.virtuals.iter().any(|name| name == language) {
+                    compilers.insert(language.to_owned(), edge.hash.clone());
+                }
+            }
+        }
+        let at_run_time =
+            |edge: &&Edge| (edge.parameters.deptypes.iter()).any(|it| it == "link" || it == "run");
+        let run_time = node.dependencies.iter().filter(at_run_time);
+        let run_time = run_time.map(|edge| edge.hash.clone()).collect();
+        let others = node.parameters.others.into_iter();
+        Ok(Self {
+            variants: others
+                .filter_map(|(name, value)| Some((name, value.as_bool()?)))
+                .collect(),
+            name: node.name,
+            version: node.version,
+            hash: node.hash,
+            prefix,
+            dev_path: node.parameters.dev_path,
+            external_prefix: node.external.and_then(|it| it.path),
+            build_system: node.parameters.build_system.unwrap_or_default(),
+            run_time,
+            needs_source_build: false,
+            dependencies: node.dependencies.into_iter().map(|on| on.hash).collect(),
+            compilers,
+            recipe_files: report.files,
+            unresolved_libraries: report.unresolved_libraries,
+        })
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.name, self.version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// `app` compiles C with `compiler`, an external.
+    fn graph(compiler: &str, edit: impl Fn(&mut Value, &mut Value)) -> Result<Graph, String> {
+        let (app, cc) = ("a".repeat(32), "c".repeat(32));
+        let mut file = json!({"spec": {"nodes": [
+            {"name": "app", "version": "1", "hash": app,
+             "dependencies": [{"hash": cc, "parameters": {"virtuals": ["c"]}}]},
+            {"name": compiler, "version": "14", "hash": cc, "external": {"path": "/usr"}},
+        ]}});
+        let report = |prefix| json!({"files": [], "prefix": prefix, "unresolved_libraries": []});
+        let mut reports = json!({&app: report(Some(format!("x/app-{app}"))), &cc: report(None)});
+        edit(&mut file["spec"]["nodes"], &mut reports[&app]);
+        let file = serde_json::from_value(file).map_err(|error| error.to_string())?;
+        Graph::new(file, serde_json::from_value(reports).unwrap())
+    }
+
+    #[test]
+    fn only_the_toolchains_own_compiler_will_do() {
+        let by_gcc = graph("gcc", |_, _| {}).unwrap();
+        assert_eq!(
+            by_gcc.objection("app", Toolchain::Gcc, &Tools::default()),
+            None
+        );
+        assert_eq!(
+            by_gcc
+                .objection("app", Toolchain::Clang, &Tools::default())
+                .unwrap(),
+            "app@1 would compile c with gcc@14, which is not the clang toolchain's compiler"
+        );
+    }
+
+    #[test]
+    fn an_external_or_foreign_root_is_objected_to() {
+        let external = graph("gcc", |nodes, _| nodes[0]["external"] = json!({})).unwrap();
+        let objection = external
+            .objection("app", Toolchain::Gcc, &Tools::default())
+            .unwrap();
+        assert!(objection.contains("external"), "{objection}");
+        assert!(
+            external
+                .objection("other", Toolchain::Gcc, &Tools::default())
+                .is_some()
+        );
+    }
+
+    #[test]
+    fn a_prefix_must_be_the_nodes_own_folder_in_the_store() {
+        let hash = "a".repeat(32);
+        for prefix in [format!("/usr/{hash}"), format!("../{hash}"), "x".into()] {
+            assert!(graph("gcc", |_, app| app["prefix"] = json!(prefix)).is_err());
+        }
+    }
+
+    #[test]
+    fn a_cycle_or_a_path_for_a_hash_is_refused() {
+        let cycle = json!([{"hash": "a".repeat(32)}]);
+        assert!(graph("gcc", |nodes, _| nodes[1]["dependencies"] = cycle.clone()).is_err());
+        assert!(graph("gcc", |nodes, _| nodes[1]["hash"] = json!("../x")).is_err());
+    }
+}

@@ -1,0 +1,148 @@
+//! Whether the toolchain's compiler built the binaries, going by the marks that compilers leave.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Objection, Promise};
+use crate::diagnosis::Missing;
+use crate::runner::Toolchain;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origins {
+    /// The names in the binaries' `.comment` sections.
+    pub producers: Vec<String>,
+    /// The C and C++ files that the symbol tables name, if they were asked for.
+    c_sources: Vec<String>,
+    /// How the system's gcc calls itself there. Its start-up files are in whatever is linked here.
+    system_gcc: String,
+}
+
+impl Origins {
+    fn has_mark(&self, mark: &str) -> bool {
+        self.producers.iter().any(|name| name.contains(mark))
+    }
+
+    /// Whether anything was linked here, and not just copied.
+    pub(super) fn ran_system_gcc(&self) -> bool {
+        !self.system_gcc.is_empty() && self.has_mark(&self.system_gcc)
+    }
+
+    /// Whether the binaries leave room for a compiler, given as `name@version`, to have built them.
+    pub fn bears_out(&self, compiler: &str) -> bool {
+        !self.ran_system_gcc()
+            || self.has_mark(match compiler.split('@').next() {
+                Some("gcc") => "GCC:",
+                Some("llvm") => "clang version",
+                _ => "Intel(R)",
+            })
+    }
+
+    pub fn is_by_another_compiler(&self, promise: &Promise) -> bool {
+        judge(self, promise).is_err()
+    }
+}
+
+/// The warning, if the binaries are by the right compiler.
+pub(super) fn judge(survey: &Origins, promise: &Promise) -> Result<Option<String>, Objection> {
+    let toolchain = promise.toolchain;
+    let by_toolchain = survey.has_mark(match toolchain {
+        Toolchain::Gcc => "GCC:",
+        Toolchain::Clang => "clang version",
+        Toolchain::Oneapi => "Intel(R) oneAPI",
+    });
+    if !survey.ran_system_gcc() {
+        // Headers, scripts, a vendor's binaries, or a static library of the right compiler.
+        return Ok(None);
+    }
+    if promise.languages.is_empty() {
+        let cause = "the recipe declares no language, yet its build ran the system's compiler";
+        return match toolchain {
+            Toolchain::Gcc => Ok(Some(cause.into())),
+            _ => Err(Objection {
+                missing: Some(Missing::Language("c".into())),
+                ..format!("{cause}, and not the {toolchain} toolchain's").into()
+            }),
+        };
+    }
+    if by_toolchain || promise.languages == ["fortran"] {
+        Ok(None)
+    } else if promise.languages.contains(&"fortran") {
+        match survey.c_sources.first() {
+            Some(file) => Err(format!("{file} was compiled by gcc, and not by {toolchain}").into()),
+            None => Ok(Some(format!(
+                "no binary was compiled by {toolchain}; they may all be Fortran"
+            ))),
+        }
+    } else {
+        let by = survey.producers.join(", ");
+        Err(format!("the binaries were compiled by {by}, and none by {toolchain}").into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GCC: &str = "GCC: (Debian 14.2.0-19) 14.2.0";
+    const CLANG: &str = "Debian clang version 19.1.7 (3)";
+
+    fn survey(producers: &[&str]) -> Origins {
+        Origins {
+            producers: producers.iter().map(ToString::to_string).collect(),
+            system_gcc: "(Debian 14.2.0-19) 14.2.0".into(),
+            c_sources: Vec::new(),
+        }
+    }
+
+    fn promise(toolchain: Toolchain, languages: &[&'static str]) -> Promise<'static> {
+        Promise {
+            toolchain,
+            languages: languages.to_vec(),
+            ..crate::spack::inspect::tests::promise()
+        }
+    }
+
+    #[test]
+    fn the_binaries_must_bear_the_toolchains_mark() {
+        let clang = promise(Toolchain::Clang, &["c"]);
+        assert_eq!(judge(&survey(&[GCC, CLANG]), &clang), Ok(None));
+        assert_eq!(judge(&survey(&[]), &clang), Ok(None));
+        let objection = judge(&survey(&[GCC]), &clang).unwrap_err();
+        assert!(objection.cause.ends_with("none by clang"), "{objection:?}");
+    }
+
+    #[test]
+    fn fortran_does_not_excuse_c_that_gcc_compiled() {
+        let mixed = promise(Toolchain::Clang, &["c", "fortran"]);
+        let mut by_gcc = survey(&[GCC]);
+        assert!(judge(&by_gcc, &mixed).unwrap().is_some());
+        assert!(by_gcc.bears_out("gcc@14.2.0"));
+        for other in ["llvm@19.1.7", "intel-oneapi-compilers@2025.3.2"] {
+            assert!(!by_gcc.bears_out(other), "{other}");
+        }
+        assert!(survey(&[GCC, CLANG]).bears_out("llvm@19.1.7"));
+        by_gcc.c_sources = vec!["main.c".into()];
+        assert_eq!(
+            judge(&by_gcc, &mixed).unwrap_err().cause,
+            "main.c was compiled by gcc, and not by clang"
+        );
+    }
+
+    #[test]
+    fn icx_has_a_mark_of_its_own() {
+        let icx = "Intel(R) oneAPI DPC++/C++ Compiler 2025.3.2 (2025.3.2.20260112)";
+        let passes =
+            |by, toolchain| judge(&survey(&[GCC, by]), &promise(toolchain, &["c"])).is_ok();
+        assert!(passes(icx, Toolchain::Oneapi));
+        assert!(!passes(icx, Toolchain::Clang) && !passes(CLANG, Toolchain::Oneapi));
+    }
+
+    #[test]
+    fn an_undeclared_language_passes_only_where_the_systems_compiler_is_the_toolchains() {
+        let warning = judge(&survey(&[GCC]), &promise(Toolchain::Gcc, &[])).unwrap();
+        assert!(warning.is_some());
+        let objection = judge(&survey(&[GCC]), &promise(Toolchain::Clang, &[])).unwrap_err();
+        assert_eq!(objection.missing, Some(Missing::Language("c".into())));
+        let vendor = survey(&["GCC: (GNU) 4.8.5"]);
+        assert_eq!(judge(&vendor, &promise(Toolchain::Clang, &[])), Ok(None));
+    }
+}

@@ -1,0 +1,278 @@
+//! The download volume: source archives, which Spack finds by their checksum.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::files::archive::{self, Difference};
+use crate::files::{self, At, Digest, tree, untrusted};
+use crate::runner::Volume;
+
+pub const DEFAULT_VOLUME: &str = "spack-agent-downloads";
+
+/// Spack's `source_cache`, inside the volume.
+pub const SOURCE_CACHE: &str = "source";
+
+/// Holds a file for each name that an archive was added under, with its checksum.
+const NAMES: &str = "names";
+
+/// Holds a folder for each checksum, with a file for each URL that it was seen with.
+const ORIGINS: &str = "origins";
+
+/// The records' folders. In an export they start with a dot, and all else is the source cache's.
+const RECORDS: [&str; 2] = [NAMES, ORIGINS];
+const RECORD_LIMIT: u64 = 64 << 10;
+
+/// Holds the id of the last hand-over that a volume took part in.
+const HANDED_OVER: &str = "handed-over";
+
+const EXPORT: &str = "export of downloads";
+
+/// What became of an export's files.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Imported {
+    pub added: usize,
+    pub already_there: usize,
+    pub left_out: Vec<Difference>,
+}
+
+fn archives() -> PathBuf {
+    Path::new(SOURCE_CACHE).join("_source-cache/archive")
+}
+
+/// Stores a file under its bare checksum. The build gives it the extension that Spack expects.
+pub fn keep(volume: &Volume, file: &Path) -> files::Result<Digest> {
+    let copy = tempfile::NamedTempFile::new_in(&volume.folder).at("write in", &volume.folder)?;
+    fs::copy(file, copy.path()).at("copy", file)?;
+    let digest = Digest::of_file(copy.path())?;
+    let name = digest.to_string();
+    let relative = archives().join(&name[..2]);
+    // Recipes write to this volume, so it may hold links.
+    untrusted::resolve(&volume.folder, &relative)?;
+    let folder = volume.folder.join(relative);
+    files::create_dir(&folder)?;
+    copy.persist(folder.join(name)).at("write in", &folder)?;
+    Ok(digest)
+}
+
+/// Keeps a file that the user gave, and remembers its name, by which a draft finds it.
+pub fn add(volume: &Volume, file: &Path) -> files::Result<Digest> {
+    let digest = keep(volume, file)?;
+    if let Some(added_as) = file.file_name() {
+        let record = Path::new(NAMES).join(added_as);
+        untrusted::resolve(&volume.folder, &record)?;
+        files::write(&volume.folder.join(record), digest.to_string())?;
+    }
+    Ok(digest)
+}
+
+/// The archive that was last added under this file name, if it is still what it was.
+pub fn named(volume: &Volume, name: &str) -> files::Result<Option<PathBuf>> {
+    let record = untrusted::read(&volume.folder, Path::new(NAMES).join(name), 64)?;
+    let text = String::from_utf8_lossy(&record.unwrap_or_default()).into_owned();
+    let Ok(digest) = Digest::try_from(text.clone()) else {
+        return Ok(None);
+    };
+    let Some(folder) = untrusted::resolve(&volume.folder, archives().join(&text[..2]))? else {
+        return Ok(None);
+    };
+    // After an import, it may have only the name that a build gave it.
+    for (path, found) in tree::entries(&folder, &[])? {
+        let file = folder.join(path);
+        if found.is_file() && checksum(&file) == Some(digest) && Digest::of_file(&file)? == digest {
+            return Ok(Some(file));
+        }
+    }
+    Ok(None)
+}
+
+/// The file names that an archive was added under.
+pub fn names_of(volume: &Path, checksum: &str) -> files::Result<Vec<String>> {
+    let records = records_in(volume, Path::new(NAMES))?.into_iter();
+    let own = records.filter(|(_, bytes)| bytes == checksum.as_bytes());
+    Ok(own.map(|(name, _)| name).collect())
+}
+
+/// Keeps a record about a checksum or a commit. One is never changed, so writers need no lock.
+pub fn remember(volume: &Path, pin: &str, record: String) -> files::Result<()> {
+    let path = origins_of(pin).join(Digest::of_bytes(&record).short());
+    untrusted::resolve(volume, &path)?;
+    files::write(&volume.join(path), record)
+}
+
+pub fn remembered(volume: &Path, pin: &str) -> files::Result<Vec<Vec<u8>>> {
+    let records = records_in(volume, &origins_of(pin))?.into_iter();
+    Ok(records.map(|(_, bytes)| bytes).collect())
+}
+
+/// A recipe may write anything for a checksum, so that is not the folder's name.
+fn origins_of(pin: &str) -> PathBuf {
+    Path::new(ORIGINS).join(Digest::of_bytes(pin).to_string())
+}
+
+/// The names and contents of a folder's records. One that cannot be read says nothing.
+fn records_in(volume: &Path, folder: &Path) -> files::Result<Vec<(String, Vec<u8>)>> {
+    let Some(folder) = untrusted::resolve(volume, folder)? else {
+        return Ok(Vec::new());
+    };
+    let entries = fs::read_dir(&folder).at("list", &folder)?.flatten();
+    let read = entries.filter_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let bytes = untrusted::read(&folder, &name, RECORD_LIMIT).ok()??;
+        Some((name, bytes))
+    });
+    let mut records: Vec<_> = read.collect();
+    records.sort();
+    Ok(records)
+}
+
+/// The checksums of the archives that the volume holds.
+pub fn list(volume: &Volume) -> files::Result<Vec<Digest>> {
+    let Some(folder) = untrusted::resolve(&volume.folder, archives())? else {
+        return Ok(Vec::new());
+    };
+    let entries = tree::entries(&folder, &[])?.into_iter();
+    let mut checksums: Vec<_> = entries.filter_map(|(path, _)| checksum(&path)).collect();
+    checksums.dedup();
+    Ok(checksums)
+}
+
+/// The checksum that an archive's name promises.
+fn checksum(archive: &Path) -> Option<Digest> {
+    let name = archive.file_name()?.to_str()?.split('.').next()?;
+    Digest::try_from(name.to_owned()).ok()
+}
+
+/// Writes the volume's sources and its records to one file, and says how many sources there are.
+pub fn export(volume: &Volume, file: &Path) -> files::Result<usize> {
+    let mut sources = Vec::new();
+    if let Some(folder) = untrusted::resolve(&volume.folder, SOURCE_CACHE)? {
+        for (path, found) in tree::entries(&folder, &[])? {
+            let is_unfinished = path.to_string_lossy().contains("/.tmp.");
+            // What `add` stored has a second name once a build has used it.
+            let is_twin = found.nlink() > 1 && path.extension().is_none();
+            let name = path.to_str().filter(|name| archive::is_plain(name));
+            if let Some(name) = name.filter(|_| found.is_file() && !is_unfinished && !is_twin) {
+                sources.push((name.to_owned(), folder.join(name)));
+            }
+        }
+    }
+    let count = sources.len();
+    for records in RECORDS {
+        let Some(folder) = untrusted::resolve(&volume.folder, records)? else {
+            continue;
+        };
+        for (path, found) in tree::entries(&folder, &[])? {
+            let name = path.to_str().filter(|name| archive::is_plain(name));
+            if let Some(name) = name.filter(|_| found.is_file()) {
+                sources.push((format!(".{records}/{name}"), folder.join(name)));
+            }
+        }
+    }
+    archive::write(file, EXPORT, &sources)?;
+    Ok(count)
+}
+
+/// Adds an export's sources to the volume. Of a damaged export, nothing is added.
+pub fn import(volume: &Volume, file: &Path) -> files::Result<Imported> {
+    let unpacked = tempfile::tempdir_in(&volume.folder).at("write in", &volume.folder)?;
+    if let Some(wrong) = archive::unpack(file, EXPORT, unpacked.path())?.first() {
+        return Err(files::Error::Damaged {
+            path: file.to_owned(),
+            reason: format!("{}: {}", wrong.name, wrong.reason),
+        });
+    }
+    let mut imported = Imported::default();
+    let entries = tree::entries(unpacked.path(), &[])?.into_iter();
+    for (path, _) in entries.filter(|(_, found)| found.is_file()) {
+        let new = unpacked.path().join(&path);
+        let record = RECORDS.into_iter().find_map(|records| {
+            let name = path.strip_prefix(format!(".{records}")).ok()?;
+            name.file_name().map(|_| (Path::new(records).join(name), 0))
+        });
+        let (relative, sources) = record.unwrap_or((Path::new(SOURCE_CACHE).join(&path), 1));
+        let promised = checksum(&path).filter(|_| relative.starts_with(archives()));
+        if untrusted::resolve(&volume.folder, &relative)?.is_some() {
+            imported.already_there += sources;
+        } else if promised.is_none() || promised == Some(Digest::of_file(&new)?) {
+            let target = volume.folder.join(relative);
+            files::create_dir(target.parent().unwrap_or(&volume.folder))?;
+            fs::rename(new, &target).at("write", &target)?;
+            imported.added += sources;
+        } else {
+            let reason = "it does not have the checksum that it is named for";
+            let left_out = Difference::new(path.to_string_lossy(), reason);
+            imported.left_out.push(left_out);
+        }
+    }
+    Ok(imported)
+}
+
+/// Leaves the volume's sources in a new folder, for nodes with a volume of their own.
+pub fn hand_over(volume: &Volume, folder: &Path) -> files::Result<()> {
+    let (partial, id) = (folder.with_extension("part"), uuid::Uuid::new_v4());
+    files::fresh_dir(&partial)?;
+    export(volume, &partial.join("export"))?;
+    for holder in [&partial, &volume.folder] {
+        files::write(&holder.join(HANDED_OVER), id.to_string())?;
+    }
+    fs::rename(partial, folder).at("write", folder)
+}
+
+/// Imports what was handed over, unless this volume is its origin or has it already.
+pub fn take_over(volume: &Volume, folder: &Path) -> files::Result<()> {
+    let id = fs::read(folder.join(HANDED_OVER)).at("read", folder)?;
+    if !untrusted::read(&volume.folder, HANDED_OVER, 64).is_ok_and(|own| own.as_ref() == Some(&id))
+    {
+        import(volume, &folder.join("export"))?;
+        files::write(&volume.folder.join(HANDED_OVER), id)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first holds one archive, which has this checksum.
+    fn two_volumes(root: &Path) -> ([Volume; 2], Digest) {
+        let volumes = ["first", "second"].map(|name| {
+            let (name, folder) = (name.to_owned(), root.join(name));
+            files::create_dir(&folder).unwrap();
+            Volume { name, folder }
+        });
+        let archive = root.join("app-1.tar.gz");
+        files::write(&archive, "the archive").unwrap();
+        let checksum = add(&volumes[0], &archive).unwrap();
+        (volumes, checksum)
+    }
+
+    #[test]
+    fn a_node_gets_the_submitters_sources_once() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        let ([login, node], checksum) = two_volumes(root.path());
+        hand_over(&login, &at("shared")).unwrap();
+        take_over(&node, &at("shared")).unwrap();
+        assert_eq!(list(&node).unwrap(), [checksum]);
+
+        files::remove(&at("shared/export")).unwrap();
+        for volume in [login, node] {
+            take_over(&volume, &at("shared")).unwrap();
+        }
+    }
+
+    #[test]
+    fn an_archive_is_found_by_its_name_after_an_export_and_an_import() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        let ([from, to], _) = two_volumes(root.path());
+        let bare = named(&from, "app-1.tar.gz").unwrap().unwrap();
+        fs::hard_link(&bare, bare.with_extension("tar.gz")).unwrap();
+
+        assert_eq!(export(&from, &at("export")).unwrap(), 1);
+        assert_eq!(import(&to, &at("export")).unwrap().added, 1);
+        let found = named(&to, "app-1.tar.gz").unwrap().unwrap();
+        assert_eq!(fs::read_to_string(found).unwrap(), "the archive");
+    }
+}

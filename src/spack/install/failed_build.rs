@@ -1,0 +1,99 @@
+//! Remembers the job of each build that failed, so that a shell can be opened in its place.
+
+use std::env;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::files::{self, Cache, Digest, Versioned};
+use crate::runner::{Access, Backend, Job, Source, Toolchain};
+use crate::spack::{Spec, Workbench};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FailedBuild {
+    pub spec: Spec,
+    pub toolchain: Toolchain,
+    pub backend: Backend,
+    /// The folder of its session or run.
+    pub owner: PathBuf,
+    /// Where its command was given.
+    pub directory: PathBuf,
+    /// The host's name for the folder that holds its stage.
+    pub state: PathBuf,
+    ended: Timestamp,
+    job: Job,
+}
+
+impl Versioned for FailedBuild {
+    const VERSION: u64 = 1;
+    const IS_CACHE: bool = true;
+}
+
+/// A record decides what gets mounted, so it is kept where no job and no checkout can supply one.
+fn folder(cache: &Cache) -> PathBuf {
+    cache.join("records/failed-builds")
+}
+
+fn path(cache: &Cache, state: &Path) -> PathBuf {
+    let key = Digest::of([state.as_os_str().as_bytes()]);
+    folder(cache).join(format!("{}.json", key.short()))
+}
+
+impl FailedBuild {
+    pub fn save(bench: &Workbench, spec: &Spec, state: &Path, job: &Job) -> files::Result<()> {
+        let cache = &bench.layout.project.cache;
+        // Listing them drops those whose folders have gone.
+        Self::all(cache);
+        let record = Self {
+            spec: spec.clone(),
+            toolchain: bench.layout.toolchain,
+            backend: bench.layout.backend,
+            owner: bench.runner.owner().into(),
+            directory: env::current_dir().unwrap_or_default(),
+            state: state.to_owned(),
+            ended: Timestamp::now(),
+            job: job.clone(),
+        };
+        files::save(&path(cache, state), &record)
+    }
+
+    /// For when another build is about to use the folder.
+    pub fn forget(cache: &Cache, state: &Path) -> files::Result<()> {
+        files::remove(&path(cache, state))
+    }
+
+    /// Those whose folders are still there, newest first.
+    pub fn all(cache: &Cache) -> Vec<Self> {
+        let mut builds = Vec::new();
+        for entry in fs::read_dir(folder(cache)).into_iter().flatten().flatten() {
+            match files::load::<Self>(&entry.path()) {
+                Ok(Some(build)) if build.state.is_dir() => builds.push(build),
+                Ok(Some(_)) => drop(fs::remove_file(entry.path())),
+                // Another process is writing it, or another version wrote it.
+                _ => {}
+            }
+        }
+        builds.sort_by_key(|build| std::cmp::Reverse(build.ended));
+        builds
+    }
+
+    /// The build's own job, with `command` or a shell in Spack's place. Only its stage is kept.
+    pub fn shell(&self, command: &[String]) -> Job {
+        let mut job = self.job.clone();
+        let script = ["bash", "-c", include_str!("../scripts/shell.sh"), "shell"];
+        job.argv = script.map(str::to_owned).into();
+        job.argv.extend_from_slice(command);
+        job.labels.clear();
+        let stage = Source::Path(self.state.clone());
+        for mount in &mut job.mounts {
+            let is_shared = mount.source != stage && mount.source != Source::Empty;
+            if is_shared && mount.access == Access::ReadWrite {
+                mount.access = Access::Overlay;
+            }
+        }
+        job
+    }
+}

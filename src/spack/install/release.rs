@@ -1,0 +1,163 @@
+//! The goal's release archive: found or downloaded, summed on the host, and unpacked by a job.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::downloads;
+use crate::files::{self, At, Digest, Versioned, untrusted};
+use crate::runner::{End, Network, Volume};
+use crate::spack::recipe::draft::survey::System;
+use crate::spack::recipe::draft::{Tree, request};
+use crate::spack::{Result, Role, Spec, WorkFolder, Workbench};
+use crate::{diagnosis, text};
+
+const STAGE: &str = "archive";
+const ACTIVITY: &str = "get the archive";
+const RECORD: &str = "release.json";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Release {
+    pub url: String,
+    pub checksum: Digest,
+    /// The unpacked source.
+    pub folder: PathBuf,
+    /// The name that it had in the download volume, if it did not come from its URL.
+    pub added_as: Option<String>,
+}
+
+impl Versioned for Release {
+    const VERSION: u64 = 1;
+    const IS_CACHE: bool = true;
+}
+
+impl Release {
+    /// What [`Self::obtain`] left in `work` for this URL.
+    pub fn kept(work: &WorkFolder, url: &str) -> Option<Self> {
+        let kept: Self = files::load(&work.stage(RECORD)).ok()??;
+        (kept.url == url && kept.folder.is_dir()).then_some(kept)
+    }
+
+    /// The inner error says why the archive cannot be had. One that can joins the download volume.
+    pub async fn obtain(
+        bench: &Workbench,
+        work: &WorkFolder,
+        url: &str,
+        spec: &Spec,
+    ) -> Result<std::result::Result<Self, String>> {
+        let activity = bench.progress.start(ACTIVITY);
+        let release = Self::find(bench, work, url, spec).await;
+        match &release {
+            Ok(Ok(release)) => activity.finish(true, format!("sha256 {}", release.checksum)),
+            _ => activity.finish(false, ""),
+        }
+        release
+    }
+
+    async fn find(
+        bench: &Workbench,
+        work: &WorkFolder,
+        url: &str,
+        spec: &Spec,
+    ) -> Result<std::result::Result<Self, String>> {
+        if request::ending(url).is_none() {
+            return Ok(Err(format!(
+                "{url} does not end as an archive does, such as in .tar.gz or .zip"
+            )));
+        }
+        let volume = bench
+            .runner
+            .volume(&bench.layout.project.download_volume)
+            .await?;
+        let unpack = async |file| Self::unpack(bench, work, &volume, url, file).await;
+        let local = url::Url::parse(url).ok().filter(|it| it.scheme() == "file");
+        if let Some(local) = local {
+            return match local.to_file_path().ok().filter(|file| file.is_file()) {
+                Some(file) => unpack(Some(file)).await,
+                None => Ok(Err(format!("there is no file at {url}"))),
+            };
+        }
+        let mut obstacle = "there is no network".to_owned();
+        if bench.layout.project.network != Network::None && !files::offline() {
+            match unpack(None).await? {
+                Ok(release) => return Ok(Ok(release)),
+                Err(reason) => obstacle = reason,
+            }
+        }
+        let names = request::cached_names(url, spec);
+        for name in &names {
+            if let Some(file) = downloads::named(&volume, name)? {
+                let added_as = Some(name.clone());
+                return Ok(unpack(Some(file)).await?.map(|it| Self { added_as, ..it }));
+            }
+        }
+        let name = names.last().map_or("", String::as_str);
+        Ok(Err(format!(
+            "{obstacle}, and no archive named {name} is cached; download {url} under that name, \
+             and run `spack-agent cache add {}`",
+            text::shell_path(name)
+        )))
+    }
+
+    /// Without a `file`, the job downloads the URL.
+    async fn unpack(
+        bench: &Workbench,
+        work: &WorkFolder,
+        volume: &Volume,
+        url: &str,
+        file: Option<PathBuf>,
+    ) -> Result<std::result::Result<Self, String>> {
+        files::remove(&work.stage(RECORD))?;
+        work.clear(STAGE)?;
+        let (stage, name) = (work.stage(STAGE), format!("./{}", request::file_name(url)));
+        let mut job = bench.job(Role::Solve, STAGE, work)?;
+        // It needs nothing of Spack's, and the archive is not yet known to be harmless.
+        job.mounts = vec![work.state(STAGE)];
+        job.workdir = bench.layout.seen(&job.mounts[0]);
+        job.activity = ACTIVITY.into();
+        let argv = ["bash", "-c", include_str!("unpack.sh"), "unpack", &name];
+        job.argv = argv.map(str::to_owned).into();
+        match file {
+            Some(file) => drop(fs::copy(&file, stage.join(&name)).at("copy", &file)?),
+            None => job.argv.push(url.to_owned()),
+        }
+        let outcome = bench.run_once(&job).await?;
+        let archive = untrusted::resolve(&stage, request::file_name(url))?;
+        let source = untrusted::resolve(&stage, "source")?;
+        let (End::Exited(0), Some(archive), Some(folder)) = (outcome.end, archive, source) else {
+            let said = diagnosis::tail(&job.log, 400)?;
+            let said = said.lines().next().unwrap_or("the job failed");
+            return Ok(Err(format!(
+                "the archive cannot be fetched or unpacked ({said})"
+            )));
+        };
+        let release = Self {
+            url: url.to_owned(),
+            checksum: downloads::keep(volume, &archive)?,
+            added_as: None,
+            folder,
+        };
+        files::remove(&archive)?;
+        files::save(&work.stage(RECORD), &release)?;
+        Ok(Ok(release))
+    }
+
+    /// What the user should know about a draft from this archive, given their own `source`.
+    pub fn open_points(&self, source: Option<&Path>, system: System) -> Vec<String> {
+        let (own, released) = (source.map(Tree::open), Tree::open(&self.folder));
+        let differs = |file: &&&str| {
+            own.as_ref()
+                .is_some_and(|own| own.has(file) && own.text(file) != released.text(file))
+        };
+        let differing = system.files().iter().find(differs).map(|file| {
+            format!("the draft follows the archive, whose {file} is not that of workspace.source_repository")
+        });
+        let unchecked = self.added_as.as_ref().map(|name| {
+            format!(
+                "the checksum is that of the cached {name}, which was not compared with the URL"
+            )
+        });
+        unchecked.into_iter().chain(differing).collect()
+    }
+}

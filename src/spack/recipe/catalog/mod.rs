@@ -1,0 +1,206 @@
+//! From the name that a build used to the name of a Spack package.
+
+mod versions;
+
+use std::{fs, iter};
+
+pub use versions::Range;
+
+use super::Recipe;
+use crate::diagnosis::Missing;
+use crate::spack::{Repository, recipe};
+
+const PROVIDERS: &str = include_str!("providers.tsv");
+const VIRTUALS: &str = include_str!("virtuals.tsv");
+
+pub struct Dependency {
+    pub name: String,
+    /// The `type` argument of `depends_on`, with a space between several.
+    pub kind: Option<&'static str>,
+}
+
+impl Dependency {
+    pub fn tool(name: &str) -> Self {
+        let (name, kind) = (name.to_owned(), Some("build"));
+        Self { name, kind }
+    }
+
+    fn library(name: &str) -> Self {
+        let name = name.to_owned();
+        Self { name, kind: None }
+    }
+}
+
+pub struct Catalog<'a>(pub &'a [Repository]);
+
+impl Catalog<'_> {
+    /// Whether `name` is a package here, or a virtual one that a package here provides.
+    pub fn has(&self, name: &str) -> bool {
+        let provides = |provider| self.recipe(provider).is_some_and(|it| it.provides(name));
+        self.holder(name).is_some() || providers_of(name).any(provides)
+    }
+
+    fn holder(&self, name: &str) -> Option<&Repository> {
+        self.0.iter().find(|repository| repository.contains(name))
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        let bytes = recipe::read_file(&self.holder(name)?.recipe(name)).ok()??;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn recipe(&self, name: &str) -> Option<Recipe> {
+        self.text(name).map(|text| Recipe::parse(&text))
+    }
+
+    /// The names of the packages' folders, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for repository in self.0 {
+            let folders = fs::read_dir(repository.packages_dir())
+                .into_iter()
+                .flatten();
+            let folders = folders.flatten().map(|entry| entry.file_name());
+            names.extend(folders.map(|folder| repository.name_of(&folder.to_string_lossy())));
+        }
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// The package that has what a build asks for.
+    pub fn provider(&self, wanted: &Missing) -> Option<Dependency> {
+        let candidates = listed(wanted).unwrap_or_else(|| guesses(wanted));
+        candidates.into_iter().find(|it| self.has(&it.name))
+    }
+
+    /// The real names that could be meant by one that no package has. One, if that is clear.
+    pub fn respell(&self, wrong: &str) -> Vec<String> {
+        let readings = [
+            Missing::CmakePackage,
+            Missing::PkgConfig,
+            Missing::PythonModule,
+        ];
+        let bare = wrong.trim_end_matches("-devel").trim_end_matches("-dev");
+        let by_custom = |reading: fn(String) -> Missing| self.provider(&reading(bare.into()));
+        if let Some(found) = readings.into_iter().find_map(by_custom) {
+            return vec![found.name];
+        }
+        let mut names = self.names();
+        names.extend(rows(VIRTUALS).map(|(name, _)| name.to_owned()));
+        let wrong = spelt(wrong);
+        // Among thousands of names, a short one is two slips away from something.
+        for slips in 1..=(wrong.len() / 4).min(2) {
+            let is_near = |name: &&String| strsim::osa_distance(name, &wrong) == slips;
+            let near = names.iter().filter(is_near).filter(|name| self.has(name));
+            let near: Vec<_> = near.cloned().collect();
+            if !near.is_empty() {
+                return near;
+            }
+        }
+        Vec::new()
+    }
+}
+
+fn rows(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let rows = table.lines().filter(|line| !line.starts_with('#'));
+    rows.filter_map(|line| line.split_once('\t'))
+}
+
+pub fn providers_of(name: &str) -> impl Iterator<Item = &'static str> {
+    let row = rows(VIRTUALS).filter(move |(other, _)| *other == name);
+    row.flat_map(|(_, providers)| providers.split(' '))
+}
+
+/// `name`, and the packages that make it needless: a virtual's providers, or a provider's virtual.
+pub fn equivalents(name: &str) -> Vec<&str> {
+    let mut names: Vec<_> = iter::once(name)
+        .chain(providers_of(name).map(|p| -> &str { p }))
+        .collect();
+    for (other, providers) in rows(VIRTUALS) {
+        if providers.split(' ').any(|provider| provider == name) {
+            names.push(other);
+        }
+    }
+    names
+}
+
+/// What the table says, in order of preference. Empty for a part of the system.
+pub fn listed(missing: &Missing) -> Option<Vec<Dependency>> {
+    let key = match missing {
+        Missing::Header(name) => format!("<{name}>"),
+        Missing::Library(name) => format!("-l{name}"),
+        Missing::CmakePackage(name) => format!("cmake:{name}"),
+        Missing::PkgConfig(name) => format!("{name}.pc"),
+        Missing::Tool(name) => format!("bin/{name}"),
+        Missing::PythonModule(name) => format!("py:{name}"),
+        Missing::Language(_) => return None,
+    };
+    let key = key.to_lowercase();
+    let matches = |pattern: &str| match pattern.split_once('*') {
+        Some((start, end)) => key.starts_with(start) && key.ends_with(end),
+        None => key == pattern,
+    };
+    let (packages, _) = rows(PROVIDERS).find(|(_, keys)| keys.split(' ').any(matches))?;
+    let packages = packages.split(' ').filter(|package| *package != "-");
+    let dependencies = packages.map(|package| match package.strip_suffix(":build") {
+        Some(tool) => Dependency::tool(tool),
+        None => Dependency::library(package),
+    });
+    Some(dependencies.collect())
+}
+
+/// Words to follow "the".
+pub fn describe(missing: &Missing) -> String {
+    match missing {
+        Missing::Language(name) => match name.as_str() {
+            "c" => "C compiler".into(),
+            "cxx" => "C++ compiler".into(),
+            _ => "Fortran compiler".into(),
+        },
+        Missing::Header(name) => format!("header {name}"),
+        Missing::Library(name) => format!("library lib{name}"),
+        Missing::CmakePackage(name) => format!("CMake package {name}"),
+        Missing::PkgConfig(name) => format!("pkg-config module {name}"),
+        Missing::Tool(name) => format!("program {name}"),
+        Missing::PythonModule(name) => format!("Python module {name}"),
+    }
+}
+
+fn spelt(name: &str) -> String {
+    name.to_lowercase().replace('_', "-")
+}
+
+/// The names that a package would have by custom, the likeliest first.
+pub fn guesses(missing: &Missing) -> Vec<Dependency> {
+    let (name, prefers_lib) = match missing {
+        Missing::Tool(name) => return vec![Dependency::tool(&spelt(name))],
+        // `gsl/gsl_math.h` belongs to gsl, and `zstd.h` to zstd.
+        Missing::Header(path) => (spelt(path.split(['/', '.']).next().unwrap_or(path)), true),
+        Missing::Library(name) => (spelt(name), true),
+        Missing::CmakePackage(name) | Missing::PkgConfig(name) => (spelt(name), false),
+        Missing::PythonModule(name) => {
+            let name = spelt(name).replace('.', "-");
+            let bare = name.strip_prefix("python-").or(name.strip_prefix("py-"));
+            let names = iter::once(name.as_str()).chain(bare);
+            return (names.map(|name| Dependency::tool(&format!("py-{name}")))).collect();
+        }
+        Missing::Language(_) => return Vec::new(),
+    };
+    let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
+    let mut names = Vec::new();
+    for stem in [name.as_str(), unversioned] {
+        let other = stem
+            .strip_prefix("lib")
+            .map_or(format!("lib{stem}"), str::to_owned);
+        let mut pair = [stem.to_owned(), other];
+        // Where both exist, the one without `lib` tends to be a program.
+        if prefers_lib && !stem.starts_with("lib") {
+            pair.reverse();
+        }
+        names.extend(pair);
+    }
+    // A letter or two is the name of a language, as `r` and `go` are, far more often than not.
+    names.retain(|name| name.len() > 2);
+    names.iter().map(|name| Dependency::library(name)).collect()
+}

@@ -1,0 +1,222 @@
+//! Reads `configure.ac` and the Automake files. A script that was written by hand tells less.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::survey::{Gate, Need, Survey};
+use super::switch::{Form, Switch};
+use super::tree::{Tree, base_name, depth, join};
+use super::{capture, pkg_config_needs};
+use crate::diagnosis::Missing;
+use crate::spack::recipe::catalog::Range;
+use crate::text::built_in;
+
+const MAX_DEPTH: usize = 4;
+
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?m)^\s*#.*|\bdnl\b.*"));
+static MACRO: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(?m)(^|[^\w\n])((?:AC|AM|AX|ACX|PKG|LT)_[A-Z0-9_]+)\b"));
+static FLAG: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"--((?:enable|disable|with|without)-[\w-]+[^\s\],)]*)[\s\],\[]*([^\])]*)")
+});
+static SAYS_ON: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"(?i)default\W+(?:is )?(?:yes|on|enabled?)|(?:on|enabled) by default|[(\[]default")
+});
+static SAYS_OFF: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"(?i)default\W+(?:is )?(?:no|off|disabled?)|(?:off|disabled) by default")
+});
+static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| built_in(r#"^\w+=["']?(\w+)["']?;?$"#));
+static LIST: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"^(SUBDIRS|bin_PROGRAMS|include_HEADERS)\s*\+?=(.*)"));
+
+/// The arguments of the macro whose name `text` follows, without their quotes.
+fn arguments(text: &str) -> Vec<&str> {
+    let Some(text) = text.strip_prefix('(') else {
+        return Vec::new();
+    };
+    let (mut found, mut start, mut quotes, mut brackets) = (Vec::new(), 0, 0, 0);
+    for (at, c) in text.char_indices() {
+        match (c, quotes, brackets) {
+            ('[', ..) => quotes += 1,
+            (']', ..) => quotes -= 1,
+            (',' | ')', 0, 0) => {
+                found.push(text[start..at].trim().trim_matches(['[', ']']).trim());
+                start = at + 1;
+                if c == ')' {
+                    break;
+                }
+            }
+            ('(', 0, _) => brackets += 1,
+            (')', 0, _) => brackets -= 1,
+            _ => {}
+        }
+    }
+    found
+}
+
+pub fn read(tree: &Tree, survey: &mut Survey) {
+    if !tree.has(&survey.path("configure")) {
+        let tools = ["autoconf", "automake", "libtool", "m4"];
+        survey
+            .tools
+            .extend(tools.map(|tool| (tool, Range::default())));
+    }
+    let text = ["configure.ac", "configure.in"].map(|file| tree.text(&survey.path(file)));
+    let text = text.concat();
+    let text = COMMENT.replace_all(&text, "");
+    for found in MACRO.captures_iter(&text) {
+        // By custom, a macro under a condition is indented.
+        let gate = if found[1].is_empty() {
+            Gate::Always
+        } else {
+            Gate::Maybe
+        };
+        let rest = &text[found.get(2).map_or(0, |name| name.end())..];
+        read_macro(survey, &found[2], &arguments(rest), gate);
+    }
+    // The macros may be in other files, or there may be none.
+    if survey.languages.is_empty() {
+        survey.languages.extend(tree.languages());
+    }
+    if !survey.languages.is_empty() {
+        survey.languages.insert("c");
+    }
+    let folder = survey.folder.clone();
+    read_automake(tree, survey, &folder);
+}
+
+fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
+    let literal = |index: usize| {
+        let text = arguments
+            .get(index)
+            .filter(|it| !it.contains(['$', '(']) && !it.is_empty());
+        text.map(|text| (*text).to_owned())
+    };
+    let stops = |from: usize| {
+        let mut actions = arguments.iter().skip(from);
+        actions.any(|it| it.starts_with("AC_MSG_ERROR") || it.starts_with("AC_MSG_FAILURE"))
+    };
+    let gate_if = |is_required: bool| {
+        if is_required {
+            gate.clone()
+        } else {
+            Gate::Maybe
+        }
+    };
+    let (thing, gate) = match name {
+        "AC_INIT" => {
+            (survey.name, survey.version, survey.homepage) = (literal(0), literal(1), literal(4));
+            return;
+        }
+        "AC_PROG_CC" | "AC_PROG_CXX" | "AC_PROG_FC" | "AC_PROG_F77" => {
+            survey.languages.insert(match name {
+                "AC_PROG_CC" => "c",
+                "AC_PROG_CXX" => "cxx",
+                _ => "fortran",
+            });
+            return;
+        }
+        "AC_ARG_ENABLE" | "AC_ARG_WITH" => return read_option(survey, name, arguments),
+        "PKG_CHECK_MODULES" => {
+            let gate = gate_if(arguments.len() < 4 || stops(3));
+            let modules = arguments.get(1).unwrap_or(&"");
+            return survey.needs.extend(pkg_config_needs(modules, &gate));
+        }
+        "AC_CHECK_LIB" => (literal(0).map(Missing::Library), gate_if(stops(3))),
+        "AC_SEARCH_LIBS" => {
+            let first = literal(1).and_then(|it| Some(it.split_whitespace().next()?.to_owned()));
+            (first.map(Missing::Library), gate_if(stops(3)))
+        }
+        "AC_CHECK_HEADER" | "AC_CHECK_HEADERS" if stops(2) => {
+            let header = literal(0).filter(|it| !it.contains(char::is_whitespace));
+            (header.map(Missing::Header), gate)
+        }
+        "AX_MPI" | "ACX_MPI" | "AX_BLAS" | "ACX_BLAS" | "AX_LAPACK" | "ACX_LAPACK" => {
+            let library = name.rsplit('_').next().map(str::to_lowercase);
+            (library.map(Missing::Library), gate_if(stops(1)))
+        }
+        _ => return,
+    };
+    survey
+        .needs
+        .extend(thing.map(|thing| Need::new(thing, gate)));
+}
+
+/// The help text tells whether an option takes a value. It or the last action tells the default.
+fn read_option(survey: &mut Survey, name: &str, arguments: &[&str]) {
+    let [_, help, ..] = arguments else { return };
+    let Some(found) = FLAG.captures(help) else {
+        return;
+    };
+    let Some((verb, option)) = found[1].split_once('-') else {
+        return;
+    };
+    let said = match verb {
+        _ if help.contains("auto") || help.contains("check") => None,
+        "disable" | "without" => Some(true),
+        _ if SAYS_OFF.is_match(help) => Some(false),
+        _ => Some(SAYS_ON.is_match(help)),
+    };
+    let assigned = |action| match capture(&ASSIGNED, action) {
+        Some("yes" | "true" | "1") => Some(true),
+        Some("no" | "false" | "0") => Some(false),
+        _ => None,
+    };
+    let action = arguments.get(3).copied().filter(|it| !it.is_empty());
+    let own = ["enable", "with"].map(|verb| format!("{verb}_{}=", option.replace('-', "_")));
+    let default = match action {
+        None => said,
+        Some(action) if own.iter().any(|it| action.starts_with(it)) => assigned(action),
+        // Another variable may stand for the opposite, as `no_threads` does.
+        Some(action) => said.filter(|said| assigned(action) == Some(*said)),
+    };
+    let form = if name == "AC_ARG_WITH" {
+        Form::With
+    } else {
+        Form::Enable
+    };
+    survey.add_switch(Switch {
+        option: option.to_owned(),
+        // The help of `--disable-x` describes the absence of x.
+        description: match verb {
+            "disable" | "without" => String::new(),
+            _ => found[2].split('(').next().unwrap_or_default().to_owned(),
+        },
+        // What is on by default is often on only if it is found, and asking for it would insist.
+        default: default.filter(|on| !on || form == Form::Enable),
+        form,
+    });
+    if form == Form::With && survey.switch(option).is_some() {
+        let gate = Gate::Option(option.to_owned(), true);
+        survey
+            .needs
+            .push(Need::new(Missing::CmakePackage(option.to_owned()), gate));
+    }
+}
+
+fn read_automake(tree: &Tree, survey: &mut Survey, folder: &str) {
+    let text = tree.text(&join(folder, "Makefile.am")).replace("\\\n", " ");
+    let mut conditions = 0;
+    for line in text.lines() {
+        conditions += i32::from(line.starts_with("if ")) - i32::from(line.starts_with("endif"));
+        let Some(list) = capture(&LIST, line).filter(|_| conditions == 0) else {
+            continue;
+        };
+        let items = line.split(['=', '#']).nth(1).unwrap_or_default();
+        for item in items
+            .split_whitespace()
+            .filter(|it| !it.contains(['$', '@']))
+        {
+            let inner = join(folder, item);
+            match list {
+                "bin_PROGRAMS" => survey.installs.push(format!("bin/{}", base_name(item))),
+                "include_HEADERS" => survey.installs.push(format!("include/{}", base_name(item))),
+                _ if inner.len() > folder.len() && depth(&inner) < MAX_DEPTH => {
+                    read_automake(tree, survey, &inner);
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Turns a survey's options into variants and arguments, and its needs into dependencies.
+
+use std::collections::BTreeMap;
+
+use super::about::prose;
+use super::survey::{Gate, Need, Survey, System};
+use super::switch::{Form, Purpose, Switch};
+use crate::diagnosis::Missing;
+use crate::spack::recipe::catalog::{self, Catalog, Range};
+use crate::spack::recipe::layout::{LINE_LENGTH, bracketed, dependency_type, quoted};
+
+/// More than this, and a reviewer would ask which of them matter.
+const MAX_VARIANTS: usize = 12;
+
+#[derive(Default)]
+pub struct Choices {
+    /// Lines of the class body.
+    pub variants: Vec<String>,
+    pub dependencies: Vec<String>,
+    /// Python for each argument of the build system.
+    pub arguments: Vec<String>,
+    pub open_points: Vec<String>,
+    /// Option → its variant.
+    names: BTreeMap<String, String>,
+}
+
+impl Choices {
+    /// `wanted` are the variants that the goal's spec sets.
+    pub fn make(survey: &Survey, catalog: &Catalog, package: &str, wanted: &[&str]) -> Self {
+        let mut choices = Self::default();
+        choices.choose_options(survey, catalog, package, wanted);
+        choices.choose_dependencies(survey, catalog, package);
+        choices
+    }
+
+    fn choose_options(
+        &mut self,
+        survey: &Survey,
+        catalog: &Catalog,
+        package: &str,
+        wanted: &[&str],
+    ) {
+        let project = survey.name.as_deref().unwrap_or(package);
+        let shared = Switch {
+            option: "BUILD_SHARED_LIBS".into(),
+            description: "Build shared libraries".into(),
+            default: Some(true),
+            form: Form::CmakeOption,
+        };
+        let shared = match survey.system {
+            _ if !wanted.contains(&"shared") => None,
+            System::Cmake => Some(shared),
+            System::Autotools => Some(Switch {
+                option: "shared".into(),
+                form: Form::Enable,
+                ..shared
+            }),
+            _ => None,
+        };
+        for switch in survey.switches.iter().chain(&shared) {
+            let name = switch
+                .variant(project)
+                .filter(|name| self.names.values().all(|it| it != name));
+            let is_wanted = name.as_deref().is_some_and(|name| wanted.contains(&name));
+            let is_offered = switch.purpose(project) == Purpose::Feature
+                && self.variants.len() < MAX_VARIANTS
+                && is_safe_to_offer(switch, survey, catalog);
+            match name.filter(|_| is_wanted || is_offered) {
+                Some(name) => self.add_variant(switch, name),
+                None if switch.builds_more_than_needed(project) => {
+                    self.arguments
+                        .extend(Some(switch.leaving_out(project, "self")).filter(|it| fits(it)));
+                }
+                None => {}
+            }
+        }
+        let built_in = ["ipo", "strip"];
+        for name in wanted.iter().filter(|name| !built_in.contains(name)) {
+            if self.names.values().all(|it| it != name) {
+                self.open_points.push(format!(
+                    "no option of the project matches the spec's variant {name}"
+                ));
+            }
+        }
+    }
+
+    fn add_variant(&mut self, switch: &Switch, name: String) {
+        let argument = switch.following(&name);
+        if !argument.as_deref().is_none_or(fits) {
+            return;
+        }
+        let mut description = prose(
+            switch.description.split(". ").next().unwrap_or_default(),
+            76,
+        );
+        if description.is_empty() || description.contains('$') {
+            description = prose(&format!("Turn on {}", switch.option), 76);
+        }
+        let default = if switch.default == Some(true) {
+            "True"
+        } else {
+            "False"
+        };
+        let arguments = [
+            quoted(&name),
+            format!("default={default}"),
+            format!("description={}", quoted(&description)),
+        ];
+        self.variants.push(bracketed(4, "variant(", &arguments));
+        self.arguments.extend(argument);
+        self.names.insert(switch.option.clone(), name);
+    }
+
+    /// The `when` of what stands behind a gate: empty for always, and `None` for leaving it out.
+    fn condition(&self, gate: &Gate, survey: &Survey, package: &str) -> Option<String> {
+        let Gate::Option(option, value) = gate else {
+            return (*gate == Gate::Always).then(String::new);
+        };
+        if let Some(variant) = self.names.get(option) {
+            return Some(format!("{}{variant}", if *value { '+' } else { '~' }));
+        }
+        let (switch, project) = (
+            survey.switch(option)?,
+            survey.name.as_deref().unwrap_or(package),
+        );
+        let is_off = switch.builds_more_than_needed(project);
+        let setting = if is_off {
+            Some(switch.off(project))
+        } else {
+            switch.default
+        };
+        (setting == Some(*value)).then(String::new)
+    }
+
+    fn choose_dependencies(&mut self, survey: &Survey, catalog: &Catalog, package: &str) {
+        let mut chosen: Vec<(String, Range, Option<&str>, String)> = Vec::new();
+        for (tool, versions) in &survey.tools {
+            let is_implied = versions.is_any() && ["cmake", "meson"].contains(tool);
+            if !is_implied && *tool != package {
+                chosen.push((
+                    (*tool).into(),
+                    versions.clone(),
+                    Some("build"),
+                    String::new(),
+                ));
+            }
+        }
+        for need in &survey.needs {
+            let Some(mut when) = self.condition(&need.gate, survey, package) else {
+                continue;
+            };
+            if catalog::listed(&need.thing).is_some_and(|packages| packages.is_empty()) {
+                continue;
+            }
+            let Some(found) = catalog.provider(&need.thing) else {
+                self.open_points.push(format!(
+                    "no known package provides the {}",
+                    catalog::describe(&need.thing)
+                ));
+                continue;
+            };
+            if !need.pythons.is_any() {
+                when = format!("{when} ^python{}", need.pythons).trim().into();
+            }
+            if matches!(need.thing, Missing::PkgConfig(_)) {
+                chosen.push((
+                    "pkgconfig".into(),
+                    Range::default(),
+                    Some("build"),
+                    String::new(),
+                ));
+            }
+            if !catalog::equivalents(&found.name).contains(&package) {
+                let versions = self.known_versions(need, &found.name, catalog);
+                chosen.push((found.name, versions, need.kind.or(found.kind), when));
+            }
+        }
+        for (index, (name, versions, kind, when)) in chosen.iter().enumerate() {
+            let covers = |(at, other): (usize, &(String, Range, Option<&str>, String))| {
+                let is_wider = other.3.is_empty() && !when.is_empty();
+                (&other.0, other.2) == (name, *kind) && (is_wider || at < index && other.3 == *when)
+            };
+            if !chosen.iter().enumerate().any(covers) {
+                let mut arguments = vec![quoted(&format!("{name}{versions}"))];
+                arguments.extend((!when.is_empty()).then(|| format!("when={}", quoted(when))));
+                arguments.extend(kind.map(dependency_type));
+                self.dependencies
+                    .push(bracketed(4, "depends_on(", &arguments));
+            }
+        }
+    }
+
+    /// The audit refuses a range that no version is in. A virtual's versions are not its provider's.
+    fn known_versions(&mut self, need: &Need, name: &str, catalog: &Catalog) -> Range {
+        let Some(recipe) = catalog.recipe(name).filter(|_| !need.versions.is_any()) else {
+            return Range::default();
+        };
+        if recipe
+            .declared("version")
+            .iter()
+            .any(|it| need.versions.allows(it))
+        {
+            return need.versions.clone();
+        }
+        self.open_points.push(format!(
+            "the project asks for {name}{}, and Spack has no such version",
+            need.versions
+        ));
+        Range::default()
+    }
+}
+
+fn fits(argument: &str) -> bool {
+    argument.len() + "        args.append()".len() <= LINE_LENGTH
+}
+
+/// Whether a variant would leave the default build as it is, and bring what it needs when it is on.
+fn is_safe_to_offer(switch: &Switch, survey: &Survey, catalog: &Catalog) -> bool {
+    let gate = Gate::Option(switch.option.clone(), true);
+    let needs: Vec<_> = survey
+        .needs
+        .iter()
+        .filter(|need| need.gate == gate)
+        .collect();
+    let is_met = |need: &&Need| catalog.provider(&need.thing).is_some();
+    let brings_packages = !needs.is_empty() && needs.iter().all(is_met);
+    match switch.form {
+        Form::PythonExtra => brings_packages,
+        Form::With => brings_packages && switch.default.is_some(),
+        // Left to itself, such a feature would depend on what the machine happens to have.
+        Form::MesonFeature => brings_packages || switch.default.is_some(),
+        _ => switch.default.is_some(),
+    }
+}

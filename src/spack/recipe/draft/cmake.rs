@@ -1,0 +1,311 @@
+//! Reads a CMake project, following its subdirectories and includes, without running it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::pkg_config_needs;
+use super::survey::{Branches, Gate, Need, Survey};
+use super::switch::{Form, Switch};
+use super::tree::{Tree, base_name, join};
+use crate::diagnosis::Missing;
+use crate::spack::recipe::catalog::Range;
+use crate::text::built_in;
+
+const MAX_FILES: usize = 500;
+const MAX_VALUE_BYTES: usize = 4096;
+const ELSEWHERE: &str = "WIN32 MSVC MINGW CYGWIN APPLE IOS ANDROID EMSCRIPTEN CMAKE_CROSSCOMPILING";
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(
+        r#"(?s)#\[=*\[.*?\]=*\]|#[^\n]*|\[=*\[.*?\]=*\]|"(?:\\.|[^"\\])*"|[()]|(?:\\.|[^\s()"\#\\])+"#,
+    )
+});
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| built_in(r"\$\{(\w+)\}"));
+
+/// Each command's name in lower case, and its arguments.
+fn commands(text: &str) -> Vec<(String, Vec<&str>)> {
+    let (mut commands, mut depth, mut word) = (Vec::<(String, Vec<&str>)>::new(), 0_usize, "");
+    for token in TOKEN.find_iter(text).map(|found| found.as_str()) {
+        match (token, depth) {
+            _ if token.starts_with('#') => continue,
+            ("(", 0) => commands.push((word.to_lowercase(), Vec::new())),
+            (_, 0) => word = token,
+            (")", 1) => {}
+            _ => {
+                if let Some((_, arguments)) = commands.last_mut() {
+                    arguments.push(token.trim_matches('"'));
+                }
+            }
+        }
+        depth = (depth + usize::from(token == "(")).saturating_sub(usize::from(token == ")"));
+    }
+    commands
+}
+
+pub fn read(tree: &Tree, survey: &mut Survey) {
+    let folder = survey.folder.clone();
+    let mut reader = Reader {
+        tree,
+        survey,
+        variables: BTreeMap::new(),
+        seen: BTreeSet::new(),
+        programs: BTreeSet::new(),
+        renames_files: false,
+    };
+    reader.file(&join(&folder, "CMakeLists.txt"), &folder, &Gate::Always);
+    if reader.renames_files {
+        survey.installs.clear();
+    }
+    // Many of CMake's own modules probe with C, whatever the project is written in.
+    if !survey.languages.is_empty() {
+        survey.languages.insert("c");
+    }
+}
+
+struct Reader<'a> {
+    tree: &'a Tree,
+    survey: &'a mut Survey,
+    /// Those that are set unconditionally.
+    variables: BTreeMap<String, String>,
+    seen: BTreeSet<String>,
+    programs: BTreeSet<String>,
+    renames_files: bool,
+}
+
+impl Reader<'_> {
+    fn file(&mut self, file: &str, folder: &str, outer: &Gate) {
+        if self.seen.len() >= MAX_FILES || !self.seen.insert(file.to_owned()) {
+            return;
+        }
+        let (mut branches, mut outer) = (Branches::default(), outer.clone());
+        let mut definitions = 0;
+        for (name, arguments) in commands(&self.tree.text(file)) {
+            let arguments: Vec<_> = arguments.iter().map(|it| self.expanded(it)).collect();
+            let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+            match name.as_str() {
+                "if" => branches.open(self.condition(&arguments)),
+                "elseif" => branches.next(&self.condition(&arguments)),
+                "else" => branches.next(&Gate::Always),
+                "foreach" | "while" => branches.open(Gate::Maybe),
+                "endif" | "endforeach" | "endwhile" => branches.close(),
+                "function" | "macro" => {
+                    definitions += 1;
+                    branches.open(Gate::Maybe);
+                }
+                "endfunction" | "endmacro" => {
+                    definitions -= 1;
+                    branches.close();
+                }
+                "return" if definitions > 0 => {}
+                "return" => outer = outer.and(&branches.within(&Gate::Always).negated()),
+                _ => match branches.within(&outer) {
+                    Gate::Never => {}
+                    gate => self.command(&name, &arguments, folder, gate),
+                },
+            }
+        }
+    }
+
+    fn expanded(&self, argument: &str) -> String {
+        let text = VARIABLE.replace_all(argument, |found: &Captures| {
+            self.variables
+                .get(&found[1])
+                .map_or(&found[0], String::as_str)
+                .to_owned()
+        });
+        let is_bounded = text.len() <= MAX_VALUE_BYTES;
+        if is_bounded { &text } else { argument }.to_owned()
+    }
+
+    fn condition(&self, words: &[&str]) -> Gate {
+        if words.contains(&"OR") || words.contains(&"(") {
+            return Gate::Maybe;
+        }
+        let terms = words.split(|word| *word == "AND").map(|term| match term {
+            ["NOT", rest @ ..] => self.term(rest).negated(),
+            _ => self.term(term),
+        });
+        terms.fold(Gate::Always, |all, term| all.and(&term))
+    }
+
+    fn term(&self, words: &[&str]) -> Gate {
+        match words {
+            [left, "STREQUAL", right] => {
+                let is_top =
+                    |it: &str| it.contains("CMAKE_SOURCE_DIR") || it.contains("CMAKE_PROJECT_NAME");
+                if is_top(left) || is_top(right) {
+                    Gate::Always
+                } else {
+                    Gate::Maybe
+                }
+            }
+            [word] => match word.trim_start_matches("${").trim_end_matches('}') {
+                "UNIX" | "LINUX" | "PROJECT_IS_TOP_LEVEL" => Gate::Always,
+                name if ELSEWHERE.split(' ').any(|it| it == name) => Gate::Never,
+                name if self.survey.switch(name).is_some() => Gate::Option(name.into(), true),
+                _ => Gate::Maybe,
+            },
+            _ => Gate::Maybe,
+        }
+    }
+
+    fn command(&mut self, name: &str, arguments: &[&str], folder: &str, gate: Gate) {
+        let required = |gate: Gate| {
+            if arguments.contains(&"REQUIRED") {
+                gate
+            } else {
+                gate.and(&Gate::Maybe)
+            }
+        };
+        self.renames_files |= arguments.iter().any(|it| it.contains("OUTPUT_NAME"));
+        match (name, arguments) {
+            ("cmake_minimum_required", [_, version, ..]) if self.survey.tools.is_empty() => {
+                self.survey.tools.push(("cmake", Range::at_least(version)));
+            }
+            ("project", [project, rest @ ..]) => self.project(project, rest, &gate),
+            ("enable_language", _) => self.survey.languages.extend(languages(arguments)),
+            ("option", [option, description, rest @ ..]) => {
+                let default = rest.first().map_or(Some(false), |value| truth(value));
+                self.option(
+                    option,
+                    description,
+                    default.filter(|_| gate == Gate::Always),
+                );
+            }
+            ("cmake_dependent_option", [option, description, ..]) => {
+                self.option(option, description, None);
+            }
+            ("set", [option, value, "CACHE", "BOOL", description]) => {
+                self.option(
+                    option,
+                    description,
+                    truth(value).filter(|_| gate == Gate::Always),
+                );
+            }
+            ("set", [variable, value]) if gate == Gate::Always => {
+                self.variables.insert((*variable).into(), (*value).into());
+            }
+            ("set", [variable, ..]) => drop(self.variables.remove(*variable)),
+            ("include", ["CTest", ..]) => {
+                self.option("BUILD_TESTING", "Build the tests", Some(true));
+            }
+            ("include", [module, ..]) => {
+                let file = format!("{}.cmake", base_name(module).trim_end_matches(".cmake"));
+                if let Some(file) = self.tree.files().find(|it| base_name(it) == file) {
+                    self.file(file, folder, &gate);
+                }
+            }
+            ("add_subdirectory", [inner, ..]) => {
+                let inner = join(
+                    folder,
+                    inner.trim_start_matches("${CMAKE_CURRENT_SOURCE_DIR}"),
+                );
+                self.file(&join(&inner, "CMakeLists.txt"), &inner, &gate);
+            }
+            ("find_package", [package, rest @ ..]) if !package.contains('$') => {
+                self.survey.needs.push(Need {
+                    versions: Range::at_least(rest.first().unwrap_or(&"")),
+                    ..Need::new(Missing::CmakePackage((*package).into()), required(gate))
+                });
+            }
+            ("pkg_check_modules", [_, rest @ ..]) => {
+                let modules = rest.iter().filter(|word| word.contains(char::is_lowercase));
+                let modules: Vec<_> = modules.copied().collect();
+                let needs = pkg_config_needs(&modules.join(" "), &required(gate));
+                self.survey.needs.extend(needs);
+            }
+            ("fetchcontent_declare" | "externalproject_add" | "cpmaddpackage", _)
+            | ("file", ["DOWNLOAD", ..]) => self.survey.downloads.push(gate),
+            ("add_executable", [program, ..]) => drop(self.programs.insert((*program).into())),
+            ("install", _) if gate == Gate::Always => self.install(arguments),
+            _ => {}
+        }
+    }
+
+    fn project(&mut self, name: &str, rest: &[&str], gate: &Gate) {
+        let named: Vec<_> = languages(rest).collect();
+        let has_default = named.is_empty() && !rest.contains(&"NONE");
+        if self.survey.name.is_none() || *gate == Gate::Always {
+            self.survey.languages.extend(named);
+            self.survey
+                .languages
+                .extend(["c", "cxx"].into_iter().filter(|_| has_default));
+        }
+        self.variables.insert("PROJECT_NAME".into(), name.into());
+        if self.survey.name.is_none() {
+            let value = |key| {
+                after(rest, key)
+                    .filter(|it| !it.contains('$'))
+                    .map(str::to_owned)
+            };
+            self.survey.name = Some(name.into());
+            self.survey.version = value("VERSION");
+            self.survey.description = value("DESCRIPTION");
+            self.survey.homepage = value("HOMEPAGE_URL");
+        }
+    }
+
+    fn option(&mut self, option: &str, description: &str, default: Option<bool>) {
+        self.survey.add_switch(Switch {
+            option: option.into(),
+            description: description.into(),
+            default,
+            form: Form::CmakeOption,
+        });
+    }
+
+    fn install(&mut self, arguments: &[&str]) {
+        let [kind, rest @ ..] = arguments else { return };
+        let items = rest
+            .iter()
+            .take_while(|word| word.contains(char::is_lowercase));
+        let items = items.filter(|item| !item.contains('$'));
+        let destinations = rest.windows(2).filter(|pair| pair[0] == "DESTINATION");
+        let destinations: Vec<_> = destinations.map(|pair| pair[1]).collect();
+        if rest
+            .iter()
+            .any(|word| ["OPTIONAL", "RENAME", "CONFIGURATIONS", "EXCLUDE_FROM_ALL"].contains(word))
+        {
+            return;
+        }
+        match (*kind, &destinations[..]) {
+            ("TARGETS", [] | ["bin" | "${CMAKE_INSTALL_BINDIR}"]) => {
+                let programs = items.filter(|item| self.programs.contains(**item));
+                self.survey
+                    .installs
+                    .extend(programs.map(|it| format!("bin/{it}")));
+            }
+            ("FILES", ["include" | "${CMAKE_INSTALL_INCLUDEDIR}"]) => {
+                let headers = items.map(|it| format!("include/{}", base_name(it)));
+                self.survey.installs.extend(headers);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn after<'a>(words: &[&'a str], key: &str) -> Option<&'a str> {
+    words
+        .windows(2)
+        .find(|pair| pair[0] == key)
+        .map(|pair| pair[1])
+}
+
+fn languages(words: &[&str]) -> impl Iterator<Item = &'static str> {
+    words.iter().filter_map(|word| match *word {
+        "C" => Some("c"),
+        "CXX" => Some("cxx"),
+        "Fortran" => Some("fortran"),
+        _ => None,
+    })
+}
+
+fn truth(value: &str) -> Option<bool> {
+    match value.to_uppercase().as_str() {
+        "ON" | "TRUE" | "YES" | "Y" | "1" | "${PROJECT_IS_TOP_LEVEL}" => Some(true),
+        "OFF" | "FALSE" | "NO" | "N" | "0" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,203 @@
+//! Reads a Meson project and its options, without running it.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::capture;
+use super::survey::{Branches, Gate, Need, Survey};
+use super::switch::{Form, Switch};
+use super::tree::{Tree, depth, join};
+use crate::diagnosis::Missing;
+use crate::spack::recipe::catalog::Range;
+use crate::text::built_in;
+
+const MAX_DEPTH: usize = 8;
+const MAX_CALLS: usize = 100;
+
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(?s)'''.*?'''|'(?:\\.|[^'\\\n])*'|#[^\n]*|\\\n|[(\[{}\])\n]"));
+static CALL: LazyLock<Regex> = LazyLock::new(|| built_in(r"\b(\w+) *\( *'([^']*)'"));
+static KEYWORD: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(\w+) *: *('[^']*'|\[[^\]]*\]|\w+(?:\([^)]*\))?)"));
+static OPTION: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"^get_option\( *'([^']+)' *\)(?:\.(?:enabled|allowed)\(\))?$"));
+static STRING: LazyLock<Regex> = LazyLock::new(|| built_in(r"'([^']*)'"));
+
+/// The text with one statement to a line, and no comment.
+fn statements(text: &str) -> String {
+    let mut depth = 0_usize;
+    let joined = TOKEN.replace_all(text, |found: &Captures| {
+        match &found[0] {
+            "(" | "[" | "{" => depth += 1,
+            ")" | "]" | "}" => depth = depth.saturating_sub(1),
+            "\n" if depth == 0 => return "\n".to_owned(),
+            token if token.starts_with(['#', '\\']) => return String::new(),
+            _ => {}
+        }
+        found[0].replace('\n', " ")
+    });
+    joined.into_owned()
+}
+
+/// A call whose first argument is a string.
+struct Call<'a> {
+    name: &'a str,
+    first: &'a str,
+    /// What follows, with nothing in the brackets of the calls among it but an option's name.
+    arguments: String,
+}
+
+/// Every such call in a statement, also those inside another.
+fn calls(statement: &str) -> impl Iterator<Item = Call<'_>> {
+    let found = CALL.captures_iter(statement).take(MAX_CALLS);
+    found.filter_map(|found| {
+        let rest = &statement[found.get(0)?.end()..];
+        let (mut arguments, mut depth, mut from) = (String::new(), 0_usize, 0);
+        for token in TOKEN.find_iter(rest) {
+            let piece = &rest[from..token.end()];
+            from = token.end();
+            if depth == 0 || arguments.ends_with("get_option(") {
+                arguments += piece;
+            } else if depth == 1 && token.as_str() == ")" {
+                arguments.push(')');
+            }
+            match token.as_str() {
+                "(" => depth += 1,
+                ")" if depth == 0 => break,
+                ")" => depth -= 1,
+                _ => {}
+            }
+        }
+        let (name, first) = (found.get(1)?.as_str(), found.get(2)?.as_str());
+        Some(Call {
+            name,
+            first,
+            arguments,
+        })
+    })
+}
+
+fn keyword<'a>(arguments: &'a str, name: &str) -> Option<&'a str> {
+    let found = KEYWORD.captures_iter(arguments).find(|it| &it[1] == name)?;
+    Some(found.get(2)?.as_str())
+}
+
+/// A keyword's value, if that is one string.
+fn string(arguments: &str, name: &str) -> Option<String> {
+    let value = keyword(arguments, name).filter(|it| it.starts_with(['\'', '[']))?;
+    let strings: Vec<_> = STRING.captures_iter(value).collect();
+    (strings.len() == 1).then(|| strings[0][1].to_owned())
+}
+
+pub fn read(tree: &Tree, survey: &mut Survey) {
+    let options = ["meson.options", "meson_options.txt"].map(|it| tree.text(&survey.path(it)));
+    let options = statements(&options.join("\n"));
+    for call in options.lines().filter_map(|line| calls(line).next()) {
+        let value = keyword(&call.arguments, "value").map(|it| it.trim_matches('\''));
+        let (form, default) = match (string(&call.arguments, "type").as_deref(), value) {
+            (Some("boolean"), _) => (Form::MesonBoolean, Some(value != Some("false"))),
+            (Some("feature"), Some("enabled")) => (Form::MesonFeature, Some(true)),
+            (Some("feature"), Some("disabled")) => (Form::MesonFeature, Some(false)),
+            (Some("feature"), _) => (Form::MesonFeature, None),
+            _ => continue,
+        };
+        survey.add_switch(Switch {
+            option: call.first.to_owned(),
+            description: string(&call.arguments, "description").unwrap_or_default(),
+            default,
+            form,
+        });
+    }
+    let folder = survey.folder.clone();
+    read_folder(tree, survey, &folder, &Gate::Always);
+}
+
+fn condition(survey: &Survey, code: &str) -> Gate {
+    if let Some(rest) = code.trim().strip_prefix("not ") {
+        return condition(survey, rest.trim_start_matches("not ")).negated();
+    }
+    match capture(&OPTION, code.trim()) {
+        Some(option) if survey.switch(option).is_some() => Gate::Option(option.into(), true),
+        _ if code.trim() == "true" => Gate::Always,
+        _ => Gate::Maybe,
+    }
+}
+
+fn read_folder(tree: &Tree, survey: &mut Survey, folder: &str, outer: &Gate) {
+    let (mut branches, mut outer) = (Branches::default(), outer.clone());
+    for line in statements(&tree.text(&join(folder, "meson.build"))).lines() {
+        let (word, rest) = line
+            .trim()
+            .split_once([' ', '('])
+            .unwrap_or((line.trim(), ""));
+        match word {
+            "if" => branches.open(condition(survey, rest)),
+            "elif" => branches.next(&condition(survey, rest)),
+            "else" => branches.next(&Gate::Always),
+            "foreach" => branches.open(Gate::Maybe),
+            "endif" | "endforeach" => branches.close(),
+            "subdir_done" => outer = outer.and(&branches.within(&Gate::Always).negated()),
+            _ => {
+                let mut gate = branches.within(&outer);
+                if STRING.replace_all(line, "").contains('?') {
+                    gate = gate.and(&Gate::Maybe);
+                }
+                for call in calls(line) {
+                    read_call(tree, survey, folder, &call, &gate);
+                }
+            }
+        }
+    }
+}
+
+fn read_call(tree: &Tree, survey: &mut Survey, folder: &str, call: &Call, gate: &Gate) {
+    let (first, arguments) = (call.first.to_owned(), call.arguments.as_str());
+    let required = condition(survey, keyword(arguments, "required").unwrap_or("true"));
+    let thing = match call.name {
+        name @ ("project" | "add_languages") => {
+            let rest = arguments.split(':').next().unwrap_or_default();
+            let positional = format!("'{first}'{rest}");
+            for (word, language) in [("'c'", "c"), ("'cpp'", "cxx"), ("'fortran'", "fortran")] {
+                survey
+                    .languages
+                    .extend(positional.contains(word).then_some(language));
+            }
+            if name == "project" {
+                survey.name = Some(first);
+                survey.version = string(arguments, "version");
+                survey.licence = string(arguments, "license");
+                let meson = string(arguments, "meson_version");
+                survey
+                    .tools
+                    .extend(meson.map(|it| ("meson", Range::parse(&it))));
+            }
+            return;
+        }
+        "subdir" => {
+            let inner = join(folder, &first);
+            if inner.len() > folder.len() && depth(&inner) < MAX_DEPTH {
+                read_folder(tree, survey, &inner, gate);
+            }
+            return;
+        }
+        "executable" => {
+            let is_installed = keyword(arguments, "install") == Some("true")
+                && keyword(arguments, "install_dir").is_none()
+                && arguments.trim_start().starts_with(',');
+            let is_certain = is_installed && *gate == Gate::Always;
+            survey
+                .installs
+                .extend(is_certain.then(|| format!("bin/{first}")));
+            return;
+        }
+        "dependency" if !first.is_empty() => Missing::PkgConfig(first),
+        "find_library" => Missing::Library(first),
+        "find_program" if !first.contains(['.', '/']) => Missing::Tool(first),
+        _ => return,
+    };
+    survey.needs.push(Need {
+        versions: Range::parse(&string(arguments, "version").unwrap_or_default()),
+        ..Need::new(thing, gate.and(&required))
+    });
+}

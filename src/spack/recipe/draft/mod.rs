@@ -1,0 +1,304 @@
+//! Writes a first recipe from a project's source, with no model and without running any of it.
+
+mod about;
+mod autotools;
+mod choices;
+mod cmake;
+pub mod facts;
+pub mod makefile;
+mod meson;
+mod python;
+pub mod request;
+pub mod survey;
+mod switch;
+mod tree;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+pub use survey::{Gate, Survey, System};
+pub use switch::Switch;
+pub use tree::{Tree, base_name, language_of};
+
+use super::catalog::{Catalog, Range};
+use super::layout::{self, LINE_LENGTH, attribute, bracketed, quoted};
+use super::repository::Api;
+use crate::diagnosis::Missing;
+use crate::files::Digest;
+use crate::spack::{Repository, Spec};
+use crate::text::built_in;
+use choices::Choices;
+use survey::Need;
+
+const HEADER: &str = "# Copyright Spack Project Developers. See COPYRIGHT file for details.\n#\n\
+    # SPDX-License-Identifier: (Apache-2.0 OR MIT)\n";
+const MAX_SANITY_CHECKS: usize = 4;
+
+pub struct Subject<'a> {
+    pub spec: &'a Spec,
+    /// What will be built: the unpacked archive, or the local source.
+    pub tree: &'a Tree,
+    /// The archive's URL and checksum. Without one, only a local source can be built.
+    pub archive: Option<(&'a str, Digest)>,
+    /// The repository that the recipe is for.
+    pub repository: &'a Repository,
+    pub catalog: &'a Catalog<'a>,
+    /// Files that the user expects under the prefix.
+    pub expected: &'a [String],
+}
+
+#[derive(Debug)]
+pub struct Draft {
+    pub text: String,
+    pub system: System,
+    /// What the source does not tell, for the user to settle.
+    pub open_points: Vec<String>,
+}
+
+/// The draft, or why there can be none.
+pub fn draft(subject: &Subject) -> Result<Draft, String> {
+    let Subject { spec, tree, .. } = *subject;
+    let name = spec.name();
+    let systems = request::systems(spec);
+    let survey = Survey::of(tree, &systems).ok_or_else(|| {
+        let files: Vec<_> = systems.iter().flat_map(|it| it.files()).copied().collect();
+        match files[..] {
+            [] => "the rules do not know the build system that the spec asks for".to_owned(),
+            _ => format!("the source has none of {}", files.join(", ")),
+        }
+    })?;
+    let choices = Choices::make(&survey, subject.catalog, name, &spec.switches());
+    let mut open =
+        vec!["no maintainer is named; add `maintainers(...)` if you will be one".to_owned()];
+
+    let version = version(subject, &survey, &mut open)?;
+    let licence = about::licence(tree, survey.licence.as_deref())
+        .inspect_err(|why| open.push(format!("the licence is left out: {why}")));
+    let (location, version) = location(subject, &survey, &version, &mut open);
+    let language = |it: &&str| format!("    depends_on(\"{it}\", type=\"build\")\n");
+    let mut paragraphs = vec![
+        docstring(subject, &survey, &mut open),
+        location,
+        licence.map_or(String::new(), |it| bracketed(4, "license(", &[quoted(&it)])),
+        version,
+        choices.variants.concat(),
+        survey.languages.iter().map(language).collect(),
+        choices.dependencies.concat(),
+        folder(&survey),
+        sanity_checks(subject, &survey, &mut open),
+    ];
+    if let (Some(method), false) = (
+        survey.system.arguments_method(),
+        choices.arguments.is_empty(),
+    ) {
+        let list = layout::exploded(8, "return [", &choices.arguments);
+        paragraphs.push(format!("    def {method}(self):\n{list}"));
+    }
+    if survey.system == System::Makefile {
+        paragraphs.extend(makefile::compiler_hook(tree, |it| {
+            survey.languages.contains(it)
+        }));
+        let installation = makefile::installation(tree, &survey);
+        if installation.is_none() {
+            open.push("the Makefile does not show what to install, or how to set a prefix".into());
+        }
+        paragraphs.extend(installation);
+    }
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    for point in choices.open_points {
+        if !open.contains(&point) {
+            open.push(point);
+        }
+    }
+    Ok(Draft {
+        text: preamble(subject, survey.system) + &paragraphs.join("\n"),
+        system: survey.system,
+        open_points: open,
+    })
+}
+
+/// Everything down to the `class` line.
+fn preamble(subject: &Subject, system: System) -> String {
+    let Repository { namespace, api, .. } = subject.repository;
+    let (base, module) = (
+        format!("{}Package", system.class()),
+        system.class().to_lowercase(),
+    );
+    let import = format!("from spack_repo.builtin.build_systems.{module} import {base}\n");
+    let paragraphs = [
+        (namespace == "builtin").then_some(HEADER),
+        subject.archive.is_none().then_some("import os\n"),
+        (*api == Api::V2).then_some(&import),
+        Some("from spack.package import *\n"),
+    ];
+    let paragraphs: Vec<_> = paragraphs.into_iter().flatten().collect();
+    let class = class_name(subject.spec.name());
+    format!("{}\n\nclass {class}({base}):\n", paragraphs.join("\n"))
+}
+
+fn class_name(package: &str) -> String {
+    let words = package
+        .split(['-', '_'])
+        .filter_map(|word| word.split_at_checked(1));
+    let words: Vec<_> = words
+        .map(|(first, rest)| first.to_uppercase() + &rest.to_lowercase())
+        .collect();
+    let name = words.concat();
+    let is_illegal = name.starts_with(|c: char| c.is_ascii_digit())
+        || ["None", "True", "False"].contains(&name.as_str());
+    format!("{}{name}", if is_illegal { "_" } else { "" })
+}
+
+fn version(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> Result<String, String> {
+    let is_version = |it: &&str| {
+        !it.is_empty()
+            && it
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    let in_url = subject
+        .archive
+        .and_then(|(url, _)| request::version_in(url));
+    let own = in_url.or(survey.version.as_deref()).filter(is_version);
+    match (request::version(subject.spec), own) {
+        // `@1.2` is met by 1.2.3, unless it is written `@=1.2`.
+        (Some(asked), Some(own))
+            if own.starts_with(&format!("{asked}.")) && !request::is_exact(subject.spec) =>
+        {
+            Ok(own.into())
+        }
+        (Some(asked), Some(own)) if asked != own => {
+            open.push(format!(
+                "the spec asks for version {asked}, but the source calls itself {own}"
+            ));
+            Ok(asked.into())
+        }
+        (Some(version), _) | (None, Some(version)) => Ok(version.into()),
+        (None, None) => Err(format!(
+            "the source does not tell its version; put it in goal.spec, as in {}@1.0",
+            subject.spec.name()
+        )),
+    }
+}
+
+fn docstring(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> String {
+    let name = subject.spec.name();
+    let found = (survey.description.clone()).or_else(|| about::description(subject.tree, name));
+    let found = found
+        .map(|text| about::prose(&text, 280))
+        .filter(|text| !text.is_empty());
+    let text = found.unwrap_or_else(|| {
+        open.push("the docstring is only the name: no sentence says what the project is".into());
+        format!("The {name} package")
+    });
+    let mut lines = vec![String::new()];
+    for word in format!("\"\"\"{}.\"\"\"", text.trim_end_matches('.')).split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() + 4 < LINE_LENGTH => {
+                *line = format!("{line} {word}");
+            }
+            _ => lines.push(format!(" {word}")),
+        }
+    }
+    format!("   {}\n", lines.join("\n   "))
+}
+
+/// The attributes that say where the project is, and the `version` directive.
+fn location(
+    subject: &Subject,
+    survey: &Survey,
+    version: &str,
+    open: &mut Vec<String>,
+) -> (String, String) {
+    let is_page =
+        |it: &&str| it.starts_with("http") && about::prose(it, 200) == *it && !it.contains(' ');
+    let declared = survey.homepage.as_deref().filter(is_page);
+    let homepage = declared.or(subject.archive.and_then(|(url, _)| request::homepage(url)));
+    if homepage.is_none() {
+        open.push("the source names no homepage".into());
+    }
+    let mut lines = homepage.map_or(String::new(), |it| attribute("homepage", &quoted(it)));
+    let mut arguments = vec![quoted(version)];
+    if let Some((url, checksum)) = subject.archive {
+        arguments.push(format!("sha256=\"{checksum}\""));
+        if request::is_pattern_for(url, version) {
+            lines += &attribute("url", &quoted(url));
+        } else {
+            arguments.push(format!("url={}", quoted(url)));
+        }
+        if url.starts_with("file:") {
+            open.push(
+                "the URL is a file on this machine; replace it before you share the recipe".into(),
+            );
+        }
+    } else {
+        open.push("there is no URL or checksum, so only a local source can be built".into());
+        lines += "    # This is built from a local source tree. Spack still wants a URL.\n";
+        // Spack must find a version in it, which a name such as `main` is not.
+        lines += &attribute(
+            "url",
+            &format!(
+                "f\"file://{{os.getcwd()}}/{}-0.tar.gz\"",
+                subject.spec.name()
+            ),
+        );
+        lines += "    manual_download = True\n";
+    }
+    (lines, bracketed(4, "version(", &arguments))
+}
+
+fn folder(survey: &Survey) -> String {
+    let name = match survey.system {
+        _ if survey.folder.is_empty() => return String::new(),
+        System::Cmake => "root_cmakelists_dir",
+        System::Meson => "root_mesonlists_dir",
+        System::Autotools => "configure_directory",
+        System::Python | System::Makefile => "build_directory",
+    };
+    attribute(name, &quoted(&survey.folder))
+}
+
+/// No rule may take a check back, so only what is certain is listed.
+fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> String {
+    // What the user expects may also be a folder.
+    let is_file = |path: &&String| path.starts_with("bin/") || tree::base_name(path).contains('.');
+    let all = survey
+        .installs
+        .iter()
+        .chain(subject.expected.iter().filter(is_file));
+    let mut files: Vec<_> = all
+        .filter(|it| about::prose(it, 80) == **it)
+        .map(|it| quoted(it))
+        .collect();
+    files.sort();
+    files.dedup();
+    files.truncate(MAX_SANITY_CHECKS);
+    if files.is_empty() {
+        open.push("no file is known to be installed; name one in `sanity_check_is_file`".into());
+        return String::new();
+    }
+    bracketed(4, "sanity_check_is_file = [", &files)
+}
+
+/// The first group of the first match.
+fn capture<'a>(regex: &Regex, text: &'a str) -> Option<&'a str> {
+    Some(regex.captures(text)?.get(1)?.as_str())
+}
+
+/// Reads a list of modules such as `glib-2.0 >= 2.40 zlib`.
+fn pkg_config_needs(modules: &str, gate: &Gate) -> Vec<Need> {
+    static MODULE: LazyLock<Regex> =
+        LazyLock::new(|| built_in(r"([^\s<>=,\[\]]+)\s*([<>=]+\s*\S+)?"));
+    let found = MODULE
+        .captures_iter(modules)
+        .filter(|it| !it[1].contains(['$', '\\']));
+    let need = |found: regex::Captures| Need {
+        versions: Range::parse(found.get(2).map_or("", |it| it.as_str())),
+        ..Need::new(Missing::PkgConfig(found[1].to_owned()), gate.clone())
+    };
+    found.map(need).collect()
+}
+
+#[cfg(test)]
+mod tests;

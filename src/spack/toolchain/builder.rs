@@ -1,0 +1,197 @@
+//! One toolchain's image and volumes, and the jobs that run with them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tokio_util::sync::CancellationToken;
+
+use super::metadata;
+use crate::files::{self, Digest};
+use crate::progress::Progress;
+use crate::runner::broker::{Broker, Policy, Site};
+use crate::runner::{End, Gpu, Image, ImageId, Job, Network, Outcome, Runner, Toolchain, Volume};
+use crate::spack::{Error, Layout, Project, Result, Role, Stage, WorkFolder, forget_store};
+use crate::text;
+
+/// Without `SPACK_AGENT_VOLUME_PREFIX`.
+pub fn store_volume(toolchain: Toolchain) -> String {
+    format!("spack-agent-store-{toolchain}")
+}
+
+/// The store that pull requests shared in version 0.1.0, which `cache prune` still removes.
+pub fn pull_request_store_volume(toolchain: Toolchain) -> String {
+    format!("{}-pr", store_volume(toolchain))
+}
+
+/// An empty store for a pull request. The user's would do under an overlay, but the ledger has to
+/// read what a build left.
+fn throwaway_store(scratch: &Path, toolchain: Toolchain) -> Result<Volume> {
+    let folder = scratch.join(format!("store-{toolchain}"));
+    files::create_dir(&folder)?;
+    let id = Digest::of([folder.as_os_str().as_encoded_bytes()]).short();
+    let name = format!("pull-request-{id}");
+    Ok(Volume { name, folder })
+}
+
+/// One toolchain, ready for jobs: its image is built and its volumes exist.
+#[derive(Clone)]
+pub struct Workbench {
+    pub runner: Runner,
+    pub layout: Layout,
+    pub image: ImageId,
+    pub store: Volume,
+    pub gpus: Vec<Gpu>,
+    pub progress: Progress,
+    pub cancel: CancellationToken,
+}
+
+impl Workbench {
+    pub async fn open(
+        runner: &Runner,
+        project: &Project,
+        toolchain: Toolchain,
+        progress: &Progress,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
+        let image = runner.image(Image::Builder(toolchain)).await?;
+        let gpus = runner.usable_gpus(&project.gpus, &image).await?;
+        let store = match metadata::throwaway(project) {
+            Some(folder) => throwaway_store(&folder, toolchain)?,
+            None => runner.volume(&store_volume(toolchain)).await?,
+        };
+        let downloads = runner.volume(&project.download_volume).await?;
+        let backend = runner.backend();
+        let mut layout = Layout::new(
+            project.clone(),
+            toolchain,
+            backend,
+            store.clone(),
+            downloads,
+        );
+        if project.is_pull_request {
+            layout = layout.with_store_in_folder();
+        }
+        Ok(Self {
+            runner: runner.clone(),
+            layout,
+            image,
+            store,
+            gpus,
+            progress: progress.clone(),
+            cancel: cancel.clone(),
+        })
+    }
+
+    /// Throws away all that a pull request's jobs have written. With `keeps_files`, they stay until
+    /// the next command, for a shell in a failed build, and nothing is built on them again.
+    pub fn close(&self, keeps_files: bool) -> Result<()> {
+        let project = &self.layout.project;
+        if let Some(folder) = metadata::throwaway(project) {
+            forget_store(&project.cache, &self.store)?;
+            if !keeps_files {
+                files::remove(&folder)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The same workbench, with its events going elsewhere.
+    pub fn with_progress(&self, progress: Progress) -> Self {
+        Self {
+            runner: self.runner.with_progress(progress.clone()),
+            progress,
+            ..self.clone()
+        }
+    }
+
+    /// A job that lacks only its `argv`. Its folder in `work` is neither made nor emptied.
+    pub fn job(&self, role: Role, stage: &str, work: &WorkFolder) -> Result<Job> {
+        let layout = &self.layout;
+        let recipes = [layout.seen(&layout.packages), layout.builtin_root()];
+        let recipes: Vec<_> = recipes
+            .into_iter()
+            .chain(layout.project.site.clone())
+            .collect();
+        layout.metadata.prepare(&recipes)?;
+
+        let folder = work.state(stage);
+        let mut mounts = layout.mounts(role);
+        mounts.extend([work.kit(), work.spack_command(), folder.clone()]);
+        // What the agent's script prints goes to the model too.
+        let is_models = role == Role::Agent || stage == Stage::Script.to_string();
+        // First, since of two mounts of one path the last counts.
+        mounts.splice(..0, layout.hidden(&mounts, is_models)?);
+        Ok(Job {
+            activity: stage.to_owned(),
+            name: work.job_name(stage),
+            inputs: None,
+            labels: BTreeMap::new(),
+            image: self.image.clone(),
+            argv: Vec::new(),
+            workdir: layout.seen(&layout.packages),
+            env: layout.environment(&layout.seen(&folder), work),
+            secrets: BTreeMap::new(),
+            mounts,
+            read_only_root: false,
+            network: layout.project.network.clone(),
+            limits: layout.project.limits,
+            gpus: match role {
+                Role::Build | Role::Use => self.gpus.clone(),
+                Role::Solve | Role::Agent => Vec::new(),
+            },
+            timeout: None,
+            stdin: None,
+            log: work.log(stage),
+        })
+    }
+
+    /// Waits a moment, before a lock is tried again.
+    pub async fn pause(&self) -> Result<()> {
+        let pause = tokio::time::sleep(std::time::Duration::from_millis(250));
+        let paused = self.cancel.run_until_cancelled(pause).await;
+        paused.ok_or(Error::Cancelled)
+    }
+
+    /// Runs or adopts a job, and leaves it in place for a later process to adopt.
+    pub async fn run(&self, job: &Job) -> Result<Outcome> {
+        let outcome = self.run_without_password(job).await?;
+        match outcome.end {
+            End::Cancelled => Err(Error::Cancelled),
+            End::CouldNotStart(reason) => Err(Error::CouldNotStart {
+                activity: job.activity.clone(),
+                reason,
+            }),
+            _ => Ok(outcome),
+        }
+    }
+
+    /// A stranger's recipe gets no proxy's password. The broker signs in for it while it runs.
+    async fn run_without_password(&self, job: &Job) -> Result<Outcome> {
+        let site = Site::from_env();
+        let is_online = job.network != Network::None;
+        if !(self.layout.project.is_pull_request && is_online && site.has_password()) {
+            return Ok(self.runner.run(job).await?);
+        }
+        let policy = Policy {
+            open: true,
+            site,
+            ..Policy::default()
+        };
+        let broker = Broker::start(&policy, self.runner.private_folder()).await;
+        let broker = broker.map_err(|error| Error::CouldNotStart {
+            activity: job.activity.clone(),
+            reason: text::sentence(&error),
+        })?;
+        let mut connected = job.clone();
+        broker.connect(&mut connected);
+        connected.network.clone_from(&job.network);
+        Ok(Box::pin(self.runner.run(&connected)).await?)
+    }
+
+    /// Runs a job that is cheaper to repeat than to trust.
+    pub async fn run_once(&self, job: &Job) -> Result<Outcome> {
+        let mut job = job.clone();
+        job.inputs = Some(Digest::of([uuid::Uuid::new_v4()]));
+        self.run(&job).await
+    }
+}

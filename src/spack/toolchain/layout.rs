@@ -1,0 +1,268 @@
+//! What each kind of job may touch: the mounts and the environment around Spack.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::metadata::Metadata;
+use crate::files::{self, Digest, tree};
+use crate::runner::{Access, Backend, Mount, Source, Toolchain, Volume};
+use crate::spack::{Project, Result, WorkFolder};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Loads recipes, and has no store.
+    Solve,
+    Build,
+    /// Uses what was built. All that it writes is thrown away.
+    Use,
+    /// Sees Spack and the recipes, but neither the store nor the downloads.
+    Agent,
+}
+
+/// Every mount of one toolchain's jobs, read-only until a [`Role`] says otherwise.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub project: Project,
+    pub toolchain: Toolchain,
+    pub backend: Backend,
+    pub source: Mount,
+    pub packages: Mount,
+    pub store: Mount,
+    pub downloads: Mount,
+    /// For a proof: its sources cannot be written, it has no mirror, and it checks its isolation.
+    pub is_sealed: bool,
+    pub index: Mount,
+    pub metadata: Metadata,
+    pub wrapper: Option<Mount>,
+    pub spack: Mount,
+    pub builtin: Option<Mount>,
+    pub site: Option<Mount>,
+    shared: Mount,
+}
+
+impl Layout {
+    pub fn new(
+        project: Project,
+        toolchain: Toolchain,
+        backend: Backend,
+        store: Volume,
+        downloads: Volume,
+    ) -> Self {
+        let path = |source: &Path, target: &str| Mount::path(source, target, Access::ReadOnly);
+        let volume = |volume, target: &str| Mount {
+            source: Source::Volume(volume),
+            target: target.into(),
+            access: Access::ReadOnly,
+        };
+        let metadata = Metadata::of(&project, backend);
+        let (builtin, wrapper) = (project.builtin.as_ref(), project.compiler_wrapper.as_ref());
+        Self {
+            toolchain,
+            backend,
+            is_sealed: false,
+            source: path(&project.source, "/workspace/source"),
+            packages: path(&project.packages.path, "/workspace/packages"),
+            store: volume(store, "/opt/spack-store"),
+            downloads: volume(downloads, "/var/cache/spack"),
+            index: path(&metadata.index, "/var/cache/spack-agent/index"),
+            shared: path(&metadata.shared(), "/var/cache/spack-agent/shared"),
+            spack: path(&project.spack.path, "/opt/spack"),
+            builtin: builtin.map(|behind| path(&behind.checkout.path, "/opt/spack-packages")),
+            wrapper: wrapper.map(|checkout| path(&checkout.path, "/opt/compiler-wrapper")),
+            // At its own path, so that the absolute paths in its files hold.
+            site: (project.site.as_ref()).map(|site| Mount::path(site, site, Access::ReadOnly)),
+            metadata,
+            project,
+        }
+    }
+
+    /// With a folder of `sources` in place of the download volume.
+    pub fn sealed(project: Project, toolchain: Toolchain, store: Volume, sources: &Path) -> Self {
+        let mut layout = Self::new(project, toolchain, Backend::Podman, store.clone(), store);
+        layout.downloads.source = Source::Path(sources.to_owned());
+        layout.is_sealed = true;
+        layout
+    }
+
+    /// With a folder in place of the store's volume, for a store that does not outlast its command.
+    pub fn with_store_in_folder(mut self) -> Self {
+        self.store.source = Source::Path(self.store.path_in(Backend::Host));
+        self
+    }
+
+    /// Where jobs find a mount.
+    pub fn seen(&self, mount: &Mount) -> PathBuf {
+        mount.path_in(self.backend)
+    }
+
+    /// Where jobs find a host path that lies in the recipe checkout.
+    pub fn seen_in_packages(&self, path: &Path) -> PathBuf {
+        self.seen_in(&self.packages, path)
+    }
+
+    pub fn seen_in(&self, mount: &Mount, path: &Path) -> PathBuf {
+        let relative = path.strip_prefix(mount.path_in(Backend::Host));
+        let mut seen = self.seen(mount);
+        seen.extend(relative.unwrap_or(path));
+        seen
+    }
+
+    /// The host path of a recipe file that a job named, if it is in a mount that holds recipes.
+    pub fn recipe_on_host(&self, seen: &Path) -> Option<PathBuf> {
+        let mounts = [&self.packages, &self.shared, &self.source].into_iter();
+        let mut mounts = mounts.chain(&self.builtin).chain(&self.site);
+        let below = |mount: &Mount| {
+            let relative = seen.strip_prefix(self.seen(mount)).ok()?;
+            let plain = relative.iter().all(|part| part != "..");
+            plain.then(|| mount.path_in(Backend::Host).join(relative))
+        };
+        match self.backend {
+            Backend::Host => Some(seen.to_owned()),
+            Backend::Podman => mounts.find_map(below),
+        }
+    }
+
+    pub fn launcher(&self) -> PathBuf {
+        match (self.backend, &self.project.host_spack) {
+            (Backend::Host, Some(launcher)) => launcher.clone(),
+            _ => self.seen(&self.spack).join("bin/spack"),
+        }
+    }
+
+    pub fn repository_root(&self) -> PathBuf {
+        self.seen_in_packages(&self.project.repository.root)
+    }
+
+    pub fn builtin_root(&self) -> PathBuf {
+        let mount = self.builtin.as_ref().unwrap_or(&self.packages);
+        self.seen_in(mount, &self.project.builtin_repository().root)
+    }
+
+    /// Where Spack builds a folder that it will write to. The host has no overlay, so it copies.
+    pub fn build_folder(&self, mount: &Mount) -> PathBuf {
+        if self.backend == Backend::Podman {
+            return mount.target.clone();
+        }
+        // The path is part of the DAG hash. Sessions share the wrapper, and its lock guards it.
+        let session = (*mount == self.source).then_some(self.project.state_dir.as_path());
+        let parts = [
+            &mount.path_in(Backend::Host),
+            &self.seen(&self.store),
+            session.unwrap_or(Path::new("")),
+        ];
+        let key = Digest::of(parts.map(|path| path.as_os_str().as_bytes()));
+        super::metadata::root(&self.project.cache).join(format!("copy-{}", key.short()))
+    }
+
+    /// The mount that a `dev_path` stands for.
+    pub fn built_from(&self, dev_path: &Path) -> Option<&Mount> {
+        let mut mounts = [&self.source].into_iter().chain(&self.wrapper);
+        mounts.find(|mount| self.build_folder(mount) == dev_path)
+    }
+
+    pub fn refresh_build_folder(&self, mount: &Mount) -> Result<()> {
+        if self.backend == Backend::Host {
+            let copy = self.build_folder(mount);
+            files::remove(&copy)?;
+            tree::copy(&self.seen(mount), &copy, &[tree::STATE_FOLDER])?;
+        }
+        Ok(())
+    }
+
+    pub fn mounts(&self, role: Role) -> Vec<Mount> {
+        use Access::{Overlay, ReadOnly, ReadWrite};
+        // `None` leaves an empty folder in the volume's place.
+        let (packages, store, downloads, caches) = match role {
+            Role::Solve => (ReadOnly, None, Some(ReadWrite), ReadWrite),
+            Role::Build => (ReadOnly, Some(ReadWrite), Some(ReadWrite), ReadWrite),
+            Role::Use => (Overlay, Some(Overlay), Some(Overlay), Overlay),
+            Role::Agent => (ReadOnly, None, None, Overlay),
+        };
+        let downloads = downloads.map(|access| match access {
+            _ if self.is_sealed => ReadOnly,
+            _ if self.project.is_pull_request => Overlay,
+            access => access,
+        });
+        let with = |mount: &Mount, access: Option<Access>| match access {
+            Some(access) => Mount {
+                access,
+                ..mount.clone()
+            },
+            None => empty(mount.target.clone()),
+        };
+        let mut mounts = vec![
+            self.source.clone(),
+            with(&self.packages, Some(packages)),
+            with(&self.store, store),
+            with(&self.downloads, downloads),
+            with(&self.index, Some(caches)),
+            with(&self.shared, Some(caches)),
+            self.spack.clone(),
+        ];
+        let optional = [&self.builtin, &self.wrapper, &self.site];
+        mounts.extend(optional.into_iter().flatten().cloned());
+        let masks = self.masks(&mounts);
+        mounts.extend(masks);
+        mounts
+    }
+
+    /// Hides the controller's own files, and the settings that a user's Spack has for their host.
+    fn masks(&self, mounts: &[Mount]) -> Vec<Mount> {
+        let mut masks = Vec::new();
+        for private in [&self.project.state_dir, &self.project.cache.join("records")] {
+            let holds = |mount: &&Mount| private.starts_with(mount.path_in(Backend::Host));
+            let around = mounts.iter().filter(holds).filter(|_| private.exists());
+            masks.extend(around.map(|mount| empty(self.seen_in(mount, private))));
+        }
+        let defaults = self.project.spack.path.join("etc/spack/defaults");
+        if defaults.is_dir() {
+            let settings = self.spack.target.join("etc/spack");
+            let target = settings.join("defaults");
+            masks.extend([
+                empty(settings),
+                Mount::path(defaults, target, Access::ReadOnly),
+            ]);
+        }
+        masks
+    }
+
+    pub fn environment(&self, state: &Path, work: &WorkFolder) -> BTreeMap<String, String> {
+        let shared = self.seen(&self.shared);
+        let mut paths = vec![
+            ("SPACK_PYTHON", self.seen(&work.kit()).join("python.sh")),
+            ("SPACK_ROOT", self.seen(&self.spack)),
+            ("SPACK_USER_CACHE_PATH", shared.join("user")),
+            ("SPACK_USER_CONFIG_PATH", state.join("user-config")),
+            ("SPACK_SYSTEM_CONFIG_PATH", state.join("system-config")),
+            ("SPACK_AGENT_BYTECODE", shared.join("bytecode")),
+            ("SPACK_AGENT_SOURCE", self.seen(&self.source)),
+            ("SPACK_AGENT_STATE", state.to_owned()),
+        ];
+        paths.extend(self.project.site.clone().map(|at| ("SPACK_AGENT_SITE", at)));
+        if self.backend == Backend::Host {
+            let mut search = self.launcher().with_file_name("").into_os_string();
+            search.push(":");
+            search.push(env::var_os("PATH").unwrap_or_default());
+            paths.push(("PATH", search.into()));
+            // Spack names its job server's pipe in MAKEFLAGS, unquoted.
+            let temporary = crate::spack::project::paths::awkward(&env::temp_dir());
+            paths.extend(temporary.map(|_| ("TMPDIR", "/tmp".into())));
+            let python = env::var_os("SPACK_PYTHON").filter(|python| !python.is_empty());
+            paths.extend(python.map(|python| ("SPACK_AGENT_PYTHON", python.into())));
+        }
+        let text = |(name, path): (&str, PathBuf)| (name.to_owned(), path.display().to_string());
+        let mut environment: BTreeMap<_, _> = paths.into_iter().map(text).collect();
+        environment.insert("PYTHONUNBUFFERED".into(), "1".into());
+        environment
+    }
+}
+
+fn empty(target: PathBuf) -> Mount {
+    Mount {
+        source: Source::Empty,
+        target,
+        access: Access::ReadWrite,
+    }
+}

@@ -1,0 +1,122 @@
+//! Where Spack keeps its package index and its own bytecode between jobs.
+//!
+//! Every checkout is mounted at the same path, so a cache that two of them shared would serve one
+//! checkout's recipes for the other's. The folders are therefore keyed by host paths.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::files::{self, At, Cache, Digest, tree};
+use crate::runner::Backend;
+use crate::spack::Project;
+use crate::spack::project::run_dir::SCRATCH;
+
+/// Everything below this folder can be made again.
+pub fn root(cache: &Cache) -> PathBuf {
+    cache.join("metadata")
+}
+
+/// For a pull request, the folder that takes all that its jobs would write to stores and caches.
+pub fn throwaway(project: &Project) -> Option<PathBuf> {
+    (project.is_pull_request).then(|| project.state_dir.join(SCRATCH))
+}
+
+#[derive(Clone, Debug)]
+pub struct Metadata {
+    /// For one Spack and one `builtin` repository.
+    family: PathBuf,
+    /// For one repository in front of them.
+    pub index: PathBuf,
+    /// The indexes that a new one is copied from. For a pull request they are the user's.
+    seeds: PathBuf,
+}
+
+impl Metadata {
+    pub fn of(project: &Project, backend: Backend) -> Self {
+        let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
+        let family = Digest::of([
+            format!("{backend:?} {:?}", project.spack.commit).into_bytes(),
+            bytes(&project.spack.path),
+            bytes(&project.builtin_repository().root),
+        ]);
+        let users = root(&project.cache).join(family.short());
+        let family = throwaway(project).map_or(users.clone(), |it| it.join("metadata"));
+        let index = Digest::of([bytes(&project.repository.root)]);
+        Self {
+            index: family.join("index").join(index.short()),
+            seeds: users.join("index"),
+            family,
+        }
+    }
+
+    /// Spack's bytecode and its `user_cache_path`.
+    pub fn shared(&self) -> PathBuf {
+        self.family.join("shared")
+    }
+
+    pub fn tools(&self, key: Digest) -> PathBuf {
+        self.family.join(format!("tools-{}.json", key.short()))
+    }
+
+    /// What an inspection found in a dependency's prefix.
+    pub fn survey(&self, key: Digest) -> PathBuf {
+        self.family.join(format!("surveys/{}.json", key.short()))
+    }
+
+    /// Creates the folders. `recipes` are the paths at which jobs see recipes.
+    pub fn prepare(&self, recipes: &[PathBuf]) -> files::Result<()> {
+        let bytecode = self.shared().join("bytecode");
+        for path in recipes {
+            // Python does without bytecode where a file is in the way of its folder.
+            let blocked = bytecode.join(path.strip_prefix("/").unwrap_or(path));
+            if !blocked.ancestors().any(Path::is_file) {
+                files::remove(&blocked)?;
+                files::write(&blocked, "")?;
+            }
+        }
+        if !self.index.exists() {
+            self.seed_index()?;
+        }
+        Ok(())
+    }
+
+    /// Indexing `builtin` takes ten seconds or more, and is the same throughout a family.
+    fn seed_index(&self) -> files::Result<()> {
+        files::create_dir(&self.family.join("index"))?;
+        let new = tempfile::tempdir_in(&self.family).at("write in", &self.family)?;
+        for sibling in fs::read_dir(&self.seeds).into_iter().flatten().flatten() {
+            let indexes = builtin_indexes(&sibling.path());
+            for index in &indexes {
+                let target = new.path().join(index);
+                files::create_dir(target.parent().unwrap_or(new.path()))?;
+                tree::copy(&sibling.path().join(index), &target, &[])?;
+            }
+            if !indexes.is_empty() {
+                break;
+            }
+        }
+        match fs::rename(new.path(), &self.index) {
+            // Another process was faster.
+            Err(_) if self.index.exists() => Ok(()),
+            renamed => renamed.at("create", &self.index),
+        }
+    }
+}
+
+fn builtin_indexes(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for kind in ["patches", "providers", "tags"] {
+        let Ok(Some(path)) = files::untrusted::resolve(folder, kind) else {
+            continue;
+        };
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
+            if is_file && name.starts_with("builtin-specfile") && name.ends_with("-index.json") {
+                found.push(Path::new(kind).join(name));
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,124 @@
+//! The folder of one verification: a fresh folder and a log for each stage, and the spec file.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use super::metadata;
+use crate::files::{self, At, Digest};
+use crate::runner::{Access, Mount};
+use crate::spack::Layout;
+use crate::spack::project::paths;
+
+/// What a script's job makes in its folder just before the script starts.
+pub const SCRIPT_BEGUN: &str = ".begun";
+
+#[derive(Clone, Debug)]
+pub struct WorkFolder {
+    path: PathBuf,
+    /// Tells this verification's jobs from the owner's others.
+    name: String,
+}
+
+impl WorkFolder {
+    pub fn new(parent: &Path, name: &str) -> Self {
+        Self {
+            path: parent.join(name),
+            name: name.to_owned(),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn within(&self, name: &str) -> Self {
+        Self {
+            path: self.path.join(name),
+            name: self.job_name(name),
+        }
+    }
+
+    pub fn job_name(&self, stage: &str) -> String {
+        format!("{}/{stage}", self.name)
+    }
+
+    pub fn owns(&self, job_name: &str) -> bool {
+        job_name.starts_with(&self.job_name(""))
+    }
+
+    /// The only folder that a stage can write to, apart from the store and the caches.
+    pub fn stage(&self, stage: &str) -> PathBuf {
+        self.path.join(stage)
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.path.join("logs")
+    }
+
+    pub fn log(&self, stage: &str) -> PathBuf {
+        self.logs().join(format!("{stage}.log"))
+    }
+
+    /// The controller's copy of a script's own account of its failure.
+    pub fn first_failure(&self) -> PathBuf {
+        self.log("first_failure")
+    }
+
+    /// A log is made before its job, and a script may be silent or clear its folder.
+    pub fn script_has_begun(&self) -> bool {
+        self.stage("script").join(SCRIPT_BEGUN).exists()
+            || self.log("script").metadata().is_ok_and(|log| log.len() > 0)
+    }
+
+    /// The controller's copy of the solve's result.
+    pub fn spec_file(&self) -> PathBuf {
+        self.path.join("spec.json")
+    }
+
+    /// Removes what an earlier run of a stage left.
+    pub fn clear(&self, stage: &str) -> files::Result<()> {
+        files::create_dir(&self.logs())?;
+        files::remove(&self.log(stage))?;
+        files::fresh_dir(&self.stage(stage))
+    }
+
+    /// Where builds are staged in place of this folder, if build systems could not work below it.
+    pub(in crate::spack) fn stages_elsewhere(&self, layout: &Layout) -> Option<PathBuf> {
+        paths::awkward(&layout.seen(&self.state("build")))?;
+        let key = Digest::of([self.path.as_os_str().as_bytes()]).short();
+        Some(metadata::root(&layout.project.cache).join(format!("stage-{key}")))
+    }
+
+    /// Empties such a place, and leaves a link to it where the stages would have been.
+    pub fn link_stages(&self, layout: &Layout) -> files::Result<()> {
+        let Some(stages) = self.stages_elsewhere(layout) else {
+            return Ok(());
+        };
+        files::fresh_dir(&stages)?;
+        let link = self.stage("build").join("stage");
+        symlink(stages, &link).at("create", &link)
+    }
+
+    pub fn state(&self, stage: &str) -> Mount {
+        Mount::path(self.stage(stage), "/workspace/state", Access::ReadWrite)
+    }
+
+    pub fn kit(&self) -> Mount {
+        Mount::path(self.path.join("kit"), "/opt/spack-agent", Access::ReadOnly)
+    }
+
+    pub(in crate::spack) fn spack_command(&self) -> Mount {
+        let script = self.path.join("kit/spack.sh");
+        Mount::path(script, "/usr/local/bin/spack", Access::ReadOnly)
+    }
+
+    pub fn earlier_logs(&self) -> Mount {
+        Mount::path(self.logs(), "/workspace/state/logs", Access::ReadOnly)
+    }
+
+    pub fn spec(&self) -> Mount {
+        let target = "/workspace/state/spec.json";
+        Mount::path(self.spec_file(), target, Access::ReadOnly)
+    }
+}
