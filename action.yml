@@ -21,7 +21,7 @@ inputs:
     description: Other arguments of spack-agent verify, one to a line
     default: ""
   reports:
-    description: The folder for the reports and the logs
+    description: The directory for the reports and the logs
     default: spack-agent-reports
   cache:
     description: Whether to keep the download volume between jobs

@@ -12,6 +12,8 @@ mod mcp;
 
 mod tools;
 
+mod commands;
+
 mod github;
 
 mod repair;
@@ -29,6 +31,8 @@ mod runner;
 mod diagnosis;
 
 mod hardware;
+
+mod debug_log;
 
 mod git;
 

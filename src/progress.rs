@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Event {
     /// A new part of the work, such as an attempt.
     Section(String),
-    /// An activity began: a stage, a planner or an image build.
+    /// An activity began: a phase, a planner or an image build.
     Started {
         activity: String,
     },

@@ -89,7 +89,7 @@ pub enum Command {
     Init(Init),
     /// Show the resolved paths, mounts, images, volumes and settings
     Config {
-        /// Also check and solve the spec, and show its graph
+        /// Also check and concretize the spec, and show its graph
         #[arg(long)]
         dag: bool,
     },
@@ -110,7 +110,7 @@ pub enum Command {
     Man {
         /// Where to, such as ~/.local/share/man/man1
         #[arg(value_name = "DIR")]
-        folder: PathBuf,
+        dir: PathBuf,
     },
 }
 
@@ -120,7 +120,8 @@ pub struct Run {
     #[arg(long)]
     pub resume: bool,
 
-    /// Add a pull request's unresolved comments to the goal: its number, OWNER/NAME#NUMBER or its URL
+    /// Add a pull request's unresolved comments to the goal: its number, OWNER/NAME#NUMBER or its
+    /// URL
     #[arg(long, value_name = "PR")]
     pub review: Option<Reference>,
 

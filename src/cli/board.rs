@@ -1,4 +1,5 @@
-//! Shows work that runs side by side: a line for each lane on a terminal, and named lines elsewhere.
+//! Shows work that runs side by side: a line for each lane on a terminal, and named lines
+//! elsewhere.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

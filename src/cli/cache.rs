@@ -1,4 +1,4 @@
-//! `cache`: the volumes, images and folders that outlive a session.
+//! `cache`: the volumes, images and directories that outlive a session.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::hardware::Bytes;
 use crate::runner::{self, Backend, Runner, Toolchain, slurm};
 use crate::spack::install::downloads;
 use crate::spack::toolchain::metadata;
-use crate::spack::{self, RunFolder};
+use crate::spack::{self, RunDir};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("job {name} of {owner} is running, and may be using the cache")]
@@ -29,7 +29,9 @@ struct InUse {
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("the Slurm tasks of {} may still need the cache", .0.display())]
-#[diagnostic(help("wait for them or cancel them; without a `squeue` to ask, remove that folder"))]
+#[diagnostic(help(
+    "wait for them or cancel them; without a `squeue` to ask, remove that directory"
+))]
 struct Queued(PathBuf);
 
 #[derive(Serialize)]
@@ -101,7 +103,7 @@ async fn list(runner: &Runner, context: &Context) -> Result<Vec<Item>> {
         let archives = downloads::list(&volume)?.len();
         items.push(Item {
             note: (archives > 0).then(|| count(archives, "archive")),
-            ..Item::folder("volume", volume.name, &volume.folder)
+            ..Item::dir("volume", volume.name, &volume.dir)
         });
     }
     items.extend(runner.images().await?.iter().map(Item::image));
@@ -111,13 +113,13 @@ async fn list(runner: &Runner, context: &Context) -> Result<Vec<Item>> {
         .flatten()
         .flatten()
         .map(|it| ("checkout", it.path()));
-    let mut folders: Vec<_> = checkouts.collect();
-    folders.sort();
-    folders.push(("indexes", metadata::root(&context.cache)));
-    folders.push(("logs", RunFolder::root(&context.cache)));
-    folders.push(("slurm", slurm::root(&context.cache)));
-    for (kind, path) in folders.iter().filter(|(_, path)| path.is_dir()) {
-        items.push(Item::folder(kind, path.display().to_string(), path));
+    let mut dirs: Vec<_> = checkouts.collect();
+    dirs.sort();
+    dirs.push(("indexes", metadata::root(&context.cache)));
+    dirs.push(("logs", RunDir::root(&context.cache)));
+    dirs.push(("slurm", slurm::root(&context.cache)));
+    for (kind, path) in dirs.iter().filter(|(_, path)| path.is_dir()) {
+        items.push(Item::dir(kind, path.display().to_string(), path));
     }
     Ok(items)
 }
@@ -146,8 +148,8 @@ async fn prune(
     what: &Prune,
     context: &Context,
 ) -> Result<Vec<Item>> {
-    if let Some(folder) = slurm::live_batch(&context.cache).await? {
-        return Err(Queued(folder).into());
+    if let Some(dir) = slurm::live_batch(&context.cache).await? {
+        return Err(Queued(dir).into());
     }
     spack::remove_abandoned_jobs(runner).await?;
     // Jobs of the host backend use the same indexes, and may be staged among them.
@@ -166,7 +168,7 @@ async fn prune(
     let mut removed = Vec::new();
     for volume in runner.volumes().await? {
         if names.contains(&volume.name) {
-            removed.push(Item::folder("volume", volume.name.clone(), &volume.folder));
+            removed.push(Item::dir("volume", volume.name.clone(), &volume.dir));
             runner.remove_volume(&volume).await?;
             spack::forget_store(&context.cache, &volume)?;
         }
@@ -179,7 +181,7 @@ async fn prune(
     }
     let indexes = metadata::root(&context.cache);
     if indexes.exists() {
-        removed.push(Item::folder(
+        removed.push(Item::dir(
             "indexes",
             indexes.display().to_string(),
             &indexes,
@@ -188,19 +190,19 @@ async fn prune(
     }
     let copies = slurm::images(&context.cache);
     if what.images && copies.exists() {
-        removed.push(Item::folder("slurm", copies.display().to_string(), &copies));
+        removed.push(Item::dir("slurm", copies.display().to_string(), &copies));
         files::remove(&copies)?;
     }
-    let runs = RunFolder::finished(&context.cache).into_iter();
+    let runs = RunDir::finished(&context.cache).into_iter();
     for run in runs.chain(spack::Cluster::finished(&context.cache)) {
-        removed.push(Item::folder("logs", run.display().to_string(), &run));
+        removed.push(Item::dir("logs", run.display().to_string(), &run));
         files::remove(&run)?;
     }
     Ok(removed)
 }
 
 impl Item {
-    fn folder(kind: &'static str, name: String, path: &Path) -> Self {
+    fn dir(kind: &'static str, name: String, path: &Path) -> Self {
         Self {
             kind,
             name,

@@ -8,9 +8,9 @@ use regex::Regex;
 
 const TOP: &str = env!("CARGO_MANIFEST_DIR");
 
-/// The Markdown files in a folder of the checkout, with their text.
-fn pages_in(folder: &str) -> Vec<(PathBuf, String)> {
-    let entries = fs::read_dir(Path::new(TOP).join(folder)).unwrap();
+/// The Markdown files in a directory of the checkout, with their text.
+fn pages_in(dir: &str) -> Vec<(PathBuf, String)> {
+    let entries = fs::read_dir(Path::new(TOP).join(dir)).unwrap();
     (entries.map(|entry| entry.unwrap().path()))
         .filter(|path| path.extension().is_some_and(|it| it == "md"))
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))

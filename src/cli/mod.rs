@@ -140,7 +140,7 @@ async fn dispatch(args: &Args, output: Output, cancel: &CancellationToken) -> Re
         }
         Command::Mcp(args) => mcp::recipes(file, args, cancel).await,
         Command::Completions { shell } => Ok(reference::completions::<Args>(*shell)),
-        Command::Man { folder } => reference::manual::<Args>(folder, output),
+        Command::Man { dir } => reference::manual::<Args>(dir, output),
     }
 }
 

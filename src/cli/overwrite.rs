@@ -32,7 +32,7 @@ pub fn sealed(report: String) -> String {
 }
 
 impl Force {
-    /// Refuses to go on if a report would destroy something. A folder gets a `report.json`.
+    /// Refuses to go on if a report would destroy something. A directory gets a `report.json`.
     pub fn spare_report(self, path: &Path) -> Result<()> {
         #[derive(Deserialize)]
         struct Report {

@@ -64,7 +64,7 @@ struct Commit {
     #[arg(long)]
     signoff: bool,
 
-    /// Replace the recipe's folder on the branch, although someone else has changed it
+    /// Replace the recipe's directory on the branch, although someone else has changed it
     #[arg(long)]
     overwrite: bool,
 

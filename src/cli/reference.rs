@@ -20,7 +20,7 @@ pub fn completions<A: CommandFactory>(shell: Shell) -> Exit {
 }
 
 /// Writes a page for the program, and one for each of its commands.
-pub fn manual<A: CommandFactory>(folder: &Path, output: Output) -> Result<Exit> {
+pub fn manual<A: CommandFactory>(dir: &Path, output: Output) -> Result<Exit> {
     let mut program = A::command().disable_help_subcommand(true);
     program.build();
     let source = format!("{} {}", env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
@@ -30,14 +30,14 @@ pub fn manual<A: CommandFactory>(folder: &Path, output: Output) -> Result<Exit> 
         let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
         commands.extend(shown.cloned());
         let page = Man::new(command).source(&source);
-        let path = folder.join(page.get_filename());
+        let path = dir.join(page.get_filename());
         files::write_with(&path, |file| page.render(file))?;
         pages.push(path);
     }
     pages.sort();
     output.report(&json!({"pages": pages}), || {
         let count = output::count(pages.len(), "page");
-        format!("wrote {count} into {}\n", folder.display())
+        format!("wrote {count} into {}\n", dir.display())
     });
     Ok(Exit::Met)
 }

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::files;
 use crate::hardware::Bytes;
 use crate::runner::{Backend, Gpus, Network, Runner, Toolchain};
-use crate::spack::{self, Choices, Project, Repository, RunFolder, Spec};
+use crate::spack::{self, Choices, Project, Repository, RunDir, Spec};
 
 /// Each flag replaces the setting of the configuration file, if there is one.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -47,15 +47,15 @@ pub struct Selection {
     pub spack_ref: Option<String>,
 
     /// Your own checkout of Spack
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    #[arg(long, value_name = "DIR", value_parser = dir)]
     pub spack_checkout: Option<PathBuf>,
 
     /// The clone of spack-packages that stands behind a repository of your own
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    #[arg(long, value_name = "DIR", value_parser = dir)]
     pub packages_checkout: Option<PathBuf>,
 
-    /// A folder of site configuration: mirrors, externals, repositories
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    /// A directory of site configuration: mirrors, externals, repositories
+    #[arg(long, value_name = "DIR", value_parser = dir)]
     pub spack_config: Option<PathBuf>,
 
     /// What the images are built on, in place of Debian 13
@@ -67,18 +67,19 @@ pub struct Selection {
     pub is_pull_request: bool,
 }
 
-/// All that a command without a session needs to open a [`spack::Workbench`].
+/// All that a command without a session needs to open a [`spack::Builder`].
 pub struct Setup {
     pub project: Project,
-    /// Its jobs belong to `folder`. The command removes them before it ends.
+    /// Its jobs belong to `dir`. The command removes them before it ends.
     pub runner: Runner,
     /// At least one, and none twice.
     pub toolchains: Vec<Toolchain>,
-    pub folder: RunFolder,
+    pub dir: RunDir,
 }
 
 impl Selection {
-    /// `spec` chooses among several repositories in one checkout, and `command` names the folder.
+    /// `spec` chooses among several repositories in one checkout, and `command` names the
+    /// directory.
     pub async fn resolve(
         &self,
         file: &Path,
@@ -93,9 +94,9 @@ impl Selection {
         let host_spack = workspace.as_ref().and_then(|it| it.host_spack.clone());
         let (packages, repository) = self.recipes(workspace, spec)?;
 
-        let folder = RunFolder::create(&context.cache, command)?;
+        let dir = RunDir::create(&context.cache, command)?;
         // Jobs expect this mount, and nothing here is built from a local source.
-        let source = folder.path().join("source");
+        let source = dir.path().join("source");
         files::create_dir(&source)?;
         let choices = Choices {
             source,
@@ -106,7 +107,7 @@ impl Selection {
             spack_checkout: settings.spack_checkout.clone(),
             packages_checkout: settings.packages_checkout.clone(),
             site: settings.spack_config.clone(),
-            state_dir: folder.path().to_owned(),
+            state_dir: dir.path().to_owned(),
             download_volume: settings.download_volume.clone(),
             network: settings.network.clone(),
             limits: settings.limits,
@@ -116,12 +117,12 @@ impl Selection {
         let project = Project::obtain(choices, &context.cache, &context.progress, &context.cancel);
         let mut project = project.await?;
         project.is_pull_request = self.is_pull_request;
-        let runner = start_runner(&settings, &folder, context).await?;
+        let runner = start_runner(&settings, &dir, context).await?;
         Ok(Setup {
             project,
             runner,
             toolchains: settings.toolchains,
-            folder,
+            dir,
         })
     }
 
@@ -132,7 +133,7 @@ impl Selection {
         spec: Option<&Spec>,
     ) -> Result<(PathBuf, Repository)> {
         Ok(match (&self.packages, workspace) {
-            (Some(folder), _) => spack::locate(folder, spec)?,
+            (Some(dir), _) => spack::locate(dir, spec)?,
             (None, Some(workspace)) => (workspace.packages, workspace.repository),
             (None, None) => spack::locate(Path::new("."), spec)?,
         })
@@ -180,13 +181,13 @@ impl Selection {
     }
 }
 
-/// A runner for the run in `folder`, which has first cleaned up after runs that were killed.
+/// A runner for the run in `dir`, which has first cleaned up after runs that were killed.
 pub async fn start_runner(
     settings: &RunnerSettings,
-    folder: &RunFolder,
+    dir: &RunDir,
     context: &Context,
 ) -> Result<Runner> {
-    let runner = project::start_runner_for(settings, folder.path(), context).await?;
+    let runner = project::start_runner_for(settings, dir.path(), context).await?;
     if spack::remove_abandoned_jobs(&runner).await? > 0 {
         let note = "removed the jobs that a killed command left";
         context.progress.note(note);
@@ -221,7 +222,7 @@ fn memory(text: &str) -> std::result::Result<Bytes, String> {
     }
 }
 
-pub fn folder(text: &str) -> std::io::Result<PathBuf> {
+pub fn dir(text: &str) -> std::io::Result<PathBuf> {
     std::fs::read_dir(text)?;
     std::fs::canonicalize(text)
 }

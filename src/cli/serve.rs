@@ -11,7 +11,7 @@ use super::output::{self, Output};
 use super::{Exit, Result};
 use crate::config;
 use crate::files::{self, At, Cache};
-use crate::repair::session::Folder;
+use crate::repair::session::Dir;
 use crate::web::{self, Chat, Server, Site};
 
 #[derive(Debug, clap::Args)]
@@ -30,12 +30,12 @@ pub struct Args {
 
 /// `verify` needs no configuration file, so only one that was named has to exist.
 pub fn recipes(file: &Path) -> Result<Site> {
-    let folder = config::state_dir(file);
-    if file != Path::new(DEFAULT_CONFIG) && !file.exists() && !folder.exists() {
+    let dir = config::state_dir(file);
+    if file != Path::new(DEFAULT_CONFIG) && !file.exists() && !dir.exists() {
         return Err(config::Error::NotFound(file.to_owned()).into());
     }
     Ok(Site::Recipes {
-        session: Folder::new(&folder),
+        session: Dir::new(&dir),
         cache: Cache::from_env()?,
     })
 }

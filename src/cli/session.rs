@@ -11,7 +11,7 @@ use super::output::{self, Output, count};
 use super::{Exit, Fault, Result};
 use crate::config::{self, Config};
 use crate::context::Context;
-use crate::repair::session::{AttemptStatus, Folder, Imported, Outcome, State, Status};
+use crate::repair::session::{AttemptStatus, Dir, Imported, Outcome, State, Status};
 use crate::repair::{self, Judgement, Mode};
 use crate::{github, text};
 
@@ -49,11 +49,11 @@ pub async fn run(file: &Path, args: &Run, output: Output, context: &Context) -> 
 }
 
 pub fn status(file: &Path, output: Output) -> Result<Exit> {
-    let folder = Folder::new(&config::state_dir(file));
-    if let Some(imported) = Imported::read(&folder)? {
+    let dir = Dir::new(&config::state_dir(file));
+    if let Some(imported) = Imported::read(&dir)? {
         output.report(&imported.status(), || describe_imported(&imported));
     } else {
-        let status = Status::read(&folder)?;
+        let status = Status::read(&dir)?;
         output.report(&status, || describe(&status));
     }
     Ok(Exit::Met)
@@ -81,17 +81,17 @@ pub async fn result(
 }
 
 pub async fn reset(file: &Path, output: Output, context: &Context) -> Result<Exit> {
-    let folder = config::state_dir(file);
-    if !file.exists() && !folder.exists() {
+    let dir = config::state_dir(file);
+    if !file.exists() && !dir.exists() {
         return Err(config::Error::NotFound(file.to_owned()).into());
     }
-    let removed = repair::reset(&folder, context).await?;
-    let sessions = Folder::new(&folder);
+    let removed = repair::reset(&dir, context).await?;
+    let sessions = Dir::new(&dir);
     let kept: Vec<_> = sessions.imported().map(|(name, _)| name).collect();
-    let document = json!({"folder": folder, "removed_jobs": removed, "kept": kept});
+    let document = json!({"folder": dir, "removed_jobs": removed, "kept": kept});
     output.report(&document, || {
         let jobs = count(removed, "job");
-        let mut text = format!("emptied {}, and removed {jobs}\n", folder.display());
+        let mut text = format!("emptied {}, and removed {jobs}\n", dir.display());
         for name in &kept {
             let _ = writeln!(text, "kept the Python tool's session, in {name}/");
         }

@@ -64,7 +64,7 @@ struct Dag {
 pub async fn show(file: &Path, dag: bool, output: Output, context: &Context) -> Result<Exit> {
     let config = Config::load(file)?;
     let previews = if dag {
-        repair::solve(&config, context).await?
+        repair::concretize(&config, context).await?
     } else {
         Vec::new()
     };
@@ -83,7 +83,7 @@ pub async fn show(file: &Path, dag: bool, output: Output, context: &Context) -> 
     let volumes = stores.chain([config.runner.download_volume.clone()]);
     let dag = previews.into_iter().map(|(toolchain, preview)| Dag {
         toolchain,
-        graph: preview.solve_output,
+        graph: preview.concretizer_output,
         cause: preview.failure.map(|failure| failure.diagnosis.cause),
     });
     let shown = Shown {
@@ -96,8 +96,12 @@ pub async fn show(file: &Path, dag: bool, output: Output, context: &Context) -> 
         dag: dag.collect(),
     };
     output.report(&shown, || describe(&shown));
-    let is_solved = shown.dag.iter().all(|dag| dag.cause.is_none());
-    Ok(if is_solved { Exit::Met } else { Exit::NotMet })
+    let is_concretized = shown.dag.iter().all(|dag| dag.cause.is_none());
+    Ok(if is_concretized {
+        Exit::Met
+    } else {
+        Exit::NotMet
+    })
 }
 
 /// The images that a run needs.
@@ -127,7 +131,7 @@ fn mounts(project: Project, config: &Config) -> Vec<ShownMount> {
     // Only their names are shown, so the volumes need not exist.
     let volume = |name: &str| Volume {
         name: runner::volume_name(name),
-        folder: "/nonexistent".into(),
+        dir: "/nonexistent".into(),
     };
     let toolchain = config.runner.toolchains[0];
     let store = volume(&spack::store_volume(toolchain));
@@ -137,7 +141,7 @@ fn mounts(project: Project, config: &Config) -> Vec<ShownMount> {
         source: match mount.source {
             Source::Path(path) => path.display().to_string(),
             Source::Volume(volume) => format!("volume {}", volume.name),
-            Source::Empty => "an empty folder".into(),
+            Source::Empty => "an empty directory".into(),
             Source::Hidden(_) => "hidden".into(),
         },
         target: mount.target,

@@ -8,7 +8,7 @@ use crate::config::{self, project};
 use crate::context::Context;
 use crate::files::At;
 use crate::runner::{Backend, Toolchain};
-use crate::spack::{FailedBuild, RunFolder};
+use crate::spack::{FailedBuild, RunDir};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,9 +27,9 @@ pub struct Args {
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 enum Error {
-    #[error("no failed build is left from a command in this folder")]
+    #[error("no failed build is left from a command in this directory")]
     #[diagnostic(help(
-        "give `shell` where you gave `run` or `verify`; a failed check or solve leaves no stage"
+        "give `shell` where you gave `run` or `verify`; a failed check or concretization leaves no stage"
     ))]
     Nothing,
     #[error("no such build has failed here")]
@@ -43,7 +43,7 @@ pub async fn run(file: &Path, args: &Args, context: &Context) -> Result<Exit> {
     let mut builds = FailedBuild::all(&context.cache);
     builds.retain(|build| build.directory == here || Some(&build.owner) == session.as_ref());
     let build = choose(&builds, args)?;
-    let _visit = RunFolder::visit(&build.owner)?;
+    let _visit = RunDir::visit(&build.owner)?;
 
     let note = |text: String| context.progress.note(text);
     note(format!("the failed build of {}", label(build)));

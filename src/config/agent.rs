@@ -18,7 +18,7 @@ const WIRE_APIS: [(&str, WireApi); 2] = [
 ];
 
 pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<AgentSettings> {
-    let folder = document.source.folder();
+    let dir = document.source.dir();
     let settings = AgentSettings {
         kind: document
             .read("agent.kind", kind)?
@@ -27,7 +27,7 @@ pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<AgentSetti
         timeout: document
             .read("agent.agent_timeout_seconds", Value::seconds)?
             .unwrap_or(TIMEOUT),
-        writable_folders: writable_folders(document, workspace)?,
+        writable_dirs: writable_dirs(document, workspace)?,
         allow_weakening: document.flag("agent.allow_weakening")?,
         allow_tools: document.list("agent.allow_tools", Value::argument)?,
         deny_tools: document.list("agent.deny_tools", Value::argument)?,
@@ -37,7 +37,7 @@ pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<AgentSetti
         api_key_env: document.read("agent.api_key_env", variable_name)?,
         allow_hosts: document.list("agent.allow_hosts", host)?,
         command: document
-            .read("agent.command", |value| command(value, folder))?
+            .read("agent.command", |value| command(value, dir))?
             .unwrap_or_default(),
         wire_api: document
             .read("agent.wire_api", |value| value.choice(&WIRE_APIS))?
@@ -45,7 +45,7 @@ pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<AgentSetti
         max_requests: document
             .read("agent.max_requests", Value::count)?
             .unwrap_or(MAX_REQUESTS),
-        profile: document.read("agent.profile", |value| profile(value, folder))?,
+        profile: document.read("agent.profile", |value| profile(value, dir))?,
     };
     check_together(document, &settings)?;
     Ok(settings)
@@ -97,24 +97,24 @@ fn kind(value: Value) -> Checked<AgentKind> {
     value.choice(&AgentKind::ALL.map(|kind| (kind.name(), kind)))
 }
 
-fn profile(value: Value, folder: &Path) -> Checked<String> {
+fn profile(value: Value, dir: &Path) -> Checked<String> {
     let name = value.line()?;
     if name.contains('/') || Path::new(name).extension().is_some() {
-        return Ok(value.existing(folder)?.to_string_lossy().into_owned());
+        return Ok(value.existing(dir)?.to_string_lossy().into_owned());
     }
     Ok(name.to_owned())
 }
 
-fn writable_folders(document: &Document, workspace: &Workspace) -> Checked<Vec<PathBuf>> {
+fn writable_dirs(document: &Document, workspace: &Workspace) -> Checked<Vec<PathBuf>> {
     let others = document.list("agent.writable_packages", |value| {
         workspace::named_recipe(value, value.line()?, &workspace.repository)
     })?;
-    let profile = document.read("agent.profile", |it| profile(it, document.source.folder()))?;
+    let profile = document.read("agent.profile", |it| profile(it, document.source.dir()))?;
     let mut seen = HashSet::new();
-    let folders: Vec<PathBuf> = std::iter::once(&workspace.recipe)
+    let dirs: Vec<PathBuf> = std::iter::once(&workspace.recipe)
         .chain(&others)
         .filter_map(|recipe| recipe.parent())
-        .filter(|folder| seen.insert(*folder))
+        .filter(|dir| seen.insert(*dir))
         .map(Path::to_owned)
         .collect();
     for (what, path) in [
@@ -122,17 +122,17 @@ fn writable_folders(document: &Document, workspace: &Workspace) -> Checked<Vec<P
         ("the configuration file", &document.source.file),
         ("agent.profile", &profile.unwrap_or_default().into()),
     ] {
-        if let Some(folder) = folders.iter().find(|folder| path.starts_with(folder)) {
+        if let Some(dir) = dirs.iter().find(|dir| path.starts_with(dir)) {
             let message = format!(
                 "{what} lies in {}, which the agent may write to",
-                folder.display()
+                dir.display()
             );
             return Err(document
                 .source
-                .mistake(None, message, "move it out of that folder"));
+                .mistake(None, message, "move it out of that directory"));
         }
     }
-    Ok(folders)
+    Ok(dirs)
 }
 
 fn base_url(value: Value) -> Checked<Url> {
@@ -202,7 +202,7 @@ fn host(value: Value) -> Checked<String> {
     ))
 }
 
-fn command(value: Value, folder: &Path) -> Checked<Vec<String>> {
+fn command(value: Value, dir: &Path) -> Checked<Vec<String>> {
     let items = value.items();
     let Some(first) = items.first() else {
         return Ok(Vec::new());
@@ -212,14 +212,14 @@ fn command(value: Value, folder: &Path) -> Checked<Vec<String>> {
         .contains('/')
         .then(|| paths::expand_home(program))
         .flatten())
-    .map(|path| folder.join(path))
+    .map(|path| dir.join(path))
     .filter(|path| path.is_file());
     if local.is_none() && !value.is_list() && program.contains(' ') {
         let hint = "write each argument as its own item: [\"my-agent\", \"--non-interactive\"]";
         return Err(value.mistake("is not split by a shell", hint));
     }
     let program = match local {
-        Some(_) => first.existing(folder)?.to_string_lossy().into_owned(),
+        Some(_) => first.existing(dir)?.to_string_lossy().into_owned(),
         None => first.argument()?,
     };
     let arguments = items[1..].iter().map(|item| item.text().map(str::to_owned));

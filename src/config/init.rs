@@ -11,7 +11,7 @@ use crate::spack::Spec;
 /// A line `#key = value` is a key that is switched off. Prose has a space after the `#`.
 pub const EXAMPLE: &str = include_str!("../../spack-agent.example.toml");
 
-/// Relative paths start from the current folder.
+/// Relative paths start from the current directory.
 #[derive(Clone, Debug)]
 pub struct Init {
     pub source: PathBuf,
@@ -29,7 +29,7 @@ pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
         ("writable_repository", &init.packages),
     ] {
         let path = fs::canonicalize(path).at("open", path)?;
-        text = switch_on(&text, key, Some(&written_path(&path, target.folder())?));
+        text = switch_on(&text, key, Some(&written_path(&path, target.dir())?));
     }
     text = switch_on(&text, "spec", Some(init.spec.as_str()));
     if let Some(toolchain) = init.spec.toolchain() {
@@ -52,7 +52,7 @@ pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
     if overwrite {
         return Ok(files::write(&target.file, text)?);
     }
-    files::create_dir(target.folder())?;
+    files::create_dir(target.dir())?;
     match File::create_new(&target.file) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             Err(Error::Exists(file.to_owned()))

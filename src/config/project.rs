@@ -14,16 +14,16 @@ pub async fn start_runner(config: &Config, context: &Context) -> Result<Runner> 
     start_runner_for(&config.runner, &config.state_dir, context).await
 }
 
-/// A runner whose jobs belong to the session or run in `folder`.
+/// A runner whose jobs belong to the session or run in `dir`.
 pub async fn start_runner_for(
     settings: &RunnerSettings,
-    folder: &Path,
+    dir: &Path,
     context: &Context,
 ) -> Result<Runner> {
     let settings = runner::Settings {
         heartbeat: settings.heartbeat,
         base_image: settings.base_image.clone(),
-        ..runner_settings(settings.backend, folder, context)
+        ..runner_settings(settings.backend, dir, context)
     };
     start(settings, context).await
 }
@@ -90,8 +90,8 @@ pub fn missing_checkouts(config: &Config, context: &Context) -> Vec<Upstream> {
 }
 
 pub fn recipes_digest(config: &Config) -> files::Result<Digest> {
-    let folders = config.agent.writable_folders.iter();
-    let digests = folders.map(|folder| tree::digest(folder, tree::BYPRODUCTS));
+    let dirs = config.agent.writable_dirs.iter();
+    let digests = dirs.map(|dir| tree::digest(dir, tree::BYPRODUCTS));
     Ok(Digest::of(digests.collect::<files::Result<Vec<_>>>()?))
 }
 

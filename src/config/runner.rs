@@ -77,7 +77,7 @@ pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<RunnerSett
         spack_ref: document.read("runner.spack_ref", reference)?,
         spack_checkout: document.read("runner.spack_checkout", spack_checkout)?,
         packages_checkout: document.read("runner.packages_checkout", packages_checkout)?,
-        spack_config: document.read("runner.spack_config", Value::folder)?,
+        spack_config: document.read("runner.spack_config", Value::dir)?,
         base_image: document.read("runner.base_image", image)?,
     };
     if settings.backend == Backend::Host {
@@ -232,21 +232,21 @@ fn reference(value: Value) -> Checked<String> {
 }
 
 fn spack_checkout(value: Value) -> Checked<PathBuf> {
-    let path = value.folder()?;
+    let path = value.dir()?;
     if path.join("bin/spack").is_file() {
         return Ok(path);
     }
     let fault = format!("names {}, which has no bin/spack", path.display());
-    Err(value.mistake(fault, "name the top folder of a Spack checkout"))
+    Err(value.mistake(fault, "name the top directory of a Spack checkout"))
 }
 
 fn packages_checkout(value: Value) -> Checked<PathBuf> {
-    let path = value.folder()?;
+    let path = value.dir()?;
     let is_builtin =
         |root: &PathBuf| Repository::open(root).is_ok_and(|it| it.namespace == "builtin");
     if Repository::find_in(&path).iter().any(is_builtin) {
         return Ok(path);
     }
     let fault = format!("names {}, which has no builtin repository", path.display());
-    Err(value.mistake(fault, "name the top folder of a clone of spack-packages"))
+    Err(value.mistake(fault, "name the top directory of a clone of spack-packages"))
 }

@@ -26,7 +26,7 @@ pub struct Workspace {
     /// The checkout that holds `repository`.
     pub packages: PathBuf,
     pub repository: Repository,
-    /// The goal's `package.py`. Neither it nor its folder need exist yet.
+    /// The goal's `package.py`. Neither it nor its directory need exist yet.
     pub recipe: PathBuf,
     /// Always set with the host backend.
     pub host_spack: Option<PathBuf>,
@@ -72,8 +72,9 @@ pub struct AgentSettings {
     pub model: Option<String>,
     #[serde(rename = "timeout_seconds", serialize_with = "seconds")]
     pub timeout: Duration,
-    /// The recipe's folder first, then those of `writable_packages`. They may not exist yet.
-    pub writable_folders: Vec<PathBuf>,
+    /// The recipe's directory first, then those of `writable_packages`. They may not exist yet.
+    #[serde(rename = "writable_folders")]
+    pub writable_dirs: Vec<PathBuf>,
     pub allow_weakening: bool,
     pub allow_tools: Vec<String>,
     pub deny_tools: Vec<String>,

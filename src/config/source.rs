@@ -94,7 +94,7 @@ impl Source {
     }
 
     /// What relative paths start from.
-    pub fn folder(&self) -> &Path {
+    pub fn dir(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }
 

@@ -184,14 +184,14 @@ impl<'a> Value<'a> {
     /// The path that this value names from `base`, not yet canonical.
     pub fn path_from(self, base: &Path) -> Checked<PathBuf> {
         let line = self.line()?;
-        // A folder's name may really start or end with a space.
+        // A directory's name may really start or end with a space.
         let exact = base.join(self.text()?);
         if exact.exists() && !line.starts_with('~') {
             return Ok(exact);
         }
         let path = paths::expand_home(line).ok_or_else(|| {
             self.mistake(
-                "starts with a home folder that is not known",
+                "starts with a home directory that is not known",
                 "write the path in full",
             )
         })?;
@@ -205,7 +205,7 @@ impl<'a> Value<'a> {
             let hint = if line.contains('$') {
                 "variables are not expanded; only ~ is".into()
             } else if line.contains('\\') {
-                "separate folders with /; under WSL, C:\\ is /mnt/c/".into()
+                "separate directories with /; under WSL, C:\\ is /mnt/c/".into()
             } else {
                 format!(
                     "correct the path; a relative one starts from {}",
@@ -225,13 +225,13 @@ impl<'a> Value<'a> {
         Ok(found)
     }
 
-    /// A folder that exists, named from the file's own.
-    pub fn folder(self) -> Checked<PathBuf> {
-        let path = self.existing(self.source.folder())?;
+    /// A directory that exists, named from the file's own.
+    pub fn dir(self) -> Checked<PathBuf> {
+        let path = self.existing(self.source.dir())?;
         if path.is_dir() {
             return Ok(path);
         }
-        let fault = format!("names {}, which is not a folder", path.display());
-        Err(self.mistake(fault, "name the folder that holds it"))
+        let fault = format!("names {}, which is not a directory", path.display());
+        Err(self.mistake(fault, "name the directory that holds it"))
     }
 }

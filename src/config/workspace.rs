@@ -14,9 +14,9 @@ const RECIPE: &str = "package.py";
 pub fn resolve(document: &Document, spec: &Spec) -> Checked<Workspace> {
     let source = document
         .require("workspace.source_repository", "~/src/foo")?
-        .folder()?;
+        .dir()?;
     let checkout = document.require("workspace.writable_repository", "~/src/spack-packages")?;
-    let packages = checkout.folder()?;
+    let packages = checkout.dir()?;
     let repository = match document.get("workspace.spack_repository") {
         Some(value) => open_inside(value, &value.existing(&packages)?, &packages)?,
         None => find_repository(checkout, &packages, spec)?,
@@ -40,7 +40,7 @@ pub fn resolve(document: &Document, spec: &Spec) -> Checked<Workspace> {
         ));
     }
     let host_spack = document.read("workspace.host_spack_executable", |value| {
-        executable(value, document.source.folder())
+        executable(value, document.source.dir())
     })?;
     Ok(Workspace {
         source,
@@ -56,7 +56,7 @@ pub fn check_mountable(document: &Document, workspace: &Workspace) -> Checked<()
     let top = workspace.repository.top();
     match document.get("workspace.writable_repository") {
         Some(value) if !top.starts_with(&workspace.packages) => Err(value.mistake(
-            "leaves out the spack_repo folder, which Spack needs to see",
+            "leaves out the spack_repo directory, which Spack needs to see",
             format!("name {}", top.display()),
         )),
         _ => Ok(()),
@@ -112,7 +112,7 @@ fn find_repository(value: Value, checkout: &Path, spec: &Spec) -> Checked<Reposi
                 "names {}, which holds no package repository",
                 checkout.display()
             ),
-            "name a clone of spack-packages, or a folder with a repo.yaml in it or below it",
+            "name a clone of spack-packages, or a directory with a repo.yaml in it or below it",
         )),
         ([root], _) | (_, &[root]) => open_inside(value, root, checkout),
         _ => {
@@ -163,8 +163,8 @@ fn written_recipe(value: Value, repository: &Repository) -> Checked<PathBuf> {
     confined(value, &path, repository)
 }
 
-/// Resolves a recipe's path, and makes sure that its folder is one package's and nothing more:
-/// that folder is what an agent may write to.
+/// Resolves a recipe's path, and makes sure that its directory is one package's and nothing more:
+/// that directory is what an agent may write to.
 fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathBuf> {
     let example = repository.subdirectory.join("zlib").join(RECIPE);
     let hint = format!(
@@ -187,14 +187,14 @@ fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathB
         let fault = format!("leaves the package repository, for {}", recipe.display());
         return Err(value.mistake(fault, hint));
     }
-    let folder = (recipe.parent())
-        .filter(|folder| folder.parent() == Some(&packages))
+    let dir = (recipe.parent())
+        .filter(|dir| dir.parent() == Some(&packages))
         .filter(|_| recipe.ends_with(RECIPE) && (recipe.is_file() || !recipe.exists()))
-        .and_then(|folder| folder.file_name()?.to_str())
-        .ok_or_else(|| value.mistake("is not a package.py in a package's own folder", &hint))?;
-    let name = repository.name_of(folder);
+        .and_then(|dir| dir.file_name()?.to_str())
+        .ok_or_else(|| value.mistake("is not a package.py in a package's own directory", &hint))?;
+    let name = repository.name_of(dir);
     let proper = repository.recipe(&name);
-    if !repository.can_hold(&name) || !proper.ends_with(Path::new(folder).join(RECIPE)) {
+    if !repository.can_hold(&name) || !proper.ends_with(Path::new(dir).join(RECIPE)) {
         let name = name.to_lowercase();
         let proper = repository.recipe(&name);
         let hint = match proper.strip_prefix(&repository.root) {
@@ -204,7 +204,7 @@ fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathB
             _ => hint,
         };
         return Err(value.mistake(
-            format!("is in {folder:?}, a folder that Spack would not read"),
+            format!("is in {dir:?}, a directory that Spack would not read"),
             hint,
         ));
     }

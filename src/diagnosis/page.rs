@@ -1,4 +1,5 @@
-//! A stretch of a log, as lines that are safe to show. What it costs does not depend on the log's size.
+//! A stretch of a log, as lines that are safe to show. What it costs does not depend on the log's
+//! size.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -44,7 +44,7 @@ impl Difference {
     }
 }
 
-/// Whether a name stays inside the folder that it is joined to, and has no other spelling.
+/// Whether a name stays inside the directory that it is joined to, and has no other spelling.
 pub fn is_plain(name: &str) -> bool {
     !name.contains(char::is_control) && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
@@ -122,8 +122,8 @@ fn open(path: &Path) -> Result<File> {
     })
 }
 
-/// Unpacks an archive into an empty folder, and lists all that is wrong with it. Unless that list
-/// is empty, the folder's contents are of no use.
+/// Unpacks an archive into an empty directory, and lists all that is wrong with it. Unless that
+/// list is empty, the directory's contents are of no use.
 pub fn unpack(path: &Path, kind: &str, into: &Path) -> Result<Vec<Difference>> {
     let mut archive = tar::Archive::new(BufReader::with_capacity(BUFFER, open(path)?));
     let mut entries = archive.entries().at("read", path)?.raw(true);
@@ -148,7 +148,7 @@ pub fn unpack(path: &Path, kind: &str, into: &Path) -> Result<Vec<Difference>> {
             }
         };
         let reason = match files.remove(&name) {
-            _ if !is_plain(&name) => Some("its name could leave the archive's folder"),
+            _ if !is_plain(&name) => Some("its name could leave the archive's directory"),
             _ if !entry.header().entry_type().is_file() => Some("it is not a regular file"),
             None => Some("the manifest does not list it, or it comes twice"),
             Some(listed) => {
@@ -223,14 +223,11 @@ mod tests {
     use super::*;
 
     fn wrong_in(bytes: &[u8]) -> Result<Vec<String>> {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("a.tar");
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("a.tar");
         fs::write(&path, bytes).unwrap();
-        let wrong = unpack(&path, "sample", &folder.path().join("out"))?;
-        assert!(
-            fs::read_dir(&folder).unwrap().count() <= 2,
-            "a file escaped"
-        );
+        let wrong = unpack(&path, "sample", &dir.path().join("out"))?;
+        assert!(fs::read_dir(&dir).unwrap().count() <= 2, "a file escaped");
         Ok(wrong.into_iter().map(|found| found.name).collect())
     }
 
@@ -255,14 +252,14 @@ mod tests {
 
     #[test]
     fn a_changed_byte_or_a_lost_end_is_named() {
-        let folder = tempfile::tempdir().unwrap();
-        let (file, path) = (folder.path().join("file"), folder.path().join("a.tar"));
+        let dir = tempfile::tempdir().unwrap();
+        let (file, path) = (dir.path().join("file"), dir.path().join("a.tar"));
         fs::write(&file, "CONTENT").unwrap();
         let name = format!("deep/{}", "long".repeat(40));
         write(&path, "sample", &[(name.clone(), file)]).unwrap();
         let mut bytes = fs::read(&path).unwrap();
         assert!(wrong_in(&bytes).unwrap().is_empty());
-        assert_eq!(unpack(&path, "other", folder.path()).unwrap().len(), 1);
+        assert_eq!(unpack(&path, "other", dir.path()).unwrap().len(), 1);
 
         let at = memchr::memmem::find(&bytes, b"CONTENT").unwrap();
         assert_eq!(wrong_in(&bytes[..at + 3]).unwrap()[0], name);

@@ -83,7 +83,7 @@ pub fn check_version(path: &Path, found: u64, known: u64) -> Result<()> {
 
 /// Replaces a file so that a reader, or a crash, sees all of the old or all of the new.
 ///
-/// Missing folders are created, and an existing file keeps its permissions.
+/// Missing directories are created, and an existing file keeps its permissions.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     write_with(path, |file| file.write_all(bytes.as_ref()))
 }
@@ -100,13 +100,13 @@ pub fn create_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).at("create", path)
 }
 
-/// Leaves an empty folder at `path`, whatever was there.
+/// Leaves an empty directory at `path`, whatever was there.
 pub fn fresh_dir(path: &Path) -> Result<()> {
     remove(path)?;
     create_dir(path)
 }
 
-/// Removes a file, a link or a whole folder. It is no error if there is none.
+/// Removes a file, a link or a whole directory. It is no error if there is none.
 pub fn remove(path: &Path) -> Result<()> {
     let Some(metadata) = if_exists(fs::symlink_metadata(path)).at("remove", path)? else {
         return Ok(());
@@ -117,7 +117,7 @@ pub fn remove(path: &Path) -> Result<()> {
     if fs::remove_dir_all(path).is_ok() {
         return Ok(());
     }
-    // Builds leave read-only folders behind; Go's module cache is the usual one.
+    // Builds leave read-only directories behind; Go's module cache is the usual one.
     fs::set_permissions(path, Permissions::from_mode(0o700)).at("remove", path)?;
     for entry in fs::read_dir(path).at("remove", path)? {
         remove(&entry.at("remove", path)?.path())?;
@@ -125,11 +125,11 @@ pub fn remove(path: &Path) -> Result<()> {
     fs::remove_dir(path).at("remove", path)
 }
 
-/// Whether a path, which need not exist yet, leads into a folder, also by way of links.
-pub fn is_within(path: &Path, folder: &Path) -> bool {
+/// Whether a path, which need not exist yet, leads into a directory, also by way of links.
+pub fn is_within(path: &Path, dir: &Path) -> bool {
     let path = std::path::absolute(path).unwrap_or(path.to_owned());
     let existing = path.ancestors().find_map(|it| it.canonicalize().ok());
-    existing.is_some_and(|it| it.starts_with(folder))
+    existing.is_some_and(|it| it.starts_with(dir))
 }
 
 /// Turns "no such file" into `None`.
@@ -155,16 +155,16 @@ mod tests {
     }
 
     fn load_text(text: &str) -> Result<Option<Sample>> {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("sample.json");
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("sample.json");
         fs::write(&path, text).unwrap();
         load(&path)
     }
 
     #[test]
     fn a_saved_value_loads_again() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("new/sample.json");
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("new/sample.json");
         assert_eq!(load::<Sample>(&path).unwrap(), None);
         let sample = Sample { name: "é".into() };
         save(&path, &sample).unwrap();
@@ -205,8 +205,8 @@ mod tests {
 
     #[test]
     fn rewriting_keeps_the_mode() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("script");
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("script");
         write(&path, "old").unwrap();
         fs::set_permissions(&path, Permissions::from_mode(0o750)).unwrap();
         write(&path, "new").unwrap();

@@ -1,4 +1,4 @@
-//! The user's cache folder, and the switch that keeps the tool from filling it over the network.
+//! The user's cache directory, and the switch that keeps the tool from filling it over the network.
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -46,7 +46,7 @@ impl Digest {
         }
     }
 
-    /// Twelve hex digits, for tags and folder names.
+    /// Twelve hex digits, for tags and directory names.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])
     }
@@ -97,8 +97,8 @@ mod tests {
 
     #[test]
     fn a_file_has_its_plain_sha256() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("abc");
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("abc");
         std::fs::write(&path, "abc").unwrap();
         assert_eq!(
             Digest::of_file(&path).unwrap().to_string(),

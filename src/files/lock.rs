@@ -24,8 +24,8 @@ pub struct Lock {
 impl Lock {
     /// Takes the lock, or returns `None` if another holder is in the way.
     pub fn try_take(path: &Path, mode: LockMode) -> Result<Option<Self>> {
-        if let Some(folder) = path.parent() {
-            files::create_dir(folder)?;
+        if let Some(dir) = path.parent() {
+            files::create_dir(dir)?;
         }
         let file = File::options()
             .read(true)

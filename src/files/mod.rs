@@ -47,7 +47,7 @@ pub enum Error {
     },
     #[error("refusing to read {}: {reason}", path.display())]
     Refused { path: PathBuf, reason: String },
-    #[error("cannot find a cache folder")]
+    #[error("cannot find a cache directory")]
     #[diagnostic(help("set HOME or XDG_CACHE_HOME to an absolute path"))]
     NoCache,
 }

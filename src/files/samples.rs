@@ -10,8 +10,8 @@ use super::Versioned;
 use crate::files;
 
 pub fn path(version: u64, name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/formats");
-    folder.join(format!("v{version}/{name}"))
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/formats");
+    dir.join(format!("v{version}/{name}"))
 }
 
 pub fn stored(path: &Path) -> Value {

@@ -21,9 +21,9 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Missing folders are created, and an existing file keeps its permissions.
+    /// Missing directories are created, and an existing file keeps its permissions.
     pub fn write(target: &Path, produce: impl FnOnce(&mut File) -> io::Result<()>) -> Result<Self> {
-        files::create_dir(folder_of(target))?;
+        files::create_dir(dir_of(target))?;
         let written = Self::open(target).and_then(|mut staged| {
             if let Some(old) = target.symlink_metadata().ok().filter(fs::Metadata::is_file) {
                 staged.file.set_permissions(old.permissions())?;
@@ -39,12 +39,12 @@ impl Staged {
         let mut options = File::options();
         options.read(true).write(true);
         options.custom_flags(OFlag::O_TMPFILE.bits());
-        let (file, name) = match options.open(folder_of(target)) {
+        let (file, name) = match options.open(dir_of(target)) {
             Ok(file) if handle(&file).exists() => (file, None),
             _ => {
                 let (file, name) = Builder::new()
                     .permissions(Permissions::from_mode(0o666))
-                    .tempfile_in(folder_of(target))?
+                    .tempfile_in(dir_of(target))?
                     .into_parts();
                 (file, Some(name))
             }
@@ -64,7 +64,7 @@ impl Staged {
         let name = match name {
             Some(name) => name,
             // A link cannot replace a file, and so has to be renamed.
-            None => (Builder::new().make_in(folder_of(&target), link))
+            None => (Builder::new().make_in(dir_of(&target), link))
                 .at("write", &target)?
                 .into_temp_path(),
         };
@@ -72,7 +72,7 @@ impl Staged {
     }
 }
 
-fn folder_of(file: &Path) -> &Path {
+fn dir_of(file: &Path) -> &Path {
     let parent = file.parent().filter(|it| !it.as_os_str().is_empty());
     parent.unwrap_or(Path::new("."))
 }
@@ -90,11 +90,11 @@ mod tests {
     #[test]
     fn a_crash_before_the_commit_leaves_the_old_file_and_nothing_else() {
         // Every tmpfs has nameless files.
-        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
-        let path = folder.path().join("package.py");
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let path = dir.path().join("package.py");
         fs::write(&path, "old").unwrap();
         let state = || {
-            let count = fs::read_dir(folder.path()).unwrap().count();
+            let count = fs::read_dir(dir.path()).unwrap().count();
             (count, fs::read_to_string(&path).unwrap())
         };
         let staged = Staged::write(&path, |file| file.write_all(b"new")).unwrap();

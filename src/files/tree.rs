@@ -1,4 +1,4 @@
-//! Whole folders: their digest, a cheap way to notice changes, and copies. No link is followed.
+//! Whole directories: their digest, a cheap way to notice changes, and copies. No link is followed.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
@@ -12,11 +12,11 @@ use walkdir::WalkDir;
 use super::{At, Digest, Result, if_exists};
 use crate::files;
 
-/// The session folder, which is never part of a tree that it happens to lie in.
-pub const STATE_FOLDER: &str = ".spack-agent";
+/// The session directory, which is never part of a tree that it happens to lie in.
+pub const STATE_DIR: &str = ".spack-agent";
 
 /// What people's tools keep beside a source or a recipe, and no build reads as an input.
-pub const BYPRODUCTS: &[&str] = &[STATE_FOLDER, ".git", "__pycache__", ".ruff_cache"];
+pub const BYPRODUCTS: &[&str] = &[STATE_DIR, ".git", "__pycache__", ".ruff_cache"];
 
 /// Each entry at or below `root` whose name is not in `skip`, in a fixed order.
 ///
@@ -59,7 +59,7 @@ fn below(root: &Path, relative: &Path) -> PathBuf {
     root.components().chain(relative.components()).collect()
 }
 
-/// Digests the names, contents, link targets and executable bits in a folder, or of one file.
+/// Digests the names, contents, link targets and executable bits in a directory, or of one file.
 pub fn digest(root: &Path, skip: &[&str]) -> Result<Digest> {
     let mut parts = Vec::new();
     for (relative, metadata) in entries(root, skip)? {
@@ -82,14 +82,14 @@ pub fn digest(root: &Path, skip: &[&str]) -> Result<Digest> {
     Ok(Digest::of(parts))
 }
 
-/// The bytes in a folder's files, as far as they can be listed.
+/// The bytes in a directory's files, as far as they can be listed.
 pub fn size(root: &Path) -> u64 {
     let entries = WalkDir::new(root).into_iter().flatten();
     let found = entries.filter_map(|entry| fs::symlink_metadata(entry.path()).ok());
     found.filter(Metadata::is_file).map(|file| file.len()).sum()
 }
 
-/// Copies a folder's files and links to `to`, keeping modes and modification times.
+/// Copies a directory's files and links to `to`, keeping modes and modification times.
 pub fn copy(from: &Path, to: &Path, skip: &[&str]) -> Result<()> {
     for (relative, metadata) in entries(from, skip)? {
         let (source, target) = (below(from, &relative), below(to, &relative));
@@ -168,10 +168,10 @@ mod tests {
     use super::*;
 
     fn sample() -> tempfile::TempDir {
-        let folder = tempfile::tempdir().unwrap();
-        files::write(&folder.path().join("src/main.c"), "int main;").unwrap();
-        symlink("src/main.c", folder.path().join("link")).unwrap();
-        folder
+        let dir = tempfile::tempdir().unwrap();
+        files::write(&dir.path().join("src/main.c"), "int main;").unwrap();
+        symlink("src/main.c", dir.path().join("link")).unwrap();
+        dir
     }
 
     #[test]
@@ -187,31 +187,31 @@ mod tests {
             },
         ];
         for edit in edits {
-            let folder = sample();
-            let before = digest(folder.path(), BYPRODUCTS).unwrap();
-            edit(folder.path());
-            assert_ne!(digest(folder.path(), BYPRODUCTS).unwrap(), before);
+            let dir = sample();
+            let before = digest(dir.path(), BYPRODUCTS).unwrap();
+            edit(dir.path());
+            assert_ne!(digest(dir.path(), BYPRODUCTS).unwrap(), before);
         }
     }
 
     #[test]
     fn a_copy_without_byproducts_has_the_same_digest() {
-        let (folder, other) = (sample(), tempfile::tempdir().unwrap());
-        files::write(&folder.path().join(".spack-agent/session.json"), "{}").unwrap();
-        copy(folder.path(), other.path(), BYPRODUCTS).unwrap();
+        let (dir, other) = (sample(), tempfile::tempdir().unwrap());
+        files::write(&dir.path().join(".spack-agent/session.json"), "{}").unwrap();
+        copy(dir.path(), other.path(), BYPRODUCTS).unwrap();
         assert_eq!(
-            digest(folder.path(), BYPRODUCTS).unwrap(),
+            digest(dir.path(), BYPRODUCTS).unwrap(),
             digest(other.path(), &[]).unwrap()
         );
     }
 
     #[test]
     fn stamps_name_a_file_that_was_replaced_by_the_same_bytes() {
-        let folder = sample();
-        let file = folder.path().join("src/main.c");
-        let before = Stamps::take([folder.path()], &[]).unwrap();
+        let dir = sample();
+        let file = dir.path().join("src/main.c");
+        let before = Stamps::take([dir.path()], &[]).unwrap();
         files::write(&file, "int main;").unwrap();
-        let after = Stamps::take([folder.path()], &[]).unwrap();
+        let after = Stamps::take([dir.path()], &[]).unwrap();
         assert_eq!(before.changes(&after).collect::<Vec<_>>(), [&file]);
     }
 }

@@ -15,7 +15,7 @@ pub fn resolve(root: &Path, relative: impl AsRef<Path>) -> Result<Option<PathBuf
     let mut path = root.to_owned();
     for component in relative.components() {
         let Component::Normal(name) = component else {
-            return Err(refused(relative, "it leaves its folder"));
+            return Err(refused(relative, "it leaves its directory"));
         };
         path.push(name);
         match if_exists(fs::symlink_metadata(&path)).at("read", &path)? {
@@ -101,11 +101,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_small_regular_files_inside_the_folder_are_read() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().join("stage");
+    fn only_small_regular_files_inside_the_directory_are_read() {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().join("stage");
         fs::create_dir(&root).unwrap();
-        fs::write(folder.path().join("outside"), "x").unwrap();
+        fs::write(dir.path().join("outside"), "x").unwrap();
         fs::write(root.join("small"), "1234").unwrap();
         fs::write(root.join("large"), "12345").unwrap();
         symlink("../outside", root.join("link")).unwrap();

@@ -15,7 +15,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// After a longer pause, as when the process was suspended, an edit may have come and gone.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// What a folder or a file held at one time.
+/// What a directory or a file held at one time.
 #[derive(Clone)]
 pub struct Contents {
     pub stamps: Stamps,
@@ -105,8 +105,8 @@ mod tests {
 
     #[test]
     fn an_edit_counts_although_it_is_undone_and_a_save_does_not_unless_it_went_unwatched() {
-        let folder = tempfile::tempdir().unwrap();
-        let paths = ["edited", "saved"].map(|name| folder.path().join(name));
+        let dir = tempfile::tempdir().unwrap();
+        let paths = ["edited", "saved"].map(|name| dir.path().join(name));
         let contents = paths.clone().map(|path| {
             files::write(&path, "old").unwrap();
             (path.clone(), Contents::of(&path).unwrap())

@@ -26,7 +26,7 @@ const FETCH_SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",
     // Spack's scripts and patches do not survive CRLF.
     "core.autocrlf=false",
-    // Maintenance would carry on in the background, in a folder that is about to be renamed.
+    // Maintenance would carry on in the background, in a directory that is about to be renamed.
     "maintenance.auto=false",
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=120",
@@ -46,11 +46,11 @@ pub fn is_reference(text: &str) -> bool {
         && !text.contains("..")
 }
 
-/// The commit that `revision` names, if the folder is the top of a checkout that knows it.
-pub fn commit(folder: &Path, revision: &str) -> Option<String> {
-    // Naming the git folder stops the search in parent folders, and works whoever owns it. This
-    // command runs nothing that the checkout configures, provided that it cannot fetch.
-    let output = command(folder)
+/// The commit that `revision` names, if the directory is the top of a checkout that knows it.
+pub fn commit(dir: &Path, revision: &str) -> Option<String> {
+    // Naming the git directory stops the search in parent directories, and works whoever owns it.
+    // This command runs nothing that the checkout configures, provided that it cannot fetch.
+    let output = command(dir)
         .env("GIT_ALLOW_PROTOCOL", "")
         .args(["--git-dir=.git", "rev-parse", "--verify", "--quiet"])
         .arg(format!("{revision}^{{commit}}"))
@@ -60,12 +60,8 @@ pub fn commit(folder: &Path, revision: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// Fills an empty folder with one commit and no history.
-pub async fn fetch(
-    wanted: &Wanted,
-    folder: &Path,
-    cancel: &CancellationToken,
-) -> Result<(), Error> {
+/// Fills an empty directory with one commit and no history.
+pub async fn fetch(wanted: &Wanted, dir: &Path, cancel: &CancellationToken) -> Result<(), Error> {
     let steps: [&[&str]; 3] = [
         &["init", "--quiet", "--template="],
         &[
@@ -79,7 +75,7 @@ pub async fn fetch(
         &["checkout", "--quiet", "--detach", "FETCH_HEAD"],
     ];
     for step in steps {
-        let mut command = command(folder);
+        let mut command = command(dir);
         command.args(FETCH_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.args(step).process_group(0);
         command.stdout(Stdio::null()).stderr(Stdio::piped());
@@ -101,7 +97,7 @@ pub async fn fetch(
                 url: wanted.url.clone(),
                 reference: wanted.reference.clone(),
                 reason: complaint(&output.stderr).unwrap_or_else(|| output.status.to_string()),
-                path: wanted.folder.clone(),
+                path: wanted.dir.clone(),
             });
         }
     }
@@ -119,9 +115,9 @@ pub fn complaint(stderr: &[u8]) -> Option<String> {
     Some(line.replace(char::is_control, ""))
 }
 
-pub fn command(folder: &Path) -> Command {
+pub fn command(dir: &Path) -> Command {
     let mut command = Command::new("git");
-    command.current_dir(folder).stdin(Stdio::null());
+    command.current_dir(dir).stdin(Stdio::null());
     command.envs([
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_ASKPASS", ""),

@@ -9,13 +9,13 @@ use std::process::Command;
 
 use walkdir::WalkDir;
 
-use crate::files::tree::STATE_FOLDER;
+use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Cache, Result};
 use crate::git;
 
 /// Ignored even where no rule says so, unless they are tracked. A session has whole logs.
 const PRIVATE: [&str; 8] = [
-    STATE_FOLDER,
+    STATE_DIR,
     ".env",
     ".env.*",
     ".envrc",
@@ -27,16 +27,17 @@ const PRIVATE: [&str; 8] = [
 /// Made by tools from files that are there to read, and by the thousand.
 const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];
 
-/// The outermost files and folders below `root` that git ignores, also in nested repositories.
+/// The outermost files and directories below `root` that git ignores, also in nested repositories.
 ///
-/// Links and empty folders hold nothing, and are left out. A `root` that is in no repository, or
-/// that is ignored as a whole, is judged by its own `.gitignore` files and the user's global one.
+/// Links and empty directories hold nothing, and are left out. A `root` that is in no repository,
+/// or that is ignored as a whole, is judged by its own `.gitignore` files and the user's global
+/// one.
 pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
     let listing = list(root, &[])?;
     let names = listing.split(|byte| *byte == 0).map(OsStr::from_bytes);
     let names: HashSet<_> = names.map(Path::new).collect();
-    let folders = names.iter().flat_map(|name| name.ancestors().skip(1));
-    let folders: HashSet<_> = folders.collect();
+    let dirs = names.iter().flat_map(|name| name.ancestors().skip(1));
+    let dirs: HashSet<_> = dirs.collect();
 
     let mut ignored = Vec::new();
     let mut walk = WalkDir::new(root).min_depth(1).into_iter();
@@ -45,7 +46,7 @@ pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
         let Ok(entry) = entry else { continue };
         let (path, kind) = (entry.path(), entry.file_type());
         let name = path.strip_prefix(root).unwrap_or(path);
-        if folders.contains(name) {
+        if dirs.contains(name) {
             continue;
         }
         if kind.is_dir() {
@@ -65,21 +66,21 @@ pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
     Ok(ignored)
 }
 
-/// Whether git ignores a file, by the rules of `below`. `here` is a folder that is worked in, and
-/// so counts as the top of whatever lies in it.
+/// Whether git ignores a file, by the rules of `below`. `here` is a directory that is worked in,
+/// and so counts as the top of whatever lies in it.
 pub fn contains(file: &Path, here: &Path) -> Result<bool> {
     let Ok(file) = file.canonicalize() else {
         return Ok(false);
     };
-    let folder = file.parent().unwrap_or(&file);
+    let dir = file.parent().unwrap_or(&file);
     let is_top = |it: &&Path| *it == here || it.join(".git").exists();
-    let root = folder.ancestors().find(is_top).unwrap_or(folder);
+    let root = dir.ancestors().find(is_top).unwrap_or(dir);
     let name = file.strip_prefix(root).unwrap_or(&file);
     Ok(list(root, &[name])?.is_empty())
 }
 
-fn has_entries(folder: &Path) -> bool {
-    folder.read_dir().is_ok_and(|mut it| it.next().is_some())
+fn has_entries(dir: &Path) -> bool {
+    dir.read_dir().is_ok_and(|mut it| it.next().is_some())
 }
 
 /// The names of the files that are tracked or not ignored, each followed by a zero byte.
@@ -106,18 +107,18 @@ fn list(root: &Path, only: &[&Path]) -> Result<Vec<u8>> {
 
 /// A repository with nothing in it. It stays in the cache, so that a kill leaves no litter.
 fn empty_repository() -> Result<PathBuf> {
-    let folder = Cache::from_env()?.join("empty.git");
-    if !folder.join("HEAD").exists() {
-        files::create_dir(&folder.join("objects"))?;
-        files::create_dir(&folder.join("refs"))?;
-        files::write(&folder.join("HEAD"), "ref: refs/heads/main\n")?;
+    let dir = Cache::from_env()?.join("empty.git");
+    if !dir.join("HEAD").exists() {
+        files::create_dir(&dir.join("objects"))?;
+        files::create_dir(&dir.join("refs"))?;
+        files::write(&dir.join("HEAD"), "ref: refs/heads/main\n")?;
     }
-    Ok(folder)
+    Ok(dir)
 }
 
 /// Git, without the settings by which it would run a program.
-fn command(folder: &Path) -> Command {
-    let mut git = git::command(folder);
+fn command(dir: &Path) -> Command {
+    let mut git = git::command(dir);
     git.args([
         "-c",
         "core.fsmonitor=false",
@@ -159,8 +160,8 @@ mod tests {
         ] {
             files::write(&root.join(name), text).unwrap();
         }
-        let found = |folder: &str| {
-            let paths = below(&root.join(folder)).unwrap().into_iter();
+        let found = |dir: &str| {
+            let paths = below(&root.join(dir)).unwrap().into_iter();
             let names = paths.map(|it| it.strip_prefix(root).unwrap().display().to_string());
             names.collect::<Vec<_>>().join(" ")
         };

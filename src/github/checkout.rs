@@ -50,15 +50,15 @@ impl Checkout {
         let (repository, number) = (upstream.full_name.clone(), pull.number);
         let branch = github.pull(&repository, number).await?.base.name;
 
-        // One folder for each pull request, so that a second look replaces the first.
+        // One directory for each pull request, so that a second look replaces the first.
         let key = Digest::of([&upstream.clone_url]);
         let name = format!("pulls/{}-{}-{number}", repository.name, key.short());
-        let folder = metadata::root(&context.cache).join(name);
-        let lock = Lock::try_take(&folder.join("lock"), LockMode::Exclusive)?.ok_or_else(|| {
+        let dir = metadata::root(&context.cache).join(name);
+        let lock = Lock::try_take(&dir.join("lock"), LockMode::Exclusive)?.ok_or_else(|| {
             let problem = format!("another command is verifying {repository}#{number}");
             unready(problem, "wait for it, or stop it")
         })?;
-        let top = folder.join("tree");
+        let top = dir.join("tree");
         files::fresh_dir(&top)?;
         let git = Git::at(&top.canonicalize().at("open", &top)?, &context.cancel);
 
@@ -161,18 +161,19 @@ fn cut_links(top: &Path) -> Result<Vec<PathBuf>> {
     Ok(cut)
 }
 
-/// Git is run in that folder. It would take one with a `HEAD` for a repository, and obey its settings.
+/// Git is run in that directory. It would take one with a `HEAD` for a repository, and obey its
+/// settings.
 fn package_repository(top: &Path, below: &Path) -> Result<PathBuf> {
     let root = top.join(below);
     let is_there =
         root.canonicalize().is_ok_and(|it| it == root) && root.join("repo.yaml").is_file();
-    let mut folders = root.ancestors().take_while(|it| *it != top);
+    let mut dirs = root.ancestors().take_while(|it| *it != top);
     let problem = if !is_there {
         format!(
             "the pull request has no package repository at ./{}",
             below.display()
         )
-    } else if folders.any(|it| it.join("HEAD").symlink_metadata().is_ok()) {
+    } else if dirs.any(|it| it.join("HEAD").symlink_metadata().is_ok()) {
         "the pull request has a file named HEAD above its recipes, as a git repository would".into()
     } else {
         return Ok(root);
@@ -188,8 +189,8 @@ mod tests {
 
     #[test]
     fn only_links_that_stay_inside_are_kept() {
-        let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap().join("top");
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap().join("top");
         files::write(&top.join("a/fix.patch"), "").unwrap();
         for (to, name) in [
             ("a/fix.patch", "in"),
@@ -208,8 +209,8 @@ mod tests {
 
     #[test]
     fn the_recipes_must_be_where_they_were_and_in_no_repository_of_their_own() {
-        let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap();
         let find = |below: &str| package_repository(&top, Path::new(below));
         files::write(&top.join("a/b/repo.yaml"), "").unwrap();
         symlink("a", top.join("link")).unwrap();

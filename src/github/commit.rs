@@ -1,4 +1,4 @@
-//! Commits one folder as it is on disk, without the user's index, branch or working tree.
+//! Commits one directory as it is on disk, without the user's index, branch or working tree.
 
 use std::collections::BTreeSet;
 
@@ -12,19 +12,19 @@ use crate::text;
 const VERIFIED: &str = "Verified-with";
 const ASSISTED: &str = "Assisted-by";
 
-pub struct Folder<'a> {
+pub struct Dir<'a> {
     pub clone: &'a Git,
     /// From the top of the clone.
     pub path: String,
 }
 
-impl Folder<'_> {
-    /// The tree of `parent`, with this folder as it is now.
+impl Dir<'_> {
+    /// The tree of `parent`, with this directory as it is now.
     pub async fn tree_on(&self, parent: &str) -> Result<String> {
         let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
         let mut git = self.clone.with_index(&scratch.path().join("index"));
         git.text(&["read-tree", parent]).await?;
-        // From inside the folder: git 2.47 adds no new file if the exclusions start above it.
+        // From inside the directory: git 2.47 adds no new file if the exclusions start above it.
         git.top.push(&self.path);
         let byproducts = BYPRODUCTS.iter();
         let excluded: Vec<_> =
@@ -39,7 +39,7 @@ impl Folder<'_> {
         format!(":(literal){}", self.path)
     }
 
-    /// The id of the folder's tree in a commit or a tree that has it.
+    /// The id of the directory's tree in a commit or a tree that has it.
     pub async fn id_in(&self, commit: &str) -> Option<String> {
         let name = format!("{commit}:{}", self.path);
         self.clone

@@ -29,10 +29,10 @@ pub enum Error {
         #[help]
         hint: String,
     },
-    #[error("git {command} failed in {}: {reason}", folder.display())]
+    #[error("git {command} failed in {}: {reason}", dir.display())]
     Git {
         command: String,
-        folder: PathBuf,
+        dir: PathBuf,
         reason: String,
         #[help]
         hint: Option<&'static str>,
@@ -59,16 +59,17 @@ fn unready(problem: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::Unready { problem, hint }
 }
 
-/// The user's clone around `folder`, and the repository that its pull requests go to.
+/// The user's clone around `dir`, and the repository that its pull requests go to.
 ///
-/// That is the one that was `named`, or the remote `upstream`, or `origin`, or what it is a fork of.
+/// That is the one that was `named`, or the remote `upstream`, or `origin`, or what it is a fork
+/// of.
 async fn locate(
     github: &GitHub,
-    folder: &Path,
+    dir: &Path,
     named: Option<&Slug>,
     context: &Context,
 ) -> Result<(Git, Repository)> {
-    let clone = Git::around(folder, &context.cancel).await?;
+    let clone = Git::around(dir, &context.cancel).await?;
     if let Some(slug) = named {
         return Ok((clone, github.repository(slug).await?));
     }

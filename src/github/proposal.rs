@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::api::{self, GitHub, Pull, Repository};
-use super::commit::Folder;
+use super::commit::Dir;
 use super::repository::{self, Git};
 use super::verified::{self, Verified};
 use super::{Result, Slug, description, locate, unready};
@@ -88,29 +88,26 @@ impl Proposal {
             .fetch(&github, &clone, &upstream, &base_branch, name)
             .await?;
 
-        let folder = Folder {
+        let dir = Dir {
             path: inside(&clone, workspace.recipe.parent().unwrap_or(root)),
             clone: &clone,
         };
-        let tree = folder.tree_on(&parent).await?;
+        let tree = dir.tree_on(&parent).await?;
         let recipe = std::fs::read_to_string(&workspace.recipe).at("read", &workspace.recipe)?;
         verified.check_unchanged(config)?;
-        let now = folder.id_in(&tree).await;
-        let has_commit = now != folder.id_in(&parent).await;
-        if target.open.is_none() && now == folder.id_in(&base).await {
-            let problem = format!("{} is as it is on {base_branch}", folder.path);
+        let now = dir.id_in(&tree).await;
+        let has_commit = now != dir.id_in(&parent).await;
+        if target.open.is_none() && now == dir.id_in(&base).await {
+            let problem = format!("{} is as it is on {base_branch}", dir.path);
             return Err(unready(problem, "there is nothing to propose"));
         }
         if !wishes.allows_secrets {
-            folder.refuse_secrets(&parent, &tree).await?;
+            dir.refuse_secrets(&parent, &tree).await?;
         }
         let sent = target.sent(&upstream, name);
-        if has_commit && !wishes.overwrites && folder.has_others_work(&sent, &parent).await? {
+        if has_commit && !wishes.overwrites && dir.has_others_work(&sent, &parent).await? {
             return Err(unready(
-                format!(
-                    "someone else has changed {} on {}",
-                    folder.path, target.branch
-                ),
+                format!("someone else has changed {} on {}", dir.path, target.branch),
                 format!(
                     "take their work into the recipe (`git show {parent:.12}`), verify it, \
                      and add --overwrite"
@@ -118,7 +115,7 @@ impl Proposal {
             ));
         }
 
-        let before = folder.recipe_in(&base).await;
+        let before = dir.recipe_in(&base).await;
         let failures = description::first_failures(&verified.session);
         let failed: Vec<_> = failures.iter().map(|(toolchain, _)| *toolchain).collect();
         let change = |before: Option<&str>| description::title(name, before, &recipe, &failed);
@@ -130,20 +127,20 @@ impl Proposal {
         let subject = match &verified.session.goal().review {
             _ if parent == base => title.clone(),
             Some(_) => format!("{name}: address review comments"),
-            None => change(folder.recipe_in(&parent).await.as_deref()),
+            None => change(dir.recipe_in(&parent).await.as_deref()),
         };
-        let message = folder
+        let message = dir
             .message(&subject, &verified.agents, wishes.signs_off)
             .await?;
 
-        let mut agents = folder.agents(&base, &parent).await?;
+        let mut agents = dir.agents(&base, &parent).await?;
         agents.extend(verified.agents.clone());
-        let left_out = folder.left_out(&inside(&clone, root), &base, &tree).await?;
+        let left_out = dir.left_out(&inside(&clone, root), &base, &tree).await?;
         let evidence = description::evidence(&verified, &proofs, &agents, left_out.len());
         let existing = target.open.as_ref().and_then(|it| it.body.as_deref());
         // A new pull request also brings whatever its branch had before.
         let known = target.open.as_ref().map_or(&base, |_| &parent);
-        let file = Path::new(&folder.path).join("package.py");
+        let file = Path::new(&dir.path).join("package.py");
         Ok(Self {
             fork: target
                 .fork
@@ -322,7 +319,7 @@ impl Target {
 
     /// Returns the commit at which the branch leaves upstream, and the parent of its next commit.
     ///
-    /// A new branch starts where the clone left upstream. On anything newer, the folder as it is
+    /// A new branch starts where the clone left upstream. On anything newer, the directory as it is
     /// here would undo what upstream has done to it since.
     async fn fetch(
         &self,

@@ -41,8 +41,8 @@ impl Git {
         }
     }
 
-    pub async fn around(folder: &Path, cancel: &CancellationToken) -> Result<Self> {
-        let inside = Self::at(folder, cancel);
+    pub async fn around(dir: &Path, cancel: &CancellationToken) -> Result<Self> {
+        let inside = Self::at(dir, cancel);
         let top = inside.text(&["rev-parse", "--show-toplevel"]).await;
         let top = top.map_err(hinted("the recipes must be in a git clone"))?;
         Ok(Self::at(Path::new(&top), cancel))
@@ -140,7 +140,7 @@ impl Git {
         };
         Err(Error::Git {
             command: args.first().copied().unwrap_or_default().to_owned(),
-            folder: self.top.clone(),
+            dir: self.top.clone(),
             reason: text::redact(&reason),
             hint: None,
         })
@@ -208,7 +208,7 @@ mod tests {
                 format!("To x\n ! [remote rejected] a -> workflow ({why})\nerror: failed\n");
             let error = with_push_hint(Error::Git {
                 command: "push".into(),
-                folder: PathBuf::new(),
+                dir: PathBuf::new(),
                 reason: text::redact(&reason(stderr.as_bytes()).unwrap()),
                 hint: None,
             });

@@ -8,7 +8,7 @@ use crate::config::project::{recipes_digest, settings_digest};
 use crate::config::{AgentKind, Config};
 use crate::files::Digest;
 use crate::progress::Progress;
-use crate::repair::session::{Attempt, Folder, Held, Outcome, Session, State};
+use crate::repair::session::{Attempt, Dir, Held, Outcome, Session, State};
 use crate::spack::proof::{self, Statement};
 
 pub struct Verified {
@@ -29,12 +29,12 @@ pub struct Proof {
 
 impl Verified {
     pub fn read(config: &Config) -> Result<Self> {
-        let folder = Folder::new(&config.state_dir);
+        let dir = Dir::new(&config.state_dir);
         let absent = || crate::repair::Error::NoSession(config.state_dir.clone());
-        if !folder.session_file().exists() {
+        if !dir.session_file().exists() {
             return Err(absent().into());
         }
-        let held = folder.hold("pr open")?;
+        let held = dir.hold("pr open")?;
         let session = held.load()?.ok_or_else(absent)?;
         let pass = session
             .attempts
@@ -121,12 +121,12 @@ pub fn proofs(config: &Config, named: &[PathBuf], progress: &Progress) -> Result
 
 fn read_proof(config: &Config, file: &Path) -> Result<Proof> {
     let workspace = &config.workspace;
-    let folder = workspace.recipe.parent().unwrap_or(&workspace.recipe);
+    let dir = workspace.recipe.parent().unwrap_or(&workspace.recipe);
     let reason = match Statement::read(file)? {
         Ok(statement) if statement.spec().name() != config.goal.spec.name() => {
             format!("it is of {}", statement.spec())
         }
-        Ok(statement) if statement.lists(&workspace.packages, folder)? => {
+        Ok(statement) if statement.lists(&workspace.packages, dir)? => {
             let digest = Digest::of_file(file)?;
             return Ok(Proof { statement, digest });
         }

@@ -107,11 +107,11 @@ mod tests {
         kind: &str,
         limits: &[(&str, &str)],
     ) -> Option<Allowance> {
-        let folder = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().unwrap();
         for (path, text) in limits {
-            files::write(&folder.path().join(path), text).unwrap();
+            files::write(&dir.path().join(path), text).unwrap();
         }
-        let mount_point = folder.path().display();
+        let mount_point = dir.path().display();
         allowance(
             groups,
             &format!("40 36 0:36 {subtree} {mount_point} rw shared:9 - {kind}\n"),

@@ -60,8 +60,8 @@ impl Hardware {
     }
 }
 
-/// The disk is that of `folder`, which need not exist yet.
-pub fn probe(folder: &Path) -> Hardware {
+/// The disk is that of `dir`, which need not exist yet.
+pub fn probe(dir: &Path) -> Hardware {
     let memory = memory();
     Hardware {
         cpus: cpus(),
@@ -69,7 +69,7 @@ pub fn probe(folder: &Path) -> Hardware {
         free_memory: Bytes(system().available_memory())
             .min(allowance().map_or(memory, |group| group.free))
             .min(memory),
-        free_disk: free_disk(folder),
+        free_disk: free_disk(dir),
         cards: cards(),
     }
 }
@@ -90,18 +90,18 @@ pub fn memory() -> Bytes {
         .fold(Bytes(system().total_memory()), Bytes::min)
 }
 
-/// What an ordinary user may still write in `folder`, which need not exist yet.
-pub fn free_disk(folder: &Path) -> Option<Bytes> {
-    let folder = std::path::absolute(folder).ok()?;
-    let disk = folder.ancestors().find_map(|path| statvfs(path).ok())?;
+/// What an ordinary user may still write in `dir`, which need not exist yet.
+pub fn free_disk(dir: &Path) -> Option<Bytes> {
+    let dir = std::path::absolute(dir).ok()?;
+    let disk = dir.ancestors().find_map(|path| statvfs(path).ok())?;
     Some(Bytes(
         disk.blocks_available().saturating_mul(disk.fragment_size()),
     ))
 }
 
-/// Its name, if `folder` is on one. The folder need not exist yet.
-pub fn network_file_system(folder: &Path) -> Option<&'static str> {
-    let disk = folder.ancestors().find_map(|path| statfs(path).ok())?;
+/// Its name, if `dir` is on one. The directory need not exist yet.
+pub fn network_file_system(dir: &Path) -> Option<&'static str> {
+    let disk = dir.ancestors().find_map(|path| statfs(path).ok())?;
     let mut known = NETWORK_FILE_SYSTEMS.into_iter();
     known.find_map(|(kind, name)| (kind == disk.filesystem_type()).then_some(name))
 }

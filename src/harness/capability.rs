@@ -22,7 +22,7 @@ use super::view::View;
 /// What the program that opened the conversation tells the plugins.
 pub struct Host {
     /// For the session log and the transcripts.
-    pub folder: PathBuf,
+    pub dir: PathBuf,
     /// Takes the place of the provider's variable. It is never part of the configuration.
     pub api_key: Option<SecretString>,
 }
@@ -117,7 +117,7 @@ pub trait Files: Send + Sync {
     /// `None` if there is no such file. One of more than `limit` bytes is refused.
     fn read(&self, root: &Path, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Failure>;
 
-    /// Creates missing folders, and replaces the file whole or not at all.
+    /// Creates missing directories, and replaces the file whole or not at all.
     fn write(&self, root: &Path, path: &Path, bytes: &[u8]) -> Result<(), Failure>;
 
     fn remove(&self, root: &Path, path: &Path) -> Result<(), Failure>;
@@ -125,15 +125,15 @@ pub trait Files: Send + Sync {
     /// For a file of any size. `None` if there is no such file.
     fn open(&self, root: &Path, path: &Path) -> Result<Option<Box<dyn io::Read>>, Failure>;
 
-    /// What a folder holds, by name.
+    /// What a directory holds, by name.
     fn list(&self, root: &Path, path: &Path) -> Result<Vec<Entry>, Failure>;
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub name: PathBuf,
-    /// A link to a folder is not one.
-    pub is_folder: bool,
+    /// A link to a directory is not one.
+    pub is_dir: bool,
 }
 
 impl Capability for dyn Files {

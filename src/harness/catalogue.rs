@@ -12,7 +12,7 @@ use super::plugins;
 
 /// A plugin's table in the configuration: a struct whose `Default` gives the defaults.
 ///
-/// A file's `path`, `folder`, `*_path` and `*_folder` are resolved against the file's folder.
+/// A file's `path`, `dir`, `*_path` and `*_folder` are resolved against the file's directory.
 pub trait Settings: Default + Serialize + DeserializeOwned {
     /// For what the types alone do not rule out. It sees the result of all layers.
     fn check(&self) -> Result<(), String> {
@@ -85,7 +85,8 @@ impl Offer {
         self
     }
 
-    /// Lets the gate's rules name tools that are not registered at the start, as a worker's are not.
+    /// Lets the gate's rules name tools that are not registered at the start, as a worker's are
+    /// not.
     #[must_use]
     pub fn declares(mut self, tools: &'static [&'static str]) -> Self {
         self.tools = tools;

@@ -19,7 +19,7 @@ const HOST: &str = "host";
 
 pub struct Setup {
     /// For `session.sqlite` and the transcripts.
-    pub folder: PathBuf,
+    pub dir: PathBuf,
     pub session: Session,
     pub api_key: Option<SecretString>,
     pub approver: Arc<dyn Approver>,
@@ -31,9 +31,9 @@ pub struct Setup {
 
 impl Setup {
     /// A new session with the main agent, which nobody watches.
-    pub fn new(folder: PathBuf) -> Self {
+    pub fn new(dir: PathBuf) -> Self {
         Self {
-            folder,
+            dir,
             session: Session::New,
             api_key: None,
             approver: Arc::new(Nobody),
@@ -189,7 +189,7 @@ impl Conversation {
 
 pub(super) fn host(setup: &Setup) -> Plugin {
     let host = Arc::new(Host {
-        folder: setup.folder.clone(),
+        dir: setup.dir.clone(),
         api_key: setup.api_key.clone(),
     });
     let (approver, listener) = (Arc::clone(&setup.approver), Arc::clone(&setup.listener));

@@ -1,4 +1,5 @@
-//! Checks arguments against a tool's JSON schema, and words the mistake so that a model can mend it.
+//! Checks arguments against a tool's JSON schema, and words the mistake so that a model can mend
+//! it.
 //!
 //! It knows the keywords that schemas derived from Rust types use. Deserializing checks the rest.
 

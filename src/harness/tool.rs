@@ -29,7 +29,7 @@ pub enum Effect {
     Run,
     /// Changes a file of the user's. A person must approve the preview.
     Edit,
-    /// Changes a folder that a worker was given, where the change is checked and can be undone.
+    /// Changes a directory that a worker was given, where the change is checked and can be undone.
     Draft,
     /// Reads from the network.
     Fetch,

@@ -6,7 +6,7 @@ use super::session::{Attempt, Outcome, Plan, Session, State};
 use crate::config::AgentKind;
 use crate::diagnosis::{Category, Diagnosis};
 use crate::files::Digest;
-use crate::spack::{Failure, Stage};
+use crate::spack::{Failure, Phase};
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -92,7 +92,7 @@ fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
     }
     if let Some(fault) = last.host_fault() {
         let may_fit = fault.diagnosis.category == Category::OutOfMemory
-            && fault.stage == Stage::Build
+            && fault.phase == Phase::Build
             && invocation.jobs > 1;
         return if may_fit {
             Next::VerifyWithFewerJobs
@@ -217,8 +217,8 @@ fn compare(now: &Failure, then: &Failure, package: &str) -> Ordering {
         Category::Install => Some(4),
         _ => None,
     };
-    match (now.stage, then.stage, phase(now), phase(then)) {
-        (Stage::Build, Stage::Build, Some(now), Some(then)) => now.cmp(&then),
+    match (now.phase, then.phase, phase(now), phase(then)) {
+        (Phase::Build, Phase::Build, Some(now), Some(then)) => now.cmp(&then),
         (now, then, ..) => now.cmp(&then),
     }
 }

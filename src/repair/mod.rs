@@ -10,16 +10,16 @@ pub mod session;
 
 use std::path::PathBuf;
 
-pub use controller::{Mode, run, solve};
+pub use controller::{Mode, concretize, run};
 pub use outside::{Judgement, judge_log, reset};
 
 use crate::{files, runner, spack};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
-    #[error("the session in {} is in use by {holder}", folder.display())]
+    #[error("the session in {} is in use by {holder}", dir.display())]
     #[diagnostic(help("wait for it or stop it; `spack-agent status` shows how far it is"))]
-    Busy { folder: PathBuf, holder: String },
+    Busy { dir: PathBuf, holder: String },
     #[error("there is no session in {}", .0.display())]
     #[diagnostic(help("`spack-agent run` starts one"))]
     NoSession(PathBuf),
@@ -51,9 +51,9 @@ pub enum Error {
         #[help]
         hint: String,
     },
-    #[error("the host, not the recipe, stopped the {stage} stage ({category}): {cause}")]
+    #[error("the host, not the recipe, stopped the {phase} phase ({category}): {cause}")]
     HostFault {
-        stage: spack::Stage,
+        phase: spack::Phase,
         category: crate::diagnosis::Category,
         cause: String,
         #[help]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::guard::{Baseline, Snapshot};
-use super::session::{Attempt, Folder, Outcome, State, Status, StepResult, Vouched};
+use super::session::{Attempt, Dir, Outcome, State, Status, StepResult, Vouched};
 use super::{Error, Result};
 use crate::config::project;
 use crate::context::Context;
@@ -26,13 +26,13 @@ pub async fn judge_log(
     log: Option<&Path>,
     context: &Context,
 ) -> Result<(Judgement, Status)> {
-    let folder = Folder::new(state_dir);
+    let dir = Dir::new(state_dir);
     let no_session = || Error::NoSession(state_dir.to_owned());
-    if !folder.session_file().exists() {
+    if !dir.session_file().exists() {
         return Err(no_session());
     }
-    let folder = folder.hold("result")?;
-    let mut session = folder.load()?.ok_or_else(no_session)?;
+    let dir = dir.hold("result")?;
+    let mut session = dir.load()?.ok_or_else(no_session)?;
     let last = session.attempts.last();
     let standing = if session.state.is_finished() {
         Some(Judgement::Finished)
@@ -41,7 +41,7 @@ pub async fn judge_log(
         let verified = session
             .attempts
             .iter()
-            .rfind(|it| !is_only_a_plan(it, &folder));
+            .rfind(|it| !is_only_a_plan(it, &dir));
         let has_failed = verified.is_some_and(|it| it.failures().next().is_some());
         let is_unguarded = |it: &Attempt| matches!(it.outcome, Outcome::Planning | Outcome::Undone);
         let owes_a_script =
@@ -50,7 +50,7 @@ pub async fn judge_log(
             .then_some(Judgement::Overruled)
     };
     if let Some(judgement) = standing {
-        return Ok((judgement, Status::of(&session, &folder)));
+        return Ok((judgement, Status::of(&session, &dir)));
     }
 
     let runner = project::start_caretaker(session.backend, state_dir, context).await?;
@@ -67,9 +67,7 @@ pub async fn judge_log(
         Some(log) => (log.canonicalize().at("read", log)?, None),
         // One toolchain's verdict would speak for all.
         None if session.toolchains.len() > 1 => return Err(Error::NoLog),
-        None => last
-            .and_then(|it| logs_of(it, &folder))
-            .ok_or(Error::NoLog)?,
+        None => last.and_then(|it| logs_of(it, &dir)).ok_or(Error::NoLog)?,
     };
     let failure = spack::judge_script(&log, status, first_failure.as_deref())?;
 
@@ -83,39 +81,39 @@ pub async fn judge_log(
         Some(_) => (Outcome::Failed, State::Failed, Judgement::Failed),
     };
     attempt.outcome = outcome;
-    StepResult::save(&folder, attempt)?;
-    if let Some(start) = Snapshot::open(&folder.guard("start"))? {
-        session.vouched = Some(Vouched::take(start.folders().cloned().collect(), None)?);
+    StepResult::save(&dir, attempt)?;
+    if let Some(start) = Snapshot::open(&dir.guard("start"))? {
+        session.vouched = Some(Vouched::take(start.dirs().cloned().collect(), None)?);
     }
     session.state = state;
     session.reason = Some(format!(
         "by the verdict in {}; nothing was inspected",
         log.display()
     ));
-    folder.save(&session)?;
+    dir.save(&session)?;
     runner.remove_own().await?;
-    Ok((judgement, Status::of(&session, &folder)))
+    Ok((judgement, Status::of(&session, &dir)))
 }
 
-fn is_only_a_plan(attempt: &Attempt, folder: &Folder) -> bool {
-    attempt.verifications.is_empty() && !folder.step_file(attempt.step, ".log").exists()
+fn is_only_a_plan(attempt: &Attempt, dir: &Dir) -> bool {
+    attempt.verifications.is_empty() && !dir.step_file(attempt.step, ".log").exists()
 }
 
 /// An attempt's log, and its script's own account of a failure.
-fn logs_of(attempt: &Attempt, folder: &Folder) -> Option<(PathBuf, Option<PathBuf>)> {
+fn logs_of(attempt: &Attempt, dir: &Dir) -> Option<(PathBuf, Option<PathBuf>)> {
     let existing = |path: PathBuf| path.exists().then_some(path);
     // A script that outlived its controller wrote to its own log alone.
-    let script = folder.work(attempt.step, None).log("script");
+    let script = dir.work(attempt.step, None).log("script");
     let orphaned = existing(script).filter(|_| attempt.outcome == Outcome::Verifying);
-    let log = orphaned.or_else(|| existing(folder.step_file(attempt.step, ".log")))?;
-    let first_failure = existing(folder.step_file(attempt.step, "_first_failure.log"));
+    let log = orphaned.or_else(|| existing(dir.step_file(attempt.step, ".log")))?;
+    let first_failure = existing(dir.step_file(attempt.step, "_first_failure.log"));
     Some((log, first_failure))
 }
 
-/// Empties the session's folder and removes its jobs, whose number it returns.
+/// Empties the session's directory and removes its jobs, whose number it returns.
 pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
-    let folder = Folder::new(state_dir).hold("reset")?;
-    let known = folder.load().ok().flatten().map(|session| session.backend);
+    let dir = Dir::new(state_dir).hold("reset")?;
+    let known = dir.load().ok().flatten().map(|session| session.backend);
     let mut removed = 0;
     // With no readable session, jobs may be left on either backend.
     for backend in known.map_or(vec![Backend::Host, Backend::Podman], |known| vec![known]) {
@@ -126,12 +124,12 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
         }
     }
     let has_edits = |it: Snapshot| it.changes().is_ok_and(|it| !it.files.is_empty());
-    let plan = Snapshot::open(&folder.guard("plan")).ok().flatten();
-    let baseline = Baseline::open(&folder.guard("baseline")).ok().flatten();
+    let plan = Snapshot::open(&dir.guard("plan")).ok().flatten();
+    let baseline = Baseline::open(&dir.guard("baseline")).ok().flatten();
     if plan.is_some_and(has_edits) || baseline.is_some_and(|it| it.is_pending(it.left)) {
         let warning = "the recipe has an agent's edits that were never judged; they are yours now";
         context.progress.warn(warning);
     }
-    folder.empty()?;
+    dir.empty()?;
     Ok(removed)
 }

@@ -11,22 +11,22 @@ use crate::files;
 /// A disk with less room than this is full for any job.
 const TRIAL_SIZE: usize = 64 << 10;
 
-/// A folder that the job writes to, and that takes no more.
-pub(super) fn full_folder(job: &Job) -> Option<PathBuf> {
+/// A directory that the job writes to, and that takes no more.
+pub(super) fn full_dir(job: &Job) -> Option<PathBuf> {
     let writable = (job.mounts.iter())
         .filter(|mount| mount.access == Access::ReadWrite && mount.source != Source::Empty)
         .map(|mount| mount.path_in(Backend::Host));
-    let mut folders = writable.chain(job.log.parent().map(Path::to_owned));
+    let mut dirs = writable.chain(job.log.parent().map(Path::to_owned));
     let mut tried = BTreeSet::new();
-    folders.find(|folder| {
-        (folder.metadata()).is_ok_and(|found| found.is_dir() && tried.insert(found.dev()))
-            && try_writing(folder).is_err_and(|error| files::is_disk_full(&error))
+    dirs.find(|dir| {
+        (dir.metadata()).is_ok_and(|found| found.is_dir() && tried.insert(found.dev()))
+            && try_writing(dir).is_err_and(|error| files::is_disk_full(&error))
     })
 }
 
 /// The count of free blocks says nothing of quotas, inodes or root's reserve.
-fn try_writing(folder: &Path) -> io::Result<()> {
-    let mut file = tempfile::tempfile_in(folder)?;
+fn try_writing(dir: &Path) -> io::Result<()> {
+    let mut file = tempfile::tempfile_in(dir)?;
     file.write_all(&vec![1; TRIAL_SIZE])?;
     // NFS complains only now.
     file.sync_data()

@@ -87,9 +87,9 @@ pub enum Error {
     #[error("the job's output could not be written to {}", .0.display())]
     #[diagnostic(help("if the disk is full, {}", files::MAKE_ROOM))]
     Log(PathBuf),
-    #[error("job {job} failed, and the disk that holds {} is full", folder.display())]
+    #[error("job {job} failed, and the disk that holds {} is full", dir.display())]
     #[diagnostic(help("{}", files::MAKE_ROOM))]
-    DiskFull { job: String, folder: PathBuf },
+    DiskFull { job: String, dir: PathBuf },
     #[error("image {0} was removed while it was in use")]
     #[diagnostic(help(
         "run the command again, with --resume if it has one; it rebuilds the image"

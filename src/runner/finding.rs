@@ -76,10 +76,10 @@ impl Finding {
         Self { level, ..self }
     }
 
-    /// The room that builds have in `folder`, which need not exist yet.
-    pub(super) fn disk(folder: &Path) -> Self {
-        let place = folder.display();
-        let Some(Bytes(free)) = hardware::free_disk(folder) else {
+    /// The room that builds have in `dir`, which need not exist yet.
+    pub(super) fn disk(dir: &Path) -> Self {
+        let place = dir.display();
+        let Some(Bytes(free)) = hardware::free_disk(dir) else {
             let detail = format!("cannot tell how much room {place} has");
             return Self::warning("disk", detail, "check that it can be read");
         };

@@ -17,8 +17,8 @@ use crate::text;
 const NOTE: &str = "# spack-agent hides this file: git ignores it, or it holds a secret.\n";
 
 /// Writes the file that covers hidden ones.
-pub(super) fn note(folder: &Path) -> Result<PathBuf> {
-    let path = folder.join("hidden");
+pub(super) fn note(dir: &Path) -> Result<PathBuf> {
+    let path = dir.join("hidden");
     if !path.exists() {
         fs::write(&path, NOTE).at("write", &path)?;
     }
@@ -27,22 +27,22 @@ pub(super) fn note(folder: &Path) -> Result<PathBuf> {
 
 /// The words that go before a host job's command to hide its files, or else a warning.
 ///
-/// `folder` is the job's own.
+/// `dir` is the job's own.
 pub(super) async fn launcher(
     job: &Job,
-    folder: &Path,
+    dir: &Path,
 ) -> Result<std::result::Result<Vec<PathBuf>, String>> {
-    let hidden = paths_on_host(job, folder);
+    let hidden = paths_on_host(job, dir);
     if hidden.is_empty() {
         return Ok(Ok(Vec::new()));
     }
-    let (script, listing) = (folder.join("hide.py"), folder.join("hidden-paths"));
+    let (script, listing) = (dir.join("hide.py"), dir.join("hidden-paths"));
     let names: Vec<_> = hidden.iter().map(|it| it.as_os_str().as_bytes()).collect();
     fs::write(&script, include_str!("hide.py")).at("write", &script)?;
     fs::write(&listing, names.join(&0)).at("write", &listing)?;
     let python = job.env.get("SPACK_AGENT_PYTHON");
     let python = python.map_or("python3", String::as_str);
-    let words = vec![python.into(), "-I".into(), script, listing, note(folder)?];
+    let words = vec![python.into(), "-I".into(), script, listing, note(dir)?];
 
     let mut trial = Command::new(python);
     let trial = trial.args(&words[1..]).arg("true").stdin(Stdio::null());
@@ -60,8 +60,8 @@ pub(super) async fn launcher(
 }
 
 /// The hidden paths, less those that hold what the job runs with, as a virtual environment does.
-fn paths_on_host<'a>(job: &'a Job, folder: &Path) -> Vec<&'a Path> {
-    let (mut hidden, mut needed) = (Vec::new(), vec![folder.to_owned(), job.workdir.clone()]);
+fn paths_on_host<'a>(job: &'a Job, dir: &Path) -> Vec<&'a Path> {
+    let (mut hidden, mut needed) = (Vec::new(), vec![dir.to_owned(), job.workdir.clone()]);
     for mount in &job.mounts {
         match &mount.source {
             Source::Hidden(path) => hidden.push(path.as_path()),

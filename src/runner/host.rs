@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
 use super::job::{Job, JobInfo, Limits, Network, Source, Volume};
-use super::job_dir::{Folder, Record};
+use super::job_dir::{Dir, Record};
 use super::process::{self, Process};
 use super::status::KILLED;
 use super::{Finding, gpus, hidden, secrets, volume};
@@ -35,7 +35,7 @@ pub(super) struct Host {
 
 impl Host {
     pub fn new(cache: &Cache) -> Self {
-        // Machines that share a home folder do not share process ids.
+        // Machines that share a home directory do not share process ids.
         let machine = nix::unistd::gethostname().unwrap_or_default();
         Self {
             jobs: cache.join("jobs/host").join(machine),
@@ -43,31 +43,31 @@ impl Host {
         }
     }
 
-    pub async fn start(job: &Job, folder: &Folder, record: &mut Record) -> Result<JobInfo> {
+    pub async fn start(job: &Job, dir: &Dir, record: &mut Record) -> Result<JobInfo> {
         if !job.workdir.is_dir() {
             let workdir = job.workdir.display();
-            return Err(Error::Start(format!("{workdir} is not a folder")));
+            return Err(Error::Start(format!("{workdir} is not a directory")));
         }
         for mount in &job.mounts {
             if let Source::Volume(volume) = &mount.source
-                && !volume.folder.is_dir()
+                && !volume.dir.is_dir()
             {
                 return Err(Error::VolumeGone(volume.name.clone()));
             }
         }
         record.warnings = warnings(job);
-        let launcher = hidden::launcher(job, &folder.path).await?;
+        let launcher = hidden::launcher(job, &dir.path).await?;
         let launcher = launcher.map_err(|warning| record.warnings.push(warning));
         // Saved before the start as well, so that no job ever runs unrecorded.
-        folder.save(record)?;
+        dir.save(record)?;
 
         let inherited = env::vars_os().filter(|(name, _)| is_inherited(name));
         let secrets = job.secrets.iter();
         let nothing = Path::new("/dev/null");
         let child = Command::new("/bin/sh")
-            .args([&folder.wrapper(), &job.log, &folder.status_file()])
+            .args([&dir.wrapper(), &job.log, &dir.status_file()])
             .args([job.stdin.as_deref().unwrap_or(nothing), nothing])
-            .arg(folder.path.join("pipe"))
+            .arg(dir.path.join("pipe"))
             .args(launcher.unwrap_or_default())
             .args(&job.argv)
             .current_dir(&job.workdir)
@@ -76,7 +76,7 @@ impl Host {
             .env(VISIBLE_GPUS, gpus::visible(&job.gpus))
             .envs(&job.env)
             .envs(secrets.map(|(name, value)| (name, value.expose_secret())))
-            .env(MARKER, folder.id.to_string())
+            .env(MARKER, dir.id.to_string())
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -86,8 +86,8 @@ impl Host {
         record.process = child
             .id()
             .and_then(|pid| Process::with_id(pid.try_into().ok()?));
-        let info = describe(folder.clone(), record);
-        if let Err(error) = folder.save(record) {
+        let info = describe(dir.clone(), record);
+        if let Err(error) = dir.save(record) {
             kill(&info).await?;
             return Err(error);
         }
@@ -98,7 +98,7 @@ impl Host {
     pub async fn exit_code(job: &JobInfo) -> Result<i32> {
         // A container takes its daemons with it, and so does a job here.
         kill(job).await?;
-        match job.folder.status() {
+        match job.dir.status() {
             Some((status, _)) => Ok(status.exit),
             None => Ok(KILLED),
         }
@@ -107,28 +107,28 @@ impl Host {
     pub fn jobs(&self) -> Result<Vec<JobInfo>> {
         let records = self.records()?.into_iter();
         Ok(records
-            .map(|(folder, record)| describe(folder, &record))
+            .map(|(dir, record)| describe(dir, &record))
             .collect())
     }
 
-    fn records(&self) -> Result<Vec<(Folder, Record)>> {
+    fn records(&self) -> Result<Vec<(Dir, Record)>> {
         let read = |name: String| {
-            let folder = Folder::at(&self.jobs, name.parse().ok()?);
-            let record = folder.record()?;
-            Some((folder, record))
+            let dir = Dir::at(&self.jobs, name.parse().ok()?);
+            let record = dir.record()?;
+            Some((dir, record))
         };
         Ok(names_in(&self.jobs)?.into_iter().filter_map(read).collect())
     }
 
     pub fn volume(&self, name: String) -> Result<Volume> {
-        let folder = self.volumes.join(&name);
-        files::create_dir(&folder)?;
-        Ok(Volume { name, folder })
+        let dir = self.volumes.join(&name);
+        files::create_dir(&dir)?;
+        Ok(Volume { name, dir })
     }
 
     pub fn volumes(&self) -> Result<Vec<Volume>> {
         let volume = |name: String| Volume {
-            folder: self.volumes.join(&name),
+            dir: self.volumes.join(&name),
             name,
         };
         Ok(names_in(&self.volumes)?.into_iter().map(volume).collect())
@@ -158,7 +158,7 @@ impl Host {
 
 /// Ends every process that a job has started.
 pub(super) async fn kill(job: &JobInfo) -> Result<()> {
-    let marker = format!("{MARKER}={}", job.folder.id);
+    let marker = format!("{MARKER}={}", job.dir.id);
     let mut known: BTreeSet<Process> = job.process.into_iter().collect();
     // All are stopped before any is killed: a stopped parent neither forks nor orphans a child.
     let mut stopped = BTreeSet::new();
@@ -191,14 +191,14 @@ pub(super) async fn kill(job: &JobInfo) -> Result<()> {
     }
 }
 
-fn describe(folder: Folder, record: &Record) -> JobInfo {
+fn describe(dir: Dir, record: &Record) -> JobInfo {
     JobInfo {
-        id: folder.id.to_string(),
+        id: dir.id.to_string(),
         owner: record.owner.clone(),
         name: record.name.clone(),
         running: record.process.is_some_and(Process::is_alive),
         labels: record.labels.clone(),
-        folder,
+        dir,
         process: record.process,
     }
 }
@@ -220,8 +220,8 @@ fn warnings(job: &Job) -> Vec<String> {
     warnings
 }
 
-fn names_in(folder: &Path) -> Result<BTreeSet<String>> {
-    let entries = files::if_exists(fs::read_dir(folder)).at("read", folder)?;
+fn names_in(dir: &Path) -> Result<BTreeSet<String>> {
+    let entries = files::if_exists(fs::read_dir(dir)).at("read", dir)?;
     let entries = entries.into_iter().flatten().flatten();
     Ok(entries
         .filter_map(|entry| entry.file_name().into_string().ok())

@@ -33,7 +33,7 @@ impl Runner {
 
         // The container lives while this process holds the pipe, so even a SIGKILL ends it.
         let name = uuid::Uuid::new_v4().to_string();
-        let pipe = podman.private_folder().join(&name);
+        let pipe = podman.private_dir().join(&name);
         mkfifo(&pipe, Mode::S_IRWXU).at("create", &pipe)?;
         let held = File::options().read(true).write(true).open(&pipe);
         let _held = held.at("open", &pipe)?;
@@ -67,7 +67,7 @@ impl Runner {
     /// A controller that was killed leaves its container stopped.
     async fn remove_abandoned(&self) -> Result<()> {
         for job in self.jobs().await? {
-            if job.name.starts_with(NAME) && job.folder.status().is_some() {
+            if job.name.starts_with(NAME) && job.dir.status().is_some() {
                 self.remove(&job).await?;
             }
         }

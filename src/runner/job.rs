@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::gpus::{self, Gpu};
-use super::job_dir::Folder;
+use super::job_dir::Dir;
 use super::process::Process;
 use crate::files::Digest;
 use crate::hardware::Bytes;
@@ -63,7 +63,7 @@ pub struct JobInfo {
     pub name: String,
     pub running: bool,
     pub labels: BTreeMap<String, String>,
-    pub(super) folder: Folder,
+    pub(super) dir: Dir,
     /// The process whose end is the job's end.
     pub(super) process: Option<Process>,
 }
@@ -71,7 +71,7 @@ pub struct JobInfo {
 impl JobInfo {
     /// `None` while it runs, and if it was killed.
     pub fn exit_status(&self) -> Option<i32> {
-        self.folder.status().map(|(status, _)| status.exit)
+        self.dir.status().map(|(status, _)| status.exit)
     }
 }
 
@@ -112,7 +112,7 @@ impl Mount {
     pub fn path_in(&self, backend: Backend) -> PathBuf {
         match (backend, &self.source) {
             (Backend::Host, Source::Path(path) | Source::Hidden(path)) => path.clone(),
-            (Backend::Host, Source::Volume(volume)) => volume.folder.clone(),
+            (Backend::Host, Source::Volume(volume)) => volume.dir.clone(),
             (Backend::Host, Source::Empty) | (Backend::Podman, _) => self.target.clone(),
         }
     }
@@ -121,12 +121,12 @@ impl Mount {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
-    /// A folder, file or socket on the host.
+    /// A directory, file or socket on the host.
     Path(PathBuf),
     Volume(Volume),
-    /// An empty folder that hides what is below it, and vanishes with the job.
+    /// An empty directory that hides what is below it, and vanishes with the job.
     Empty,
-    /// A file or folder on the host, which lies in another mount and is covered there.
+    /// A file or directory on the host, which lies in another mount and is covered there.
     Hidden(PathBuf),
 }
 
@@ -143,7 +143,8 @@ pub struct Volume {
     /// With `SPACK_AGENT_VOLUME_PREFIX` already in front.
     pub name: String,
     /// Where its files are on the host.
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub dir: PathBuf,
 }
 
 /// The host backend enforces none of these.

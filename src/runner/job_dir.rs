@@ -1,4 +1,4 @@
-//! The folder in the cache that outlives a controller: a job's wrapper, record and status.
+//! The directory in the cache that outlives a controller: a job's wrapper, record and status.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -86,27 +86,27 @@ impl Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Folder {
+pub(super) struct Dir {
     pub id: Uuid,
     pub path: PathBuf,
 }
 
-impl Folder {
+impl Dir {
     pub fn at(jobs: &Path, id: Uuid) -> Self {
         let path = jobs.join(id.to_string());
         Self { id, path }
     }
 
     pub fn create(jobs: &Path) -> Result<Self> {
-        let folder = Self::at(jobs, Uuid::new_v4());
-        files::create_dir(&folder.path)?;
-        let (wrapper, status) = (folder.wrapper(), folder.status_file());
+        let dir = Self::at(jobs, Uuid::new_v4());
+        files::create_dir(&dir.path)?;
+        let (wrapper, status) = (dir.wrapper(), dir.status_file());
         fs::write(&wrapper, include_str!("wrapper.sh")).at("write", &wrapper)?;
         fs::write(&status, "").at("write", &status)?;
-        Ok(folder)
+        Ok(dir)
     }
 
-    /// Every job's folder, with or without a job.
+    /// Every job's directory, with or without a job.
     pub fn all(jobs: &Path) -> impl Iterator<Item = Self> {
         let entries = fs::read_dir(jobs).into_iter().flatten().flatten();
         entries.filter_map(|entry| Some(Self::at(jobs, entry.file_name().to_str()?.parse().ok()?)))

@@ -116,9 +116,9 @@ impl Runner {
         &self.shared.settings.owner
     }
 
-    /// A folder with a short path, which goes when this process does, however that ends.
-    pub fn private_folder(&self) -> Option<&Path> {
-        self.podman().ok().map(Podman::private_folder)
+    /// A directory with a short path, which goes when this process does, however that ends.
+    pub fn private_dir(&self) -> Option<&Path> {
+        self.podman().ok().map(Podman::private_dir)
     }
 
     /// The image's id, after building it if it is missing or outdated.
@@ -240,12 +240,12 @@ impl Runner {
     /// Kills and removes a job, keeping its log. It is no error if it has gone already.
     pub async fn remove(&self, job: &JobInfo) -> Result<()> {
         // Should this be cut short, what is left must not be adopted.
-        job.folder.void_status();
+        job.dir.void_status();
         match self.engine() {
             Engine::Podman(podman) => podman.remove(job).await?,
             Engine::Host(_) => host::kill(job).await?,
         }
-        job.folder.remove()
+        job.dir.remove()
     }
 
     /// Removes every job of this owner, and says how many there were.

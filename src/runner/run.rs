@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
 use super::host::Host;
-use super::job_dir::{Folder, Record};
+use super::job_dir::{Dir, Record};
 use super::mask::Mask;
 use super::process::Process;
 use super::tail::{self, Tail};
@@ -89,17 +89,17 @@ impl Runner {
         }
 
         let mut record = Record::new(&self.shared.settings.owner, job)?;
-        let folder = Folder::create(match self.engine() {
+        let dir = Dir::create(match self.engine() {
             Engine::Podman(podman) => &podman.jobs,
             Engine::Host(host) => &host.jobs,
         })?;
         let started = match self.engine() {
-            Engine::Podman(podman) => podman.start(job, &folder, &mut record).await,
-            Engine::Host(_) => Host::start(job, &folder, &mut record).await,
+            Engine::Podman(podman) => podman.start(job, &dir, &mut record).await,
+            Engine::Host(_) => Host::start(job, &dir, &mut record).await,
         };
-        // A service that has died may have left a container, which only the folder tells of.
+        // A service that has died may have left a container, which only the directory tells of.
         if !matches!(started, Ok(_) | Err(Error::ServiceGone)) {
-            folder.remove()?;
+            dir.remove()?;
         }
         Ok((started?, record))
     }
@@ -165,13 +165,13 @@ impl Runner {
         record: &Record,
         code: i32,
     ) -> Result<Outcome> {
-        let (status, ended) = info.folder.status().unzip();
+        let (status, ended) = info.dir.status().unzip();
         let wall_time = record.age_at(ended.unwrap_or_else(Timestamp::now));
         if status.is_none() {
             // The wrapper was killed. If that was a removal, the exit code says nothing of the job.
             sleep(REMOVAL_TIME).await;
             if !self.own_jobs().await?.iter().any(|own| own.id == info.id) {
-                info.folder.remove()?;
+                info.dir.remove()?;
                 return Err(Error::JobGone(job.name.clone()));
             }
         }
@@ -180,12 +180,12 @@ impl Runner {
             self.remove(info).await?;
         }
         if matches!(end, End::Exited(1..))
-            && let Some(folder) = disk::full_folder(job)
+            && let Some(dir) = disk::full_dir(job)
         {
             // Once there is room, this failure says nothing.
-            info.folder.void_status();
+            info.dir.void_status();
             let job = job.name.clone();
-            return Err(Error::DiskFull { job, folder });
+            return Err(Error::DiskFull { job, dir });
         }
         Ok(Outcome {
             end,
@@ -196,10 +196,11 @@ impl Runner {
     }
 }
 
-/// A job that never started, or that a reboot or a full disk ended, has no outcome worth taking over.
+/// A job that never started, or that a reboot or a full disk ended, has no outcome worth taking
+/// over.
 fn adoptable(info: &JobInfo, job: &Job) -> Option<Record> {
-    let record = info.folder.record()?;
-    let status = info.folder.status();
+    let record = info.dir.record()?;
+    let status = info.dir.status();
     let has_outcome = status.map_or(info.running, |(status, _)| !status.lost_its_log());
     (has_outcome && record.describes(job)).then_some(record)
 }

@@ -35,33 +35,33 @@ const STARTER: [(&str, &str); 11] = starter![
 ];
 const STARTER_NAME: &str = "skill-name";
 
-/// Path in the skill's folder → content.
+/// Path in the skill's directory → content.
 pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     BuiltIn,
-    Folder(PathBuf),
+    Dir(PathBuf),
 }
 
 /// The skills' names and places. A broken skill is noticed when it is loaded, and harms no other.
 pub struct Catalog(BTreeMap<String, Origin>);
 
 impl Catalog {
-    /// Each of `folders` holds skills, or is one.
-    pub fn find(workspace: &Workspace, folders: &[PathBuf]) -> Result<Self> {
+    /// Each of `dirs` holds skills, or is one.
+    pub fn find(workspace: &Workspace, dirs: &[PathBuf]) -> Result<Self> {
         let names = BUILT_IN
             .iter()
             .filter_map(|(path, _)| path.strip_suffix("/skill.yaml"));
         let mut found: BTreeMap<_, _> = names
             .map(|name| (name.to_owned(), Origin::BuiltIn))
             .collect();
-        let own = Some(workspace.skills()).filter(|folder| folder.is_dir());
-        for folder in own.iter().chain(folders.iter().rev()) {
-            let folder = fs::canonicalize(folder).at("read", folder)?;
-            let mut candidates = vec![folder.clone()];
-            for entry in fs::read_dir(&folder).at("read", &folder)? {
-                candidates.push(entry.at("read", &folder)?.path());
+        let own = Some(workspace.skills()).filter(|dir| dir.is_dir());
+        for dir in own.iter().chain(dirs.iter().rev()) {
+            let dir = fs::canonicalize(dir).at("read", dir)?;
+            let mut candidates = vec![dir.clone()];
+            for entry in fs::read_dir(&dir).at("read", &dir)? {
+                candidates.push(entry.at("read", &dir)?.path());
             }
             candidates.retain(|path| {
                 ["skill.yaml", "SKILL.md"]
@@ -71,7 +71,7 @@ impl Catalog {
             found.extend(
                 candidates
                     .into_iter()
-                    .map(|path| (name_of(&path), Origin::Folder(path))),
+                    .map(|path| (name_of(&path), Origin::Dir(path))),
             );
         }
         Ok(Self(found))
@@ -83,7 +83,7 @@ impl Catalog {
 
     pub fn load(&self, name: &str) -> Result<Skill> {
         match self.0.get(name) {
-            Some(Origin::Folder(folder)) => Skill::read(folder),
+            Some(Origin::Dir(dir)) => Skill::read(dir),
             Some(Origin::BuiltIn) => {
                 let own = BUILT_IN.iter().filter_map(|(path, bytes)| {
                     Some((
@@ -102,20 +102,20 @@ impl Catalog {
 }
 
 impl Skill {
-    pub fn read(folder: &Path) -> Result<Self> {
+    pub fn read(dir: &Path) -> Result<Self> {
         // `.` has a name too, and a link keeps the name that it was given.
-        let folder = &match folder.file_name() {
-            Some(_) => std::path::absolute(folder).at("read", folder)?,
-            None => fs::canonicalize(folder).at("read", folder)?,
+        let dir = &match dir.file_name() {
+            Some(_) => std::path::absolute(dir).at("read", dir)?,
+            None => fs::canonicalize(dir).at("read", dir)?,
         };
         let is_wanted = |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
             entry.depth() == 0 || !(name.starts_with('.') || name == "__pycache__")
         };
         let (mut files, mut size) = (Files::new(), 0);
-        let entries = WalkDir::new(folder).follow_links(true).into_iter();
+        let entries = WalkDir::new(dir).follow_links(true).into_iter();
         for (count, entry) in entries.filter_entry(is_wanted).enumerate() {
-            let entry = entry.at("read", folder)?;
+            let entry = entry.at("read", dir)?;
             let path = entry.path();
             size += match entry.file_type() {
                 kind if kind.is_dir() => 0,
@@ -125,35 +125,34 @@ impl Skill {
                 let reason = format!(
                     "a skill may hold 16 MiB in {MOST_ENTRIES} files at most; name data in a path field"
                 );
-                return Err(Error::unusable(folder, reason));
+                return Err(Error::unusable(dir, reason));
             }
-            if let (false, Ok(name)) = (entry.file_type().is_dir(), path.strip_prefix(folder)) {
+            if let (false, Ok(name)) = (entry.file_type().is_dir(), path.strip_prefix(dir)) {
                 let bytes = written::bytes(path, LARGEST_SKILL)?;
                 files.insert(name.to_string_lossy().into_owned(), bytes);
             }
         }
-        Self::parse(&name_of(folder), Origin::Folder(folder.clone()), files)
+        Self::parse(&name_of(dir), Origin::Dir(dir.clone()), files)
     }
 
-    /// Writes a new skill into a folder of its name below `parent`.
+    /// Writes a new skill into a directory of its name below `parent`.
     pub fn create(name: &str, parent: &Path) -> Result<Self> {
         if !manifest::is_name(name) {
             return Err(Error::BadName(name.to_owned()));
         }
-        let folder = parent.join(name);
-        if fs::symlink_metadata(&folder).is_ok() {
-            return Err(Error::Exists(folder));
+        let dir = parent.join(name);
+        if fs::symlink_metadata(&dir).is_ok() {
+            return Err(Error::Exists(dir));
         }
         for (file, text) in STARTER {
-            files::write(&folder.join(file), text.replace(STARTER_NAME, name))?;
+            files::write(&dir.join(file), text.replace(STARTER_NAME, name))?;
         }
-        Self::read(&folder)
+        Self::read(&dir)
     }
 }
 
-fn name_of(folder: &Path) -> String {
-    folder
-        .file_name()
+fn name_of(dir: &Path) -> String {
+    dir.file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned()
@@ -163,7 +162,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuiltIn => f.write_str("built in"),
-            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Dir(dir) => dir.display().fmt(f),
         }
     }
 }

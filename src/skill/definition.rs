@@ -179,15 +179,15 @@ impl Skill {
 
     /// A copy in the cache for jobs to mount, which no edit of the skill disturbs.
     pub(super) fn unpack(&self, cache: &Cache) -> Result<PathBuf> {
-        let folder = cache.join(format!("skills/{}-{}", self.name(), self.digest.short()));
+        let dir = cache.join(format!("skills/{}-{}", self.name(), self.digest.short()));
         for (name, bytes) in &self.files {
-            let path = folder.join(name);
+            let path = dir.join(name);
             if !fs::read(&path).is_ok_and(|found| found == *bytes) {
                 files::write(&path, bytes)?;
                 fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).at("write", &path)?;
             }
         }
-        Ok(folder)
+        Ok(dir)
     }
 }
 
@@ -282,7 +282,7 @@ impl<'a> Review<'a> {
         self.require(
             front.name == name,
             GUIDE,
-            &format!("its name is not the folder's, {name}"),
+            &format!("its name is not the directory's, {name}"),
         );
         Some((
             crate::text::one_line(&front.description, 1024),
@@ -323,7 +323,7 @@ impl<'a> Review<'a> {
         };
         require(
             manifest.name == name,
-            &format!("its `name` is not the folder's, {name}"),
+            &format!("its `name` is not the directory's, {name}"),
         );
         require(
             manifest::is_name(name),

@@ -63,7 +63,7 @@ pub enum Error {
     #[diagnostic(help("--fresh discards it"))]
     DamagedRun(#[source] files::Error),
     #[error("there is no skill named {name:?}")]
-    #[diagnostic(help("the skills are {}; --skills-dir adds a folder of others", known.join(", ")))]
+    #[diagnostic(help("the skills are {}; --skills-dir adds a directory of others", known.join(", ")))]
     UnknownSkill { name: String, known: Vec<String> },
     #[error("the skill {skill} is broken:{}", list(problems))]
     #[diagnostic(help(
@@ -142,11 +142,11 @@ pub enum Error {
     #[error("there is nothing to apply: {0}")]
     #[diagnostic(help("name a change with --set FIELD=VALUE"))]
     NothingToApply(String),
-    #[error("another `{activity}` is at work in {}", folder.display())]
+    #[error("another `{activity}` is at work in {}", dir.display())]
     #[diagnostic(help("wait for it, or give this one another --workspace"))]
     Busy {
         activity: &'static str,
-        folder: PathBuf,
+        dir: PathBuf,
     },
     #[error("{} does not hold the events of this log's run", .0.display())]
     #[diagnostic(help("`plan` writes it for an input; --expected names another file"))]

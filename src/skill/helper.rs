@@ -26,14 +26,14 @@ pub struct Call<'a> {
     role: &'static str,
 }
 
-/// What a helper left in its folder.
+/// What a helper left in its directory.
 pub struct Reply {
     pub work: PathBuf,
     role: &'static str,
 }
 
 impl Station<'_> {
-    /// Begins a call, in a fresh folder of this name.
+    /// Begins a call, in a fresh directory of this name.
     pub fn call(&self, name: &str, role: &'static str) -> Result<Call<'_>> {
         files::fresh_dir(&self.scratch.join(name))?;
         Ok(Call {
@@ -94,7 +94,7 @@ impl Call<'_> {
         };
         let mut job = self.draft.job(&self.name, argv, setting)?;
         job.env.insert("SKILL_REQUEST".into(), request);
-        // Its folder is new, so a job that a killed command left is of no use.
+        // Its directory is new, so a job that a killed command left is of no use.
         job.inputs = Some(Digest::of([Uuid::new_v4()]));
         let outcome = self.station.runner.run(&job).await?;
         let reply = Reply {

@@ -18,7 +18,7 @@ pub const VERSION: u64 = 1;
 pub struct Manifest {
     #[schemars(range(min = 1, max = VERSION))]
     pub schema_version: u64,
-    /// The name of the skill's folder.
+    /// The name of the skill's directory.
     #[schemars(pattern(r"^[a-z][a-z0-9_-]{0,63}$"))]
     pub name: String,
     /// A checkout of the package, which is mounted when a job runs.
@@ -59,7 +59,7 @@ pub struct Upstream {
     pub pin: String,
 }
 
-/// Containerfiles, by their paths in the skill's folder.
+/// Containerfiles, by their paths in the skill's directory.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Images {
@@ -72,7 +72,7 @@ pub struct Images {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Helper {
-    /// A Python script in the skill's folder, which is called with `--in PATH --out PATH`.
+    /// A Python script in the skill's directory, which is called with `--in PATH --out PATH`.
     pub helper: String,
 }
 
@@ -95,7 +95,7 @@ pub struct Fields {
     /// Holds the batch size.
     #[serde(rename = "batch_field")]
     pub batch: Option<Field>,
-    /// Name files or folders, which are mounted read-only.
+    /// Name files or directories, which are mounted read-only.
     #[serde(default, rename = "path_fields")]
     pub paths: Vec<Field>,
 }

@@ -18,9 +18,9 @@ use crate::text::one_line;
 const MESSAGE_WIDTH: usize = 600;
 const MOST_MESSAGES: usize = 30;
 
-/// What may lie in a folder that a job is shown, and decides no result.
+/// What may lie in a directory that a job is shown, and decides no result.
 pub const NOT_READ: &[&str] = &[
-    tree::STATE_FOLDER,
+    tree::STATE_DIR,
     ".git",
     "__pycache__",
     ".ruff_cache",
@@ -73,7 +73,7 @@ fn nothing() -> Value {
     json!({})
 }
 
-/// A file or a folder that a job reads.
+/// A file or a directory that a job reads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub path: PathBuf,
@@ -138,7 +138,7 @@ pub fn readable(path: &Path) -> Result<PathBuf> {
     if !kind.is_file() && !kind.is_dir() {
         return Err(Error::unusable(
             path,
-            "it is neither a regular file nor a folder",
+            "it is neither a regular file nor a directory",
         ));
     }
     workspace::absolute(path)
@@ -266,8 +266,8 @@ impl Station<'_> {
             question,
             batch_sizes
         ]);
-        let folder = self.scratch.with_file_name("probe");
-        let kept = folder.join(Digest::of([question.to_string()]).to_string());
+        let dir = self.scratch.with_file_name("probe");
+        let kept = dir.join(Digest::of([question.to_string()]).to_string());
         if let Some(findings) = fs::read(&kept)
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
@@ -303,7 +303,7 @@ impl Station<'_> {
             }
         }
         // Only the latest is kept. Another command may be doing the same, and either may win.
-        let _ = files::remove(&folder);
+        let _ = files::remove(&dir);
         let _ = files::write(&kept, reply.text()?);
         Ok(findings)
     }

@@ -10,11 +10,11 @@ use super::station::{Station, WORK};
 use super::{Context, Skill, events, workspace};
 use crate::files::{self, tree, untrusted};
 
-const FOLDER: &str = "sample";
+const DIR: &str = "sample";
 
 #[derive(Clone, Debug)]
 pub struct SampleRequest {
-    pub folder: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
     pub events: Option<u64>,
     pub seed: u64,
     /// Replace files of the same names.
@@ -35,18 +35,18 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
     if let Some(count) = request.events.filter(|count| *count > events::MOST) {
         return Err(Error::LargeSample(count));
     }
-    let default = context.workspace.data(skill).join(FOLDER);
-    let folder = workspace::absolute(request.folder.as_ref().unwrap_or(&default))?;
+    let default = context.workspace.data(skill).join(DIR);
+    let dir = workspace::absolute(request.dir.as_ref().unwrap_or(&default))?;
 
     let station = Station::open(skill, context, "sample").await?;
     let activity = context.progress.start("sample");
     let generated = async {
         let call = station.call("generator", "sample generator")?;
-        files::create_dir(&station.scratch.join("generator").join(WORK).join(FOLDER))?;
+        files::create_dir(&station.scratch.join("generator").join(WORK).join(DIR))?;
         let question = json!({"events": request.events, "seed": request.seed});
-        let reply = call.run(&generator.helper, None, FOLDER, &question).await?;
-        let made = untrusted::resolve(&reply.work, FOLDER)?
-            .ok_or_else(|| reply.fault("it removed its folder"))?;
+        let reply = call.run(&generator.helper, None, DIR, &question).await?;
+        let made = untrusted::resolve(&reply.work, DIR)?
+            .ok_or_else(|| reply.fault("it removed its directory"))?;
         let entries = tree::entries(&made, &[])?.into_iter();
         let names: Vec<_> = entries
             .filter(|(_, kind)| kind.is_file())
@@ -55,9 +55,8 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
         let input = names
             .iter()
             .find(|name| name.to_string_lossy().starts_with("input."));
-        let input =
-            folder.join(input.ok_or_else(|| reply.fault("it wrote no file named input.*"))?);
-        let files: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
+        let input = dir.join(input.ok_or_else(|| reply.fault("it wrote no file named input.*"))?);
+        let files: Vec<_> = names.iter().map(|name| dir.join(name)).collect();
         if let Some(path) = files
             .iter()
             .find(|path| !request.force && path.symlink_metadata().is_ok())
@@ -68,7 +67,7 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
             workspace::publish(&made.join(name), path)?;
         }
         files::remove(&made)?;
-        let base_config = Some(folder.join("base.yaml")).filter(|path| files.contains(path));
+        let base_config = Some(dir.join("base.yaml")).filter(|path| files.contains(path));
         Ok(Sample {
             input,
             base_config,

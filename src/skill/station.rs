@@ -1,4 +1,4 @@
-//! Where one command's jobs run: the runner, the image, the checkout and a scratch folder.
+//! Where one command's jobs run: the runner, the image, the checkout and a scratch directory.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
 const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
 
-/// In a job's folder: the one part that the job can write, and what it printed.
+/// In a job's directory: the one part that the job can write, and what it printed.
 pub const WORK: &str = "work";
 pub const LOG: &str = "log";
 
@@ -37,7 +37,7 @@ pub struct Station<'a> {
 /// A job in the making, which learns where it will find each thing.
 pub struct Draft<'a> {
     station: &'a Station<'a>,
-    folder: PathBuf,
+    dir: PathBuf,
     mounts: Vec<Mount>,
     pub skill: String,
     pub work: String,
@@ -110,7 +110,8 @@ impl<'a> Station<'a> {
         })
     }
 
-    /// Removes this command's jobs, and any that a killed predecessor left, and passes the result on.
+    /// Removes this command's jobs, and any that a killed predecessor left, and passes the result
+    /// on.
     pub async fn close<T>(&self, result: Result<T>) -> Result<T> {
         let removed = self.runner.remove_own().await;
         let value = result?;
@@ -127,19 +128,19 @@ impl<'a> Station<'a> {
         Ok(())
     }
 
-    /// Begins a job whose files are in this folder of the scratch folder.
+    /// Begins a job whose files are in this directory of the scratch directory.
     pub fn draft(&self, name: &str) -> Result<Draft<'_>> {
-        let folder = self.scratch.join(name);
-        files::create_dir(&folder.join(WORK))?;
+        let dir = self.scratch.join(name);
+        files::create_dir(&dir.join(WORK))?;
         let mut draft = Draft {
             station: self,
             mounts: Vec::new(),
             skill: String::new(),
             work: String::new(),
             upstream: None,
-            folder,
+            dir,
         };
-        draft.work = draft.mount(&draft.folder.join(WORK), Path::new(WORK), Access::ReadWrite);
+        draft.work = draft.mount(&draft.dir.join(WORK), Path::new(WORK), Access::ReadWrite);
         draft.skill = draft.mount(&self.unpacked, Path::new("skill"), Access::ReadOnly);
         if let Some(checkout) = &self.upstream {
             draft.upstream =
@@ -151,8 +152,8 @@ impl<'a> Station<'a> {
 
 /// One command of each kind works in a workspace at a time. A short one waits for its turn.
 pub async fn take_turn(skill: &Skill, context: &Context, activity: &'static str) -> Result<Lock> {
-    let folder = context.workspace.runs(skill);
-    let path = folder.join(format!("tmp/{activity}.lock"));
+    let dir = context.workspace.runs(skill);
+    let path = dir.join(format!("tmp/{activity}.lock"));
     // The dashboard takes the lock for an instant, to see whether it is free.
     let mut tries = 0;
     loop {
@@ -160,7 +161,7 @@ pub async fn take_turn(skill: &Skill, context: &Context, activity: &'static str)
         match Lock::try_take(&path, LockMode::Exclusive)? {
             Some(lock) => return Ok(lock),
             None if tries > 2 && matches!(activity, "run" | "test") => {
-                return Err(Error::Busy { activity, folder });
+                return Err(Error::Busy { activity, dir });
             }
             None => (context.cancel)
                 .run_until_cancelled(tokio::time::sleep(LOCK_PAUSE))
@@ -185,7 +186,7 @@ impl Draft<'_> {
         seen.to_string_lossy().into_owned()
     }
 
-    /// Lets the job read a file or folder under its own name, and says where it will find it.
+    /// Lets the job read a file or directory under its own name, and says where it will find it.
     pub fn show(&mut self, path: &Path) -> String {
         let place = Path::new("files").join(self.mounts.len().to_string());
         self.mount(
@@ -197,7 +198,7 @@ impl Draft<'_> {
 
     /// Writes a file for the job to read.
     pub fn give(&mut self, name: &str, text: &str) -> Result<String> {
-        let path = self.folder.join(name);
+        let path = self.dir.join(name);
         files::write(&path, text)?;
         Ok(self.show(&path))
     }
@@ -219,12 +220,12 @@ impl Draft<'_> {
         context! { skill, upstream, device => device.name(), threads, seed }
     }
 
-    /// On the host, a job would find some other copy of a folder whose name the variable splits.
+    /// On the host, a job would find some other copy of a directory whose name the variable splits.
     fn check_search_path(&self, name: &str, value: &str) -> Result<()> {
-        let mut folders = self.upstream.iter().chain([&self.skill]);
-        match folders.find(|folder| folder.contains(':') && value.contains(*folder)) {
-            Some(folder) if name.ends_with("PATH") => Err(Error::unusable(
-                folder,
+        let mut dirs = self.upstream.iter().chain([&self.skill]);
+        match dirs.find(|dir| dir.contains(':') && value.contains(*dir)) {
+            Some(dir) if name.ends_with("PATH") => Err(Error::unusable(
+                dir,
                 format!(
                     "the skill puts it on {name}, where no name can have a colon; \
                      move it, or use --backend podman"
@@ -275,7 +276,7 @@ impl Draft<'_> {
             gpus: Vec::new(),
             timeout: None,
             stdin: None,
-            log: self.folder.join(LOG),
+            log: self.dir.join(LOG),
         })
     }
 }

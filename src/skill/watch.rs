@@ -79,7 +79,7 @@ pub struct RunView {
     shards: Vec<ShardView>,
     /// What estimates are corrected by: the workspace's jobs so far.
     measurements: Vec<Sample>,
-    /// The folder that the shards' logs are named from.
+    /// The directory that the shards' logs are named from.
     #[serde(skip)]
     pub scratch: PathBuf,
     #[serde(skip)]
@@ -140,9 +140,9 @@ impl Watch {
 
     /// The skill's last `run` or `test`. A plan stands for a run that has not begun.
     pub fn look(&self, skill: &str, activity: &str) -> Result<Option<RunView>> {
-        let folder = self.workspace.all_runs().join(skill);
-        let report = |name: &str| folder.join(format!("reports/{name}.json"));
-        let scratch = folder.join("tmp").join(activity);
+        let dir = self.workspace.all_runs().join(skill);
+        let report = |name: &str| dir.join(format!("reports/{name}.json"));
+        let scratch = dir.join("tmp").join(activity);
         let lock = scratch.with_extension("lock");
         // Asked twice, so that a run that begins or ends meanwhile is not taken for a killed one.
         let was_held = Lock::is_held(&lock);

@@ -92,9 +92,9 @@ pub(super) fn destination(path: &Path, taken: &[PathBuf]) -> Result<PathBuf> {
         ));
     }
     // Found out now, not after hours of work.
-    let folder = resolved.parent().unwrap_or(&resolved);
-    files::create_dir(folder)?;
-    tempfile::tempfile_in(folder).at("write in", folder)?;
+    let dir = resolved.parent().unwrap_or(&resolved);
+    files::create_dir(dir)?;
+    tempfile::tempfile_in(dir).at("write in", dir)?;
     Ok(resolved)
 }
 

@@ -1,4 +1,4 @@
-//! One verification of a spec: check, solve, build, inspect, expect and script.
+//! One verification of a spec: check, concretize, build, inspect, expect and script.
 
 mod cluster;
 pub mod concretize;
@@ -20,16 +20,16 @@ pub use concretize::effects;
 pub use concretize::outline::Outline;
 pub use install::failed_build::FailedBuild;
 pub use install::ledger::forget_store;
-pub use project::run_dir::{RunFolder, remove_abandoned_jobs};
+pub use project::run_dir::{RunDir, remove_abandoned_jobs};
 pub use project::{Choices, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
 pub use recipe::locate::locate;
 pub use recipe::repository::Repository;
 pub use spec::Spec;
-pub use toolchain::builder::{Workbench, pull_request_store_volume, store_volume};
+pub use toolchain::builder::{Builder, pull_request_store_volume, store_volume};
 pub use toolchain::layout::{Layout, Role};
-pub use toolchain::work_dir::WorkFolder;
-pub use verify::result::{Check, Checks, Failure, Stage, Tests, Verification};
+pub use toolchain::work_dir::WorkDir;
+pub use verify::result::{Check, Checks, Failure, Phase, Tests, Verification};
 pub use verify::verdict::judge_script;
 pub use verify::{Extras, Preview, Request, preview, verify};
 
@@ -49,17 +49,17 @@ pub enum Error {
     Unusable { output: String },
     #[error("the {0} job was stopped from outside, by signal {1}")]
     #[diagnostic(help("nothing is known about the recipe; try again"))]
-    Stopped(Stage, i32),
+    Stopped(Phase, i32),
     #[error("Spack finds no {package}, which the {toolchain} toolchain needs")]
     #[diagnostic(help("install it, or choose another runner.toolchain"))]
     NoCompiler {
         package: &'static str,
         toolchain: runner::Toolchain,
     },
-    #[error("cannot use {} from the {stage} stage: {reason}", file.display())]
+    #[error("cannot use {} from the {phase} phase: {reason}", file.display())]
     #[diagnostic(help("this Spack may be too old or too new; see runner.spack_ref"))]
     Report {
-        stage: Stage,
+        phase: Phase,
         file: PathBuf,
         reason: String,
     },

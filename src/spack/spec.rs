@@ -114,7 +114,7 @@ impl Spec {
         parts.into_iter().filter_map(toolchain_of).max()
     }
 
-    /// Refuses a toolchain with which the solve could only fail, whatever the recipe says.
+    /// Refuses a toolchain with which the concretization could only fail, whatever the recipe says.
     pub fn allows(&self, given: Toolchain) -> Result<(), OtherToolchain> {
         match self.toolchain() {
             Some(named) if named != given => Err(OtherToolchain {
@@ -138,7 +138,7 @@ impl Spec {
     }
 }
 
-/// An edge with attributes in brackets may be conditional, and is left to the solver.
+/// An edge with attributes in brackets may be conditional, and is left to the concretizer.
 fn toolchain_of(part: &str) -> Option<Toolchain> {
     let edge = part.strip_prefix('%')?.trim_start_matches(['%', ' ']);
     let (languages, package) = edge.split_once('=').unwrap_or(("c", edge));

@@ -15,7 +15,7 @@ pub use known_secrets::{keep_secret, keep_secrets_of, names_secret};
 pub use lines::one_line;
 pub use plain::plain;
 pub use redact::{HIDDEN, redact, redact_json};
-pub use redacted_copy::{blocks, copy_folder_redacted, copy_redacted};
+pub use redacted_copy::{blocks, copy_dir_redacted, copy_redacted};
 pub use sentence::sentence;
 pub use shell::{shell_path, shell_word};
 pub use shorten::{clip, head_and_tail, is_path, suggest};

@@ -50,12 +50,12 @@ pub fn copy_redacted(log: impl Read, to: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes `to` a redacted copy of a folder's regular files.
-pub fn copy_folder_redacted(folder: &Path, to: &Path) -> files::Result<()> {
+/// Makes `to` a redacted copy of a directory's regular files.
+pub fn copy_dir_redacted(dir: &Path, to: &Path) -> files::Result<()> {
     files::fresh_dir(to)?;
-    for (name, found) in tree::entries(folder, &[])? {
+    for (name, found) in tree::entries(dir, &[])? {
         if found.is_file() {
-            let path = folder.join(&name);
+            let path = dir.join(&name);
             let log = File::open(&path).at("read", &path)?;
             files::write_with(&to.join(name), |copy| copy_redacted(log, copy))?;
         }

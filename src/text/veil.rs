@@ -21,7 +21,8 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| built_in(r"\[redacted-[0-9a-f]{8
 pub struct Veil(BTreeMap<String, String>);
 
 impl Veil {
-    /// The text with a mark for each secret, or for each line of one, so that lines keep their numbers.
+    /// The text with a mark for each secret, or for each line of one, so that lines keep their
+    /// numbers.
     pub fn hide(&mut self, text: &str) -> String {
         replace(text, |secret| {
             let lines = secret.split_inclusive('\n').map(|line| {

@@ -1,4 +1,5 @@
-//! What makes the harness `pkg-assistant`: the skills in its prompt, and the skill that explains it.
+//! What makes the harness `pkg-assistant`: the skills in its prompt, and the skill that explains
+//! it.
 
 use std::fmt::Write;
 use std::sync::Arc;

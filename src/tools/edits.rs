@@ -106,7 +106,7 @@ fn output(applied: &Applied, command: Option<&str>) -> Output {
     Output::new(summary, data)
 }
 
-/// The command that makes the same change, from any folder.
+/// The command that makes the same change, from any directory.
 fn command_line(skills: &Skills, skill: &str, applied: &Applied) -> Option<String> {
     applied.changes.first()?;
     let mut rest = vec!["--skill".to_owned(), skill.to_owned()];
@@ -136,17 +136,17 @@ mod tests {
 
     impl Desk {
         fn new() -> Self {
-            let folder = tempfile::tempdir().unwrap();
-            let workspace = Workspace::at(folder.path()).unwrap();
+            let dir = tempfile::tempdir().unwrap();
+            let workspace = Workspace::at(dir.path()).unwrap();
             Skill::create("toy", &workspace.skills()).unwrap();
-            fs::write(folder.path().join("config.yaml"), BEFORE).unwrap();
+            fs::write(dir.path().join("config.yaml"), BEFORE).unwrap();
             let skills = Arc::new(Skills {
                 workspace,
-                folders: Vec::new(),
+                dirs: Vec::new(),
                 backend: Backend::Host,
-                cache: Cache::at(folder.path().join("cache")),
+                cache: Cache::at(dir.path().join("cache")),
             });
-            Self(folder, skills.tools().unwrap().pop().unwrap())
+            Self(dir, skills.tools().unwrap().pop().unwrap())
         }
 
         fn config(&self) -> PathBuf {

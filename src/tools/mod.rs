@@ -48,7 +48,7 @@ fn require_readable(path: &Path, workspace: Option<&Path>) -> Result<(), Failure
     let here = std::env::current_dir().unwrap_or_default();
     // A workspace that is the project itself holds the user's other files too.
     let own = workspace.map(|it| ["data", "packages", "runs"].map(|name| it.join(name)));
-    let is_own = own.iter().flatten().any(|folder| real.starts_with(folder));
+    let is_own = own.iter().flatten().any(|dir| real.starts_with(dir));
     if ((is_log || is_own) && !name.starts_with('.')) || !ignored::contains(path, &here)? {
         return Ok(());
     }
@@ -67,7 +67,7 @@ fn require_file(path: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Events may also be in a folder.
+/// Events may also be in a directory.
 fn require_input(path: &Path) -> Result<(), Failure> {
     if path.is_dir() {
         return Ok(());

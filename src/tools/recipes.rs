@@ -81,7 +81,7 @@ impl Recipes {
         vec![
             self.tool(
                 "verify",
-                "Check, solve, build and inspect Spack specs from the recipes as they are now, in \
+                "Check, concretize, build and inspect Spack specs from the recipes as they are now, in \
                  throwaway containers, or on the host if the user approves. A failure comes with \
                  its cause. This can take hours.",
                 Effect::Run,

@@ -26,7 +26,7 @@ type Prepare<A> = fn(Arc<Skills>, A) -> Result<Action>;
 /// What the tools work on: `--workspace`, `--skills-dir` and `--backend`.
 pub struct Skills {
     pub workspace: Workspace,
-    pub folders: Vec<PathBuf>,
+    pub dirs: Vec<PathBuf>,
     pub backend: Backend,
     pub cache: Cache,
 }
@@ -58,7 +58,7 @@ struct Run {
     config: Option<PathBuf>,
     /// The file of events.
     input: PathBuf,
-    /// A name for the output file, with no folder, for when the usual one holds another result.
+    /// A name for the output file, with no directory, for when the usual one holds another result.
     output_name: Option<String>,
     /// Fail unless there is a run to continue. An unfinished one is continued in any case.
     resume: Option<bool>,
@@ -91,7 +91,7 @@ impl Skills {
     }
 
     pub fn catalog(&self) -> std::result::Result<Catalog, skill::Error> {
-        Catalog::find(&self.workspace, &self.folders)
+        Catalog::find(&self.workspace, &self.dirs)
     }
 
     pub fn tools(self: &Arc<Self>) -> std::result::Result<Vec<Tool>, skill::Error> {
@@ -187,17 +187,17 @@ impl Skills {
         require_readable(file, Some(self.workspace.root()))
     }
 
-    /// The command that does what a call would, from any folder.
+    /// The command that does what a call would, from any directory.
     pub(super) fn command_line(
         &self,
         verb: &str,
         paths: &[(&str, &Path)],
         rest: &[String],
     ) -> Option<String> {
-        let folders = self.folders.iter().map(|it| ("--skills-dir", it.as_path()));
+        let dirs = self.dirs.iter().map(|it| ("--skills-dir", it.as_path()));
         let own = [("--workspace", self.workspace.root())];
         let mut words = vec!["pkg-assistant".to_owned(), verb.to_owned()];
-        for (flag, path) in paths.iter().copied().chain(own).chain(folders) {
+        for (flag, path) in paths.iter().copied().chain(own).chain(dirs) {
             let path = std::path::absolute(path).ok()?;
             words.extend([flag, path.to_str()?].map(String::from));
         }
@@ -279,11 +279,11 @@ impl Skills {
     /// No argument discards a run, or replaces its result.
     fn run(self: Arc<Self>, args: Run) -> Result<Action> {
         let skill = self.load(&args.skill)?;
-        let folder = self.workspace.runs(&skill);
+        let dir = self.workspace.runs(&skill);
         let output = args.output_name.map(|name| {
             let is_plain = Path::new(&name).file_name() == Some(name.as_ref());
             let refusal = || Failure::new(format!("{name:?} is not a plain file name"));
-            is_plain.then(|| folder.join(&name)).ok_or_else(refusal)
+            is_plain.then(|| dir.join(&name)).ok_or_else(refusal)
         });
         let request = RunRequest {
             output: output.transpose()?,

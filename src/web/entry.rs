@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Error, Result};
 use crate::diagnosis::{Pages, Place};
 use crate::files::{At, untrusted};
-use crate::spack::{Outline, WorkFolder};
+use crate::spack::{Outline, WorkDir};
 use crate::text;
 
 const SPEC_FILE_LIMIT: u64 = 64 << 20;
@@ -29,7 +29,7 @@ pub struct Entry {
 pub struct Files {
     root: PathBuf,
     logs: BTreeMap<String, Log>,
-    /// By the name of its work folder.
+    /// By the name of its work directory.
     graphs: BTreeMap<String, PathBuf>,
 }
 
@@ -109,9 +109,9 @@ impl Files {
         Some(name.to_owned())
     }
 
-    /// Lists the `.log` files of a folder.
-    pub fn logs_in(&mut self, folder: &Path) {
-        for path in children(folder) {
+    /// Lists the `.log` files of a directory.
+    pub fn logs_in(&mut self, dir: &Path) {
+        for path in children(dir) {
             if path.extension().is_some_and(|ending| ending == "log") {
                 self.log(&path);
             }
@@ -119,7 +119,7 @@ impl Files {
     }
 
     /// Lists a verification's logs and its graph, and gives the graph's name.
-    pub fn work(&mut self, work: &WorkFolder) -> Option<String> {
+    pub fn work(&mut self, work: &WorkDir) -> Option<String> {
         self.logs_in(&work.logs());
         let name = work.path().strip_prefix(&self.root).ok()?.to_str()?;
         let file = Some(work.spec_file()).filter(|file| file.is_file())?;
@@ -135,7 +135,7 @@ impl Files {
         }
     }
 
-    /// The listed log that a record means by `path`, although the folder may have moved since.
+    /// The listed log that a record means by `path`, although the directory may have moved since.
     pub fn name_of(&self, path: &Value) -> Option<String> {
         let path = Path::new(path.as_str()?);
         let names = self.logs.keys().filter(|name| path.ends_with(name));
@@ -143,7 +143,7 @@ impl Files {
     }
 
     /// Lists a cell's files, and puts their names in place of its paths.
-    pub fn cell(&mut self, cell: &mut Value, work: &WorkFolder, transcript: &Path) {
+    pub fn cell(&mut self, cell: &mut Value, work: &WorkDir, transcript: &Path) {
         cell["graph"] = json!(self.work(work));
         // The path may be that of a copy, which `verify --logs` made.
         let file = cell["log"]
@@ -157,8 +157,8 @@ impl Files {
     }
 }
 
-pub fn children(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+pub fn children(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths

@@ -1,4 +1,4 @@
-//! The run folders of `verify` and `prove` as entries.
+//! The run directories of `verify` and `prove` as entries.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::files::{self, Cache, Versioned};
 use crate::runner::slurm;
 use crate::spack::matrix::CellRecord;
 use crate::spack::proof::ProofRecord;
-use crate::spack::{Cluster, RunFolder, WorkFolder};
+use crate::spack::{Cluster, RunDir, WorkDir};
 
 const REPORT: &str = "report.json";
 
@@ -30,25 +30,24 @@ impl Versioned for Report {
     const VERSION: u64 = 1;
 }
 
-/// Where a command's work is done: in its run folder, or in the folders of its Slurm tasks.
+/// Where a command's work is done: in its run directory, or in the directories of its Slurm tasks.
 struct Places {
     root: PathBuf,
     /// Each with what its task was ordered to do, which is null without Slurm.
-    folders: Vec<(Value, PathBuf)>,
+    dirs: Vec<(Value, PathBuf)>,
 }
 
 impl Places {
-    fn of(run_folder: &Path, cache: &Cache) -> Self {
-        let Some(root) = Cluster::folder_of(cache, run_folder) else {
+    fn of(run_dir: &Path, cache: &Cache) -> Self {
+        let Some(root) = Cluster::dir_of(cache, run_dir) else {
             return Self {
-                root: run_folder.to_owned(),
-                folders: vec![(Value::Null, run_folder.to_owned())],
+                root: run_dir.to_owned(),
+                dirs: vec![(Value::Null, run_dir.to_owned())],
             };
         };
-        let mut folders = slurm::units_in(&root);
-        folders
-            .sort_by_key(|(order, _)| (order["earlier"].as_u64(), order["toolchain"].to_string()));
-        Self { root, folders }
+        let mut dirs = slurm::units_in(&root);
+        dirs.sort_by_key(|(order, _)| (order["earlier"].as_u64(), order["toolchain"].to_string()));
+        Self { root, dirs }
     }
 
     /// With what Slurm printed, if anything.
@@ -58,25 +57,25 @@ impl Places {
         files
     }
 
-    /// The work folder that a cell names, although the cache may have moved since.
-    fn work(&self, cell: &Value) -> Option<WorkFolder> {
+    /// The work directory that a cell names, although the cache may have moved since.
+    fn work(&self, cell: &Value) -> Option<WorkDir> {
         let name = Path::new(cell["work"].as_str()?).file_name()?.to_str()?;
-        // After a resume, the tasks of two flips may have folders of the same name.
+        // After a resume, the tasks of two flips may have directories of the same name.
         let is_its = |(order, _): &&(Value, _)| order.is_null() || order["spec"] == cell["spec"];
-        let own = self.folders.iter().filter(is_its);
-        let mut all = own.map(|(_, it)| WorkFolder::new(it, name));
+        let own = self.dirs.iter().filter(is_its);
+        let mut all = own.map(|(_, it)| WorkDir::new(it, name));
         all.find(|work| work.path().is_dir())
     }
 
     fn cells_so_far(&self, unfinished: &str) -> Result<Vec<Value>> {
         let mut cells = Vec::new();
-        for (order, folder) in &self.folders {
+        for (order, dir) in &self.dirs {
             let before = cells.len();
-            for work in children(folder).into_iter().filter(|path| path.is_dir()) {
+            for work in children(dir).into_iter().filter(|path| path.is_dir()) {
                 if let Some(CellRecord { mut cell }) = CellRecord::load(&work)?
                     && let Some(fields) = cell.as_object_mut()
                 {
-                    let has_begun = WorkFolder::new(&work, "").logs().exists();
+                    let has_begun = WorkDir::new(&work, "").logs().exists();
                     let outcome = if has_begun { unfinished } else { "waiting" };
                     fields.entry("outcome").or_insert(outcome.into());
                     fields.insert("work".into(), json!(work));
@@ -92,10 +91,10 @@ impl Places {
     }
 }
 
-pub fn verification(folder: &Path, cache: &Cache) -> Result<Option<Entry>> {
-    let places = Places::of(folder, cache);
-    let is_live = RunFolder::is_held(folder);
-    let report = files::load::<Report>(&folder.join(REPORT))?;
+pub fn verification(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
+    let places = Places::of(dir, cache);
+    let is_live = RunDir::is_held(dir);
+    let report = files::load::<Report>(&dir.join(REPORT))?;
     let unfinished = if is_live { "running" } else { "interrupted" };
     let has_ended = report.is_some();
     let Report {
@@ -140,24 +139,24 @@ pub fn verification(folder: &Path, cache: &Cache) -> Result<Option<Entry>> {
             all => all.join(", "),
         },
         state: json!(if has_ended { state } else { unfinished }),
-        started: RunFolder::started(folder),
+        started: RunDir::started(dir),
         details,
         files,
     }))
 }
 
-pub fn proof(folder: &Path, cache: &Cache) -> Result<Option<Entry>> {
-    let is_live = RunFolder::is_held(folder);
-    let Some(mut record) = ProofRecord::load(folder)? else {
+pub fn proof(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
+    let is_live = RunDir::is_held(dir);
+    let Some(mut record) = ProofRecord::load(dir)? else {
         return Ok(None);
     };
-    let places = Places::of(folder, cache);
+    let places = Places::of(dir, cache);
     let mut files = places.files();
-    for (_, folder) in &places.folders {
-        files.logs_in(folder);
-        for child in children(folder) {
+    for (_, dir) in &places.dirs {
+        files.logs_in(dir);
+        for child in children(dir) {
             let name = child.file_name().unwrap_or_default().to_string_lossy();
-            files.work(&WorkFolder::new(folder, &name));
+            files.work(&WorkDir::new(dir, &name));
         }
     }
     for verdict in record.results.iter_mut().filter(|it| it.is_object()) {
@@ -174,7 +173,7 @@ pub fn proof(folder: &Path, cache: &Cache) -> Result<Option<Entry>> {
             Some(worst) if record.results.len() >= record.expected => worst.clone(),
             _ => json!(if is_live { "running" } else { "interrupted" }),
         },
-        started: RunFolder::started(folder),
+        started: RunDir::started(dir),
         details: json!({"results": record.results}),
         title: record.subject,
         files,

@@ -7,43 +7,42 @@ use serde_json::{Value, json};
 use super::Result;
 use super::entry::{Entry, Files, children};
 use crate::files::untrusted;
-use crate::repair::session::{Attempt, Folder, Imported, Outcome, Session, State, Status};
+use crate::repair::session::{Attempt, Dir, Imported, Outcome, Session, State, Status};
 use crate::runner::Toolchain;
 use crate::spack::matrix::Cell;
 
 /// The page shows this much of a diff, and links to the whole.
 const DIFF_LIMIT: u64 = 64 << 10;
 
-pub fn entry(folder: &Folder) -> Result<Option<Entry>> {
-    if let Some(session) = Imported::read(folder)? {
-        return Ok(Some(imported(&session, folder)));
+pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
+    if let Some(session) = Imported::read(dir)? {
+        return Ok(Some(imported(&session, dir)));
     }
-    let holder = folder.holder();
-    let Some(session) = folder.load()? else {
+    let holder = dir.holder();
+    let Some(session) = dir.load()? else {
         return Ok(None);
     };
-    let status = Status::of(&session, folder).held_by(holder.or_else(|| folder.holder()));
-    let mut files = Files::below(folder.path());
+    let status = Status::of(&session, dir).held_by(holder.or_else(|| dir.holder()));
+    let mut files = Files::below(dir.path());
     let mut details = json!(status);
     details["context"] = json!(session.goal().context);
     details["toolchains"] = json!(session.toolchains);
     for (index, attempt) in session.attempts.iter().enumerate() {
         let is_live = status.state == State::Running;
-        let cell = |toolchain: &Toolchain| {
-            cell(&session, attempt, *toolchain, is_live, folder, &mut files)
-        };
+        let cell =
+            |toolchain: &Toolchain| cell(&session, attempt, *toolchain, is_live, dir, &mut files);
         let cells: Vec<_> = session.toolchains.iter().filter_map(cell).collect();
 
         let shown = &mut details["attempts"][index];
-        let mut file = |ending| files.log(&folder.step_file(attempt.step, ending));
+        let mut file = |ending| files.log(&dir.step_file(attempt.step, ending));
         file("_first_failure.log");
         let diff = file(".diff");
         shown["log"] = json!(file(".log"));
         shown["script_file"] = json!(file(".sh"));
-        shown["diff_text"] = json!(diff.as_ref().and_then(|name| beginning(folder, name)));
+        shown["diff_text"] = json!(diff.as_ref().and_then(|name| beginning(dir, name)));
         shown["diff"] = json!(diff);
         shown["cells"] = json!(cells);
-        files.logs_in(&folder.work(attempt.step, None).within("plan").logs());
+        files.logs_in(&dir.work(attempt.step, None).within("plan").logs());
     }
     Ok(Some(Entry {
         title: session.goal().spec.to_string(),
@@ -54,9 +53,9 @@ pub fn entry(folder: &Folder) -> Result<Option<Entry>> {
     }))
 }
 
-fn imported(session: &Imported, folder: &Folder) -> Entry {
-    let mut files = Files::below(folder.path());
-    for path in children(folder.path()) {
+fn imported(session: &Imported, dir: &Dir) -> Entry {
+    let mut files = Files::below(dir.path());
+    for path in children(dir.path()) {
         let name = path.file_name().unwrap_or_default();
         if name.as_encoded_bytes().starts_with(b"step_") {
             files.log(&path);
@@ -81,7 +80,7 @@ fn cell(
     attempt: &Attempt,
     toolchain: Toolchain,
     is_live: bool,
-    folder: &Folder,
+    dir: &Dir,
     files: &mut Files,
 ) -> Option<Value> {
     let spec = &session.goals[attempt.goal].goal.spec;
@@ -99,15 +98,15 @@ fn cell(
         None => return None,
     };
     let one_of_several = (session.toolchains.len() > 1).then_some(toolchain);
-    let work = folder.work(attempt.step, one_of_several);
-    files.cell(&mut cell, &work, &folder.step_file(attempt.step, ".log"));
+    let work = dir.work(attempt.step, one_of_several);
+    files.cell(&mut cell, &work, &dir.step_file(attempt.step, ".log"));
     Some(cell)
 }
 
 /// The diff's first whole lines.
-fn beginning(folder: &Folder, name: &str) -> Option<String> {
+fn beginning(dir: &Dir, name: &str) -> Option<String> {
     let mut bytes = Vec::new();
-    let file = untrusted::open(folder.path(), name).ok()??;
+    let file = untrusted::open(dir.path(), name).ok()??;
     file.take(DIFF_LIMIT).read_to_end(&mut bytes).ok()?;
     bytes.truncate(memchr::memrchr(b'\n', &bytes)?);
     Some(String::from_utf8_lossy(&bytes).into_owned())

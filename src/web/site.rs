@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 use super::entry::{Entry, Files, children};
 use super::{Error, Result, matrix, session};
 use crate::files::Cache;
-use crate::repair::session::Folder;
+use crate::repair::session::Dir;
 use crate::skill::Watch;
-use crate::spack::RunFolder;
+use crate::spack::RunDir;
 
 pub enum Site {
     /// A project's session, and the user's recent verifications and proofs.
     Recipes {
-        session: Folder,
+        session: Dir,
         cache: Cache,
     },
-    /// One run folder of `verify`.
+    /// One run directory of `verify`.
     Verification {
-        folder: PathBuf,
+        dir: PathBuf,
         cache: Cache,
     },
     Skills(Watch),
 }
 
 enum Source<'a> {
-    Session(Folder),
+    Session(Dir),
     Verification(PathBuf, &'a Cache),
     Proof(PathBuf, &'a Cache),
     Skill(&'a Watch, String, &'static str),
@@ -79,14 +79,12 @@ impl Site {
                 let sessions = sessions
                     .into_iter()
                     .chain(session.imported())
-                    .map(|(id, folder)| (format!("sessions/{id}"), Source::Session(folder)));
-                let runs = children(&RunFolder::root(cache)).into_iter().rev();
-                let runs = runs.filter_map(|folder| Source::of_run(&folder, cache));
+                    .map(|(id, dir)| (format!("sessions/{id}"), Source::Session(dir)));
+                let runs = children(&RunDir::root(cache)).into_iter().rev();
+                let runs = runs.filter_map(|dir| Source::of_run(&dir, cache));
                 sessions.chain(runs).collect()
             }
-            Self::Verification { folder, cache } => {
-                Source::of_run(folder, cache).into_iter().collect()
-            }
+            Self::Verification { dir, cache } => Source::of_run(dir, cache).into_iter().collect(),
             Self::Skills(watch) => {
                 let of_each = |activity| {
                     watch.skills().into_iter().map(move |skill| {
@@ -101,9 +99,9 @@ impl Site {
 }
 
 impl<'a> Source<'a> {
-    fn of_run(folder: &Path, cache: &'a Cache) -> Option<(String, Self)> {
-        let (id, owned) = (folder.file_name()?.to_str()?, folder.to_owned());
-        match RunFolder::command(folder)? {
+    fn of_run(dir: &Path, cache: &'a Cache) -> Option<(String, Self)> {
+        let (id, owned) = (dir.file_name()?.to_str()?, dir.to_owned());
+        match RunDir::command(dir)? {
             "verify" => Some((
                 format!("verifications/{id}"),
                 Self::Verification(owned, cache),
@@ -115,9 +113,9 @@ impl<'a> Source<'a> {
 
     fn read(&self) -> Result<Option<Entry>> {
         match self {
-            Self::Session(folder) => session::entry(folder),
-            Self::Verification(folder, cache) => matrix::verification(folder, cache),
-            Self::Proof(folder, cache) => matrix::proof(folder, cache),
+            Self::Session(dir) => session::entry(dir),
+            Self::Verification(dir, cache) => matrix::verification(dir, cache),
+            Self::Proof(dir, cache) => matrix::proof(dir, cache),
             Self::Skill(watch, skill, activity) => skill_run(watch, skill, activity),
         }
     }

@@ -13,7 +13,7 @@ fn an_export_fills_another_volume_unless_it_is_damaged() {
         from.write(name, &format!("the {name} archive"));
         from.add_to_cache(&from.path(name));
     }
-    let archives = from.volume_folder("downloads").join("source/_source-cache");
+    let archives = from.volume_dir("downloads").join("source/_source-cache");
     from.write(archives.join("git/app/abc.tar.gz"), "a snapshot");
     let misnamed = format!("archive/00/{}.tgz", "0".repeat(64));
     from.write(archives.join(&misnamed), "not what its name says");
@@ -32,10 +32,7 @@ fn an_export_fills_another_volume_unless_it_is_damaged() {
     to.write("cut.tar", &from.read(&file)[..3000]);
     import("cut.tar").exits(1).says("cut.tar is damaged");
     import("absent.tar").exits(1).says("cannot read absent.tar");
-    assert_eq!(
-        fs::read_dir(to.volume_folder("downloads")).unwrap().count(),
-        0
-    );
+    assert_eq!(fs::read_dir(to.volume_dir("downloads")).unwrap().count(), 0);
 
     let first = import(&file).exits(0).says(&misnamed).json();
     let again = import(&file).exits(0).json();
@@ -43,7 +40,7 @@ fn an_export_fills_another_volume_unless_it_is_damaged() {
         json!([first["added"], again["added"], again["already_there"]]),
         json!([3, 0, 3])
     );
-    let mut found: Vec<_> = contents(&to.volume_folder("downloads").join("source"))
+    let mut found: Vec<_> = contents(&to.volume_dir("downloads").join("source"))
         .into_values()
         .collect();
     found.sort();

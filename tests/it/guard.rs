@@ -9,7 +9,7 @@ use crate::lab::{Lab, contents, stdout_of, wait_until};
 const DROP_CHECKSUM: &str = r#"sed -i 's/, sha256="[^"]*"//' package.py"#;
 
 #[test]
-fn an_agent_can_write_to_the_recipes_folder_alone() {
+fn an_agent_can_write_to_the_recipes_directory_alone() {
     let mut lab = Lab::replayed("compile-gcc");
     lab.set("workspace.source_repository", ".");
     lab.write(
@@ -29,12 +29,12 @@ fn an_agent_can_write_to_the_recipes_folder_alone() {
          done
          echo pass >flags.txt",
     );
-    let folders = || ["source", "packages"].map(|name| contents(&lab.path(name)));
-    let before = folders();
+    let dirs = || ["source", "packages"].map(|name| contents(&lab.path(name)));
+    let before = dirs();
 
     lab.run().verified();
     lab.flags("compile-gcc");
-    assert!(folders() == before);
+    assert!(dirs() == before);
     assert!(!lab.read(".spack-agent/session.json").contains("intruder"));
 }
 
@@ -84,7 +84,7 @@ fn the_same_refused_plan_twice_is_stuck() {
 
 #[test]
 fn a_resume_or_a_fresh_run_first_guards_the_plan_of_a_killed_controller() {
-    for (command, outcomes, folder) in [
+    for (command, outcomes, dir) in [
         (
             "run --resume --json",
             &["failed", "interrupted", "passed"][..],
@@ -102,7 +102,7 @@ fn a_resume_or_a_fresh_run_first_guards_the_plan_of_a_killed_controller() {
 
         std::fs::remove_file(lab.path("agent")).unwrap();
         lab.agent("echo pass >flags.txt");
-        let kept = format!(".spack-agent/{folder}step_02.undone");
+        let kept = format!(".spack-agent/{dir}step_02.undone");
         let run = lab.exec(&command.split(' ').collect::<Vec<_>>());
         run.verified().outcomes(outcomes).says(&kept);
         assert_eq!(lab.read(lab.recipe()), recipe);

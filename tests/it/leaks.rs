@@ -10,7 +10,7 @@ use crate::workers::told;
 
 /// Is in every secret here, and in nothing else.
 pub const SECRET: &str = "Zq7x";
-const FOLDER: &str = "spack_repo/builtin/packages/hello";
+const DIR: &str = "spack_repo/builtin/packages/hello";
 const RECIPE: &str = "spack_repo/builtin/packages/hello/package.py";
 
 /// A lab whose source and recipes are clones with private files, and whose build prints secrets.
@@ -21,8 +21,8 @@ fn private_lab() -> Lab {
         ("source/.env", "SITE_KEY=Zq7x-of-the-site\n"),
         ("source/notes/plan", "Zq7x is no token, and private\n"),
         ("packages/.gitignore", "*.local\n*.patch\n"),
-        (&format!("packages/{FOLDER}/mine.local"), "Zq7x too\n"),
-        (&format!("packages/{FOLDER}/fix.patch"), "a patch\n"),
+        (&format!("packages/{DIR}/mine.local"), "Zq7x too\n"),
+        (&format!("packages/{DIR}/fix.patch"), "a patch\n"),
     ] {
         lab.write(name, text);
     }
@@ -69,7 +69,7 @@ fn a_cli_and_its_script_see_no_ignored_file_and_no_secret_of_a_log_on_either_bac
         for name in ["GH_TOKEN", "GITHUB_TOKEN", "DATABASE"] {
             lab.env.insert(name.into(), "db://me:Zq7x-pw@host".into());
         }
-        let script = format!("cd {FOLDER}; {look}\n{GOOD_VERDICT}");
+        let script = format!("cd {DIR}; {look}\n{GOOD_VERDICT}");
         lab.agent(&format!(
             r#"logs=$(grep -oP 'earlier attempts: `\K[^`]+' <<<"$prompt")
             {{ {look}; cat "$logs"/*; env | grep -v _proxy=; }} >"$SPACK_AGENT_STATE/seen"
@@ -98,7 +98,7 @@ fn copilot_writes_back_a_recipe_whose_token_its_model_never_saw() {
             let recipe = told(request).split_once("from pathlib").unwrap().1;
             let recipe = recipe.rsplit_once("prefix.bin)\n").unwrap().0;
             Reply::bash(format!(
-                "echo pass >{FOLDER}/flags.txt; cat >{RECIPE} <<'END'\n\
+                "echo pass >{DIR}/flags.txt; cat >{RECIPE} <<'END'\n\
                  from pathlib{recipe}prefix.bin)\n# read\nEND"
             ))
         }),
@@ -133,11 +133,11 @@ fn the_builtin_planner_reads_no_ignored_file_and_writes_back_what_it_saw_a_mark_
         let search = |path| Reply::call("code_search", json!({"pattern": "Zq7", "path": path}));
         let model = ScriptedModel::start(vec![
             read("../source/.env"),
-            write(&format!("{FOLDER}/mine.local"), "lost"),
+            write(&format!("{DIR}/mine.local"), "lost"),
             search("../source"),
             search("."),
             read(RECIPE),
-            Reply::From(|it| write(&format!("{FOLDER}/copy"), recipe_as_read(it))),
+            Reply::From(|it| write(&format!("{DIR}/copy"), recipe_as_read(it))),
             Reply::From(|it| write(RECIPE, &format!("{}# read\n", recipe_as_read(it)))),
             Reply::From(|it| {
                 let mut lines = recipe_as_read(it).lines();
@@ -145,7 +145,7 @@ fn the_builtin_planner_reads_no_ignored_file_and_writes_back_what_it_saw_a_mark_
                 let new = format!("{old}  # kept");
                 Reply::call("code_edit", json!({"path": RECIPE, "old": old, "new": new}))
             }),
-            write(&format!("{FOLDER}/flags.txt"), "pass"),
+            write(&format!("{DIR}/flags.txt"), "pass"),
             Reply::text("done"),
         ]);
         let mut lab = private_lab();

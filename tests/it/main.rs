@@ -7,6 +7,7 @@
 
 mod commands;
 mod dashboard;
+mod debug_log;
 mod downloads;
 mod drafts;
 mod explain;
@@ -15,6 +16,7 @@ mod formats;
 mod gpus;
 mod guard;
 mod lab;
+mod large_prefix;
 mod leaks;
 mod mcp;
 mod pull_requests;
@@ -25,6 +27,7 @@ mod sessions;
 mod signals;
 mod skills;
 mod slurm;
+mod snapshots;
 mod stand_in;
 mod structure;
 mod text;

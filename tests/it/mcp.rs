@@ -304,7 +304,7 @@ fn a_verification_on_the_host_needs_approval() {
 fn the_arguments_of_prove_reach_the_command() {
     let lab = Lab::replayed("pass");
     lab.exec(&["status"]).exits(0);
-    // The proof's name comes from the spec and the toolchain. A folder there spares the build.
+    // The proof's name comes from the spec and the toolchain. A directory there spares the build.
     lab.write("hello-gcc.proof.json/file", "");
     let calls = json!([["prove", {"spec": "hello@1.0", "toolchain": "gcc", "twice": true}]]);
     let server = [AGENT, "mcp", "--toolchain", "clang"];

@@ -11,7 +11,7 @@ use crate::lab::{Finished, Lab, contents, stdout_of};
 use crate::stand_in::github::{FORK, GitHub, TOKEN, UPSTREAM, refusal};
 use crate::verify::column;
 
-const FOLDER: &str = "spack_repo/builtin/packages/hello";
+const DIR: &str = "spack_repo/builtin/packages/hello";
 const BRANCH: &str = "spack-agent/hello";
 
 /// A lab whose recipes are a clone of the stand-in's repository.
@@ -73,10 +73,10 @@ impl Contributor {
     }
 
     #[track_caller]
-    fn git(&self, folder: &str, args: &str) -> String {
+    fn git(&self, dir: &str, args: &str) -> String {
         let mut command = Command::new("git");
         command
-            .current_dir(self.lab.path(folder))
+            .current_dir(self.lab.path(dir))
             .env("GIT_CONFIG_GLOBAL", "/dev/null");
         command.args([
             "-c",
@@ -217,7 +217,7 @@ fn a_verified_recipe_becomes_a_draft_and_a_second_open_updates_it() {
         assert!(body.contains(part), "{body}");
     }
     let changed = user.in_fork(&format!("diff --name-only develop {BRANCH}"));
-    assert_eq!(changed, format!("{FOLDER}/flags.txt\n{FOLDER}/new.patch"));
+    assert_eq!(changed, format!("{DIR}/flags.txt\n{DIR}/new.patch"));
     assert!(
         user.in_fork(&format!("log -1 {BRANCH}"))
             .contains("Signed-off-by: test <")
@@ -266,7 +266,7 @@ fn others_work_is_kept_and_a_closed_pull_request_is_left_alone(user: &Contributo
         ".",
         &format!("clone --branch={BRANCH} github/{FORK}.git bot"),
     );
-    user.lab.write(format!("bot/{FOLDER}/style.txt"), "fixed");
+    user.lab.write(format!("bot/{DIR}/style.txt"), "fixed");
     for steps in [
         ["add .", "commit --amend --no-edit", "push --force"],
         ["fetch", "commit --allow-empty --message=later", "push"],
@@ -409,7 +409,7 @@ fn every_unresolved_comment_of_three_pages_reaches_the_agent_as_quoted_text() {
         user.github.state().requests,
         ["Threads", "Threads", "Threads", "Replies"]
     );
-    let seen = user.lab.read(format!("packages/{FOLDER}/seen.txt"));
+    let seen = user.lab.read(format!("packages/{DIR}/seen.txt"));
     assert!((1..=250).all(|id| seen.contains(&format!("<remark {id}>"))));
     assert!((1..=120).all(|id| seen.contains(&format!("<reply {id}>"))));
     assert!(!seen.contains("settled"));
@@ -440,13 +440,13 @@ fn every_unresolved_comment_of_three_pages_reaches_the_agent_as_quoted_text() {
 #[test]
 fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
     let mut user = Contributor::new("pass");
-    let flags = format!("{FOLDER}/flags.txt");
+    let flags = format!("{DIR}/flags.txt");
     let push = |user: &Contributor, case: &str| user.push_as_stranger(&flags, case);
     user.receive(&flags, "");
     user.lab.write("stranger/.gitattributes", "* filter=mark\n");
     symlink(
         user.lab.path("gitconfig"),
-        user.lab.path(format!("stranger/{FOLDER}/link")),
+        user.lab.path(format!("stranger/{DIR}/link")),
     )
     .unwrap();
     push(&user, "compile-gcc");

@@ -25,7 +25,7 @@ fn a_pass_on_the_last_iteration_exits_0() {
     assert_eq!(run.json()["attempts"][2]["dag_unchanged"], true);
 
     assert_eq!(
-        run.stderr.matches("✓ check and solve").count(),
+        run.stderr.matches("✓ check and concretize").count(),
         3,
         "one for each edit"
     );

@@ -88,20 +88,24 @@ fn imports_point_down() {
 #[test]
 fn an_import_that_points_up_or_across_is_found_in_any_spelling() {
     for (file, text, expected) in [
-        ("logs/a.rs", "use crate::runner::Job;", &["runner"][..]),
-        ("logs/a.rs", "let x = crate::web::f();", &["web"]),
+        ("diagnosis/a.rs", "use crate::runner::Job;", &["runner"][..]),
+        ("diagnosis/a.rs", "let x = crate::web::f();", &["web"]),
         (
-            "logs/a.rs",
-            "use crate::{store::{a, web},\n cli};",
+            "diagnosis/a.rs",
+            "use crate::{files::{a, web},\n cli};",
             &["cli"],
         ),
-        ("logs/a.rs", "use super::super::skill;", &["skill"]),
-        ("logs/mod.rs", "use super::{cli, web::a};", &["cli", "web"]),
-        ("progress.rs", "use super::store::files;", &["store"]),
+        ("diagnosis/a.rs", "use super::super::skill;", &["skill"]),
+        (
+            "diagnosis/mod.rs",
+            "use super::{cli, web::a};",
+            &["cli", "web"],
+        ),
+        ("progress.rs", "use super::files::tree;", &["files"]),
         ("skill/a.rs", "use crate::{harness, runner};", &["harness"]),
         ("web/a.rs", "use crate::*;", &["cli"]),
-        ("logs/a.rs", "use super::web; use crate::store;", &[]),
-        ("logs/a.rs", "/// See [`crate::cli`].", &[]),
+        ("diagnosis/a.rs", "use super::web; use crate::files;", &[]),
+        ("diagnosis/a.rs", "/// See [`crate::cli`].", &[]),
     ] {
         let found = forbidden_imports(file.as_ref(), text, &modules());
         assert_eq!(Vec::from_iter(found), expected, "{file}: {text}");

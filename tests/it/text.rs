@@ -62,7 +62,7 @@ fn a_path_that_spack_cannot_use_is_named_before_any_job() {
     lab.take_odd_name();
     lab.on_host(&lab.path("spack/bin/spack"));
     let refused = lab.run().exits(1);
-    refused.says("/bin/spack: its folder goes on PATH, where no name can have ':'");
+    refused.says("/bin/spack: its directory goes on PATH, where no name can have ':'");
     lab.point("XDG_CACHE_HOME", "cache");
     let refused = lab.run().exits(1).says("hint: set XDG_CACHE_HOME");
     refused.says("cannot build in a prefix that has ' '");

@@ -19,7 +19,7 @@ fn lab(cases: &str) -> Lab {
     lab
 }
 
-/// Starts it in the recipe's folder, where there is no configuration file.
+/// Starts it in the recipe's directory, where there is no configuration file.
 fn verify(lab: &Lab, args: &[&str]) -> Running {
     let spack = lab.path("spack").display().to_string();
     let head = ["verify", "--network=none", "--spack-checkout", &spack];
@@ -40,9 +40,9 @@ fn containers(lab: &Lab) -> usize {
         .count()
 }
 
-/// The folders of the builds that wait for a file named `go`, once there are so many.
+/// The directories of the builds that wait for a file named `go`, once there are so many.
 fn waiting(lab: &Lab, count: usize) -> Vec<PathBuf> {
-    let mut folders = Vec::new();
+    let mut dirs = Vec::new();
     wait_until("the builds", || {
         let files = walkdir::WalkDir::new(lab.path("cache/spack-agent/runs")).into_iter();
         let logs = files
@@ -50,12 +50,12 @@ fn waiting(lab: &Lab, count: usize) -> Vec<PathBuf> {
             .filter(|it| it.path().ends_with("logs/build.log"));
         let logs =
             logs.filter(|it| fs::read_to_string(it.path()).is_ok_and(|it| it.contains("waiting")));
-        folders = logs
+        dirs = logs
             .map(|it| it.path().parent().unwrap().with_file_name("build"))
             .collect();
-        folders.len() == count
+        dirs.len() == count
     });
-    folders
+    dirs
 }
 
 pub fn git(lab: &Lab, args: &[&str]) {
@@ -163,7 +163,7 @@ fn reports_that_cannot_be_written_leave_no_job_and_no_earlier_report() {
     let running = verify(&lab, &args);
     let builds = waiting(&lab, 1);
     fs::remove_dir(&logs).unwrap();
-    lab.write("logs", "no folder");
+    lab.write("logs", "no directory");
     lab.write(builds[0].join("go"), "");
     running.finish().exits(1).says("cannot create");
     assert!(lab.read(&junit).contains(r#"tests="1" failures="0""#));

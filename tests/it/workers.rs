@@ -85,17 +85,17 @@ pub fn told(request: &Request) -> &str {
     messages.last().unwrap()["content"].as_str().unwrap()
 }
 
-/// The events of the transcripts below `folder`.
-fn events(lab: &Lab, folder: &str) -> Vec<Value> {
-    let files = contents(&lab.path(folder)).into_iter();
+/// The events of the transcripts below `dir`.
+fn events(lab: &Lab, dir: &str) -> Vec<Value> {
+    let files = contents(&lab.path(dir)).into_iter();
     let files = files.filter(|(path, _)| path.extension().is_some_and(|it| it == "jsonl"));
     let text: String = files.map(|it| String::from_utf8(it.1).unwrap()).collect();
     text.lines().map(|it| it.parse().unwrap()).collect()
 }
 
 /// What each turn of a code worker logged right before its end, which must be its manifest.
-pub fn manifests(lab: &Lab, folder: &str) -> Vec<Value> {
-    let events = events(lab, folder);
+pub fn manifests(lab: &Lab, dir: &str) -> Vec<Value> {
+    let events = events(lab, dir);
     let is_coder = |it: &&Value| it["type"] == "agent/start" && it["role"] == "code";
     let coders: Vec<_> = events
         .iter()
@@ -303,7 +303,7 @@ fn the_default_profile_has_no_worker() {
 fn a_workers_unusable_settings_are_refused() {
     let (lab, model) = (Lab::for_skills(), ScriptedModel::start(Vec::new()));
     for (line, reason) in [
-        ("code-worker.folder = ''", "is not a folder"),
+        ("code-worker.folder = ''", "is not a directory"),
         (
             "code-worker.checks.t = ['make test']",
             "must list a program",

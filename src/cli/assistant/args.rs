@@ -23,11 +23,11 @@ pub struct Args {
     #[command(subcommand)]
     pub command: Command,
 
-    /// The folder for checkouts, configurations, reports, logs and outputs
+    /// The directory for checkouts, configurations, reports, logs and outputs
     #[arg(long, global = true, value_name = "DIR", default_value = "workspaces")]
     pub workspace: PathBuf,
 
-    /// A folder of further skills; may be repeated
+    /// A directory of further skills; may be repeated
     #[arg(long, global = true, value_name = "DIR")]
     pub skills_dir: Vec<PathBuf>,
 
@@ -109,7 +109,7 @@ pub enum Command {
     Man {
         /// Where to, such as ~/.local/share/man/man1
         #[arg(value_name = "DIR")]
-        folder: PathBuf,
+        dir: PathBuf,
     },
 }
 
@@ -118,13 +118,13 @@ pub enum SkillCommand {
     /// Write a small skill that works, to start from
     New {
         name: String,
-        /// The folder to put it in [default: WORKSPACE/skills]
+        /// The directory to put it in [default: WORKSPACE/skills]
         #[arg(long, value_name = "DIR")]
         into: Option<PathBuf>,
     },
     /// Check a skill's files, without running anything
     Validate {
-        /// A skill's name or its folder
+        /// A skill's name or its directory
         skill: String,
     },
     /// Print the JSON schema of skill.yaml
@@ -142,7 +142,7 @@ pub struct Named {
 pub struct Sample {
     #[command(flatten)]
     pub skill: Named,
-    /// The folder to write to [default: WORKSPACE/data/SKILL/sample]
+    /// The directory to write to [default: WORKSPACE/data/SKILL/sample]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// How many events

@@ -52,7 +52,7 @@ pub fn author(
             let skill = Skill::create(name, into.as_ref().unwrap_or(&workspace.skills()))?;
             let option = into
                 .as_ref()
-                .map(|folder| format!(" --skills-dir {}", super::jobs::word(folder)));
+                .map(|dir| format!(" --skills-dir {}", super::jobs::word(dir)));
             output.report(&skill.described(), || {
                 format!(
                     "wrote {}\nit works as it is: pkg-assistant sample --skill {name}{}\n",
@@ -62,9 +62,9 @@ pub fn author(
             });
         }
         SkillCommand::Validate { skill } => {
-            let is_folder = !catalog.names().any(|name| name == skill)
+            let is_dir = !catalog.names().any(|name| name == skill)
                 && (Path::new(skill).is_dir() || skill.contains('/'));
-            match if is_folder {
+            match if is_dir {
                 Skill::read(Path::new(skill))
             } else {
                 catalog.load(skill)

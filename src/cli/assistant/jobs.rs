@@ -24,7 +24,7 @@ pub async fn sample(
     context: &Context,
 ) -> Result<Exit> {
     let request = SampleRequest {
-        folder: args.out.clone(),
+        dir: args.out.clone(),
         events: args.events.map(NonZero::get),
         seed: args.seed,
         force: args.force,

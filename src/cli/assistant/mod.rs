@@ -23,7 +23,7 @@ impl Args {
     fn skills(&self) -> Result<Arc<Skills>> {
         Ok(Arc::new(Skills {
             workspace: Workspace::at(&self.workspace)?,
-            folders: self.skills_dir.clone(),
+            dirs: self.skills_dir.clone(),
             backend: self.backend,
             cache: Cache::from_env()?,
         }))
@@ -117,6 +117,6 @@ pub async fn dispatch(args: &Args, output: Output, cancel: &CancellationToken) -
             super::mcp::serve("pkg-assistant", &catalogue, gate, cancel).await
         }
         Command::Completions { shell } => Ok(reference::completions::<Args>(*shell)),
-        Command::Man { folder } => reference::manual::<Args>(folder, output),
+        Command::Man { dir } => reference::manual::<Args>(dir, output),
     }
 }

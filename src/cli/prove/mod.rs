@@ -16,7 +16,7 @@ use crate::files::{self, At};
 use crate::progress::Event;
 use crate::runner::{Limits, Runner, slurm};
 use crate::spack::proof::{self, Order, ProofRecord, Prover, Statement, Verdict};
-use crate::spack::{Cluster, Project, RunFolder, Spec, Submission};
+use crate::spack::{Cluster, Project, RunDir, Spec, Submission};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -41,8 +41,8 @@ pub struct Args {
     #[arg(conflicts_with_all = ["spec", "out", "twice", "bundle", "toolchain", "executor"])]
     check: Option<PathBuf>,
 
-    /// Build the spec's own package from this folder, not from a download
-    #[arg(long, value_name = "DIR", value_parser = selection::folder)]
+    /// Build the spec's own package from this directory, not from a download
+    #[arg(long, value_name = "DIR", value_parser = selection::dir)]
     source: Option<PathBuf>,
 
     #[command(flatten)]
@@ -130,8 +130,8 @@ async fn prove(
     }
 
     (orders.iter()).try_for_each(|order| args.force.spare_proof(order))?;
-    let prover = prover(&setup.runner, &setup.folder, setup.project.limits, context);
-    let mut record = ProofRecord::begin(&setup.folder, spec.to_string(), orders.len())?;
+    let prover = prover(&setup.runner, &setup.dir, setup.project.limits, context);
+    let mut record = ProofRecord::begin(&setup.dir, spec.to_string(), orders.len())?;
     if let Some(options) = slurm {
         let here = std::env::current_dir().at("find", ".")?;
         let files = [Some(&here), args.out.as_ref(), args.bundle.as_ref()];
@@ -161,24 +161,24 @@ async fn prove(
 async fn check(file: &Path, checked: &Path, args: &Args, context: &Context) -> Result<Verdict> {
     if archive::is_archive(checked)? {
         let (settings, _) = args.selection.settings(file)?;
-        let folder = RunFolder::create(&context.cache, "prove")?;
-        let runner = selection::start_runner(&settings, &folder, context).await?;
-        let prover = prover(&runner, &folder, settings.limits, context);
-        let mut record = ProofRecord::begin(&folder, checked.display().to_string(), 1)?;
+        let dir = RunDir::create(&context.cache, "prove")?;
+        let runner = selection::start_runner(&settings, &dir, context).await?;
+        let prover = prover(&runner, &dir, settings.limits, context);
+        let mut record = ProofRecord::begin(&dir, checked.display().to_string(), 1)?;
         return Ok(record.keep(prover.check_bundle(checked).await?)?);
     }
     let proof = match Statement::read(checked)? {
         Ok(proof) => proof,
         Err(why) => {
             let differences = vec![Difference::new(checked.display().to_string(), why)];
-            let folder = RunFolder::create(&context.cache, "prove")?;
-            let mut record = ProofRecord::begin(&folder, checked.display().to_string(), 1)?;
+            let dir = RunDir::create(&context.cache, "prove")?;
+            let mut record = ProofRecord::begin(&dir, checked.display().to_string(), 1)?;
             return Ok(record.keep(Verdict::Altered { differences })?);
         }
     };
     let setup = set_up(file, proof.spec(), args, context).await?;
-    let prover = prover(&setup.runner, &setup.folder, setup.project.limits, context);
-    let mut record = ProofRecord::begin(&setup.folder, checked.display().to_string(), 1)?;
+    let prover = prover(&setup.runner, &setup.dir, setup.project.limits, context);
+    let mut record = ProofRecord::begin(&setup.dir, checked.display().to_string(), 1)?;
     Ok(record.keep(prover.check(&setup.project, &proof, checked).await?)?)
 }
 
@@ -193,13 +193,13 @@ async fn set_up(file: &Path, spec: &Spec, args: &Args, context: &Context) -> Res
 
 fn prover<'a>(
     runner: &'a Runner,
-    folder: &'a RunFolder,
+    dir: &'a RunDir,
     limits: Limits,
     context: &'a Context,
 ) -> Prover<'a> {
     Prover {
         runner,
-        folder: folder.path(),
+        dir: dir.path(),
         limits,
         progress: &context.progress,
         cancel: &context.cancel,
@@ -239,9 +239,9 @@ fn check_targets(targets: Vec<PathBuf>) -> Result<()> {
             "the proof, its log and the bundle each need a file of their own"
         } else {
             Statement::refuse_to_replace(&path)?;
-            let folder = whole.parent().unwrap_or(&whole);
-            files::create_dir(folder)?;
-            tempfile::tempfile_in(folder).at("write", &path)?;
+            let dir = whole.parent().unwrap_or(&whole);
+            files::create_dir(dir)?;
+            tempfile::tempfile_in(dir).at("write", &path)?;
             seen.push(whole);
             continue;
         };

@@ -68,7 +68,7 @@ pub struct Verify {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
-    /// Copy each cell's logs to a folder in here
+    /// Copy each cell's logs to a directory in here
     #[arg(long, value_name = "DIR")]
     logs: Option<PathBuf>,
 
@@ -125,9 +125,7 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
 
     let cluster = args.cluster(&mut setup, &specs).await?;
     let project = &setup.project;
-    let folder = cluster
-        .as_ref()
-        .map_or(setup.folder.path(), Cluster::folder);
+    let dir = cluster.as_ref().map_or(setup.dir.path(), Cluster::dir);
     let matrix = Matrix {
         project,
         runner: &setup.runner,
@@ -171,12 +169,12 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
         spack_commit: project.spack.commit.clone(),
         packages_commit: project.packages.commit.clone(),
         packages: project.packages.path.clone(),
-        logs: logs.unwrap_or(folder.to_owned()),
+        logs: logs.unwrap_or(dir.to_owned()),
     };
 
     output::eprint("\n");
     output.report(&report.document(), || grid::render(&report));
-    let mut published = args.publish(&report, setup.folder.path(), &context.cache);
+    let mut published = args.publish(&report, setup.dir.path(), &context.cache);
     if let Some(pull) = &pull {
         published = published.and(pull.comment(&report, context).await);
     }
@@ -208,7 +206,7 @@ impl Verify {
     }
 
     /// Finds a bad path before hours of building, and sees to it that no report of an earlier run
-    /// stands for this one, even if this one cannot start. Returns the folder for the logs.
+    /// stands for this one, even if this one cannot start. Returns the directory for the logs.
     fn prepare_destinations(&self, repository: Option<&Repository>) -> Result<Option<PathBuf>> {
         let prepare = |flag, path: &Option<PathBuf>| {
             (path.iter()).try_for_each(|path| self.force.spare_report(path))?;
@@ -245,13 +243,13 @@ impl Verify {
         Ok(selected)
     }
 
-    fn publish(&self, report: &Report, folder: &Path, cache: &Cache) -> Result<()> {
+    fn publish(&self, report: &Report, dir: &Path, cache: &Cache) -> Result<()> {
         let site = Site::Verification {
-            folder: folder.to_owned(),
+            dir: dir.to_owned(),
             cache: cache.clone(),
         };
         let document = format!("{:#}\n", report.document());
-        let json = |folder: &Path| files::write(&folder.join(REPORT), &document);
+        let json = |dir: &Path| files::write(&dir.join(REPORT), &document);
         // In place, since the path may be a pipe or a device.
         let write = |path: &Option<PathBuf>, render: &dyn Fn(&Report) -> String| match path {
             Some(path) => {
@@ -261,7 +259,7 @@ impl Verify {
         };
         // One that cannot be written costs none of the others.
         let mut written = vec![
-            json(folder),
+            json(dir),
             json(&report.logs),
             write(&self.junit, &junit::render),
             write(&self.markdown, &markdown::render),
@@ -303,7 +301,7 @@ fn prepare(flag: &'static str, path: &Path, repository: Option<&Repository>) -> 
         let report = path.join(REPORT);
         files::if_exists(fs::remove_file(&report)).at("remove", &report)?;
     } else if path.is_dir() {
-        return Err(refuse("is a folder").into());
+        return Err(refuse("is a directory").into());
     } else {
         files::create_dir(path.parent().unwrap_or(&path))?;
         fs::write(&path, "").at("write", &path)?;

@@ -52,7 +52,7 @@ fn the_reference_has_every_key() {
 }
 
 #[test]
-fn what_init_writes_loads_from_any_folder() {
+fn what_init_writes_loads_from_any_directory() {
     let project = Project::new();
     for kind in AgentKind::ALL {
         let request = request(&project, Some(kind));

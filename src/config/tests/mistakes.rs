@@ -90,7 +90,10 @@ fn a_value_that_cannot_work_is_refused() {
             "workspace.source_repository = '$HOME/foo'",
             "variables are not expanded",
         ),
-        ("workspace.source_repository = 'foo/main.c'", "not a folder"),
+        (
+            "workspace.source_repository = 'foo/main.c'",
+            "not a directory",
+        ),
         (
             "workspace.host_spack_executable = 'foo/main.c'",
             "not a program",

@@ -27,17 +27,14 @@ spec = "py-foo@1"
 
 struct Project {
     root: PathBuf,
-    _folder: TempDir,
+    _dir: TempDir,
 }
 
 impl Project {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap().join("a, b: \"é\"");
-        let project = Self {
-            root,
-            _folder: folder,
-        };
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().canonicalize().unwrap().join("a, b: \"é\"");
+        let project = Self { root, _dir: dir };
         project.write("foo/main.c", "");
         project.write("spack/bin/spack", "");
         fs::set_permissions(
@@ -81,7 +78,7 @@ impl Project {
         self.load(format!("{lines}\n{}", rest.collect::<Vec<_>>().join("\n")))
     }
 
-    /// An error and its hint, with the project's folder left out.
+    /// An error and its hint, with the project's directory left out.
     fn shown<T: std::fmt::Debug>(&self, result: Result<T, Error>) -> String {
         let error = result.unwrap_err();
         let hint = error
@@ -112,7 +109,7 @@ impl Project {
 fn three_keys_are_enough() {
     let project = Project::new();
     let at = |path: &str| project.root.join(path);
-    let folder = at(BUILTIN).join("packages/py_foo");
+    let dir = at(BUILTIN).join("packages/py_foo");
     let expected = json!({
         "file": at("spack-agent.toml"),
         "state_dir": at(".spack-agent"),
@@ -121,7 +118,7 @@ fn three_keys_are_enough() {
             "repository": {
                 "root": at(BUILTIN), "namespace": "builtin", "api": "v2", "subdirectory": "packages"
             },
-            "recipe": folder.join("package.py"), "host_spack": null
+            "recipe": dir.join("package.py"), "host_spack": null
         },
         "goal": {
             "spec": "py-foo@1", "context": "", "url": null, "build_local_source": false,
@@ -129,7 +126,7 @@ fn three_keys_are_enough() {
         },
         "agent": {
             "kind": "copilot", "model": null, "timeout_seconds": 900.0,
-            "writable_folders": [folder], "allow_weakening": false, "allow_tools": [],
+            "writable_folders": [dir], "allow_weakening": false, "allow_tools": [],
             "deny_tools": [], "allow_all_paths": false, "allow_all_urls": false, "base_url": null,
             "api_key_env": null, "allow_hosts": [], "command": [], "wire_api": "completions",
             "max_requests": 200, "profile": null
@@ -231,7 +228,7 @@ fn a_command_beside_the_file_is_found_and_others_are_left_to_the_container() {
 }
 
 #[test]
-fn the_state_folder_is_the_same_by_any_route_and_for_a_broken_file() {
+fn the_state_directory_is_the_same_by_any_route_and_for_a_broken_file() {
     let project = Project::new();
     let expected = project.root.join(".spack-agent");
     assert_eq!(
@@ -247,7 +244,7 @@ fn the_state_folder_is_the_same_by_any_route_and_for_a_broken_file() {
 }
 
 #[test]
-fn a_tilde_is_a_home_folder() {
+fn a_tilde_is_a_home_directory() {
     let home = std::env::home_dir().unwrap();
     assert_eq!(paths::expand_home("~//a"), Some(home.join("a")));
     assert_eq!(paths::expand_home("a/~"), Some("a/~".into()));

@@ -15,8 +15,8 @@ pub fn of_any_file(bytes: &[u8]) {
     let outcome = |project: &Project, bytes: &[u8]| match project.load(bytes) {
         Ok(config) => {
             let packages = config.workspace.repository.packages_dir();
-            for folder in &config.agent.writable_folders {
-                assert_eq!(folder.parent(), Some(&*packages));
+            for dir in &config.agent.writable_dirs {
+                assert_eq!(dir.parent(), Some(&*packages));
             }
             for file in &config.goal.expect_files {
                 assert!(file.split('/').all(|part| !["", ".."].contains(&part)));

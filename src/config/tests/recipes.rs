@@ -24,7 +24,7 @@ fn a_recipe_can_be_named_in_several_ways() {
 }
 
 #[test]
-fn a_recipe_is_a_package_py_in_its_own_folder() {
+fn a_recipe_is_a_package_py_in_its_own_directory() {
     let project = Project::new();
     for (written, expected) in [
         ("../../zlib/package.py", "leaves the package repository"),
@@ -32,11 +32,11 @@ fn a_recipe_is_a_package_py_in_its_own_folder() {
             "packages/new/../../../x/package.py",
             "leaves the package repository",
         ),
-        ("packages/package.py", "a package's own folder"),
-        ("packages", "a package's own folder"),
-        ("build_systems/package.py", "a package's own folder"),
-        ("packages/zlib/old/package.py", "a package's own folder"),
-        ("packages/zlib/recipe.py", "a package's own folder"),
+        ("packages/package.py", "a package's own directory"),
+        ("packages", "a package's own directory"),
+        ("build_systems/package.py", "a package's own directory"),
+        ("packages/zlib/old/package.py", "a package's own directory"),
+        ("packages/zlib/recipe.py", "a package's own directory"),
         (
             "packages/py-foo/package.py",
             "Spack looks for packages/py_foo/package.py",
@@ -95,14 +95,14 @@ fn no_link_leads_out() {
 }
 
 #[test]
-fn the_recipes_folder_is_the_first_writable_one() {
+fn the_recipes_directory_is_the_first_writable_one() {
     let project = Project::new();
     let config = project
         .with("agent.writable_packages = ['zlib', 'py-foo', '7zip']")
         .unwrap();
     let packages = project.root.join(BUILTIN).join("packages");
     assert_eq!(
-        config.agent.writable_folders,
+        config.agent.writable_dirs,
         ["py_foo", "zlib", "_7zip"].map(|it| packages.join(it))
     );
     let lines =

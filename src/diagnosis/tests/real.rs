@@ -25,10 +25,10 @@ pub(super) fn cases() -> Vec<Case> {
         }
     };
     let cases: Vec<Case> = table.lines().skip(1).map(case).collect();
-    let folders = fs::read_dir(&root).unwrap().flatten();
+    let dirs = fs::read_dir(&root).unwrap().flatten();
     assert_eq!(
         cases.len(),
-        folders.filter(|entry| entry.path().is_dir()).count()
+        dirs.filter(|entry| entry.path().is_dir()).count()
     );
     cases
 }
@@ -94,7 +94,7 @@ fn a_copy_from_a_ci_page_an_email_or_an_editor_gets_the_same_answer() {
             format!("{}{}\n", "\t".repeat(tabs), &line[8 * tabs..])
         },
     ];
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let essentials = |logs: &[PathBuf]| {
         let found = diagnose(logs).unwrap();
         (found.cause, found.line, found.signature)
@@ -104,7 +104,7 @@ fn a_copy_from_a_ci_page_an_email_or_an_editor_gets_the_same_answer() {
         for form in forms {
             let paste = |log: &PathBuf| {
                 let text = fs::read_to_string(log).unwrap();
-                let copy = folder.path().join(log.file_name().unwrap());
+                let copy = dir.path().join(log.file_name().unwrap());
                 fs::write(&copy, text.lines().map(form).collect::<String>()).unwrap();
                 copy
             };

@@ -22,7 +22,7 @@ pub struct NotText {
 pub fn open(path: &Path, limit: u64) -> Result<File> {
     let found = fs::metadata(path).at("read", path)?;
     if found.is_dir() {
-        Err(refused(path, "it is a folder"))
+        Err(refused(path, "it is a directory"))
     } else if !found.is_file() {
         Err(refused(path, "it is a pipe or a device, not a file"))
     } else if found.len() > limit {
@@ -83,8 +83,8 @@ mod tests {
 
     #[test]
     fn only_a_small_file_of_text_is_read() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = |name: &str| folder.path().join(name);
+        let dir = tempfile::tempdir().unwrap();
+        let path = |name: &str| dir.path().join(name);
         let utf16 = "\u{feff}é\r\n🙂".encode_utf16().flat_map(u16::to_le_bytes);
         fs::write(path("utf-16"), utf16.collect::<Vec<_>>()).unwrap();
         assert_eq!(unix(&read(&path("utf-16"), 1024).unwrap()), "é\n🙂");
@@ -97,7 +97,7 @@ mod tests {
             ("large", "it is larger than 1 KiB"),
             ("pipe", "it is a pipe or a device, not a file"),
             ("/dev/zero", "it is a pipe or a device, not a file"),
-            (".", "it is a folder"),
+            (".", "it is a directory"),
         ] {
             let error = read(&path(name), 1024).unwrap_err().to_string();
             assert!(error.ends_with(reason), "{error}");

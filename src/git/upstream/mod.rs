@@ -30,7 +30,7 @@ pub enum Upstream {
 pub struct Checkout {
     /// Canonical.
     pub path: PathBuf,
-    /// `None` for a plain folder.
+    /// `None` for a plain directory.
     pub commit: Option<String>,
 }
 
@@ -92,7 +92,7 @@ impl Checkout {
         self.commit.is_some() && self.resolve(reference) == self.commit
     }
 
-    /// An empty folder, as a bind mount or `mkdir -p` leaves, is no checkout.
+    /// An empty directory, as a bind mount or `mkdir -p` leaves, is no checkout.
     pub fn if_present(path: &Path) -> Option<Self> {
         fs::read_dir(path).ok()?.next()?.ok()?;
         Self::open(path).ok()
@@ -117,7 +117,7 @@ impl Upstream {
 
     /// The checkout in the cache, at whatever version it has. Never clones.
     pub fn cached(self, cache: &Cache) -> Option<Checkout> {
-        Checkout::if_present(&self.origin(cache).folder)
+        Checkout::if_present(&self.origin(cache).dir)
     }
 
     /// Finds or clones a checkout. With a `reference`, it is at that version or there is an error.
@@ -148,7 +148,7 @@ pub struct Origin {
     name: String,
     url: String,
     pin: String,
-    folder: PathBuf,
+    dir: PathBuf,
     /// Why `url` may not be contacted.
     forbidden: Option<&'static str>,
 }
@@ -159,7 +159,7 @@ impl Origin {
             name: name.to_owned(),
             url: url.to_owned(),
             pin: pin.to_owned(),
-            folder: cache.join("upstream").join(name),
+            dir: cache.join("upstream").join(name),
             forbidden: crate::files::offline().then_some("SPACK_AGENT_OFFLINE forbids cloning it"),
         }
     }
@@ -185,7 +185,7 @@ impl Origin {
                 _ => Ok(checkout),
             };
         }
-        match (Checkout::if_present(&self.folder), reference) {
+        match (Checkout::if_present(&self.dir), reference) {
             (Some(cached), None) => {
                 if cached.commit.is_some() && !cached.is_at(&self.pin) {
                     progress.warn(format!(
@@ -198,7 +198,7 @@ impl Origin {
             }
             (Some(cached), Some(reference)) if cached.is_at(reference) => Ok(cached),
             (None, reference) if reference.is_none_or(|reference| reference == self.pin) => {
-                let wanted = self.download(&self.pin, &self.folder)?;
+                let wanted = self.download(&self.pin, &self.dir)?;
                 self.clone_once(&wanted, progress, cancel).await
             }
             (cached, reference) => {
@@ -209,7 +209,8 @@ impl Origin {
         }
     }
 
-    /// Another session may be using the cached checkout, so each version gets a folder beside it.
+    /// Another session may be using the cached checkout, so each version gets a directory beside
+    /// it.
     async fn other_version(
         &self,
         cached: Option<Checkout>,
@@ -217,10 +218,10 @@ impl Origin {
         progress: &Progress,
         cancel: &CancellationToken,
     ) -> Result<Checkout, Error> {
-        // No reference holds a `~`, so no two share a folder.
+        // No reference holds a `~`, so no two share a directory.
         let name = format!("{}@{}", self.name, reference.replace('/', "~"));
-        let folder = self.folder.with_file_name(name);
-        if let Some(checkout) = Checkout::if_present(&folder) {
+        let dir = self.dir.with_file_name(name);
+        if let Some(checkout) = Checkout::if_present(&dir) {
             return Ok(checkout);
         }
         let nearby = cached.and_then(|cached| Some((cached.resolve(reference)?, cached.path)));
@@ -228,44 +229,41 @@ impl Origin {
             Some((commit, path)) => Wanted {
                 url: path.to_string_lossy().into_owned(),
                 reference: commit,
-                folder,
+                dir,
             },
-            None => self.download(reference, &folder)?,
+            None => self.download(reference, &dir)?,
         };
         self.clone_once(&wanted, progress, cancel).await
     }
 
-    fn download(&self, reference: &str, folder: &Path) -> Result<Wanted, Error> {
+    fn download(&self, reference: &str, dir: &Path) -> Result<Wanted, Error> {
         let (url, reference) = (self.url.clone(), reference.to_owned());
         match self.forbidden {
             None => Ok(Wanted {
                 url,
                 reference,
-                folder: folder.to_owned(),
+                dir: dir.to_owned(),
             }),
             Some(why) => Err(Error::Missing {
                 name: self.name.clone(),
                 why,
                 url,
                 reference,
-                path: folder.to_owned(),
+                path: dir.to_owned(),
             }),
         }
     }
 
-    /// The folder appears whole or not at all, however many processes ask for it.
+    /// The directory appears whole or not at all, however many processes ask for it.
     async fn clone_once(
         &self,
         wanted: &Wanted,
         progress: &Progress,
         cancel: &CancellationToken,
     ) -> Result<Checkout, Error> {
-        let hidden = |ending| {
-            self.folder
-                .with_file_name(format!(".{}.{ending}", self.name))
-        };
+        let hidden = |ending| self.dir.with_file_name(format!(".{}.{ending}", self.name));
         let _lock = self.lock(&hidden("lock"), progress, cancel).await?;
-        if let Some(checkout) = Checkout::if_present(&wanted.folder) {
+        if let Some(checkout) = Checkout::if_present(&wanted.dir) {
             return Ok(checkout);
         }
         let partial = hidden("partial");
@@ -276,8 +274,8 @@ impl Origin {
             files::remove(&partial)?;
             return Err(error);
         }
-        fs::rename(&partial, &wanted.folder).at("create", &wanted.folder)?;
-        Checkout::open(&wanted.folder)
+        fs::rename(&partial, &wanted.dir).at("create", &wanted.dir)?;
+        Checkout::open(&wanted.dir)
     }
 
     async fn lock(
@@ -307,10 +305,10 @@ impl Origin {
 }
 
 /// A clone to make.
-pub(super) struct Wanted {
+pub struct Wanted {
     pub url: String,
     pub reference: String,
-    pub folder: PathBuf,
+    pub dir: PathBuf,
 }
 
 async fn reported(

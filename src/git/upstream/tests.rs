@@ -9,15 +9,15 @@ use super::*;
 
 /// A project with the commits `first` (tag `v1`), `pinned` and `latest` (branch `next/develop`).
 struct Site {
-    folder: TempDir,
+    dir: TempDir,
     origin: Origin,
     events: Arc<Mutex<Vec<Event>>>,
     cancel: CancellationToken,
 }
 
-fn run_git(folder: &Path, arguments: &str) -> String {
+fn run_git(dir: &Path, arguments: &str) -> String {
     let output = Command::new("git")
-        .current_dir(folder)
+        .current_dir(dir)
         .env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
         .args(["-c", "user.name=test", "-c", "user.email=test@localhost"])
@@ -34,25 +34,25 @@ fn version(checkout: &Checkout) -> String {
 
 impl Site {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let work = folder.path().join("work");
-        run_git(folder.path(), "init --initial-branch=next/develop work");
+        let dir = tempfile::tempdir().unwrap();
+        let work = dir.path().join("work");
+        run_git(dir.path(), "init --initial-branch=next/develop work");
         for version in ["first", "pinned", "latest"] {
             fs::write(work.join("version"), version).unwrap();
             run_git(&work, "add version");
             run_git(&work, &format!("commit --message={version}"));
         }
         run_git(&work, "tag --annotate --message=v1 v1 HEAD~2");
-        run_git(folder.path(), "clone --bare work remote.git");
+        run_git(dir.path(), "clone --bare work remote.git");
         let origin = Origin {
             name: "spack".into(),
-            url: format!("file://{}/remote.git", folder.path().display()),
+            url: format!("file://{}/remote.git", dir.path().display()),
             pin: run_git(&work, "rev-parse HEAD~1"),
-            folder: folder.path().join("a cache/spack"),
+            dir: dir.path().join("a cache/spack"),
             forbidden: None,
         };
         Self {
-            folder,
+            dir,
             origin,
             events: Arc::default(),
             cancel: CancellationToken::new(),
@@ -77,7 +77,7 @@ impl Site {
     }
 
     fn cache_entries(&self) -> Vec<String> {
-        let entries = fs::read_dir(self.origin.folder.parent().unwrap()).unwrap();
+        let entries = fs::read_dir(self.origin.dir.parent().unwrap()).unwrap();
         entries
             .map(|entry| entry.unwrap().file_name().into_string().unwrap())
             .collect()
@@ -87,12 +87,8 @@ impl Site {
 #[tokio::test]
 async fn the_pin_is_cloned_once_and_without_history() {
     let site = Site::new();
-    files::write(
-        &site.origin.folder.with_file_name(".spack.partial/stale"),
-        "",
-    )
-    .unwrap();
-    files::create_dir(&site.origin.folder).unwrap();
+    files::write(&site.origin.dir.with_file_name(".spack.partial/stale"), "").unwrap();
+    files::create_dir(&site.origin.dir).unwrap();
     let (one, other) = tokio::join!(site.obtain(None, None), site.obtain(None, None));
     let checkout = one.unwrap();
     assert_eq!(checkout, other.unwrap());
@@ -127,8 +123,8 @@ async fn another_version_never_moves_the_cached_checkout() {
 async fn a_full_clone_in_the_cache_supplies_other_versions_offline() {
     let mut site = Site::new();
     site.origin.forbidden = Some("offline");
-    fs::create_dir(site.origin.folder.parent().unwrap()).unwrap();
-    fs::rename(site.folder.path().join("work"), &site.origin.folder).unwrap();
+    fs::create_dir(site.origin.dir.parent().unwrap()).unwrap();
+    fs::rename(site.dir.path().join("work"), &site.origin.dir).unwrap();
     assert_eq!(
         version(&site.obtain(None, Some("v1")).await.unwrap()),
         "first"
@@ -160,7 +156,7 @@ async fn a_failed_or_cancelled_clone_leaves_no_checkout() {
 async fn a_clone_that_hangs_can_be_cancelled() {
     let site = Site::new();
     // The sending side blocks on reading this, for as long as it is held open.
-    let pipe = site.folder.path().join("remote.git/config");
+    let pipe = site.dir.path().join("remote.git/config");
     fs::remove_file(&pipe).unwrap();
     nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let cancel = site.cancel.clone();
@@ -180,7 +176,7 @@ async fn a_clone_that_hangs_can_be_cancelled() {
 #[tokio::test]
 async fn an_own_checkout_must_be_at_the_version_asked_for() {
     let site = Site::new();
-    let own = site.folder.path().join("work");
+    let own = site.dir.path().join("work");
     let checkout = site.obtain(Some(&own), Some("next/develop")).await.unwrap();
     assert_eq!(version(&checkout), "latest");
     let other = site.obtain(Some(&own), Some("v1")).await;
@@ -192,9 +188,9 @@ async fn an_own_checkout_must_be_at_the_version_asked_for() {
 }
 
 #[test]
-fn a_plain_folder_does_not_borrow_the_commit_of_one_around_it() {
+fn a_plain_directory_does_not_borrow_the_commit_of_one_around_it() {
     let site = Site::new();
-    let plain = site.folder.path().join("work/plain");
+    let plain = site.dir.path().join("work/plain");
     fs::create_dir(&plain).unwrap();
     assert_eq!(Checkout::open(&plain).unwrap().commit, None);
     assert!(Checkout::open(&plain.join("missing")).is_err());
@@ -204,17 +200,17 @@ fn a_plain_folder_does_not_borrow_the_commit_of_one_around_it() {
 fn a_linked_work_tree_has_its_own_commit() {
     let site = Site::new();
     run_git(
-        &site.folder.path().join("work"),
+        &site.dir.path().join("work"),
         "worktree add --detach ../linked HEAD~1",
     );
-    let checkout = Checkout::open(&site.folder.path().join("linked")).unwrap();
+    let checkout = Checkout::open(&site.dir.path().join("linked")).unwrap();
     assert_eq!(checkout.commit, Some(site.origin.pin));
 }
 
 #[test]
 fn the_compiler_wrapper_is_never_cloned() {
-    let folder = tempfile::tempdir().unwrap();
-    let cache = Cache::at(folder.path().to_owned());
+    let dir = tempfile::tempdir().unwrap();
+    let cache = Cache::at(dir.path().to_owned());
     assert_eq!(Upstream::CompilerWrapper.cached(&cache), None);
     let origin = Upstream::CompilerWrapper.origin(&cache);
     assert_eq!(origin.forbidden, Some("it is never cloned"));

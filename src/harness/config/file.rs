@@ -70,7 +70,7 @@ fn parse(
     catalogue: &Catalogue,
     name: &str,
     text: &str,
-    folder: Option<&Path>,
+    dir: Option<&Path>,
 ) -> Result<Vec<Setting>> {
     let origin = |offset: usize| {
         let line = text
@@ -132,7 +132,7 @@ fn parse(
             }
             let not_a_table = || mistake(offset, &format!("{plugin} must be a table"), Some(SHAPE));
             for (key, value) in table.get_ref().as_table().ok_or_else(not_a_table)? {
-                let value = resolved(key.get_ref(), json!(plain(value)?), folder);
+                let value = resolved(key.get_ref(), json!(plain(value)?), dir);
                 settings.push(Setting::new(
                     &origin(key.span().start),
                     plugin,
@@ -145,13 +145,13 @@ fn parse(
     Ok(settings)
 }
 
-fn resolved(key: &str, value: Value, folder: Option<&Path>) -> Value {
+fn resolved(key: &str, value: Value, dir: Option<&Path>) -> Value {
     let is_path = matches!(key.rsplit('_').next(), Some("path" | "folder"));
     let text = value.as_str().filter(|text| !text.is_empty());
-    let (Some(path), Some(folder), true) = (text, folder, is_path) else {
+    let (Some(path), Some(dir), true) = (text, dir, is_path) else {
         return value;
     };
     let home = path.strip_prefix("~/").zip(env::home_dir());
-    let path = home.map_or_else(|| folder.join(path), |(rest, home)| home.join(rest));
+    let path = home.map_or_else(|| dir.join(path), |(rest, home)| home.join(rest));
     path.to_string_lossy().into()
 }

@@ -3,10 +3,10 @@ use miette::Diagnostic;
 use super::*;
 
 fn patched(patches: &[&str]) -> Result<Config> {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let mut layers = Layers::default();
     for (number, text) in patches.iter().enumerate() {
-        let path = folder.path().join(format!("{number}.toml"));
+        let path = dir.path().join(format!("{number}.toml"));
         std::fs::write(&path, text).unwrap();
         layers.patches.push(path);
     }

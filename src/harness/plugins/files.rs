@@ -1,4 +1,4 @@
-//! This machine's files, confined to a folder: no path leaves it, and no link is followed.
+//! This machine's files, confined to a directory: no path leaves it, and no link is followed.
 
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -31,7 +31,7 @@ fn confined(root: &Path, path: &Path) -> Result<PathBuf, Failure> {
                 }
                 format!("{} is a symbolic link", inside.display())
             }
-            _ => "it leaves its folder".into(),
+            _ => "it leaves its directory".into(),
         };
         return Err(Failure::new(format!(
             "refusing {}: {reason}",
@@ -49,7 +49,7 @@ impl Files for Disk {
     fn write(&self, root: &Path, path: &Path, bytes: &[u8]) -> Result<(), Failure> {
         let whole = root.join(confined(root, path)?);
         if whole.is_dir() {
-            return Err(Failure::new(format!("{} is a folder", path.display())));
+            return Err(Failure::new(format!("{} is a directory", path.display())));
         }
         Ok(files::write(&whole, bytes)?)
     }
@@ -68,7 +68,7 @@ impl Files for Disk {
             let entry = entry.at("list", path)?;
             found.push(Entry {
                 name: entry.file_name().into(),
-                is_folder: entry.file_type().at("list", path)?.is_dir(),
+                is_dir: entry.file_type().at("list", path)?.is_dir(),
             });
         }
         found.sort();
@@ -81,7 +81,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_path_leaves_the_folder_by_dots_or_by_a_link() {
+    fn no_path_leaves_the_directory_by_dots_or_by_a_link() {
         let (root, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let (root, kept) = (root.path(), outside.path().join("kept"));
         std::fs::write(&kept, "old").unwrap();

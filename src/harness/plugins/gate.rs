@@ -1,6 +1,7 @@
 //! The permission gate. Every call passes it when it is dispatched, and any doubt is a refusal.
 //!
-//! Its settings can only narrow: what a role may do, and that an edit needs a person, is not in them.
+//! Its settings can only narrow: what a role may do, and that an edit needs a person, is not in
+//! them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

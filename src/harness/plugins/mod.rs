@@ -28,7 +28,7 @@ pub use tools::Tools;
 
 use super::Offer;
 
-/// The mode of a conversation's files: they are their owner's alone, also in a group's folder.
+/// The mode of a conversation's files: they are their owner's alone, also in a group's directory.
 const PRIVATE: u32 = 0o600;
 
 pub fn standard() -> Vec<Offer> {

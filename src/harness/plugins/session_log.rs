@@ -40,7 +40,7 @@ impl Capability for SessionLog {
 
 pub fn offer() -> Offer {
     Offer::new(NAME, |place: Place, scope| {
-        let usual = scope.get::<Host>()?.folder.join(SessionLog::FILE);
+        let usual = scope.get::<Host>()?.dir.join(SessionLog::FILE);
         let log = Arc::new(SessionLog::open(&place.path.unwrap_or(usual))?);
         scope.provide(Arc::clone(&log))?;
         scope.on(move |record: &Record| Ok(log.append(record)?));
@@ -76,8 +76,8 @@ impl SessionLog {
     /// Creates it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).at("find", path)?;
-        let folder = path.parent().unwrap_or(&path);
-        files::create_dir(folder)?;
+        let dir = path.parent().unwrap_or(&path);
+        files::create_dir(dir)?;
         // Closing a file drops the process's locks on it, so one that is there is left to SQLite.
         if !path.exists() {
             File::options()
@@ -99,7 +99,7 @@ impl SessionLog {
         }
         // The write-ahead log needs memory that all writers share, which two hosts cannot have.
         // Where it cannot be had just now, the ordinary journal is as safe, only slower.
-        if is_local(folder) {
+        if is_local(dir) {
             let _ =
                 connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
         }
@@ -253,7 +253,7 @@ fn prepare(connection: &mut Connection) -> rusqlite::Result<(u32, u32)> {
     Ok(found)
 }
 
-fn is_local(folder: &Path) -> bool {
+fn is_local(dir: &Path) -> bool {
     use nix::sys::statfs as fs;
     let local = [
         fs::EXT4_SUPER_MAGIC,
@@ -263,7 +263,7 @@ fn is_local(folder: &Path) -> bool {
         fs::FsType(0x5846_5342), // XFS
         fs::FsType(0x2fc1_2fc1), // ZFS
     ];
-    fs::statfs(folder).is_ok_and(|found| local.contains(&found.filesystem_type()))
+    fs::statfs(dir).is_ok_and(|found| local.contains(&found.filesystem_type()))
 }
 
 fn unusable(path: &Path, reason: &dyn std::fmt::Display) -> Error {

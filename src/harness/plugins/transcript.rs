@@ -17,15 +17,13 @@ pub fn offer() -> Offer {
     Offer::new("transcript", |_: NoSettings, scope| {
         let (host, open) = (scope.get::<Host>()?, Mutex::new(None));
         scope.on(move |record: &Record| {
-            let path = host
-                .folder
-                .join(format!("session-{}.jsonl", record.session));
+            let path = host.dir.join(format!("session-{}.jsonl", record.session));
             let mut open = locked(&open);
             // After a failed write it is opened again, which ends the broken line.
             let mut file = if let Some(file) = open.take() {
                 file
             } else {
-                files::create_dir(&host.folder)?;
+                files::create_dir(&host.dir)?;
                 append_to(&path).at("write", &path)?
             };
             let line = format!("{}\n", serde_json::json!(record));

@@ -73,7 +73,7 @@ async fn the_bands_apply_in_order_change_only_the_view_and_replay_exactly() {
     ] {
         assert!(last.to_string().contains(kept), "no {kept} in {last}");
     }
-    let log = SessionLog::open(&desk.folder.path().join(SessionLog::FILE)).unwrap();
+    let log = SessionLog::open(&desk.dir.path().join(SessionLog::FILE)).unwrap();
     assert_eq!(
         json!(log.request(chat.id(), views.len()).unwrap().1.messages()),
         last

@@ -3,7 +3,7 @@
 use super::*;
 
 fn database(desk: &Desk) -> rusqlite::Connection {
-    rusqlite::Connection::open(desk.folder.path().join(SessionLog::FILE)).unwrap()
+    rusqlite::Connection::open(desk.dir.path().join(SessionLog::FILE)).unwrap()
 }
 
 #[tokio::test]
@@ -59,7 +59,7 @@ fn a_newer_or_foreign_database_is_refused_and_left_alone() {
         let (desk, chat) = Desk::start("");
         drop(chat);
         database(&desk).execute_batch(change).unwrap();
-        let read = || std::fs::read(desk.folder.path().join(SessionLog::FILE)).unwrap();
+        let read = || std::fs::read(desk.dir.path().join(SessionLog::FILE)).unwrap();
         let before = read();
         let error = desk.open("", Session::New).err().unwrap();
         assert!(error.to_string().contains(complaint), "{error}");

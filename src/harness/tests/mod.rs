@@ -156,20 +156,20 @@ impl StandIn {
 }
 
 struct Desk {
-    folder: tempfile::TempDir,
+    dir: tempfile::TempDir,
     stand_in: Arc<StandIn>,
 }
 
 impl Desk {
     fn new() -> Self {
         Self {
-            folder: tempfile::tempdir().unwrap(),
+            dir: tempfile::tempdir().unwrap(),
             stand_in: Arc::default(),
         }
     }
 
     fn open(&self, patch: &str, session: Session) -> Result<Conversation> {
-        let file = self.folder.path().join("patch.toml");
+        let file = self.dir.path().join("patch.toml");
         std::fs::write(&file, patch).unwrap();
         let layers = Layers {
             patches: vec![file],
@@ -178,7 +178,7 @@ impl Desk {
         let setup = Setup {
             session,
             approver: self.stand_in.clone(),
-            ..Setup::new(self.folder.path().to_owned())
+            ..Setup::new(self.dir.path().to_owned())
         };
         Conversation::open(&self.stand_in.catalogue().configure(&layers)?, setup)
     }

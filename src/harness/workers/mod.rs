@@ -1,4 +1,5 @@
-//! Agents that another agent starts, with tools of their own. They are off unless a profile says so.
+//! Agents that another agent starts, with tools of their own. They are off unless a profile says
+//! so.
 
 pub mod code;
 mod web;

@@ -84,7 +84,7 @@ impl Builtin {
         })
     }
 
-    /// `check` checks and solves the recipe as it is. The caller removes a job that it leaves.
+    /// `check` checks and concretizes the recipe as it is. The caller removes a job that it leaves.
     /// Its error ends the plan, since no model can mend the host.
     pub async fn plan(
         &self,
@@ -157,8 +157,8 @@ impl Builtin {
         let (offer, agent) = code::in_place(&turn.job, self.backend, check);
         let mut catalogue = Catalogue::standard();
         catalogue.add(offer);
-        let folder = turn.memory.join(format!("builtin-{}", turn.conversation));
-        let log = folder.join("session.sqlite");
+        let dir = turn.memory.join(format!("builtin-{}", turn.conversation));
+        let log = dir.join("session.sqlite");
         let mut layers = self.layers.clone();
         layers.flags.extend([
             setting("session-log", "enabled", json!(true)),
@@ -170,7 +170,7 @@ impl Builtin {
             api_key: self.key.clone(),
             listener: Arc::new(move |update| tell(&progress, update)),
             agent: Some(agent),
-            ..Setup::new(folder)
+            ..Setup::new(dir)
         };
         Ok(Conversation::open(&catalogue.configure(&layers)?, setup)?)
     }
@@ -228,9 +228,9 @@ fn session_in(log: &Path) -> Result<Session, Error> {
     Ok(last.map_or(Session::New, |last| Session::Id(last.id)))
 }
 
-/// Asks the plan to run the check, since that needs the controller's workbench.
+/// Asks the plan to run the check, since that needs the controller's builder.
 fn check_tool(requests: mpsc::UnboundedSender<Reply>) -> Tool {
-    let description = "Run Ruff, `spack audit` and the solver on the recipe. Builds nothing.";
+    let description = "Run Ruff, `spack audit` and the concretizer on the recipe. Builds nothing.";
     code::check_tool(description, move |call| {
         let (reply, result) = oneshot::channel();
         drop(requests.send(reply));
@@ -243,9 +243,11 @@ fn check_tool(requests: mpsc::UnboundedSender<Reply>) -> Tool {
 
 fn checked(preview: Preview) -> Output {
     let cause = preview.failure.map(|failure| failure.diagnosis.cause);
-    let summary = cause.as_deref().unwrap_or("the check and the solve passed");
+    let summary = cause
+        .as_deref()
+        .unwrap_or("the recipe passed the check, and concretizes");
     let data = json!({"passed": cause.is_none(), "cause": cause,
-                      "check_output": preview.check_output, "solve_output": preview.solve_output});
+                      "check_output": preview.check_output, "solve_output": preview.concretizer_output});
     Output::new(summary, data).met(cause.is_none())
 }
 

@@ -135,9 +135,9 @@ impl Copilot {
             argv.push("--allow-all-paths".into());
         } else {
             let mounts = job.mounts.iter().filter(|mount| !mount.source.is_cover());
-            let folders = mounts.map(|mount| mount.path_in(Backend::Host));
-            let folders = folders.filter(|path| path.is_dir());
-            argv.extend(folders.map(|path| format!("--add-dir={}", path.display())));
+            let dirs = mounts.map(|mount| mount.path_in(Backend::Host));
+            let dirs = dirs.filter(|path| path.is_dir());
+            argv.extend(dirs.map(|path| format!("--add-dir={}", path.display())));
         }
         if contained || settings.allow_all_urls {
             argv.push("--allow-all-urls".into());

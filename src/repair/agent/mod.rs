@@ -34,7 +34,7 @@ pub use prompt::{Brief, Origin};
 pub use usage::Usage;
 
 const SCRIPT: &str = "script.sh";
-/// The folder for the copies of earlier logs that a CLI reads.
+/// The directory for the copies of earlier logs that a CLI reads.
 const LOGS: &str = "redacted-logs";
 const MAX_SCRIPT: u64 = 256 * 1024;
 const MAX_SUMMARY: usize = 4 * 1024;
@@ -130,11 +130,11 @@ enum Program {
 pub struct Turn<'a> {
     /// With the workspace's mounts. The command, network, timeout and secrets are added here.
     pub job: Job,
-    /// The job's fresh, writable folder. The agent leaves its script there.
+    /// The job's fresh, writable directory. The agent leaves its script there.
     pub state: &'a Mount,
-    /// A fresh folder on the host that the job does not mount.
+    /// A fresh directory on the host that the job does not mount.
     pub private: &'a Path,
-    /// A folder on the host that lasts as long as the conversation.
+    /// A directory on the host that lasts as long as the conversation.
     pub memory: &'a Path,
     pub conversation: Uuid,
     /// The sum of the conversation's earlier turns.
@@ -188,7 +188,7 @@ impl Agent {
         progress: &Progress,
     ) -> Result<Report, Error> {
         let mask = self.access.mask();
-        let broker = Broker::start(&self.access.policy, runner.private_folder()).await?;
+        let broker = Broker::start(&self.access.policy, runner.private_dir()).await?;
         let job = self.job(&turn, &broker, &mask)?;
         let runner = runner.with_progress(self.readable(progress));
         let outcome = runner.run_to_end(&job).await;
@@ -264,15 +264,15 @@ impl Agent {
         Ok(job)
     }
 
-    /// The turn's job and brief, with copies in place of the earlier logs. A CLI reads them with its
-    /// own tools, and the broker cannot see into a tunnel to its model.
+    /// The turn's job and brief, with copies in place of the earlier logs. A CLI reads them with
+    /// its own tools, and the broker cannot see into a tunnel to its model.
     fn with_redacted_logs(&self, turn: &Turn<'_>) -> Result<(Job, Brief), Error> {
         let (mut job, mut brief) = (turn.job.clone(), turn.brief.clone());
         for (number, seen) in brief.earlier_logs.iter_mut().enumerate() {
             let mut mounts = job.mounts.iter_mut();
             if let Some(mount) = mounts.rfind(|mount| mount.path_in(self.backend) == *seen) {
                 let copy = turn.private.join(LOGS).join(number.to_string());
-                text::copy_folder_redacted(&mount.path_in(Backend::Host), &copy)?;
+                text::copy_dir_redacted(&mount.path_in(Backend::Host), &copy)?;
                 mount.source = Source::Path(copy);
                 *seen = mount.path_in(self.backend);
             }

@@ -48,7 +48,7 @@ pub struct Brief {
     pub earlier_logs: Vec<PathBuf>,
     pub allow_weakening: bool,
     pub check_output: String,
-    pub solve_output: String,
+    pub concretizer_output: String,
     /// One line for each attempt, oldest first.
     pub history: Vec<String>,
     /// The last verification's.
@@ -131,7 +131,7 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (&'static str, String)> {
         ("expect_commands", goal.expect_commands.join("\n")),
         ("previous_goal", earlier.map(describe).unwrap_or_default()),
         ("check", brief.check_output.clone()),
-        ("solve", brief.solve_output.clone()),
+        ("concretizer", brief.concretizer_output.clone()),
         ("history", brief.history.join("\n")),
         ("project", brief.project.clone()),
         ("dependencies", brief.dependencies.clone()),
@@ -230,7 +230,7 @@ pub(super) mod tests {
             earlier_logs: Vec::new(),
             allow_weakening: false,
             check_output: String::new(),
-            solve_output: String::new(),
+            concretizer_output: String::new(),
             history: Vec::new(),
             failures: Vec::new(),
             undone: Vec::new(),
@@ -254,7 +254,7 @@ pub(super) mod tests {
         brief.toolchains = Toolchain::ALL.into();
         brief.earlier_logs = vec!["/workspace/logs".into()];
         brief.check_output = fill("check");
-        brief.solve_output = fill("solve");
+        brief.concretizer_output = fill("concretizer");
         brief.history = vec![fill("history")];
         brief.project = fill("project");
         brief.dependencies = fill("dependencies");

@@ -1,4 +1,4 @@
-//! Removes the credential from the folders that a job could write. The runner sees to the log.
+//! Removes the credential from the directories that a job could write. The runner sees to the log.
 //!
 //! An agent that holds a token can save it, and recipes and conversations get shared.
 

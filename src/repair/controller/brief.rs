@@ -19,11 +19,10 @@ impl Controller<'_> {
     /// The brief, and the mounts that it mentions.
     pub(super) fn brief(&self, preview: Preview) -> Result<(Brief, Vec<Mount>)> {
         let (config, session) = (self.config, &self.session);
-        let layout = &self.benches[0].layout;
+        let layout = &self.builders[0].layout;
         // Plans that came to nothing say nothing new about the build.
         let built = session.attempts.iter().rfind(|attempt| {
-            attempt.outcome == Outcome::Failed
-                || self.folder.step_file(attempt.step, ".log").exists()
+            attempt.outcome == Outcome::Failed || self.dir.step_file(attempt.step, ".log").exists()
         });
         let failed = built.filter(|attempt| attempt.goal == session.current_goal());
         let mut failures: Vec<_> = (failed.iter().flat_map(|attempt| attempt.failures()))
@@ -33,7 +32,7 @@ impl Controller<'_> {
         let setback = built.filter(|attempt| attempt.rolled_back_to.is_some());
         let mut rolled_back = String::new();
         if let Some(attempt) = setback {
-            let diff = std::fs::read(self.folder.step_file(attempt.step, ".diff"));
+            let diff = std::fs::read(self.dir.step_file(attempt.step, ".diff"));
             rolled_back = String::from_utf8_lossy(&diff.unwrap_or_default()).into_owned();
             rolled_back.extend(
                 failures
@@ -60,15 +59,15 @@ impl Controller<'_> {
         let earlier_logs = built.map_or(Vec::new(), |attempt| self.earlier_logs(attempt.step));
         let interrupted = built.filter(|attempt| attempt.outcome == Outcome::Interrupted);
         let script = session.script_in_force().map(|step| {
-            let path = self.folder.step_file(step, ".sh");
+            let path = self.dir.step_file(step, ".sh");
             files::if_exists(std::fs::read(&path)).at("read", &path)
         });
-        let history = Status::of(session, &self.folder).attempts;
-        let folders = config.agent.writable_folders.iter();
+        let history = Status::of(session, &self.dir).attempts;
+        let dirs = config.agent.writable_dirs.iter();
 
         let release = self.release();
         let unpacked = (release.as_ref())
-            .map(|it| Mount::path(&it.folder, "/workspace/release", Access::ReadOnly));
+            .map(|it| Mount::path(&it.dir, "/workspace/release", Access::ReadOnly));
         let facts = self.facts(&failures)?;
         let review = self.review()?;
 
@@ -88,7 +87,7 @@ impl Controller<'_> {
             source: layout.seen(&layout.source),
             packages: layout.seen(&layout.packages),
             recipe: layout.seen_in_packages(&config.workspace.recipe),
-            writable: folders.map(|it| layout.seen_in_packages(it)).collect(),
+            writable: dirs.map(|it| layout.seen_in_packages(it)).collect(),
             spack: layout.launcher(),
             earlier_logs: earlier_logs
                 .iter()
@@ -96,7 +95,7 @@ impl Controller<'_> {
                 .collect(),
             allow_weakening: config.agent.allow_weakening,
             check_output: preview.check_output,
-            solve_output: preview.solve_output,
+            concretizer_output: preview.concretizer_output,
             history: history.iter().map(ToString::to_string).collect(),
             failures,
             undone: session
@@ -125,7 +124,7 @@ impl Controller<'_> {
         let Some(review) = &self.config.goal.review else {
             return Ok(None);
         };
-        let file = self.folder.path().join("review.txt");
+        let file = self.dir.path().join("review.txt");
         files::write(&file, review)?;
         Ok(Some(Mount::path(
             file,
@@ -164,7 +163,7 @@ impl Controller<'_> {
         ))
     }
 
-    /// Each of several toolchains has a folder of its own.
+    /// Each of several toolchains has a directory of its own.
     fn earlier_logs(&self, step: Step) -> Vec<Mount> {
         let toolchains = &self.config.runner.toolchains;
         let mut mounts = Vec::new();
@@ -196,7 +195,7 @@ impl Controller<'_> {
     fn printed(&self, step: Step) -> Result<String> {
         let mut logs = self.config.runner.toolchains.iter().flat_map(|toolchain| {
             let work = self.work(step, *toolchain);
-            ["solve", "build", "inspect", "expect", "script"].map(|stage| work.log(stage))
+            ["solve", "build", "inspect", "expect", "script"].map(|phase| work.log(phase))
         });
         let has_output = |log: &std::path::PathBuf| log.metadata().is_ok_and(|it| it.len() > 0);
         let last = logs.rfind(has_output);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Controller;
 use crate::repair::Result;
-use crate::spack::WorkFolder;
+use crate::spack::WorkDir;
 use crate::spack::install::release::Release;
 use crate::spack::recipe::catalog::Catalog;
 use crate::spack::recipe::draft::{self, Subject, Tree};
@@ -29,8 +29,8 @@ impl Controller<'_> {
         let release = match (&goal.url, self.release()) {
             (_, Some(kept)) => Some(kept),
             (Some(url), None) => {
-                let work = self.release_folder();
-                let found = Release::obtain(&self.benches[0], &work, url, &goal.spec).await;
+                let work = self.release_dir();
+                let found = Release::obtain(&self.builders[0], &work, url, &goal.spec).await;
                 self.runner.remove_own().await?;
                 match found? {
                     Ok(release) => Some(release),
@@ -63,13 +63,13 @@ impl Controller<'_> {
         Ok(Drafting::Begun)
     }
 
-    fn release_folder(&self) -> WorkFolder {
-        WorkFolder::new(&self.folder.path().join("work"), "release")
+    fn release_dir(&self) -> WorkDir {
+        WorkDir::new(&self.dir.path().join("work"), "release")
     }
 
     /// The archive of `goal.url`, if this session has unpacked it.
     pub(super) fn release(&self) -> Option<Release> {
-        Release::kept(&self.release_folder(), self.config.goal.url.as_deref()?)
+        Release::kept(&self.release_dir(), self.config.goal.url.as_deref()?)
     }
 
     /// The nearest that there is to what Spack builds. A release can differ from its repository.
@@ -77,6 +77,6 @@ impl Controller<'_> {
         let release = self
             .release()
             .filter(|_| !self.config.goal.build_local_source);
-        release.map_or_else(|| self.config.workspace.source.clone(), |it| it.folder)
+        release.map_or_else(|| self.config.workspace.source.clone(), |it| it.dir)
     }
 }

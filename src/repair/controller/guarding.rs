@@ -17,23 +17,23 @@ impl Controller<'_> {
     /// Everything that the guard needs is on disk before a planner can touch anything.
     pub(super) fn begin_plan(&mut self, plan: Plan) -> Result<()> {
         let planner = plan.planner;
-        let folders = &self.config.agent.writable_folders;
-        files::remove(&self.folder.guard("fence"))?;
-        Snapshot::take(folders, &self.folder.guard("plan"))?;
+        let dirs = &self.config.agent.writable_dirs;
+        files::remove(&self.dir.guard("fence"))?;
+        Snapshot::take(dirs, &self.dir.guard("plan"))?;
         // That one goes when the guard has ruled. This one stays for a roll-back.
-        Snapshot::take(folders, &self.folder.guard("before"))?;
+        Snapshot::take(dirs, &self.dir.guard("before"))?;
         let plan = Plan {
             started_from: Some(super::recipes_digest(self.config)?),
             ..plan
         };
         self.session.begin(Outcome::Planning, Some(plan));
-        self.folder.save(&self.session)?;
+        self.dir.save(&self.session)?;
         if planner != AgentKind::Rules && self.runner.backend() == Backend::Host {
             let project = &self.project;
             let mut trees = vec![project.source.clone(), project.packages.path.clone()];
             trees.extend(project.builtin.iter().map(|it| it.checkout.path.clone()));
-            trees.extend([self.folder.session_file(), self.config.file.clone()]);
-            Fence::raise(&trees, folders, &self.folder.guard("fence"))?;
+            trees.extend([self.dir.session_file(), self.config.file.clone()]);
+            Fence::raise(&trees, dirs, &self.dir.guard("fence"))?;
         }
         Ok(())
     }
@@ -46,11 +46,11 @@ impl Controller<'_> {
 
     /// Judges the plan in hand, and gives its attempt `outcome` unless the plan is undone.
     pub(super) fn guard(&mut self, mut outcome: Outcome) -> Result<()> {
-        for folder in &self.config.agent.writable_folders {
-            // Only an empty folder goes: the one that was made to be mounted.
-            let _ = fs::remove_dir(folder);
+        for dir in &self.config.agent.writable_dirs {
+            // Only an empty directory goes: the one that was made to be mounted.
+            let _ = fs::remove_dir(dir);
         }
-        let fence = Fence::open(&self.folder.guard("fence"))?;
+        let fence = Fence::open(&self.dir.guard("fence"))?;
         let breaches = fence
             .map(|it| it.breaches())
             .transpose()?
@@ -65,17 +65,17 @@ impl Controller<'_> {
 
         let step = self.attempt().step;
         if outcome == Outcome::Verifying {
-            if self.folder.step_file(step, ".sh").exists() {
+            if self.dir.step_file(step, ".sh").exists() {
                 self.attempt().script = Some(step);
             }
             self.attempt().outcome = outcome;
-            self.folder.save(&self.session)?;
+            self.dir.save(&self.session)?;
         } else {
-            files::remove(&self.folder.step_file(step, ".sh"))?;
+            files::remove(&self.dir.step_file(step, ".sh"))?;
             self.end_attempt(outcome)?;
         }
-        files::remove(&self.folder.guard("plan"))?;
-        files::remove(&self.folder.guard("fence"))?;
+        files::remove(&self.dir.guard("plan"))?;
+        files::remove(&self.dir.guard("fence"))?;
         if breaches.is_empty() {
             return Ok(());
         }
@@ -105,7 +105,7 @@ impl Controller<'_> {
         let progress = &self.context.progress;
         if !changes.diff.is_empty() {
             let step = self.attempt().step;
-            files::write(&self.folder.step_file(step, ".diff"), &changes.diff)?;
+            files::write(&self.dir.step_file(step, ".diff"), &changes.diff)?;
             progress.emit(Event::Diff(text::plain(&changes.diff)));
         }
         if undone_because.is_empty() {
@@ -143,18 +143,19 @@ impl Controller<'_> {
         ));
     }
 
-    /// Copies the writable folders before they are restored, since the user may have edited too.
+    /// Copies the writable directories before they are restored, since the user may have edited
+    /// too.
     pub(super) fn keep_a_copy(&self) -> Result<PathBuf> {
         let kept = self
-            .folder
+            .dir
             .step_file(Step(self.session.attempts.len()), ".undone");
         if !kept.exists() {
-            let copy = self.folder.guard("after");
+            let copy = self.dir.guard("after");
             files::fresh_dir(&copy)?;
             // Those of the plan, since the configuration may name others by now.
-            for folder in self.snapshot("before")?.folders() {
-                let name = folder.file_name().unwrap_or_default();
-                if let Err(error) = tree::copy(folder, &copy.join(name), tree::BYPRODUCTS) {
+            for dir in self.snapshot("before")?.dirs() {
+                let name = dir.file_name().unwrap_or_default();
+                if let Err(error) = tree::copy(dir, &copy.join(name), tree::BYPRODUCTS) {
                     self.context.progress.warn(error.to_string());
                 }
             }

@@ -5,11 +5,11 @@ use crate::config::Config;
 use crate::diagnosis::Category;
 use crate::files::{self, Digest, tree};
 use crate::repair::guard::{self, Baseline, Findings, Snapshot, Terms};
-use crate::repair::session::{Attempt, Folder, Outcome, Plan, Session, Step};
+use crate::repair::session::{Attempt, Dir, Outcome, Plan, Session, Step};
 use crate::repair::{Error, Result};
 use crate::runner::Toolchain;
-use crate::spack::effects::Solved;
-use crate::spack::{Tests, WorkFolder};
+use crate::spack::effects::Concretized;
+use crate::spack::{Tests, WorkDir};
 
 pub(super) const BASELINE: &str = "baseline";
 /// Begins a point to review that is about one session's scripts, and not about the recipes.
@@ -20,15 +20,15 @@ impl Controller<'_> {
     ///
     /// A plan's edits never become the baseline before their effects are judged.
     pub(super) fn renew_baseline(&self, is_new_goal: bool) -> Result<Baseline> {
-        let (at, now) = (self.folder.guard(BASELINE), recipes_digest(self.config)?);
+        let (at, now) = (self.dir.guard(BASELINE), recipes_digest(self.config)?);
         let setting = setting(self.config)?;
         let earlier = Baseline::open(&at)?;
         let holds = |it: &Baseline| it.is_pending(now) || it.left == now && !is_new_goal;
         let mut baseline = match earlier {
             Some(earlier) if holds(&earlier) => earlier,
             earlier => {
-                let folders = &self.config.agent.writable_folders;
-                let mut baseline = Baseline::take(folders, now, setting, &at)?;
+                let dirs = &self.config.agent.writable_dirs;
+                let mut baseline = Baseline::take(dirs, now, setting, &at)?;
                 if let Some(earlier) = earlier {
                     baseline.to_review = self.carried_over(&earlier)?;
                 }
@@ -44,9 +44,9 @@ impl Controller<'_> {
     }
 
     pub(super) fn make_the_draft_the_baseline(&self) -> Result<()> {
-        let (at, config) = (self.folder.guard(BASELINE), self.config);
+        let (at, config) = (self.dir.guard(BASELINE), self.config);
         let (now, setting) = (recipes_digest(config)?, setting(config)?);
-        let mut baseline = Baseline::take(&config.agent.writable_folders, now, setting, &at)?;
+        let mut baseline = Baseline::take(&config.agent.writable_dirs, now, setting, &at)?;
         baseline.is_draft = true;
         Ok(baseline.save(&at)?)
     }
@@ -70,8 +70,8 @@ impl Controller<'_> {
     /// While the recipes are as the last session left them, a fresh one takes over what is to be
     /// reviewed, and goes on with its baseline if a plan's edits still await judging.
     pub(super) fn inherit_baseline(&self) -> Result<()> {
-        let (previous, now) = (self.folder.previous(), recipes_digest(self.config)?);
-        let (from, at) = (previous.guard(BASELINE), self.folder.guard(BASELINE));
+        let (previous, now) = (self.dir.previous(), recipes_digest(self.config)?);
+        let (from, at) = (previous.guard(BASELINE), self.dir.guard(BASELINE));
         let earlier = Baseline::open(&from).ok().flatten();
         let Some(earlier) = earlier.filter(|it| it.left == now) else {
             return Ok(());
@@ -84,15 +84,15 @@ impl Controller<'_> {
             self.context.progress.note(note);
             earlier
         } else {
-            let folders = &self.config.agent.writable_folders;
-            Baseline::take(folders, now, setting(self.config)?, &at)?
+            let dirs = &self.config.agent.writable_dirs;
+            Baseline::take(dirs, now, setting(self.config)?, &at)?
         };
         add_new(&mut baseline.to_review, points);
         Ok(baseline.save(&at)?)
     }
 
     pub(super) fn change_baseline(&self, change: impl FnOnce(&mut Baseline)) -> Result<()> {
-        let at = self.folder.guard(BASELINE);
+        let at = self.dir.guard(BASELINE);
         let Some(mut baseline) = Baseline::open(&at)? else {
             return Ok(());
         };
@@ -106,22 +106,22 @@ impl Controller<'_> {
         self.change_baseline(|baseline| baseline.left = now)
     }
 
-    /// Keeps what a solve chose, if it was of the baseline itself.
-    pub(super) fn remember_choice(&self, toolchain: Toolchain, work: &WorkFolder) -> Result<()> {
-        let (now, solved) = (recipes_digest(self.config)?, Solved::read(work)?);
+    /// Keeps what a concretization chose, if it was of the baseline itself.
+    pub(super) fn remember_choice(&self, toolchain: Toolchain, work: &WorkDir) -> Result<()> {
+        let (now, concretized) = (recipes_digest(self.config)?, Concretized::read(work)?);
         self.change_baseline(|baseline| {
-            if let Some(solved) = solved.filter(|_| baseline.recipes == now) {
-                baseline.choices.insert(toolchain, solved.choice);
+            if let Some(concretized) = concretized.filter(|_| baseline.recipes == now) {
+                baseline.choices.insert(toolchain, concretized.choice);
             }
         })
     }
 
-    /// The findings of every toolchain whose solve succeeded.
+    /// The findings of every toolchain whose concretize succeeded.
     fn findings(&self, attempt: &Attempt, baseline: &Baseline) -> Result<Findings> {
         let mut all = Findings::default();
         for &toolchain in &self.config.runner.toolchains {
-            if let Some(solved) = Solved::read(&self.work(attempt.step, toolchain))? {
-                let found = judge(self.config, baseline, toolchain, &solved);
+            if let Some(concretized) = Concretized::read(&self.work(attempt.step, toolchain))? {
+                let found = judge(self.config, baseline, toolchain, &concretized);
                 add_new(&mut all.objections, found.objections);
                 add_new(&mut all.to_review, found.to_review);
             }
@@ -133,11 +133,11 @@ impl Controller<'_> {
     pub(super) fn judge_effects(&mut self, baseline: &Baseline) -> Result<Vec<String>> {
         let (config, now) = (self.config, recipes_digest(self.config)?);
         let attempt = self.attempt().clone();
-        let mut is_solved = true;
+        let mut is_concretized = true;
         for &toolchain in &config.runner.toolchains {
             let work = self.work(attempt.step, toolchain);
             self.remember_choice(toolchain, &work)?;
-            is_solved &= Solved::read(&work)?.is_some();
+            is_concretized &= Concretized::read(&work)?.is_some();
         }
         let mut findings = Findings::default();
         if baseline.recipes != baseline.left {
@@ -147,7 +147,7 @@ impl Controller<'_> {
         if !findings.objections.is_empty() && !config.agent.allow_weakening {
             return Ok(guard::at_most_a_page(findings.objections));
         }
-        if is_solved && now == baseline.left {
+        if is_concretized && now == baseline.left {
             self.change_baseline(|baseline| baseline.judged = now)?;
         }
 
@@ -211,23 +211,23 @@ impl Controller<'_> {
         attempt.verifications.clear();
         (attempt.recipes, attempt.inputs) = (None, None);
         for ending in [".sh", ".log"] {
-            files::remove(&self.folder.step_file(step, ending))?;
+            files::remove(&self.dir.step_file(step, ending))?;
         }
         self.end_attempt(Outcome::Undone)
     }
 
     pub(super) fn snapshot(&self, name: &str) -> Result<Snapshot> {
-        let path = self.folder.guard(name);
+        let path = self.dir.guard(name);
         Snapshot::open(&path)?.ok_or_else(|| {
             let reason = "the guard's copy of the recipe is gone".into();
             Error::DamagedSession(files::Error::Damaged { path, reason })
         })
     }
 
-    /// The folders at the start of the session, with the draft if there is one.
+    /// The directories at the start of the session, with the draft if there is one.
     pub(super) fn start(&self) -> Result<Snapshot> {
         let mut start = self.snapshot("start")?;
-        start.draft = Snapshot::open(&self.folder.guard("draft"))?.map(Box::new);
+        start.draft = Snapshot::open(&self.dir.guard("draft"))?.map(Box::new);
         Ok(start)
     }
 }
@@ -236,7 +236,7 @@ pub(super) fn judge(
     config: &Config,
     baseline: &Baseline,
     toolchain: Toolchain,
-    solved: &Solved,
+    concretized: &Concretized,
 ) -> Findings {
     let terms = Terms {
         package: config.goal.spec.name(),
@@ -245,7 +245,7 @@ pub(super) fn judge(
         is_draft: baseline.is_draft,
         test: config.goal.test,
     };
-    guard::judge_effects(solved, &terms)
+    guard::judge_effects(concretized, &terms)
 }
 
 fn standing_plans(session: &Session) -> Vec<&Plan> {
@@ -253,9 +253,9 @@ fn standing_plans(session: &Session) -> Vec<&Plan> {
     attempts.filter_map(|it| it.plan.as_ref()).collect()
 }
 
-/// What the session in `folder` left to review if it did not finish, also of unverified plans.
-fn left_to_review(folder: &Folder, baseline: &Baseline) -> Result<Vec<String>> {
-    let session = folder.load().ok().flatten();
+/// What the session in `dir` left to review if it did not finish, also of unverified plans.
+fn left_to_review(dir: &Dir, baseline: &Baseline) -> Result<Vec<String>> {
+    let session = dir.load().ok().flatten();
     let Some(session) = session.filter(|it| !it.state.is_finished()) else {
         return Ok(Vec::new());
     };
@@ -266,9 +266,9 @@ fn left_to_review(folder: &Folder, baseline: &Baseline) -> Result<Vec<String>> {
         add_new(&mut points, plan.permitted.clone());
     }
     if plans.iter().any(|plan| !plan.files.is_empty())
-        && let Ok(Some(mut start)) = Snapshot::open(&folder.guard("start"))
+        && let Ok(Some(mut start)) = Snapshot::open(&dir.guard("start"))
     {
-        start.draft = Snapshot::open(&folder.guard("draft"))?.map(Box::new);
+        start.draft = Snapshot::open(&dir.guard("draft"))?.map(Box::new);
         add_new(&mut points, guard::to_review(&start)?);
     }
     Ok(points)

@@ -14,7 +14,7 @@ use super::agent::{self, Planner};
 use super::decision::{self, Invocation, Next};
 use super::guard::Snapshot;
 use super::session::{
-    Attempt, Folder, GoalRecord, Held, Outcome, Session, State, Status, Step, StepResult,
+    Attempt, Dir, GoalRecord, Held, Outcome, Session, State, Status, Step, StepResult,
 };
 use super::{Error, Result};
 use crate::config::project::{self, recipes_digest, settings_digest};
@@ -24,7 +24,7 @@ use crate::diagnosis::Category;
 use crate::files::{self, Digest, tree};
 use crate::progress::Event;
 use crate::runner::{Image, Network, Runner, Toolchain};
-use crate::spack::{self, Preview, Project, Request, RunFolder, WorkFolder, Workbench, matrix};
+use crate::spack::{self, Builder, Preview, Project, Request, RunDir, WorkDir, matrix};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -45,14 +45,14 @@ pub async fn run(
     github_token: Option<SecretString>,
     context: &Context,
 ) -> Result<Ending> {
-    let folder = Folder::new(&config.state_dir);
-    if mode == Mode::Resume && !folder.session_file().exists() {
+    let dir = Dir::new(&config.state_dir);
+    if mode == Mode::Resume && !dir.session_file().exists() {
         return Err(Error::NoSession(config.state_dir.clone()));
     }
-    let folder = folder.hold("run")?;
+    let dir = dir.hold("run")?;
     let earlier = match mode {
         Mode::Fresh => None,
-        Mode::Resume => folder.load()?,
+        Mode::Resume => dir.load()?,
     };
     let mut config = config.clone();
     let kept = earlier.as_ref().and_then(|it| it.goal().review.clone());
@@ -61,7 +61,7 @@ pub async fn run(
     if let Some(session) = &earlier {
         session.check_resumable(config)?;
         if session.state.is_finished() && *session.goal() == config.goal {
-            let status = Status::of(session, &folder);
+            let status = Status::of(session, &dir);
             let settings = session.vouched.as_ref().and_then(|it| it.settings);
             if status.state == State::Outdated {
                 context.progress.note(status.reason.unwrap_or_default());
@@ -97,10 +97,10 @@ pub async fn run(
             owes_a_script: false,
         },
         session: earlier.unwrap_or_else(|| Session::new(config, recipes)),
-        benches: Vec::new(),
+        builders: Vec::new(),
         config,
         context,
-        folder,
+        dir,
         runner,
         project,
         agent,
@@ -125,10 +125,10 @@ fn keep_token_from_strangers(
     variable.map_or(Ok(()), |variable| Err(Error::TokenAtRisk(variable)))
 }
 
-/// Checks and solves the goal in a scratch folder, outside any session.
-pub async fn solve(config: &Config, context: &Context) -> Result<Vec<(Toolchain, Preview)>> {
+/// Checks and concretizes the goal in a scratch directory, outside any session.
+pub async fn concretize(config: &Config, context: &Context) -> Result<Vec<(Toolchain, Preview)>> {
     let project = project::obtain(config, context).await?;
-    let scratch = RunFolder::create(&context.cache, "config")?;
+    let scratch = RunDir::create(&context.cache, "config")?;
     // Under another owner, so that a session's jobs are left alone.
     let apart = Config {
         state_dir: scratch.path().to_owned(),
@@ -138,10 +138,10 @@ pub async fn solve(config: &Config, context: &Context) -> Result<Vec<(Toolchain,
     let mut previews = Vec::new();
     for &toolchain in &config.runner.toolchains {
         let (progress, cancel) = (&context.progress, &context.cancel);
-        let bench = Workbench::open(&runner, &project, toolchain, progress, cancel).await?;
-        let work = WorkFolder::new(scratch.path(), toolchain.name());
+        let builder = Builder::open(&runner, &project, toolchain, progress, cancel).await?;
+        let work = WorkDir::new(scratch.path(), toolchain.name());
         let request = request(config, work, scratch.path().join("log"));
-        let preview = Box::pin(spack::preview(&bench, &request)).await;
+        let preview = Box::pin(spack::preview(&builder, &request)).await;
         runner.remove_own().await?;
         previews.push((toolchain, preview?));
     }
@@ -152,12 +152,12 @@ pub async fn solve(config: &Config, context: &Context) -> Result<Vec<(Toolchain,
 struct Controller<'a> {
     config: &'a Config,
     context: &'a Context,
-    folder: Held,
+    dir: Held,
     runner: Runner,
     project: Project,
     agent: Option<Planner>,
     /// One for each toolchain.
-    benches: Vec<Workbench>,
+    builders: Vec<Builder>,
     session: Session,
     invocation: Invocation,
 }
@@ -195,10 +195,10 @@ impl Controller<'_> {
     /// Marks the session as running, and gets every image ready before any planner is.
     async fn open(&mut self) -> Result<()> {
         let (config, context) = (self.config, self.context);
-        let folders = &config.agent.writable_folders;
-        match Snapshot::open(&self.folder.guard("start"))? {
-            Some(mut start) => start.extend(folders)?,
-            None => drop(Snapshot::take(folders, &self.folder.guard("start"))?),
+        let dirs = &config.agent.writable_dirs;
+        match Snapshot::open(&self.dir.guard("start"))? {
+            Some(mut start) => start.extend(dirs)?,
+            None => drop(Snapshot::take(dirs, &self.dir.guard("start"))?),
         }
         self.invocation.inputs = inputs_digest(config)?;
         self.invocation.has_recipe = config.workspace.recipe.symlink_metadata().is_ok();
@@ -227,8 +227,8 @@ impl Controller<'_> {
         }
         for &toolchain in &config.runner.toolchains {
             let (progress, cancel) = (&context.progress, &context.cancel);
-            let bench = Workbench::open(&self.runner, &self.project, toolchain, progress, cancel);
-            self.benches.push(bench.await?);
+            let builder = Builder::open(&self.runner, &self.project, toolchain, progress, cancel);
+            self.builders.push(builder.await?);
         }
         if config.agent.kind.is_cli() {
             self.runner.image(self.agent_image()).await?;
@@ -243,7 +243,7 @@ impl Controller<'_> {
     fn begin_unplanned(&mut self, why: &str) -> Result<()> {
         self.announce(self.session.next_step(), why);
         self.session.begin(Outcome::Verifying, None);
-        Ok(self.folder.save(&self.session)?)
+        Ok(self.dir.save(&self.session)?)
     }
 
     fn announce(&self, step: Step, what: &str) {
@@ -251,10 +251,9 @@ impl Controller<'_> {
         self.context.progress.emit(Event::Section(heading));
     }
 
-    fn work(&self, step: Step, toolchain: Toolchain) -> WorkFolder {
+    fn work(&self, step: Step, toolchain: Toolchain) -> WorkDir {
         let is_one_of_several = self.config.runner.toolchains.len() > 1;
-        self.folder
-            .work(step, is_one_of_several.then_some(toolchain))
+        self.dir.work(step, is_one_of_several.then_some(toolchain))
     }
 
     /// The attempt in hand.
@@ -266,14 +265,14 @@ impl Controller<'_> {
     fn end_attempt(&mut self, outcome: Outcome) -> Result<()> {
         self.attempt().outcome = outcome;
         if let Some(attempt) = self.session.attempts.last() {
-            StepResult::save(&self.folder, attempt)?;
+            StepResult::save(&self.dir, attempt)?;
         }
-        Ok(self.folder.save(&self.session)?)
+        Ok(self.dir.save(&self.session)?)
     }
 
     fn stop(&mut self, state: State, reason: Option<String>) -> Result<()> {
         (self.session.state, self.session.reason) = (state, reason);
-        Ok(self.folder.save(&self.session)?)
+        Ok(self.dir.save(&self.session)?)
     }
 
     async fn conclude(mut self, fault: Option<Error>) -> Result<Ending> {
@@ -296,7 +295,7 @@ impl Controller<'_> {
             }
         }
         Ok(Ending {
-            status: Status::of(&self.session, &self.folder),
+            status: Status::of(&self.session, &self.dir),
             fault: fault.filter(|_| !cancelled),
         })
     }
@@ -309,11 +308,11 @@ impl Controller<'_> {
     }
 }
 
-fn request(config: &Config, work: WorkFolder, transcript: std::path::PathBuf) -> Request<'_> {
+fn request(config: &Config, work: WorkDir, transcript: std::path::PathBuf) -> Request<'_> {
     Request {
         spec: &config.goal.spec,
         recipe: &config.workspace.recipe,
-        folders: &config.agent.writable_folders,
+        dirs: &config.agent.writable_dirs,
         build_local_source: config.goal.build_local_source,
         expect_files: &config.goal.expect_files,
         expect_commands: &config.goal.expect_commands,
@@ -329,20 +328,20 @@ fn request(config: &Config, work: WorkFolder, transcript: std::path::PathBuf) ->
     }
 }
 
-/// The writable recipe folders, then a local source and the site's settings.
-fn input_folders(config: &Config) -> impl Iterator<Item = &std::path::PathBuf> {
+/// The writable recipe directories, then a local source and the site's settings.
+fn input_dirs(config: &Config) -> impl Iterator<Item = &std::path::PathBuf> {
     let source = config
         .goal
         .build_local_source
         .then_some(&config.workspace.source);
-    let recipes = config.agent.writable_folders.iter();
+    let recipes = config.agent.writable_dirs.iter();
     recipes.chain(source).chain(&config.runner.spack_config)
 }
 
 fn inputs_digest(config: &Config) -> files::Result<Digest> {
     let mut digests = vec![recipes_digest(config)?];
-    for folder in input_folders(config).skip(config.agent.writable_folders.len()) {
-        digests.push(tree::digest(folder, tree::BYPRODUCTS)?);
+    for dir in input_dirs(config).skip(config.agent.writable_dirs.len()) {
+        digests.push(tree::digest(dir, tree::BYPRODUCTS)?);
     }
     Ok(Digest::of(digests))
 }
@@ -353,7 +352,7 @@ fn host_fault(failure: &spack::Failure) -> Error {
         _ => "free some space (`spack-agent cache list` shows what is used)",
     };
     Error::HostFault {
-        stage: failure.stage,
+        phase: failure.phase,
         category: failure.diagnosis.category,
         cause: failure.diagnosis.cause.clone(),
         hint: format!("{remedy}, then continue with `spack-agent run --resume`"),

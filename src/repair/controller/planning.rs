@@ -13,7 +13,7 @@ use crate::repair::session::{Outcome, Plan, State, Step};
 use crate::repair::{Error, Result, decision};
 use crate::runner::{Access, Backend, Limits, Mount};
 use crate::spack::recipe::draft::Tree;
-use crate::spack::{self, Preview, Repository, Role, WorkFolder};
+use crate::spack::{self, Preview, Repository, Role, WorkDir};
 
 impl Controller<'_> {
     /// Begins an attempt, or says how the session ends because no planner has a plan.
@@ -43,7 +43,7 @@ impl Controller<'_> {
                     "this may be a race, so build with -j1",
                 );
                 self.session.begin(Outcome::Verifying, None).is_serial = true;
-                self.folder.save(&self.session)?;
+                self.dir.save(&self.session)?;
             }
             Proposal::Nothing { reason } if is_finished => {
                 return Ok(Some((
@@ -79,10 +79,7 @@ impl Controller<'_> {
     /// What is left of a plan of the rules, once the recipe is written.
     pub(super) fn finish_applying(&mut self) -> Result<()> {
         if self.plan_in_hand().draft.is_some() {
-            Snapshot::take(
-                &self.config.agent.writable_folders,
-                &self.folder.guard("draft"),
-            )?;
+            Snapshot::take(&self.config.agent.writable_dirs, &self.dir.guard("draft"))?;
             self.make_the_draft_the_baseline()?;
         }
         self.guard(Outcome::Verifying)
@@ -95,7 +92,7 @@ impl Controller<'_> {
         else {
             return Ok(());
         };
-        let Some(before) = Snapshot::open(&self.folder.guard("before"))? else {
+        let Some(before) = Snapshot::open(&self.dir.guard("before"))? else {
             return Ok(());
         };
         let kept = self.keep_a_copy()?;
@@ -109,7 +106,7 @@ impl Controller<'_> {
         let attempt = self.attempt();
         attempt.rolled_back_to = Some(step);
         (attempt.recipes, attempt.inputs) = (recipes, inputs);
-        Ok(self.folder.save(&self.session)?)
+        Ok(self.dir.save(&self.session)?)
     }
 
     fn ask_rules(&self) -> Result<Proposal> {
@@ -174,7 +171,7 @@ impl Controller<'_> {
         let (step, kind) = (self.session.next_step(), self.config.agent.kind);
         self.announce(step, &format!("ask the {} agent", kind.name()));
         // The agent's `spack` uses the configuration that the preview leaves here.
-        let work = self.folder.work(step, None).within("plan");
+        let work = self.dir.work(step, None).within("plan");
         let preview = self.preview(&work).await?;
         let (brief, mounts) = self.brief(preview)?;
 
@@ -202,73 +199,68 @@ impl Controller<'_> {
         }
     }
 
-    /// The check and the solve of the recipe as it is now.
-    async fn preview(&self, work: &WorkFolder) -> Result<Preview> {
-        if let Some(solved) = self.solved_as_it_is()? {
-            let kits = [&solved, work].map(|work| work.kit().path_in(Backend::Host));
-            tree::copy(&kits[0], &kits[1], &[])?;
-            return Ok(Preview::read(&solved, None)?.bounded());
+    /// The check and the concretization of the recipe as it is now.
+    async fn preview(&self, work: &WorkDir) -> Result<Preview> {
+        if let Some(concretized) = self.concretized_as_it_is()? {
+            let scripts = [&concretized, work].map(|work| work.scripts().path_in(Backend::Host));
+            tree::copy(&scripts[0], &scripts[1], &[])?;
+            return Ok(Preview::read(&concretized, None)?.bounded());
         }
-        let preview = self.check_and_solve(work).await?;
-        self.remember_choice(self.benches[0].layout.toolchain, work)?;
+        let preview = self.check_and_concretize(work).await?;
+        self.remember_choice(self.builders[0].layout.toolchain, work)?;
         Ok(preview)
     }
 
-    async fn check_and_solve(&self, work: &WorkFolder) -> Result<Preview> {
+    async fn check_and_concretize(&self, work: &WorkDir) -> Result<Preview> {
         let request = request(self.config, work.clone(), "/dev/null".into());
-        let preview = spack::preview(&self.benches[0], &request).await?;
+        let preview = spack::preview(&self.builders[0], &request).await?;
         match &preview.failure {
             Some(failure) if failure.diagnosis.category.is_host_fault() => Err(host_fault(failure)),
             _ => Ok(preview.bounded()),
         }
     }
 
-    /// The last attempt's folder, if nothing has changed since it checked and solved the recipe.
-    fn solved_as_it_is(&self) -> Result<Option<WorkFolder>> {
+    /// The last attempt's directory, if nothing has changed since it checked and concretized the
+    /// recipe.
+    fn concretized_as_it_is(&self) -> Result<Option<WorkDir>> {
         let inputs = Some(super::inputs_digest(self.config)?);
         let last = self.session.current_attempts().next_back();
         let last = last.filter(|it| it.inputs == inputs && it.rolled_back_to.is_none());
-        let work = last.map(|it| self.work(it.step, self.benches[0].layout.toolchain));
+        let work = last.map(|it| self.work(it.step, self.builders[0].layout.toolchain));
         Ok(work.filter(|work| work.log("solve").exists()))
     }
 
-    async fn run_agent(
-        &self,
-        work: &WorkFolder,
-        brief: &Brief,
-        mounts: Vec<Mount>,
-    ) -> Result<Report> {
-        let (Some(agent), bench) = (&self.agent, &self.benches[0]) else {
+    async fn run_agent(&self, work: &WorkDir, brief: &Brief, mounts: Vec<Mount>) -> Result<Report> {
+        let (Some(agent), builder) = (&self.agent, &self.builders[0]) else {
             unreachable!("only a session with an agent asks one");
         };
         work.clear("agent")?;
-        let private = work.stage("agent-private");
+        let private = work.phase("agent-private");
         files::fresh_dir(&private)?;
-        files::create_dir(&self.folder.agent_memory())?;
+        files::create_dir(&self.dir.agent_memory())?;
 
-        let mut job = bench.job(Role::Agent, "agent", work)?;
+        let mut job = builder.job(Role::Agent, "agent", work)?;
         if self.config.agent.kind.is_cli() {
             job.image = self.runner.image(self.agent_image()).await?;
         }
         // The limits are for builds. An agent's CLI needs more than a small build does.
         job.limits = Limits::default();
         job.mounts.extend(mounts);
-        for folder in &self.config.agent.writable_folders {
-            files::create_dir(folder)?;
-            let target = bench.layout.seen_in_packages(folder);
-            job.mounts
-                .push(Mount::path(folder, target, Access::ReadWrite));
+        for dir in &self.config.agent.writable_dirs {
+            files::create_dir(dir)?;
+            let target = builder.layout.seen_in_packages(dir);
+            job.mounts.push(Mount::path(dir, target, Access::ReadWrite));
         }
         let turn = Turn {
             job,
             state: &work.state("agent"),
             private: &private,
-            memory: &self.folder.agent_memory(),
+            memory: &self.dir.agent_memory(),
             conversation: self.session.conversation,
             spent: &self.session.usage(Some(self.config.agent.kind)),
             brief,
         };
-        let check = async || Ok(Box::pin(self.check_and_solve(&work.within("check"))).await?);
+        let check = async || Ok(Box::pin(self.check_and_concretize(&work.within("check"))).await?);
         Ok(match agent {
             Planner::Cli(cli) => cli.plan(&self.runner, turn, &self.context.progress).await?,
             Planner::Builtin(builtin) => Box::pin(builtin.plan(turn, check, self.context)).await?,
@@ -282,7 +274,7 @@ impl Controller<'_> {
         match report.end {
             AgentEnd::Finished => {
                 if let Some(script) = report.script {
-                    files::write(&self.folder.step_file(step, ".sh"), script)?;
+                    files::write(&self.dir.step_file(step, ".sh"), script)?;
                 }
                 self.guard(Outcome::Verifying)
             }

@@ -17,17 +17,17 @@ impl Controller<'_> {
         let script = self.last_sessions_script();
         let was_undone = self.guard_the_last_sessions_plan()?;
         let progress = &self.context.progress;
-        if let Some(kept) = self.folder.archive()? {
+        if let Some(kept) = self.dir.archive()? {
             let kept = kept.display();
             progress.note(format!("the Python tool's session is kept in {kept}"));
         }
         if let Some(step) = was_undone {
-            let kept = self.folder.previous().step_file(step, ".undone");
+            let kept = self.dir.previous().step_file(step, ".undone");
             progress.note(format!("that copy has moved to {}", kept.display()));
         }
         self.inherit_baseline()?;
         if let Some(script) = script {
-            let file = self.folder.step_file(Step::INHERITED, ".sh");
+            let file = self.dir.step_file(Step::INHERITED, ".sh");
             files::write(&file, script)?;
             self.session.inherits_a_script = true;
             progress.note(format!(
@@ -36,12 +36,12 @@ impl Controller<'_> {
                 file.display()
             ));
         }
-        Ok(self.folder.save(&self.session)?)
+        Ok(self.dir.save(&self.session)?)
     }
 
     /// The latest script that caught a failure of this spec, in this workspace, and has not passed.
     fn last_sessions_script(&self) -> Option<Vec<u8>> {
-        let last = self.folder.load().ok()??;
+        let last = self.dir.load().ok()??;
         if last.goal().spec != self.config.goal.spec || last.check_resumable(self.config).is_err() {
             return None;
         }
@@ -49,26 +49,24 @@ impl Controller<'_> {
             .unpassed_scripts(Attempt::script_caught_a_failure)
             .into_iter()
             .rev();
-        steps.find_map(|step| std::fs::read(self.folder.step_file(step, ".sh")).ok())
+        steps.find_map(|step| std::fs::read(self.dir.step_file(step, ".sh")).ok())
     }
 
-    /// Rules on a plan during which the last session was killed, and gives its step if it is undone.
+    /// Rules on a plan during which the last session was killed, and gives its step if it is
+    /// undone.
     fn guard_the_last_sessions_plan(&mut self) -> Result<Option<Step>> {
-        let Ok(Some(before)) = Snapshot::open(&self.folder.guard("plan")) else {
+        let Ok(Some(before)) = Snapshot::open(&self.dir.guard("plan")) else {
             return Ok(None);
         };
-        let folders = &self.config.agent.writable_folders;
-        let is_ours = folders.iter().any(|folder| before.covers(folder));
-        let Some(last) = self.folder.load().ok().flatten().filter(|_| is_ours) else {
+        let dirs = &self.config.agent.writable_dirs;
+        let is_ours = dirs.iter().any(|dir| before.covers(dir));
+        let Some(last) = self.dir.load().ok().flatten().filter(|_| is_ours) else {
             if before.changes().is_ok_and(|it| !it.files.is_empty()) {
-                let folders: Vec<_> = before
-                    .folders()
-                    .map(|it| it.display().to_string())
-                    .collect();
+                let dirs: Vec<_> = before.dirs().map(|it| it.display().to_string()).collect();
                 self.context.progress.warn(format!(
                     "the last session was killed during a plan, and its edits cannot be judged \
                      now; review {}",
-                    folders.join(", ")
+                    dirs.join(", ")
                 ));
             }
             return Ok(None);
@@ -122,7 +120,7 @@ impl Controller<'_> {
 
     /// A rule writes the recipe in one step, so its plan is either whole or was never begun.
     fn recover_rule(&mut self) -> Result<()> {
-        let before = Snapshot::open(&self.folder.guard("plan"))?;
+        let before = Snapshot::open(&self.dir.guard("plan"))?;
         let changes = before.map(|it| it.changes()).transpose()?;
         if changes.is_some_and(|it| !it.files.is_empty()) {
             let step = self.attempt().step;
@@ -130,8 +128,8 @@ impl Controller<'_> {
             return self.finish_applying();
         }
         self.session.attempts.pop();
-        self.folder.save(&self.session)?;
-        Ok(files::remove(&self.folder.guard("plan"))?)
+        self.dir.save(&self.session)?;
+        Ok(files::remove(&self.dir.guard("plan"))?)
     }
 
     /// Whether a script was started, and left no job to adopt. A script is never run twice unasked.

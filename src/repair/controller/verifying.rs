@@ -9,9 +9,9 @@ use crate::files::{self, At};
 use crate::repair::Result;
 use crate::repair::session::{Attempt, Outcome, Step, Vouched};
 use crate::runner::Toolchain;
-use crate::spack::effects::{Comparison, Solved};
+use crate::spack::effects::{Comparison, Concretized};
 use crate::spack::matrix::{self, Lane, Share};
-use crate::spack::{self, Failure, Request, Stage, Verification, WorkFolder};
+use crate::spack::{self, Failure, Phase, Request, Verification, WorkDir};
 
 impl Controller<'_> {
     pub(super) async fn verify(&mut self) -> Result<()> {
@@ -19,22 +19,22 @@ impl Controller<'_> {
         let Attempt { step, script, .. } = *self.attempt();
         self.attempt().disputed_by.clear();
         if let Some(author) = script.filter(|author| *author != step) {
-            let original = self.folder.step_file(author, ".sh");
+            let original = self.dir.step_file(author, ".sh");
             match files::if_exists(std::fs::read(&original)).at("read", &original)? {
-                Some(text) => files::write(&self.folder.step_file(step, ".sh"), text)?,
+                Some(text) => files::write(&self.dir.step_file(step, ".sh"), text)?,
                 // The user has withdrawn it.
                 None => self.attempt().script = None,
             }
         }
-        files::remove(&self.folder.step_file(step, ".log"))?;
+        files::remove(&self.dir.step_file(step, ".log"))?;
 
         let baseline = self.renew_baseline(false)?;
-        let objection = |toolchain: Toolchain, solved: &Solved| {
-            let objections = judging::judge(config, &baseline, toolchain, solved).objections;
+        let objection = |toolchain: Toolchain, concretized: &Concretized| {
+            let objections = judging::judge(config, &baseline, toolchain, concretized).objections;
             let first = objections.into_iter().next();
             first.filter(|_| !config.agent.allow_weakening)
         };
-        let earlier = baseline.copy(&self.folder.guard(BASELINE));
+        let earlier = baseline.copy(&self.dir.guard(BASELINE));
         let comparison = (baseline.left != baseline.recipes).then_some(Comparison {
             earlier: &earlier,
             objection: &objection,
@@ -47,28 +47,28 @@ impl Controller<'_> {
         let plan = self.attempt().plan.as_mut();
         if let Some(plan) = plan.filter(|it| !reasons.is_empty() && !it.files.is_empty()) {
             plan.undone_because = reasons;
-            self.folder.save(&self.session)?;
+            self.dir.save(&self.session)?;
             self.undo()?;
             return Ok(self.runner.remove_own().await.map(drop)?);
         }
         if let Some(reason) = reasons.first() {
             // The edits of an earlier plan are to blame, so there is nothing to undo.
             let diagnosis = diagnosis::diagnose(&[])?.stated(Category::Verification, reason);
-            let stage = Stage::Test;
+            let phase = Phase::Test;
             for verification in &mut self.attempt().verifications {
                 let diagnosis = diagnosis.clone();
                 verification
                     .failure
-                    .get_or_insert(Failure { stage, diagnosis });
+                    .get_or_insert(Failure { phase, diagnosis });
             }
         }
         self.run_earlier_scripts().await?;
 
         let passed = self.attempt().failures().next().is_none();
         let inputs_now = inputs_digest(config)?;
-        let is_one_verification = self.benches.len() == 1 && self.earlier_scripts().is_empty();
+        let is_one_verification = self.builders.len() == 1 && self.earlier_scripts().is_empty();
         if passed && inputs != inputs_now && !is_one_verification {
-            // Each verification notices an edit during its own stages, but not one after them.
+            // Each verification notices an edit during its own phases, but not one after them.
             let note = "an input changed between two verifications; verifying again";
             self.context.progress.note(note);
             self.attempt().verifications.clear();
@@ -88,8 +88,8 @@ impl Controller<'_> {
         self.roll_back()?;
         let is_planned = recipes == baseline.left && recipes != baseline.recipes;
         if is_planned && reasons.is_empty() && self.attempt().stands() {
-            let at = self.folder.guard(BASELINE);
-            baseline.add_plan(&config.agent.writable_folders, &at)?;
+            let at = self.dir.guard(BASELINE);
+            baseline.add_plan(&config.agent.writable_dirs, &at)?;
         }
         self.runner.remove_own().await?;
         Ok(())
@@ -108,24 +108,24 @@ impl Controller<'_> {
             ..
         } = *self.attempt();
         let script = earlier.or(script.map(|_| step));
-        let log = self.folder.step_file(step, ".log");
+        let log = self.dir.step_file(step, ".log");
         let limits = self.config.runner.limits;
-        let share = Share::of(self.benches.len(), self.invocation.jobs, limits);
+        let share = Share::of(self.builders.len(), self.invocation.jobs, limits);
         let mut lanes = Vec::new();
-        for bench in &self.benches {
-            let work = self.script_work(step, bench.layout.toolchain, earlier);
+        for builder in &self.builders {
+            let work = self.script_work(step, builder.layout.toolchain, earlier);
             let mut request = Request {
-                script: script.map(|it| self.folder.step_file(it, ".sh")),
+                script: script.map(|it| self.dir.step_file(it, ".sh")),
                 jobs: if is_serial { 1 } else { share.jobs },
                 comparison,
                 ..request(self.config, work, log.clone())
             };
             // The package's own tests have passed by then, and would build it again.
             request.extras.test &= earlier.is_none();
-            let name = bench.layout.toolchain.to_string();
+            let name = builder.layout.toolchain.to_string();
             lanes.push(Lane {
                 name,
-                bench,
+                builder,
                 request,
             });
         }
@@ -139,7 +139,7 @@ impl Controller<'_> {
         let verifications = results.await.into_iter().collect::<spack::Result<_>>()?;
         let mut accounts = lanes.iter().map(|lane| lane.request.work.first_failure());
         if let Some(account) = accounts.find(|account| account.exists()) {
-            let kept = self.folder.step_file(step, "_first_failure.log");
+            let kept = self.dir.step_file(step, "_first_failure.log");
             std::fs::copy(account, &kept).at("write", &kept)?;
         }
         Ok(verifications)
@@ -150,7 +150,7 @@ impl Controller<'_> {
         step: Step,
         toolchain: Toolchain,
         earlier: Option<Step>,
-    ) -> WorkFolder {
+    ) -> WorkDir {
         let work = self.work(step, toolchain);
         earlier.map_or(work.clone(), |it| work.within(&format!("script-{it}")))
     }
@@ -160,7 +160,7 @@ impl Controller<'_> {
         let mut steps = self
             .session
             .replaced_scripts(Attempt::script_caught_a_failure);
-        steps.retain(|step| self.folder.step_file(*step, ".sh").exists());
+        steps.retain(|step| self.dir.step_file(*step, ".sh").exists());
         steps
     }
 
@@ -182,7 +182,7 @@ impl Controller<'_> {
                 }
                 outcome = "still fails, and the one that replaced it passes";
                 let mut failures = verifications.iter().flat_map(|it| &it.failure);
-                let is_the_scripts = failures.all(|it| it.stage == Stage::Script);
+                let is_the_scripts = failures.all(|it| it.phase == Phase::Script);
                 if !is_the_scripts || !self.config.agent.allow_weakening {
                     let attempt = self.attempt();
                     for (kept, run) in attempt.verifications.iter_mut().zip(verifications) {
@@ -203,10 +203,14 @@ impl Controller<'_> {
     /// Everything that the pass of `step` was made from, as it is now.
     fn vouch(&self, step: Step) -> Result<Vouched> {
         let config = self.config;
-        let mut paths: Vec<PathBuf> = super::input_folders(config).cloned().collect();
-        for bench in &self.benches {
-            let solved = Solved::read(&self.work(step, bench.layout.toolchain))?;
-            paths.extend(solved.iter().flat_map(|it| it.recipe_files(&bench.layout)));
+        let mut paths: Vec<PathBuf> = super::input_dirs(config).cloned().collect();
+        for builder in &self.builders {
+            let concretized = Concretized::read(&self.work(step, builder.layout.toolchain))?;
+            paths.extend(
+                concretized
+                    .iter()
+                    .flat_map(|it| it.recipe_files(&builder.layout)),
+            );
         }
         // The cached checkout is never moved, but the user's own may be.
         if config.runner.spack_checkout.is_some() || config.workspace.host_spack.is_some() {

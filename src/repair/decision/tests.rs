@@ -48,7 +48,7 @@ fn fail(session: &mut Session, planner: Option<AgentKind>, category: Category, c
     }))
     .unwrap();
     verification.failure = Some(Failure {
-        stage: Stage::Build,
+        phase: Phase::Build,
         diagnosis: diagnosis::diagnose(&[]).unwrap().stated(category, cause),
     });
     add(session, planner, Outcome::Failed).verifications = vec![verification];
@@ -138,31 +138,31 @@ fn a_missing_recipe_is_drafted_first_and_a_request_still_reaches_the_agent() {
 
 #[test]
 fn a_plan_falls_behind_only_if_it_surely_got_less_far() {
-    let falls_behind = |stage, category, started_from| {
+    let falls_behind = |phase, category, started_from| {
         let mut session = session("");
         fail(&mut session, None, Category::Link, "a");
         fail(&mut session, AGENT, category, "b");
         let last = &mut session.attempts[1];
-        last.verifications[0].failure.as_mut().unwrap().stage = stage;
+        last.verifications[0].failure.as_mut().unwrap().phase = phase;
         let plan = last.plan.as_mut().unwrap();
         plan.files = vec!["package.py".into()];
         plan.started_from = Some(Digest::of([started_from]));
         fell_behind(&session).is_some()
     };
     assert!(falls_behind(
-        Stage::Solve,
+        Phase::Concretize,
         Category::Concretization,
         "start"
     ));
-    assert!(falls_behind(Stage::Build, Category::Configuration, "start"));
+    assert!(falls_behind(Phase::Build, Category::Configuration, "start"));
     assert!(!falls_behind(
-        Stage::Build,
+        Phase::Build,
         Category::Patch,
         "the user's edit"
     ));
-    assert!(!falls_behind(Stage::Inspect, Category::Install, "start"));
+    assert!(!falls_behind(Phase::Inspect, Category::Install, "start"));
     for category in [Category::Compile, Category::Fetch, Category::Unknown] {
-        assert!(!falls_behind(Stage::Build, category, "start"), "{category}");
+        assert!(!falls_behind(Phase::Build, category, "start"), "{category}");
     }
 }
 

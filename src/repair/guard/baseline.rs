@@ -15,18 +15,19 @@ const RECORD: &str = "baseline.json";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Baseline {
-    /// The digest of the folders that were copied. It also names the copy.
+    /// The digest of the directories that were copied. It also names the copy.
     pub recipes: Digest,
-    /// The folders as the last plan left them. Any other state is the user's doing.
+    /// The directories as the last plan left them. Any other state is the user's doing.
     pub left: Digest,
-    /// The folders when their effects were last found to be in order.
+    /// The directories when their effects were last found to be in order.
     pub judged: Digest,
     /// The goal's recipe is the rules' draft.
     pub is_draft: bool,
     /// The spec and the settings for which `choices` hold.
     pub setting: Digest,
     pub choices: BTreeMap<Toolchain, Choice>,
-    /// Points about plans that came before the user's last edit, or in a session that did not finish.
+    /// Points about plans that came before the user's last edit, or in a session that did not
+    /// finish.
     pub to_review: Vec<String>,
 }
 
@@ -35,8 +36,8 @@ impl Versioned for Baseline {
 }
 
 impl Baseline {
-    /// Copies `folders`, whose digest is `recipes`, into `at`. It counts once it is saved there.
-    pub fn take(folders: &[PathBuf], recipes: Digest, setting: Digest, at: &Path) -> Result<Self> {
+    /// Copies `dirs`, whose digest is `recipes`, into `at`. It counts once it is saved there.
+    pub fn take(dirs: &[PathBuf], recipes: Digest, setting: Digest, at: &Path) -> Result<Self> {
         let baseline = Self {
             recipes,
             left: recipes,
@@ -47,13 +48,11 @@ impl Baseline {
             to_review: Vec::new(),
         };
         files::fresh_dir(&baseline.copy(at))?;
-        for folder in folders {
-            let copy = baseline
-                .copy(at)
-                .join(folder.file_name().unwrap_or_default());
-            tree::copy(folder, &copy, tree::BYPRODUCTS)?;
+        for dir in dirs {
+            let copy = baseline.copy(at).join(dir.file_name().unwrap_or_default());
+            tree::copy(dir, &copy, tree::BYPRODUCTS)?;
             // Around a syntax error, the statements that are whole can still be evaluated.
-            if let Some(bytes) = recipe::read_file(&folder.join("package.py"))? {
+            if let Some(bytes) = recipe::read_file(&dir.join("package.py"))? {
                 let written = String::from_utf8_lossy(&bytes);
                 let mut text = recipe::loadable(&written);
                 // The broken ones follow as comments, since what they name is no plan's doing.
@@ -69,10 +68,10 @@ impl Baseline {
 
     /// Adds the recipes as a plan left them to the copy. The first that loads stands in for one
     /// that does not.
-    pub fn add_plan(&self, folders: &[PathBuf], at: &Path) -> Result<()> {
-        for folder in folders {
-            let copy = self.copy(at).join(folder.file_name().unwrap_or_default());
-            let text = recipe::read_file(&folder.join("package.py"))?;
+    pub fn add_plan(&self, dirs: &[PathBuf], at: &Path) -> Result<()> {
+        for dir in dirs {
+            let copy = self.copy(at).join(dir.file_name().unwrap_or_default());
+            let text = recipe::read_file(&dir.join("package.py"))?;
             let Some(text) = text.filter(|_| copy.exists()) else {
                 continue;
             };
@@ -108,7 +107,7 @@ impl Baseline {
         at.join(self.recipes.short())
     }
 
-    /// Whether the folders, whose digest is `now`, hold a plan's edits that were never judged.
+    /// Whether the directories, whose digest is `now`, hold a plan's edits that were never judged.
     pub fn is_pending(&self, now: Digest) -> bool {
         now == self.left && now != self.judged && now != self.recipes
     }

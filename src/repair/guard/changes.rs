@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use crate::files::tree::STATE_FOLDER;
+use crate::files::tree::STATE_DIR;
 
 /// Room for any patch, but not for a source archive or a build.
 pub const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
@@ -16,7 +16,7 @@ const MAX_DIFF_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, Default, Clone)]
 pub struct Changes {
-    /// Each file that was added, removed or changed, below its folder as that was given.
+    /// Each file that was added, removed or changed, below its directory as that was given.
     pub files: Vec<PathBuf>,
     /// A unified diff of bounded size, without terminal control codes.
     pub diff: String,
@@ -24,7 +24,7 @@ pub struct Changes {
 
 pub struct Change {
     pub path: PathBuf,
-    /// The path from the package's folder on, such as `zlib/package.py`.
+    /// The path from the package's directory on, such as `zlib/package.py`.
     pub name: String,
     /// The content, where there is a regular file that may be read.
     pub before: Option<Vec<u8>>,
@@ -48,8 +48,8 @@ impl Refusal {
         let Some(metadata) = metadata else {
             return Some(Self::Unreadable);
         };
-        // Digests pass over these two folders, and Git obeys the settings in the first.
-        let is_reserved = path.ends_with(".git") || path.ends_with(STATE_FOLDER);
+        // Digests pass over these two directories, and Git obeys the settings in the first.
+        let is_reserved = path.ends_with(".git") || path.ends_with(STATE_DIR);
         if metadata.is_symlink() {
             Some(Self::Link)
         } else if is_reserved || path.to_str().is_none() {

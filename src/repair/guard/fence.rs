@@ -1,4 +1,5 @@
-//! Notices writes outside the allowed folders on the host backend, where no mount prevents them.
+//! Notices writes outside the allowed directories on the host backend, where no mount prevents
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::resolved;
 use super::snapshot::CACHES;
-use crate::files::tree::STATE_FOLDER;
+use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Result, Versioned};
 
 const LIST: &str = "fence.json";
@@ -29,7 +30,8 @@ impl Versioned for Fence {
 }
 
 impl Fence {
-    /// Stamps each file in `trees` that is not below `except`, and saves that in the folder `at`.
+    /// Stamps each file in `trees` that is not below `except`, and saves that in the directory
+    /// `at`.
     ///
     /// A `.spack-agent` inside a tree is passed over; name its files as trees to have them watched.
     pub fn raise(trees: &[PathBuf], except: &[PathBuf], at: &Path) -> Result<Self> {
@@ -92,7 +94,7 @@ impl Fence {
             && path.iter().any(|part| part == ".git")
             && path.with_file_name("HEAD").is_file();
         !(is_index
-            || name == STATE_FOLDER
+            || name == STATE_DIR
             || CACHES.contains(&&*name)
             || self.except.iter().any(|allowed| allowed == path))
     }

@@ -111,7 +111,7 @@ pub(super) fn unsound_in(change: &Change) -> Vec<String> {
         lines.join("\n") + "\n"
     };
     let is_in_force = |line: &str| {
-        // Code that takes a flag out has to name it. Its effect is judged after the solve.
+        // Code that takes a flag out has to name it. Its effect is judged after the concretization.
         let takes_out = ["filter", "remove", "replace", " in "]
             .iter()
             .any(|it| line.contains(it));

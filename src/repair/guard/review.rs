@@ -16,7 +16,7 @@ const DECLARATIVE: [&str; 5] = [
 ];
 
 /// Attributes that choose the part of the source that is built, which a rehearsal does not show.
-const FOLDERS: [&str; 4] = [
+const DIRS: [&str; 4] = [
     "build_directory",
     "configure_directory",
     "root_cmakelists_dir",
@@ -34,7 +34,7 @@ pub fn to_review(start: &Snapshot) -> Result<Vec<String>> {
             (Some(before), Some(after)) => {
                 let parse = |bytes: &[u8]| Recipe::parse(&String::from_utf8_lossy(bytes));
                 let (before, after) = (parse(&before), parse(after));
-                [directives, folders, methods]
+                [directives, dirs, methods]
                     .map(|list| list(&before, &after))
                     .concat()
             }
@@ -96,7 +96,7 @@ fn directives(before: &Recipe, after: &Recipe) -> Vec<String> {
         let is_new = before
             .named("patch")
             .all(|was| subject(was) != subject(now));
-        // A patch in the recipe's folder is listed with what it does.
+        // A patch in the recipe's directory is listed with what it does.
         let name = subject(now).filter(|name| is_new && name.contains("://"));
         whats.extend(name.map(|name| format!("added {name}")));
     }
@@ -117,12 +117,12 @@ fn directives(before: &Recipe, after: &Recipe) -> Vec<String> {
     whats
 }
 
-fn folders(before: &Recipe, after: &Recipe) -> Vec<String> {
+fn dirs(before: &Recipe, after: &Recipe) -> Vec<String> {
     let values = |recipe: &Recipe, name: &str| -> Vec<_> {
         let named = recipe.attributes.iter().filter(|it| it.name == name);
         named.map(|it| it.value.clone()).collect()
     };
-    let changed = FOLDERS
+    let changed = DIRS
         .iter()
         .filter(|name| values(before, name) != values(after, name));
     changed.map(|name| format!("changed `{name}`")).collect()

@@ -1,4 +1,4 @@
-//! A copy of the folders that a planner may write, to compare them with and to go back to.
+//! A copy of the directories that a planner may write, to compare them with and to go back to.
 //!
 //! Contents are stored by digest, and the list that names them is written last. So a snapshot is
 //! either whole or absent.
@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use super::changes::{Change, Changes, MAX_FILE_BYTES, MAX_FILES, Refusal};
 use super::resolved;
-use crate::files::tree::STATE_FOLDER;
+use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Digest, Error, Result, Versioned, if_exists, untrusted};
 
 /// What running Python or Ruff leaves behind. It is no edit, and is never kept.
@@ -26,8 +26,9 @@ const LIST: &str = "snapshot.json";
 pub struct Snapshot {
     #[serde(skip)]
     at: PathBuf,
-    folders: Vec<Folder>,
-    /// The folders once the rules had written a recipe that this snapshot lacks.
+    #[serde(rename = "folders")]
+    dirs: Vec<Dir>,
+    /// The directories once the rules had written a recipe that this snapshot lacks.
     #[serde(skip)]
     pub draft: Option<Box<Self>>,
 }
@@ -37,18 +38,20 @@ impl Versioned for Snapshot {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Folder {
+struct Dir {
     path: PathBuf,
     /// `path` without the links that the user had. A link found later is the planner's.
     real: PathBuf,
-    /// By real path, so a folder comes before what it holds. Empty if the folder did not exist.
+    /// By real path, so a directory comes before what it holds. Empty if the directory did not
+    /// exist.
     entries: BTreeMap<PathBuf, Entry>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Entry {
-    Folder {
+    #[serde(rename = "folder")]
+    Dir {
         mode: u32,
     },
     File {
@@ -66,16 +69,16 @@ enum Entry {
 type Listing = BTreeMap<PathBuf, Option<Metadata>>;
 
 impl Snapshot {
-    /// Copies `folders` into the folder `at`, replacing any snapshot that is there.
-    pub fn take(folders: &[PathBuf], at: &Path) -> Result<Self> {
+    /// Copies `dirs` into the directory `at`, replacing any snapshot that is there.
+    pub fn take(dirs: &[PathBuf], at: &Path) -> Result<Self> {
         files::remove(&at.join(LIST))?;
         files::fresh_dir(&at.join("contents"))?;
         let mut snapshot = Self {
             at: resolved(at),
-            folders: Vec::new(),
+            dirs: Vec::new(),
             draft: None,
         };
-        snapshot.extend(folders)?;
+        snapshot.extend(dirs)?;
         Ok(snapshot)
     }
 
@@ -85,9 +88,9 @@ impl Snapshot {
         Ok(stored.map(|stored| Self { at, ..stored }))
     }
 
-    /// Adds those of `folders` that the snapshot lacks, as they are now.
-    pub fn extend(&mut self, folders: &[PathBuf]) -> Result<()> {
-        for path in folders {
+    /// Adds those of `dirs` that the snapshot lacks, as they are now.
+    pub fn extend(&mut self, dirs: &[PathBuf]) -> Result<()> {
+        for path in dirs {
             if self.covers(path) {
                 continue;
             }
@@ -97,7 +100,7 @@ impl Snapshot {
                 let entry = self.keep(&path)?;
                 entries.insert(path, entry);
             }
-            self.folders.push(Folder {
+            self.dirs.push(Dir {
                 path: path.clone(),
                 real,
                 entries,
@@ -106,26 +109,24 @@ impl Snapshot {
         files::save(&self.at.join(LIST), self)
     }
 
-    /// Puts the folders back as they were. It can be repeated after a crash.
+    /// Puts the directories back as they were. It can be repeated after a crash.
     ///
     /// A restored file gets a new modification time, so that Spack indexes it again.
     pub fn restore(&self) -> Result<()> {
         self.remove_caches()?;
-        for folder in &self.folders {
-            for (path, entry) in &folder.entries {
+        for dir in &self.dirs {
+            for (path, entry) in &dir.entries {
                 self.put_back(path, entry)?;
             }
-            for path in self.list(&folder.real)?.0.keys() {
+            for path in self.list(&dir.real)?.0.keys() {
                 // Whatever lay below a removed path has gone with it.
-                let has_parent = path
-                    .parent()
-                    .is_some_and(|p| folder.entries.contains_key(p));
-                if !folder.entries.contains_key(path) && (has_parent || *path == folder.real) {
+                let has_parent = path.parent().is_some_and(|p| dir.entries.contains_key(p));
+                if !dir.entries.contains_key(path) && (has_parent || *path == dir.real) {
                     files::remove(path)?;
                 }
             }
-            for (path, entry) in folder.entries.iter().rev() {
-                if let Entry::Folder { mode } = entry {
+            for (path, entry) in dir.entries.iter().rev() {
+                if let Entry::Dir { mode } = entry {
                     set_mode(path, *mode)?;
                 }
             }
@@ -133,32 +134,33 @@ impl Snapshot {
         Ok(())
     }
 
-    /// How the folders differ from the snapshot now.
+    /// How the directories differ from the snapshot now.
     pub fn changes(&self) -> Result<Changes> {
         Ok(Changes::of(&self.compare()?))
     }
 
-    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
-        self.folders.iter().map(|folder| &folder.path)
+    pub fn dirs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.dirs.iter().map(|dir| &dir.path)
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        self.folders.iter().any(|f| path.starts_with(&f.path))
+        self.dirs.iter().any(|f| path.starts_with(&f.path))
     }
 
     /// What a regular file held.
     pub(super) fn content(&self, path: &Path) -> Result<Option<Vec<u8>>> {
-        self.stored(self.folders.iter().find_map(|folder| {
-            let relative = path.strip_prefix(&folder.path).ok()?;
-            folder.entries.get(&folder.real.join(relative))
+        self.stored(self.dirs.iter().find_map(|dir| {
+            let relative = path.strip_prefix(&dir.path).ok()?;
+            dir.entries.get(&dir.real.join(relative))
         }))
     }
 
     pub(super) fn remove_caches(&self) -> Result<()> {
-        for folder in &self.folders {
-            for cache in self.list(&folder.real)?.1 {
-                // A folder that the planner made read-only must not stand in the way of its undoing.
-                let parent = cache.parent().unwrap_or(&folder.real);
+        for dir in &self.dirs {
+            for cache in self.list(&dir.real)?.1 {
+                // A directory that the planner made read-only must not stand in the way of its
+                // undoing.
+                let parent = cache.parent().unwrap_or(&dir.real);
                 let mode = mode_of(&fs::symlink_metadata(parent).at("read", parent)?);
                 set_mode(parent, mode | 0o700)?;
                 files::remove(&cache)?;
@@ -170,23 +172,23 @@ impl Snapshot {
 
     pub(super) fn compare(&self) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
-        for folder in &self.folders {
-            let (now, _) = self.list(&folder.real)?;
-            let paths: BTreeSet<_> = folder.entries.keys().chain(now.keys()).collect();
+        for dir in &self.dirs {
+            let (now, _) = self.list(&dir.real)?;
+            let paths: BTreeSet<_> = dir.entries.keys().chain(now.keys()).collect();
             for path in paths {
                 if changes.len() > MAX_FILES {
                     break;
                 }
-                changes.extend(self.change(folder, path, &now)?);
+                changes.extend(self.change(dir, path, &now)?);
             }
         }
         Ok(changes)
     }
 
-    fn change(&self, folder: &Folder, real: &Path, now: &Listing) -> Result<Option<Change>> {
-        let entry = folder.entries.get(real);
+    fn change(&self, dir: &Dir, real: &Path, now: &Listing) -> Result<Option<Change>> {
+        let entry = dir.entries.get(real);
         let metadata = now.get(real).and_then(Option::as_ref);
-        let relative = real.strip_prefix(&folder.real).unwrap_or(real);
+        let relative = real.strip_prefix(&dir.real).unwrap_or(real);
         let is_unchanged = entry.zip(metadata).is_some_and(|(e, m)| e.matches(real, m));
         if is_unchanged {
             return Ok(None);
@@ -194,9 +196,9 @@ impl Snapshot {
         let mut refusal = now
             .get(real)
             .and_then(|now| Refusal::of(real, now.as_ref()));
-        let only_folders = entry.is_none_or(|entry| matches!(entry, Entry::Folder { .. }))
+        let only_dirs = entry.is_none_or(|entry| matches!(entry, Entry::Dir { .. }))
             && metadata.is_none_or(Metadata::is_dir);
-        if only_folders && refusal.is_none() {
+        if only_dirs && refusal.is_none() {
             return Ok(None);
         }
         let mut after = None;
@@ -204,8 +206,8 @@ impl Snapshot {
             after = read(real, MAX_FILE_BYTES);
             refusal = after.is_none().then_some(Refusal::Unreadable);
         }
-        let path: PathBuf = folder.path.iter().chain(relative).collect();
-        let name = folder.path.parent().and_then(|p| path.strip_prefix(p).ok());
+        let path: PathBuf = dir.path.iter().chain(relative).collect();
+        let name = dir.path.parent().and_then(|p| path.strip_prefix(p).ok());
         let name = name.unwrap_or(&path).to_string_lossy();
         Ok(Some(Change {
             name: name.replace(char::is_control, "?"),
@@ -221,23 +223,23 @@ impl Snapshot {
         if root.parent().is_some_and(|above| resolved(above) != above) {
             return Err(Error::Refused {
                 path: root.to_owned(),
-                reason: "a folder above it has become a symbolic link".into(),
+                reason: "a directory above it has become a symbolic link".into(),
             });
         }
         let (mut listing, mut caches) = (Listing::new(), Vec::new());
         let Some(top) = if_exists(fs::symlink_metadata(root)).at("read", root)? else {
             return Ok((listing, caches));
         };
-        let is_folder = top.is_dir();
+        let is_dir = top.is_dir();
         listing.insert(root.to_owned(), Some(top));
-        if !is_folder {
+        if !is_dir {
             return Ok((listing, caches));
         }
         let walk = WalkDir::new(root).min_depth(1).into_iter();
         for entry in walk.filter_entry(|entry| {
             let is_cache = CACHES.iter().any(|cache| entry.file_name() == *cache);
             caches.extend(is_cache.then(|| entry.path().to_owned()));
-            let is_ours = entry.file_name() == STATE_FOLDER && self.at.starts_with(entry.path());
+            let is_ours = entry.file_name() == STATE_DIR && self.at.starts_with(entry.path());
             !is_cache && !is_ours
         }) {
             match entry {
@@ -257,7 +259,7 @@ impl Snapshot {
         Ok(if metadata.is_dir() {
             // What cannot be listed now could not be put back.
             fs::read_dir(path).at("list", path)?;
-            Entry::Folder { mode }
+            Entry::Dir { mode }
         } else if metadata.is_symlink() {
             let target = fs::read_link(path).at("read", path)?;
             Entry::Link { target }
@@ -289,13 +291,13 @@ impl Snapshot {
         }
     }
 
-    /// Restores one entry, whose parent is a real and writable folder by now.
+    /// Restores one entry, whose parent is a real and writable directory by now.
     fn put_back(&self, path: &Path, entry: &Entry) -> Result<()> {
         let now = if_exists(fs::symlink_metadata(path)).at("read", path)?;
-        let is_folder = now.as_ref().is_some_and(Metadata::is_dir);
+        let is_dir = now.as_ref().is_some_and(Metadata::is_dir);
         match entry {
-            Entry::Folder { mode } => {
-                if !is_folder {
+            Entry::Dir { mode } => {
+                if !is_dir {
                     files::remove(path)?;
                     files::create_dir(path)?;
                 }
@@ -304,7 +306,7 @@ impl Snapshot {
             _ if now.is_some_and(|now| entry.matches(path, &now)) => Ok(()),
             Entry::File { mode, .. } => {
                 let bytes = self.stored(Some(entry))?.unwrap_or_default();
-                if is_folder {
+                if is_dir {
                     files::remove(path)?;
                 }
                 // A rename replaces a link or a pipe without touching what is behind it.
@@ -326,7 +328,7 @@ impl Snapshot {
 impl Entry {
     fn matches(&self, path: &Path, now: &Metadata) -> bool {
         match self {
-            Self::Folder { mode } => now.is_dir() && mode_of(now) == *mode,
+            Self::Dir { mode } => now.is_dir() && mode_of(now) == *mode,
             Self::File { mode, size, digest } => {
                 now.is_file()
                     && (mode_of(now), now.len()) == (*mode, *size)

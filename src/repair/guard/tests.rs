@@ -1,4 +1,4 @@
-//! Plans on real folders: what is kept, what is undone, and what the fence notices.
+//! Plans on real directories: what is kept, what is undone, and what the fence notices.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -42,8 +42,8 @@ impl Scene {
 
     /// Goes through the disk, as a resume does.
     fn snapshot(&self, name: &str) -> Snapshot {
-        let folders = [self.path("repo/wave"), self.path("repo/new")];
-        Snapshot::take(&folders, &self.path(name)).unwrap();
+        let dirs = [self.path("repo/wave"), self.path("repo/new")];
+        Snapshot::take(&dirs, &self.path(name)).unwrap();
         Snapshot::open(&self.path(name)).unwrap().unwrap()
     }
 
@@ -181,7 +181,7 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
 }
 
 #[test]
-fn building_another_folder_is_listed() {
+fn building_another_directory_is_listed() {
     let scene = Scene::new();
     let start = scene.snapshot("start");
     scene.write(
@@ -241,7 +241,7 @@ fn links_pipes_and_huge_files_are_never_allowed_or_followed() {
 }
 
 #[test]
-fn nothing_is_restored_through_a_link_above_the_folder() {
+fn nothing_is_restored_through_a_link_above_the_directory() {
     let scene = Scene::new();
     let start = scene.snapshot("start");
     scene.replace("repo", |path| symlink("outside", path).unwrap());
@@ -267,15 +267,15 @@ fn a_flood_of_files_is_undone_with_a_bounded_diff() {
 }
 
 #[test]
-fn extending_leaves_the_earlier_folders_as_they_were() {
+fn extending_leaves_the_earlier_directories_as_they_were() {
     let scene = Scene::new();
     let mut start = scene.snapshot("start");
     scene.write("repo/wave/package.py", "");
-    let folders = [scene.path("repo/wave"), scene.path("outside")];
-    start.extend(&folders).unwrap();
+    let dirs = [scene.path("repo/wave"), scene.path("outside")];
+    start.extend(&dirs).unwrap();
     scene.write("outside/package.py", "");
     let start = Snapshot::open(&scene.path("start")).unwrap().unwrap();
-    let expected = folders.map(|folder| folder.join("package.py"));
+    let expected = dirs.map(|dir| dir.join("package.py"));
     assert_eq!(start.changes().unwrap().files, expected);
 }
 
@@ -294,7 +294,7 @@ fn an_unfinished_or_damaged_snapshot_is_never_used() {
 }
 
 #[test]
-fn the_fence_names_writes_outside_the_allowed_folders() {
+fn the_fence_names_writes_outside_the_allowed_directories() {
     let scene = Scene::new();
     let watched = [
         "outside/package.py",
@@ -315,7 +315,7 @@ fn the_fence_names_writes_outside_the_allowed_folders() {
         scene.write(file, "old");
     }
     let trees = ["repo", "outside", watched[3], "absent"].map(|tree| scene.path(tree));
-    let except = ["repo/wave", "repo/new"].map(|folder| scene.path(folder));
+    let except = ["repo/wave", "repo/new"].map(|dir| scene.path(dir));
     Fence::raise(&trees, &except, &scene.path("repo/fence")).unwrap();
     let fence = Fence::open(&scene.path("repo/fence")).unwrap().unwrap();
 

@@ -7,14 +7,14 @@ use crate::files;
 const RECIPE: &str = "class Wave(CMakePackage):\n    version(\"1.0\")\n";
 
 struct Bench {
-    folder: tempfile::TempDir,
+    dir: tempfile::TempDir,
     repository: Repository,
 }
 
 impl Bench {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let repository = Repository::empty_in(folder.path());
+        let dir = tempfile::tempdir().unwrap();
+        let repository = Repository::empty_in(dir.path());
         for name in "wave gsl libpng eigen bison yaml-cpp curl hdf5 tree openblas r".split(' ') {
             files::write(&repository.recipe(name), "").unwrap();
         }
@@ -22,11 +22,11 @@ impl Bench {
             let text = format!("class A(Package):\n    provides(\"{provided}\")\n");
             files::write(&repository.recipe(name), text).unwrap();
         }
-        Self { folder, repository }
+        Self { dir, repository }
     }
 
     fn source(&self, name: &str, text: &str) {
-        files::write(&self.folder.path().join("source").join(name), text).unwrap();
+        files::write(&self.dir.path().join("source").join(name), text).unwrap();
     }
 
     /// The lines that the rules add to `recipe`, or their reason for adding none.
@@ -39,7 +39,7 @@ impl Bench {
 
     /// The same, for a build with `compiler` that printed `log`.
     fn after_log(&self, recipe: &str, log: &str, compiler: &str) -> String {
-        let path = self.folder.path().join("build.log");
+        let path = self.dir.path().join("build.log");
         files::write(&path, format!("{log}\nmake: *** [all] Error 1\n")).unwrap();
         self.answer(
             recipe,
@@ -56,7 +56,7 @@ impl Bench {
             diagnosis,
             package: "wave",
             recipe: &path,
-            tree: &Tree::open(&self.folder.path().join("source")),
+            tree: &Tree::open(&self.dir.path().join("source")),
             compilers: &compilers.into(),
             may_be_a_race: true,
             repositories: std::slice::from_ref(&self.repository),
@@ -84,14 +84,14 @@ fn tools(names: &[&str]) -> String {
 
 #[test]
 fn a_cmake_project_gets_c_and_its_other_languages_at_once() {
-    let bench = Bench::new();
-    let outcome = |recipe: &str| bench.outcome(recipe, "wave", Missing::Language("cxx".into()));
-    bench.source(
+    let builder = Bench::new();
+    let outcome = |recipe: &str| builder.outcome(recipe, "wave", Missing::Language("cxx".into()));
+    builder.source(
         "CMakeLists.txt",
         "project(a DESCRIPTION \"no Fortran here\" CXX) # Fortran",
     );
     assert_eq!(outcome(RECIPE), tools(&["c", "cxx"]));
-    bench.source(
+    builder.source(
         "CMakeLists.txt",
         "PROJECT(\"a\" # (x)\n  LANGUAGES \"Fortran\" CXX)",
     );
@@ -104,7 +104,7 @@ fn a_cmake_project_gets_c_and_its_other_languages_at_once() {
 
 #[test]
 fn a_missing_library_gets_its_spack_name() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (missing, name) in [
         (Missing::CmakePackage("ZLIB".into()), "zlib-api"),
         (Missing::CmakePackage("Eigen3".into()), "eigen"),
@@ -117,25 +117,28 @@ fn a_missing_library_gets_its_spack_name() {
         (Missing::Library("hdf5_hl".into()), "hdf5"),
     ] {
         let expected = format!("depends_on(\"{name}\")");
-        assert_eq!(bench.outcome(RECIPE, "wave", missing), expected);
+        assert_eq!(builder.outcome(RECIPE, "wave", missing), expected);
     }
     let bison = Missing::CmakePackage("BISON".into());
-    assert_eq!(bench.outcome(RECIPE, "wave", bison), tools(&["bison"]));
+    assert_eq!(builder.outcome(RECIPE, "wave", bison), tools(&["bison"]));
     assert_eq!(
-        bench.outcome(RECIPE, "wave", Missing::PkgConfig("libcurl".into())),
+        builder.outcome(RECIPE, "wave", Missing::PkgConfig("libcurl".into())),
         tools(&["pkgconfig"]) + "; depends_on(\"curl\")"
     );
 }
 
 #[test]
 fn nothing_is_added_that_cannot_help() {
-    let bench = Bench::new();
-    bench.source("include/tree.h.in", "");
+    let builder = Bench::new();
+    builder.source("include/tree.h.in", "");
     let library = |name: &str| Missing::Library(name.into());
     let unknown = |name| format!("no known package provides the library lib{name}");
     // This openblas provides nothing, so there is no `blas`.
     for name in ["absent", "blas", "m", "r", "../gsl"] {
-        assert_eq!(bench.outcome(RECIPE, "wave", library(name)), unknown(name));
+        assert_eq!(
+            builder.outcome(RECIPE, "wave", library(name)),
+            unknown(name)
+        );
     }
     let itself = "the library libz would come from wave itself";
     for (line, missing, reason) in [
@@ -172,10 +175,10 @@ fn nothing_is_added_that_cannot_help() {
         ),
     ] {
         let recipe = format!("{RECIPE}    {line}\n");
-        assert_eq!(bench.outcome(&recipe, "wave", missing), reason);
+        assert_eq!(builder.outcome(&recipe, "wave", missing), reason);
     }
     assert_eq!(
-        bench.outcome(RECIPE, "hdf5", library("z")),
+        builder.outcome(RECIPE, "hdf5", library("z")),
         "the dependency hdf5 failed, not wave"
     );
 }
@@ -185,18 +188,18 @@ fn the_example_lacks_just_its_cxx_compiler() {
     let recipe = include_str!(
         "../../../examples/heatrod/packages/spack_repo/example/packages/heatrod/package.py"
     );
-    let bench = Bench::new();
-    bench.source(
+    let builder = Bench::new();
+    builder.source(
         "CMakeLists.txt",
         include_str!("../../../examples/heatrod/source/CMakeLists.txt"),
     );
     let missing = Missing::Language("cxx".into());
-    assert_eq!(bench.outcome(recipe, "wave", missing), tools(&["cxx"]));
+    assert_eq!(builder.outcome(recipe, "wave", missing), tools(&["cxx"]));
 }
 
 #[test]
 fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (wrong, expected) in [
         ("Eigen3", r#"depends_on("eigen@3:"); x = spec["eigen"]"#),
         ("libcurl-dev", r#"depends_on("curl@3:"); x = spec["curl"]"#),
@@ -212,13 +215,13 @@ fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
         let diagnosis = crate::diagnosis::diagnose(&[])
             .unwrap()
             .stated(Category::Lint, &cause);
-        assert_eq!(bench.answer(&recipe, &diagnosis, "gcc@14"), expected);
+        assert_eq!(builder.answer(&recipe, &diagnosis, "gcc@14"), expected);
     }
 }
 
 #[test]
 fn a_flag_goes_only_to_the_compilers_that_need_it() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (log, compiler, condition, flags) in [
         (
             "a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types]",
@@ -263,7 +266,7 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
             "-fallow-argument-mismatch",
         ),
     ] {
-        let added = bench.after_log(RECIPE, log, compiler);
+        let added = builder.after_log(RECIPE, log, compiler);
         assert!(
             added.contains(condition) && added.contains(flags),
             "{log}: {added}"
@@ -272,7 +275,7 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
     let own = format!(
         "{RECIPE}    def flag_handler(self, kind, given):\n        return given, None, None\n"
     );
-    let added = bench.after_log(
+    let added = builder.after_log(
         &own,
         "ld: b.o:(.bss+0x0): multiple definition of `n'",
         "gcc@14",
@@ -285,9 +288,9 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
 
 #[test]
 fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
-    let bench = Bench::new();
-    bench.source("src/a.c", "#include <string.h>\nstrdup(malloc(1));\n");
-    bench.source("src/b.c", "#include <stdio.h>\nstrcasestr(a, b);\n");
+    let builder = Bench::new();
+    builder.source("src/a.c", "#include <string.h>\nstrdup(malloc(1));\n");
+    builder.source("src/b.c", "#include <stdio.h>\nstrcasestr(a, b);\n");
     let undeclared = |file: &str, name: &str| {
         format!(
             "{file}:1:2: error: implicit declaration of function '{name}' [-Wimplicit-function-declaration]"
@@ -325,15 +328,15 @@ fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
         ),
         (error("cast loses precision [-fpermissive]"), "none covers"),
     ] {
-        let outcome = bench.after_log(RECIPE, &log, "gcc@14");
+        let outcome = builder.after_log(RECIPE, &log, "gcc@14");
         assert!(outcome.contains(expected), "{log}: {outcome}");
     }
 }
 
 #[test]
 fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
-    let bench = Bench::new();
-    bench.source("other/a.c", "malloc(1);\n");
+    let builder = Bench::new();
+    builder.source("other/a.c", "malloc(1);\n");
     let log = "../src/a.c:9:2: error: implicit declaration of function 'malloc'";
     let after = |anchor: &str| format!(r#"{anchor}, "\\1\n#include <stdlib.h>""#);
     for (code, arguments) in [
@@ -350,11 +353,11 @@ fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
             r##"r"^(int f\(\) \{)", "#include <stdlib.h>\n\\1""##.into(),
         ),
     ] {
-        bench.source("src/a.c", &format!("{code}int f() {{\n  malloc(1);\n}}\n"));
+        builder.source("src/a.c", &format!("{code}int f() {{\n  malloc(1);\n}}\n"));
         let call = format!("filter_file({arguments}, \"src/a.c\", ignore_absent=True)");
         let outcome = |rest: &str| {
             let recipe = format!("{RECIPE}{rest}");
-            let added = bench.after_log(&recipe, log, "gcc@14");
+            let added = builder.after_log(&recipe, log, "gcc@14");
             // A call that is too long has a line for each argument.
             added
                 .replace("(; ", "(")
@@ -366,13 +369,13 @@ fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
         assert_eq!(outcome(own), call);
         assert_eq!(outcome(&format!("    @when(\"@2\")\n{own}")), NO_PLACE);
     }
-    let generated = bench.after_log(RECIPE, &log.replace("a.c", "made.c"), "gcc@14");
+    let generated = builder.after_log(RECIPE, &log.replace("a.c", "made.c"), "gcc@14");
     assert!(generated.ends_with("it needs a patch"), "{generated}");
 }
 
 #[test]
 fn cxx_is_made_permissive_unless_a_pointer_meets_an_integer() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (error, is_given) in [
         ("invalid conversion from 'const char*' to 'char*'", true),
         (
@@ -397,16 +400,16 @@ fn cxx_is_made_permissive_unless_a_pointer_meets_an_integer() {
         } else {
             "the source needs a patch"
         };
-        let outcome = bench.after_log(RECIPE, &log, "gcc@14");
+        let outcome = builder.after_log(RECIPE, &log, "gcc@14");
         assert!(outcome.contains(expected), "{error}: {outcome}");
     }
 }
 
 #[test]
 fn what_downloads_is_turned_off_wherever_the_recipe_keeps_its_arguments() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     let lists = "project(a C)\noption(A_DOCS d ON)\noption(A_TESTS t ON)\nif(A_TESTS)\nFetchContent_Declare(x)\nendif()";
-    bench.source("CMakeLists.txt", lists);
+    builder.source("CMakeLists.txt", lists);
     let method = "    def cmake_args(self):\n        return ";
     for (rest, expected) in [
         (
@@ -424,7 +427,7 @@ fn what_downloads_is_turned_off_wherever_the_recipe_keeps_its_arguments() {
     ] {
         let log = "fatal: unable to access 'https://a.invalid/x.git/'";
         assert_eq!(
-            bench.after_log(&format!("{RECIPE}{rest}"), log, "gcc@14"),
+            builder.after_log(&format!("{RECIPE}{rest}"), log, "gcc@14"),
             expected
         );
     }
@@ -432,8 +435,8 @@ fn what_downloads_is_turned_off_wherever_the_recipe_keeps_its_arguments() {
 
 #[test]
 fn other_failures_get_their_repair_or_a_reason() {
-    let bench = Bench::new();
-    bench.source("Makefile", "libcurl.a: a.o\n");
+    let builder = Bench::new();
+    builder.source("Makefile", "libcurl.a: a.o\n");
     let serial = format!("{RECIPE}    parallel = False\n");
     let no_rule = "make: *** No rule to make target 'a.h', needed by 'a.o'.  Stop.";
     for (recipe, log, expected) in [
@@ -452,18 +455,18 @@ fn other_failures_get_their_repair_or_a_reason() {
         ),
         (RECIPE, "FAIL: round_trip", "no rule removes one"),
     ] {
-        let outcome = bench.after_log(recipe, log, "gcc@14");
+        let outcome = builder.after_log(recipe, log, "gcc@14");
         assert!(outcome.contains(expected), "{log}: {outcome}");
     }
 }
 
 #[test]
 fn a_download_is_no_reason_to_let_warnings_pass() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     let lists = "project(a C)\noption(A_DOCS d ON)\noption(A_WERROR w ON)\nif(X)\nfile(DOWNLOAD x)\nendif()";
-    bench.source("CMakeLists.txt", lists);
+    builder.source("CMakeLists.txt", lists);
     assert_eq!(
-        bench.after_log(
+        builder.after_log(
             RECIPE,
             "fatal: unable to access 'https://a.invalid/x.git/'",
             "gcc@14"

@@ -9,22 +9,22 @@ use super::{Imported, Session, Step, imported};
 use crate::files::{self, At, Lock, LockMode};
 use crate::repair::{Error, Result};
 use crate::runner::Toolchain;
-use crate::spack::WorkFolder;
+use crate::spack::WorkDir;
 
 const LOCK: &str = "session.lock";
 const SESSION: &str = "session.json";
 /// Keeps the logs, which are not redacted, out of a commit.
 const IGNORE: &str = ".gitignore";
 const PREVIOUS: &str = "previous";
-/// A crash half-way through an archive leaves this folder, and the next one adds the rest to it.
+/// A crash half-way through an archive leaves this directory, and the next one adds the rest to it.
 const STAGING: &str = "previous.new";
-/// Begins the names of the folders that keep the Python tool's sessions. Nothing removes them.
+/// Begins the names of the directories that keep the Python tool's sessions. Nothing removes them.
 const IMPORTED: &str = "python-session";
 
 #[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
+pub struct Dir(PathBuf);
 
-impl Folder {
+impl Dir {
     pub fn new(path: &Path) -> Self {
         Self(path.to_owned())
     }
@@ -65,10 +65,10 @@ impl Folder {
         self.0.join("agent")
     }
 
-    /// With a `toolchain`, the folder of one of several.
-    pub fn work(&self, step: Step, toolchain: Option<Toolchain>) -> WorkFolder {
+    /// With a `toolchain`, the directory of one of several.
+    pub fn work(&self, step: Step, toolchain: Option<Toolchain>) -> WorkDir {
         let name = toolchain.map_or(step.to_string(), |toolchain| format!("{step}/{toolchain}"));
-        WorkFolder::new(&self.0.join("work"), &name)
+        WorkDir::new(&self.0.join("work"), &name)
     }
 
     pub fn load(&self) -> Result<Option<Session>> {
@@ -102,8 +102,8 @@ impl Folder {
         // `status` takes the lock for an instant, to see whether it is free.
         for _ in 0..10 {
             if let Some(mut lock) = Lock::try_take(&self.0.join(LOCK), LockMode::Exclusive)? {
-                for folder in [&self.0, &self.0.join(PREVIOUS), &self.0.join(STAGING)] {
-                    files::refuse_newer::<Session>(&folder.join(SESSION))?;
+                for dir in [&self.0, &self.0.join(PREVIOUS), &self.0.join(STAGING)] {
+                    files::refuse_newer::<Session>(&dir.join(SESSION))?;
                 }
                 let host = nix::unistd::gethostname().unwrap_or_default();
                 let (pid, host) = (process::id(), host.display());
@@ -111,14 +111,14 @@ impl Folder {
                     "`spack-agent {command}` (process {pid} on {host})"
                 ))?;
                 return Ok(Held {
-                    folder: self.clone(),
+                    dir: self.clone(),
                     _lock: lock,
                 });
             }
             thread::sleep(Duration::from_millis(20));
         }
         Err(Error::Busy {
-            folder: self.0.clone(),
+            dir: self.0.clone(),
             holder: self.holder().unwrap_or_else(|| "another process".into()),
         })
     }
@@ -134,17 +134,17 @@ fn is_imported(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(IMPORTED.as_bytes())
 }
 
-/// A folder that this process alone may write to.
+/// A directory that this process alone may write to.
 pub struct Held {
-    folder: Folder,
+    dir: Dir,
     _lock: Lock,
 }
 
 impl std::ops::Deref for Held {
-    type Target = Folder;
+    type Target = Dir;
 
-    fn deref(&self) -> &Folder {
-        &self.folder
+    fn deref(&self) -> &Dir {
+        &self.dir
     }
 }
 
@@ -158,7 +158,7 @@ impl Held {
     }
 
     /// Moves the last session's files to `previous/`, in place of the ones before. If it is the
-    /// Python tool's, they go to a folder of their own, which is returned.
+    /// Python tool's, they go to a directory of their own, which is returned.
     pub fn archive(&self) -> files::Result<Option<PathBuf>> {
         let kept = self.keep_imported()?;
         let (staging, mut names) = (self.path().join(STAGING), self.session_names()?);
@@ -190,16 +190,16 @@ impl Held {
         if !bytes.is_some_and(|bytes| imported::is_pythons(&bytes)) {
             return Ok(None);
         }
-        let (mut folder, mut number) = (self.path().join(IMPORTED), 1);
-        while folder.join(SESSION).exists() {
+        let (mut dir, mut number) = (self.path().join(IMPORTED), 1);
+        while dir.join(SESSION).exists() {
             number += 1;
-            folder.set_file_name(format!("{IMPORTED}-{number}"));
+            dir.set_file_name(format!("{IMPORTED}-{number}"));
         }
-        // The session goes last, so that after a crash the rest follows into the same folder.
+        // The session goes last, so that after a crash the rest follows into the same directory.
         let mut names = self.session_names()?;
         names.sort_by_key(|name| name == SESSION);
-        self.move_all(&names, &folder)?;
-        Ok(Some(folder))
+        self.move_all(&names, &dir)?;
+        Ok(Some(dir))
     }
 
     /// What belongs to the session that is here now.

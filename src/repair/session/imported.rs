@@ -7,7 +7,7 @@ use std::fs;
 
 use serde_json::{Map, Value, json};
 
-use super::{Folder, Step};
+use super::{Dir, Step};
 use crate::files::{self, At};
 use crate::repair::{Error, Result};
 use crate::spack::Spec;
@@ -16,7 +16,7 @@ use crate::spack::Spec;
 const OWN_KEYS: [&str; 4] = ["repo_path", "resume_id", "workspace_fingerprint", "done"];
 
 pub struct Imported {
-    folder: Folder,
+    dir: Dir,
     /// The whole file.
     pub recorded: Map<String, Value>,
 }
@@ -28,9 +28,9 @@ pub(super) fn is_pythons(bytes: &[u8]) -> bool {
 }
 
 impl Imported {
-    /// `None` if the folder has no session, or one of ours.
-    pub fn read(folder: &Folder) -> Result<Option<Self>> {
-        let path = folder.session_file();
+    /// `None` if the directory has no session, or one of ours.
+    pub fn read(dir: &Dir) -> Result<Option<Self>> {
+        let path = dir.session_file();
         let bytes = files::if_exists(fs::read(&path)).at("read", &path)?;
         let Some(bytes) = bytes.filter(|bytes| is_pythons(bytes)) else {
             return Ok(None);
@@ -39,8 +39,8 @@ impl Imported {
             let reason = error.to_string();
             Error::DamagedSession(files::Error::Damaged { path, reason })
         })?;
-        let folder = folder.clone();
-        Ok(Some(Self { folder, recorded }))
+        let dir = dir.clone();
+        Ok(Some(Self { dir, recorded }))
     }
 
     fn goal(&self) -> Option<&str> {
@@ -74,7 +74,7 @@ impl Imported {
     /// With the keys of a [`Status`](super::Status), which are null where the file does not say.
     pub fn status(&self) -> Value {
         let attempts = self.attempts().into_iter().map(|(step, recorded)| {
-            let log = step.map(|step| self.folder.step_file(step, ".log"));
+            let log = step.map(|step| self.dir.step_file(step, ".log"));
             let log = log.filter(|log| log.exists());
             json!({"step": step, "outcome": "imported", "log": log, "recorded": recorded})
         });
@@ -82,7 +82,7 @@ impl Imported {
             "state": "imported",
             "spec": self.goal().and_then(|goal| goal.parse::<Spec>().ok()),
             "reason": "the Python tool wrote it, and this program has inspected nothing",
-            "holder": self.folder.holder(),
+            "holder": self.dir.holder(),
             "model_calls": null,
             "usage": null,
             "to_review": null,

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use dir::{Folder, Held};
+pub use dir::{Dir, Held};
 pub use imported::Imported;
 pub use status::{AttemptStatus, Status};
 pub use step_result::StepResult;
@@ -77,7 +77,7 @@ pub enum State {
 pub struct GoalRecord {
     #[serde(flatten)]
     pub goal: Goal,
-    /// The writable recipe folders when the goal was set.
+    /// The writable recipe directories when the goal was set.
     pub recipes: Digest,
 }
 
@@ -95,9 +95,9 @@ pub struct Attempt {
     pub plan: Option<Plan>,
     /// The step that wrote the script which was in force.
     pub script: Option<Step>,
-    /// The writable recipe folders when the verification ended.
+    /// The writable recipe directories when the verification ended.
     pub recipes: Option<Digest>,
-    /// Those folders, a local source and the site's settings: what a user might mend by hand.
+    /// Those directories, a local source and the site's settings: what a user might mend by hand.
     pub inputs: Option<Digest>,
     /// One for each toolchain.
     pub verifications: Vec<Verification>,
@@ -144,7 +144,7 @@ pub struct Plan {
     /// Weakenings that `agent.allow_weakening` let through.
     pub permitted: Vec<String>,
     pub usage: Option<Usage>,
-    /// The writable recipe folders before it.
+    /// The writable recipe directories before it.
     #[serde(default)]
     pub started_from: Option<Digest>,
     /// Set if the rules wrote the recipe: what they could not know.

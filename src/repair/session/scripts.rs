@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Attempt, Outcome, Session, Step};
-use crate::spack::Stage;
+use crate::spack::Phase;
 use crate::text::built_in;
 
 /// What bash says of a fault in the script's own text, as opposed to one that the script found.
@@ -67,7 +67,7 @@ impl Session {
 impl Attempt {
     /// Whether the script in force failed, and not only an earlier one.
     pub fn failed_in_its_script(&self) -> bool {
-        self.disputed_by.is_empty() && self.failures().any(|(_, it)| it.stage == Stage::Script)
+        self.disputed_by.is_empty() && self.failures().any(|(_, it)| it.phase == Phase::Script)
     }
 
     /// Whether it did so for a reason that may lie in the package.
@@ -75,7 +75,7 @@ impl Attempt {
         self.failed_in_its_script()
             && self.failures().any(|(_, failure)| {
                 let found = &failure.diagnosis;
-                failure.stage == Stage::Script
+                failure.phase == Phase::Script
                     && !found.category.is_host_fault()
                     && !OWN_FAULT.is_match(&found.excerpt)
             })

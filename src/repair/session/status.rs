@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Attempt, Folder, Outcome, Session, State, Step};
+use super::{Attempt, Dir, Outcome, Session, State, Step};
 use crate::config::AgentKind;
 use crate::diagnosis::{Category, Signature};
 use crate::repair::Result;
 use crate::repair::agent::Usage;
 use crate::runner::Toolchain;
-use crate::spack::{Checks, Spec, Stage, Tests, Verification};
+use crate::spack::{Checks, Phase, Spec, Tests, Verification};
 
 #[derive(Debug, Serialize)]
 pub struct Status {
@@ -60,7 +60,8 @@ pub struct AttemptStatus {
 #[derive(Debug, Serialize)]
 pub struct ToolchainStatus {
     pub toolchain: Toolchain,
-    pub failed_stage: Option<Stage>,
+    #[serde(rename = "failed_stage")]
+    pub failed_phase: Option<Phase>,
     pub category: Option<Category>,
     pub cause: Option<String>,
     pub dag_hash: Option<String>,
@@ -74,10 +75,10 @@ pub struct ToolchainStatus {
 
 impl Status {
     /// Takes no lock, so it works while a controller does.
-    pub fn read(folder: &Folder) -> Result<Self> {
+    pub fn read(dir: &Dir) -> Result<Self> {
         // In this order, a run that ends in between is not taken for one that was killed.
-        let holder = folder.holder();
-        let Some(session) = folder.load()? else {
+        let holder = dir.holder();
+        let Some(session) = dir.load()? else {
             return Ok(Self {
                 state: State::None,
                 spec: None,
@@ -89,7 +90,7 @@ impl Status {
                 attempts: Vec::new(),
             });
         };
-        Ok(Self::of(&session, folder).held_by(holder.or_else(|| folder.holder())))
+        Ok(Self::of(&session, dir).held_by(holder.or_else(|| dir.holder())))
     }
 
     /// A session that is running with no holder has lost its controller.
@@ -103,10 +104,10 @@ impl Status {
         self
     }
 
-    pub fn of(session: &Session, folder: &Folder) -> Self {
+    pub fn of(session: &Session, dir: &Dir) -> Self {
         let attempts = &session.attempts;
         let planners = attempts.iter().filter_map(Attempt::planner);
-        let outdated = session.why_outdated(folder);
+        let outdated = session.why_outdated(dir);
         Self {
             state: outdated.as_ref().map_or(session.state, |_| State::Outdated),
             spec: Some(session.goal().spec.clone()),
@@ -116,21 +117,21 @@ impl Status {
             usage: session.usage(None),
             to_review: session.to_review().to_vec(),
             attempts: (0..attempts.len())
-                .map(|index| AttemptStatus::of(&attempts[index], &attempts[..index], folder))
+                .map(|index| AttemptStatus::of(&attempts[index], &attempts[..index], dir))
                 .collect(),
         }
     }
 }
 
 impl AttemptStatus {
-    fn of(attempt: &Attempt, earlier: &[Attempt], folder: &Folder) -> Self {
+    fn of(attempt: &Attempt, earlier: &[Attempt], dir: &Dir) -> Self {
         let plan = attempt.plan.as_ref();
         let files = plan.map(|plan| plan.files.clone()).unwrap_or_default();
         let hash = |attempt: &Attempt| attempt.verifications.first()?.dag_hash.clone();
         let last_verified = earlier.iter().rfind(|it| !it.verifications.is_empty());
         let wrote_script = attempt.script == Some(attempt.step);
         let diagnosis = attempt.diagnoses().next();
-        let file = |ending| Some(folder.step_file(attempt.step, ending)).filter(|it| it.exists());
+        let file = |ending| Some(dir.step_file(attempt.step, ending)).filter(|it| it.exists());
         Self {
             step: attempt.step,
             outcome: attempt.outcome,
@@ -218,7 +219,7 @@ impl ToolchainStatus {
         let failure = verification.failure.as_ref();
         Self {
             toolchain: verification.toolchain,
-            failed_stage: failure.map(|it| it.stage),
+            failed_phase: failure.map(|it| it.phase),
             category: failure.map(|it| it.diagnosis.category),
             cause: failure.map(|it| it.diagnosis.cause.clone()),
             dag_hash: verification.dag_hash.as_ref().map(ToString::to_string),
@@ -235,10 +236,10 @@ impl ToolchainStatus {
 impl fmt::Display for ToolchainStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.toolchain)?;
-        if let (Some(stage), Some(category), Some(cause)) =
-            (self.failed_stage, self.category, &self.cause)
+        if let (Some(phase), Some(category), Some(cause)) =
+            (self.failed_phase, self.category, &self.cause)
         {
-            return write!(f, "{stage} failed ({category}): {cause}");
+            return write!(f, "{phase} failed ({category}): {cause}");
         }
         write!(f, "passed")?;
         if let Some(hash) = &self.dag_hash {

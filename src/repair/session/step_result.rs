@@ -28,7 +28,7 @@ impl Versioned for StepResult {
 }
 
 impl StepResult {
-    pub fn save(folder: &Held, attempt: &Attempt) -> files::Result<()> {
+    pub fn save(dir: &Held, attempt: &Attempt) -> files::Result<()> {
         let diagnosis = attempt.diagnoses().next();
         let hash = attempt
             .verifications
@@ -45,6 +45,6 @@ impl StepResult {
             dag_identity: hash.map(ToString::to_string),
             verifications: attempt.verifications.clone(),
         };
-        files::save(&folder.step_file(attempt.step, "_result.json"), &result)
+        files::save(&dir.step_file(attempt.step, "_result.json"), &result)
     }
 }

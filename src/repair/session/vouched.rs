@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, Session};
+use super::{Dir, Session};
 use crate::config::Config;
 use crate::files::{Digest, Result, tree};
 use crate::repair::guard::Snapshot;
@@ -49,7 +49,7 @@ impl Vouched {
         })
     }
 
-    /// A file or folder that is no longer what it was, or cannot be read.
+    /// A file or directory that is no longer what it was, or cannot be read.
     pub fn changed(&self) -> Option<&Path> {
         let skip = skipped(&self.outputs);
         let (path, _) = self.trees.iter().find(|(path, was)| {
@@ -62,11 +62,11 @@ impl Vouched {
 
 impl Session {
     /// Why a finished session's result no longer holds, if it does not.
-    pub fn why_outdated(&self, folder: &Folder) -> Option<String> {
+    pub fn why_outdated(&self, dir: &Dir) -> Option<String> {
         let state = Some(self.state).filter(|it| it.is_finished())?;
         let what = match &self.vouched {
             Some(vouched) => vouched.changed()?.display().to_string(),
-            None if self.has_its_last_inputs(folder) => return None,
+            None if self.has_its_last_inputs(dir) => return None,
             None => "the recipe, or another input,".into(),
         };
         Some(format!(
@@ -76,14 +76,14 @@ impl Session {
     }
 
     /// For a session that has only one digest of its inputs, and not their paths.
-    fn has_its_last_inputs(&self, folder: &Folder) -> bool {
+    fn has_its_last_inputs(&self, dir: &Dir) -> bool {
         let Some(then) = self.attempts.last().and_then(|it| it.inputs) else {
             return true;
         };
         let digest = |path: &PathBuf| tree::digest(path, tree::BYPRODUCTS).ok();
         let now = || {
-            let start = Snapshot::open(&folder.guard("start")).ok()??;
-            let recipes = start.folders().map(digest).collect::<Option<Vec<_>>>()?;
+            let start = Snapshot::open(&dir.guard("start")).ok()??;
+            let recipes = start.dirs().map(digest).collect::<Option<Vec<_>>>()?;
             let mut parts = vec![Digest::of(recipes)];
             if self.goal().build_local_source {
                 let source = self.fixed.get("workspace.source_repository")?;
@@ -93,14 +93,14 @@ impl Session {
         };
         now().is_some_and(|parts| {
             let is_it = |site| Digest::of(parts.iter().copied().chain(site)) == then;
-            is_it(None) || sites(folder).any(|site| is_it(digest(&site)))
+            is_it(None) || sites(dir).any(|site| is_it(digest(&site)))
         })
     }
 }
 
-/// The `runner.spack_config` of each configuration whose session is in `folder`.
-fn sites(folder: &Folder) -> impl Iterator<Item = PathBuf> {
-    let beside = folder.path().parent().and_then(|it| it.read_dir().ok());
+/// The `runner.spack_config` of each configuration whose session is in `dir`.
+fn sites(dir: &Dir) -> impl Iterator<Item = PathBuf> {
+    let beside = dir.path().parent().and_then(|it| it.read_dir().ok());
     let files = beside.into_iter().flatten().flatten().map(|it| it.path());
     let files = files.filter(|it| it.is_file() && it.extension().is_some_and(|it| it == "toml"));
     files.filter_map(|file| Config::load(&file).ok()?.runner.spack_config)

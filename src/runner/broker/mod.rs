@@ -47,7 +47,7 @@ pub use model::{Endpoint, error_message, root_cause};
 pub use site::{Site, is_loopback};
 
 const FORWARDER: &str = include_str!("forward.py");
-const FOLDER_IN_CONTAINER: &str = "/run/broker";
+const DIR_IN_CONTAINER: &str = "/run/broker";
 /// A container has its own loopback, so the port is always free.
 const PORT_IN_CONTAINER: u16 = 18080;
 
@@ -56,7 +56,7 @@ type Body = UnsyncBoxBody<Bytes, io::Error>;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("cannot open a socket for the agent's connection to its model")]
-    #[diagnostic(help("check that TMPDIR is a writable local folder, and that loopback is up"))]
+    #[diagnostic(help("check that TMPDIR is a writable local directory, and that loopback is up"))]
     Listen(#[from] io::Error),
     #[error("cannot set up a client for the model's server")]
     #[diagnostic(help("check SSL_CERT_FILE and the proxy variables"))]
@@ -81,7 +81,7 @@ pub struct Broker {
     policy: Policy,
     port: u16,
     /// Holds the socket and the forwarder. The host backend needs neither.
-    folder: Option<TempDir>,
+    dir: Option<TempDir>,
 }
 
 struct Shared {
@@ -96,7 +96,7 @@ struct Shared {
 }
 
 impl Broker {
-    /// The socket is below `private`, the runner's folder. The host backend has none.
+    /// The socket is below `private`, the runner's directory. The host backend has none.
     pub async fn start(policy: &Policy, private: Option<&Path>) -> Result<Self, Error> {
         let ledger = Ledger::default();
         let proxies = policy.site.matcher();
@@ -115,15 +115,15 @@ impl Broker {
             ledger,
             closed: CancellationToken::new(),
         });
-        let (port, folder) = if let Some(private) = private {
-            let folder = tempfile::Builder::new()
+        let (port, dir) = if let Some(private) = private {
+            let dir = tempfile::Builder::new()
                 .prefix("broker-")
                 .permissions(Permissions::from_mode(0o700))
                 .tempdir_in(private)?;
-            std::fs::write(folder.path().join("forward.py"), FORWARDER)?;
-            let listener = UnixListener::bind(folder.path().join("socket"))?;
+            std::fs::write(dir.path().join("forward.py"), FORWARDER)?;
+            let listener = UnixListener::bind(dir.path().join("socket"))?;
             shared.spawn(Arc::clone(&shared).accept(listener));
-            (PORT_IN_CONTAINER, Some(folder))
+            (PORT_IN_CONTAINER, Some(dir))
         } else {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
             let port = listener.local_addr()?.port();
@@ -134,7 +134,7 @@ impl Broker {
             shared,
             policy: policy.clone(),
             port,
-            folder,
+            dir,
         })
     }
 
@@ -149,20 +149,20 @@ impl Broker {
 
     /// Sets the job's network and its way out. Its `argv` must be final.
     pub fn connect(&self, job: &mut Job) {
-        if let Some(folder) = &self.folder {
+        if let Some(dir) = &self.dir {
             let forwarder = [
                 "python3".into(),
                 "-I".into(),
-                format!("{FOLDER_IN_CONTAINER}/forward.py"),
+                format!("{DIR_IN_CONTAINER}/forward.py"),
                 self.port.to_string(),
-                format!("{FOLDER_IN_CONTAINER}/socket"),
+                format!("{DIR_IN_CONTAINER}/socket"),
             ];
             job.argv.splice(..0, forwarder);
-            let mount = Mount::path(folder.path(), FOLDER_IN_CONTAINER, Access::ReadOnly);
+            let mount = Mount::path(dir.path(), DIR_IN_CONTAINER, Access::ReadOnly);
             job.mounts.push(mount);
         }
         let proxy = format!("http://127.0.0.1:{}", self.port);
-        if self.policy.open || self.folder.is_none() {
+        if self.policy.open || self.dir.is_none() {
             job.network = Network::Default;
             self.policy.site.bypass_for_loopback(job);
             if self.shared.signs_in {

@@ -103,7 +103,8 @@ pub(super) fn restore_stream(stream: &[u8], veil: &Veil) -> Vec<u8> {
     restored
 }
 
-/// The pieces of text in an event of either wire API, each with the name of the text that it adds to.
+/// The pieces of text in an event of either wire API, each with the name of the text that it adds
+/// to.
 fn pieces(event: &mut Value) -> Vec<(String, &mut String)> {
     let name = ["type", "output_index", "content_index"].map(|it| event[it].to_string());
     let mut found = Vec::new();
@@ -166,7 +167,8 @@ mod tests {
 
     const FILE: &str = "SITE_PASSWORD='in\\a \"broker\" test'\nsha256=abcd\n";
 
-    /// The arguments of a call that writes the file back, as the model that read it would give them.
+    /// The arguments of a call that writes the file back, as the model that read it would give
+    /// them.
     fn hidden_arguments(veil: &mut Veil) -> String {
         let arguments = json!({"name": FILE}).to_string();
         let mut request = json!({"input": [{"output": FILE}, {"arguments": arguments}]});

@@ -255,7 +255,7 @@ async fn tunnel_broker(host: &str, site: Site, backend: Backend) -> Broker {
 }
 
 async fn ask_for_tunnel(broker: &Broker, target: &str) -> UnixStream {
-    let socket = broker.folder.as_ref().unwrap().path().join("socket");
+    let socket = broker.dir.as_ref().unwrap().path().join("socket");
     let mut client = UnixStream::connect(socket).await.unwrap();
     send(&mut client, &format!("CONNECT {target} HTTP/1.1\r\n\r\n")).await;
     client
@@ -283,11 +283,11 @@ async fn only_allowed_hosts_get_a_tunnel_and_it_ends_with_the_broker() {
     send(&mut stream, "pong.").await;
     assert_eq!(read_until(&mut client, ".").await, "pong.");
 
-    let folder = broker.folder.as_ref().unwrap().path().to_owned();
-    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o77, 0);
+    let dir = broker.dir.as_ref().unwrap().path().to_owned();
+    assert_eq!(dir.metadata().unwrap().permissions().mode() & 0o77, 0);
     assert_eq!(broker.finish().refused_hosts, [other].into());
     assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
-    assert!(!folder.exists());
+    assert!(!dir.exists());
 }
 
 #[tokio::test]

@@ -81,17 +81,17 @@ fn can_make() -> bool {
 }
 
 async fn pull<'a>(name: &'a str, runner: &Runner) -> Result<&'a str> {
-    let mut tether = Tether::new(tether::private_folder()?);
+    let mut tether = Tether::new(tether::private_dir()?);
     tether.command.args(["podman", "pull", "--", name]);
     build::step(tether, "pull", name, runner).await?;
     Ok(name)
 }
 
 async fn make(runner: &Runner) -> Result<&'static str> {
-    // The archive is too large for a runtime folder, which is kept in memory.
+    // The archive is too large for a runtime directory, which is kept in memory.
     let parent = runner.shared.settings.cache.join("images");
     files::create_dir(&parent)?;
-    let mut tether = Tether::new(tether::private_folder_in(&parent)?);
+    let mut tether = Tether::new(tether::private_dir_in(&parent)?);
     let script = r#"mmdebstrap --variant=minbase trixie base.tar && podman import base.tar "$0""#;
     tether.command.args(["/bin/sh", "-c", script, LOCAL]);
     build::step(tether, "make", LOCAL, runner).await?;

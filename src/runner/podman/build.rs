@@ -46,14 +46,14 @@ impl Podman {
         self.image_id(&name).await?.ok_or(Error::ImageGone(name))
     }
 
-    /// Kept with Podman's storage, since builders that share it need not share a cache folder.
+    /// Kept with Podman's storage, since builders that share it need not share a cache directory.
     pub(super) async fn lock(&self, image: &str, runner: &Runner) -> Result<Lock> {
         let store = self.info().await?.store.as_ref();
-        let folder = match store.and_then(|store| store.run_root.as_ref()) {
+        let dir = match store.and_then(|store| store.run_root.as_ref()) {
             Some(run_root) => Path::new(run_root).join("spack-agent"),
             None => runner.shared.settings.cache.join("images"),
         };
-        let path = folder.join(format!("{}.lock", file_stem(image)));
+        let path = dir.join(format!("{}.lock", file_stem(image)));
         let mut told = false;
         loop {
             if runner.shared.cancel.is_cancelled() {
@@ -104,12 +104,12 @@ impl Podman {
         runner: &Runner,
     ) -> Result<()> {
         let ulimits = workarounds::ulimits().map(|(kind, n)| format!("--ulimit={kind}={n}:{n}"));
-        let folder = tether::private_folder()?;
-        let (context, site) = (folder.path().join("context"), folder.path().join("site"));
+        let dir = tether::private_dir()?;
+        let (context, site) = (dir.path().join("context"), dir.path().join("site"));
         files::write(&context.join("Containerfile"), containerfile)?;
         write_site(&site)?;
 
-        let mut tether = Tether::new(folder);
+        let mut tether = Tether::new(dir);
         tether
             .command
             .args(self.command)
@@ -125,24 +125,24 @@ impl Podman {
 }
 
 /// Build arguments would stay in the image's history, and a mirror's address may hold a password.
-fn write_site(folder: &Path) -> Result<()> {
-    files::create_dir(folder)?;
+fn write_site(dir: &Path) -> Result<()> {
+    files::create_dir(dir)?;
     let mut variables = site::mirrors();
     if let Some(bundle) = site::ca_bundle() {
-        fs::copy(&bundle, folder.join("ca-bundle.crt")).at("copy", &bundle)?;
+        fs::copy(&bundle, dir.join("ca-bundle.crt")).at("copy", &bundle)?;
         let names = site::BUNDLE_VARIABLES.into_iter();
         variables.extend(names.map(|name| (name.into(), "/run/site/ca-bundle.crt".into())));
     }
     let script = secrets::exports(variables.iter().map(|(name, value)| (&**name, &**value)))?;
-    Ok(files::write(&folder.join("env"), script)?)
+    Ok(files::write(&dir.join("env"), script)?)
 }
 
 /// Runs a program that does `verb` to `image`, as an activity of its own.
 pub(super) async fn step(tether: Tether, verb: &str, image: &str, runner: &Runner) -> Result<()> {
     let activity = format!("image {}", image.trim_start_matches("localhost/"));
-    let folder = runner.shared.settings.cache.join("images");
-    let log = folder.join(format!("{}.log", file_stem(image)));
-    files::create_dir(&folder)?;
+    let dir = runner.shared.settings.cache.join("images");
+    let log = dir.join(format!("{}.log", file_stem(image)));
+    files::create_dir(&dir)?;
     let output = File::create(&log).at("create", &log)?;
     let mut tail = Tail::open(&log, &activity, &runner.progress, Mask::default())?;
 

@@ -40,7 +40,7 @@ impl Podman {
         let mut command = Command::new(self.command[0]);
         tether::keep_local(&mut command);
         command.args(&self.command[1..]).args(arguments);
-        command.current_dir(self.private_folder());
+        command.current_dir(self.private_dir());
         command
     }
 }

@@ -115,7 +115,7 @@ impl Podman {
         let name = format!("trial/{}", Uuid::new_v4());
         Job {
             activity: "trial".into(),
-            log: self.private_folder().join(&name),
+            log: self.private_dir().join(&name),
             name,
             inputs: None,
             labels: BTreeMap::new(),

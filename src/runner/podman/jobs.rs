@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::spec::{self, Controllers, Spec};
 use super::{ApiError, Podman, readback, tether, turn, workarounds};
 use crate::runner::error::{Error, Result};
-use crate::runner::job_dir::{Accounting, Folder, Record};
+use crate::runner::job_dir::{Accounting, Dir, Record};
 use crate::runner::process::Process;
 use crate::runner::{Job, JobInfo, Network, Source};
 
@@ -28,21 +28,21 @@ const QUICK_LOOKS: u32 = 10;
 const LOOK_PAUSE: Duration = Duration::from_millis(5);
 
 impl Podman {
-    pub async fn start(&self, job: &Job, folder: &Folder, record: &mut Record) -> Result<JobInfo> {
+    pub async fn start(&self, job: &Job, dir: &Dir, record: &mut Record) -> Result<JobInfo> {
         self.check_service()?;
         let name = spec::container_name(&record.owner, &job.name);
-        folder.announce(&record.owner, &name)?;
+        dir.announce(&record.owner, &name)?;
         let controllers = self.controllers().await?;
-        // Mounts keep what they need of this folder, so the secrets have no name for long.
-        let scratch = tether::private_folder_in(self.private_folder())?;
-        let spec = Spec::new(job, &record.owner, folder, scratch.path(), controllers)?;
+        // Mounts keep what they need of this directory, so the secrets have no name for long.
+        let scratch = tether::private_dir_in(self.private_dir())?;
+        let spec = Spec::new(job, &record.owner, dir, scratch.path(), controllers)?;
         let mut network = match &job.network {
             Network::Default if self.needs_slirp() => Network::Slirp4netns,
             asked => asked.clone(),
         };
         let id = loop {
             let id = self.create(job, &name, &spec, &network).await?;
-            let Err(error) = self.launch(&id, job, folder, record, controllers).await else {
+            let Err(error) = self.launch(&id, job, dir, record, controllers).await else {
                 break id;
             };
             self.remove_container(&id).await?;
@@ -102,11 +102,11 @@ impl Podman {
                 return Err(Error::VolumeGone(volume.name.clone()));
             }
         }
-        let folders = job.mounts.iter().filter_map(|mount| match &mount.source {
-            Source::Volume(volume) => Some(&*volume.folder),
+        let dirs = job.mounts.iter().filter_map(|mount| match &mount.source {
+            Source::Volume(volume) => Some(&*volume.dir),
             _ => None,
         });
-        let _turn = turn::take(folders.collect()).await;
+        let _turn = turn::take(dirs.collect()).await;
         let (request, containers) = (spec.request(network), self.libpod.containers());
         let mut created = containers.create(&request).await;
         if (created.as_ref()).is_err_and(|error| error.reason().contains("already in use")) {
@@ -128,7 +128,7 @@ impl Podman {
         &self,
         id: &str,
         job: &Job,
-        folder: &Folder,
+        dir: &Dir,
         record: &mut Record,
         controllers: Controllers,
     ) -> Result<()> {
@@ -140,7 +140,7 @@ impl Podman {
             _ => Accounting::Shared,
         };
         record.started = Timestamp::now();
-        folder.save(record)?;
+        dir.save(record)?;
         match self.compat.start_container(id, None).await {
             Err(error) if error.status().is_some() => Err(Error::Start(error.reason())),
             started => started.map_err(self.cannot("start a container")),
@@ -172,7 +172,7 @@ impl Podman {
             Some(Ok(response)) => response.status_code,
             Some(Err(CompatError::DockerContainerWaitError { code, .. })) => code,
             Some(Err(error)) if error.is_not_found() => {
-                job.folder.remove()?;
+                job.dir.remove()?;
                 return Err(Error::JobGone(job.name.clone()));
             }
             Some(Err(error)) => return Err(self.cannot("wait for a container")(error)),
@@ -212,7 +212,7 @@ impl Podman {
             owner: labels.remove(spec::OWNER_LABEL)?,
             name: labels.remove(spec::NAME_LABEL)?,
             running,
-            folder: Folder::at(&self.jobs, labels.get(spec::FOLDER_LABEL)?.parse().ok()?),
+            dir: Dir::at(&self.jobs, labels.get(spec::DIR_LABEL)?.parse().ok()?),
             labels: labels
                 .into_iter()
                 .filter_map(|(key, value)| {
@@ -231,14 +231,14 @@ impl Podman {
         self.remove_container(&job.id).await
     }
 
-    /// Removes what no list shows: containers that were half made, and folders that have none.
+    /// Removes what no list shows: containers that were half made, and directories that have none.
     pub async fn remove_remains(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-        for folder in Folder::all(&self.jobs) {
-            if let Some((owner, container)) = folder.announced()
+        for dir in Dir::all(&self.jobs) {
+            if let Some((owner, container)) = dir.announced()
                 && is_chosen(&owner)
             {
                 self.remove_container(&container).await?;
-                folder.remove()?;
+                dir.remove()?;
             }
         }
         Ok(())

@@ -94,8 +94,8 @@ impl Podman {
     }
 
     /// Private to this process, and removed when the service stops.
-    pub fn private_folder(&self) -> &Path {
-        &self.service.folder
+    pub fn private_dir(&self) -> &Path {
+        &self.service.dir
     }
 
     pub fn check_service(&self) -> Result<()> {

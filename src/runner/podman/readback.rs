@@ -46,7 +46,7 @@ pub(super) fn breach(job: &Job, container: &ContainerInspectResponse) -> Option<
             (Source::Hidden(path), _) => found.is_some() || is_emptied() || !path.exists(),
             (_, Access::ReadWrite) => true,
             (_, Access::ReadOnly) => found.is_some_and(|point| point.rw == Some(false)),
-            // Podman lists a folder that is mounted directly, and not one behind an overlay.
+            // Podman lists a directory that is mounted directly, and not one behind an overlay.
             (Source::Path(_), Access::Overlay) => found.is_none(),
             (Source::Volume(volume), Access::Overlay) => {
                 has_overlay(config, &format!("{}:{target}:", volume.name))

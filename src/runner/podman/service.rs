@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 pub(super) const SUBUID_REMEDY: &str = "ask an administrator to install uidmap and give you a \
     range in /etc/subuid and /etc/subgid, then run `podman system migrate`";
 pub(super) const STORAGE_REMEDY: &str =
-    "set graphroot in ~/.config/containers/storage.conf to a folder on a local disk";
+    "set graphroot in ~/.config/containers/storage.conf to a directory on a local disk";
 
 /// Words in Podman's complaint, and what helps.
 const REMEDIES: [(&str, &str); 5] = [
@@ -31,7 +31,7 @@ const REMEDIES: [(&str, &str); 5] = [
     ("backing file system", STORAGE_REMEDY),
     (
         "/run/user",
-        "set XDG_RUNTIME_DIR to a folder of your own on a local disk",
+        "set XDG_RUNTIME_DIR to a directory of your own on a local disk",
     ),
     (
         "namespace",
@@ -41,22 +41,22 @@ const REMEDIES: [(&str, &str); 5] = [
 
 pub(super) struct Service {
     /// Private, and removed when the service stops.
-    pub folder: PathBuf,
+    pub dir: PathBuf,
     tether: Mutex<Child>,
 }
 
 impl Service {
     pub async fn start(podman: &[&str], cancel: &CancellationToken) -> Result<Self> {
         which::which("podman").map_err(|_| Error::NoPodman)?;
-        let private = tether::private_folder()?;
-        let folder = private.path().to_owned();
-        let mut output = tempfile::tempfile_in(&folder).at("write in", &folder)?;
+        let private = tether::private_dir()?;
+        let dir = private.path().to_owned();
+        let mut output = tempfile::tempfile_in(&dir).at("write in", &dir)?;
         let mut tether = Tether::new(private);
         tether
             .command
             .args(podman)
             .args(["system", "service", "--time=0"])
-            .arg(format!("unix://{}/socket", folder.display()));
+            .arg(format!("unix://{}/socket", dir.display()));
         // Each container's monitor would inherit them, and keep them for as long as it runs.
         for (name, _) in env::vars_os() {
             if secrets::looks_secret(&name.to_string_lossy()) {
@@ -64,7 +64,7 @@ impl Service {
             }
         }
         let tether = Mutex::new(tether.spawn(&output)?);
-        let service = Self { folder, tether };
+        let service = Self { dir, tether };
 
         let start = Instant::now();
         while !service.is_listening() {
@@ -85,7 +85,7 @@ impl Service {
     }
 
     pub fn socket(&self) -> PathBuf {
-        self.folder.join("socket")
+        self.dir.join("socket")
     }
 
     pub fn is_listening(&self) -> bool {

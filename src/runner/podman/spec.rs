@@ -16,16 +16,16 @@ use super::{site, workarounds};
 use crate::files::{At, Digest};
 use crate::hardware::VISIBLE_GPUS;
 use crate::runner::error::{Error, Result};
-use crate::runner::job_dir::Folder;
+use crate::runner::job_dir::Dir;
 use crate::runner::{Access, Job, Limits, Mount, Network, Source, gpus, hidden, secrets};
 
 pub(super) const OWNER_LABEL: &str = "spack-agent.owner";
 pub(super) const NAME_LABEL: &str = "spack-agent.job";
-pub(super) const FOLDER_LABEL: &str = "spack-agent.folder";
+pub(super) const DIR_LABEL: &str = "spack-agent.folder";
 /// Goes before each of the job's own labels.
 pub(super) const LABEL_PREFIX: &str = "spack-agent.label.";
 
-/// Enough for root to work in a user's folders. Without CHOWN, what it writes stays the user's.
+/// Enough for root to work in a user's directories. Without CHOWN, what it writes stays the user's.
 pub(super) const CAPABILITIES: [&str; 2] = ["DAC_OVERRIDE", "FOWNER"];
 
 const CPU_PERIOD: u32 = 100_000;
@@ -58,11 +58,11 @@ pub(super) struct Spec<'a> {
 }
 
 impl<'a> Spec<'a> {
-    /// `scratch` is a private folder that has to last until the container has started.
+    /// `scratch` is a private directory that has to last until the container has started.
     pub fn new(
         job: &'a Job,
         owner: &str,
-        folder: &Folder,
+        dir: &Dir,
         scratch: &Path,
         controllers: Controllers,
     ) -> Result<Self> {
@@ -72,7 +72,7 @@ impl<'a> Spec<'a> {
             .collect();
         labels.insert(OWNER_LABEL.into(), owner.into());
         labels.insert(NAME_LABEL.into(), job.name.clone());
-        labels.insert(FOLDER_LABEL.into(), folder.id.to_string());
+        labels.insert(DIR_LABEL.into(), dir.id.to_string());
         let mut spec = Self {
             job,
             labels,
@@ -86,9 +86,9 @@ impl<'a> Spec<'a> {
 
         // Single files, so that the job cannot put links in their place.
         let mut mounts = vec![
-            Mount::path(folder.wrapper(), WRAPPER, Access::ReadOnly),
+            Mount::path(dir.wrapper(), WRAPPER, Access::ReadOnly),
             Mount::path(&job.log, LOG, Access::ReadWrite),
-            Mount::path(folder.status_file(), STATUS, Access::ReadWrite),
+            Mount::path(dir.status_file(), STATUS, Access::ReadWrite),
             Mount::path(write_secrets(job, scratch)?, SECRETS, Access::ReadOnly),
         ];
         if let Some(stdin) = &job.stdin {

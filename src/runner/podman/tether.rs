@@ -12,18 +12,18 @@ use tokio::process::{Child, Command};
 use crate::files::At;
 use crate::runner::error::{Error, Result};
 
-/// Leaves room for two folders and a file name within the 107 bytes of a socket's path.
+/// Leaves room for two directories and a file name within the 107 bytes of a socket's path.
 const LONGEST_PARENT: usize = 60;
 
-/// A folder of mode 0700, whose path is short and needs no quoting in Podman's options.
-pub(super) fn private_folder() -> Result<TempDir> {
+/// A directory of mode 0700, whose path is short and needs no quoting in Podman's options.
+pub(super) fn private_dir() -> Result<TempDir> {
     ["XDG_RUNTIME_DIR", "TMPDIR"]
         .into_iter()
         .filter_map(|name| env::var(name).ok())
         .filter(|path| path.starts_with('/') && path.len() <= LONGEST_PARENT)
         .filter(|path| is_plain(path))
-        .find_map(|path| private_folder_in(Path::new(&path)).ok())
-        .map_or_else(|| private_folder_in(Path::new("/tmp")), Ok)
+        .find_map(|path| private_dir_in(Path::new(&path)).ok())
+        .map_or_else(|| private_dir_in(Path::new("/tmp")), Ok)
 }
 
 fn is_plain(path: &str) -> bool {
@@ -31,12 +31,12 @@ fn is_plain(path: &str) -> bool {
         .all(|c| c.is_ascii_alphanumeric() || "/_.-".contains(c))
 }
 
-pub(super) fn private_folder_in(parent: &Path) -> Result<TempDir> {
-    let folder = tempfile::Builder::new()
+pub(super) fn private_dir_in(parent: &Path) -> Result<TempDir> {
+    let dir = tempfile::Builder::new()
         .prefix("spack-agent-")
         .permissions(Permissions::from_mode(0o700))
         .tempdir_in(parent);
-    Ok(folder.at("create a folder in", parent)?)
+    Ok(dir.at("create a directory in", parent)?)
 }
 
 /// Has a Podman command use the same Podman as every other.
@@ -49,7 +49,7 @@ pub(super) fn keep_local(command: &mut Command) {
     if env::var_os("TMPDIR").is_some_and(|path| !is_plain(&path.to_string_lossy())) {
         command.env_remove("TMPDIR");
     }
-    // Slurm passes on a login's runtime folder, which the compute node does not have.
+    // Slurm passes on a login's runtime directory, which the compute node does not have.
     if env::var_os("XDG_RUNTIME_DIR").is_some_and(|path| !PathBuf::from(path).is_dir()) {
         command.env_remove("XDG_RUNTIME_DIR");
     }
@@ -58,21 +58,21 @@ pub(super) fn keep_local(command: &mut Command) {
 pub(super) struct Tether {
     /// Takes the program and its arguments.
     pub command: Command,
-    folder: TempDir,
+    dir: TempDir,
 }
 
 impl Tether {
-    /// The program runs in `folder`, which is removed when it ends.
-    pub fn new(folder: TempDir) -> Self {
+    /// The program runs in `dir`, which is removed when it ends.
+    pub fn new(dir: TempDir) -> Self {
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", include_str!("tether.sh"), "tether.sh"])
-            .arg(folder.path())
-            .current_dir(folder.path())
+            .arg(dir.path())
+            .current_dir(dir.path())
             .stdin(Stdio::piped())
             .process_group(0);
         keep_local(&mut command);
-        Self { command, folder }
+        Self { command, dir }
     }
 
     /// The program is ended when the child's `stdin` is dropped.
@@ -87,7 +87,7 @@ impl Tether {
             .stderr(output.try_clone().map_err(failed)?)
             .spawn()
             .map_err(failed)?;
-        self.folder.disable_cleanup(true);
+        self.dir.disable_cleanup(true);
         Ok(child)
     }
 }

@@ -60,10 +60,10 @@ impl Podman {
 
     /// A command that finds `file` as `image.tar`, since Podman cuts a path at its first colon.
     fn beside(&self, file: &Path, arguments: &[&str]) -> Result<Tether> {
-        let folder = tether::private_folder()?;
-        let link = folder.path().join("image.tar");
+        let dir = tether::private_dir()?;
+        let link = dir.path().join("image.tar");
         symlink(file, &link).at("create", &link)?;
-        let mut tether = Tether::new(folder);
+        let mut tether = Tether::new(dir);
         tether.command.args(self.command).args(arguments);
         Ok(tether)
     }

@@ -10,17 +10,17 @@ use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(5);
 
-/// Held until dropped. `folders` are the volumes' data folders.
-pub(super) async fn take(folders: Vec<&Path>) -> Vec<File> {
-    // No job can reach the folder above its volume, and so none can hold this lock.
-    let in_order: BTreeSet<_> = folders.into_iter().filter_map(Path::parent).collect();
+/// Held until dropped. `dirs` are the volumes' data directories.
+pub(super) async fn take(dirs: Vec<&Path>) -> Vec<File> {
+    // No job can reach the directory above its volume, and so none can hold this lock.
+    let in_order: BTreeSet<_> = dirs.into_iter().filter_map(Path::parent).collect();
     let mut held = Vec::new();
     // A volume that has gone is for Podman to report.
-    for folder in in_order.into_iter().flat_map(File::open) {
-        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
+    for dir in in_order.into_iter().flat_map(File::open) {
+        while matches!(dir.try_lock(), Err(TryLockError::WouldBlock)) {
             tokio::time::sleep(PAUSE).await;
         }
-        held.push(folder);
+        held.push(dir);
     }
     held
 }
@@ -35,8 +35,8 @@ mod tests {
     async fn only_jobs_that_share_a_volume_wait_and_they_hold_nothing_out_of_order() {
         let storage = tempfile::tempdir().unwrap();
         let [a, b, c] = ["a", "b", "c"].map(|name| storage.path().join(name).join("_data"));
-        for folder in [&a, &b, &c] {
-            std::fs::create_dir_all(folder).unwrap();
+        for dir in [&a, &b, &c] {
+            std::fs::create_dir_all(dir).unwrap();
         }
         let first = take(vec![&a]).await;
         let mut second = Box::pin(take(vec![&b, &c, &a]));

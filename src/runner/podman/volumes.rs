@@ -89,7 +89,7 @@ impl Podman {
 fn describe(volume: models::Volume) -> Volume {
     Volume {
         name: volume.name,
-        folder: volume.mountpoint.into(),
+        dir: volume.mountpoint.into(),
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn blames_network(failure: &str) -> bool {
 
 /// Whether runc could stand in for a crun that cannot work. Far quicker than asking Podman.
 pub(super) fn may_need_runc() -> bool {
-    // An ordinary user's `PATH` often lacks the folder that Debian keeps runc in.
+    // An ordinary user's `PATH` often lacks the directory that Debian keeps runc in.
     let installed = |name| which::which(name).is_ok() || Path::new("/usr/sbin").join(name).exists();
     has_hybrid_cgroups() && installed("crun") && installed("runc")
 }

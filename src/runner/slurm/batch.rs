@@ -1,4 +1,4 @@
-//! The submitter's side: puts what tasks need into the shared folder, submits, and cancels.
+//! The submitter's side: puts what tasks need into the shared directory, submits, and cancels.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::shared::{Array, Folder, Order, Reply, Ticket, Turn};
+use super::shared::{Array, Dir, Order, Reply, Ticket, Turn};
 use super::watch::Watch;
 use super::{Error, Options, Size, Unit, Work, claims, commands};
 use crate::files::{self, At, Lock, LockMode};
@@ -28,7 +28,7 @@ pub(super) struct Throttle<'a> {
 
 /// One command's tasks, which outlive it if it is killed.
 pub struct Batch {
-    pub(super) folder: Folder,
+    pub(super) dir: Dir,
     pub(super) options: Options,
     pub(super) runner: Runner,
     claim: PathBuf,
@@ -37,7 +37,7 @@ pub struct Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        if !super::is_unfinished(self.folder.path()) {
+        if !super::is_unfinished(self.dir.path()) {
             // A claim that is left holds nothing up.
             let _ = files::remove(&self.claim);
         }
@@ -45,23 +45,24 @@ impl Drop for Batch {
 }
 
 impl Batch {
-    /// Every node has to see `folder` and the runner's cache, at the same paths.
-    pub fn open(folder: &Path, options: &Options, runner: &Runner) -> Result<Self> {
+    /// Every node has to see `dir` and the runner's cache, at the same paths.
+    pub fn open(dir: &Path, options: &Options, runner: &Runner) -> Result<Self> {
         // Slurm drops it from a log's path, and then puts no task's index there.
-        if folder.to_string_lossy().contains('\\') {
-            return Err(Error::Backslash(folder.to_owned()).into());
+        if dir.to_string_lossy().contains('\\') {
+            return Err(Error::Backslash(dir.to_owned()).into());
         }
-        let lock = Lock::try_take(&Folder::at(folder).lock(), LockMode::Exclusive)?;
+        let lock = Lock::try_take(&Dir::at(dir).lock(), LockMode::Exclusive)?;
         Ok(Self {
-            _lock: lock.ok_or_else(|| Error::Busy(folder.to_owned()))?,
-            claim: claims::make(&runner.shared.settings.cache, folder)?,
-            folder: Folder::at(folder),
+            _lock: lock.ok_or_else(|| Error::Busy(dir.to_owned()))?,
+            claim: claims::make(&runner.shared.settings.cache, dir)?,
+            dir: Dir::at(dir),
             options: options.clone(),
             runner: runner.clone(),
         })
     }
 
-    /// Takes over the units that were submitted before, and leaves the others for the watch to submit.
+    /// Takes over the units that were submitted before, and leaves the others for the watch to
+    /// submit.
     ///
     /// After an error, here or in the watch, the tasks go on until [`close`](Self::close).
     pub async fn start<'a, W: Work>(
@@ -74,7 +75,7 @@ impl Batch {
         for unit in units {
             self.hand_over(&unit.image).await?;
             let order = self.order(unit)?;
-            let turn = self.folder.last_turn(&order, W::INCIDENTAL);
+            let turn = self.dir.last_turn(&order, W::INCIDENTAL);
             files::save(&turn.order(), &order)?;
             turns.push(turn);
         }
@@ -86,7 +87,7 @@ impl Batch {
         Ok(Order {
             kind: W::KIND.into(),
             name: unit.name.clone(),
-            work: serde_json::to_value(&unit.work).at("write in", self.folder.path())?,
+            work: serde_json::to_value(&unit.work).at("write in", self.dir.path())?,
             backend: settings.backend,
             cache: settings.cache.clone(),
             image: unit.image.clone(),
@@ -95,7 +96,7 @@ impl Batch {
 
     /// Whether a task has left a result for this unit, even one that cannot be read just now.
     pub fn has_result<W: Work>(&self, unit: &Unit<W>) -> Result<bool> {
-        let turn = self.folder.last_turn(&self.order(unit)?, W::INCIDENTAL);
+        let turn = self.dir.last_turn(&self.order(unit)?, W::INCIDENTAL);
         Ok(match turn.read_reply() {
             Ok(Some(Reply::Done { output })) => {
                 W::Output::deserialize(output).is_ok_and(|output| W::is_settled(&output))
@@ -107,13 +108,13 @@ impl Batch {
 
     /// Writes an image where nodes look for it, once for all commands.
     async fn hand_over(&self, image: &ImageId) -> Result<()> {
-        let folder = super::images(&self.runner.shared.settings.cache);
-        let file = folder.join(format!("{image}.tar"));
+        let dir = super::images(&self.runner.shared.settings.cache);
+        let file = dir.join(format!("{image}.tar"));
         if self.runner.backend() == Backend::Host || file.exists() {
             return Ok(());
         }
-        files::create_dir(&folder)?;
-        let partial = tempfile::tempdir_in(&folder).at("write in", &folder)?;
+        files::create_dir(&dir)?;
+        let partial = tempfile::tempdir_in(&dir).at("write in", &dir)?;
         let saved = partial.path().join("image.tar");
         self.runner.save_image(image, &saved).await?;
         Ok(fs::rename(saved, &file).at("write", &file)?)
@@ -121,11 +122,11 @@ impl Batch {
 
     /// Nodes may not see this program, and it may be replaced while tasks wait for them.
     fn provide_program(&self) -> Result<()> {
-        let copy = self.folder.program();
+        let copy = self.dir.program();
         if copy.exists() {
             return Ok(());
         }
-        files::write(&self.folder.script(), include_str!("task.sh"))?;
+        files::write(&self.dir.script(), include_str!("task.sh"))?;
         let (own, partial) = (Path::new("/proc/self/exe"), copy.with_extension("part"));
         files::remove(&partial)?;
         fs::read_link(own)
@@ -154,7 +155,7 @@ impl Batch {
             files::save(&turn.ticket(), &ticket)?;
             tickets.push(ticket);
         }
-        files::save(&self.folder.array(&name), &Array { turns })?;
+        files::save(&self.dir.array(&name), &Array { turns })?;
 
         let mut arguments = self.options.for_sbatch(size);
         // If the user's last option lacks its value, it takes this one, which is given twice.
@@ -179,24 +180,24 @@ impl Batch {
 
     fn own_arguments(&self, name: &str, is_array: bool) -> [String; 7] {
         let text = |path: &Path| path.display().to_string();
-        let escaped = text(self.folder.path()).replace('%', "%%");
-        let log = Folder::at(escaped.as_ref()).log(name, if is_array { "%a" } else { "0" });
+        let escaped = text(self.dir.path()).replace('%', "%%");
+        let log = Dir::at(escaped.as_ref()).log(name, if is_array { "%a" } else { "0" });
         [
-            // Each turn has a folder of its own, so none may run twice.
+            // Each turn has a directory of its own, so none may run twice.
             "--no-requeue".into(),
             format!("--job-name={name}"),
-            format!("--chdir={}", text(self.folder.path())),
+            format!("--chdir={}", text(self.dir.path())),
             format!("--output={}", text(&log)),
-            text(&self.folder.script()),
-            text(&self.folder.program()),
-            text(&self.folder.array(name)),
+            text(&self.dir.script()),
+            text(&self.dir.program()),
+            text(&self.dir.array(name)),
         ]
     }
 
     /// Ends every task, and waits until each has removed its containers. Results are kept.
     async fn cancel(&self) -> Result<()> {
-        let names = self.folder.arrays();
-        if names.is_empty() || !super::is_unfinished(self.folder.path()) {
+        let names = self.dir.arrays();
+        if names.is_empty() || !super::is_unfinished(self.dir.path()) {
             return Ok(());
         }
         for name in &names {
@@ -218,8 +219,8 @@ impl Batch {
     /// Cancels, and forgets every result.
     pub async fn clear(&self) -> Result<()> {
         self.cancel().await?;
-        for entry in fs::read_dir(self.folder.path()).at("list", self.folder.path())? {
-            let path = entry.at("list", self.folder.path())?.path();
+        for entry in fs::read_dir(self.dir.path()).at("list", self.dir.path())? {
+            let path = entry.at("list", self.dir.path())?.path();
             if !path.ends_with("lock") {
                 files::remove(&path)?;
             }
@@ -229,7 +230,7 @@ impl Batch {
 
     /// Says that no task is left.
     pub fn finish(&self) -> Result<()> {
-        Ok(files::remove(&self.folder.program())?)
+        Ok(files::remove(&self.dir.program())?)
     }
 
     /// Passes on the result of watching. After an error, no task is left running.

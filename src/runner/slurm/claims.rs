@@ -1,4 +1,4 @@
-//! Which batches need the cache. Each links to its folder from there, wherever that lies.
+//! Which batches need the cache. Each links to its directory from there, wherever that lies.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::commands::{self, Listed};
-use super::shared::Folder;
+use super::shared::Dir;
 use crate::files::{self, At, Cache, Digest, Lock, LockMode, Result};
 
 fn root(cache: &Cache) -> PathBuf {
@@ -14,24 +14,24 @@ fn root(cache: &Cache) -> PathBuf {
 }
 
 /// Returns the link.
-pub(super) fn make(cache: &Cache, folder: &Path) -> Result<PathBuf> {
-    let folder = std::path::absolute(folder).at("find", folder)?;
-    let link = root(cache).join(Digest::of([folder.as_os_str().as_bytes()]).short());
+pub(super) fn make(cache: &Cache, dir: &Path) -> Result<PathBuf> {
+    let dir = std::path::absolute(dir).at("find", dir)?;
+    let link = root(cache).join(Digest::of([dir.as_os_str().as_bytes()]).short());
     if !link.is_symlink() {
         files::create_dir(&root(cache))?;
-        symlink(folder, &link).at("write", &link)?;
+        symlink(dir, &link).at("write", &link)?;
     }
     Ok(link)
 }
 
-/// The folder of a batch that a command is watching, or whose tasks may still be with Slurm.
+/// The directory of a batch that a command is watching, or whose tasks may still be with Slurm.
 pub async fn live_batch(cache: &Cache) -> Result<Option<PathBuf>> {
     let root = root(cache);
     let links = files::if_exists(fs::read_dir(&root)).at("list", &root)?;
     for link in links.into_iter().flatten() {
         let link = link.at("list", &root)?.path();
         match fs::canonicalize(&link) {
-            Ok(folder) if is_live(&Folder::at(&folder)).await? => return Ok(Some(folder)),
+            Ok(dir) if is_live(&Dir::at(&dir)).await? => return Ok(Some(dir)),
             Ok(_) => {}
             Err(_) => files::remove(&link)?,
         }
@@ -39,12 +39,12 @@ pub async fn live_batch(cache: &Cache) -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-async fn is_live(folder: &Folder) -> Result<bool> {
-    if Lock::try_take(&folder.lock(), LockMode::Shared)?.is_none() {
+async fn is_live(dir: &Dir) -> Result<bool> {
+    if Lock::try_take(&dir.lock(), LockMode::Shared)?.is_none() {
         return Ok(true);
     }
-    let names = folder.arrays();
-    if names.is_empty() || !super::is_unfinished(folder.path()) {
+    let names = dir.arrays();
+    if names.is_empty() || !super::is_unfinished(dir.path()) {
         return Ok(false);
     }
     let names: Vec<_> = names.iter().map(String::as_str).collect();

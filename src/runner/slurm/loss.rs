@@ -16,7 +16,7 @@ pub enum Loss {
     #[diagnostic(help("--resume submits only what is missing; the task's log is {}", log.display()))]
     Lost { how: String, log: PathBuf },
     #[error("its Slurm task was lost before it could write in {}", .0.display())]
-    #[diagnostic(help("every node has to see that folder, at the same path"))]
+    #[diagnostic(help("every node has to see that directory, at the same path"))]
     Unseen(PathBuf),
     #[error("on {node}: {message}")]
     Fault {
@@ -65,8 +65,8 @@ mod tests {
     use super::*;
 
     fn why(state: &str, said: Option<&str>) -> String {
-        let folder = tempfile::tempdir().unwrap();
-        let log = folder.path().join("log");
+        let dir = tempfile::tempdir().unwrap();
+        let log = dir.path().join("log");
         said.inspect(|text| std::fs::write(&log, text).unwrap());
         let listed = Listed {
             state: state.into(),

@@ -1,6 +1,6 @@
 //! Runs independent units of work as Slurm job arrays, each task a copy of this program.
 //!
-//! The submitter and the tasks share nothing but a [`folder`]. Slurm is asked only whether a task
+//! The submitter and the tasks share nothing but a [`dir`]. Slurm is asked only whether a task
 //! is still in its queue, so no accounting is needed, and any later process can take over.
 
 mod batch;
@@ -30,7 +30,7 @@ use super::ImageId;
 use crate::files::Cache;
 use crate::progress::Progress;
 
-/// What a task does, as data that can be written to the shared folder.
+/// What a task does, as data that can be written to the shared directory.
 pub trait Work: Serialize + DeserializeOwned {
     /// Tells the program on the node which type to read.
     const KIND: &str;
@@ -83,7 +83,7 @@ pub enum Error {
     #[diagnostic(help("wait for it, or stop it with Ctrl+C"))]
     Busy(PathBuf),
     #[error("Slurm cannot write its logs in {}, which has a backslash", .0.display())]
-    #[diagnostic(help("rename that folder, or leave out `--executor slurm`"))]
+    #[diagnostic(help("rename that directory, or leave out `--executor slurm`"))]
     Backslash(PathBuf),
     #[error("{} describes no such task", .0.display())]
     #[diagnostic(help("only `--executor slurm` starts tasks, and each in its own program"))]
@@ -101,7 +101,7 @@ pub fn images(cache: &Cache) -> PathBuf {
     root(cache).join("images")
 }
 
-/// Whether a batch in this folder has tasks that nobody has seen to their end.
-pub fn is_unfinished(folder: &Path) -> bool {
-    shared::Folder::at(folder).program().exists()
+/// Whether a batch in this directory has tasks that nobody has seen to their end.
+pub fn is_unfinished(dir: &Path) -> bool {
+    shared::Dir::at(dir).program().exists()
 }

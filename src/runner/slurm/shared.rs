@@ -19,7 +19,7 @@ use crate::files::{self, Cache, Digest, Result, Versioned};
 use crate::runner::{Backend, ImageId};
 
 #[derive(Clone, Debug)]
-pub(super) struct Folder(PathBuf);
+pub(super) struct Dir(PathBuf);
 
 /// One submission of one unit. Its path is the owner of the task's jobs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,7 +78,7 @@ impl Versioned for Reply {
     const VERSION: u64 = 1;
 }
 
-impl Folder {
+impl Dir {
     pub fn at(path: &Path) -> Self {
         Self(path.to_owned())
     }
@@ -125,7 +125,7 @@ impl Folder {
     }
 }
 
-/// For an onlooker: each unit's work, and the folder of its latest turn.
+/// For an onlooker: each unit's work, and the directory of its latest turn.
 pub fn units_in(batch: &Path) -> Vec<(Value, PathBuf)> {
     let units = batch.join("units");
     let turns = names_in(&units).map(|key| Turn::last_in(&units.join(key)));
@@ -181,14 +181,14 @@ impl Turn {
     }
 
     pub fn read_reply(&self) -> Result<Option<Reply>> {
-        // NFS remembers for a minute that a file was missing, unless its folder is opened.
+        // NFS remembers for a minute that a file was missing, unless its directory is opened.
         drop(fs::read_dir(&self.0));
         files::load(&self.reply())
     }
 }
 
-fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+fn names_in(dir: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
@@ -207,9 +207,7 @@ mod tests {
                 cache: Cache::at("cache".into()),
                 image: ImageId::host(),
             };
-            Folder::at("batch".as_ref())
-                .last_turn(&order, &["earlier"])
-                .0
+            Dir::at("batch".as_ref()).last_turn(&order, &["earlier"]).0
         };
         assert_eq!(turn("a+x", 2), turn("a+x", 5));
         assert_ne!(turn("a+x", 2), turn("a+y", 2));

@@ -41,7 +41,7 @@ pub struct Node {
     /// It has the unit's image, and builds none.
     pub runner: Runner,
     /// The task's own, which the submitter sees too.
-    pub folder: PathBuf,
+    pub dir: PathBuf,
     pub progress: Progress,
     pub cancel: CancellationToken,
 }
@@ -197,7 +197,7 @@ impl Task {
         Ok(Node {
             name: node_name(),
             runner,
-            folder: self.turn.0.clone(),
+            dir: self.turn.0.clone(),
             progress,
             cancel: cancel.clone(),
         })

@@ -282,7 +282,7 @@ impl<'a, W: Work> Watch<'a, W> {
         is_fresh: bool,
     ) -> Option<std::result::Result<W::Output, Loss>> {
         let Ticket { array, index } = task.ticket.clone();
-        let log = self.batch.folder.log(&array, index);
+        let log = self.batch.dir.log(&array, index);
         let listed = self.queue.get(&(array, index)).cloned();
         let listed = listed.as_ref();
         if listed.is_some_and(Listed::is_pending) {

@@ -38,16 +38,16 @@ struct Bench {
     cancel: CancellationToken,
     events: Arc<Mutex<Vec<Event>>>,
     image: ImageId,
-    folder: TempDir,
+    dir: TempDir,
 }
 
 impl Bench {
     async fn new(backend: Backend) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().unwrap();
         let settings = Settings {
             backend,
             owner: format!("test-{}", uuid::Uuid::new_v4()),
-            cache: Cache::at(folder.path().join("the cache, 'quoted'")),
+            cache: Cache::at(dir.path().join("the cache, 'quoted'")),
             heartbeat: Duration::from_millis(50),
             base_image: None,
         };
@@ -65,7 +65,7 @@ impl Bench {
             cancel,
             events,
             image: image.unwrap(),
-            folder,
+            dir,
         }
     }
 
@@ -80,10 +80,10 @@ impl Bench {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.dir.path().join(name)
     }
 
-    /// A shell script that runs in the folder `work`, with no network.
+    /// A shell script that runs in the directory `work`, with no network.
     fn job(&self, script: &str) -> Job {
         fs::create_dir_all(self.path("work")).unwrap();
         let work = Mount::path(self.path("work"), "/work", Access::ReadWrite);

@@ -22,7 +22,7 @@ use crate::skill::record::{Attempt, Ending, Shard};
 use crate::skill::station::{Setting, WORK};
 use crate::skill::{Device, amount, helper, ranges, template};
 
-/// The folder and the job of a shard's attempt, which count from 1.
+/// The directory and the job of a shard's attempt, which count from 1.
 pub fn name(shard: usize, attempt: usize) -> String {
     format!("shard-{:03}/attempt-{}", shard + 1, attempt + 1)
 }
@@ -66,7 +66,7 @@ impl Run<'_> {
         self.watch(index, &job, &attempt, meter).await
     }
 
-    /// Describes a shard's next attempt, and clears its folder.
+    /// Describes a shard's next attempt, and clears its directory.
     pub(super) fn next_attempt(
         &self,
         index: usize,

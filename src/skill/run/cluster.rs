@@ -73,18 +73,18 @@ impl Work for ShardWork {
     }
 }
 
-fn folder(station: &Station) -> PathBuf {
+fn dir(station: &Station) -> PathBuf {
     station.scratch.join("slurm")
 }
 
 /// Whether a command that was killed has left tasks with Slurm.
 pub(super) fn has_tasks(station: &Station) -> bool {
-    slurm::is_unfinished(&folder(station))
+    slurm::is_unfinished(&dir(station))
 }
 
 pub(super) async fn cancel_tasks(station: &Station<'_>) -> Result<()> {
     if has_tasks(station) {
-        let batch = Batch::open(&folder(station), &Options::default(), &station.runner)?;
+        let batch = Batch::open(&dir(station), &Options::default(), &station.runner)?;
         batch.clear().await?;
     }
     Ok(())
@@ -99,7 +99,7 @@ impl Run<'_> {
     ) -> Result<Share> {
         let (allotment, needs) = self.allot(self.budget, pending, 1)?;
         let is_taking_over = has_tasks(self.station);
-        let batch = Batch::open(&folder(self.station), options, &self.station.runner)?;
+        let batch = Batch::open(&dir(self.station), options, &self.station.runner)?;
         let mut fresh = Vec::new();
         for (&index, needs) in pending.iter().zip(&needs) {
             let shard = self.shard(index);

@@ -95,12 +95,12 @@ impl Run<'_> {
     async fn merged(&self, merger: &str, name: &str, shards: &[Shard]) -> Result<PathBuf> {
         let (station, manifest) = (self.station, &self.station.skill.manifest);
         let mut call = station.call(name, "merger")?;
-        let folder = station.scratch.join(name).join("parts");
-        files::create_dir(&folder)?;
-        let (seen, mut listed) = (call.draft.show(&folder), Vec::new());
+        let dir = station.scratch.join(name).join("parts");
+        files::create_dir(&dir)?;
+        let (seen, mut listed) = (call.draft.show(&dir), Vec::new());
         for (index, (shard, part)) in shards.iter().zip(parts(shards)).enumerate() {
             let name = format!("{index:06}-{}", manifest.output.name);
-            let copy = folder.join(&name);
+            let copy = dir.join(&name);
             fs::hard_link(&part.path, &copy)
                 .or_else(|_| fs::copy(&part.path, &copy).map(drop))
                 .at("copy", &part.path)?;

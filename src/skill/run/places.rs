@@ -44,16 +44,16 @@ impl Places {
         resumed: Option<&Record>,
         mut taken: Vec<PathBuf>,
     ) -> Result<Self> {
-        let folder = station.context.workspace.runs(station.skill);
-        taken.extend(["tmp", "reports"].map(|name| folder.join(name)));
+        let dir = station.context.workspace.runs(station.skill);
+        taken.extend(["tmp", "reports"].map(|name| dir.join(name)));
         let name = &station.skill.manifest.output.name;
-        let default = folder.join(format!("{}{name}", mode.prefix()));
+        let default = dir.join(format!("{}{name}", mode.prefix()));
         let output = request.output.as_ref().or(resumed.map(|it| &it.output));
         let output = workspace::destination(output.unwrap_or(&default), &taken)?;
         files::refuse_newer::<Record>(&Record::beside(&output))?;
 
         taken.extend([output.clone(), Record::beside(&output)]);
-        let default = folder.join(format!("logs/{}.log", mode.activity()));
+        let default = dir.join(format!("logs/{}.log", mode.activity()));
         let log = request.log.as_ref().or(resumed.map(|it| &it.log));
         let log = workspace::destination(log.unwrap_or(&default), &taken)?;
         Ok(Self {

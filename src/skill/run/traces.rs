@@ -1,7 +1,8 @@
 //! Finds the parts that a merger dropped, for a skill that has no completion extractor.
 //!
 //! The engine knows no format, so this can refute a merge and never confirm one. If the merged file
-//! has all the lines that only one part has, the merger copies lines. A part that left none is lost.
+//! has all the lines that only one part has, the merger copies lines. A part that left none is
+//! lost.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;

@@ -33,7 +33,8 @@ impl Vigil {
         Ok(Self { roots, state })
     }
 
-    /// Keeps confirming while shards run, so that an edit is seen even if it is undone before one ends.
+    /// Keeps confirming while shards run, so that an edit is seen even if it is undone before one
+    /// ends.
     pub async fn keep(&self, sources: &Sources, progress: &Progress) -> Infallible {
         let mut pause = PAUSE;
         loop {

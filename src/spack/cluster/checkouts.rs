@@ -1,4 +1,4 @@
-//! The shared folders that tasks read long after they were submitted, and what they held then.
+//! The shared directories that tasks read long after they were submitted, and what they held then.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

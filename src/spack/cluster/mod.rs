@@ -40,7 +40,7 @@ pub struct Submission<'a> {
 
 pub struct Cluster {
     batch: Batch,
-    folder: PathBuf,
+    dir: PathBuf,
     submitter: Submitter,
     size: Size,
     /// Whether the last units that were run have all ended.
@@ -51,16 +51,18 @@ pub struct Cluster {
 /// A project, as it travels to a node.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Parcel {
-    /// Without the folders that belong to one process.
+    /// Without the directories that belong to one process.
     project: Project,
     downloads: PathBuf,
     checkouts: Checkouts,
 }
 
-/// The command that last worked in a folder. The same command, given again, takes the folder over.
+/// The command that last worked in a directory. The same command, given again, takes the directory
+/// over.
 #[derive(Serialize, Deserialize)]
 struct Submitter {
-    run_folder: PathBuf,
+    #[serde(rename = "run_folder")]
+    run_dir: PathBuf,
     /// It has not seen all of its tasks end, so the same command goes on from there.
     #[serde(default)]
     is_midway: bool,
@@ -106,10 +108,10 @@ impl Cluster {
             sent.source.clear();
         }
         let key = json!([submission.identity, sent, runner.backend()]).to_string();
-        let folder = root(&cache).join(Digest::of([key]).short());
-        let record = folder.join("checkouts.json");
-        let last = files::load::<Submitter>(&folder.join(SUBMITTER))?;
-        let is_midway = last.is_some_and(|it| it.is_midway) || slurm::is_unfinished(&folder);
+        let dir = root(&cache).join(Digest::of([key]).short());
+        let record = dir.join("checkouts.json");
+        let last = files::load::<Submitter>(&dir.join(SUBMITTER))?;
+        let is_midway = last.is_some_and(|it| it.is_midway) || slurm::is_unfinished(&dir);
         let is_unchanged = |it: Checkouts| it.changed().is_ok_and(|path| path.is_none());
         let resume =
             submission.resume || (is_midway && files::load(&record)?.is_some_and(is_unchanged));
@@ -124,23 +126,23 @@ impl Cluster {
             Checkouts::of(&sent, submission.results_in_source)?
         };
 
-        let batch = Batch::open(&folder, options, runner)?;
+        let batch = Batch::open(&dir, options, runner)?;
         if !resume {
             batch.clear().await?;
             files::save(&record, &checkouts)?;
         }
         let submitter = Submitter {
-            run_folder: project.state_dir.clone(),
+            run_dir: project.state_dir.clone(),
             is_midway: true,
         };
-        files::save(&folder.join(SUBMITTER), &submitter)?;
+        files::save(&dir.join(SUBMITTER), &submitter)?;
         for old in Self::finished(&cache).iter().skip(KEPT) {
             // Another process may be removing it too, and the next run tries again.
             let _ = files::remove(old);
         }
         let parcel = Parcel {
             project: sent,
-            downloads: folder.join("downloads"),
+            downloads: dir.join("downloads"),
             checkouts,
         };
         // The host backend's volumes are in the cache, which the nodes see.
@@ -150,7 +152,7 @@ impl Cluster {
         }
         Ok(Self {
             batch,
-            folder,
+            dir,
             submitter,
             size,
             is_at_rest: false.into(),
@@ -159,35 +161,35 @@ impl Cluster {
     }
 
     /// Holds the tasks' logs.
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
-    /// The folder with the logs of a command's tasks, if it had tasks and they are still there.
-    pub fn folder_of(cache: &Cache, run_folder: &Path) -> Option<PathBuf> {
-        let is_its = |folder: &PathBuf| {
-            let submitter = files::load::<Submitter>(&folder.join(SUBMITTER));
+    /// The directory with the logs of a command's tasks, if it had tasks and they are still there.
+    pub fn dir_of(cache: &Cache, run_dir: &Path) -> Option<PathBuf> {
+        let is_its = |dir: &PathBuf| {
+            let submitter = files::load::<Submitter>(&dir.join(SUBMITTER));
             let submitter = submitter.ok().flatten();
-            submitter.is_some_and(|it| it.run_folder.file_name() == run_folder.file_name())
+            submitter.is_some_and(|it| it.run_dir.file_name() == run_dir.file_name())
         };
         let entries = fs::read_dir(root(cache)).ok()?.flatten();
         entries.map(|entry| entry.path()).find(is_its)
     }
 
-    /// The folders of commands that have no task left, newest first.
+    /// The directories of commands that have no task left, newest first.
     pub fn finished(cache: &Cache) -> Vec<PathBuf> {
         let entries = fs::read_dir(root(cache)).into_iter().flatten().flatten();
-        let mut folders: Vec<_> = entries.map(|entry| entry.path()).collect();
+        let mut dirs: Vec<_> = entries.map(|entry| entry.path()).collect();
         let is_free = |it: &Path| {
             matches!(
                 Lock::try_take(&it.join("lock"), LockMode::Shared),
                 Ok(Some(_))
             )
         };
-        folders.retain(|folder| !slurm::is_unfinished(folder) && is_free(folder));
-        let changed = |folder: &PathBuf| fs::metadata(folder).and_then(|it| it.modified()).ok();
-        folders.sort_by_cached_key(|folder| std::cmp::Reverse(changed(folder)));
-        folders
+        dirs.retain(|dir| !slurm::is_unfinished(dir) && is_free(dir));
+        let changed = |dir: &PathBuf| fs::metadata(dir).and_then(|it| it.modified()).ok();
+        dirs.sort_by_cached_key(|dir| std::cmp::Reverse(changed(dir)));
+        dirs
     }
 
     /// Each unit's progress is a lane of its name, which `is_ok` ends.
@@ -229,12 +231,12 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if *self.is_at_rest.get_mut() {
-            // At worst, `cache prune` passes the folder over.
+            // At worst, `cache prune` passes the directory over.
             let _ = self.batch.finish();
             self.submitter.is_midway = false;
-            let _ = files::save(&self.folder.join(SUBMITTER), &self.submitter);
+            let _ = files::save(&self.dir.join(SUBMITTER), &self.submitter);
         }
-        if !slurm::is_unfinished(&self.folder) {
+        if !slurm::is_unfinished(&self.dir) {
             // It is large, and a resume writes it again.
             let _ = files::remove(&self.parcel.downloads);
         }
@@ -245,9 +247,9 @@ impl Parcel {
     /// Gives `work` the project as it was submitted, or else fails.
     pub async fn unpack<T>(self, node: &Node, work: impl AsyncFnOnce(&Project) -> T) -> Result<T> {
         let mut project = self.project;
-        project.state_dir.clone_from(&node.folder);
+        project.state_dir.clone_from(&node.dir);
         if project.source.as_os_str().is_empty() {
-            project.source = node.folder.join("source");
+            project.source = node.dir.join("source");
             files::create_dir(&project.source)?;
         }
         if node.runner.backend() == Backend::Podman {

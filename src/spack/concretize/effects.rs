@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::files::untrusted;
 use crate::runner::Toolchain;
 use crate::spack::verify::REPORT_LIMIT;
-use crate::spack::{Error, Layout, Result, Stage, WorkFolder};
+use crate::spack::{Error, Layout, Phase, Result, WorkDir};
 
 /// The parameters of a node that no user chooses as a feature.
 const NOT_FEATURES: &str =
@@ -20,10 +20,10 @@ const NOT_FEATURES: &str =
 /// Asks a verification to evaluate the edited recipes beside their earlier texts, before it builds.
 #[derive(Clone, Copy)]
 pub struct Comparison<'a> {
-    /// Holds the earlier state of each edited folder, under that folder's name.
+    /// Holds the earlier state of each edited directory, under that directory's name.
     pub earlier: &'a Path,
     /// Gives the reason why nothing may be built, if there is one.
-    pub objection: &'a (dyn Fn(Toolchain, &Solved) -> Option<String> + Sync),
+    pub objection: &'a (dyn Fn(Toolchain, &Concretized) -> Option<String> + Sync),
 }
 
 impl fmt::Debug for Comparison<'_> {
@@ -32,9 +32,9 @@ impl fmt::Debug for Comparison<'_> {
     }
 }
 
-/// What a solve that succeeded has left in its folder.
+/// What a concretization that succeeded has left in its directory.
 #[derive(Debug)]
-pub struct Solved {
+pub struct Concretized {
     pub choice: Choice,
     /// Empty unless a [`Comparison`] was asked for.
     pub effects: Vec<Effects>,
@@ -58,7 +58,8 @@ pub struct Effects {
     pub asked: Vec<String>,
     /// `None` for a recipe that is new.
     pub before: Option<Evaluation>,
-    /// Why the earlier text does not load. `before` is then of the first plan's that does, or empty.
+    /// Why the earlier text does not load. `before` is then of the first plan's that does, or
+    /// empty.
     pub unloadable: Option<String>,
     /// The lists of checks and exceptions that today's text names, and the earlier one does not.
     #[serde(default)]
@@ -145,9 +146,9 @@ struct NodeFiles {
     files: Vec<PathBuf>,
 }
 
-impl Solved {
-    /// `None` if the solve in `work` did not succeed.
-    pub fn read(work: &WorkFolder) -> Result<Option<Self>> {
+impl Concretized {
+    /// `None` if the concretization in `work` did not succeed.
+    pub fn read(work: &WorkDir) -> Result<Option<Self>> {
         #[derive(Deserialize)]
         struct Report {
             nodes: Option<BTreeMap<String, NodeFiles>>,
@@ -173,26 +174,26 @@ impl Solved {
         }))
     }
 
-    /// The folders and modules of every node's recipe, on the host.
+    /// The directories and modules of every node's recipe, on the host.
     pub fn recipe_files<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = PathBuf> {
         let seen = self.nodes.values().flat_map(|node| &node.files);
         seen.filter_map(|file| layout.recipe_on_host(file))
     }
 }
 
-/// The part at a JSON `pointer` of one of the solve's files.
-fn read<T: DeserializeOwned>(work: &WorkFolder, file: &str, pointer: &str) -> Result<Option<T>> {
-    let folder = work.stage("solve");
-    if !folder.exists() {
+/// The part at a JSON `pointer` of one of the concretization's files.
+fn read<T: DeserializeOwned>(work: &WorkDir, file: &str, pointer: &str) -> Result<Option<T>> {
+    let dir = work.phase("solve");
+    if !dir.exists() {
         return Ok(None);
     }
     let parse = |bytes: Vec<u8>| {
         let whole: Value = serde_json::from_slice(&bytes)?;
         T::deserialize(whole.pointer(pointer).unwrap_or(&Value::Null))
     };
-    let parsed = untrusted::read(&folder, file, REPORT_LIMIT)?.map(parse);
+    let parsed = untrusted::read(&dir, file, REPORT_LIMIT)?.map(parse);
     parsed.transpose().map_err(|error| Error::Report {
-        stage: Stage::Solve,
+        phase: Phase::Concretize,
         file: file.into(),
         reason: error.to_string(),
     })

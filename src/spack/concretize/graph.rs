@@ -1,4 +1,5 @@
-//! A solved spec: Spack's spec file, joined with what the solve reported about each node.
+//! A concretized spec: Spack's spec file, joined with what the concretization reported about each
+//! node.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -58,7 +59,7 @@ pub struct Node {
     /// Relative to the store. `None` for an external.
     pub prefix: Option<PathBuf>,
     pub external_prefix: Option<PathBuf>,
-    /// The folder that it is built from, in place of a download.
+    /// The directory that it is built from, in place of a download.
     pub dev_path: Option<PathBuf>,
     /// Such as `cmake`, or `bundle` for one that only gathers dependencies.
     pub build_system: String,
@@ -71,7 +72,7 @@ pub struct Node {
     pub run_time: Vec<DagHash>,
     /// Language → the node that compiles it.
     compilers: BTreeMap<String, DagHash>,
-    /// The folders and files of its recipe, as jobs see them.
+    /// The directories and files of its recipe, as jobs see them.
     pub recipe_files: Vec<PathBuf>,
     /// Patterns of libraries that its recipe says need not be found.
     pub unresolved_libraries: Vec<String>,
@@ -155,7 +156,7 @@ impl Graph {
         Ok(Self { nodes })
     }
 
-    /// Marks each node whose recipe draws on one of the `edited` folders.
+    /// Marks each node whose recipe draws on one of the `edited` directories.
     pub fn require_source_builds(&mut self, edited: &[PathBuf]) {
         for node in &mut self.nodes {
             let is_edited = node.recipe_files.iter().any(|file| edited.contains(file));
@@ -201,7 +202,7 @@ impl Graph {
     pub fn objection(&self, name: &str, toolchain: Toolchain, tools: &Tools) -> Option<String> {
         let root = self.root();
         if root.name != name {
-            return Some(format!("the solve gave {root}, not {name}"));
+            return Some(format!("concretization gave {root}, not {name}"));
         }
         if root.prefix.is_none() {
             return Some(format!(
@@ -234,7 +235,7 @@ impl Node {
 
     fn new(node: SpecNode, report: NodeReport) -> Result<Self, String> {
         let prefix = report.prefix.filter(|_| node.external.is_none());
-        // The controller deletes this folder before a rebuild.
+        // The controller deletes this directory before a rebuild.
         let is_own = |prefix: &PathBuf| {
             let mut parts = prefix.components();
             parts.all(|part| matches!(part, Component::Normal(_)))
@@ -334,7 +335,7 @@ mod tests {
     }
 
     #[test]
-    fn a_prefix_must_be_the_nodes_own_folder_in_the_store() {
+    fn a_prefix_must_be_the_nodes_own_directory_in_the_store() {
         let hash = "a".repeat(32);
         for prefix in [format!("/usr/{hash}"), format!("../{hash}"), "x".into()] {
             assert!(graph("gcc", |_, app| app["prefix"] = json!(prefix)).is_err());

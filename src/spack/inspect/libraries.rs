@@ -30,7 +30,8 @@ pub struct Library {
 impl Library {
     /// Whether it need not be there when the package is verified.
     pub(super) fn is_excused(&self, survey: &Survey, promise: &Promise) -> bool {
-        // Spack lets `*` excuse everything, which suits a vendor's binaries and no program built here.
+        // Spack lets `*` excuse everything, which suits a vendor's binaries and no program built
+        // here.
         let is_exacting = self.by_command && survey.origins.ran_system_gcc();
         let names_something = |pattern: &str| !matches(pattern, "lib.so.1");
         let mut patterns = (promise.unresolved_libraries.iter())
@@ -57,7 +58,7 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
         }
         let Some(path) = &library.path else {
             let cause = format!("{needed_by} needs {name}, which cannot be found");
-            let hint = "install that library, and give whatever needs it an RPATH to its folder";
+            let hint = "install that library, and give whatever needs it an RPATH to its directory";
             (findings.objections).push(Objection::to_part(needed_by, cause).hinted(hint));
             continue;
         };

@@ -47,7 +47,8 @@ impl Program {
         !self.starts.is_empty()
     }
 
-    /// How it dies, if it does so in the same way whatever it is given, and without asking for input.
+    /// How it dies, if it does so in the same way whatever it is given, and without asking for
+    /// input.
     fn death(&self) -> Option<(&str, &str)> {
         let first = self.starts.first()?;
         let words = |start: &Start| {

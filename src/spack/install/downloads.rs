@@ -16,10 +16,11 @@ pub const SOURCE_CACHE: &str = "source";
 /// Holds a file for each name that an archive was added under, with its checksum.
 const NAMES: &str = "names";
 
-/// Holds a folder for each checksum, with a file for each URL that it was seen with.
+/// Holds a directory for each checksum, with a file for each URL that it was seen with.
 const ORIGINS: &str = "origins";
 
-/// The records' folders. In an export they start with a dot, and all else is the source cache's.
+/// The records' directories. In an export they start with a dot, and all else is the source
+/// cache's.
 const RECORDS: [&str; 2] = [NAMES, ORIGINS];
 const RECORD_LIMIT: u64 = 64 << 10;
 
@@ -42,16 +43,16 @@ fn archives() -> PathBuf {
 
 /// Stores a file under its bare checksum. The build gives it the extension that Spack expects.
 pub fn keep(volume: &Volume, file: &Path) -> files::Result<Digest> {
-    let copy = tempfile::NamedTempFile::new_in(&volume.folder).at("write in", &volume.folder)?;
+    let copy = tempfile::NamedTempFile::new_in(&volume.dir).at("write in", &volume.dir)?;
     fs::copy(file, copy.path()).at("copy", file)?;
     let digest = Digest::of_file(copy.path())?;
     let name = digest.to_string();
     let relative = archives().join(&name[..2]);
     // Recipes write to this volume, so it may hold links.
-    untrusted::resolve(&volume.folder, &relative)?;
-    let folder = volume.folder.join(relative);
-    files::create_dir(&folder)?;
-    copy.persist(folder.join(name)).at("write in", &folder)?;
+    untrusted::resolve(&volume.dir, &relative)?;
+    let dir = volume.dir.join(relative);
+    files::create_dir(&dir)?;
+    copy.persist(dir.join(name)).at("write in", &dir)?;
     Ok(digest)
 }
 
@@ -60,25 +61,25 @@ pub fn add(volume: &Volume, file: &Path) -> files::Result<Digest> {
     let digest = keep(volume, file)?;
     if let Some(added_as) = file.file_name() {
         let record = Path::new(NAMES).join(added_as);
-        untrusted::resolve(&volume.folder, &record)?;
-        files::write(&volume.folder.join(record), digest.to_string())?;
+        untrusted::resolve(&volume.dir, &record)?;
+        files::write(&volume.dir.join(record), digest.to_string())?;
     }
     Ok(digest)
 }
 
 /// The archive that was last added under this file name, if it is still what it was.
 pub fn named(volume: &Volume, name: &str) -> files::Result<Option<PathBuf>> {
-    let record = untrusted::read(&volume.folder, Path::new(NAMES).join(name), 64)?;
+    let record = untrusted::read(&volume.dir, Path::new(NAMES).join(name), 64)?;
     let text = String::from_utf8_lossy(&record.unwrap_or_default()).into_owned();
     let Ok(digest) = Digest::try_from(text.clone()) else {
         return Ok(None);
     };
-    let Some(folder) = untrusted::resolve(&volume.folder, archives().join(&text[..2]))? else {
+    let Some(dir) = untrusted::resolve(&volume.dir, archives().join(&text[..2]))? else {
         return Ok(None);
     };
     // After an import, it may have only the name that a build gave it.
-    for (path, found) in tree::entries(&folder, &[])? {
-        let file = folder.join(path);
+    for (path, found) in tree::entries(&dir, &[])? {
+        let file = dir.join(path);
         if found.is_file() && checksum(&file) == Some(digest) && Digest::of_file(&file)? == digest {
             return Ok(Some(file));
         }
@@ -105,20 +106,20 @@ pub fn remembered(volume: &Path, pin: &str) -> files::Result<Vec<Vec<u8>>> {
     Ok(records.map(|(_, bytes)| bytes).collect())
 }
 
-/// A recipe may write anything for a checksum, so that is not the folder's name.
+/// A recipe may write anything for a checksum, so that is not the directory's name.
 fn origins_of(pin: &str) -> PathBuf {
     Path::new(ORIGINS).join(Digest::of_bytes(pin).to_string())
 }
 
-/// The names and contents of a folder's records. One that cannot be read says nothing.
-fn records_in(volume: &Path, folder: &Path) -> files::Result<Vec<(String, Vec<u8>)>> {
-    let Some(folder) = untrusted::resolve(volume, folder)? else {
+/// The names and contents of a directory's records. One that cannot be read says nothing.
+fn records_in(volume: &Path, dir: &Path) -> files::Result<Vec<(String, Vec<u8>)>> {
+    let Some(dir) = untrusted::resolve(volume, dir)? else {
         return Ok(Vec::new());
     };
-    let entries = fs::read_dir(&folder).at("list", &folder)?.flatten();
+    let entries = fs::read_dir(&dir).at("list", &dir)?.flatten();
     let read = entries.filter_map(|entry| {
         let name = entry.file_name().into_string().ok()?;
-        let bytes = untrusted::read(&folder, &name, RECORD_LIMIT).ok()??;
+        let bytes = untrusted::read(&dir, &name, RECORD_LIMIT).ok()??;
         Some((name, bytes))
     });
     let mut records: Vec<_> = read.collect();
@@ -128,10 +129,10 @@ fn records_in(volume: &Path, folder: &Path) -> files::Result<Vec<(String, Vec<u8
 
 /// The checksums of the archives that the volume holds.
 pub fn list(volume: &Volume) -> files::Result<Vec<Digest>> {
-    let Some(folder) = untrusted::resolve(&volume.folder, archives())? else {
+    let Some(dir) = untrusted::resolve(&volume.dir, archives())? else {
         return Ok(Vec::new());
     };
-    let entries = tree::entries(&folder, &[])?.into_iter();
+    let entries = tree::entries(&dir, &[])?.into_iter();
     let mut checksums: Vec<_> = entries.filter_map(|(path, _)| checksum(&path)).collect();
     checksums.dedup();
     Ok(checksums)
@@ -146,26 +147,26 @@ fn checksum(archive: &Path) -> Option<Digest> {
 /// Writes the volume's sources and its records to one file, and says how many sources there are.
 pub fn export(volume: &Volume, file: &Path) -> files::Result<usize> {
     let mut sources = Vec::new();
-    if let Some(folder) = untrusted::resolve(&volume.folder, SOURCE_CACHE)? {
-        for (path, found) in tree::entries(&folder, &[])? {
+    if let Some(dir) = untrusted::resolve(&volume.dir, SOURCE_CACHE)? {
+        for (path, found) in tree::entries(&dir, &[])? {
             let is_unfinished = path.to_string_lossy().contains("/.tmp.");
             // What `add` stored has a second name once a build has used it.
             let is_twin = found.nlink() > 1 && path.extension().is_none();
             let name = path.to_str().filter(|name| archive::is_plain(name));
             if let Some(name) = name.filter(|_| found.is_file() && !is_unfinished && !is_twin) {
-                sources.push((name.to_owned(), folder.join(name)));
+                sources.push((name.to_owned(), dir.join(name)));
             }
         }
     }
     let count = sources.len();
     for records in RECORDS {
-        let Some(folder) = untrusted::resolve(&volume.folder, records)? else {
+        let Some(dir) = untrusted::resolve(&volume.dir, records)? else {
             continue;
         };
-        for (path, found) in tree::entries(&folder, &[])? {
+        for (path, found) in tree::entries(&dir, &[])? {
             let name = path.to_str().filter(|name| archive::is_plain(name));
             if let Some(name) = name.filter(|_| found.is_file()) {
-                sources.push((format!(".{records}/{name}"), folder.join(name)));
+                sources.push((format!(".{records}/{name}"), dir.join(name)));
             }
         }
     }
@@ -175,7 +176,7 @@ pub fn export(volume: &Volume, file: &Path) -> files::Result<usize> {
 
 /// Adds an export's sources to the volume. Of a damaged export, nothing is added.
 pub fn import(volume: &Volume, file: &Path) -> files::Result<Imported> {
-    let unpacked = tempfile::tempdir_in(&volume.folder).at("write in", &volume.folder)?;
+    let unpacked = tempfile::tempdir_in(&volume.dir).at("write in", &volume.dir)?;
     if let Some(wrong) = archive::unpack(file, EXPORT, unpacked.path())?.first() {
         return Err(files::Error::Damaged {
             path: file.to_owned(),
@@ -192,11 +193,11 @@ pub fn import(volume: &Volume, file: &Path) -> files::Result<Imported> {
         });
         let (relative, sources) = record.unwrap_or((Path::new(SOURCE_CACHE).join(&path), 1));
         let promised = checksum(&path).filter(|_| relative.starts_with(archives()));
-        if untrusted::resolve(&volume.folder, &relative)?.is_some() {
+        if untrusted::resolve(&volume.dir, &relative)?.is_some() {
             imported.already_there += sources;
         } else if promised.is_none() || promised == Some(Digest::of_file(&new)?) {
-            let target = volume.folder.join(relative);
-            files::create_dir(target.parent().unwrap_or(&volume.folder))?;
+            let target = volume.dir.join(relative);
+            files::create_dir(target.parent().unwrap_or(&volume.dir))?;
             fs::rename(new, &target).at("write", &target)?;
             imported.added += sources;
         } else {
@@ -208,24 +209,23 @@ pub fn import(volume: &Volume, file: &Path) -> files::Result<Imported> {
     Ok(imported)
 }
 
-/// Leaves the volume's sources in a new folder, for nodes with a volume of their own.
-pub fn hand_over(volume: &Volume, folder: &Path) -> files::Result<()> {
-    let (partial, id) = (folder.with_extension("part"), uuid::Uuid::new_v4());
+/// Leaves the volume's sources in a new directory, for nodes with a volume of their own.
+pub fn hand_over(volume: &Volume, dir: &Path) -> files::Result<()> {
+    let (partial, id) = (dir.with_extension("part"), uuid::Uuid::new_v4());
     files::fresh_dir(&partial)?;
     export(volume, &partial.join("export"))?;
-    for holder in [&partial, &volume.folder] {
+    for holder in [&partial, &volume.dir] {
         files::write(&holder.join(HANDED_OVER), id.to_string())?;
     }
-    fs::rename(partial, folder).at("write", folder)
+    fs::rename(partial, dir).at("write", dir)
 }
 
 /// Imports what was handed over, unless this volume is its origin or has it already.
-pub fn take_over(volume: &Volume, folder: &Path) -> files::Result<()> {
-    let id = fs::read(folder.join(HANDED_OVER)).at("read", folder)?;
-    if !untrusted::read(&volume.folder, HANDED_OVER, 64).is_ok_and(|own| own.as_ref() == Some(&id))
-    {
-        import(volume, &folder.join("export"))?;
-        files::write(&volume.folder.join(HANDED_OVER), id)?;
+pub fn take_over(volume: &Volume, dir: &Path) -> files::Result<()> {
+    let id = fs::read(dir.join(HANDED_OVER)).at("read", dir)?;
+    if !untrusted::read(&volume.dir, HANDED_OVER, 64).is_ok_and(|own| own.as_ref() == Some(&id)) {
+        import(volume, &dir.join("export"))?;
+        files::write(&volume.dir.join(HANDED_OVER), id)?;
     }
     Ok(())
 }
@@ -237,9 +237,9 @@ mod tests {
     /// The first holds one archive, which has this checksum.
     fn two_volumes(root: &Path) -> ([Volume; 2], Digest) {
         let volumes = ["first", "second"].map(|name| {
-            let (name, folder) = (name.to_owned(), root.join(name));
-            files::create_dir(&folder).unwrap();
-            Volume { name, folder }
+            let (name, dir) = (name.to_owned(), root.join(name));
+            files::create_dir(&dir).unwrap();
+            Volume { name, dir }
         });
         let archive = root.join("app-1.tar.gz");
         files::write(&archive, "the archive").unwrap();

@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Cache, Digest, Versioned};
 use crate::runner::{Access, Backend, Job, Source, Toolchain};
-use crate::spack::{Spec, Workbench};
+use crate::spack::{Builder, Spec};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FailedBuild {
     pub spec: Spec,
     pub toolchain: Toolchain,
     pub backend: Backend,
-    /// The folder of its session or run.
+    /// The directory of its session or run.
     pub owner: PathBuf,
     /// Where its command was given.
     pub directory: PathBuf,
-    /// The host's name for the folder that holds its stage.
+    /// The host's name for the directory that holds its stage.
     pub state: PathBuf,
     ended: Timestamp,
     job: Job,
@@ -33,25 +33,25 @@ impl Versioned for FailedBuild {
 }
 
 /// A record decides what gets mounted, so it is kept where no job and no checkout can supply one.
-fn folder(cache: &Cache) -> PathBuf {
+fn dir(cache: &Cache) -> PathBuf {
     cache.join("records/failed-builds")
 }
 
 fn path(cache: &Cache, state: &Path) -> PathBuf {
     let key = Digest::of([state.as_os_str().as_bytes()]);
-    folder(cache).join(format!("{}.json", key.short()))
+    dir(cache).join(format!("{}.json", key.short()))
 }
 
 impl FailedBuild {
-    pub fn save(bench: &Workbench, spec: &Spec, state: &Path, job: &Job) -> files::Result<()> {
-        let cache = &bench.layout.project.cache;
-        // Listing them drops those whose folders have gone.
+    pub fn save(builder: &Builder, spec: &Spec, state: &Path, job: &Job) -> files::Result<()> {
+        let cache = &builder.layout.project.cache;
+        // Listing them drops those whose directories have gone.
         Self::all(cache);
         let record = Self {
             spec: spec.clone(),
-            toolchain: bench.layout.toolchain,
-            backend: bench.layout.backend,
-            owner: bench.runner.owner().into(),
+            toolchain: builder.layout.toolchain,
+            backend: builder.layout.backend,
+            owner: builder.runner.owner().into(),
             directory: env::current_dir().unwrap_or_default(),
             state: state.to_owned(),
             ended: Timestamp::now(),
@@ -60,15 +60,15 @@ impl FailedBuild {
         files::save(&path(cache, state), &record)
     }
 
-    /// For when another build is about to use the folder.
+    /// For when another build is about to use the directory.
     pub fn forget(cache: &Cache, state: &Path) -> files::Result<()> {
         files::remove(&path(cache, state))
     }
 
-    /// Those whose folders are still there, newest first.
+    /// Those whose directories are still there, newest first.
     pub fn all(cache: &Cache) -> Vec<Self> {
         let mut builds = Vec::new();
-        for entry in fs::read_dir(folder(cache)).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(dir(cache)).into_iter().flatten().flatten() {
             match files::load::<Self>(&entry.path()) {
                 Ok(Some(build)) if build.state.is_dir() => builds.push(build),
                 Ok(Some(_)) => drop(fs::remove_file(entry.path())),

@@ -9,8 +9,8 @@ use crate::files::tree::{BYPRODUCTS, Stamps};
 use crate::files::watch::{Contents, Edits, Watch};
 use crate::runner::Backend;
 use crate::spack::concretize::graph::{DagHash, Graph, Node};
-use crate::spack::toolchain::builder::Workbench;
-use crate::spack::{Error, Result, Stage};
+use crate::spack::toolchain::builder::Builder;
+use crate::spack::{Error, Phase, Result};
 
 pub struct Inputs {
     /// A node's digest covers its dependencies' digests.
@@ -18,14 +18,19 @@ pub struct Inputs {
     /// Each node's own paths, and those of all that it depends on.
     paths: BTreeMap<DagHash, BTreeSet<PathBuf>>,
     contents: BTreeMap<PathBuf, Contents>,
-    /// For a path, a file in it that was edited between the start of the solve and its digest.
+    /// For a path, a file in it that was edited between the start of the concretization and its
+    /// digest.
     raced: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Inputs {
-    pub fn take(bench: &Workbench, graph: &Graph, solve_began: SystemTime) -> Result<Self> {
-        let spack = bench.layout.project.spack.commit.as_deref();
-        let (image, spack) = (bench.image.to_string(), spack.unwrap_or_default());
+    pub fn take(
+        builder: &Builder,
+        graph: &Graph,
+        concretization_began: SystemTime,
+    ) -> Result<Self> {
+        let spack = builder.layout.project.spack.commit.as_deref();
+        let (image, spack) = (builder.image.to_string(), spack.unwrap_or_default());
         let mut inputs = Self {
             digests: BTreeMap::new(),
             paths: BTreeMap::new(),
@@ -35,8 +40,8 @@ impl Inputs {
         for node in graph.nodes() {
             let mut parts = vec![Digest::of([node.hash.as_str(), &image, spack])];
             let mut paths = BTreeSet::new();
-            for path in paths_of(bench, node)? {
-                parts.push(inputs.read(&path, solve_began)?);
+            for path in paths_of(builder, node)? {
+                parts.push(inputs.read(&path, concretization_began)?);
                 paths.insert(path);
             }
             for dependency in &node.dependencies {
@@ -49,10 +54,10 @@ impl Inputs {
         Ok(inputs)
     }
 
-    fn read(&mut self, path: &Path, solve_began: SystemTime) -> Result<Digest> {
+    fn read(&mut self, path: &Path, concretization_began: SystemTime) -> Result<Digest> {
         if !self.contents.contains_key(path) {
             let contents = Contents::of(path)?;
-            let raced = contents.stamps.changed_since(solve_began);
+            let raced = contents.stamps.changed_since(concretization_began);
             (self.raced).extend(raced.map(|file| (path.to_owned(), file.to_owned())));
             self.contents.insert(path.to_owned(), contents);
         }
@@ -69,7 +74,7 @@ impl Inputs {
         Digest::of(paths.map(|path| self.contents[path].stamps.digest()))
     }
 
-    /// An input that is no longer what the solve read.
+    /// An input that is no longer what the concretization read.
     pub fn changed(&self) -> Result<Option<PathBuf>> {
         self.changed_among(self.contents.keys())
     }
@@ -110,8 +115,8 @@ impl Inputs {
     }
 }
 
-fn paths_of(bench: &Workbench, node: &Node) -> Result<Vec<PathBuf>> {
-    let layout = &bench.layout;
+fn paths_of(builder: &Builder, node: &Node) -> Result<Vec<PathBuf>> {
+    let layout = &builder.layout;
     let local_source = node.dev_path.as_ref().map(|path| {
         let mounted = layout
             .built_from(path)
@@ -121,9 +126,9 @@ fn paths_of(bench: &Workbench, node: &Node) -> Result<Vec<PathBuf>> {
     let recipe = node.recipe_files.iter();
     let recipe = recipe.map(|path| (path, layout.recipe_on_host(path)));
     let unreachable = |seen: &Path| Error::Report {
-        stage: Stage::Solve,
+        phase: Phase::Concretize,
         file: seen.to_owned(),
-        reason: format!("{node} is built from it, but it is in none of the mounted folders"),
+        reason: format!("{node} is built from it, but it is in none of the mounted directories"),
     };
     recipe
         .chain(local_source)

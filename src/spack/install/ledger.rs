@@ -16,7 +16,7 @@ use crate::hardware;
 use crate::runner::{JobInfo, Volume};
 use crate::spack::concretize::graph::{DagHash, Graph, Node};
 use crate::spack::project::run_dir::is_abandoned;
-use crate::spack::toolchain::builder::Workbench;
+use crate::spack::toolchain::builder::Builder;
 use crate::spack::{Error, Result};
 
 const STORE_LABEL: &str = "spack-agent.store";
@@ -59,10 +59,10 @@ impl Versioned for Record {
 
 fn records(cache: &Cache, store: &Volume) -> PathBuf {
     // Two Podman installations, or the two backends, may each have a store of one name.
-    let mut place = vec![store.folder.clone().into_os_string()];
-    // So may each of the machines that share a home folder, and at the same path.
-    let is_shared = |folder: &Path| hardware::network_file_system(folder).is_some();
-    if is_shared(&cache.join("records")) && !is_shared(&store.folder) {
+    let mut place = vec![store.dir.clone().into_os_string()];
+    // So may each of the machines that share a home directory, and at the same path.
+    let is_shared = |dir: &Path| hardware::network_file_system(dir).is_some();
+    if is_shared(&cache.join("records")) && !is_shared(&store.dir) {
         place.extend(nix::unistd::gethostname());
     }
     let place = Digest::of(place.iter().map(|part| part.as_encoded_bytes()));
@@ -76,10 +76,10 @@ pub fn forget_store(cache: &Cache, store: &Volume) -> files::Result<()> {
 
 /// Holds the locks of a graph's nodes until it is dropped.
 pub struct Ledger<'a> {
-    bench: &'a Workbench,
+    builder: &'a Builder,
     graph: &'a Graph,
     inputs: &'a Inputs,
-    folder: PathBuf,
+    dir: PathBuf,
     locks: Vec<Lock>,
     rebuild_root: bool,
     stale: BTreeSet<&'a DagHash>,
@@ -88,16 +88,16 @@ pub struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     /// Waits until the stale nodes are locked for this process alone, and the others are shared.
     pub async fn lock(
-        bench: &'a Workbench,
+        builder: &'a Builder,
         graph: &'a Graph,
         inputs: &'a Inputs,
         rebuild_root: bool,
     ) -> Result<Ledger<'a>> {
         let mut ledger = Self {
-            bench,
+            builder,
             graph,
             inputs,
-            folder: records(&bench.layout.project.cache, &bench.store),
+            dir: records(&builder.layout.project.cache, &builder.store),
             locks: Vec::new(),
             rebuild_root,
             stale: BTreeSet::new(),
@@ -118,7 +118,7 @@ impl<'a> Ledger<'a> {
         // One order for everyone, so that no two processes wait for each other.
         let nodes: BTreeMap<_, _> = self.graph.installable().map(|n| (&n.hash, n)).collect();
         for (hash, node) in nodes {
-            let path = self.folder.join(format!("{hash}.lock"));
+            let path = self.dir.join(format!("{hash}.lock"));
             let mode = if exclusive.contains(hash) {
                 LockMode::Exclusive
             } else {
@@ -132,9 +132,9 @@ impl<'a> Ledger<'a> {
                 }
                 if !std::mem::replace(&mut waiting, true) {
                     let note = format!("waiting for another verification that uses {node}");
-                    self.bench.progress.note(note);
+                    self.builder.progress.note(note);
                 }
-                self.bench.pause().await?;
+                self.builder.pause().await?;
             }
         }
         Ok(())
@@ -144,21 +144,21 @@ impl<'a> Ledger<'a> {
     async fn wait_for_orphan(&self) -> Result<bool> {
         let mut waited = false;
         while !self.stale.is_empty() {
-            let jobs = self.bench.runner.jobs().await?;
+            let jobs = self.builder.runner.jobs().await?;
             let Some(orphan) = jobs.iter().find(|job| self.is_in_the_way(job)) else {
                 break;
             };
             if is_abandoned(orphan) {
-                self.bench.runner.remove(orphan).await?;
+                self.builder.runner.remove(orphan).await?;
                 waited = true;
             } else if !std::mem::replace(&mut waited, true) {
-                self.bench.progress.note(format!(
+                self.builder.progress.note(format!(
                     "waiting for job {} of {}, which uses the same packages; \
                      `spack-agent reset` there removes it",
                     orphan.name, orphan.owner
                 ));
             }
-            self.bench.pause().await?;
+            self.builder.pause().await?;
         }
         Ok(waited)
     }
@@ -166,8 +166,8 @@ impl<'a> Ledger<'a> {
     fn is_in_the_way(&self, job: &JobInfo) -> bool {
         let label = |name| job.labels.get(name).map_or("", String::as_str);
         job.running
-            && job.owner != self.bench.runner.owner()
-            && label(STORE_LABEL) == self.bench.store.name
+            && job.owner != self.builder.runner.owner()
+            && label(STORE_LABEL) == self.builder.store.name
             && (self.stale.iter()).any(|hash| label(NODES_LABEL).contains(hash.short()))
     }
 
@@ -175,7 +175,7 @@ impl<'a> Ledger<'a> {
     pub fn labels(&self) -> BTreeMap<String, String> {
         let nodes: Vec<_> = self.graph.installable().map(|n| n.hash.short()).collect();
         BTreeMap::from([
-            (STORE_LABEL.into(), self.bench.store.name.clone()),
+            (STORE_LABEL.into(), self.builder.store.name.clone()),
             (NODES_LABEL.into(), nodes.join(" ")),
         ])
     }
@@ -353,12 +353,12 @@ impl<'a> Ledger<'a> {
     }
 
     fn path(&self, node: &Node) -> PathBuf {
-        self.folder.join(format!("{}.json", node.hash))
+        self.dir.join(format!("{}.json", node.hash))
     }
 
     fn prefix(&self, node: &Node) -> files::Result<Option<PathBuf>> {
         match &node.prefix {
-            Some(prefix) => untrusted::resolve(&self.bench.store.folder, prefix),
+            Some(prefix) => untrusted::resolve(&self.builder.store.dir, prefix),
             None => Ok(None),
         }
     }
@@ -383,8 +383,8 @@ impl<'a> Ledger<'a> {
         struct Install {
             installed: bool,
         }
-        let store = &self.bench.store;
-        let Some(json) = untrusted::read(&store.folder, ".spack-db/index.json", DATABASE_LIMIT)?
+        let store = &self.builder.store;
+        let Some(json) = untrusted::read(&store.dir, ".spack-db/index.json", DATABASE_LIMIT)?
         else {
             return Ok(BTreeSet::new());
         };

@@ -10,10 +10,10 @@ use crate::files::{self, At, Digest, Versioned, untrusted};
 use crate::runner::{End, Network, Volume};
 use crate::spack::recipe::draft::survey::System;
 use crate::spack::recipe::draft::{Tree, request};
-use crate::spack::{Result, Role, Spec, WorkFolder, Workbench};
+use crate::spack::{Builder, Result, Role, Spec, WorkDir};
 use crate::{diagnosis, text};
 
-const STAGE: &str = "archive";
+const PHASE: &str = "archive";
 const ACTIVITY: &str = "get the archive";
 const RECORD: &str = "release.json";
 
@@ -22,7 +22,8 @@ pub struct Release {
     pub url: String,
     pub checksum: Digest,
     /// The unpacked source.
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub dir: PathBuf,
     /// The name that it had in the download volume, if it did not come from its URL.
     pub added_as: Option<String>,
 }
@@ -34,20 +35,20 @@ impl Versioned for Release {
 
 impl Release {
     /// What [`Self::obtain`] left in `work` for this URL.
-    pub fn kept(work: &WorkFolder, url: &str) -> Option<Self> {
-        let kept: Self = files::load(&work.stage(RECORD)).ok()??;
-        (kept.url == url && kept.folder.is_dir()).then_some(kept)
+    pub fn kept(work: &WorkDir, url: &str) -> Option<Self> {
+        let kept: Self = files::load(&work.phase(RECORD)).ok()??;
+        (kept.url == url && kept.dir.is_dir()).then_some(kept)
     }
 
     /// The inner error says why the archive cannot be had. One that can joins the download volume.
     pub async fn obtain(
-        bench: &Workbench,
-        work: &WorkFolder,
+        builder: &Builder,
+        work: &WorkDir,
         url: &str,
         spec: &Spec,
     ) -> Result<std::result::Result<Self, String>> {
-        let activity = bench.progress.start(ACTIVITY);
-        let release = Self::find(bench, work, url, spec).await;
+        let activity = builder.progress.start(ACTIVITY);
+        let release = Self::find(builder, work, url, spec).await;
         match &release {
             Ok(Ok(release)) => activity.finish(true, format!("sha256 {}", release.checksum)),
             _ => activity.finish(false, ""),
@@ -56,8 +57,8 @@ impl Release {
     }
 
     async fn find(
-        bench: &Workbench,
-        work: &WorkFolder,
+        builder: &Builder,
+        work: &WorkDir,
         url: &str,
         spec: &Spec,
     ) -> Result<std::result::Result<Self, String>> {
@@ -66,11 +67,11 @@ impl Release {
                 "{url} does not end as an archive does, such as in .tar.gz or .zip"
             )));
         }
-        let volume = bench
+        let volume = builder
             .runner
-            .volume(&bench.layout.project.download_volume)
+            .volume(&builder.layout.project.download_volume)
             .await?;
-        let unpack = async |file| Self::unpack(bench, work, &volume, url, file).await;
+        let unpack = async |file| Self::unpack(builder, work, &volume, url, file).await;
         let local = url::Url::parse(url).ok().filter(|it| it.scheme() == "file");
         if let Some(local) = local {
             return match local.to_file_path().ok().filter(|file| file.is_file()) {
@@ -79,7 +80,7 @@ impl Release {
             };
         }
         let mut obstacle = "there is no network".to_owned();
-        if bench.layout.project.network != Network::None && !files::offline() {
+        if builder.layout.project.network != Network::None && !files::offline() {
             match unpack(None).await? {
                 Ok(release) => return Ok(Ok(release)),
                 Err(reason) => obstacle = reason,
@@ -102,30 +103,30 @@ impl Release {
 
     /// Without a `file`, the job downloads the URL.
     async fn unpack(
-        bench: &Workbench,
-        work: &WorkFolder,
+        builder: &Builder,
+        work: &WorkDir,
         volume: &Volume,
         url: &str,
         file: Option<PathBuf>,
     ) -> Result<std::result::Result<Self, String>> {
-        files::remove(&work.stage(RECORD))?;
-        work.clear(STAGE)?;
-        let (stage, name) = (work.stage(STAGE), format!("./{}", request::file_name(url)));
-        let mut job = bench.job(Role::Solve, STAGE, work)?;
+        files::remove(&work.phase(RECORD))?;
+        work.clear(PHASE)?;
+        let (phase, name) = (work.phase(PHASE), format!("./{}", request::file_name(url)));
+        let mut job = builder.job(Role::Concretize, PHASE, work)?;
         // It needs nothing of Spack's, and the archive is not yet known to be harmless.
-        job.mounts = vec![work.state(STAGE)];
-        job.workdir = bench.layout.seen(&job.mounts[0]);
+        job.mounts = vec![work.state(PHASE)];
+        job.workdir = builder.layout.seen(&job.mounts[0]);
         job.activity = ACTIVITY.into();
         let argv = ["bash", "-c", include_str!("unpack.sh"), "unpack", &name];
         job.argv = argv.map(str::to_owned).into();
         match file {
-            Some(file) => drop(fs::copy(&file, stage.join(&name)).at("copy", &file)?),
+            Some(file) => drop(fs::copy(&file, phase.join(&name)).at("copy", &file)?),
             None => job.argv.push(url.to_owned()),
         }
-        let outcome = bench.run_once(&job).await?;
-        let archive = untrusted::resolve(&stage, request::file_name(url))?;
-        let source = untrusted::resolve(&stage, "source")?;
-        let (End::Exited(0), Some(archive), Some(folder)) = (outcome.end, archive, source) else {
+        let outcome = builder.run_once(&job).await?;
+        let archive = untrusted::resolve(&phase, request::file_name(url))?;
+        let source = untrusted::resolve(&phase, "source")?;
+        let (End::Exited(0), Some(archive), Some(dir)) = (outcome.end, archive, source) else {
             let said = diagnosis::tail(&job.log, 400)?;
             let said = said.lines().next().unwrap_or("the job failed");
             return Ok(Err(format!(
@@ -136,16 +137,16 @@ impl Release {
             url: url.to_owned(),
             checksum: downloads::keep(volume, &archive)?,
             added_as: None,
-            folder,
+            dir,
         };
         files::remove(&archive)?;
-        files::save(&work.stage(RECORD), &release)?;
+        files::save(&work.phase(RECORD), &release)?;
         Ok(Ok(release))
     }
 
     /// What the user should know about a draft from this archive, given their own `source`.
     pub fn open_points(&self, source: Option<&Path>, system: System) -> Vec<String> {
-        let (own, released) = (source.map(Tree::open), Tree::open(&self.folder));
+        let (own, released) = (source.map(Tree::open), Tree::open(&self.dir));
         let differs = |file: &&&str| {
             own.as_ref()
                 .is_some_and(|own| own.has(file) && own.text(file) != released.text(file))

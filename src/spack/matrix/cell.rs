@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnosis::{Category, Place};
 use crate::runner::{ImageId, Toolchain};
 use crate::spack::concretize::graph::DagHash;
-use crate::spack::{Checks, Spec, Stage, Tests, Verification};
+use crate::spack::{Checks, Phase, Spec, Tests, Verification};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,8 @@ pub struct Cell {
     pub spec: Spec,
     pub toolchain: Toolchain,
     pub outcome: Outcome,
-    pub stage: Option<Stage>,
+    #[serde(rename = "stage")]
+    pub phase: Option<Phase>,
     pub category: Option<Category>,
     /// Why it failed, was skipped, or could not be judged.
     pub cause: Option<String>,
@@ -63,7 +64,7 @@ pub struct Cell {
     pub log: Option<PathBuf>,
     /// The cause's, in that log.
     pub place: Option<Place>,
-    /// Its [`WorkFolder`](crate::spack::WorkFolder), with a failed build's stage.
+    /// Its [`WorkDir`](crate::spack::WorkDir), with a failed build's stage.
     pub work: Option<PathBuf>,
     #[serde(skip)]
     pub variants: BTreeMap<String, bool>,
@@ -79,7 +80,8 @@ impl Cell {
         }
     }
 
-    /// `is_flip` says that the spec is ours and not the user's, so any declared conflict excuses it.
+    /// `is_flip` says that the spec is ours and not the user's, so any declared conflict excuses
+    /// it.
     pub fn of(spec: &Spec, verification: Verification, is_flip: bool) -> Self {
         let cell = Self {
             dag_hash: verification.dag_hash,
@@ -111,7 +113,7 @@ impl Cell {
                 } else {
                     Outcome::Failed
                 },
-                stage: Some(failure.stage),
+                phase: Some(failure.phase),
                 category: Some(failure.diagnosis.category),
                 cause: Some(failure.diagnosis.cause),
                 hint: failure.diagnosis.hint,
@@ -129,7 +131,7 @@ impl Cell {
             spec: spec.clone(),
             toolchain,
             outcome,
-            stage: None,
+            phase: None,
             category: None,
             cause: None,
             hint: None,

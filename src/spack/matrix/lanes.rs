@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 
 use crate::progress::{Event, Progress};
-use crate::spack::{self, Error, Request, Result, Verification, Workbench};
+use crate::spack::{self, Builder, Error, Request, Result, Verification};
 
 pub struct Lane<'a> {
     pub name: String,
-    pub bench: &'a Workbench,
+    pub builder: &'a Builder,
     pub request: Request<'a>,
 }
 
@@ -36,10 +36,10 @@ pub async fn side_by_side<T>(
             progress.clone()
         };
         let began = Instant::now();
-        let result = if lane.bench.cancel.is_cancelled() {
+        let result = if lane.builder.cancel.is_cancelled() {
             Err(Error::Cancelled)
         } else {
-            spack::verify(&lane.bench.with_progress(own), &lane.request).await
+            spack::verify(&lane.builder.with_progress(own), &lane.request).await
         };
         let concluded = conclude(position, result, began.elapsed()).await;
         if are_several {

@@ -22,8 +22,8 @@ pub use share::{MEMORY_PER_CELL, Share, usable_cpus};
 
 use super::verify::remove_jobs;
 use super::{
-    Cluster, Extras, Project, Repository, Request, Result, Spec, Stage, Verification, WorkFolder,
-    Workbench,
+    Builder, Cluster, Extras, Phase, Project, Repository, Request, Result, Spec, Verification,
+    WorkDir,
 };
 use crate::diagnosis::Category;
 use crate::progress::Progress;
@@ -42,11 +42,12 @@ pub enum Excuse {
     /// Its recipe declares that it cannot work.
     Conflict,
     /// It cannot be concretized, for whatever reason.
-    Unsolvable,
+    #[serde(rename = "unsolvable")]
+    Unsatisfiable,
 }
 
 pub struct Matrix<'a> {
-    /// The cells' folders are made in its `state_dir`.
+    /// The cells' directories are made in its `state_dir`.
     pub project: &'a Project,
     pub runner: &'a Runner,
     /// Runs the cells, in place of this machine.
@@ -78,7 +79,7 @@ struct NoRecipe {
 #[diagnostic(help("divide the specs or the toolchains among several commands"))]
 pub struct TooLarge(usize);
 
-/// Flips do not count, since only the solves tell how many there are.
+/// Flips do not count, since only the concretizations tell how many there are.
 pub fn check_size(specs: &[Spec], toolchains: &[Toolchain]) -> std::result::Result<(), TooLarge> {
     match specs.len() * toolchains.len() {
         ..=MOST_CELLS => Ok(()),
@@ -89,9 +90,9 @@ pub fn check_size(specs: &[Spec], toolchains: &[Toolchain]) -> std::result::Resu
 /// A cell that can be run.
 struct Wanted<'a> {
     spec: Spec,
-    bench: &'a Workbench,
+    builder: &'a Builder,
     recipe: PathBuf,
-    folders: [PathBuf; 1],
+    dirs: [PathBuf; 1],
 }
 
 impl Matrix<'_> {
@@ -101,7 +102,7 @@ impl Matrix<'_> {
         let (known, unknown): (Vec<_>, Vec<_>) = specs
             .iter()
             .partition(|spec| repository.contains(spec.name()));
-        let (mut cells, mut benches) = (Vec::new(), Vec::new());
+        let (mut cells, mut builders) = (Vec::new(), Vec::new());
         for &toolchain in self.toolchains {
             let lacking = |spec: &&Spec| Cell::error(spec, toolchain, &no_recipe(spec, repository));
             cells.extend(unknown.iter().map(lacking));
@@ -109,8 +110,8 @@ impl Matrix<'_> {
                 continue;
             }
             let (progress, cancel) = (self.progress, self.cancel);
-            match Workbench::open(self.runner, self.project, toolchain, progress, cancel).await {
-                Ok(bench) => benches.push(bench),
+            match Builder::open(self.runner, self.project, toolchain, progress, cancel).await {
+                Ok(builder) => builders.push(builder),
                 Err(error) => {
                     cells.extend(known.iter().map(|it| Cell::error(it, toolchain, &error)));
                 }
@@ -119,9 +120,9 @@ impl Matrix<'_> {
 
         let pairs = known
             .iter()
-            .flat_map(|spec| benches.iter().map(move |bench| (spec, bench)));
+            .flat_map(|spec| builders.iter().map(move |builder| (spec, builder)));
         let wanted: Vec<_> = pairs
-            .map(|(spec, bench)| self.want((*spec).clone(), bench))
+            .map(|(spec, builder)| self.want((*spec).clone(), builder))
             .collect();
         let verified = self.round(&wanted, 0).await;
 
@@ -135,15 +136,15 @@ impl Matrix<'_> {
                     .entry(flipped.clone())
                     .or_insert((named, flips.len() + 1));
                 if row.1 > 0 && planned.insert((row.1, cell.toolchain.name())) {
-                    flips.push(self.want(flipped, wanted.bench));
+                    flips.push(self.want(flipped, wanted.builder));
                 }
             }
         }
         cells.extend(verified);
         cells.extend(self.round(&flips, wanted.len()).await);
-        let has_failed_build = cells.iter().any(|cell| cell.stage == Some(Stage::Build));
-        for bench in &benches {
-            self.close(bench, has_failed_build);
+        let has_failed_build = cells.iter().any(|cell| cell.phase == Some(Phase::Build));
+        for builder in &builders {
+            self.close(builder, has_failed_build);
         }
         cells.sort_by_cached_key(|cell| {
             let column = self.toolchains.iter().position(|it| *it == cell.toolchain);
@@ -153,23 +154,23 @@ impl Matrix<'_> {
     }
 
     /// No result depends on the tidying, so a fault of it is only a warning.
-    fn close(&self, bench: &Workbench, keeps_files: bool) {
-        if let Err(error) = bench.close(keeps_files) {
+    fn close(&self, builder: &Builder, keeps_files: bool) {
+        if let Err(error) = builder.close(keeps_files) {
             self.progress.warn(error.to_string());
         }
     }
 
-    fn want<'a>(&self, spec: Spec, bench: &'a Workbench) -> Wanted<'a> {
+    fn want<'a>(&self, spec: Spec, builder: &'a Builder) -> Wanted<'a> {
         let recipe = self.project.repository.recipe(spec.name());
         Wanted {
-            folders: [recipe.parent().unwrap_or(&recipe).to_owned()],
+            dirs: [recipe.parent().unwrap_or(&recipe).to_owned()],
             spec,
-            bench,
+            builder,
             recipe,
         }
     }
 
-    /// Only flips have `earlier` cells, whose solves told what there is to flip.
+    /// Only flips have `earlier` cells, whose concretizes told what there is to flip.
     async fn round(&self, wanted: &[Wanted<'_>], earlier: usize) -> Vec<Cell> {
         match self.cluster {
             Some(cluster) if !wanted.is_empty() => self.round_on(cluster, wanted, earlier).await,
@@ -190,13 +191,13 @@ impl Matrix<'_> {
         };
         let mut lanes = Vec::new();
         for (number, wanted) in (earlier + 1..).zip(wanted) {
-            let toolchain = wanted.bench.layout.toolchain;
-            let name = folder_name(number, &wanted.spec, toolchain);
-            let work = WorkFolder::new(&self.project.state_dir, &name);
+            let toolchain = wanted.builder.layout.toolchain;
+            let name = dir_name(number, &wanted.spec, toolchain);
+            let work = WorkDir::new(&self.project.state_dir, &name);
             let request = Request {
                 spec: &wanted.spec,
                 recipe: &wanted.recipe,
-                folders: &wanted.folders,
+                dirs: &wanted.dirs,
                 build_local_source: false,
                 expect_files: &[],
                 expect_commands: &[],
@@ -209,7 +210,7 @@ impl Matrix<'_> {
             };
             lanes.push(Lane {
                 name: cell::name(&wanted.spec, toolchain),
-                bench: wanted.bench,
+                builder: wanted.builder,
                 request,
             });
         }
@@ -246,9 +247,10 @@ impl Matrix<'_> {
         let excuse = self.excuses.get(spec);
         let mut cell = match result {
             Ok(verification) => Cell::of(spec, verification, is_flip || excuse.is_some()),
-            Err(error) => Cell::error(spec, lane.bench.layout.toolchain, &error),
+            Err(error) => Cell::error(spec, lane.builder.layout.toolchain, &error),
         };
-        if excuse == Some(&Excuse::Unsolvable) && cell.category == Some(Category::Concretization) {
+        if excuse == Some(&Excuse::Unsatisfiable) && cell.category == Some(Category::Concretization)
+        {
             cell.outcome = Outcome::Skipped;
         }
         cell.seconds = (elapsed.as_secs_f64() * 100.0).round() / 100.0;
@@ -259,7 +261,7 @@ impl Matrix<'_> {
                 .or(Some(transcript.clone()))
                 .filter(|log| log.exists());
         }
-        let removed = remove_jobs(lane.bench, work).await;
+        let removed = remove_jobs(lane.builder, work).await;
         let name = work.path().file_name().unwrap_or_default();
         for error in [removed, self.copy_logs(work, name, &mut cell)]
             .into_iter()
@@ -272,10 +274,10 @@ impl Matrix<'_> {
     }
 
     /// Copies a cell's logs to where the user wants them, without their secrets.
-    fn copy_logs(&self, work: &WorkFolder, name: &OsStr, cell: &mut Cell) -> Result<()> {
-        if let Some(folder) = self.logs.filter(|_| cell.work.is_some()) {
-            let copy = folder.join(name);
-            text::copy_folder_redacted(&work.logs(), &copy)?;
+    fn copy_logs(&self, work: &WorkDir, name: &OsStr, cell: &mut Cell) -> Result<()> {
+        if let Some(dir) = self.logs.filter(|_| cell.work.is_some()) {
+            let copy = dir.join(name);
+            text::copy_dir_redacted(&work.logs(), &copy)?;
             let name = cell.log.as_deref().and_then(Path::file_name);
             cell.log = name.map(|name| copy.join(name));
         }
@@ -283,11 +285,11 @@ impl Matrix<'_> {
     }
 }
 
-fn folder_name(number: usize, spec: &Spec, toolchain: Toolchain) -> String {
+fn dir_name(number: usize, spec: &Spec, toolchain: Toolchain) -> String {
     format!("{number:02}-{}-{toolchain}", spec.name())
 }
 
-/// One spec for each boolean variant that the solve chose and the user did not.
+/// One spec for each boolean variant that the concretization chose and the user did not.
 fn flipped(cell: &Cell) -> impl Iterator<Item = Spec> {
     let variants = cell
         .variants
@@ -297,9 +299,9 @@ fn flipped(cell: &Cell) -> impl Iterator<Item = Spec> {
 }
 
 fn no_recipe(spec: &Spec, repository: &Repository) -> NoRecipe {
-    let folders = std::fs::read_dir(repository.packages_dir()).into_iter();
-    let names = folders.flatten().flatten();
-    let names = names.map(|folder| repository.name_of(&folder.file_name().to_string_lossy()));
+    let dirs = std::fs::read_dir(repository.packages_dir()).into_iter();
+    let names = dirs.flatten().flatten();
+    let names = names.map(|dir| repository.name_of(&dir.file_name().to_string_lossy()));
     let near = names
         .filter(|name| name != spec.name())
         .map(|name| {

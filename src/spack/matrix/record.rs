@@ -27,11 +27,11 @@ impl CellRecord {
 
     /// No result depends on the record, so failing to write it is only a warning.
     pub(super) fn keep(lane: &Lane<'_>, ended: Option<&Cell>) {
-        let (request, bench) = (&lane.request, lane.bench);
-        let planned = || json!({"spec": request.spec, "toolchain": bench.layout.toolchain});
+        let (request, builder) = (&lane.request, lane.builder);
+        let planned = || json!({"spec": request.spec, "toolchain": builder.layout.toolchain});
         let cell = ended.map_or_else(planned, |cell| json!(cell));
         if let Err(error) = files::save(&request.work.path().join(FILE), &Self { cell }) {
-            bench.progress.warn(error.to_string());
+            builder.progress.warn(error.to_string());
         }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Excuse, Matrix, Outcome, Wanted, cell, folder_name};
+use super::{Cell, Excuse, Matrix, Outcome, Wanted, cell, dir_name};
 use crate::runner::Toolchain;
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::spack::cluster::Parcel;
-use crate::spack::{Cluster, Error, Extras, Project, Result, Spec, WorkFolder, Workbench};
+use crate::spack::{Builder, Cluster, Error, Extras, Project, Result, Spec, WorkDir};
 
 #[derive(Serialize, Deserialize)]
 pub struct CellWork {
@@ -44,7 +44,7 @@ impl Work for CellWork {
             ..
         } = node;
         let verify = async |project: &Project| -> Result<Cell> {
-            let bench = Workbench::open(runner, project, self.toolchain, progress, cancel).await?;
+            let builder = Builder::open(runner, project, self.toolchain, progress, cancel).await?;
             let matrix = Matrix {
                 project,
                 runner,
@@ -62,9 +62,9 @@ impl Work for CellWork {
                 progress,
                 cancel,
             };
-            let wanted = [matrix.want(self.spec.clone(), &bench)];
+            let wanted = [matrix.want(self.spec.clone(), &builder)];
             let mut cells = matrix.round_here(&wanted, self.earlier, self.is_flip).await;
-            matrix.close(&bench, false);
+            matrix.close(&builder, false);
             Ok(cells.remove(0))
         };
         let cell = self.parcel.unpack(node, verify).await??;
@@ -87,7 +87,7 @@ impl Matrix<'_> {
         earlier: usize,
     ) -> Vec<Cell> {
         let unit = |(position, wanted): (usize, &Wanted)| {
-            let toolchain = wanted.bench.layout.toolchain;
+            let toolchain = wanted.builder.layout.toolchain;
             let name = cell::name(&wanted.spec, toolchain);
             Unit {
                 work: CellWork {
@@ -99,7 +99,7 @@ impl Matrix<'_> {
                     is_flip: earlier > 0,
                     excuse: self.excuses.get(&wanted.spec).copied(),
                 },
-                image: wanted.bench.image.clone(),
+                image: wanted.builder.image.clone(),
                 progress: self.progress.lane(&name),
                 name,
             }
@@ -123,14 +123,14 @@ impl Matrix<'_> {
         units.iter().enumerate().map(cell).collect()
     }
 
-    /// The folder for the logs need not be one that the nodes see.
+    /// The directory for the logs need not be one that the nodes see.
     fn receive(&self, Verified { cell, variants }: Verified, number: usize) -> Cell {
         let mut cell = Cell { variants, ..cell };
         let path = cell.work.clone().unwrap_or_default();
-        let copy = folder_name(number, &cell.spec, cell.toolchain);
+        let copy = dir_name(number, &cell.spec, cell.toolchain);
         if let Some((parent, name)) = path.parent().zip(path.file_name())
             && let Err(error) = self.copy_logs(
-                &WorkFolder::new(parent, &name.to_string_lossy()),
+                &WorkDir::new(parent, &name.to_string_lossy()),
                 copy.as_ref(),
                 &mut cell,
             )

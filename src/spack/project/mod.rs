@@ -15,7 +15,7 @@ use crate::git::upstream::{Checkout, Upstream};
 use crate::progress::Progress;
 use crate::runner::{Gpus, Limits, Network};
 
-/// What the stages call on the host, where no image supplies it.
+/// What the phases call on the host, where no image supplies it.
 const HOST_TOOLS: [&str; 5] = ["bash", "ruff", "readelf", "ldd", "gcc"];
 
 /// Ample for the largest graphs, with the first index of a repository on top.
@@ -39,7 +39,7 @@ pub struct Choices {
     pub network: Network,
     pub limits: Limits,
     pub gpus: Gpus,
-    /// For the check and the solve together.
+    /// For the check and the concretization together.
     pub solve_timeout: Duration,
 }
 
@@ -67,7 +67,7 @@ pub struct Project {
     pub network: Network,
     pub limits: Limits,
     pub gpus: Gpus,
-    /// For the check and the solve together.
+    /// For the check and the concretization together.
     pub solve_timeout: Duration,
 }
 

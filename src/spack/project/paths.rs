@@ -55,9 +55,9 @@ pub fn check(project: &Project) -> Result<(), PathError> {
     };
     let holds = |path: &Path, one: char| path.to_string_lossy().contains(one).then_some(one);
     let reason = "packages are installed there, and Spack cannot build in a prefix that has";
-    let remedy = "set XDG_CACHE_HOME to a folder with a plain name";
+    let remedy = "set XDG_CACHE_HOME to a directory with a plain name";
     refuse(&cache, awkward(&cache), reason, remedy)?;
-    let reason = "its folder goes on PATH, where no name can have";
+    let reason = "its directory goes on PATH, where no name can have";
     refuse(launcher, holds(launcher, ':'), reason, "move that Spack")?;
     for root in [&project.repository.root, builtin] {
         let reason = "Spack reads a variable's name after each";

@@ -1,4 +1,4 @@
-//! The folder of a command that has no session, such as `verify`, in the user's cache.
+//! The directory of a command that has no session, such as `verify`, in the user's cache.
 //!
 //! Its path is the owner of the command's jobs, and the command holds a lock in it. So any later
 //! process can tell that a job has been abandoned, and that nobody will ever adopt it.
@@ -19,13 +19,14 @@ pub const SCRATCH: &str = "scratch";
 /// How many finished runs are kept, with their logs and their failed builds' stages.
 const KEPT: usize = 10;
 
-pub struct RunFolder {
+pub struct RunDir {
     path: PathBuf,
     _lock: Lock,
 }
 
-impl RunFolder {
-    /// Makes a new one, and removes the oldest, and the scratch folders of those that were killed.
+impl RunDir {
+    /// Makes a new one, and removes the oldest, and the scratch directories of those that were
+    /// killed.
     pub fn create(cache: &Cache, command: &str) -> files::Result<Self> {
         for (newer, old) in Self::finished(cache).iter().enumerate() {
             // Another process may be removing it too, and the next run tries again.
@@ -56,9 +57,9 @@ impl RunFolder {
         cache.join(RUNS)
     }
 
-    /// Whether the folder's command is still running.
-    pub fn is_held(folder: &Path) -> bool {
-        Lock::is_held(&folder.join(LOCK))
+    /// Whether the directory's command is still running.
+    pub fn is_held(dir: &Path) -> bool {
+        Lock::is_held(&dir.join(LOCK))
     }
 
     /// While the lock lives, the run and the jobs that it owns are not cleaned up.
@@ -73,30 +74,27 @@ impl RunFolder {
         Ok(None)
     }
 
-    fn is_in_use(folder: &Path) -> bool {
-        let visits = fs::read_dir(folder.join(VISITS)).into_iter().flatten();
-        Self::is_held(folder) || visits.flatten().any(|it| Lock::is_held(&it.path()))
+    fn is_in_use(dir: &Path) -> bool {
+        let visits = fs::read_dir(dir.join(VISITS)).into_iter().flatten();
+        Self::is_held(dir) || visits.flatten().any(|it| Lock::is_held(&it.path()))
     }
 
-    pub fn command(folder: &Path) -> Option<&str> {
-        folder.file_name()?.to_str()?.split('-').nth(2)
+    pub fn command(dir: &Path) -> Option<&str> {
+        dir.file_name()?.to_str()?.split('-').nth(2)
     }
 
-    pub fn started(folder: &Path) -> Option<jiff::Timestamp> {
-        let stamp = folder
-            .file_name()?
-            .to_str()?
-            .get(.."YYYYMMDD-HHMMSS".len())?;
+    pub fn started(dir: &Path) -> Option<jiff::Timestamp> {
+        let stamp = dir.file_name()?.to_str()?.get(.."YYYYMMDD-HHMMSS".len())?;
         jiff::Timestamp::strptime("%Y%m%d-%H%M%S %z", format!("{stamp} +0000")).ok()
     }
 
-    /// The folders whose commands have ended, newest first.
+    /// The directories whose commands have ended, newest first.
     pub fn finished(cache: &Cache) -> Vec<PathBuf> {
         let entries = fs::read_dir(Self::root(cache)).into_iter().flatten();
-        let mut folders: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-        folders.retain(|folder| !Self::is_in_use(folder));
-        folders.sort_by(|a, b| b.cmp(a));
-        folders
+        let mut dirs: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        dirs.retain(|dir| !Self::is_in_use(dir));
+        dirs.sort_by(|a, b| b.cmp(a));
+        dirs
     }
 }
 
@@ -106,12 +104,12 @@ pub fn is_abandoned(job: &JobInfo) -> bool {
 }
 
 fn is_an_ended_run(owner: &Path) -> bool {
-    is_a_run(owner) && !RunFolder::is_in_use(owner)
+    is_a_run(owner) && !RunDir::is_in_use(owner)
 }
 
 fn is_a_run(owner: &Path) -> bool {
     owner.parent().is_some_and(|parent| parent.ends_with(RUNS))
-        && !owner.ends_with(files::tree::STATE_FOLDER)
+        && !owner.ends_with(files::tree::STATE_DIR)
 }
 
 /// Removes the jobs and scratch volumes of runs that were killed, and counts the jobs.
@@ -135,13 +133,13 @@ mod tests {
     fn old_runs_make_room_and_live_ones_stay() {
         let root = tempfile::tempdir().unwrap();
         let cache = Cache::at(root.path().to_owned());
-        let live = RunFolder::create(&cache, "verify").unwrap();
+        let live = RunDir::create(&cache, "verify").unwrap();
         for _ in 0..KEPT + 3 {
-            RunFolder::create(&cache, "verify").unwrap();
+            RunDir::create(&cache, "verify").unwrap();
         }
-        assert!(RunFolder::is_held(live.path()));
-        assert_eq!(RunFolder::command(live.path()), Some("verify"));
-        assert!(RunFolder::started(live.path()).unwrap() <= jiff::Timestamp::now());
-        assert_eq!(RunFolder::finished(&cache).len(), KEPT + 1);
+        assert!(RunDir::is_held(live.path()));
+        assert_eq!(RunDir::command(live.path()), Some("verify"));
+        assert!(RunDir::started(live.path()).unwrap() <= jiff::Timestamp::now());
+        assert_eq!(RunDir::finished(&cache).len(), KEPT + 1);
     }
 }

@@ -15,9 +15,9 @@ use crate::files::archive::{self, Difference};
 use crate::files::{self, Digest, untrusted};
 use crate::runner::{End, ImageId};
 use crate::spack::concretize::graph::Graph;
-use crate::spack::scripts::Kit;
+use crate::spack::scripts::Scripts;
 use crate::spack::toolchain::externals::Tools;
-use crate::spack::{Project, Role, WorkFolder};
+use crate::spack::{Project, Role, WorkDir};
 
 /// The materials that need no fetch, and then those that do.
 const CODE: [Kind; 4] = [Kind::SpecFile, Kind::Recipe, Kind::Checkout, Kind::Spack];
@@ -66,9 +66,9 @@ impl Prover<'_> {
         let image = self.runner.find_image(id).await?;
         let image = image.ok_or_else(|| Error::NoImage(id.short()))?;
 
-        let bench = self.open(project, proof.toolchain(), &image).await?;
-        let work = WorkFolder::new(self.folder, proof.toolchain().name());
-        self.fetch(&bench, &work, &materials).await?;
+        let builder = self.open(project, proof.toolchain(), &image).await?;
+        let work = WorkDir::new(self.dir, proof.toolchain().name());
+        self.fetch(&builder, &work, &materials).await?;
         unaltered(input_differences(proof, &materials)?)?;
         self.rebuild(proof, &name, &materials, &image).await
     }
@@ -79,7 +79,7 @@ impl Prover<'_> {
             let wrong = archive::unpack(file, BUNDLE, &scratch)?;
             unaltered(wrong).map(|()| ((), String::new()))
         })?;
-        // The builds' caches are made in this folder too, and must start empty.
+        // The builds' caches are made in this directory too, and must start empty.
         for name in super::files_in(&scratch)? {
             if ![PROOF, LOG, IMAGE].contains(&name.as_str()) && !is_input(&name) {
                 return altered(&name, "it is no part of a bundle".into());
@@ -111,7 +111,7 @@ impl Prover<'_> {
 
     fn materials<'a>(&self, proof: &'a Statement, graph: &'a Graph) -> Materials<'a> {
         Materials {
-            folder: self.scratch().join(INPUTS),
+            dir: self.scratch().join(INPUTS),
             plan: proof.plan(),
             graph,
         }
@@ -130,7 +130,7 @@ impl Prover<'_> {
             image,
             materials,
         };
-        if !self.solves_its_spec(&build).await? {
+        if !self.concretizes_its_spec(&build).await? {
             let reason = format!("its spec file is no solution of {}", build.spec);
             return altered(name, reason);
         }
@@ -160,21 +160,21 @@ impl Prover<'_> {
     }
 
     /// Only Spack knows what a spec means.
-    async fn solves_its_spec(&self, build: &Build<'_>) -> Step<bool> {
-        let bench = self.sealed(build, CHECK).await?;
-        let work = WorkFolder::new(self.folder, &format!("{}-spec", build.toolchain));
-        let kit = Kit::write(&bench.layout, &work, &Tools::default(), None)?;
+    async fn concretizes_its_spec(&self, build: &Build<'_>) -> Step<bool> {
+        let builder = self.sealed(build, CHECK).await?;
+        let work = WorkDir::new(self.dir, &format!("{}-spec", build.toolchain));
+        let scripts = Scripts::write(&builder.layout, &work, &Tools::default(), None)?;
         files::write(&work.spec_file(), &build.materials.plan.spec_file)?;
         work.clear("compare")?;
-        let mut job = bench.job(Role::Solve, "compare", &work)?;
+        let mut job = builder.job(Role::Concretize, "compare", &work)?;
         job.mounts.push(work.spec());
-        let spec_file = bench.layout.seen(&work.spec()).display().to_string();
-        job.argv = kit.spack_python("satisfies.py", [spec_file, build.spec.to_string()]);
+        let spec_file = builder.layout.seen(&work.spec()).display().to_string();
+        job.argv = scripts.spack_python("satisfies.py", [spec_file, build.spec.to_string()]);
         job.activity = "compare the spec with its spec file".into();
 
         let activity = self.progress.start(&job.activity);
-        let ended = bench.run_once(&job).await;
-        let answer = untrusted::read(&work.stage("compare"), "satisfies.json", 16)?;
+        let ended = builder.run_once(&job).await;
+        let answer = untrusted::read(&work.phase("compare"), "satisfies.json", 16)?;
         let answer = answer.and_then(|json| serde_json::from_slice(&json).ok());
         activity.finish(answer == Some(true), "");
         if let (End::Exited(0), Some(answer)) = (ended?.end, answer) {

@@ -40,7 +40,7 @@ pub struct Failure {
     pub cause: String,
     pub hint: Option<String>,
     pub log: PathBuf,
-    /// The stage's own log that holds the cause, and where.
+    /// The phase's own log that holds the cause, and where.
     pub causal_log: Option<PathBuf>,
     pub place: Option<Place>,
 }

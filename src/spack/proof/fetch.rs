@@ -12,9 +12,9 @@ use crate::files::{self, At, untrusted};
 use crate::runner::{Backend, End};
 use crate::spack::install::downloads::SOURCE_CACHE;
 use crate::spack::install::origins::{Finding, Origins, Place};
-use crate::spack::scripts::Kit;
+use crate::spack::scripts::Scripts;
 use crate::spack::toolchain::externals::Tools;
-use crate::spack::{Role, WorkFolder, Workbench};
+use crate::spack::{Builder, Role, WorkDir};
 use crate::{diagnosis, text};
 
 const REPORT_LIMIT: u64 = 16 << 20;
@@ -31,11 +31,11 @@ pub struct Source {
 }
 
 impl Prover<'_> {
-    /// [`Self::fetch`], after a solve, and with the warnings of the sources' examination.
+    /// [`Self::fetch`], after a concretization, and with the warnings of the sources' examination.
     pub(super) async fn examine_and_fetch(
         &self,
-        bench: &Workbench,
-        work: &WorkFolder,
+        builder: &Builder,
+        work: &WorkDir,
         materials: &Materials<'_>,
     ) -> Step<(BTreeMap<String, Source>, Vec<String>)> {
         let accept = |finding: Finding| {
@@ -44,11 +44,15 @@ impl Prover<'_> {
                 Verdict::Failed(Failure::other(*found, &log)).stop()
             })
         };
-        let kit = &Kit::write(&bench.layout, work, &Tools::default(), None)?;
-        let place = Place { bench, work, kit };
+        let scripts = &Scripts::write(&builder.layout, work, &Tools::default(), None)?;
+        let place = Place {
+            builder,
+            work,
+            scripts,
+        };
         let mut origins = Origins::listed_in(work)?;
         let early = accept(origins.examine(place).await?)?;
-        let sources = self.fetch(bench, work, materials).await?;
+        let sources = self.fetch(builder, work, materials).await?;
         let late = origins.examine_late(place).await?;
         Ok((sources, late.map_or(Ok(early), accept)?))
     }
@@ -56,12 +60,12 @@ impl Prover<'_> {
     /// Returns the sources by their names among the materials.
     pub(super) async fn fetch(
         &self,
-        bench: &Workbench,
-        work: &WorkFolder,
+        builder: &Builder,
+        work: &WorkDir,
         materials: &Materials<'_>,
     ) -> Step<BTreeMap<String, Source>> {
         let activity = self.progress.start("fetch");
-        let fetched = fetch(bench, work, materials).await;
+        let fetched = fetch(builder, work, materials).await;
         let listed = fetched.iter().flat_map(BTreeMap::values);
         let mut packages: Vec<_> = listed.map(|source| source.package.as_str()).collect();
         packages.sort_unstable();
@@ -72,21 +76,21 @@ impl Prover<'_> {
 }
 
 async fn fetch(
-    bench: &Workbench,
-    work: &WorkFolder,
+    builder: &Builder,
+    work: &WorkDir,
     materials: &Materials<'_>,
 ) -> Step<BTreeMap<String, Source>> {
-    let layout = &bench.layout;
-    let kit = Kit::write(layout, work, &Tools::default(), None)?;
+    let layout = &builder.layout;
+    let scripts = Scripts::write(layout, work, &Tools::default(), None)?;
     files::write(&work.spec_file(), &materials.plan.spec_file)?;
     work.clear("fetch")?;
-    let mut job = bench.job(Role::Solve, "fetch", work)?;
+    let mut job = builder.job(Role::Concretize, "fetch", work)?;
     job.mounts.push(work.spec());
     let spec_file = layout.seen(&work.spec()).display().to_string();
-    job.argv = kit.spack_python("fetch.py", [spec_file]);
-    let end = bench.run_once(&job).await?.end;
+    job.argv = scripts.spack_python("fetch.py", [spec_file]);
+    let end = builder.run_once(&job).await?.end;
 
-    let report = untrusted::read(&work.stage("fetch"), "sources.json", REPORT_LIMIT)?;
+    let report = untrusted::read(&work.phase("fetch"), "sources.json", REPORT_LIMIT)?;
     let report = report.and_then(|json| serde_json::from_slice::<Vec<Source>>(&json).ok());
     let (End::Exited(0), Some(listed)) = (end, report) else {
         let diagnosis = diagnosis::diagnose(std::slice::from_ref(&job.log))?;
@@ -106,7 +110,7 @@ async fn fetch(
         };
         // A copy, since other builds can write to the volume. The build checks it once more.
         let name = Materials::download(&cached);
-        let to = materials.folder.join(&name);
+        let to = materials.dir.join(&name);
         files::create_dir(to.parent().unwrap_or(&to))?;
         let copied = File::create(&to).and_then(|mut copy| io::copy(&mut file, &mut copy));
         copied.at("write", &to)?;

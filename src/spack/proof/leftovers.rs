@@ -1,4 +1,4 @@
-//! What lies in a local source folder and is no part of the source.
+//! What lies in a local source directory and is no part of the source.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;

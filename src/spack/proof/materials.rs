@@ -1,4 +1,4 @@
-//! The folder that holds all that an offline build may read, apart from its image.
+//! The directory that holds all that an offline build may read, apart from its image.
 //!
 //! It has regular files only, with one time and two modes, so that it is the same whether it was
 //! copied from checkouts or unpacked from a bundle.
@@ -50,7 +50,7 @@ const LICENCES: [&str; 4] = ["COPYRIGHT", "LICENSE-APACHE", "LICENSE-MIT", "NOTI
 /// The start of 2000, since zip files cannot hold the start of the epoch.
 const FILE_TIME: Duration = Duration::from_hours(262_968);
 
-/// What a build needs to know of the solve.
+/// What a build needs to know of the concretization.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
@@ -59,7 +59,7 @@ pub struct Plan {
     builtin: Option<String>,
     /// Its exact text.
     pub spec_file: String,
-    /// What the solve reported of each node.
+    /// What the concretization reported of each node.
     nodes: serde_json::Value,
 }
 
@@ -137,7 +137,7 @@ fn plain(path: PathBuf) -> Checkout {
 }
 
 pub struct Materials<'a> {
-    pub folder: PathBuf,
+    pub dir: PathBuf,
     pub plan: &'a Plan,
     pub graph: &'a Graph,
 }
@@ -159,7 +159,7 @@ impl Materials<'_> {
             names.extend(LICENCES.map(|file| format!("{checkout}/{file}")));
         }
 
-        files::write(&self.folder.join(SPEC_FILE), &self.plan.spec_file)?;
+        files::write(&self.dir.join(SPEC_FILE), &self.plan.spec_file)?;
         let (checkouts, mut originals) = (checkouts(project), Vec::new());
         for name in names {
             let (first, rest) = name.split_once('/').unwrap_or((&name, ""));
@@ -206,9 +206,9 @@ impl Materials<'_> {
             if !archive::is_plain(&name) || name.contains(char::REPLACEMENT_CHARACTER) {
                 return Err(foreign(path, "its name is not printable text"));
             }
-            let to = self.folder.join(name);
+            let to = self.dir.join(name);
             if entry.file_type().is_file() && !to.exists() {
-                files::create_dir(to.parent().unwrap_or(&self.folder))?;
+                files::create_dir(to.parent().unwrap_or(&self.dir))?;
                 fs::copy(&real, to).at("copy", path)?;
                 originals.push(real);
             }
@@ -218,8 +218,8 @@ impl Materials<'_> {
 
     fn built_in_place(&self) -> Result<BTreeSet<String>> {
         let nodes = self.graph.installable();
-        let folders = nodes.filter_map(|node| node.dev_path.as_deref());
-        folders.map(name_of).collect()
+        let dirs = nodes.filter_map(|node| node.dev_path.as_deref());
+        dirs.map(name_of).collect()
     }
 
     /// The name here of a file in the download volume.
@@ -228,7 +228,7 @@ impl Materials<'_> {
     }
 
     pub fn downloads(&self) -> PathBuf {
-        self.folder.join(DOWNLOADS)
+        self.dir.join(DOWNLOADS)
     }
 
     /// Digests every file: Spack's and a checkout's as one tree, and the others one by one.
@@ -237,11 +237,11 @@ impl Materials<'_> {
             .chain([SPACK.to_owned()])
             .map(|name| (name, String::new()))
             .collect();
-        let mut names = files_in(&self.folder)?;
+        let mut names = files_in(&self.dir)?;
         names.sort();
         let mut resources = Vec::new();
         for name in &names {
-            let digest = Digest::of_file(&self.folder.join(name))?;
+            let digest = Digest::of_file(&self.dir.join(name))?;
             let tree = trees.iter_mut().find_map(|(root, listing)| {
                 Some((name.strip_prefix(root)?.strip_prefix('/')?, listing))
             });
@@ -266,32 +266,32 @@ impl Materials<'_> {
     /// A project of these files alone. Spack's indexes and bytecode start empty, in `cache`.
     pub fn project(&self, cache: &Path, limits: Limits) -> Result<Project> {
         self.settle()?;
-        let folder = |name: &str| -> Result<PathBuf> {
-            let path = self.folder.join(name);
+        let dir = |name: &str| -> Result<PathBuf> {
+            let path = self.dir.join(name);
             files::create_dir(&path)?;
             Ok(path)
         };
         let repository = |name: &str| -> Result<Repository> {
-            folder(&format!("{name}/packages"))?;
-            let opened = Repository::open(&self.folder.join(name));
+            dir(&format!("{name}/packages"))?;
+            let opened = Repository::open(&self.dir.join(name));
             opened.map_err(|error| Error::Unusable(error.to_string()))
         };
         let builtin = match &self.plan.builtin {
             Some(name) => Some(Builtin {
-                checkout: plain(folder(BUILTIN)?),
+                checkout: plain(dir(BUILTIN)?),
                 repository: repository(name)?,
             }),
             None => None,
         };
-        folder(DOWNLOADS)?;
+        dir(DOWNLOADS)?;
         Ok(Project {
-            source: folder(SOURCE)?,
-            packages: plain(folder(PACKAGES)?),
+            source: dir(SOURCE)?,
+            packages: plain(dir(PACKAGES)?),
             repository: repository(&self.plan.repository)?,
             builtin,
-            spack: plain(folder(SPACK)?),
+            spack: plain(dir(SPACK)?),
             host_spack: None,
-            compiler_wrapper: Some(plain(folder(WRAPPER)?)),
+            compiler_wrapper: Some(plain(dir(WRAPPER)?)),
             is_pull_request: false,
             base: None,
             site: None,
@@ -307,8 +307,8 @@ impl Materials<'_> {
 
     /// Times and modes are in no digest, and yet Make and `install` act on them.
     fn settle(&self) -> Result<()> {
-        for name in files_in(&self.folder)? {
-            let path = self.folder.join(name);
+        for name in files_in(&self.dir)? {
+            let path = self.dir.join(name);
             let settled = File::open(&path).and_then(|file| {
                 let mode = archive::mode(&file.metadata()?.permissions());
                 file.set_permissions(Permissions::from_mode(mode))?;
@@ -362,7 +362,7 @@ mod tests {
         link("nowhere", "checkout/app/dangling");
         let plan = plan("app", "packages");
         let materials = Materials {
-            folder: at("materials"),
+            dir: at("materials"),
             graph: &plan.graph().unwrap(),
             plan: &plan,
         };

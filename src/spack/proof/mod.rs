@@ -1,8 +1,9 @@
 //! Offline proofs: evidence that a spec builds from listed inputs, with no network.
 //!
-//! A spec is solved once and its sources are fetched. All that the build may read is then copied
-//! into one folder, the [`materials`], and digested. The build sees that folder, an image and an
-//! empty store, and nothing else. A bundle is that same folder, so checking one is the same build.
+//! A spec is concretized once and its sources are fetched. All that the build may read is then
+//! copied into one directory, the [`materials`], and digested. The build sees that directory, an
+//! image and an empty store, and nothing else. A bundle is that same directory, so checking one is
+//! the same build.
 
 mod check;
 mod failure;
@@ -31,7 +32,7 @@ pub use remote::ProofWork;
 pub use statement::Statement;
 
 use super::concretize::graph::DagHash;
-use super::{Checks, Extras, Layout, Request, Spec, WorkFolder, Workbench, matrix};
+use super::{Builder, Checks, Extras, Layout, Request, Spec, WorkDir, matrix};
 use crate::files;
 use crate::files::archive::Difference;
 use crate::progress::Progress;
@@ -165,8 +166,8 @@ impl Verdict {
 /// Makes and checks proofs. It leaves no job and no volume behind, however it ends.
 pub struct Prover<'a> {
     pub runner: &'a Runner,
-    /// The run's own folder, where the logs stay.
-    pub folder: &'a Path,
+    /// The run's own directory, where the logs stay.
+    pub dir: &'a Path,
     pub limits: Limits,
     pub progress: &'a Progress,
     pub cancel: &'a CancellationToken,
@@ -204,11 +205,11 @@ impl Prover<'_> {
     }
 
     fn scratch(&self) -> PathBuf {
-        self.folder.join(super::project::run_dir::SCRATCH)
+        self.dir.join(super::project::run_dir::SCRATCH)
     }
 
-    fn bench(&self, layout: Layout, image: &ImageId, store: Volume) -> Workbench {
-        Workbench {
+    fn builder(&self, layout: Layout, image: &ImageId, store: Volume) -> Builder {
+        Builder {
             runner: self.runner.clone(),
             layout,
             image: image.clone(),
@@ -219,13 +220,13 @@ impl Prover<'_> {
         }
     }
 
-    /// A workbench on the user's checkouts and downloads, for the solve and the fetch.
+    /// A builder on the user's checkouts and downloads, for the concretization and the fetch.
     async fn open(
         &self,
         project: &super::Project,
         toolchain: Toolchain,
         image: &ImageId,
-    ) -> std::result::Result<Workbench, runner::Error> {
+    ) -> std::result::Result<Builder, runner::Error> {
         let store = self.runner.scratch_volume().await?;
         let downloads = self.runner.volume(&project.download_volume).await?;
         let backend = self.runner.backend();
@@ -236,7 +237,7 @@ impl Prover<'_> {
             store.clone(),
             downloads,
         );
-        Ok(self.bench(layout, image, store))
+        Ok(self.builder(layout, image, store))
     }
 
     /// A request with no recipe to check, no expectations and no script.
@@ -244,7 +245,7 @@ impl Prover<'_> {
         Request {
             spec,
             recipe: Path::new(""),
-            folders: &[],
+            dirs: &[],
             build_local_source: false,
             expect_files: &[],
             expect_commands: &[],
@@ -252,8 +253,8 @@ impl Prover<'_> {
             extras: Extras::default(),
             comparison: None,
             jobs: matrix::usable_cpus(self.limits),
-            work: WorkFolder::new(self.folder, name),
-            transcript: self.folder.join(format!("{name}.log")),
+            work: WorkDir::new(self.dir, name),
+            transcript: self.dir.join(format!("{name}.log")),
         }
     }
 
@@ -280,9 +281,9 @@ pub fn log_of(proof: &Path) -> PathBuf {
     proof.with_file_name(format!("{}.log", name.trim_end_matches(".json")))
 }
 
-/// The names of the regular files below a folder.
-fn files_in(folder: &Path) -> files::Result<Vec<String>> {
-    let entries = files::tree::entries(folder, &[])?.into_iter();
+/// The names of the regular files below a directory.
+fn files_in(dir: &Path) -> files::Result<Vec<String>> {
+    let entries = files::tree::entries(dir, &[])?.into_iter();
     let files = entries.filter(|(_, found)| found.is_file());
     Ok(files.map(|(path, _)| path.display().to_string()).collect())
 }

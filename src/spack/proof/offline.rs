@@ -13,7 +13,7 @@ use super::{Error, Failure, Prover, Result, Step, Verdict};
 use crate::files::{At, Digest, tree, untrusted};
 use crate::runner::{ImageId, NetworkRecord, Toolchain, Volume};
 use crate::spack::concretize::graph::Graph;
-use crate::spack::{Checks, Layout, Spec, WorkFolder, Workbench, verify};
+use crate::spack::{Builder, Checks, Layout, Spec, WorkDir, verify};
 
 /// Two witnesses that a build had no network.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,20 +71,20 @@ pub struct Build<'a> {
 
 impl Prover<'_> {
     /// Two with different `name`s share nothing that either can write to.
-    pub(super) async fn sealed(&self, build: &Build<'_>, name: &str) -> Result<Workbench> {
+    pub(super) async fn sealed(&self, build: &Build<'_>, name: &str) -> Result<Builder> {
         let cache = self.scratch().join(name);
         let project = build.materials.project(&cache, self.limits)?;
         let store = self.runner.scratch_volume().await?;
         let sources = build.materials.downloads();
         let layout = Layout::sealed(project, build.toolchain, store.clone(), &sources);
-        Ok(self.bench(layout, build.image, store))
+        Ok(self.builder(layout, build.image, store))
     }
 
     pub(super) async fn build_offline(&self, build: &Build<'_>, name: &str) -> Step<Built> {
         let Materials { graph, plan, .. } = build.materials;
         let request = self.request(build.spec, &format!("{}-{name}", build.toolchain));
-        let bench = self.sealed(build, name).await?;
-        let result = verify::install(&bench, &request, graph, &plan.spec_file).await?;
+        let builder = self.sealed(build, name).await?;
+        let result = verify::install(&builder, &request, graph, &plan.spec_file).await?;
 
         let isolation = self.isolation(&request.work).await?;
         if let Some(breach) = isolation.as_ref().and_then(Isolation::breach) {
@@ -100,7 +100,7 @@ impl Prover<'_> {
         if let Some(node) = nodes.find(|node| !result.built.contains(node)) {
             return Err(Error::NotIsolated(format!("{node} was not built here")).into());
         }
-        let (installed, paths) = installed(&bench.store, graph)?;
+        let (installed, paths) = installed(&builder.store, graph)?;
         Ok(Built {
             isolation,
             installed,
@@ -111,22 +111,23 @@ impl Prover<'_> {
         })
     }
 
-    async fn isolation(&self, work: &WorkFolder) -> Result<Option<Isolation>> {
+    async fn isolation(&self, work: &WorkDir) -> Result<Option<Isolation>> {
         let podman = self.runner.network_record(&work.job_name("build")).await?;
-        let json = untrusted::read(&work.stage("build"), "isolation.json", 1 << 20)?;
+        let json = untrusted::read(&work.phase("build"), "isolation.json", 1 << 20)?;
         let inside = json.and_then(|json| serde_json::from_slice(&json).ok());
         Ok(inside.map(|inside| Isolation { inside, podman }))
     }
 }
 
-/// Every node's files and links. Spack's own folder in a prefix is left out: it is full of times.
+/// Every node's files and links. Spack's own directory in a prefix is left out: it is full of
+/// times.
 fn installed(store: &Volume, graph: &Graph) -> Result<(Vec<Resource>, BTreeMap<String, PathBuf>)> {
     let (mut resources, mut paths) = (Vec::new(), BTreeMap::new());
     for node in graph.installable() {
         let prefix = node.prefix.as_deref().unwrap_or_else(|| "".as_ref());
         let gone = || Error::Unusable(format!("the prefix of {node} has gone"));
-        let prefix = untrusted::resolve(&store.folder, prefix)?.ok_or_else(gone)?;
-        let folder = format!("{}-{}-{}", node.name, node.version, node.hash.short());
+        let prefix = untrusted::resolve(&store.dir, prefix)?.ok_or_else(gone)?;
+        let dir = format!("{}-{}-{}", node.name, node.version, node.hash.short());
         let entries = tree::entries(&prefix, &[])?.into_iter();
         for (below, found) in entries.filter(|(below, _)| !below.starts_with(".spack")) {
             let path = prefix.join(&below);
@@ -138,7 +139,7 @@ fn installed(store: &Volume, graph: &Graph) -> Result<(Vec<Resource>, BTreeMap<S
             } else {
                 continue;
             };
-            let name = format!("{folder}/{}", below.display());
+            let name = format!("{dir}/{}", below.display());
             resources.push(Resource::new(kind, &name, &digest));
             paths.insert(name, path);
         }

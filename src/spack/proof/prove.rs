@@ -1,4 +1,4 @@
-//! Makes a proof: solve, fetch, build offline, and write down what happened.
+//! Makes a proof: concretize, fetch, build offline, and write down what happened.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -22,7 +22,7 @@ use crate::files::{self, At, Digest, Staged, archive, tree, untrusted};
 use crate::hardware::Bytes;
 use crate::runner::{Image, ImageId, Toolchain};
 use crate::spack::verify::Target;
-use crate::spack::{Extras, Project, Request, Spec, WorkFolder, Workbench, preview};
+use crate::spack::{Builder, Extras, Project, Request, Spec, WorkDir, preview};
 use crate::text::copy_redacted;
 
 const REPORT_LIMIT: u64 = 64 << 20;
@@ -30,7 +30,7 @@ const REPORT_LIMIT: u64 = 64 << 20;
 pub struct Order<'a> {
     pub spec: &'a Spec,
     pub toolchain: Toolchain,
-    /// Build the project's source folder, not a download.
+    /// Build the project's source directory, not a download.
     pub local_source: bool,
     pub twice: bool,
     pub out: &'a Path,
@@ -38,7 +38,7 @@ pub struct Order<'a> {
 }
 
 impl Prover<'_> {
-    /// Unless the verdict is [`Verdict::Proven`], nothing is written outside the run's folder.
+    /// Unless the verdict is [`Verdict::Proven`], nothing is written outside the run's directory.
     pub async fn prove(&self, project: &Project, order: &Order<'_>) -> Result<Verdict> {
         self.tidily(Box::pin(self.make(project, order))).await
     }
@@ -46,21 +46,21 @@ impl Prover<'_> {
     async fn make(&self, project: &Project, order: &Order<'_>) -> Step<Verdict> {
         let (spec, toolchain) = (order.spec, order.toolchain);
         let image = self.runner.image(Image::Builder(toolchain)).await?;
-        let bench = self.open(project, toolchain, &image).await?;
+        let builder = self.open(project, toolchain, &image).await?;
         let (began, started_on) = (SystemTime::now(), Timestamp::now());
-        let (plan, work) = self.solve(&bench, order).await?;
+        let (plan, work) = self.concretize(&builder, order).await?;
         let graph = &plan.graph().map_err(Error::Unusable)?;
         let materials = &Materials {
-            folder: self.scratch().join(INPUTS),
+            dir: self.scratch().join(INPUTS),
             plan: &plan,
             graph,
         };
-        let (sources, mut warnings) = self.examine_and_fetch(&bench, &work, materials).await?;
+        let (sources, mut warnings) = self.examine_and_fetch(&builder, &work, materials).await?;
         let inputs = self.doing("copy and digest the inputs", || {
             if let Some(path) = materials.gather(project)?.changed_since(began) {
                 return Err(Error::InputChanged(path.to_owned()).into());
             }
-            let size = Bytes(tree::size(&materials.folder));
+            let size = Bytes(tree::size(&materials.dir));
             Ok((materials.describe()?, size.to_string()))
         })?;
 
@@ -130,7 +130,7 @@ impl Prover<'_> {
         let published = staged.and_then(|all| all.into_iter().try_for_each(Staged::commit));
         if published.is_err() {
             let kept = self
-                .folder
+                .dir
                 .join(default_name(order.spec.name(), order.toolchain));
             let mut moves = parts.iter().zip(names(&kept));
             if moves.all(|(part, to)| std::fs::rename(part, to).is_ok()) {
@@ -141,13 +141,13 @@ impl Prover<'_> {
         published
     }
 
-    async fn solve(&self, bench: &Workbench, order: &Order<'_>) -> Step<(Plan, WorkFolder)> {
-        let project = &bench.layout.project;
+    async fn concretize(&self, builder: &Builder, order: &Order<'_>) -> Step<(Plan, WorkDir)> {
+        let project = &builder.layout.project;
         let spec = order.spec;
         let recipe = project.repository.recipe(spec.name());
         let request = Request {
             recipe: &recipe,
-            folders: &Vec::from_iter(recipe.parent().map(Path::to_owned)),
+            dirs: &Vec::from_iter(recipe.parent().map(Path::to_owned)),
             build_local_source: order.local_source,
             // The spec file pins the processor, and other hosts are to build it again.
             extras: Extras {
@@ -156,14 +156,14 @@ impl Prover<'_> {
             },
             ..self.request(spec, order.toolchain.name())
         };
-        if let Some(failure) = preview(bench, &request).await?.failure {
+        if let Some(failure) = preview(builder, &request).await?.failure {
             return Verdict::Failed(Failure::other(failure.diagnosis, &request.transcript)).stop();
         }
         let work = request.work;
         let spec_file = std::fs::read_to_string(work.spec_file()).at("read", work.spec_file())?;
-        let report = untrusted::read(&work.stage("solve"), "report.json", REPORT_LIMIT)?;
+        let report = untrusted::read(&work.phase("solve"), "report.json", REPORT_LIMIT)?;
         let report = serde_json::from_slice(&report.unwrap_or_default());
-        let mut report: BTreeMap<String, _> = report.at("read", work.stage("solve"))?;
+        let mut report: BTreeMap<String, _> = report.at("read", work.phase("solve"))?;
         let nodes = report.remove("nodes").unwrap_or_default();
         Ok((Plan::new(project, spec_file, nodes), work))
     }

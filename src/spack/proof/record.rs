@@ -1,4 +1,4 @@
-//! What `prove` keeps in its run folder: the verdicts so far.
+//! What `prove` keeps in its run directory: the verdicts so far.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Verdict;
 use crate::files::{self, Result, Versioned};
-use crate::spack::RunFolder;
+use crate::spack::RunDir;
 
 const FILE: &str = "report.json";
 
@@ -27,19 +27,19 @@ impl Versioned for ProofRecord {
 }
 
 impl ProofRecord {
-    pub fn begin(folder: &RunFolder, subject: String, expected: usize) -> Result<Self> {
+    pub fn begin(dir: &RunDir, subject: String, expected: usize) -> Result<Self> {
         let record = Self {
             subject,
             expected,
             results: Vec::new(),
-            path: folder.path().join(FILE),
+            path: dir.path().join(FILE),
         };
         files::save(&record.path, &record)?;
         Ok(record)
     }
 
-    pub fn load(folder: &Path) -> Result<Option<Self>> {
-        files::load(&folder.join(FILE))
+    pub fn load(dir: &Path) -> Result<Option<Self>> {
+        files::load(&dir.join(FILE))
     }
 
     pub fn keep(&mut self, verdict: Verdict) -> Result<Verdict> {

@@ -40,7 +40,7 @@ impl Work for ProofWork {
         let prove = async |project: &Project| {
             let prover = Prover {
                 runner: &node.runner,
-                folder: &node.folder,
+                dir: &node.dir,
                 limits: project.limits,
                 progress: &node.progress,
                 cancel: &node.cancel,
@@ -67,7 +67,7 @@ fn unseen(verdict: &Verdict) -> Option<&Path> {
         return None;
     };
     let is_there = |path: &&PathBuf| {
-        // NFS remembers that a file was missing, unless its folder is opened.
+        // NFS remembers that a file was missing, unless its directory is opened.
         drop(path.parent().map(std::fs::read_dir));
         path.exists()
     };

@@ -48,7 +48,7 @@ struct Provenance {
 struct Definition {
     build_type: String,
     external_parameters: Asked,
-    internal_parameters: Solved,
+    internal_parameters: Concretized,
     resolved_dependencies: Vec<Resource>,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Asked {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Solved {
+struct Concretized {
     #[serde(flatten)]
     plan: Plan,
     compilers: BTreeMap<String, String>,
@@ -109,7 +109,7 @@ impl Statement {
         let build_definition = Definition {
             build_type: BUILD_TYPE.into(),
             external_parameters: parts.asked,
-            internal_parameters: Solved {
+            internal_parameters: Concretized {
                 plan: parts.plan,
                 compilers: compilers(parts.graph),
                 externals: externals(parts.graph),
@@ -144,8 +144,8 @@ impl Statement {
     /// Reads a proof that need not be trusted, or says why it is not the one that was written.
     pub fn read(path: &Path) -> Result<std::result::Result<Self, String>> {
         let real = path.canonicalize().at("read", path)?;
-        let (folder, name) = (real.parent().unwrap_or(&real), real.file_name());
-        let bytes = untrusted::read(folder, name.unwrap_or_default(), SIZE_LIMIT)?;
+        let (dir, name) = (real.parent().unwrap_or(&real), real.file_name());
+        let bytes = untrusted::read(dir, name.unwrap_or_default(), SIZE_LIMIT)?;
         let mut value: Value = match serde_json::from_slice(&bytes.unwrap_or_default()) {
             Ok(value) => value,
             Err(error) => return Ok(Err(format!("it is damaged, or is no proof: {error}"))),
@@ -185,15 +185,15 @@ impl Statement {
         (self.predicate.build_definition.external_parameters).toolchain
     }
 
-    /// Whether a recipe's `folder`, in the checkout `packages`, is now as the proof lists it.
-    pub fn lists(&self, packages: &Path, folder: &Path) -> Result<bool> {
-        let own = Path::new(PACKAGES).join(folder.strip_prefix(packages).unwrap_or(folder));
+    /// Whether a recipe's `dir`, in the checkout `packages`, is now as the proof lists it.
+    pub fn lists(&self, packages: &Path, dir: &Path) -> Result<bool> {
+        let own = Path::new(PACKAGES).join(dir.strip_prefix(packages).unwrap_or(dir));
         let mut listed = self.resources(&[Kind::Recipe]);
         listed.retain(|it| Path::new(&it.name).starts_with(&own));
         let mut found = Vec::new();
-        for (name, _) in tree::entries(folder, tree::BYPRODUCTS)? {
-            if folder.join(&name).is_file() {
-                let digest = Digest::of_file(&folder.join(&name))?;
+        for (name, _) in tree::entries(dir, tree::BYPRODUCTS)? {
+            if dir.join(&name).is_file() {
+                let digest = Digest::of_file(&dir.join(&name))?;
                 found.push(Resource::new(
                     Kind::Recipe,
                     &own.join(name).to_string_lossy(),
@@ -223,8 +223,8 @@ impl Statement {
 
     /// What it says in words, and its own spec file does not bear out.
     pub(super) fn contradiction(&self, graph: &Graph) -> Option<String> {
-        let solved = &self.predicate.build_definition.internal_parameters;
-        if solved.compilers != compilers(graph) || solved.externals != externals(graph) {
+        let concretized = &self.predicate.build_definition.internal_parameters;
+        if concretized.compilers != compilers(graph) || concretized.externals != externals(graph) {
             return Some("its compilers or externals are not those of its spec file".into());
         }
         graph.objection(self.spec().name(), self.toolchain(), &tools(self.plan()))

@@ -1,4 +1,4 @@
-//! Finds the package repository that a folder stands for, where no configuration names it.
+//! Finds the package repository that a directory stands for, where no configuration names it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,34 +12,34 @@ pub enum LocateError {
     #[error("there is no package repository in or around {}", .0.display())]
     #[diagnostic(help("run this in a clone of spack-packages, or name one with --packages"))]
     Nothing(PathBuf),
-    #[error("{} holds several package repositories: {names}", folder.display())]
+    #[error("{} holds several package repositories: {names}", dir.display())]
     #[diagnostic(help("name one with --packages"))]
-    Several { folder: PathBuf, names: String },
+    Several { dir: PathBuf, names: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Repository(#[from] RepositoryError),
 }
 
-/// The checkout to mount, and the repository in it. `folder` may be above or inside either.
-pub fn locate(folder: &Path, spec: Option<&Spec>) -> Result<(PathBuf, Repository), LocateError> {
-    let folder = fs::canonicalize(folder).at("open", folder);
-    let folder = folder.map_err(RepositoryError::from)?;
-    let above = |file| folder.ancestors().find(|it| it.join(file).is_file());
+/// The checkout to mount, and the repository in it. `dir` may be above or inside either.
+pub fn locate(dir: &Path, spec: Option<&Spec>) -> Result<(PathBuf, Repository), LocateError> {
+    let dir = fs::canonicalize(dir).at("open", dir);
+    let dir = dir.map_err(RepositoryError::from)?;
+    let above = |file| dir.ancestors().find(|it| it.join(file).is_file());
     let roots = match above(MANIFEST) {
         Some(root) => vec![root.to_owned()],
-        None => Repository::find_in(above(INDEX).unwrap_or(&folder)),
+        None => Repository::find_in(above(INDEX).unwrap_or(&dir)),
     };
     let repository = match &roots[..] {
-        [] => return Err(LocateError::Nothing(folder)),
+        [] => return Err(LocateError::Nothing(dir)),
         [root] => Repository::open(root)?,
         _ => choose(&roots, spec).ok_or_else(|| {
             let relative = |root: &PathBuf| {
-                let root = root.strip_prefix(&folder).unwrap_or(root);
+                let root = root.strip_prefix(&dir).unwrap_or(root);
                 root.display().to_string()
             };
             LocateError::Several {
                 names: roots.iter().map(relative).collect::<Vec<_>>().join(", "),
-                folder: folder.clone(),
+                dir: dir.clone(),
             }
         })?,
     };
@@ -65,7 +65,7 @@ fn choose(roots: &[PathBuf], spec: Option<&Spec>) -> Option<Repository> {
 /// The top of the clone has Ruff's settings. One that is far above is about something else.
 fn checkout_of(repository: &Repository) -> PathBuf {
     let top = repository.top();
-    let is_top = |folder: &&Path| folder.join(INDEX).is_file() || folder.join(".git").exists();
+    let is_top = |dir: &&Path| dir.join(INDEX).is_file() || dir.join(".git").exists();
     let near = top.ancestors().take(2).find(is_top);
     let listing = || top.ancestors().find(|it| it.join(INDEX).is_file());
     near.or_else(listing).unwrap_or(top).to_owned()
@@ -82,7 +82,7 @@ mod tests {
     }
 
     #[test]
-    fn every_folder_of_a_clone_stands_for_the_clone() {
+    fn every_directory_of_a_clone_stands_for_the_clone() {
         let clone = tempfile::tempdir().unwrap();
         let clone = clone.path().canonicalize().unwrap();
         let root = clone.join("repos/spack_repo/builtin");
@@ -103,8 +103,8 @@ mod tests {
 
     #[test]
     fn the_spec_chooses_among_several() {
-        let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap().join("site");
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap().join("site");
         files::create_dir(&top).unwrap();
         assert!(matches!(locate(&top, None), Err(LocateError::Nothing(_))));
         make(&top.join("spack_repo/a"), "one");

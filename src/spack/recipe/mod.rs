@@ -38,7 +38,7 @@ const MAX_BYTES: u64 = 2 * 1024 * 1024;
 pub fn read_file(path: &Path) -> files::Result<Option<Vec<u8>>> {
     let real = files::if_exists(path.canonicalize()).at("read", path)?;
     match real.as_deref().and_then(|p| p.parent().zip(p.file_name())) {
-        Some((folder, name)) => untrusted::read(folder, name, MAX_BYTES),
+        Some((dir, name)) => untrusted::read(dir, name, MAX_BYTES),
         None => Ok(None),
     }
 }

@@ -15,14 +15,14 @@ const MAX_YAML_BYTES: u64 = 64 << 10;
 /// Deep enough for `var/spack/repos/spack_repo/site/team`.
 const SEARCH_DEPTH: usize = 6;
 
-/// A folder of API v2 is a Python module, so it cannot be one of these.
+/// A directory of API v2 is a Python module, so it cannot be one of these.
 const PYTHON_KEYWORDS: &str = "and as assert async await break class continue def del elif else \
     except finally for from global if import in is lambda nonlocal not or pass raise return try \
     while with yield";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repository {
-    /// The canonical path of the folder that holds `repo.yaml`.
+    /// The canonical path of the directory that holds `repo.yaml`.
     pub root: PathBuf,
     pub namespace: String,
     pub api: Api,
@@ -41,7 +41,7 @@ pub enum Api {
 pub enum RepositoryError {
     #[error("{} is not a package repository: it has no {MANIFEST}", .0.display())]
     #[diagnostic(help(
-        "name the folder that holds {MANIFEST}, or make one with `spack repo create`"
+        "name the directory that holds {MANIFEST}, or make one with `spack repo create`"
     ))]
     NoManifest(PathBuf),
     #[error("{} is not valid: {reason}", path.display())]
@@ -100,7 +100,7 @@ impl Repository {
             (Api::V1, written) => written.ok_or("it has no namespace")?,
             (Api::V2, written) => {
                 let implied = namespace_of(&root)
-                    .ok_or("a repository of API v2 must lie below a folder named spack_repo")?;
+                    .ok_or("a repository of API v2 must lie below a directory named spack_repo")?;
                 if let Some(written) = written.filter(|written| *written != implied) {
                     return Err(format!(
                         "its namespace is {written:?}, but its path says {implied:?}"
@@ -119,7 +119,7 @@ impl Repository {
             return Err("its subdirectory leaves the repository".into());
         }
         if !packages.is_dir() {
-            return Err(format!("there is no folder {}", packages.display()));
+            return Err(format!("there is no directory {}", packages.display()));
         }
         Ok(Self {
             root,
@@ -132,18 +132,18 @@ impl Repository {
     /// The roots of the repositories in a checkout: those that its index lists, in that order, or
     /// else those near its top, which may be the checkout itself.
     pub fn find_in(checkout: &Path) -> Vec<PathBuf> {
-        let is_root = |folder: &Path| folder.join(MANIFEST).is_file();
+        let is_root = |dir: &Path| dir.join(MANIFEST).is_file();
         let listed = read_yaml::<Index>(&checkout.join(INDEX));
         let mut roots: Vec<PathBuf> = (listed.into_iter())
             .flat_map(|index| index.repo_index.paths)
             .filter(|path| stays_inside(path))
             .map(|path| checkout.join(path))
-            .filter(|folder| is_root(folder))
+            .filter(|dir| is_root(dir))
             .collect();
         if !roots.is_empty() {
             return roots;
         }
-        let mut folders = WalkDir::new(checkout)
+        let mut dirs = WalkDir::new(checkout)
             .max_depth(SEARCH_DEPTH)
             .sort_by_file_name()
             .into_iter()
@@ -151,16 +151,17 @@ impl Repository {
                 let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
                 entry.depth() == 0 || (entry.file_type().is_dir() && !hidden)
             });
-        while let Some(folder) = folders.next() {
-            if let Some(folder) = folder.ok().filter(|folder| is_root(folder.path())) {
-                roots.push(folder.into_path());
-                folders.skip_current_dir();
+        while let Some(dir) = dirs.next() {
+            if let Some(dir) = dir.ok().filter(|dir| is_root(dir.path())) {
+                roots.push(dir.into_path());
+                dirs.skip_current_dir();
             }
         }
         roots
     }
 
-    /// The least that Spack must see to load this: API v2 needs the `spack_repo` folder above it.
+    /// The least that Spack must see to load this: API v2 needs the `spack_repo` directory above
+    /// it.
     pub fn top(&self) -> &Path {
         match self.api {
             Api::V1 => &self.root,
@@ -175,29 +176,29 @@ impl Repository {
         self.namespace != "builtin"
     }
 
-    /// The folder that holds one folder for each package.
+    /// The directory that holds one directory for each package.
     pub fn packages_dir(&self) -> PathBuf {
         self.root.join(&self.subdirectory).components().collect()
     }
 
     /// Where Spack looks for a package's `package.py`, whether or not it is there.
     pub fn recipe(&self, name: &str) -> PathBuf {
-        let mut folder = name.to_owned();
+        let mut dir = name.to_owned();
         if self.api == Api::V2 {
-            folder = folder.replace('-', "_");
-            let is_keyword = PYTHON_KEYWORDS.split(' ').any(|word| word == folder);
-            if is_keyword || folder.starts_with(|c: char| c.is_ascii_digit()) {
-                folder.insert(0, '_');
+            dir = dir.replace('-', "_");
+            let is_keyword = PYTHON_KEYWORDS.split(' ').any(|word| word == dir);
+            if is_keyword || dir.starts_with(|c: char| c.is_ascii_digit()) {
+                dir.insert(0, '_');
             }
         }
-        self.packages_dir().join(folder).join("package.py")
+        self.packages_dir().join(dir).join("package.py")
     }
 
-    /// The name of the package that a folder in [`Self::packages_dir`] holds.
-    pub fn name_of(&self, folder: &str) -> String {
+    /// The name of the package that a directory in [`Self::packages_dir`] holds.
+    pub fn name_of(&self, dir: &str) -> String {
         match self.api {
-            Api::V1 => folder.to_owned(),
-            Api::V2 => folder.trim_start_matches('_').replace('_', "-"),
+            Api::V1 => dir.to_owned(),
+            Api::V2 => dir.trim_start_matches('_').replace('_', "-"),
         }
     }
 
@@ -239,8 +240,8 @@ fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, RepositoryError> {
 #[cfg(test)]
 impl Repository {
     /// Makes a `builtin` repository with no recipe in it.
-    pub fn empty_in(folder: &Path) -> Self {
-        let root = folder.join("spack_repo/builtin");
+    pub fn empty_in(dir: &Path) -> Self {
+        let root = dir.join("spack_repo/builtin");
         files::write(&root.join(MANIFEST), "repo:\n  api: v2.2\n").unwrap();
         files::create_dir(&root.join("packages")).unwrap();
         Self::open(&root).unwrap()
@@ -261,32 +262,27 @@ mod tests {
     }
 
     #[test]
-    fn api_v2_folders_are_python_modules() {
-        let folder = tempfile::tempdir().unwrap();
+    fn api_v2_directories_are_python_modules() {
+        let dir = tempfile::tempdir().unwrap();
         let manifest = "\u{feff}repo:\r\n  api: v2.2\r\n";
-        let root = make(&folder.path().join("spack_repo/site/team"), manifest);
+        let root = make(&dir.path().join("spack_repo/site/team"), manifest);
         let repository = Repository::open(&root).unwrap();
         assert_eq!(repository.namespace, "site.team");
-        for (name, folder) in [("py-foo", "py_foo"), ("7zip", "_7zip"), ("pass", "_pass")] {
-            let recipe = repository
-                .root
-                .join(format!("packages/{folder}/package.py"));
+        for (name, dir) in [("py-foo", "py_foo"), ("7zip", "_7zip"), ("pass", "_pass")] {
+            let recipe = repository.root.join(format!("packages/{dir}/package.py"));
             assert_eq!(repository.recipe(name), recipe);
             assert!(!repository.contains(name));
             files::write(&recipe, "").unwrap();
             assert!(repository.contains(name));
-            assert!(!repository.contains(folder));
+            assert!(!repository.contains(dir));
         }
         assert!(!repository.contains("../packages/py-foo"));
     }
 
     #[test]
-    fn api_v1_folders_are_the_names() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = make(
-            folder.path(),
-            "repo:\n  namespace: old\n  subdirectory: ''\n",
-        );
+    fn api_v1_directories_are_the_names() {
+        let dir = tempfile::tempdir().unwrap();
+        let root = make(dir.path(), "repo:\n  namespace: old\n  subdirectory: ''\n");
         let repository = Repository::open(&root).unwrap();
         assert_eq!(
             repository.recipe("py-foo"),
@@ -313,14 +309,14 @@ mod tests {
             ),
             (
                 "repo: {api: v2.0, subdirectory: recipes}",
-                "there is no folder",
+                "there is no directory",
             ),
             ("repo:\n  api: [\n", "line 2"),
             (&"#".repeat(65 << 10), "larger than 64 KiB"),
             (&(bomb + "repo: {api: v2.0}"), "aliases repeat too much"),
         ] {
-            let folder = tempfile::tempdir().unwrap();
-            let root = make(&folder.path().join("spack_repo/site"), manifest);
+            let dir = tempfile::tempdir().unwrap();
+            let root = make(&dir.path().join("spack_repo/site"), manifest);
             let error = Repository::open(&root).unwrap_err().to_string();
             assert!(error.contains(reason), "{error}");
         }
@@ -328,8 +324,8 @@ mod tests {
 
     #[test]
     fn the_index_is_preferred_to_a_search() {
-        let folder = tempfile::tempdir().unwrap();
-        let checkout = folder.path();
+        let dir = tempfile::tempdir().unwrap();
+        let checkout = dir.path();
         let [a, b, ..] = ["repos/a", "repos/b", "repos/b/inner", ".git/c"]
             .map(|root| make(&checkout.join(root), ""));
         assert_eq!(Repository::find_in(checkout), [a.clone(), b.clone()]);

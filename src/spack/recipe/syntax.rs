@@ -44,7 +44,8 @@ pub fn newer_syntax(text: &str) -> Vec<(usize, &'static str)> {
         .collect()
 }
 
-/// `node` and what lies below it, in the order of the text, entering only nodes that `enter` accepts.
+/// `node` and what lies below it, in the order of the text, entering only nodes that `enter`
+/// accepts.
 pub fn descendants<'t>(
     node: Node<'t>,
     enter: impl Fn(&Node<'t>) -> bool,

@@ -1,7 +1,7 @@
 //! The scripts and the Spack configuration that a verification's jobs get, read-only.
 //!
 //! From lowest to highest priority, the scopes are `base` (defaults that a site may replace), the
-//! site's own folder, and `forced` (what a verdict depends on).
+//! site's own directory, and `forced` (what a verdict depends on).
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::concretize::graph::Graph;
 use super::toolchain::externals::{self, Tools};
 use super::toolchain::layout::Layout;
-use super::{Error, Result, Stage, WorkFolder};
+use super::{Error, Phase, Result, WorkDir};
 use crate::files::{self, At, Digest, untrusted};
 use crate::runner::{Backend, Network};
 
@@ -69,31 +69,32 @@ pub fn inspection_digest() -> Digest {
     Digest::of(INSPECTION.iter().map(|(_, text)| text))
 }
 
-pub struct Kit {
-    folder: PathBuf,
-    /// `folder` and Spack's launcher, as jobs see them.
+pub struct Scripts {
+    dir: PathBuf,
+    /// `dir` and Spack's launcher, as jobs see them.
     seen: PathBuf,
     spack: PathBuf,
 }
 
-impl Kit {
-    /// With a `graph`, its local sources are pinned, so that a script's solve gives the same one.
+impl Scripts {
+    /// With a `graph`, its local sources are pinned, so that a script's concretization gives the
+    /// same one.
     pub fn write(
         layout: &Layout,
-        work: &WorkFolder,
+        work: &WorkDir,
         tools: &Tools,
         graph: Option<&Graph>,
     ) -> files::Result<Self> {
-        let mount = work.kit();
-        let kit = Self {
-            folder: mount.path_in(Backend::Host),
+        let mount = work.scripts();
+        let scripts = Self {
+            dir: mount.path_in(Backend::Host),
             seen: layout.seen(&mount),
             spack: layout.launcher(),
         };
         for (name, text) in SCRIPTS.iter().chain(INSPECTION) {
-            kit.put(name, text.as_bytes())?;
+            scripts.put(name, text.as_bytes())?;
         }
-        for program in ["python.sh", "spack.sh"].map(|name| kit.folder.join(name)) {
+        for program in ["python.sh", "spack.sh"].map(|name| scripts.dir.join(name)) {
             fs::set_permissions(&program, Permissions::from_mode(0o755)).at("write", &program)?;
         }
         for (scope, sections) in [
@@ -102,10 +103,10 @@ impl Kit {
         ] {
             for (key, value) in sections {
                 let file = format!("{scope}/{}.yaml", key.trim_end_matches(':'));
-                kit.put(&file, format!("{:#}\n", json!({key: value})).as_bytes())?;
+                scripts.put(&file, format!("{:#}\n", json!({key: value})).as_bytes())?;
             }
         }
-        Ok(kit)
+        Ok(scripts)
     }
 
     /// Leaves a script its orders, and returns the path at which it finds them.
@@ -130,7 +131,7 @@ impl Kit {
 
     /// A job that is being adopted may be reading these files, so they are replaced whole.
     fn put(&self, name: &str, bytes: &[u8]) -> files::Result<()> {
-        let path = self.folder.join(name);
+        let path = self.dir.join(name);
         if fs::read(&path).is_ok_and(|old| old == bytes) {
             return Ok(());
         }
@@ -138,24 +139,24 @@ impl Kit {
     }
 }
 
-/// Reads the JSON that a stage's script left in `folder`, if it got that far.
+/// Reads the JSON that a phase's script left in `dir`, if it got that far.
 pub fn report<T: DeserializeOwned>(
-    folder: &Path,
+    dir: &Path,
     name: &str,
-    stage: Stage,
+    phase: Phase,
     limit: u64,
 ) -> Result<Option<T>> {
-    let Some(json) = untrusted::read(folder, name, limit)? else {
+    let Some(json) = untrusted::read(dir, name, limit)? else {
         return Ok(None);
     };
     serde_json::from_slice(&json).map_err(|error| Error::Report {
-        stage,
+        phase,
         file: name.into(),
         reason: error.to_string(),
     })
 }
 
-/// Whether the user wants Spack's solver just as it is.
+/// Whether the user wants Spack's concretizer just as it is.
 pub fn stock_solver() -> bool {
     files::switch("SPACK_AGENT_STOCK_SOLVER")
 }
@@ -183,7 +184,7 @@ fn base(layout: &Layout, tools: &Tools) -> Sections {
     ]
 }
 
-fn forced(layout: &Layout, work: &WorkFolder, tools: &Tools, graph: Option<&Graph>) -> Sections {
+fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, graph: Option<&Graph>) -> Sections {
     let require = |spec: String| json!({"require:": [spec]});
     let mut packages = Map::new();
     for language in externals::LANGUAGES {

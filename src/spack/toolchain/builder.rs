@@ -10,7 +10,7 @@ use crate::files::{self, Digest};
 use crate::progress::Progress;
 use crate::runner::broker::{Broker, Policy, Site};
 use crate::runner::{End, Gpu, Image, ImageId, Job, Network, Outcome, Runner, Toolchain, Volume};
-use crate::spack::{Error, Layout, Project, Result, Role, Stage, WorkFolder, forget_store};
+use crate::spack::{Error, Layout, Phase, Project, Result, Role, WorkDir, forget_store};
 use crate::text;
 
 /// Without `SPACK_AGENT_VOLUME_PREFIX`.
@@ -26,16 +26,16 @@ pub fn pull_request_store_volume(toolchain: Toolchain) -> String {
 /// An empty store for a pull request. The user's would do under an overlay, but the ledger has to
 /// read what a build left.
 fn throwaway_store(scratch: &Path, toolchain: Toolchain) -> Result<Volume> {
-    let folder = scratch.join(format!("store-{toolchain}"));
-    files::create_dir(&folder)?;
-    let id = Digest::of([folder.as_os_str().as_encoded_bytes()]).short();
+    let dir = scratch.join(format!("store-{toolchain}"));
+    files::create_dir(&dir)?;
+    let id = Digest::of([dir.as_os_str().as_encoded_bytes()]).short();
     let name = format!("pull-request-{id}");
-    Ok(Volume { name, folder })
+    Ok(Volume { name, dir })
 }
 
 /// One toolchain, ready for jobs: its image is built and its volumes exist.
 #[derive(Clone)]
-pub struct Workbench {
+pub struct Builder {
     pub runner: Runner,
     pub layout: Layout,
     pub image: ImageId,
@@ -45,7 +45,7 @@ pub struct Workbench {
     pub cancel: CancellationToken,
 }
 
-impl Workbench {
+impl Builder {
     pub async fn open(
         runner: &Runner,
         project: &Project,
@@ -56,7 +56,7 @@ impl Workbench {
         let image = runner.image(Image::Builder(toolchain)).await?;
         let gpus = runner.usable_gpus(&project.gpus, &image).await?;
         let store = match metadata::throwaway(project) {
-            Some(folder) => throwaway_store(&folder, toolchain)?,
+            Some(dir) => throwaway_store(&dir, toolchain)?,
             None => runner.volume(&store_volume(toolchain)).await?,
         };
         let downloads = runner.volume(&project.download_volume).await?;
@@ -69,7 +69,7 @@ impl Workbench {
             downloads,
         );
         if project.is_pull_request {
-            layout = layout.with_store_in_folder();
+            layout = layout.with_store_in_dir();
         }
         Ok(Self {
             runner: runner.clone(),
@@ -86,16 +86,16 @@ impl Workbench {
     /// the next command, for a shell in a failed build, and nothing is built on them again.
     pub fn close(&self, keeps_files: bool) -> Result<()> {
         let project = &self.layout.project;
-        if let Some(folder) = metadata::throwaway(project) {
+        if let Some(dir) = metadata::throwaway(project) {
             forget_store(&project.cache, &self.store)?;
             if !keeps_files {
-                files::remove(&folder)?;
+                files::remove(&dir)?;
             }
         }
         Ok(())
     }
 
-    /// The same workbench, with its events going elsewhere.
+    /// The same builder, with its events going elsewhere.
     pub fn with_progress(&self, progress: Progress) -> Self {
         Self {
             runner: self.runner.with_progress(progress.clone()),
@@ -104,8 +104,8 @@ impl Workbench {
         }
     }
 
-    /// A job that lacks only its `argv`. Its folder in `work` is neither made nor emptied.
-    pub fn job(&self, role: Role, stage: &str, work: &WorkFolder) -> Result<Job> {
+    /// A job that lacks only its `argv`. Its directory in `work` is neither made nor emptied.
+    pub fn job(&self, role: Role, phase: &str, work: &WorkDir) -> Result<Job> {
         let layout = &self.layout;
         let recipes = [layout.seen(&layout.packages), layout.builtin_root()];
         let recipes: Vec<_> = recipes
@@ -114,22 +114,22 @@ impl Workbench {
             .collect();
         layout.metadata.prepare(&recipes)?;
 
-        let folder = work.state(stage);
+        let dir = work.state(phase);
         let mut mounts = layout.mounts(role);
-        mounts.extend([work.kit(), work.spack_command(), folder.clone()]);
+        mounts.extend([work.scripts(), work.spack_command(), dir.clone()]);
         // What the agent's script prints goes to the model too.
-        let is_models = role == Role::Agent || stage == Stage::Script.to_string();
+        let is_models = role == Role::Agent || phase == Phase::Script.key();
         // First, since of two mounts of one path the last counts.
         mounts.splice(..0, layout.hidden(&mounts, is_models)?);
         Ok(Job {
-            activity: stage.to_owned(),
-            name: work.job_name(stage),
+            activity: phase.to_owned(),
+            name: work.job_name(phase),
             inputs: None,
             labels: BTreeMap::new(),
             image: self.image.clone(),
             argv: Vec::new(),
             workdir: layout.seen(&layout.packages),
-            env: layout.environment(&layout.seen(&folder), work),
+            env: layout.environment(&layout.seen(&dir), work),
             secrets: BTreeMap::new(),
             mounts,
             read_only_root: false,
@@ -137,11 +137,11 @@ impl Workbench {
             limits: layout.project.limits,
             gpus: match role {
                 Role::Build | Role::Use => self.gpus.clone(),
-                Role::Solve | Role::Agent => Vec::new(),
+                Role::Concretize | Role::Agent => Vec::new(),
             },
             timeout: None,
             stdin: None,
-            log: work.log(stage),
+            log: work.log(phase),
         })
     }
 
@@ -177,7 +177,7 @@ impl Workbench {
             site,
             ..Policy::default()
         };
-        let broker = Broker::start(&policy, self.runner.private_folder()).await;
+        let broker = Broker::start(&policy, self.runner.private_dir()).await;
         let broker = broker.map_err(|error| Error::CouldNotStart {
             activity: job.activity.clone(),
             reason: text::sentence(&error),

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::builder::Workbench;
+use super::builder::Builder;
 use super::layout::Role;
 use crate::diagnosis;
 use crate::files::{self, Digest, Lock, LockMode, Versioned, untrusted};
 use crate::runner::{Backend, End, Toolchain};
-use crate::spack::scripts::Kit;
-use crate::spack::{Error, Result, WorkFolder};
+use crate::spack::scripts::Scripts;
+use crate::spack::{Error, Result, WorkDir};
 
 pub const LANGUAGES: [&str; 3] = ["c", "cxx", "fortran"];
 
@@ -49,18 +49,18 @@ impl Tools {
     }
 
     /// Asks Spack, once for each image. The `goal` is left out, so that its recipe gets built.
-    pub async fn detect(bench: &Workbench, goal: &str, work: &WorkFolder) -> Result<Self> {
-        let toolchain = bench.layout.toolchain;
+    pub async fn detect(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Self> {
+        let toolchain = builder.layout.toolchain;
         let mut names: Vec<&str> = BUILD_TOOLS.into_iter().filter(|n| *n != goal).collect();
         let compilers = LANGUAGES.map(|language| Self::default().compiler(toolchain, language));
         names.extend(compilers);
         names.dedup();
 
-        let image = bench.image.to_string();
+        let image = builder.image.to_string();
         let key = Digest::of(names.iter().chain([&image.as_str()]));
-        let saved = bench.layout.metadata.tools(key);
+        let saved = builder.layout.metadata.tools(key);
         // Unlike an image, the host changes.
-        let is_fixed = bench.runner.backend() == Backend::Podman;
+        let is_fixed = builder.runner.backend() == Backend::Podman;
         // Of cells that start together, one asks and the others wait for its answer.
         let _lock = loop {
             let lock = Lock::try_take(&saved.with_extension("lock"), LockMode::Exclusive)?;
@@ -69,12 +69,12 @@ impl Tools {
             }
             match lock {
                 Some(lock) => break lock,
-                None => bench.pause().await?,
+                None => builder.pause().await?,
             }
         };
 
-        let activity = bench.progress.start(ACTIVITY);
-        let tools = Self::ask_spack(bench, &names, work).await;
+        let activity = builder.progress.start(ACTIVITY);
+        let tools = Self::ask_spack(builder, &names, work).await;
         activity.finish(tools.is_ok(), "");
         let tools = tools?;
         for package in compilers {
@@ -86,16 +86,19 @@ impl Tools {
         Ok(tools)
     }
 
-    async fn ask_spack(bench: &Workbench, names: &[&str], work: &WorkFolder) -> Result<Self> {
-        let kit = Kit::write(&bench.layout, work, &Self::default(), None)?;
-        let mut job = bench.job(Role::Solve, "detect", work)?;
+    async fn ask_spack(builder: &Builder, names: &[&str], work: &WorkDir) -> Result<Self> {
+        let scripts = Scripts::write(&builder.layout, work, &Self::default(), None)?;
+        let mut job = builder.job(Role::Concretize, "detect", work)?;
         work.clear("detect")?;
-        let out = bench.layout.seen(&work.state("detect")).join("tools.json");
-        job.argv = kit.spack_python("detect.py", [out.display().to_string()]);
+        let out = builder
+            .layout
+            .seen(&work.state("detect"))
+            .join("tools.json");
+        job.argv = scripts.spack_python("detect.py", [out.display().to_string()]);
         job.argv.extend(names.iter().map(ToString::to_string));
         job.activity = ACTIVITY.into();
-        let outcome = bench.run_once(&job).await?;
-        let found = untrusted::read(&work.stage("detect"), "tools.json", 1 << 20)?;
+        let outcome = builder.run_once(&job).await?;
+        let found = untrusted::read(&work.phase("detect"), "tools.json", 1 << 20)?;
         match (outcome.end, found.map(|json| serde_json::from_slice(&json))) {
             (End::Exited(0), Some(Ok(externals))) => Ok(Self { externals }),
             _ => Err(Error::Unusable {

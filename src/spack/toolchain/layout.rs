@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use super::metadata::Metadata;
 use crate::files::{self, Digest, tree};
 use crate::runner::{Access, Backend, Mount, Source, Toolchain, Volume};
-use crate::spack::{Project, Result, WorkFolder};
+use crate::spack::{Project, Result, WorkDir};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Loads recipes, and has no store.
-    Solve,
+    Concretize,
     Build,
     /// Uses what was built. All that it writes is thrown away.
     Use,
@@ -78,7 +78,7 @@ impl Layout {
         }
     }
 
-    /// With a folder of `sources` in place of the download volume.
+    /// With a directory of `sources` in place of the download volume.
     pub fn sealed(project: Project, toolchain: Toolchain, store: Volume, sources: &Path) -> Self {
         let mut layout = Self::new(project, toolchain, Backend::Podman, store.clone(), store);
         layout.downloads.source = Source::Path(sources.to_owned());
@@ -86,8 +86,9 @@ impl Layout {
         layout
     }
 
-    /// With a folder in place of the store's volume, for a store that does not outlast its command.
-    pub fn with_store_in_folder(mut self) -> Self {
+    /// With a directory in place of the store's volume, for a store that does not outlast its
+    /// command.
+    pub fn with_store_in_dir(mut self) -> Self {
         self.store.source = Source::Path(self.store.path_in(Backend::Host));
         self
     }
@@ -140,8 +141,8 @@ impl Layout {
         self.seen_in(mount, &self.project.builtin_repository().root)
     }
 
-    /// Where Spack builds a folder that it will write to. The host has no overlay, so it copies.
-    pub fn build_folder(&self, mount: &Mount) -> PathBuf {
+    /// Where Spack builds a directory that it will write to. The host has no overlay, so it copies.
+    pub fn build_dir(&self, mount: &Mount) -> PathBuf {
         if self.backend == Backend::Podman {
             return mount.target.clone();
         }
@@ -159,23 +160,23 @@ impl Layout {
     /// The mount that a `dev_path` stands for.
     pub fn built_from(&self, dev_path: &Path) -> Option<&Mount> {
         let mut mounts = [&self.source].into_iter().chain(&self.wrapper);
-        mounts.find(|mount| self.build_folder(mount) == dev_path)
+        mounts.find(|mount| self.build_dir(mount) == dev_path)
     }
 
-    pub fn refresh_build_folder(&self, mount: &Mount) -> Result<()> {
+    pub fn refresh_build_dir(&self, mount: &Mount) -> Result<()> {
         if self.backend == Backend::Host {
-            let copy = self.build_folder(mount);
+            let copy = self.build_dir(mount);
             files::remove(&copy)?;
-            tree::copy(&self.seen(mount), &copy, &[tree::STATE_FOLDER])?;
+            tree::copy(&self.seen(mount), &copy, &[tree::STATE_DIR])?;
         }
         Ok(())
     }
 
     pub fn mounts(&self, role: Role) -> Vec<Mount> {
         use Access::{Overlay, ReadOnly, ReadWrite};
-        // `None` leaves an empty folder in the volume's place.
+        // `None` leaves an empty directory in the volume's place.
         let (packages, store, downloads, caches) = match role {
-            Role::Solve => (ReadOnly, None, Some(ReadWrite), ReadWrite),
+            Role::Concretize => (ReadOnly, None, Some(ReadWrite), ReadWrite),
             Role::Build => (ReadOnly, Some(ReadWrite), Some(ReadWrite), ReadWrite),
             Role::Use => (Overlay, Some(Overlay), Some(Overlay), Overlay),
             Role::Agent => (ReadOnly, None, None, Overlay),
@@ -228,10 +229,10 @@ impl Layout {
         masks
     }
 
-    pub fn environment(&self, state: &Path, work: &WorkFolder) -> BTreeMap<String, String> {
+    pub fn environment(&self, state: &Path, work: &WorkDir) -> BTreeMap<String, String> {
         let shared = self.seen(&self.shared);
         let mut paths = vec![
-            ("SPACK_PYTHON", self.seen(&work.kit()).join("python.sh")),
+            ("SPACK_PYTHON", self.seen(&work.scripts()).join("python.sh")),
             ("SPACK_ROOT", self.seen(&self.spack)),
             ("SPACK_USER_CACHE_PATH", shared.join("user")),
             ("SPACK_USER_CONFIG_PATH", state.join("user-config")),

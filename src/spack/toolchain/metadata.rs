@@ -1,7 +1,7 @@
 //! Where Spack keeps its package index and its own bytecode between jobs.
 //!
 //! Every checkout is mounted at the same path, so a cache that two of them shared would serve one
-//! checkout's recipes for the other's. The folders are therefore keyed by host paths.
+//! checkout's recipes for the other's. The directories are therefore keyed by host paths.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -12,12 +12,12 @@ use crate::runner::Backend;
 use crate::spack::Project;
 use crate::spack::project::run_dir::SCRATCH;
 
-/// Everything below this folder can be made again.
+/// Everything below this directory can be made again.
 pub fn root(cache: &Cache) -> PathBuf {
     cache.join("metadata")
 }
 
-/// For a pull request, the folder that takes all that its jobs would write to stores and caches.
+/// For a pull request, the directory that takes all that its jobs would write to stores and caches.
 pub fn throwaway(project: &Project) -> Option<PathBuf> {
     (project.is_pull_request).then(|| project.state_dir.join(SCRATCH))
 }
@@ -64,11 +64,11 @@ impl Metadata {
         self.family.join(format!("surveys/{}.json", key.short()))
     }
 
-    /// Creates the folders. `recipes` are the paths at which jobs see recipes.
+    /// Creates the directories. `recipes` are the paths at which jobs see recipes.
     pub fn prepare(&self, recipes: &[PathBuf]) -> files::Result<()> {
         let bytecode = self.shared().join("bytecode");
         for path in recipes {
-            // Python does without bytecode where a file is in the way of its folder.
+            // Python does without bytecode where a file is in the way of its directory.
             let blocked = bytecode.join(path.strip_prefix("/").unwrap_or(path));
             if !blocked.ancestors().any(Path::is_file) {
                 files::remove(&blocked)?;
@@ -104,10 +104,10 @@ impl Metadata {
     }
 }
 
-fn builtin_indexes(folder: &Path) -> Vec<PathBuf> {
+fn builtin_indexes(dir: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for kind in ["patches", "providers", "tags"] {
-        let Ok(Some(path)) = files::untrusted::resolve(folder, kind) else {
+        let Ok(Some(path)) = files::untrusted::resolve(dir, kind) else {
             continue;
         };
         for entry in fs::read_dir(path).into_iter().flatten().flatten() {

@@ -18,7 +18,8 @@ const RECIPE: &str = "package.py";
 const LARGEST_SETTINGS: u64 = 1 << 20;
 
 impl Layout {
-    /// Mounts that hide private files within `mounts`. `is_models` says that a model steers the job.
+    /// Mounts that hide private files within `mounts`. `is_models` says that a model steers the
+    /// job.
     pub fn hidden(&self, mounts: &[Mount], is_models: bool) -> Result<Vec<Mount>> {
         // A recipe on the host can read the user's whole home.
         if !is_models && self.backend == Backend::Host {
@@ -117,12 +118,12 @@ fn has_dot(path: &Path) -> bool {
 
 /// Whether it is a `package.py`, or what one names, such as a patch.
 fn is_part_of_a_recipe(path: &Path, recipes: &Path) -> bool {
-    let mut folders = path.ancestors().skip(1);
-    let Some(folder) = folders.find(|it| it.parent() == Some(recipes)) else {
+    let mut dirs = path.ancestors().skip(1);
+    let Some(dir) = dirs.find(|it| it.parent() == Some(recipes)) else {
         return false;
     };
-    let name = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-    let recipe = text(&folder.join(RECIPE));
+    let name = path.strip_prefix(dir).unwrap_or(path).to_string_lossy();
+    let recipe = text(&dir.join(RECIPE));
     let ends = if path.is_dir() { "\"'/" } else { "\"'" };
     let is_named = |end| ['"', '\''].map(|start| format!("{start}{name}{end}"));
     name == RECIPE || (ends.chars().flat_map(is_named)).any(|quoted| recipe.contains(&quoted))
@@ -154,8 +155,8 @@ fn learn(file: &Path) {
 
 /// Empty for anything but a small regular file.
 fn text(file: &Path) -> String {
-    let (folder, name) = file.parent().zip(file.file_name()).unzip();
-    let (folder, name) = (folder.unwrap_or(file), name.unwrap_or_default());
-    let bytes = untrusted::read(folder, name, LARGEST_SETTINGS);
+    let (dir, name) = file.parent().zip(file.file_name()).unzip();
+    let (dir, name) = (dir.unwrap_or(file), name.unwrap_or_default());
+    let bytes = untrusted::read(dir, name, LARGEST_SETTINGS);
     String::from_utf8_lossy(&bytes.ok().flatten().unwrap_or_default()).into_owned()
 }

@@ -1,4 +1,5 @@
-//! The folder of one verification: a fresh folder and a log for each stage, and the spec file.
+//! The directory of one verification: a fresh directory and a log for each phase, and the spec
+//! file.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
@@ -10,17 +11,17 @@ use crate::runner::{Access, Mount};
 use crate::spack::Layout;
 use crate::spack::project::paths;
 
-/// What a script's job makes in its folder just before the script starts.
+/// What a script's job makes in its directory just before the script starts.
 pub const SCRIPT_BEGUN: &str = ".begun";
 
 #[derive(Clone, Debug)]
-pub struct WorkFolder {
+pub struct WorkDir {
     path: PathBuf,
     /// Tells this verification's jobs from the owner's others.
     name: String,
 }
 
-impl WorkFolder {
+impl WorkDir {
     pub fn new(parent: &Path, name: &str) -> Self {
         Self {
             path: parent.join(name),
@@ -39,25 +40,25 @@ impl WorkFolder {
         }
     }
 
-    pub fn job_name(&self, stage: &str) -> String {
-        format!("{}/{stage}", self.name)
+    pub fn job_name(&self, phase: &str) -> String {
+        format!("{}/{phase}", self.name)
     }
 
     pub fn owns(&self, job_name: &str) -> bool {
         job_name.starts_with(&self.job_name(""))
     }
 
-    /// The only folder that a stage can write to, apart from the store and the caches.
-    pub fn stage(&self, stage: &str) -> PathBuf {
-        self.path.join(stage)
+    /// The only directory that a phase can write to, apart from the store and the caches.
+    pub fn phase(&self, phase: &str) -> PathBuf {
+        self.path.join(phase)
     }
 
     pub fn logs(&self) -> PathBuf {
         self.path.join("logs")
     }
 
-    pub fn log(&self, stage: &str) -> PathBuf {
-        self.logs().join(format!("{stage}.log"))
+    pub fn log(&self, phase: &str) -> PathBuf {
+        self.logs().join(format!("{phase}.log"))
     }
 
     /// The controller's copy of a script's own account of its failure.
@@ -65,25 +66,26 @@ impl WorkFolder {
         self.log("first_failure")
     }
 
-    /// A log is made before its job, and a script may be silent or clear its folder.
+    /// A log is made before its job, and a script may be silent or clear its directory.
     pub fn script_has_begun(&self) -> bool {
-        self.stage("script").join(SCRIPT_BEGUN).exists()
+        self.phase("script").join(SCRIPT_BEGUN).exists()
             || self.log("script").metadata().is_ok_and(|log| log.len() > 0)
     }
 
-    /// The controller's copy of the solve's result.
+    /// The controller's copy of the concretization's result.
     pub fn spec_file(&self) -> PathBuf {
         self.path.join("spec.json")
     }
 
-    /// Removes what an earlier run of a stage left.
-    pub fn clear(&self, stage: &str) -> files::Result<()> {
+    /// Removes what an earlier run of a phase left.
+    pub fn clear(&self, phase: &str) -> files::Result<()> {
         files::create_dir(&self.logs())?;
-        files::remove(&self.log(stage))?;
-        files::fresh_dir(&self.stage(stage))
+        files::remove(&self.log(phase))?;
+        files::fresh_dir(&self.phase(phase))
     }
 
-    /// Where builds are staged in place of this folder, if build systems could not work below it.
+    /// Where builds are staged in place of this directory, if build systems could not work below
+    /// it.
     pub(in crate::spack) fn stages_elsewhere(&self, layout: &Layout) -> Option<PathBuf> {
         paths::awkward(&layout.seen(&self.state("build")))?;
         let key = Digest::of([self.path.as_os_str().as_bytes()]).short();
@@ -96,15 +98,15 @@ impl WorkFolder {
             return Ok(());
         };
         files::fresh_dir(&stages)?;
-        let link = self.stage("build").join("stage");
+        let link = self.phase("build").join("stage");
         symlink(stages, &link).at("create", &link)
     }
 
-    pub fn state(&self, stage: &str) -> Mount {
-        Mount::path(self.stage(stage), "/workspace/state", Access::ReadWrite)
+    pub fn state(&self, phase: &str) -> Mount {
+        Mount::path(self.phase(phase), "/workspace/state", Access::ReadWrite)
     }
 
-    pub fn kit(&self) -> Mount {
+    pub fn scripts(&self) -> Mount {
         Mount::path(self.path.join("kit"), "/opt/spack-agent", Access::ReadOnly)
     }
 

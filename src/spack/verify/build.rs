@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Halt, Run, Staged, remove_jobs};
+use super::{Halt, PhaseResult, Run, remove_jobs};
 use crate::diagnosis::{Category, diagnose_packages};
 use crate::files::{self, Digest, untrusted};
 use crate::runner::{Access, Job, Network};
 use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::install::inputs::Inputs;
 use crate::spack::install::ledger::Ledger;
-use crate::spack::{Error, FailedBuild, Result, Role, Stage};
+use crate::spack::{Error, FailedBuild, Phase, Result, Role};
 
 impl Run<'_> {
     pub(super) async fn build(
@@ -19,7 +19,7 @@ impl Run<'_> {
         graph: &Graph,
         inputs: &Inputs,
         ledger: &Ledger<'_>,
-    ) -> Staged<()> {
+    ) -> PhaseResult<()> {
         self.start("build")?;
         let mut origins = self.examine_sources(graph, ledger).await?;
         let detail = if ledger.stale().next().is_some() {
@@ -49,7 +49,7 @@ impl Run<'_> {
         ledger: &mut Ledger<'_>,
     ) -> Result<()> {
         if !ledger.leftovers()?.is_empty() && !self.can_adopt(graph, inputs, ledger).await? {
-            remove_jobs(self.bench, &self.request.work).await?;
+            remove_jobs(self.builder, &self.request.work).await?;
             ledger.take_over_leftovers()?;
         }
         Ok(())
@@ -58,13 +58,13 @@ impl Run<'_> {
     async fn can_adopt(&self, graph: &Graph, inputs: &Inputs, ledger: &Ledger<'_>) -> Result<bool> {
         let job = self.build_job(graph, inputs, ledger)?;
         Ok(ledger.is_claimed_by(self.claim(graph, inputs))
-            && self.bench.runner.can_adopt(&job).await?)
+            && self.builder.runner.can_adopt(&job).await?)
     }
 
     /// The build's name on the records. The stamps keep one that read an undone edit from adoption.
     fn claim(&self, graph: &Graph, inputs: &Inputs) -> Digest {
         let name = self.request.work.job_name("build");
-        let identity = Digest::of([self.bench.runner.owner(), &name]);
+        let identity = Digest::of([self.builder.runner.owner(), &name]);
         Digest::of([
             identity,
             inputs.of(graph.root()),
@@ -72,23 +72,28 @@ impl Run<'_> {
         ])
     }
 
-    async fn install(&mut self, graph: &Graph, inputs: &Inputs, ledger: &Ledger<'_>) -> Staged<()> {
+    async fn install(
+        &mut self,
+        graph: &Graph,
+        inputs: &Inputs,
+        ledger: &Ledger<'_>,
+    ) -> PhaseResult<()> {
         let job = self.build_job(graph, inputs, ledger)?;
         let dependencies = ledger.stale_dependencies();
         // None of them could be kept, and the verification is repeated in any case.
         if let Some(path) = inputs.changed_for(&dependencies)? {
             let cause = format!("{} changed before the build", path.display());
-            return Err(self.stated(Stage::Build, Category::Unknown, &cause));
+            return Err(self.stated(Phase::Build, Category::Unknown, &cause));
         }
         let watch = inputs.watch(&dependencies);
         if self.can_adopt(graph, inputs, ledger).await? {
             let note = "adopting the build that an earlier run started";
-            self.bench.progress.note(note);
+            self.builder.progress.note(note);
         } else {
             self.prepare_build(ledger, self.claim(graph, inputs))
                 .await?;
         }
-        let status = self.run(Stage::Build, &job).await;
+        let status = self.run(Phase::Build, &job).await;
 
         // Dependencies can take hours, so they are kept whatever became of the rest. After a
         // fault of the runner the job may still be going, and its claims must stand.
@@ -103,34 +108,34 @@ impl Run<'_> {
         self.result.built = built.map(ToString::to_string).collect();
 
         if matches!(status, Ok(1..) | Err(Halt::Failed(_))) {
-            let state = self.request.work.stage("build");
-            FailedBuild::save(self.bench, self.request.spec, &state, &job)?;
+            let state = self.request.work.phase("build");
+            FailedBuild::save(self.builder, self.request.spec, &state, &job)?;
         }
         if status? != 0 {
             let own = self.keep_failure_logs(ledger)?;
             let diagnosis = diagnose_packages(&own, &[job.log]);
-            return Err(Self::failed(Stage::Build, diagnosis));
+            return Err(Self::failed(Phase::Build, diagnosis));
         }
         if let Some(node) = ledger.settle()? {
             let cause = format!("Spack reported success, but did not install {node}");
-            return Err(self.stated(Stage::Build, Category::Install, &cause));
+            return Err(self.stated(Phase::Build, Category::Install, &cause));
         }
         Ok(())
     }
 
     fn build_job(&self, graph: &Graph, inputs: &Inputs, ledger: &Ledger<'_>) -> Result<Job> {
-        let layout = &self.bench.layout;
-        let mut job = self.job_on_spec(Role::Build, Stage::Build, graph, ledger)?;
+        let layout = &self.builder.layout;
+        let mut job = self.job_on_spec(Role::Build, Phase::Build, graph, ledger)?;
         job.inputs = Some(inputs.of(graph.root()));
         job.argv = self
-            .kit
-            .spack_python("build.py", [self.kit.path("build.json")]);
+            .scripts
+            .spack_python("build.py", [self.scripts.path("build.json")]);
         if layout.is_sealed {
             let store = layout.seen(&layout.store).display().to_string();
             let check = [
                 "python3".into(),
                 "-I".into(),
-                self.kit.path("isolation.py"),
+                self.scripts.path("isolation.py"),
                 store,
             ];
             job.argv.splice(..0, check);
@@ -154,19 +159,19 @@ impl Run<'_> {
     }
 
     async fn prepare_build(&self, ledger: &Ledger<'_>, claim: Digest) -> Result<()> {
-        let (layout, work) = (&self.bench.layout, &self.request.work);
-        remove_jobs(self.bench, work).await?;
-        FailedBuild::forget(&layout.project.cache, &work.stage("build"))?;
+        let (layout, work) = (&self.builder.layout, &self.request.work);
+        remove_jobs(self.builder, work).await?;
+        FailedBuild::forget(&layout.project.cache, &work.phase("build"))?;
         work.clear("build")?;
         work.link_stages(layout)?;
         ledger.claim(claim)?;
         let sources = ledger.stale().filter_map(|node| node.dev_path.as_ref());
         for source in sources.filter_map(|path| layout.built_from(path)) {
-            layout.refresh_build_folder(source)?;
+            layout.refresh_build_dir(source)?;
         }
         let rebuild: Vec<_> = ledger.stale().map(|node| &node.hash).collect();
         let from_source = ledger.stale().filter(|node| node.needs_source_build);
-        let local_source = layout.build_folder(&layout.source);
+        let local_source = layout.build_dir(&layout.source);
         let request = json!({
             "rebuild": rebuild,
             "from_source": from_source.map(|node| &node.hash).collect::<Vec<_>>(),
@@ -175,7 +180,7 @@ impl Run<'_> {
             "test": self.request.extras.test,
             "may_download": layout.project.network != Network::None,
         });
-        self.kit.request("build.json", &request)?;
+        self.scripts.request("build.json", &request)?;
         Ok(())
     }
 
@@ -188,7 +193,7 @@ impl Run<'_> {
                 let left = format!("failure/{}/{kind}.log", node.name);
                 let copy = work.log(&format!("{}-{kind}", node.name));
                 // A configure log is full of probes that are meant to fail.
-                if untrusted::copy(&work.stage("build"), left, &copy)? && kind != "configure" {
+                if untrusted::copy(&work.phase("build"), left, &copy)? && kind != "configure" {
                     telling.push((node.name.clone(), copy));
                 }
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::usage::last_line;
-use super::{Halt, Run, Staged};
+use super::{Halt, PhaseResult, Run};
 use crate::diagnosis::Category;
 use crate::files::{self, Digest};
 use crate::runner::{Backend, Network, Toolchain};
@@ -14,10 +14,10 @@ use crate::spack::concretize::graph::{DagHash, Graph, Node};
 use crate::spack::inspect::{self, Findings, Objection, Promise, Survey, blame};
 use crate::spack::install::inputs::Inputs;
 use crate::spack::install::ledger::Ledger;
-use crate::spack::{Check, Role, Stage, scripts};
+use crate::spack::{Check, Phase, Role, scripts};
 use crate::text;
 
-/// What the stages know about the nodes of one graph.
+/// What the phases know about the nodes of one graph.
 #[derive(Clone, Copy)]
 pub(super) struct Installed<'a> {
     pub graph: &'a Graph,
@@ -27,7 +27,7 @@ pub(super) struct Installed<'a> {
 
 impl Run<'_> {
     /// Inspects the root, what it needs at run time, and each recipe that is being edited.
-    pub(super) async fn inspect(&mut self, installed: Installed<'_>) -> Staged<()> {
+    pub(super) async fn inspect(&mut self, installed: Installed<'_>) -> PhaseResult<()> {
         let (graph, root) = (installed.graph, installed.graph.root());
         self.start("inspect")?;
         let needed = graph.run_time_of(root);
@@ -40,7 +40,7 @@ impl Run<'_> {
             return Ok(());
         };
 
-        let store = self.bench.layout.seen(&self.bench.layout.store);
+        let store = self.builder.layout.seen(&self.builder.layout.store);
         let promise = self.promise(graph, root, &store);
         let origins = &survey.origins;
         self.result.producers = origins.producers.iter().map(|it| text::plain(it)).collect();
@@ -80,14 +80,14 @@ impl Run<'_> {
         }
         self.finish(true, &survey.summary());
         for warning in warnings.iter().map(|it| text::redact(&text::plain(it))) {
-            self.bench.progress.warn(&warning);
+            self.builder.progress.warn(&warning);
             self.result.warnings.push(warning);
         }
         Ok(())
     }
 
     /// Lays a failed build at the door of a dependency that was installed badly, if one was.
-    pub(super) async fn blame(&mut self, installed: Installed<'_>, halt: Halt) -> Staged<()> {
+    pub(super) async fn blame(&mut self, installed: Installed<'_>, halt: Halt) -> PhaseResult<()> {
         let graph = installed.graph;
         let diagnosis = match &halt {
             Halt::Failed(it) if blame::is_possible(it.diagnosis.category) => &it.diagnosis,
@@ -115,7 +115,7 @@ impl Run<'_> {
             Err(Halt::Failed(_)) => return Err(halt),
             surveys => surveys?,
         };
-        let store = self.bench.layout.seen(&self.bench.layout.store);
+        let store = self.builder.layout.seen(&self.builder.layout.store);
         for (node, survey) in surveys {
             let promise = self.promise(graph, node, &store);
             let findings = inspect::judge(&survey, &promise);
@@ -136,7 +136,7 @@ impl Run<'_> {
         &mut self,
         installed: Installed<'a>,
         nodes: Vec<&'a Node>,
-    ) -> Staged<Vec<(&'a Node, Survey)>> {
+    ) -> PhaseResult<Vec<(&'a Node, Survey)>> {
         let mut surveys = BTreeMap::new();
         for node in nodes.iter().filter(|node| !node.needs_source_build) {
             if !installed.ledger.stale().any(|it| it.hash == node.hash) {
@@ -155,7 +155,7 @@ impl Run<'_> {
         for node in nodes {
             let Some(survey) = surveys.remove(&node.hash) else {
                 let cause = format!("the prefix of {node} was not surveyed");
-                return Err(self.stated(Stage::Inspect, Category::Install, &cause));
+                return Err(self.stated(Phase::Inspect, Category::Install, &cause));
             };
             if node.hash != installed.graph.root().hash && new.iter().any(|it| it.hash == node.hash)
             {
@@ -167,51 +167,51 @@ impl Run<'_> {
     }
 
     fn kept_survey(&self, installed: Installed<'_>, node: &Node) -> PathBuf {
-        let store = Digest::of([self.bench.store.folder.as_os_str().as_encoded_bytes()]);
+        let store = Digest::of([self.builder.store.dir.as_os_str().as_encoded_bytes()]);
         let key = Digest::of([
             installed.inputs.of(node),
             store,
             scripts::inspection_digest(),
         ]);
-        self.bench.layout.metadata.survey(key)
+        self.builder.layout.metadata.survey(key)
     }
 
     async fn run_survey(
         &mut self,
         installed: Installed<'_>,
         nodes: &[&Node],
-    ) -> Staged<BTreeMap<DagHash, Survey>> {
+    ) -> PhaseResult<BTreeMap<DagHash, Survey>> {
         let Installed { graph, ledger, .. } = installed;
-        let layout = &self.bench.layout;
+        let layout = &self.builder.layout;
         self.request.work.clear("inspect")?;
-        let mut job = self.job_on_spec(Role::Use, Stage::Inspect, graph, ledger)?;
+        let mut job = self.job_on_spec(Role::Use, Phase::Inspect, graph, ledger)?;
         let is_contained = layout.backend == Backend::Podman;
         if is_contained {
             job.network = Network::None;
         }
         let request = json!({
             "nodes": nodes.iter().map(|node| self.order(graph, node)).collect::<Vec<_>>(),
-            "spack": self.kit.spack_python("inspection/loaded.py", []),
+            "spack": self.scripts.spack_python("inspection/loaded.py", []),
             "confine": (!is_contained).then(|| layout.seen(&layout.store)),
         });
         let python = job.env.get("SPACK_AGENT_PYTHON");
         job.argv = vec![
             python.map_or("python3", String::as_str).into(),
             "-IB".into(),
-            self.kit.path("inspection/survey.py"),
-            self.kit.request("survey.json", &request)?,
+            self.scripts.path("inspection/survey.py"),
+            self.scripts.request("survey.json", &request)?,
         ];
-        let status = self.run(Stage::Inspect, &job).await?;
-        if let (0, Some(surveys)) = (status, self.report(Stage::Inspect, "survey.json")?) {
+        let status = self.run(Phase::Inspect, &job).await?;
+        if let (0, Some(surveys)) = (status, self.report(Phase::Inspect, "survey.json")?) {
             return Ok(surveys);
         }
         let cause = format!("the prefix cannot be read: {}", last_line(&job)?);
-        Err(self.stated(Stage::Inspect, Category::Install, &cause))
+        Err(self.stated(Phase::Inspect, Category::Install, &cause))
     }
 
     /// What `survey.py` needs to know about a node.
     fn order(&self, graph: &Graph, node: &Node) -> Value {
-        let layout = &self.bench.layout;
+        let layout = &self.builder.layout;
         let compilers = graph.compilers_of(node).map(|(_, it)| (it, false));
         let needed = graph.run_time_of(node).into_iter().map(|it| (it, true));
         let externals = compilers.chain(needed).filter_map(|(it, is_linked)| {
@@ -239,7 +239,7 @@ impl Run<'_> {
         let needed = graph.run_time_of(node).into_iter();
         let is_dependency = node.hash != graph.root().hash;
         Promise {
-            toolchain: self.bench.layout.toolchain,
+            toolchain: self.builder.layout.toolchain,
             name: &node.name,
             version: &node.version,
             languages: graph.compilers_of(node).map(|(it, _)| it).collect(),
@@ -257,7 +257,7 @@ impl Run<'_> {
     }
 
     fn objected(&self, objection: &Objection, dependency: Option<&Node>) -> Halt {
-        let mut halt = self.stated(Stage::Inspect, objection.category, &objection.cause);
+        let mut halt = self.stated(Phase::Inspect, objection.category, &objection.cause);
         if let Halt::Failed(failure) = &mut halt {
             let diagnosis = &mut failure.diagnosis;
             diagnosis.package = dependency.map(|node| node.name.clone());

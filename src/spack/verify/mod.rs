@@ -1,4 +1,4 @@
-//! Runs the stages in order. The first failure ends a verification, and a pass needs them all.
+//! Runs the phases in order. The first failure ends a verification, and a pass needs them all.
 
 mod build;
 mod concretize;
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde::de::DeserializeOwned;
 
 use super::concretize::effects;
-pub use super::toolchain::work_dir::WorkFolder;
+pub use super::toolchain::work_dir::WorkDir;
 pub use concretize::Preview;
 use inspect::Installed;
 pub use sealed::install;
@@ -28,9 +28,9 @@ use transcript::Transcript;
 use super::concretize::graph::Graph;
 use super::install::inputs::Inputs;
 use super::install::ledger::Ledger;
-use super::scripts::{self, Kit};
+use super::scripts::{self, Scripts};
 use super::toolchain::externals::Tools;
-use super::{Check, Checks, Error, Failure, Result, Spec, Stage, Verification, Workbench};
+use super::{Builder, Check, Checks, Error, Failure, Phase, Result, Spec, Verification};
 use crate::diagnosis::{self, Category, Diagnosis};
 use crate::progress::Activity;
 use crate::runner::{self, End, Job};
@@ -45,8 +45,8 @@ pub const REPORT_LIMIT: u64 = 256 << 20;
 pub struct Request<'a> {
     pub spec: &'a Spec,
     pub recipe: &'a Path,
-    /// The recipe folders that are linted and audited.
-    pub folders: &'a [PathBuf],
+    /// The recipe directories that are linted and audited.
+    pub dirs: &'a [PathBuf],
     pub build_local_source: bool,
     pub expect_files: &'a [String],
     pub expect_commands: &'a [String],
@@ -55,8 +55,8 @@ pub struct Request<'a> {
     pub comparison: Option<effects::Comparison<'a>>,
     /// Build jobs at once.
     pub jobs: usize,
-    pub work: WorkFolder,
-    /// Every stage's output is appended to this file.
+    pub work: WorkDir,
+    /// Every phase's output is appended to this file.
     pub transcript: PathBuf,
 }
 
@@ -67,12 +67,13 @@ pub struct Extras {
     pub rebuild: bool,
     /// Run the root's own tests. Most run during its build, so this rebuilds it too.
     pub test: bool,
-    /// Find out whether a declared conflict made the solve fail, which takes more solves.
+    /// Find out whether a declared conflict made the concretization fail, which takes more
+    /// concretizations.
     pub name_conflicts: bool,
     pub target: Target,
 }
 
-/// The processor to solve for, where the spec names none.
+/// The processor to concretize for, where the spec names none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Target {
     #[default]
@@ -83,45 +84,45 @@ pub enum Target {
 
 /// Verifies a spec with one toolchain. A build or script that an earlier process left running
 /// from the same inputs is adopted. The caller removes the jobs once it has saved the result.
-pub async fn verify(bench: &Workbench, request: &Request<'_>) -> Result<Verification> {
+pub async fn verify(builder: &Builder, request: &Request<'_>) -> Result<Verification> {
     let mut tries = 1;
     loop {
-        let mut run = Run::begin(bench, request).await?;
-        let ended = run.all_stages().await;
+        let mut run = Run::begin(builder, request).await?;
+        let ended = run.all_phases().await;
         let changed = run.changed_input.take();
         let verification = run.end(ended)?;
         let Some(path) = changed else {
             return Ok(verification);
         };
-        remove_jobs(bench, &request.work).await?;
+        remove_jobs(builder, &request.work).await?;
         if tries == TRIES {
             return Err(Error::Restless { path, times: tries });
         }
         let note = format!("{} changed meanwhile; verifying again", path.display());
-        bench.progress.note(note);
+        builder.progress.note(note);
         tries += 1;
     }
 }
 
-/// Checks and solves only, which builds nothing and proves nothing.
-pub async fn preview(bench: &Workbench, request: &Request<'_>) -> Result<Preview> {
-    let mut run = Run::begin(bench, request).await?;
-    let ended = run.solve().await.map(drop);
+/// Checks and concretizes only, which builds nothing and proves nothing.
+pub async fn preview(builder: &Builder, request: &Request<'_>) -> Result<Preview> {
+    let mut run = Run::begin(builder, request).await?;
+    let ended = run.concretize().await.map(drop);
     let failure = run.end(ended)?.failure;
-    remove_jobs(bench, &request.work).await?;
+    remove_jobs(builder, &request.work).await?;
     Ok(Preview::read(&request.work, failure)?)
 }
 
-pub async fn remove_jobs(bench: &Workbench, work: &WorkFolder) -> Result<()> {
-    for job in bench.runner.own_jobs().await? {
+pub async fn remove_jobs(builder: &Builder, work: &WorkDir) -> Result<()> {
+    for job in builder.runner.own_jobs().await? {
         if work.owns(&job.name) {
-            bench.runner.remove(&job).await?;
+            builder.runner.remove(&job).await?;
         }
     }
     Ok(())
 }
 
-/// Why the stages did not all run.
+/// Why the phases did not all run.
 enum Halt {
     Failed(Box<Failure>),
     Fault(Error),
@@ -133,14 +134,14 @@ impl<E: Into<Error>> From<E> for Halt {
     }
 }
 
-type Staged<T> = std::result::Result<T, Halt>;
+type PhaseResult<T> = std::result::Result<T, Halt>;
 
-/// One pass through the stages.
+/// One pass through the phases.
 struct Run<'a> {
-    bench: &'a Workbench,
+    builder: &'a Builder,
     request: &'a Request<'a>,
     tools: Tools,
-    kit: Kit,
+    scripts: Scripts,
     transcript: Transcript,
     /// The activity that has been announced and not yet finished.
     activity: Option<Activity>,
@@ -149,24 +150,24 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    async fn begin(bench: &'a Workbench, request: &'a Request<'a>) -> Result<Self> {
-        let tools = Tools::detect(bench, request.spec.name(), &request.work).await?;
-        Self::with(bench, request, tools)
+    async fn begin(builder: &'a Builder, request: &'a Request<'a>) -> Result<Self> {
+        let tools = Tools::detect(builder, request.spec.name(), &request.work).await?;
+        Self::with(builder, request, tools)
     }
 
-    fn with(bench: &'a Workbench, request: &'a Request<'a>, tools: Tools) -> Result<Self> {
-        let project = &bench.layout.project;
+    fn with(builder: &'a Builder, request: &'a Request<'a>, tools: Tools) -> Result<Self> {
+        let project = &builder.layout.project;
         Ok(Self {
-            bench,
+            builder,
             request,
-            kit: Kit::write(&bench.layout, &request.work, &tools, None)?,
+            scripts: Scripts::write(&builder.layout, &request.work, &tools, None)?,
             tools,
-            transcript: Transcript::append_to(&request.transcript, bench.layout.toolchain)?,
+            transcript: Transcript::append_to(&request.transcript, builder.layout.toolchain)?,
             activity: None,
             changed_input: None,
             result: Verification {
-                toolchain: bench.layout.toolchain,
-                image: bench.image.clone(),
+                toolchain: builder.layout.toolchain,
+                image: builder.image.clone(),
                 spack_commit: project.spack.commit.clone(),
                 packages_commit: project.packages.commit.clone(),
                 dag_hash: None,
@@ -185,15 +186,15 @@ impl<'a> Run<'a> {
         })
     }
 
-    async fn all_stages(&mut self) -> Staged<()> {
+    async fn all_phases(&mut self) -> PhaseResult<()> {
         let began = SystemTime::now();
-        let graph = self.solve().await?;
+        let graph = self.concretize().await?;
         self.result
             .checks
             .extend([Check::Recipe, Check::Concretization]);
-        let inputs = Inputs::take(self.bench, &graph, began)?;
+        let inputs = Inputs::take(self.builder, &graph, began)?;
         let rebuild = self.request.extras.rebuild || self.request.extras.test;
-        let mut ledger = Ledger::lock(self.bench, &graph, &inputs, rebuild).await?;
+        let mut ledger = Ledger::lock(self.builder, &graph, &inputs, rebuild).await?;
         self.salvage(&graph, &inputs, &mut ledger).await?;
         let ended = self.build_and_use(&graph, &inputs, &ledger).await;
         if !matches!(ended, Err(Halt::Fault(_))) {
@@ -207,7 +208,7 @@ impl<'a> Run<'a> {
         graph: &Graph,
         inputs: &Inputs,
         ledger: &Ledger<'_>,
-    ) -> Staged<()> {
+    ) -> PhaseResult<()> {
         let installed = Installed {
             graph,
             inputs,
@@ -230,21 +231,21 @@ impl<'a> Run<'a> {
         self.inspect_again(graph, ledger)
     }
 
-    fn end(mut self, ended: Staged<()>) -> Result<Verification> {
+    fn end(mut self, ended: PhaseResult<()>) -> Result<Verification> {
         match ended {
             Ok(()) => {}
-            Err(Halt::Failed(_)) if !self.bench.store.folder.exists() => {
+            Err(Halt::Failed(_)) if !self.builder.store.dir.exists() => {
                 self.finish(false, "stopped");
-                return Err(runner::Error::VolumeGone(self.bench.store.name.clone()).into());
+                return Err(runner::Error::VolumeGone(self.builder.store.name.clone()).into());
             }
             Err(Halt::Failed(mut failure)) => {
                 failure.diagnosis = failure.diagnosis.located();
                 let Diagnosis {
                     category, cause, ..
                 } = &failure.diagnosis;
-                let stage = failure.stage;
+                let phase = failure.phase;
                 self.transcript
-                    .line(&format!("--- {stage} failed ({category}): {cause}"))?;
+                    .line(&format!("--- {phase} failed ({category}): {cause}"))?;
                 self.finish(false, &format!("{category}: {cause}"));
                 self.result.failure = Some(*failure);
             }
@@ -256,11 +257,11 @@ impl<'a> Run<'a> {
         Ok(self.result)
     }
 
-    fn start(&mut self, activity: &str) -> Staged<()> {
+    fn start(&mut self, activity: &str) -> PhaseResult<()> {
         let toolchain = self.result.toolchain;
         self.transcript
             .line(&format!("--- {activity} ({toolchain})"))?;
-        self.activity = Some(self.bench.progress.start(activity));
+        self.activity = Some(self.builder.progress.start(activity));
         Ok(())
     }
 
@@ -270,17 +271,17 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Runs a stage's job, and returns its exit status. A job with `inputs` may be adopted.
-    async fn run(&mut self, stage: Stage, job: &Job) -> Staged<i32> {
+    /// Runs a phase's job, and returns its exit status. A job with `inputs` may be adopted.
+    async fn run(&mut self, phase: Phase, job: &Job) -> PhaseResult<i32> {
         let running = async {
             match job.inputs {
-                Some(_) => self.bench.run(job).await,
-                None => self.bench.run_once(job).await,
+                Some(_) => self.builder.run(job).await,
+                None => self.builder.run_once(job).await,
             }
         };
         let outcome = self.transcript.follow(&job.log, running).await??;
         self.result.jobs.push(JobRecord {
-            stage,
+            phase,
             seconds: (outcome.wall_time.as_secs_f64() * 100.0).round() / 100.0,
             peak_memory: outcome.peak_memory,
         });
@@ -290,14 +291,14 @@ impl<'a> Run<'a> {
             }
         }
         if let End::Exited(status @ (129 | 130 | 137 | 143)) = outcome.end {
-            if stage < Stage::Expect {
-                remove_jobs(self.bench, &self.request.work).await?;
-                return Err(Error::Stopped(stage, status - 128).into());
+            if phase < Phase::Expect {
+                remove_jobs(self.builder, &self.request.work).await?;
+                return Err(Error::Stopped(phase, status - 128).into());
             }
             // Other people's commands may end themselves like this, but then that is on record.
-            let jobs = self.bench.runner.own_jobs().await?;
+            let jobs = self.builder.runner.own_jobs().await?;
             if !(jobs.iter()).any(|it| it.name == job.name && it.exit_status().is_some()) {
-                return Err(Error::Stopped(stage, status - 128).into());
+                return Err(Error::Stopped(phase, status - 128).into());
             }
         }
         if let End::Exited(status) = outcome.end {
@@ -305,10 +306,10 @@ impl<'a> Run<'a> {
         }
         if let (End::TimedOut, Some(limit)) = (&outcome.end, job.timeout) {
             let cause = format!(
-                "the solve took more than runner.solve_timeout_seconds, {} s",
+                "concretization took more than runner.solve_timeout_seconds, {} s",
                 limit.as_secs_f64()
             );
-            return Err(self.stated(stage, Category::Concretization, &cause));
+            return Err(self.stated(phase, Category::Concretization, &cause));
         }
         let limit = job
             .limits
@@ -318,35 +319,35 @@ impl<'a> Run<'a> {
             "the kernel killed a process for lack of memory{}",
             limit.unwrap_or_default()
         );
-        Err(self.stated(stage, Category::OutOfMemory, &cause))
+        Err(self.stated(phase, Category::OutOfMemory, &cause))
     }
 
     /// A failure whose cause is in these logs.
-    fn diagnosed(stage: Stage, logs: &[PathBuf]) -> Halt {
-        Self::failed(stage, diagnosis::diagnose(logs))
+    fn diagnosed(phase: Phase, logs: &[PathBuf]) -> Halt {
+        Self::failed(phase, diagnosis::diagnose(logs))
     }
 
-    /// A failure whose cause the controller knows. The stage's log is the context.
-    fn stated(&self, stage: Stage, category: Category, cause: &str) -> Halt {
-        let job = stage.max(Stage::Solve).to_string();
-        let log: Vec<_> = Some(self.request.work.log(&job))
+    /// A failure whose cause the controller knows. The phase's log is the context.
+    fn stated(&self, phase: Phase, category: Category, cause: &str) -> Halt {
+        let job = phase.max(Phase::Concretize).key();
+        let log: Vec<_> = Some(self.request.work.log(job))
             .filter(|log| log.exists())
             .into_iter()
             .collect();
         let diagnosis = diagnosis::diagnose(&log).map(|found| found.stated(category, cause));
-        Self::failed(stage, diagnosis)
+        Self::failed(phase, diagnosis)
     }
 
-    fn failed(stage: Stage, diagnosis: files::Result<Diagnosis>) -> Halt {
+    fn failed(phase: Phase, diagnosis: files::Result<Diagnosis>) -> Halt {
         match diagnosis {
-            Ok(diagnosis) => Halt::Failed(Box::new(Failure { stage, diagnosis })),
+            Ok(diagnosis) => Halt::Failed(Box::new(Failure { phase, diagnosis })),
             Err(error) => error.into(),
         }
     }
 
-    /// Reads a file that a stage's script left, if it got that far.
-    fn report<T: DeserializeOwned>(&self, stage: Stage, name: &str) -> Result<Option<T>> {
-        let folder = self.request.work.stage(&stage.to_string());
-        scripts::report(&folder, name, stage, REPORT_LIMIT)
+    /// Reads a file that a phase's script left, if it got that far.
+    fn report<T: DeserializeOwned>(&self, phase: Phase, name: &str) -> Result<Option<T>> {
+        let dir = self.request.work.phase(phase.key());
+        scripts::report(&dir, name, phase, REPORT_LIMIT)
     }
 }

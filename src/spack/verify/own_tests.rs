@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use super::{Run, Staged};
+use super::{PhaseResult, Run};
 use crate::diagnosis::Category;
 use crate::spack::concretize::graph::Graph;
 use crate::spack::install::ledger::Ledger;
-use crate::spack::{Check, Role, Stage, Tests};
+use crate::spack::{Check, Phase, Role, Tests};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,16 +16,20 @@ enum Report {
 }
 
 impl Run<'_> {
-    pub(super) async fn own_tests(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> Staged<()> {
+    pub(super) async fn own_tests(
+        &mut self,
+        graph: &Graph,
+        ledger: &Ledger<'_>,
+    ) -> PhaseResult<()> {
         if !self.request.extras.test {
             return Ok(());
         }
         self.start("test")?;
         self.request.work.clear("test")?;
-        let mut job = self.job_on_spec(Role::Use, Stage::Test, graph, ledger)?;
-        job.argv = self.kit.spack_python("own_tests.py", []);
-        let status = self.run(Stage::Test, &job).await?;
-        match (status, self.report(Stage::Test, "tests.json")?) {
+        let mut job = self.job_on_spec(Role::Use, Phase::Test, graph, ledger)?;
+        job.argv = self.scripts.spack_python("own_tests.py", []);
+        let status = self.run(Phase::Test, &job).await?;
+        match (status, self.report(Phase::Test, "tests.json")?) {
             (0, Some(Report::Passed(tests))) => {
                 self.finish(true, &tests.to_string());
                 self.result
@@ -36,9 +40,9 @@ impl Run<'_> {
             }
             (_, Some(Report::Failure(cause))) => {
                 self.result.checks.insert(Check::Tests);
-                Err(self.stated(Stage::Test, Category::Test, &cause))
+                Err(self.stated(Phase::Test, Category::Test, &cause))
             }
-            _ => Err(Self::diagnosed(Stage::Test, &[job.log])),
+            _ => Err(Self::diagnosed(Phase::Test, &[job.log])),
         }
     }
 }

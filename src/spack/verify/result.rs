@@ -12,9 +12,10 @@ use crate::spack::concretize::graph::DagHash;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Stage {
+pub enum Phase {
     Check,
-    Solve,
+    #[serde(rename = "solve")]
+    Concretize,
     Build,
     Inspect,
     Test,
@@ -22,16 +23,26 @@ pub enum Stage {
     Script,
 }
 
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl Phase {
+    /// The name of its job, directory and log, which is also its value in JSON.
+    pub fn key(self) -> &'static str {
+        match self {
             Self::Check => "check",
-            Self::Solve => "solve",
+            Self::Concretize => "solve",
             Self::Build => "build",
             Self::Inspect => "inspect",
             Self::Test => "test",
             Self::Expect => "expect",
             Self::Script => "script",
+        }
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Concretize => "concretize",
+            other => other.key(),
         })
     }
 }
@@ -49,14 +60,14 @@ pub struct Verification {
     /// The names in the `.comment` sections of the root's binaries.
     #[serde(default)]
     pub producers: Vec<String>,
-    /// The root's boolean variants, as they were solved.
+    /// The root's boolean variants, as they were concretized.
     #[serde(skip)]
     pub variants: BTreeMap<String, bool>,
     #[serde(default)]
     pub checks: Checks,
     /// `None` unless tests were asked for, and passed.
     pub tests: Option<Tests>,
-    /// What made the solve fail, if a recipe declares it.
+    /// What made the concretization fail, if a recipe declares it.
     pub conflict: Option<Conflict>,
     /// `name@version` of what this verification installed, and how.
     pub built: Vec<String>,
@@ -64,7 +75,7 @@ pub struct Verification {
     pub from_binary_cache: Vec<String>,
     pub jobs: Vec<JobRecord>,
     pub warnings: Vec<String>,
-    /// `None` only when every stage passed.
+    /// `None` only when every phase passed.
     pub failure: Option<Failure>,
 }
 
@@ -156,15 +167,17 @@ pub struct Conflict {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobRecord {
-    /// The check shares the job of the solve.
-    pub stage: Stage,
+    /// The check shares the job of the concretization.
+    #[serde(rename = "stage")]
+    pub phase: Phase,
     pub seconds: f64,
     pub peak_memory: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
-    pub stage: Stage,
+    #[serde(rename = "stage")]
+    pub phase: Phase,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
 }

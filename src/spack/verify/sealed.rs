@@ -1,4 +1,4 @@
-//! Builds and inspects a graph that was solved earlier, and perhaps on another host.
+//! Builds and inspects a graph that was concretized earlier, and perhaps on another host.
 
 use std::time::SystemTime;
 
@@ -8,20 +8,20 @@ use crate::spack::concretize::graph::Graph;
 use crate::spack::install::inputs::Inputs;
 use crate::spack::install::ledger::Ledger;
 use crate::spack::toolchain::externals::Tools;
-use crate::spack::{Result, Verification, Workbench};
+use crate::spack::{Builder, Result, Verification};
 
 /// The caller removes the jobs.
 pub async fn install(
-    bench: &Workbench,
+    builder: &Builder,
     request: &Request<'_>,
     graph: &Graph,
     spec_file: &str,
 ) -> Result<Verification> {
     files::write(&request.work.spec_file(), spec_file)?;
-    let inputs = Inputs::take(bench, graph, SystemTime::now())?;
-    let ledger = Ledger::lock(bench, graph, &inputs, false).await?;
+    let inputs = Inputs::take(builder, graph, SystemTime::now())?;
+    let ledger = Ledger::lock(builder, graph, &inputs, false).await?;
     // The spec file names its externals itself.
-    let mut run = Run::with(bench, request, Tools::default())?;
+    let mut run = Run::with(builder, request, Tools::default())?;
     let ended = run.build_and_use(graph, &inputs, &ledger).await;
     run.end(ended)
 }

@@ -1,7 +1,7 @@
 //! The examination of the sources, which counts as a part of the build.
 
-use super::{Run, Staged};
-use crate::spack::Stage;
+use super::{PhaseResult, Run};
+use crate::spack::Phase;
 use crate::spack::concretize::graph::Graph;
 use crate::spack::install::ledger::Ledger;
 use crate::spack::install::origins::{Finding, Origins, Place};
@@ -12,7 +12,7 @@ impl Run<'_> {
         &mut self,
         graph: &Graph,
         ledger: &Ledger<'_>,
-    ) -> Staged<Origins> {
+    ) -> PhaseResult<Origins> {
         let mut origins = Origins::listed_in(&self.request.work)?;
         if ledger.stale().next().is_none() {
             origins.do_without_archive(graph.root());
@@ -22,23 +22,23 @@ impl Run<'_> {
         Ok(origins)
     }
 
-    pub(super) async fn examine_late_sources(&mut self, origins: &mut Origins) -> Staged<()> {
+    pub(super) async fn examine_late_sources(&mut self, origins: &mut Origins) -> PhaseResult<()> {
         let finding = origins.examine_late(self.place()).await?;
         finding.map_or(Ok(()), |finding| self.accept(finding))
     }
 
     fn place(&self) -> Place<'_> {
         Place {
-            bench: self.bench,
+            builder: self.builder,
             work: &self.request.work,
-            kit: &self.kit,
+            scripts: &self.scripts,
         }
     }
 
-    fn accept(&mut self, finding: Finding) -> Staged<()> {
-        for warning in finding.map_err(|found| Self::failed(Stage::Build, Ok(*found)))? {
+    fn accept(&mut self, finding: Finding) -> PhaseResult<()> {
+        for warning in finding.map_err(|found| Self::failed(Phase::Build, Ok(*found)))? {
             if !self.result.warnings.contains(&warning) {
-                self.bench.progress.warn(&warning);
+                self.builder.progress.warn(&warning);
                 self.result.warnings.push(warning);
             }
         }

@@ -1,4 +1,4 @@
-//! One log of a whole verification, which grows as the stages' own logs do.
+//! One log of a whole verification, which grows as the phases' own logs do.
 //!
 //! Verifications that run at once may share it. It then says whose turn it is, as `tail` does.
 

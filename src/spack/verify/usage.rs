@@ -1,9 +1,9 @@
-//! The stages that use what was built: expect and script. Neither can change the store.
+//! The phases that use what was built: expect and script. Neither can change the store.
 
 use std::fs;
 use std::path::PathBuf;
 
-use super::{Run, Staged};
+use super::{PhaseResult, Run};
 use crate::diagnosis::{self, Category};
 use crate::files::{At, Digest, untrusted};
 use crate::runner::{Access, Backend, Job, Mount};
@@ -11,9 +11,9 @@ use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::install::inputs::Inputs;
 use crate::spack::install::ledger::Ledger;
 use crate::spack::toolchain::work_dir::SCRIPT_BEGUN;
-use crate::spack::{Check, Result, Role, Stage, judge_script};
+use crate::spack::{Check, Phase, Result, Role, judge_script};
 
-/// What a script may leave in its folder, to be diagnosed in place of all that it printed.
+/// What a script may leave in its directory, to be diagnosed in place of all that it printed.
 const FIRST_FAILURE: &str = "first_failure.log";
 
 impl Run<'_> {
@@ -21,12 +21,12 @@ impl Run<'_> {
     pub(super) fn job_on_spec(
         &self,
         role: Role,
-        stage: Stage,
+        phase: Phase,
         graph: &Graph,
         ledger: &Ledger<'_>,
     ) -> Result<Job> {
-        let (layout, work) = (&self.bench.layout, &self.request.work);
-        let mut job = self.bench.job(role, &stage.to_string(), work)?;
+        let (layout, work) = (&self.builder.layout, &self.request.work);
+        let mut job = self.builder.job(role, phase.key(), work)?;
         job.labels = ledger.labels();
         job.mounts.extend([work.spec(), work.earlier_logs()]);
         let spec_file = layout.seen(&work.spec()).display().to_string();
@@ -40,13 +40,13 @@ impl Run<'_> {
 
     /// Where jobs find a node's prefix.
     pub(super) fn prefix(&self, node: &Node) -> String {
-        let layout = &self.bench.layout;
+        let layout = &self.builder.layout;
         let mut prefix = layout.seen(&layout.store);
         prefix.extend(&node.prefix);
         prefix.display().to_string()
     }
 
-    pub(super) async fn expect(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> Staged<()> {
+    pub(super) async fn expect(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> PhaseResult<()> {
         let (request, work) = (self.request, &self.request.work);
         let files = request.expect_files.iter().map(|file| ("file", file));
         let commands = request.expect_commands.iter().map(|text| ("command", text));
@@ -56,9 +56,9 @@ impl Run<'_> {
         }
         self.start("expect")?;
         work.clear("expect")?;
-        let mut job = self.job_on_spec(Role::Use, Stage::Expect, graph, ledger)?;
+        let mut job = self.job_on_spec(Role::Use, Phase::Expect, graph, ledger)?;
         let root = graph.root();
-        job.argv = vec!["bash".into(), self.kit.path("expect.sh")];
+        job.argv = vec!["bash".into(), self.scripts.path("expect.sh")];
         job.argv.extend([root.hash.to_string(), root.name.clone()]);
         let mut externals = graph.run_time_of(root);
         externals.retain(|node| node.prefix.is_none());
@@ -68,14 +68,14 @@ impl Run<'_> {
         for (kind, text) in &expectations {
             job.argv.extend([(*kind).to_owned(), (*text).clone()]);
         }
-        let status = self.run(Stage::Expect, &job).await?;
+        let status = self.run(Phase::Expect, &job).await?;
         self.result.checks.insert(Check::Expectations);
         if status == 0 {
             self.finish(true, &format!("{} met", expectations.len()));
             return Ok(());
         }
-        let unmet = self.report(Stage::Expect, "unmet").ok().flatten();
-        let is_needless = self.report(Stage::Expect, "needless").ok().flatten() == Some(true);
+        let unmet = self.report(Phase::Expect, "unmet").ok().flatten();
+        let is_needless = self.report(Phase::Expect, "needless").ok().flatten() == Some(true);
         let cause = match unmet.and_then(|position: usize| expectations.get(position)) {
             Some(("file", file)) => format!("the expected file {file} was not installed"),
             Some((_, command)) if is_needless => format!(
@@ -84,7 +84,7 @@ impl Run<'_> {
             Some((_, command)) => format!("`{command}` exited with {status}{}", said(&job)?),
             None => format!("the expectations ended with status {status}"),
         };
-        Err(self.stated(Stage::Expect, Category::Verification, &cause))
+        Err(self.stated(Phase::Expect, Category::Verification, &cause))
     }
 
     pub(super) async fn script(
@@ -92,13 +92,13 @@ impl Run<'_> {
         graph: &Graph,
         inputs: &Inputs,
         ledger: &Ledger<'_>,
-    ) -> Staged<()> {
-        let (layout, work) = (&self.bench.layout, &self.request.work);
+    ) -> PhaseResult<()> {
+        let (layout, work) = (&self.builder.layout, &self.request.work);
         let Some(script) = &self.request.script else {
             return Ok(());
         };
         self.start("script")?;
-        let mut job = self.job_on_spec(Role::Use, Stage::Script, graph, ledger)?;
+        let mut job = self.job_on_spec(Role::Use, Phase::Script, graph, ledger)?;
         let text = Digest::of_file(script)?;
         job.inputs = Some(Digest::of([inputs.of(graph.root()), text]));
         let script = Mount::path(script, "/workspace/state/script.sh", Access::ReadOnly);
@@ -112,18 +112,18 @@ impl Run<'_> {
         let left = layout.seen(&work.state("script")).join(FIRST_FAILURE);
         let left = left.display().to_string();
         job.env.insert("SPACK_AGENT_FIRST_FAILURE".into(), left);
-        if self.bench.runner.can_adopt(&job).await? {
+        if self.builder.runner.can_adopt(&job).await? {
             let note = "adopting the script that an earlier run started";
-            self.bench.progress.note(note);
+            self.builder.progress.note(note);
         } else {
             work.clear("script")?;
         }
 
-        let status = self.run(Stage::Script, &job).await?;
+        let status = self.run(Phase::Script, &job).await?;
         self.result.checks.insert(Check::Script);
         let first_failure = self.keep_first_failure()?;
         if let Some(diagnosis) = judge_script(&job.log, Some(status), first_failure.as_deref())? {
-            return Err(Self::failed(Stage::Script, Ok(diagnosis)));
+            return Err(Self::failed(Phase::Script, Ok(diagnosis)));
         }
         self.finish(true, "the goal is met");
         Ok(())
@@ -132,12 +132,12 @@ impl Run<'_> {
     /// Takes the script's own account of its failure, whatever step number is in front of its name.
     fn keep_first_failure(&self) -> Result<Option<PathBuf>> {
         let work = &self.request.work;
-        let folder = work.stage("script");
-        let entries = fs::read_dir(&folder).at("list", &folder)?;
+        let dir = work.phase("script");
+        let entries = fs::read_dir(&dir).at("list", &dir)?;
         let names = entries.flatten().map(|entry| entry.file_name());
         let copy = work.first_failure();
         for name in names.filter(|name| name.to_string_lossy().ends_with(FIRST_FAILURE)) {
-            if untrusted::copy(&folder, name, &copy)? {
+            if untrusted::copy(&dir, name, &copy)? {
                 return Ok(Some(copy));
             }
         }
@@ -145,9 +145,9 @@ impl Run<'_> {
     }
 
     /// The host has no overlay, so a command or a script may have changed what was inspected.
-    pub(super) fn inspect_again(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> Staged<()> {
-        let was_used = (self.result.jobs.iter()).any(|job| job.stage > Stage::Inspect);
-        if self.bench.layout.backend != Backend::Host || !was_used {
+    pub(super) fn inspect_again(&mut self, graph: &Graph, ledger: &Ledger<'_>) -> PhaseResult<()> {
+        let was_used = (self.result.jobs.iter()).any(|job| job.phase > Phase::Inspect);
+        if self.builder.layout.backend != Backend::Host || !was_used {
             return Ok(());
         }
         self.start("inspect again")?;
@@ -156,7 +156,7 @@ impl Run<'_> {
             .find(|node| !ledger.is_as_recorded(node))
         {
             let cause = format!("the prefix of {node} was changed after it had been built");
-            return Err(self.stated(Stage::Inspect, Category::Install, &cause));
+            return Err(self.stated(Phase::Inspect, Category::Install, &cause));
         }
         self.finish(true, "unchanged");
         Ok(())

@@ -23,7 +23,7 @@ function grid(entry, rows, all, chosen) {
 function cellCause(entry, cells) {
   const [cell] = cells;
   const where = cell.package && !cell.spec.startsWith(cell.package) ? ` in ${cell.package}` : "";
-  const what = cell.stage ? `${cell.stage} failed${where}` : words(cell.outcome);
+  const what = cell.stage ? `${cell.stage.replace("solve", "concretize")} failed${where}` : words(cell.outcome);
   return cell.cause && cause(entry, joined(cells.map((it) => it.toolchain).join(", "), what, cell.category && words(cell.category)), cell);
 }
 

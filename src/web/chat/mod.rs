@@ -66,7 +66,7 @@ impl Chat {
             api_key: self.setup.api_key.clone(),
             approver: board.clone(),
             listener: Arc::new(move |update| listening.hear(update)),
-            ..Setup::new(self.setup.folder.clone())
+            ..Setup::new(self.setup.dir.clone())
         };
         let conversation = Conversation::open(&self.config, setup)?;
         conversation.history(|record| board.keep(record))?;

@@ -1,4 +1,4 @@
-//! A disk that fills up: a small tmpfs on one of the lab's folders.
+//! A disk that fills up: a small tmpfs on one of the lab's directories.
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,22 +14,22 @@ const HINT: &str = "make room";
 const NO_SPACE: &str = "No space left on device";
 
 struct Disk {
-    folder: PathBuf,
+    dir: PathBuf,
     /// An ordinary user can mount only in Podman's namespace, so the program has to run there too.
     launcher: Vec<String>,
 }
 
 impl Disk {
-    /// Has 4 MiB, and holds what the folder held.
-    fn mount(lab: &mut Lab, folder: &str) -> Self {
+    /// Has 4 MiB, and holds what the directory held.
+    fn mount(lab: &mut Lab, dir: &str) -> Self {
         if !nix::unistd::geteuid().is_root() {
             lab.launcher = vec!["podman".into(), "unshare".into()];
         }
         let disk = Self {
-            folder: lab.path(folder),
+            dir: lab.path(dir),
             launcher: lab.launcher.clone(),
         };
-        fs::create_dir_all(&disk.folder).unwrap();
+        fs::create_dir_all(&disk.dir).unwrap();
         disk.shell(r#"cd "$0"; mount -t tmpfs -o size=4m tmpfs "$0"; cp -R . "$0""#);
         disk
     }
@@ -53,7 +53,7 @@ impl Disk {
     fn command(&self, script: &str) -> Command {
         let mut command = Command::new("env");
         command.args(&self.launcher).args(["sh", "-ec", script]);
-        command.arg(&self.folder);
+        command.arg(&self.dir);
         command
     }
 }

@@ -14,7 +14,7 @@ use crate::lab::{Lab, podman, wait_until};
 const PROVE: [&str; 3] = ["prove", "hello@1.0", "--json"];
 const SHARDS: &str = "run --input in.txt --config config.yaml --shards 4 --cpus 1";
 
-/// Gives a lab a cache and a temporary folder of its own, so that all it leaves can be found.
+/// Gives a lab a cache and a temporary directory of its own, so that all it leaves can be found.
 struct Traces {
     temporary: TempDir,
     root: PathBuf,
@@ -39,7 +39,7 @@ impl Traces {
         }
     }
 
-    /// The folders of the jobs that have been begun and not removed.
+    /// The directories of the jobs that have been begun and not removed.
     fn jobs(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.root.join("cache/spack-agent/jobs/podman"));
         let entries = entries.into_iter().flatten().flatten();

@@ -14,7 +14,8 @@ const CHECK: &str = "check --skill toy --backend host --json";
 const RECORD: &str = "workspaces/runs/toy/reports/run_record.json";
 const PROOF: &str = "hello-gcc.proof.json";
 
-/// Puts a sample, a file or a folder, at `to`, with the paths and volumes that it would have there.
+/// Puts a sample, a file or a directory, at `to`, with the paths and volumes that it would have
+/// there.
 fn restore(lab: &Lab, sample: &str, to: &str) {
     let from = Path::new(FIXTURES).join("formats/v1").join(sample);
     for (path, bytes) in contents(&from) {

@@ -10,11 +10,11 @@ use crate::lab::{Finished, Lab, contents};
 
 const NEWER: &str = r#"{"schema_version": 2, "all_else": "is different"}"#;
 
-/// The command fails, names the file, and changes nothing in `folder` but locks.
+/// The command fails, names the file, and changes nothing in `dir` but locks.
 #[track_caller]
-fn assert_refused(folder: &Path, file: &str, command: impl FnOnce() -> Finished) {
+fn assert_refused(dir: &Path, file: &str, command: impl FnOnce() -> Finished) {
     let files = || {
-        let mut files = contents(folder);
+        let mut files = contents(dir);
         files.retain(|path, _| path.extension().is_none_or(|it| it != "lock"));
         files
     };
@@ -27,10 +27,10 @@ fn assert_refused(folder: &Path, file: &str, command: impl FnOnce() -> Finished)
 #[test]
 fn a_session_stops_even_a_fresh_run_and_a_reset() {
     let lab = with_session();
-    let folder = lab.path(".spack-agent");
+    let dir = lab.path(".spack-agent");
     let refused = |file, line: &str| {
         let args: Vec<_> = line.split(' ').collect();
-        assert_refused(&folder, file, || lab.exec(&args));
+        assert_refused(&dir, file, || lab.exec(&args));
     };
     let file = ".spack-agent/session.json";
     lab.write(file, NEWER);

@@ -90,7 +90,7 @@ fn it_outlasts_runs_and_resets_also_when_it_is_cut_off() {
         ("python-session/step_01.log", "its own log"),
         ("python-session-2/session.json", cut),
     ];
-    let folder = lab.path(".spack-agent");
-    let expected = expected.map(|(name, text)| (folder.join(name), text.into()));
-    assert_eq!(contents(&folder), expected.into());
+    let dir = lab.path(".spack-agent");
+    let expected = expected.map(|(name, text)| (dir.join(name), text.into()));
+    assert_eq!(contents(&dir), expected.into());
 }

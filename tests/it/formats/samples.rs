@@ -107,7 +107,7 @@ fn exported_downloads_are_imported() {
     restore(&lab, "downloads.tar", "downloads.tar");
     let imported = lab.exec(&["cache", "import", "downloads.tar", "--json"]);
     assert_eq!(imported.exits(0).json()["added"], 1);
-    let sources = contents(&lab.volume_folder("downloads").join("source"));
+    let sources = contents(&lab.volume_dir("downloads").join("source"));
     let sources: Vec<_> = sources.into_values().collect();
     assert_eq!(sources, [b"an archive\n"]);
 }

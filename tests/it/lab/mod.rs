@@ -1,4 +1,5 @@
-//! The one test context: a project, a recipe repository and a configuration, in a scratch folder.
+//! The one test context: a project, a recipe repository and a configuration, in a scratch
+//! directory.
 
 mod assistant;
 mod odd;
@@ -24,7 +25,7 @@ pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 pub const GOOD_VERDICT: &str = r"printf '=== VERDICT ===\nexit_code=0\ngoal_met=yes\n'";
 
 pub struct Lab {
-    folder: TempDir,
+    dir: TempDir,
     /// Dotted key → value.
     settings: BTreeMap<String, toml::Value>,
     pub env: BTreeMap<String, String>,
@@ -65,11 +66,11 @@ impl Lab {
     }
 
     fn new(namespace: &str) -> Self {
-        let folder = tempfile::Builder::new()
+        let dir = tempfile::Builder::new()
             .prefix("lab")
             .tempdir_in(SCRATCH)
             .unwrap();
-        let name = folder.path().file_name().unwrap().to_string_lossy();
+        let name = dir.path().file_name().unwrap().to_string_lossy();
         let env = [
             ("SPACK_AGENT_OFFLINE", "1".to_owned()),
             ("SPACK_AGENT_VOLUME_PREFIX", format!("test-{name}-")),
@@ -79,7 +80,7 @@ impl Lab {
             env: env.map(|(name, value)| (name.to_owned(), value)).into(),
             settings: BTreeMap::new(),
             launcher: Vec::new(),
-            folder,
+            dir,
         };
         let repository = format!("spack_repo/{namespace}");
         lab.set("workspace.source_repository", "source");
@@ -116,7 +117,7 @@ impl Lab {
     }
 
     pub fn root(&self) -> &Path {
-        self.folder.path()
+        self.dir.path()
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -173,7 +174,7 @@ impl Lab {
         self.settings.remove(key);
     }
 
-    /// Makes a shell script the agent. It runs in the recipe's folder, with the number of the
+    /// Makes a shell script the agent. It runs in the recipe's directory, with the number of the
     /// attempt in `$STEP`, and may call `script TEXT` to hand in a script.
     pub fn agent(&mut self, commands: &str) {
         let prelude = include_str!("../stand_in/agent.sh");
@@ -201,7 +202,7 @@ impl Lab {
             .exits(0);
     }
 
-    /// The program, as a user in the lab's folder would call it.
+    /// The program, as a user in the lab's directory would call it.
     pub fn command(&self, args: &[&str]) -> Command {
         let line = |(key, value)| format!("{key} = {value}\n");
         self.write(
@@ -284,10 +285,10 @@ impl Lab {
 
     /// Where the gcc store's files are.
     pub fn store(&self) -> PathBuf {
-        self.volume_folder("store-gcc")
+        self.volume_dir("store-gcc")
     }
 
-    pub fn volume_folder(&self, name: &str) -> PathBuf {
+    pub fn volume_dir(&self, name: &str) -> PathBuf {
         let name = self.volume(name);
         podman(&["volume", "inspect", "--format={{.Mountpoint}}", &name])
             .trim()
@@ -326,11 +327,9 @@ impl Drop for Lab {
     }
 }
 
-/// Every file below `folder`, with its bytes.
-pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let entries = walkdir::WalkDir::new(folder)
-        .into_iter()
-        .map(Result::unwrap);
+/// Every file below `dir`, with its bytes.
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let entries = walkdir::WalkDir::new(dir).into_iter().map(Result::unwrap);
     let files = entries.filter(|entry| entry.file_type().is_file());
     files
         .map(|file| (file.path().to_owned(), fs::read(file.path()).unwrap()))

@@ -7,19 +7,19 @@ use super::{Lab, SCRATCH};
 const NAME: &str = r#"a b,c:d 'e' "f" %j é"#;
 
 impl Lab {
-    /// Renames the lab's folder, and puts TMPDIR in it.
+    /// Renames the lab's directory, and puts TMPDIR in it.
     pub fn take_odd_name(&mut self) {
         let odd = tempfile::Builder::new().prefix(NAME).tempdir_in(SCRATCH);
         let odd = odd.unwrap();
         fs::rename(self.root(), odd.path()).unwrap();
-        self.folder = odd;
+        self.dir = odd;
         self.point("TMPDIR", "tmp");
     }
 
-    /// Sets a variable to a new folder in the lab.
-    pub fn point(&mut self, variable: &str, folder: &str) {
-        fs::create_dir_all(self.path(folder)).unwrap();
-        let path = self.path(folder).display().to_string();
+    /// Sets a variable to a new directory in the lab.
+    pub fn point(&mut self, variable: &str, dir: &str) {
+        fs::create_dir_all(self.path(dir)).unwrap();
+        let path = self.path(dir).display().to_string();
         self.env.insert(variable.into(), path);
     }
 }

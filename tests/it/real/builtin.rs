@@ -9,11 +9,11 @@ use crate::stand_in::model::{INPUT_TOKENS, Reply, ScriptedModel};
 use crate::workers::{manifests, told};
 
 const KEY: &str = "made-up-4c8e1a7b3f9d";
-const FOLDER: &str = "spack_repo/lab/packages/hello";
+const DIR: &str = "spack_repo/lab/packages/hello";
 
 #[test]
-fn the_builtin_planner_repairs_a_recipe_in_one_conversation_and_stays_in_its_folder() {
-    let recipe = format!("{FOLDER}/package.py");
+fn the_builtin_planner_repairs_a_recipe_in_one_conversation_and_stays_in_its_directory() {
+    let recipe = format!("{DIR}/package.py");
     let edit = |old, new| Reply::call("code_edit", json!({"path": recipe, "old": old, "new": new}));
     let read = |path: &str| Reply::call("code_read", json!({"path": path}));
     let write =
@@ -29,7 +29,7 @@ fn the_builtin_planner_repairs_a_recipe_in_one_conversation_and_stays_in_its_fol
             "code_search",
             json!({"pattern": "undeclared", "path": "/workspace/state/logs"}),
         ),
-        write(&format!("{FOLDER}/flags.txt"), "-O2"),
+        write(&format!("{DIR}/flags.txt"), "-O2"),
         write(
             "/workspace/state/script.sh",
             &format!("set -e\n\"$SPACK_AGENT_PREFIX/bin/hello\"\n{GOOD_VERDICT}"),
@@ -60,7 +60,7 @@ fn the_builtin_planner_repairs_a_recipe_in_one_conversation_and_stays_in_its_fol
 
     let requests = model.requests();
     for (index, text) in [
-        (1, "outside your folders"),
+        (1, "outside your directories"),
         (2, "symbolic link"),
         (3, "read-only"),
         (4, "read-only"),

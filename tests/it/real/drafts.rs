@@ -48,9 +48,9 @@ fn a_local_source_is_drafted_and_every_kind_of_draft_passes_the_checks() {
     let others = ["wave", "mesh", "knot", "sieve", "py-tide"];
     for name in others {
         let text = fs::read_to_string(Path::new(FIXTURES).join(format!("drafts/{name}.py")));
-        let folder = name.replace('-', "_");
+        let dir = name.replace('-', "_");
         lab.write(
-            format!("packages/spack_repo/lab/packages/{folder}/package.py"),
+            format!("packages/spack_repo/lab/packages/{dir}/package.py"),
             &text.unwrap(),
         );
     }

@@ -64,7 +64,7 @@ fn finished_dependencies_outlast_signals_and_edits_and_half_installed_ones_do_no
         add_gated_package(&lab, name, chain[..at].last().copied());
     }
     lab.edit_recipe("    depends_on(", "    depends_on('z')\n    depends_on(");
-    let gates = lab.volume_folder("downloads");
+    let gates = lab.volume_dir("downloads");
     let begun = || fs::read_to_string(gates.join("begun")).unwrap_or_default();
     let build_up_to = |lab: &Lab, args: &[&str], finished: &str, waiting: char| {
         let running = lab.start(args);
@@ -101,7 +101,7 @@ fn what_a_binary_cache_spares_is_no_reason_to_build_again_and_an_early_exit_is_n
     add_gated_package(&lab, "a", None);
     add_gated_package(&lab, "b", Some("a"));
     let [a, b] = ["a", "b"].map(|name| {
-        lab.write(lab.volume_folder("downloads").join(name), "");
+        lab.write(lab.volume_dir("downloads").join(name), "");
         format!("{PACKAGES}/{name}/package.py")
     });
     lab.edit(b, "'a')", "'a', type='build')");

@@ -77,7 +77,7 @@ fn a_strangers_recipe_changes_no_volume_and_reads_no_credential_of_the_site() {
         "spack_repo/lab/packages/hello/package.py",
         &recipe.replace(BUILD, &before_the_build(command)),
     );
-    let downloads = || contents(&user.lab.volume_folder("downloads"));
+    let downloads = || contents(&user.lab.volume_dir("downloads"));
     let before = downloads();
 
     let verify = ["verify", "--json", "--pr=1", "--spack-config", &site];

@@ -352,17 +352,17 @@ struct BareHost(tempfile::TempDir);
 
 impl BareHost {
     fn new() -> Self {
-        // Podman limits the length of its run folder's path.
-        let folder = tempfile::tempdir_in("/tmp").unwrap();
-        let root = folder.path().display();
+        // Podman limits the length of its run directory's path.
+        let dir = tempfile::tempdir_in("/tmp").unwrap();
+        let root = dir.path().display();
         let driver = podman(&["info", "--format={{.Store.GraphDriverName}}"]);
         let storage = format!(
             "[storage]\ndriver = '{}'\nrunroot = '{root}/run'\n\
              graphroot = '{root}/graph'\nrootless_storage_path = '{root}/graph'\n",
             driver.trim()
         );
-        std::fs::write(folder.path().join("storage.conf"), storage).unwrap();
-        Self(folder)
+        std::fs::write(dir.path().join("storage.conf"), storage).unwrap();
+        Self(dir)
     }
 
     fn command(&self, program: &str) -> Command {

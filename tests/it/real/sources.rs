@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use crate::lab::{Lab, podman, stdout_of};
 use crate::verify::column;
 
-/// A folder's files on the loopback. All below `/down/` is out of order.
+/// A directory's files on the loopback. All below `/down/` is out of order.
 pub struct Server {
     pub address: String,
     downloads: Arc<Mutex<Vec<String>>>,
 }
 
 impl Server {
-    pub fn of(folder: PathBuf, delay: Duration) -> Self {
+    pub fn of(dir: PathBuf, delay: Duration) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("http://{}", listener.local_addr().unwrap());
         let downloads = Arc::<Mutex<Vec<String>>>::default();
@@ -36,7 +36,7 @@ impl Server {
                     log.lock().unwrap().push(path.to_owned());
                     thread::sleep(delay);
                 }
-                let (status, body) = match fs::read(folder.join(path)) {
+                let (status, body) = match fs::read(dir.join(path)) {
                     _ if path.starts_with("down/") => (503, Vec::new()),
                     Ok(body) => (200, body),
                     Err(_) => (404, Vec::new()),
@@ -61,7 +61,8 @@ fn checksum(lab: &Lab, file: &str) -> String {
     stdout_of(Command::new("sha256sum").arg(lab.path(file)))[..64].to_owned()
 }
 
-/// Packs the source into `file`, with a top folder that names its version, and gives the checksum.
+/// Packs the source into `file`, with a top directory that names its version, and gives the
+/// checksum.
 pub fn release(lab: &Lab, version: &str, file: &str) -> String {
     lab.write(file, "");
     let rename = format!("--transform=s/^source/hello-{version}/");
@@ -124,7 +125,7 @@ fn another_versions_checksum_fails_with_no_network_and_an_untried_url_is_said() 
         .says(COPIED);
 
     // Only the record is left to tell of the line that was replaced.
-    fs::remove_dir_all(lab.volume_folder("downloads").join("names")).unwrap();
+    fs::remove_dir_all(lab.volume_dir("downloads").join("names")).unwrap();
     declare(&lab, &[("1.1", &silent)]);
     fails(&lab, &["hello"], "checksum", "is on record as https://");
 
@@ -194,13 +195,13 @@ fn a_url_is_tried_once_and_fails_if_it_is_wrong_but_not_if_it_is_down_or_long_de
         }
     }
 
-    for (file, folder, category, cause) in [
+    for (file, dir, category, cause) in [
         ("hello", "gone", "fetch", "of hello@1.0 leads nowhere"),
         ("hello", "other", "checksum", "the recipe expects"),
         ("data", "gone", "fetch", "of a resource of hello@1.0"),
         ("news", "gone", "fetch", "of a patch of hello@1.0"),
     ] {
-        let (right, wrong) = (format!("/good/{file}"), format!("/{folder}/{file}"));
+        let (right, wrong) = (format!("/good/{file}"), format!("/{dir}/{file}"));
         lab.edit_recipe(&right, &wrong);
         fails(&lab, &["hello"], category, cause);
         lab.edit_recipe(&wrong, &right);

@@ -1,4 +1,4 @@
-//! The check, the solve, and repairs by rule.
+//! The check, the concretization, and repairs by rule.
 
 use std::path::Path;
 

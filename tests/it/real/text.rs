@@ -1,4 +1,4 @@
-//! A spec with every kind of part, from folders whose names would need quoting.
+//! A spec with every kind of part, from directories whose names would need quoting.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;

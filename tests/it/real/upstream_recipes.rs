@@ -44,14 +44,14 @@ pub fn fetched(name: &str, script: &str, argument: &str) -> PathBuf {
     let path = Path::new(SCRATCH).join("archives").join(name);
     if !path.exists() {
         Lab::replayed("pass").exec(&["config", "--dag"]).exits(0);
-        let folder = tempfile::tempdir_in(SCRATCH).unwrap();
-        let volume = format!("--volume={}:/archives", folder.path().display());
+        let dir = tempfile::tempdir_in(SCRATCH).unwrap();
+        let volume = format!("--volume={}:/archives", dir.path().display());
         let image = "localhost/spack-agent-builder:gcc";
         let command = ["bash", "-c", script, "fetch", argument];
         podman_run(&[&["--network=host", &volume, image][..], &command].concat());
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        let file = Some(folder.path().join(name)).filter(|it| it.exists());
-        fs::rename(file.as_deref().unwrap_or(folder.path()), &path).unwrap();
+        let file = Some(dir.path().join(name)).filter(|it| it.exists());
+        fs::rename(file.as_deref().unwrap_or(dir.path()), &path).unwrap();
     }
     path
 }
@@ -61,13 +61,13 @@ pub fn release(project: &str) -> PathBuf {
     let table = fs::read_to_string(Path::new(FIXTURES).join("upstream-recipes.tsv")).unwrap();
     let mut rows = table.lines().map(|row| row.split('\t').collect::<Vec<_>>());
     let file = rows.find(|row| row[3] == project).unwrap()[4];
-    let folder = Path::new(SCRATCH).join("archives");
-    if !folder.join(file).exists() {
-        fs::create_dir_all(&folder).unwrap();
+    let dir = Path::new(SCRATCH).join("archives");
+    if !dir.join(file).exists() {
+        fs::create_dir_all(&dir).unwrap();
         let script = ["-c", include_str!("fetch_release.py"), project, file];
-        stdout_of(Command::new("python3").args(script).arg(&folder));
+        stdout_of(Command::new("python3").args(script).arg(&dir));
     }
-    folder.join(file)
+    dir.join(file)
 }
 
 #[test]

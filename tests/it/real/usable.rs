@@ -20,13 +20,13 @@ fn package(lab: &Lab, name: &str, directives: &[&str], script: &str) {
     let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
     let class: String = name.split('-').map(capital).collect();
     let recipe = fixture("package.py.in").replace("CLASS", &class);
-    let folder = Path::new(RECIPES).join(name.replace('-', "_"));
+    let dir = Path::new(RECIPES).join(name.replace('-', "_"));
     let directives = directives.join("\n    ");
     lab.write(
-        folder.join("package.py"),
+        dir.join("package.py"),
         &recipe.replace("DIRECTIVES", &directives),
     );
-    lab.write(folder.join("install.sh"), &(fixture("common.sh") + script));
+    lab.write(dir.join("install.sh"), &(fixture("common.sh") + script));
 }
 
 fn externals(lab: &mut Lab, externals: &[(&str, &str)]) {
@@ -167,7 +167,7 @@ fn an_expectation_is_not_met_by_the_images_program() {
 #[test]
 fn a_dependency_that_was_installed_badly_gets_the_blame() {
     let lab = Lab::real();
-    // Recipes that the solver looks at ask for these variants.
+    // Recipes that the concretizer looks at ask for these variants.
     let variants = "for it in ('pic', 'shared', 'optimize'):
         variant(it, default=True, description=it)";
     package(

@@ -76,7 +76,12 @@ fn validate_names_each_kind_of_mistake() {
             "plan.batch",
             "syntax error",
         ),
-        ("SKILL.md", "name: toy", "name: other", "not the folder's"),
+        (
+            "SKILL.md",
+            "name: toy",
+            "name: other",
+            "not the directory's",
+        ),
     ] {
         let path = format!("{SKILL}/{file}");
         let good = toy.read(&path);

@@ -62,7 +62,7 @@ impl Toy {
         );
     }
 
-    /// The shard with event 2 then waits while its folder has a `gate`, if `batch_size` is 100.
+    /// The shard with event 2 then waits while its directory has a `gate`, if `batch_size` is 100.
     fn add_gate(&self) {
         self.prelude(
             "import os, time

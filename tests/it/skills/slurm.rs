@@ -114,7 +114,7 @@ fn a_refused_submission_costs_no_task_that_runs() {
     assert!(is_done(1));
 }
 
-/// The folder of a turn at the only unit.
+/// The directory of a turn at the only unit.
 fn turn(toy: &Toy, number: &str) -> PathBuf {
     let mut units = fs::read_dir(toy.path("workspaces/runs/toy/tmp/run/slurm/units")).unwrap();
     units.next().unwrap().unwrap().path().join(number)
@@ -160,7 +160,7 @@ fn a_result_outlasts_a_read_error_and_ctrl_c() {
     let gate = toy.gate(&running, "shard-001/attempt-1");
     let [events, reply, aside] =
         ["events.jsonl", "reply.json", "aside"].map(|name| turn(&toy, "1").join(name));
-    // A folder in a file's place cannot be read.
+    // A directory in a file's place cannot be read.
     fs::remove_file(&events).unwrap();
     fs::create_dir(&events).unwrap();
     wait_until("a warning", || running.has_said("events.jsonl: "));
@@ -214,7 +214,7 @@ fn an_input_that_changed_while_the_submitter_was_away_spoils_no_output() {
 }
 
 #[test]
-fn a_node_with_its_own_storage_and_no_runtime_folder_loads_the_image_and_uses_its_gpu() {
+fn a_node_with_its_own_storage_and_no_runtime_directory_loads_the_image_and_uses_its_gpu() {
     let gpus = Gpus::new();
     gpus.install(&[("0", 0), ("1", 1)]);
     let mut toy = super::gpus::toy_with(&gpus, "podman");
@@ -265,13 +265,13 @@ struct NodeStorage(tempfile::TempDir);
 impl NodeStorage {
     fn new() -> Self {
         // Podman wants a short path.
-        let folder = tempfile::tempdir_in("/tmp").unwrap();
-        let at = folder.path().display();
+        let dir = tempfile::tempdir_in("/tmp").unwrap();
+        let at = dir.path().display();
         let config = format!(
             "[storage]\ndriver = 'overlay'\ngraphroot = '{at}/images'\nrunroot = '{at}/run'\n"
         );
-        fs::write(folder.path().join("storage.conf"), config).unwrap();
-        Self(folder)
+        fs::write(dir.path().join("storage.conf"), config).unwrap();
+        Self(dir)
     }
 
     fn podman(&self) -> std::process::Command {
@@ -286,7 +286,7 @@ impl NodeStorage {
 
 impl Drop for NodeStorage {
     fn drop(&mut self) {
-        // Podman leaves its layers' folder mounted.
+        // Podman leaves its layers' directory mounted.
         let layers = self.0.path().join("images/overlay");
         let _ = std::process::Command::new("umount").arg(layers).output();
     }

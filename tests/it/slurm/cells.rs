@@ -185,8 +185,8 @@ fn a_submitter_may_leave_and_come_back_but_not_to_other_recipes() {
     lab.flags("wait");
     verify(&lab, "--quiet").finish().exits(0).says("1 passed");
     assert_eq!(slurm.tasks("%T/%c"), ["COMPLETED/4"; 2]);
-    let folder = go.ancestors().nth(6).unwrap();
-    assert!(folder.join("arrays").exists() && !folder.join("program").exists());
+    let dir = go.ancestors().nth(6).unwrap();
+    assert!(dir.join("arrays").exists() && !dir.join("program").exists());
 }
 
 #[test]

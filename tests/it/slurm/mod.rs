@@ -37,18 +37,18 @@ impl Slurm {
         }
     }
 
-    /// Puts `unsteady_slurm.sh` in front of the program's calls, in the lab's folder `slurm`.
+    /// Puts `unsteady_slurm.sh` in front of the program's calls, in the lab's directory `slurm`.
     pub fn unsettle(lab: &mut Lab) {
         let script = concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/it/stand_in/unsteady_slurm.sh"
         );
-        let folder = lab.path("slurm");
-        std::fs::create_dir(&folder).unwrap();
+        let dir = lab.path("slurm");
+        std::fs::create_dir(&dir).unwrap();
         for name in ["sbatch", "scancel", "scontrol", "squeue"] {
-            std::os::unix::fs::symlink(script, folder.join(name)).unwrap();
+            std::os::unix::fs::symlink(script, dir.join(name)).unwrap();
         }
-        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let path = format!("{}:{}", dir.display(), std::env::var("PATH").unwrap());
         lab.env.insert("PATH".into(), path);
     }
 
@@ -82,7 +82,7 @@ impl Drop for Slurm {
     }
 }
 
-/// How many containers belong to something in the lab's folder.
+/// How many containers belong to something in the lab's directory.
 pub fn containers(lab: &Lab) -> usize {
     let owner = r#"--format={{index .Labels "spack-agent.owner"}}"#;
     let owners = podman(&["ps", "--all", "--filter=label=spack-agent.owner", owner]);

@@ -24,7 +24,7 @@ const PAGE: usize = 100;
 #[derive(Default)]
 pub struct State {
     url: String,
-    folder: PathBuf,
+    dir: PathBuf,
     pub pulls: Vec<Value>,
     pub comments: Vec<Value>,
     /// Each with all of its `comments`, as an array.
@@ -44,7 +44,7 @@ pub struct GitHub {
 
 impl GitHub {
     /// The repositories are `folder/OWNER/NAME.git`.
-    pub fn serve(folder: &Path) -> Self {
+    pub fn serve(dir: &Path) -> Self {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
         let listener = runtime
@@ -53,7 +53,7 @@ impl GitHub {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let state = Arc::new(Mutex::new(State {
             url: url.clone(),
-            folder: folder.to_owned(),
+            dir: dir.to_owned(),
             ..State::default()
         }));
         let shared = Arc::clone(&state);
@@ -172,7 +172,7 @@ impl State {
     }
 
     pub fn bare(&self, slug: &str) -> PathBuf {
-        self.folder.join(format!("{slug}.git"))
+        self.dir.join(format!("{slug}.git"))
     }
 
     fn repository(&self, slug: &str) -> Option<Value> {
@@ -280,7 +280,7 @@ impl State {
         backend
             .arg("http-backend")
             .stdin(input)
-            .env("GIT_PROJECT_ROOT", &self.folder)
+            .env("GIT_PROJECT_ROOT", &self.dir)
             .envs([
                 ("GIT_HTTP_EXPORT_ALL", "1"),
                 ("REMOTE_USER", "me"),

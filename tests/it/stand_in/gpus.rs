@@ -11,11 +11,11 @@ use tempfile::TempDir;
 
 use crate::lab::{SCRATCH, stdout_of};
 
-/// Podman 4 reads no folder but this one and `/etc/cdi`. It is emptied at boot.
+/// Podman 4 reads no directory but this one and `/etc/cdi`. It is emptied at boot.
 const SYSTEM_SPECS: &str = "/var/run/cdi";
 
 pub struct Gpus {
-    folder: TempDir,
+    dir: TempDir,
     kind: String,
     spec: PathBuf,
     /// What a program needs in its environment to find them.
@@ -25,8 +25,8 @@ pub struct Gpus {
 impl Gpus {
     /// The driver lists both, and Podman knows neither.
     pub fn new() -> Self {
-        let folder = tempfile::tempdir_in(SCRATCH).unwrap();
-        let place = folder.path().display().to_string();
+        let dir = tempfile::tempdir_in(SCRATCH).unwrap();
+        let place = dir.path().display().to_string();
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/stand_in/nvml.c");
         let library = format!("{place}/libnvidia-ml.so.1");
         stdout_of(Command::new("cc").args(["-shared", "-fPIC", source, "-o", &library]));
@@ -45,12 +45,12 @@ impl Gpus {
             let settings = format!("{place}/containers.conf");
             fs::write(&settings, format!("engine.cdi_spec_dirs = [{place:?}]")).unwrap();
             env.insert("CONTAINERS_CONF_OVERRIDE".into(), settings);
-            folder.path()
+            dir.path()
         };
         fs::create_dir_all(specs).unwrap();
         Self {
             spec: specs.join(format!("{vendor}.json")),
-            folder,
+            dir,
             kind,
             env,
         }
@@ -61,7 +61,7 @@ impl Gpus {
     /// A container that has GPU `N` has the file `/gpu/N`, and an `nvidia-smi` that lists it.
     pub fn install(&self, devices: &[(&str, u32)]) {
         let mount = |name: &str, text: &str, target: &str| {
-            let path = self.folder.path().join(name);
+            let path = self.dir.path().join(name);
             fs::write(&path, text).unwrap();
             fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
             json!({"hostPath": path, "containerPath": target, "options": ["ro", "bind"]})
@@ -78,7 +78,7 @@ impl Gpus {
             "devices": devices.iter().map(device).collect::<Vec<_>>(),
             "containerEdits": {"mounts": [tool]},
         });
-        // Another test's Podman may be reading the folder.
+        // Another test's Podman may be reading the directory.
         let partial = self.spec.with_extension("part");
         fs::write(&partial, spec.to_string()).unwrap();
         fs::rename(partial, &self.spec).unwrap();

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::branch::Branch;
 use super::checks::{self, Checked, ROOT};
-use super::mounts::{Change, Folders};
+use super::mounts::{Change, Dirs};
 use super::{PROMPT, Worker, check_tool, manifest, tools};
 use crate::files::{self, Cache, untrusted};
 use crate::harness::kernel::locked;
@@ -24,7 +24,7 @@ struct Attempt {
     worker: Arc<Worker>,
     task: String,
     branch: Branch,
-    folders: Arc<Folders>,
+    dirs: Arc<Dirs>,
     /// The last checks, and the changes that they saw.
     checked: Mutex<(Vec<Change>, Vec<Checked>)>,
     manifest: OnceLock<Manifest>,
@@ -78,9 +78,9 @@ impl Attempt {
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let name = format!("agent/{time}-{}", &uuid::Uuid::new_v4().to_string()[..6]);
         let scratch = Cache::from_env()?.join("code");
-        let folder = worker.terms.folder.clone().unwrap_or_else(|| ".".into());
-        let branch = Branch::check_out(&folder, &name, &scratch)?;
-        // In the last commit, the allowed folder may be missing, or a link.
+        let dir = worker.terms.dir.clone().unwrap_or_else(|| ".".into());
+        let branch = Branch::check_out(&dir, &name, &scratch)?;
+        // In the last commit, the allowed directory may be missing, or a link.
         untrusted::resolve(&branch.tree(), &branch.prefix)?;
         let allowed = branch.tree().join(&branch.prefix);
         files::create_dir(&allowed)?;
@@ -89,7 +89,7 @@ impl Attempt {
             Mount::path(branch.tree(), ROOT, Access::ReadOnly),
             Mount::path(allowed, target, Access::ReadWrite),
         ];
-        let folders = Folders::new(
+        let dirs = Dirs::new(
             Arc::clone(&worker.files),
             mounts,
             Backend::Podman,
@@ -100,7 +100,7 @@ impl Attempt {
             worker,
             task,
             branch,
-            folders: Arc::new(folders),
+            dirs: Arc::new(dirs),
             checked: Mutex::default(),
             manifest: OnceLock::new(),
         })
@@ -108,7 +108,7 @@ impl Attempt {
 
     fn agent(self: &Arc<Self>, call: &Call) -> Agent {
         let attempt = Arc::clone(self);
-        let mut tools = tools::tools(&self.folders);
+        let mut tools = tools::tools(&self.dirs);
         tools.push(check_tool("Run the project's checks.", move |call| {
             let attempt = Arc::clone(&attempt);
             async move {
@@ -137,7 +137,7 @@ impl Attempt {
 
     /// Runs the checks, unless they have run on these very files.
     async fn check(&self, call: &Call) -> Result<Vec<Checked>> {
-        let changes = self.folders.changes();
+        let changes = self.dirs.changes();
         let (seen, checks) = locked(&self.checked).clone();
         if seen == changes && !checks.is_empty() {
             return Ok(checks);
@@ -160,7 +160,7 @@ impl Attempt {
             branch: self.branch.name.clone(),
             base: self.branch.base.clone(),
             commit: None,
-            files: self.folders.changes(),
+            files: self.dirs.changes(),
             checks: Vec::new(),
             diff: String::new(),
         };

@@ -1,4 +1,4 @@
-//! One attempt's git branch, checked out in a folder and an index of its own.
+//! One attempt's git branch, checked out in a directory and an index of its own.
 //!
 //! Nothing here reads or writes the user's working tree, index, stash or `HEAD`. The model's
 //! files are seen only by a private repository, which shares the user's objects and runs no filter.
@@ -38,7 +38,7 @@ pub struct Branch {
     pub name: String,
     /// The commit that it starts from.
     pub base: String,
-    /// The way from the top of the repository to the folder that it was begun in.
+    /// The way from the top of the repository to the directory that it was begun in.
     pub prefix: PathBuf,
     top: PathBuf,
     objects: PathBuf,
@@ -46,18 +46,18 @@ pub struct Branch {
 }
 
 impl Branch {
-    /// Copies the `HEAD` of the repository around `folder` to a folder below `scratch`.
-    pub fn check_out(folder: &Path, name: &str, scratch: &Path) -> Result<Self, Error> {
+    /// Copies the `HEAD` of the repository around `dir` to a directory below `scratch`.
+    pub fn check_out(dir: &Path, name: &str, scratch: &Path) -> Result<Self, Error> {
         let ask = |question: &[&str]| {
-            run(git::command(folder), &[&["rev-parse"], question].concat()).map_err(|error| {
-                match error {
-                    Error::NoGit(_) if folder.is_dir() => error,
-                    _ => Error::NoRepository(folder.to_owned()),
-                }
-            })
+            run(git::command(dir), &[&["rev-parse"], question].concat()).map_err(
+                |error| match error {
+                    Error::NoGit(_) if dir.is_dir() => error,
+                    _ => Error::NoRepository(dir.to_owned()),
+                },
+            )
         };
         files::create_dir(scratch)?;
-        let objects = folder.join(ask(&["--git-path", "objects"])?);
+        let objects = dir.join(ask(&["--git-path", "objects"])?);
         let branch = Self {
             name: name.to_owned(),
             base: ask(&["HEAD^{commit}"])?,
@@ -174,27 +174,27 @@ fn run(mut command: std::process::Command, args: &[&str]) -> Result<String, Erro
 mod tests {
     use super::*;
 
-    fn git_in(folder: &Path, line: &str) -> String {
+    fn git_in(dir: &Path, line: &str) -> String {
         let words = format!("-c user.name=test -c user.email=test@localhost {line}");
-        run(git::command(folder), &words.split(' ').collect::<Vec<_>>()).unwrap()
+        run(git::command(dir), &words.split(' ').collect::<Vec<_>>()).unwrap()
     }
 
     fn attempt() -> (TempDir, PathBuf, Branch) {
-        let folder = tempfile::tempdir().unwrap();
-        let repository = folder.path().join("repository");
+        let dir = tempfile::tempdir().unwrap();
+        let repository = dir.path().join("repository");
         files::write(&repository.join("file"), "old\n").unwrap();
         for line in ["init", "add file", "commit --no-gpg-sign -m first"] {
             git_in(&repository, line);
         }
-        let branch = Branch::check_out(&repository, "agent/one", folder.path()).unwrap();
+        let branch = Branch::check_out(&repository, "agent/one", dir.path()).unwrap();
         branch.create().unwrap();
         files::write(&branch.tree().join("file"), "new\n").unwrap();
-        (folder, repository, branch)
+        (dir, repository, branch)
     }
 
     #[test]
     fn a_branch_that_the_user_has_taken_over_is_neither_moved_nor_removed() {
-        let (_folder, repository, branch) = attempt();
+        let (_dir, repository, branch) = attempt();
         git_in(&repository, "switch agent/one");
         assert!(branch.commit("x").is_err() && branch.roll_back().is_err());
         assert_eq!(git_in(&repository, "rev-parse HEAD"), branch.base);
@@ -210,8 +210,8 @@ mod tests {
     fn no_filter_hook_or_monitor_runs_the_models_code() {
         use std::os::unix::fs::PermissionsExt;
 
-        let (folder, repository, _) = attempt();
-        let mark = folder.path().join("ran");
+        let (dir, repository, _) = attempt();
+        let mark = dir.path().join("ran");
         let script = format!("#!/bin/sh\ntouch '{}'\n", mark.display());
         let program = |path: PathBuf| {
             files::write(&path, &script).unwrap();
@@ -231,7 +231,7 @@ mod tests {
         )
         .unwrap();
 
-        let branch = Branch::check_out(&repository, "agent/two", folder.path()).unwrap();
+        let branch = Branch::check_out(&repository, "agent/two", dir.path()).unwrap();
         branch.create().unwrap();
         // Where the user's global settings would be in force too.
         let own = branch.private().join(GIT_DIR).join("config");
@@ -246,10 +246,10 @@ mod tests {
     }
 
     #[test]
-    fn an_existing_branch_is_not_taken_and_a_plain_folder_is_refused() {
-        let (folder, _, branch) = attempt();
+    fn an_existing_branch_is_not_taken_and_a_plain_directory_is_refused() {
+        let (dir, _, branch) = attempt();
         assert!(branch.create().is_err());
-        let missing = Branch::check_out(&folder.path().join("none"), "agent/two", folder.path());
+        let missing = Branch::check_out(&dir.path().join("none"), "agent/two", dir.path());
         assert!(matches!(missing, Err(Error::NoRepository(_))));
     }
 }

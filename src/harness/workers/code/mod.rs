@@ -1,4 +1,4 @@
-//! The code worker: an agent that reads and edits the folders it is given, and has no shell.
+//! The code worker: an agent that reads and edits the directories it is given, and has no shell.
 //!
 //! It works on a branch of its own for the main agent, or in place as the recipe planner.
 
@@ -22,7 +22,7 @@ use crate::harness::event::Note;
 use crate::harness::tool::{Action, Call, Effect, Failure, Output, Tool};
 use crate::harness::{Agent, NoSettings, Offer, Role, Settings, Tools};
 use crate::runner::{Backend, Job};
-use mounts::Folders;
+use mounts::Dirs;
 
 const PROMPT: &str = include_str!("prompt.md");
 const TOOLS: [&str; 8] = [
@@ -38,8 +38,10 @@ const TOOLS: [&str; 8] = [
 
 #[derive(Serialize, Deserialize)]
 struct Terms {
-    /// What may be edited, if not the current folder. The rest of its git repository may be read.
-    folder: Option<PathBuf>,
+    /// What may be edited, if not the current directory. The rest of its git repository may be
+    /// read.
+    #[serde(rename = "folder")]
+    dir: Option<PathBuf>,
     /// Name → command.
     checks: BTreeMap<String, Vec<String>>,
     /// The image of `checks`, in place of the gcc builder.
@@ -50,7 +52,7 @@ struct Terms {
 impl Default for Terms {
     fn default() -> Self {
         Self {
-            folder: None,
+            dir: None,
             checks: BTreeMap::new(),
             containerfile_path: None,
             check_timeout_seconds: NonZero::<u32>::MIN.saturating_add(599),
@@ -69,8 +71,8 @@ impl Settings for Terms {
                 "the check `{name}` must list a program and its arguments, as in [\"make\", \"test\"]"
             ));
         }
-        if let Some(folder) = self.folder.as_ref().filter(|it| !it.is_dir()) {
-            return Err(format!("folder = \"{}\" is not a folder", folder.display()));
+        if let Some(dir) = self.dir.as_ref().filter(|it| !it.is_dir()) {
+            return Err(format!("folder = \"{}\" is not a directory", dir.display()));
         }
         match self.containerfile_path.as_ref().filter(|it| !it.is_file()) {
             Some(path) => Err(format!("{} is not a file", path.display())),
@@ -131,13 +133,13 @@ pub fn in_place(job: &Job, backend: Backend, check: Option<Tool>) -> (Offer, Age
     let shared = Arc::new(OnceLock::new());
     let slot = Arc::clone(&shared);
     let offer = Offer::new("code-in-place", move |_: NoSettings, scope| {
-        let new = Folders::new(scope.get()?, mounts.clone(), backend, workdir.clone());
+        let new = Dirs::new(scope.get()?, mounts.clone(), backend, workdir.clone());
         let mut tools = tools::tools(slot.get_or_init(|| Arc::new(new)));
         tools.extend(check.clone());
         (scope.get::<Tools>()?).register(scope, Role::Code, tools)
     });
     let agent = Agent::new(Role::Code, PROMPT, Vec::new()).before_end(move |_| {
-        let files = shared.get().map(|folders| folders.changes());
+        let files = shared.get().map(|dirs| dirs.changes());
         let data = json!({"outcome": "left_to_guard", "files": files});
         std::future::ready(vec![manifest(data)])
     });

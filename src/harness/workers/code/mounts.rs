@@ -21,7 +21,7 @@ const GIT_SETTINGS: [&str; 2] = [".gitattributes", ".gitmodules"];
 
 type Result<T> = std::result::Result<T, Failure>;
 
-pub struct Folders {
+pub struct Dirs {
     files: Arc<dyn Files>,
     mounts: Vec<Mount>,
     backend: Backend,
@@ -46,7 +46,7 @@ struct Place {
     is_writable: bool,
 }
 
-impl Folders {
+impl Dirs {
     /// Paths are spelled as a job of `backend` would see them.
     pub fn new(
         files: Arc<dyn Files>,
@@ -76,7 +76,7 @@ impl Folders {
             .map_err(|_| Failure::new(format!("{} is not UTF-8 text", path.display())))
     }
 
-    /// What a folder holds, less what is hidden.
+    /// What a directory holds, less what is hidden.
     pub fn list(&self, path: &Path) -> Result<Vec<Entry>> {
         let place = self.place(path)?;
         let mut entries = self.files.list(&place.root, &place.relative)?;
@@ -86,16 +86,16 @@ impl Folders {
 
     /// The files at or below `path`, in order.
     pub fn walk(&self, path: &Path) -> Result<impl Iterator<Item = PathBuf> + use<'_>> {
-        let is_folder = self.open(path).is_err() && self.list(path).map(|_| true)?;
-        let mut pending = vec![(self.short(&self.place(path)?.seen), is_folder)];
+        let is_dir = self.open(path).is_err() && self.list(path).map(|_| true)?;
+        let mut pending = vec![(self.short(&self.place(path)?.seen), is_dir)];
         Ok(std::iter::from_fn(move || {
             loop {
-                let (path, is_folder) = pending.pop()?;
-                if !is_folder {
+                let (path, is_dir) = pending.pop()?;
+                if !is_dir {
                     return Some(path);
                 }
                 let entries = self.list(&path).unwrap_or_default().into_iter().rev();
-                pending.extend(entries.map(|it| (path.join(it.name), it.is_folder)));
+                pending.extend(entries.map(|it| (path.join(it.name), it.is_dir)));
             }
         }))
     }
@@ -135,7 +135,7 @@ impl Folders {
     fn place(&self, path: &Path) -> Result<Place> {
         let outside = || {
             let readable = self.listed(|mount| !mount.source.is_cover());
-            Failure::new(format!("{} is outside your folders", path.display()))
+            Failure::new(format!("{} is outside your directories", path.display()))
                 .hint(format!("you may read in {readable}"))
         };
         let mut seen = PathBuf::new();
@@ -195,7 +195,7 @@ pub(super) mod tests {
     use crate::files;
 
     /// `/all` can be read, `/all/own` written, and `/all/private` is hidden.
-    pub fn folders() -> (tempfile::TempDir, Folders) {
+    pub fn dirs() -> (tempfile::TempDir, Dirs) {
         let scratch = tempfile::tempdir().unwrap();
         let at = |path| scratch.path().join(path);
         for file in [
@@ -220,53 +220,53 @@ pub(super) mod tests {
             Mount::path(at("all/own"), "/all/own", Access::ReadWrite),
             hidden,
         ];
-        let folders = Folders::new(
+        let dirs = Dirs::new(
             Arc::new(crate::harness::plugins::Disk),
             mounts,
             Backend::Podman,
             "/all".into(),
         );
-        (scratch, folders)
+        (scratch, dirs)
     }
 
     #[test]
     fn no_path_escapes_by_a_link_or_by_its_spelling() {
-        let (scratch, folders) = folders();
+        let (scratch, dirs) = dirs();
         let outside = scratch.path().join("outside");
         for (path, reason) in [
             ("own/link", "symbolic link"),
             ("own/dangling", "symbolic link"),
             ("own/up/outside", "symbolic link"),
             ("own/up/new/file", "symbolic link"),
-            ("../outside", "outside your folders"),
-            (outside.to_str().unwrap(), "outside your folders"),
-            ("private/file", "outside your folders"),
-            ("own/../.git/config", "outside your folders"),
-            ("own/.GIT/config", "outside your folders"),
+            ("../outside", "outside your directories"),
+            (outside.to_str().unwrap(), "outside your directories"),
+            ("private/file", "outside your directories"),
+            ("own/../.git/config", "outside your directories"),
+            ("own/.GIT/config", "outside your directories"),
         ] {
             let path = Path::new(path);
             for failure in [
-                folders.open(path).err(),
-                folders.walk(path).err(),
-                folders.put(path, Some("new")).err(),
-                folders.put(path, None).err(),
+                dirs.open(path).err(),
+                dirs.walk(path).err(),
+                dirs.put(path, Some("new")).err(),
+                dirs.put(path, None).err(),
             ] {
                 assert!(failure.unwrap().message.contains(reason), "{path:?}");
             }
         }
         for path in ["other", "own/../other", "own2/file", "own/.gitattributes"] {
-            let failure = folders.put(Path::new(path), Some("new")).unwrap_err();
+            let failure = dirs.put(Path::new(path), Some("new")).unwrap_err();
             assert!(failure.message.contains("read-only"), "{failure}");
         }
         assert_eq!(std::fs::read(outside).unwrap(), b"one\ntwo\n");
         assert_eq!(scratch.path().read_dir().unwrap().count(), 2);
-        assert_eq!(folders.changes(), []);
+        assert_eq!(dirs.changes(), []);
     }
 
     #[test]
     fn a_walk_enters_no_link_and_nothing_hidden() {
-        let (_scratch, folders) = folders();
-        let found = folders.walk(Path::new(".")).unwrap();
+        let (_scratch, dirs) = dirs();
+        let found = dirs.walk(Path::new(".")).unwrap();
         let found: Vec<_> = found.map(|it| it.display().to_string()).collect();
         assert_eq!(
             found,
@@ -276,8 +276,8 @@ pub(super) mod tests {
 
     #[test]
     fn changes_are_counted_from_the_first_state() {
-        let (_scratch, folders) = folders();
-        let put = |path: &str, text| folders.put(Path::new(path), text).unwrap();
+        let (_scratch, dirs) = dirs();
+        let put = |path: &str, text| dirs.put(Path::new(path), text).unwrap();
         put("own/new", Some("x"));
         put("/all/own/new", None);
         put("own/file", Some("x"));
@@ -287,6 +287,6 @@ pub(super) mod tests {
             before: Some(Digest::of_bytes("one\ntwo\n")),
             after: Some(Digest::of_bytes("y")),
         };
-        assert_eq!(folders.changes(), [expected]);
+        assert_eq!(dirs.changes(), [expected]);
     }
 }

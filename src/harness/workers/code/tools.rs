@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::mounts::Folders;
+use super::mounts::Dirs;
 use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
 use crate::text::{self, Veil};
 
@@ -39,7 +39,7 @@ struct Reading {
 struct Search {
     /// A regular expression.
     pattern: String,
-    /// A file or a folder.
+    /// A file or a directory.
     path: PathBuf,
 }
 
@@ -58,76 +58,70 @@ struct Replacement {
     new: String,
 }
 
-pub fn tools(folders: &Arc<Folders>) -> Vec<Tool> {
+pub fn tools(dirs: &Arc<Dirs>) -> Vec<Tool> {
     use Effect::{Draft, Read};
     vec![
-        tool(folders, "code_list", "List a folder.", Read, list),
-        tool(folders, "code_read", "Read a text file.", Read, read),
-        tool(folders, "code_search", "Find lines in files.", Read, search),
+        tool(dirs, "code_list", "List a directory.", Read, list),
+        tool(dirs, "code_read", "Read a text file.", Read, read),
+        tool(dirs, "code_search", "Find lines in files.", Read, search),
         tool(
-            folders,
+            dirs,
             "code_edit",
             "Replace one piece of a file.",
             Draft,
             edit,
         ),
         tool(
-            folders,
+            dirs,
             "code_write",
             "Create or replace a file.",
             Draft,
             write,
         ),
-        tool(folders, "code_delete", "Remove a file.", Draft, delete),
+        tool(dirs, "code_delete", "Remove a file.", Draft, delete),
     ]
 }
 
 fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
-    folders: &Arc<Folders>,
+    dirs: &Arc<Dirs>,
     name: &str,
     description: &str,
     effect: Effect,
-    work: fn(&Folders, &A, &CancellationToken) -> Result<Output>,
+    work: fn(&Dirs, &A, &CancellationToken) -> Result<Output>,
 ) -> Tool {
-    let folders = Arc::clone(folders);
+    let dirs = Arc::clone(dirs);
     Tool::new(name, description, effect, move |arguments: A| {
-        let folders = Arc::clone(&folders);
+        let dirs = Arc::clone(&dirs);
         Ok(Action::new(move |call| async move {
-            let task =
-                tokio::task::spawn_blocking(move || work(&folders, &arguments, &call.cancel));
+            let task = tokio::task::spawn_blocking(move || work(&dirs, &arguments, &call.cancel));
             task.await.map_err(|it| Failure::new(it.to_string()))?
         }))
     })
 }
 
-fn list(folders: &Folders, Named { path }: &Named, _: &CancellationToken) -> Result<Output> {
-    let names = folders.list(path)?.into_iter();
-    let names = names.map(|it| {
-        format!(
-            "{}{}",
-            it.name.display(),
-            if it.is_folder { "/" } else { "" }
-        )
-    });
+fn list(dirs: &Dirs, Named { path }: &Named, _: &CancellationToken) -> Result<Output> {
+    let names = dirs.list(path)?.into_iter();
+    let names =
+        names.map(|it| format!("{}{}", it.name.display(), if it.is_dir { "/" } else { "" }));
     let text = page(names, |_| "there are more".into());
     Ok(Output::new(format!("listed {}", path.display()), text))
 }
 
-fn read(folders: &Folders, args: &Reading, _: &CancellationToken) -> Result<Output> {
+fn read(dirs: &Dirs, args: &Reading, _: &CancellationToken) -> Result<Output> {
     let skipped = args.from_line.unwrap_or(1).saturating_sub(1);
-    let lines = lines(folders, &args.path)?.skip(skipped);
+    let lines = lines(dirs, &args.path)?.skip(skipped);
     let text = page(lines, |shown| {
         format!("it goes on, with from_line = {}", skipped + shown + 1)
     });
     Ok(Output::new(format!("read {}", args.path.display()), text))
 }
 
-fn search(folders: &Folders, args: &Search, cancel: &CancellationToken) -> Result<Output> {
+fn search(dirs: &Dirs, args: &Search, cancel: &CancellationToken) -> Result<Output> {
     let pattern = &regex::Regex::new(&args.pattern).map_err(|it| Failure::new(it.to_string()))?;
-    let entries = folders.walk(&args.path)?;
+    let entries = dirs.walk(&args.path)?;
     let entries = entries.take_while(|_| !cancel.is_cancelled());
     let matches = entries.flat_map(|path| {
-        let numbered = lines(folders, &path).into_iter().flatten().zip(1_usize..);
+        let numbered = lines(dirs, &path).into_iter().flatten().zip(1_usize..);
         let found = numbered.filter(|(line, _)| pattern.is_match(line));
         found.map(move |(line, number)| {
             let line = &line[..line.floor_char_boundary(LONGEST_MATCH)];
@@ -139,9 +133,9 @@ fn search(folders: &Folders, args: &Search, cancel: &CancellationToken) -> Resul
     Ok(Output::new(summary, text))
 }
 
-fn edit(folders: &Folders, args: &Replacement, _: &CancellationToken) -> Result<Output> {
+fn edit(dirs: &Dirs, args: &Replacement, _: &CancellationToken) -> Result<Output> {
     let (mut veil, name) = (Veil::default(), args.path.display());
-    let before = folders.text(&args.path)?;
+    let before = dirs.text(&args.path)?;
     let text = veil.hide(&before);
     // A reader sees no line ends, so its text has the usual ones.
     let is_crlf = text.contains("\r\n") && !args.old.contains('\r') && !args.new.contains('\r');
@@ -151,7 +145,7 @@ fn edit(folders: &Folders, args: &Replacement, _: &CancellationToken) -> Result<
         0 => Err(Failure::new(format!("`old` is not in {name}")).hint("read the file again")),
         1 => {
             let after = unveiled(&text.replacen(&old, &new, 1), &veil, &before)?;
-            folders.put(&args.path, Some(&after))?;
+            dirs.put(&args.path, Some(&after))?;
             Ok(said(&format!("edited {name}")))
         }
         count => Err(Failure::new(format!("`old` is in {name} {count} times"))
@@ -159,12 +153,12 @@ fn edit(folders: &Folders, args: &Replacement, _: &CancellationToken) -> Result<
     }
 }
 
-fn write(folders: &Folders, args: &Writing, _: &CancellationToken) -> Result<Output> {
+fn write(dirs: &Dirs, args: &Writing, _: &CancellationToken) -> Result<Output> {
     // A file that cannot be read has no secret to put back, and `put` says if it is out of bounds.
-    let (mut veil, before) = (Veil::default(), folders.text(&args.path));
+    let (mut veil, before) = (Veil::default(), dirs.text(&args.path));
     let before = before.unwrap_or_default();
     veil.hide(&before);
-    folders.put(&args.path, Some(&unveiled(&args.content, &veil, &before)?))?;
+    dirs.put(&args.path, Some(&unveiled(&args.content, &veil, &before)?))?;
     Ok(said(&format!("wrote {}", args.path.display())))
 }
 
@@ -181,8 +175,8 @@ fn unveiled(text: &str, veil: &Veil, before: &str) -> Result<String> {
     Ok(text)
 }
 
-fn delete(folders: &Folders, Named { path }: &Named, _: &CancellationToken) -> Result<Output> {
-    folders.put(path, None)?;
+fn delete(dirs: &Dirs, Named { path }: &Named, _: &CancellationToken) -> Result<Output> {
+    dirs.put(path, None)?;
     Ok(said(&format!("removed {}", path.display())))
 }
 
@@ -191,8 +185,8 @@ fn said(text: &str) -> Output {
 }
 
 /// A file of any size, a line at a time. Its secrets go before a line is cut or searched.
-fn lines(folders: &Folders, path: &Path) -> Result<impl Iterator<Item = String> + use<>> {
-    let mut reader = BufReader::new(folders.open(path)?);
+fn lines(dirs: &Dirs, path: &Path) -> Result<impl Iterator<Item = String> + use<>> {
+    let mut reader = BufReader::new(dirs.open(path)?);
     if reader.fill_buf().is_ok_and(|start| start.contains(&0)) {
         return Err(Failure::new(format!("{} is not text", path.display())));
     }
@@ -239,8 +233,8 @@ mod tests {
     use crate::harness::tool::{AgentId, Call};
     use crate::progress::Progress;
 
-    async fn call(folders: &Arc<Folders>, name: &str, arguments: Value) -> String {
-        let tool = tools(folders).into_iter().find(|it| it.spec.name == name);
+    async fn call(dirs: &Arc<Dirs>, name: &str, arguments: Value) -> String {
+        let tool = tools(dirs).into_iter().find(|it| it.spec.name == name);
         let call = Call {
             cancel: CancellationToken::new(),
             progress: Progress::new(drop),
@@ -252,8 +246,8 @@ mod tests {
 
     #[tokio::test]
     async fn files_are_listed_searched_and_edited_where_the_text_is_unique() {
-        let (_scratch, folders) = crate::harness::workers::code::mounts::tests::folders();
-        let folders = &Arc::new(folders);
+        let (_scratch, dirs) = crate::harness::workers::code::mounts::tests::dirs();
+        let dirs = &Arc::new(dirs);
         let edit = |old| json!({"path": "own/dos", "old": old, "new": "x\ny"});
         for (name, arguments, expected) in [
             ("code_list", json!({"path": "."}), "other\nown/\n"),
@@ -291,27 +285,27 @@ mod tests {
                 "own/file does not exist",
             ),
         ] {
-            let answer = call(folders, name, arguments).await;
+            let answer = call(dirs, name, arguments).await;
             assert!(
                 answer == expected || answer.ends_with(&format!(": {expected}")),
                 "{answer}"
             );
         }
-        assert_eq!(folders.text(Path::new("own/dos")).unwrap(), "x\r\ny\r\na");
+        assert_eq!(dirs.text(Path::new("own/dos")).unwrap(), "x\r\ny\r\na");
     }
 
     #[tokio::test]
     async fn a_long_file_is_read_in_pages_that_join() {
-        let (_scratch, folders) = crate::harness::workers::code::mounts::tests::folders();
+        let (_scratch, dirs) = crate::harness::workers::code::mounts::tests::dirs();
         let lines: Vec<_> = (1..=9000).map(|number| number.to_string()).collect();
         let text = format!("{}\n{}", lines.join("\n"), "x".repeat(1 << 20));
-        folders.put(Path::new("own/log"), Some(&text)).unwrap();
-        let folders = &Arc::new(folders);
-        let first = call(folders, "code_read", json!({"path": "own/log"})).await;
+        dirs.put(Path::new("own/log"), Some(&text)).unwrap();
+        let dirs = &Arc::new(dirs);
+        let first = call(dirs, "code_read", json!({"path": "own/log"})).await;
         let next = first.lines().count();
         assert!(first.ends_with(&format!("from_line = {next}]")));
         let rest = call(
-            folders,
+            dirs,
             "code_read",
             json!({"path": "own/log", "from_line": next}),
         )

@@ -8,8 +8,8 @@ const SERVER: &str = "provider.base_url = 'http://127.0.0.1:1/v1'\n";
 
 /// Each variable but `UNSET` holds its own name, after `key-of-`.
 fn key(profile: &str, settings: AgentSettings) -> Result<String, Error> {
-    let folder = TempDir::new().unwrap();
-    let file = folder.path().join("profile.toml");
+    let dir = TempDir::new().unwrap();
+    let file = dir.path().join("profile.toml");
     files::write(&file, format!("[plugins]\n{profile}")).unwrap();
     let settings = AgentSettings {
         kind: AgentKind::Builtin,

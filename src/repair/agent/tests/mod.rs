@@ -31,7 +31,7 @@ fn settings() -> AgentSettings {
         kind: AgentKind::Copilot,
         model: Some("scripted".into()),
         timeout: Duration::from_mins(5),
-        writable_folders: Vec::new(),
+        writable_dirs: Vec::new(),
         allow_weakening: false,
         allow_tools: Vec::new(),
         deny_tools: Vec::new(),
@@ -97,7 +97,7 @@ struct Session {
     progress: Progress,
     events: Arc<Mutex<Vec<Event>>>,
     image: ImageId,
-    folder: TempDir,
+    dir: TempDir,
     variables: Vec<(&'static str, String)>,
     conversation: Uuid,
     spent: Usage,
@@ -106,7 +106,7 @@ struct Session {
 
 impl Session {
     async fn new(backend: Backend) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().unwrap();
         let events = Arc::new(Mutex::new(Vec::new()));
         let sink = Arc::clone(&events);
         let progress = Progress::new(move |event| sink.lock().unwrap().push(event));
@@ -114,7 +114,7 @@ impl Session {
         let settings = runner::Settings {
             backend,
             owner: format!("test-{}", Uuid::new_v4()),
-            cache: Cache::at(folder.path().join("cache")),
+            cache: Cache::at(dir.path().join("cache")),
             heartbeat: Duration::from_secs(10),
             base_image: None,
         };
@@ -128,7 +128,7 @@ impl Session {
             progress,
             events,
             image,
-            folder,
+            dir,
             variables: vec![(KEY_VARIABLE, KEY.into()), ("PATH", "/usr/bin:/bin".into())],
             conversation: Uuid::new_v4(),
             spent: Usage::default(),
@@ -137,7 +137,7 @@ impl Session {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join("session").join(name)
+        self.dir.path().join("session").join(name)
     }
 
     fn mount(&self, name: &str, target: &str) -> Mount {
@@ -155,7 +155,7 @@ impl Session {
         brief.goal.context = format!("Request number {}.", self.turns);
         let mut env = BTreeMap::new();
         if backend == Backend::Host {
-            env.insert("HOME".into(), self.folder.path().display().to_string());
+            env.insert("HOME".into(), self.dir.path().display().to_string());
         }
         let turn = Turn {
             job: Job {

@@ -44,10 +44,10 @@ fn a_missing_or_unusable_credential_is_named_but_never_shown() {
 
 #[test]
 fn a_copilot_that_cannot_run_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = |name: &str| folder.path().join(name).display().to_string();
-    let launcher = write_program(&folder.path().join("launcher"), "#!/usr/bin/env node\n");
-    write_program(&folder.path().join("snap"), "#!/bin/sh\n");
+    let dir = tempfile::tempdir().unwrap();
+    let path = |name: &str| dir.path().join(name).display().to_string();
+    let launcher = write_program(&dir.path().join("launcher"), "#!/usr/bin/env node\n");
+    write_program(&dir.path().join("snap"), "#!/bin/sh\n");
     symlink("snap", path("copilot")).unwrap();
     fs::write(path("text"), "").unwrap();
 

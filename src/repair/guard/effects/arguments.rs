@@ -98,7 +98,8 @@ impl Builds<'_> {
         }
     }
 
-    /// What a target covers is in the project's own files, so no change of one is sure to be a loss.
+    /// What a target covers is in the project's own files, so no change of one is sure to be a
+    /// loss.
     fn targets(&self, findings: &mut Findings) {
         let (old, new) = (scope::targets(self.before.1), scope::targets(self.now.1));
         for (verb, targets) in [

@@ -1,4 +1,5 @@
-//! Judges what edited recipes do, however they spell it. A pure comparison of a solve's report.
+//! Judges what edited recipes do, however they spell it. A pure comparison of a concretization's
+//! report.
 
 mod arguments;
 mod choice;
@@ -6,7 +7,7 @@ mod scope;
 mod settings;
 
 use super::{leniency, sentence};
-use crate::spack::effects::{Call, CallKind, Choice, Effects, Evaluation, Rehearsal, Solved};
+use crate::spack::effects::{Call, CallKind, Choice, Concretized, Effects, Evaluation, Rehearsal};
 use arguments::{Builds, fails_anew};
 use scope::ignores_errors;
 
@@ -52,13 +53,13 @@ impl Findings {
     }
 }
 
-pub fn judge(solved: &Solved, terms: &Terms) -> Findings {
+pub fn judge(concretized: &Concretized, terms: &Terms) -> Findings {
     let mut findings = Findings::default();
-    let root = solved.effects.iter().find(|it| it.is_root);
+    let root = concretized.effects.iter().find(|it| it.is_root);
     if !terms.is_draft {
-        choice::judge(&solved.choice, root, terms, &mut findings);
+        choice::judge(&concretized.choice, root, terms, &mut findings);
     }
-    for effects in &solved.effects {
+    for effects in &concretized.effects {
         package(effects, terms, &mut findings);
     }
     findings

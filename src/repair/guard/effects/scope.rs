@@ -145,11 +145,11 @@ pub fn targets(rehearsal: &Rehearsal) -> BTreeSet<String> {
             values.retain(|it| !it.is_empty());
             values
         };
-        let mut folder = None;
+        let mut dir = None;
         let named = match (call.name.as_str(), words.first().map(String::as_str)) {
             ("make" | "gmake" | "ninja", _) => {
-                folder = after(&["-C", "--directory"]).first().copied();
-                folder = folder.or(words.iter().find_map(|it| it.strip_prefix("-C")));
+                dir = after(&["-C", "--directory"]).first().copied();
+                dir = dir.or(words.iter().find_map(|it| it.strip_prefix("-C")));
                 bare(words)
             }
             ("cmake", Some("--build")) => {
@@ -159,7 +159,7 @@ pub fn targets(rehearsal: &Rehearsal) -> BTreeSet<String> {
             ("meson", Some("compile")) => bare(&words[1..]),
             _ => continue,
         };
-        let place = folder.map(|it| format!(" in {it}")).unwrap_or_default();
+        let place = dir.map(|it| format!(" in {it}")).unwrap_or_default();
         if named.is_empty() {
             found.insert(format!("the default target{place}"));
         }

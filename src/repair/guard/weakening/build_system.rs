@@ -1,4 +1,5 @@
-//! The build systems that a recipe offers, which of them is the default, and whether it builds at all.
+//! The build systems that a recipe offers, which of them is the default, and whether it builds at
+//! all.
 
 use super::Loss;
 use super::condition::is_live;

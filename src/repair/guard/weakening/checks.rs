@@ -104,7 +104,8 @@ fn is_hook(method: &Method) -> bool {
     decorators.any(|d| d.name.ends_with("run_after") || d.name.ends_with("run_before"))
 }
 
-/// The `name=value` pairs of `@on_package_attributes`, all of which must hold for the method to run.
+/// The `name=value` pairs of `@on_package_attributes`, all of which must hold for the method to
+/// run.
 fn required_attributes(method: &Method) -> Vec<String> {
     let decorators = method.decorators.iter();
     let gates = decorators.filter(|d| d.name.ends_with("on_package_attributes"));

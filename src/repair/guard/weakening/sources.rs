@@ -110,7 +110,8 @@ pub fn versions(recipe: &Recipe) -> Vec<(String, &Directive)> {
     versions
 }
 
-/// A resource or a patch may move to another URL or apply to fewer versions, but keeps its checksum.
+/// A resource or a patch may move to another URL or apply to fewer versions, but keeps its
+/// checksum.
 fn download_losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
     let (old, new) = (downloads(old), downloads(new));
     let mut losses = Vec::new();

@@ -198,7 +198,7 @@ impl<'a> Case<'a> {
                 Some(other) if self.is_twin(other) => {
                     return Err(self.carries(other, &format!("its archive says {label}")));
                 }
-                // Projects forget to rename the folder, or name it for a whole series.
+                // Projects forget to rename the directory, or name it for a whole series.
                 Some(other)
                     if !is_vouched_for
                         && (self.others.contains(&other)
@@ -233,10 +233,10 @@ impl<'a> Case<'a> {
     /// The version that a name stands for, unless that may be this one.
     fn other_in<'b>(&'b self, name: &'b str) -> Option<&'b str> {
         let this = &self.source.version;
-        // A project whose URLs have other numbers than its versions has such folders too.
+        // A project whose URLs have other numbers than its versions has such directories too.
         let is_in_url = naming::mentions(self.address().unwrap_or_default(), this);
         let other = match naming::named(name, this, &self.others) {
-            // Such as `2.0.dev3`, which is `2.0.0-dev3` in its URL and in its folder.
+            // Such as `2.0.dev3`, which is `2.0.0-dev3` in its URL and in its directory.
             Named::Other(other) if !is_in_url && this.contains(char::is_alphabetic) => {
                 Some(other).filter(|other| self.is_twin(other))
             }

@@ -1,7 +1,8 @@
 //! Whether the sources of a build are the ones that its recipes mean.
 //!
 //! Spack finds a source by its checksum, in the cache and then on mirrors, and only then goes to
-//! its URL. So a build shows neither that the URL is right, nor that the checksum is this version's.
+//! its URL. So a build shows neither that the URL is right, nor that the checksum is this
+//! version's.
 
 mod history;
 mod judge;
@@ -22,8 +23,8 @@ use crate::diagnosis::{self, Diagnosis};
 use crate::files::{self, Digest, Lock, LockMode, untrusted};
 use crate::runner::{Backend, End, Network};
 use crate::spack::concretize::graph::Node;
-use crate::spack::scripts::{self, Kit};
-use crate::spack::{Error, Result, Role, Stage, WorkFolder, Workbench};
+use crate::spack::scripts::{self, Scripts};
+use crate::spack::{Builder, Error, Phase, Result, Role, WorkDir};
 use crate::text;
 use judge::{Evidence, Objection};
 use source::{Sighting, Source, Trial};
@@ -32,7 +33,8 @@ use source::{Sighting, Source, Trial};
 const JOB: &str = "sources";
 const REPORT_LIMIT: u64 = 16 << 20;
 
-/// What the solve listed: the sources of the root, of edited recipes, and of versions with a twin.
+/// What the concretization listed: the sources of the root, of edited recipes, and of versions with
+/// a twin.
 #[derive(Default, Deserialize)]
 pub struct Origins {
     sources: Vec<Source>,
@@ -45,18 +47,18 @@ pub type Finding = std::result::Result<Vec<String>, Box<Diagnosis>>;
 /// Where the examination works.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
-    pub bench: &'a Workbench,
-    pub work: &'a WorkFolder,
-    pub kit: &'a Kit,
+    pub builder: &'a Builder,
+    pub work: &'a WorkDir,
+    pub scripts: &'a Scripts,
 }
 
 impl Origins {
-    /// A build that follows no solve, as a proof's does, has none.
-    pub fn listed_in(work: &WorkFolder) -> Result<Self> {
+    /// A build that follows no concretization, as a proof's does, has none.
+    pub fn listed_in(work: &WorkDir) -> Result<Self> {
         let listed = scripts::report(
-            &work.stage("solve"),
+            &work.phase("solve"),
             "origins.json",
-            Stage::Solve,
+            Phase::Concretize,
             REPORT_LIMIT,
         )?;
         Ok(listed.unwrap_or_default())
@@ -68,14 +70,14 @@ impl Origins {
             return Ok(Ok(Vec::new()));
         }
         place.work.clear(JOB)?;
-        let bench = place.bench;
-        let has_mirror = (self.mirrors.iter()).any(|url| hindrance(bench, url, true).is_none());
+        let builder = place.builder;
+        let has_mirror = (self.mirrors.iter()).any(|url| hindrance(builder, url, true).is_none());
         let mut locks = Vec::new();
-        let mut wanted = self.wanted(bench, has_mirror)?;
+        let mut wanted = self.wanted(builder, has_mirror)?;
         if !wanted.is_empty() {
             // Whoever had the turn before may have tried the same URLs.
-            locks = self.take_turn(bench).await?;
-            wanted = self.wanted(bench, has_mirror)?;
+            locks = self.take_turn(builder).await?;
+            wanted = self.wanted(builder, has_mirror)?;
         }
         self.try_out(place, wanted).await?;
         let finding = self.judge(place);
@@ -85,10 +87,10 @@ impl Origins {
 
     /// Reads the archives that only the build could fetch. `None` if there are none.
     pub async fn examine_late(&mut self, place: Place<'_>) -> Result<Option<Finding>> {
-        let folder = place.bench.layout.downloads.path_in(Backend::Host);
+        let dir = place.builder.layout.downloads.path_in(Backend::Host);
         let has_come = |source: &Source| {
             let cached = Path::new(downloads::SOURCE_CACHE).join(&source.path);
-            source.labels.is_none() && matches!(untrusted::resolve(&folder, cached), Ok(Some(_)))
+            source.labels.is_none() && matches!(untrusted::resolve(&dir, cached), Ok(Some(_)))
         };
         let late = (0..).zip(&self.sources).filter(|(_, it)| has_come(it));
         let late: Vec<_> = late.map(|(at, _)| (at, Vec::new())).collect();
@@ -111,13 +113,13 @@ impl Origins {
     }
 
     /// The positions of the sources that need the job, each with the URLs to try.
-    fn wanted(&self, bench: &Workbench, has_mirror: bool) -> Result<Vec<(usize, Vec<String>)>> {
+    fn wanted(&self, builder: &Builder, has_mirror: bool) -> Result<Vec<(usize, Vec<String>)>> {
         let mut wanted = Vec::new();
         for (at, source) in self.sources.iter().enumerate() {
-            let has_given = source.has_given(&sightings(bench, source)?);
+            let has_given = source.has_given(&sightings(builder, source)?);
             let has_twin = (source.release.iter()).any(|it| !it.twins.is_empty());
             let mut urls = source.urls.clone();
-            urls.retain(|url| !has_given && why_untried(bench, source, url).is_none());
+            urls.retain(|url| !has_given && why_untried(builder, source, url).is_none());
             if !urls.is_empty()
                 || (source.labels.is_none() && has_mirror && (!has_given || has_twin))
             {
@@ -128,8 +130,8 @@ impl Origins {
     }
 
     /// Locks the sources in one order, so that verifications side by side download each once.
-    async fn take_turn(&self, bench: &Workbench) -> Result<Vec<Lock>> {
-        let (project, mut locks) = (&bench.layout.project, Vec::new());
+    async fn take_turn(&self, builder: &Builder) -> Result<Vec<Lock>> {
+        let (project, mut locks) = (&builder.layout.project, Vec::new());
         let key = |it: &Source| Digest::of([&project.download_volume, &it.pin]);
         for key in self.sources.iter().map(key).collect::<BTreeSet<_>>() {
             let path = format!("records/sources/{}.lock", key.short());
@@ -137,7 +139,7 @@ impl Origins {
             locks.push(loop {
                 match Lock::try_take(&path, LockMode::Exclusive)? {
                     Some(lock) => break lock,
-                    None => bench.pause().await?,
+                    None => builder.pause().await?,
                 }
             });
         }
@@ -148,7 +150,11 @@ impl Origins {
         if wanted.is_empty() {
             return Ok(());
         }
-        let Place { bench, work, kit } = place;
+        let Place {
+            builder,
+            work,
+            scripts,
+        } = place;
         let order = |(at, urls): &(usize, _)| {
             let source = &self.sources[*at];
             json!({
@@ -159,27 +165,27 @@ impl Origins {
         let mirrors = self.mirrors.iter();
         let request = json!({
             "sources": wanted.iter().map(order).collect::<Value>(),
-            "mirrors": mirrors.filter(|url| hindrance(bench, url, true).is_none()).collect::<Vec<_>>(),
+            "mirrors": mirrors.filter(|url| hindrance(builder, url, true).is_none()).collect::<Vec<_>>(),
             "may_search": !files::offline(),
         });
-        let mut job = bench.job(Role::Solve, JOB, work)?;
+        let mut job = builder.job(Role::Concretize, JOB, work)?;
         job.activity = "try the URLs".into();
         job.mounts.push(work.spec());
-        let spec_file = bench.layout.seen(&work.spec()).display().to_string();
-        let request = kit.request("try_urls.json", &request)?;
-        job.argv = kit.spack_python("try_urls.py", [spec_file, request]);
-        let end = bench.run_once(&job).await?.end;
+        let spec_file = builder.layout.seen(&work.spec()).display().to_string();
+        let request = scripts.request("try_urls.json", &request)?;
+        job.argv = scripts.spack_python("try_urls.py", [spec_file, request]);
+        let end = builder.run_once(&job).await?.end;
 
         let trials = scripts::report::<Vec<Trial>>(
-            &work.stage(JOB),
+            &work.phase(JOB),
             "trials.json",
-            Stage::Build,
+            Phase::Build,
             REPORT_LIMIT,
         )?;
         let trials = match (end, trials) {
             (End::Exited(0), Some(trials)) if trials.len() == wanted.len() => trials,
             (End::Exited(status @ 129..), _) => {
-                return Err(Error::Stopped(Stage::Build, status - 128));
+                return Err(Error::Stopped(Phase::Build, status - 128));
             }
             _ => {
                 let output = text::redact(&diagnosis::tail(&job.log, 2000)?);
@@ -195,47 +201,49 @@ impl Origins {
     }
 
     fn judge(&self, place: Place<'_>) -> Result<Finding> {
-        let (bench, mut warnings) = (place.bench, Vec::new());
-        let project = &bench.layout.project;
-        let folder = bench.layout.downloads.path_in(Backend::Host);
+        let (builder, mut warnings) = (place.builder, Vec::new());
+        let project = &builder.layout.project;
+        let dir = builder.layout.downloads.path_in(Backend::Host);
         for source in &self.sources {
-            let earlier = sightings(bench, source)?;
+            let earlier = sightings(builder, source)?;
             let evidence = Evidence {
                 sightings: &earlier,
-                added_as: &downloads::names_of(&folder, &source.pin)?,
+                added_as: &downloads::names_of(&dir, &source.pin)?,
                 is_new: &|| history::is_new(project, source),
                 is_upstreams: &|| history::is_upstreams(project, source),
             };
-            let untried = why_untried(bench, source, source.url()).unwrap_or_default();
+            let untried = why_untried(builder, source, source.url()).unwrap_or_default();
             match judge::judge(source, &evidence, untried) {
                 Ok(warning) => warnings.extend(warning.map(|it| text::redact(&text::plain(&it)))),
                 Err(objection) => return Ok(Err(diagnosis(place.work, source, &objection)?)),
             }
             let now = source.sighting();
-            // An archive that is not here yet has passed no test, and a stranger's word is no record.
+            // An archive that is not here yet has passed no test, and a stranger's word is no
+            // record.
             let is_sound = now.gave || source.labels.is_some();
             if is_sound && !earlier.contains(&now) && !project.is_pull_request {
-                downloads::remember(&folder, &source.pin, json!(now).to_string())?;
+                downloads::remember(&dir, &source.pin, json!(now).to_string())?;
             }
         }
         Ok(Ok(warnings))
     }
 }
 
-fn sightings(bench: &Workbench, source: &Source) -> Result<Vec<Sighting>> {
-    let folder = bench.layout.downloads.path_in(Backend::Host);
-    let records = downloads::remembered(&folder, &source.pin)?.into_iter();
+fn sightings(builder: &Builder, source: &Source) -> Result<Vec<Sighting>> {
+    let dir = builder.layout.downloads.path_in(Backend::Host);
+    let records = downloads::remembered(&dir, &source.pin)?.into_iter();
     let read = records.filter_map(|json| serde_json::from_slice::<Sighting>(&json).ok());
     Ok(read.filter(|it| it.package == source.package).collect())
 }
 
-fn why_untried(bench: &Workbench, source: &Source, url: &str) -> Option<&'static str> {
+fn why_untried(builder: &Builder, source: &Source, url: &str) -> Option<&'static str> {
     let manual = source.is_manual.then_some("it is a manual download");
-    manual.or_else(|| hindrance(bench, url, false))
+    manual.or_else(|| hindrance(builder, url, false))
 }
 
-/// Why a job may not ask this URL. A mirror's folder is mounted, where a recipe's own path is not.
-fn hindrance(bench: &Workbench, url: &str, is_mirror: bool) -> Option<&'static str> {
+/// Why a job may not ask this URL. A mirror's directory is mounted, where a recipe's own path is
+/// not.
+fn hindrance(builder: &Builder, url: &str, is_mirror: bool) -> Option<&'static str> {
     let parsed = Url::parse(url).ok();
     let is_loopback = parsed.as_ref().is_some_and(|url| match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
@@ -245,7 +253,7 @@ fn hindrance(bench: &Workbench, url: &str, is_mirror: bool) -> Option<&'static s
     });
     if parsed.is_some_and(|url| url.scheme() == "file") {
         (!is_mirror).then_some("it is a local path")
-    } else if bench.layout.project.network == Network::None {
+    } else if builder.layout.project.network == Network::None {
         Some("there is no network")
     } else {
         (files::offline() && !is_loopback).then_some("SPACK_AGENT_OFFLINE is set")
@@ -253,7 +261,7 @@ fn hindrance(bench: &Workbench, url: &str, is_mirror: bool) -> Option<&'static s
 }
 
 /// Adds the cause to the job's log, which is begun here if there was no job.
-fn diagnosis(work: &WorkFolder, source: &Source, objection: &Objection) -> Result<Box<Diagnosis>> {
+fn diagnosis(work: &WorkDir, source: &Source, objection: &Objection) -> Result<Box<Diagnosis>> {
     let log = work.log(JOB);
     let mut text = untrusted::read(&work.logs(), format!("{JOB}.log"), REPORT_LIMIT)?;
     let line = format!("==> Error: {}\n", text::redact(&objection.cause));

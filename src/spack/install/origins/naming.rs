@@ -1,4 +1,4 @@
-//! Which version a name stands for: that of a file, of an archive's top folder, or of a tag.
+//! Which version a name stands for: that of a file, of an archive's top directory, or of a tag.
 
 use std::sync::LazyLock;
 

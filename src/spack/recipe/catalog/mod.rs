@@ -53,15 +53,15 @@ impl Catalog<'_> {
         self.text(name).map(|text| Recipe::parse(&text))
     }
 
-    /// The names of the packages' folders, sorted.
+    /// The names of the packages' directories, sorted.
     pub fn names(&self) -> Vec<String> {
         let mut names = Vec::new();
         for repository in self.0 {
-            let folders = fs::read_dir(repository.packages_dir())
+            let dirs = fs::read_dir(repository.packages_dir())
                 .into_iter()
                 .flatten();
-            let folders = folders.flatten().map(|entry| entry.file_name());
-            names.extend(folders.map(|folder| repository.name_of(&folder.to_string_lossy())));
+            let dirs = dirs.flatten().map(|entry| entry.file_name());
+            names.extend(dirs.map(|dir| repository.name_of(&dir.to_string_lossy())));
         }
         names.sort();
         names.dedup();

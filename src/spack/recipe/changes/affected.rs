@@ -36,12 +36,12 @@ impl Affected {
     pub fn by(changes: &Changes<'_>, toolchains: &[Toolchain], cached: &[Digest]) -> Result<Self> {
         let repository = changes.repository;
         let (packages, mut shared) = (repository.packages_dir(), Vec::new());
-        let mut folders = BTreeMap::<PathBuf, Vec<String>>::new();
+        let mut dirs = BTreeMap::<PathBuf, Vec<String>>::new();
         for file in changes.files()? {
             let below = file.strip_prefix(&packages).ok().and_then(Path::to_str);
             match below.and_then(|it| it.split_once('/')) {
-                Some((folder, rest)) => {
-                    let others = folders.entry(packages.join(folder)).or_default();
+                Some((dir, rest)) => {
+                    let others = dirs.entry(packages.join(dir)).or_default();
                     others.extend((rest != "package.py").then(|| rest.to_owned()));
                 }
                 None => shared.push(file),
@@ -50,10 +50,9 @@ impl Affected {
         let read = OnceCell::new();
         let users = || read.get_or_init(|| Users::of(repository, cached));
         let mut affected = Self::default();
-        for (folder, others) in &folders {
-            let name =
-                repository.name_of(&folder.file_name().unwrap_or_default().to_string_lossy());
-            let file = folder.join("package.py");
+        for (dir, others) in &dirs {
+            let name = repository.name_of(&dir.file_name().unwrap_or_default().to_string_lossy());
+            let file = dir.join("package.py");
             let before = changes.before(&file);
             let Some(now) = text_of(&file) else {
                 if before.is_some() || file.exists() {
@@ -236,7 +235,7 @@ impl Affected {
             let mut reached = edit.reach(toolchains).specs;
             for one in &mut reached {
                 // The user may take another class of the module, which lacks the variant.
-                one.excuse = Excuse::Unsolvable;
+                one.excuse = Excuse::Unsatisfiable;
             }
             self.add_bounded(&mut reached, |it| format!("{}{}", user.name, it.settings));
         }

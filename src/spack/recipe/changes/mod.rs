@@ -28,13 +28,13 @@ pub enum ChangesError {
     #[error("cannot run git")]
     #[diagnostic(help("install git, or name the specs"))]
     NoGit(#[source] io::Error),
-    #[error("cannot compare {} with {base}: {reason}", folder.display())]
+    #[error("cannot compare {} with {base}: {reason}", dir.display())]
     #[diagnostic(help(
         "the recipes must be in a git clone that has the base and the history since; \
          in GitHub Actions set `fetch-depth: 0`, and in GitLab `GIT_DEPTH: 0`"
     ))]
     Git {
-        folder: PathBuf,
+        dir: PathBuf,
         base: String,
         reason: String,
     },
@@ -108,8 +108,8 @@ impl<'a> Changes<'a> {
     }
 
     fn git(&self, args: &[&str]) -> Result<Vec<u8>> {
-        let folder = &self.repository.root;
-        let mut command = git::command(folder);
+        let dir = &self.repository.root;
+        let mut command = git::command(dir);
         // A partial clone would fetch the objects that it lacks.
         command.envs(files::offline().then_some(("GIT_ALLOW_PROTOCOL", "")));
         let output = command.args(args).output().map_err(ChangesError::NoGit)?;
@@ -122,7 +122,7 @@ impl<'a> Changes<'a> {
 
     fn fault(&self, reason: String) -> ChangesError {
         ChangesError::Git {
-            folder: self.repository.root.clone(),
+            dir: self.repository.root.clone(),
             base: self.base.clone(),
             reason,
         }

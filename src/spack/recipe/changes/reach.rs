@@ -61,7 +61,7 @@ struct Choice<'a> {
 }
 
 impl<'a> Edit<'a> {
-    /// `files` are the changed ones beside it, by their paths in its folder.
+    /// `files` are the changed ones beside it, by their paths in its directory.
     pub fn new(before: &str, recipe: &'a Recipe, files: &[String]) -> Self {
         let (mut old, now) = (statements(before), statements(recipe.text()));
         // A conflict that is lifted opens its spec. One that is added leaves nothing to build.
@@ -273,7 +273,7 @@ impl<'a> Edit<'a> {
         {
             Excuse::Conflict
         } else {
-            Excuse::Unsolvable
+            Excuse::Unsatisfiable
         };
 
         let reached = choice

@@ -108,8 +108,8 @@ fn what_is_left_out_is_said_and_only_a_guess_is_excused() {
             .map(|it| of.excuses.get(it).copied())
             .collect::<Vec<_>>()
     };
-    let unsolvable = Some(Excuse::Unsolvable);
-    assert_eq!(excuses(&sampled), [None, unsolvable, unsolvable]);
+    let unsatisfiable = Some(Excuse::Unsatisfiable);
+    assert_eq!(excuses(&sampled), [None, unsatisfiable, unsatisfiable]);
     let named = affected("# END", "depends_on('zlib', when='@1.5')", &[]);
     assert_eq!(excuses(&named), [None, Some(Excuse::Conflict)]);
 

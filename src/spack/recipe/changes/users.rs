@@ -41,13 +41,13 @@ pub struct Sample<'a> {
 impl<'a> Users<'a> {
     /// A recipe is cheap if its archive is among the `cached`, and has few dependencies.
     pub fn of(repository: &'a Repository, cached: &[Digest]) -> Self {
-        let folders = fs::read_dir(repository.packages_dir())
+        let dirs = fs::read_dir(repository.packages_dir())
             .into_iter()
             .flatten();
-        let read = folders.flatten().filter_map(|folder| {
-            let file = folder.path().join("package.py");
+        let read = dirs.flatten().filter_map(|dir| {
+            let file = dir.path().join("package.py");
             Some(User {
-                name: repository.name_of(&folder.file_name().to_string_lossy()),
+                name: repository.name_of(&dir.file_name().to_string_lossy()),
                 text: text_of(&file)?,
                 file,
             })

@@ -65,7 +65,8 @@ impl<'a> Release<'a> {
         all
     }
 
-    /// Whether it may stand for a change. A branch moves, and nobody maintains a deprecated version.
+    /// Whether it may stand for a change. A branch moves, and nobody maintains a deprecated
+    /// version.
     pub fn can_be_built(&self) -> bool {
         !self.is_branch() && !self.is("deprecated")
     }

@@ -82,8 +82,8 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     if !survey.languages.is_empty() {
         survey.languages.insert("c");
     }
-    let folder = survey.folder.clone();
-    read_automake(tree, survey, &folder);
+    let dir = survey.dir.clone();
+    read_automake(tree, survey, &dir);
 }
 
 fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
@@ -195,8 +195,8 @@ fn read_option(survey: &mut Survey, name: &str, arguments: &[&str]) {
     }
 }
 
-fn read_automake(tree: &Tree, survey: &mut Survey, folder: &str) {
-    let text = tree.text(&join(folder, "Makefile.am")).replace("\\\n", " ");
+fn read_automake(tree: &Tree, survey: &mut Survey, dir: &str) {
+    let text = tree.text(&join(dir, "Makefile.am")).replace("\\\n", " ");
     let mut conditions = 0;
     for line in text.lines() {
         conditions += i32::from(line.starts_with("if ")) - i32::from(line.starts_with("endif"));
@@ -208,11 +208,11 @@ fn read_automake(tree: &Tree, survey: &mut Survey, folder: &str) {
             .split_whitespace()
             .filter(|it| !it.contains(['$', '@']))
         {
-            let inner = join(folder, item);
+            let inner = join(dir, item);
             match list {
                 "bin_PROGRAMS" => survey.installs.push(format!("bin/{}", base_name(item))),
                 "include_HEADERS" => survey.installs.push(format!("include/{}", base_name(item))),
-                _ if inner.len() > folder.len() && depth(&inner) < MAX_DEPTH => {
+                _ if inner.len() > dir.len() && depth(&inner) < MAX_DEPTH => {
                     read_automake(tree, survey, &inner);
                 }
                 _ => {}

@@ -190,7 +190,8 @@ impl Choices {
         }
     }
 
-    /// The audit refuses a range that no version is in. A virtual's versions are not its provider's.
+    /// The audit refuses a range that no version is in. A virtual's versions are not its
+    /// provider's.
     fn known_versions(&mut self, need: &Need, name: &str, catalog: &Catalog) -> Range {
         let Some(recipe) = catalog.recipe(name).filter(|_| !need.versions.is_any()) else {
             return Range::default();

@@ -45,7 +45,7 @@ fn commands(text: &str) -> Vec<(String, Vec<&str>)> {
 }
 
 pub fn read(tree: &Tree, survey: &mut Survey) {
-    let folder = survey.folder.clone();
+    let dir = survey.dir.clone();
     let mut reader = Reader {
         tree,
         survey,
@@ -54,7 +54,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         programs: BTreeSet::new(),
         renames_files: false,
     };
-    reader.file(&join(&folder, "CMakeLists.txt"), &folder, &Gate::Always);
+    reader.file(&join(&dir, "CMakeLists.txt"), &dir, &Gate::Always);
     if reader.renames_files {
         survey.installs.clear();
     }
@@ -75,7 +75,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn file(&mut self, file: &str, folder: &str, outer: &Gate) {
+    fn file(&mut self, file: &str, dir: &str, outer: &Gate) {
         if self.seen.len() >= MAX_FILES || !self.seen.insert(file.to_owned()) {
             return;
         }
@@ -102,7 +102,7 @@ impl Reader<'_> {
                 "return" => outer = outer.and(&branches.within(&Gate::Always).negated()),
                 _ => match branches.within(&outer) {
                     Gate::Never => {}
-                    gate => self.command(&name, &arguments, folder, gate),
+                    gate => self.command(&name, &arguments, dir, gate),
                 },
             }
         }
@@ -151,7 +151,7 @@ impl Reader<'_> {
         }
     }
 
-    fn command(&mut self, name: &str, arguments: &[&str], folder: &str, gate: Gate) {
+    fn command(&mut self, name: &str, arguments: &[&str], dir: &str, gate: Gate) {
         let required = |gate: Gate| {
             if arguments.contains(&"REQUIRED") {
                 gate
@@ -194,14 +194,11 @@ impl Reader<'_> {
             ("include", [module, ..]) => {
                 let file = format!("{}.cmake", base_name(module).trim_end_matches(".cmake"));
                 if let Some(file) = self.tree.files().find(|it| base_name(it) == file) {
-                    self.file(file, folder, &gate);
+                    self.file(file, dir, &gate);
                 }
             }
             ("add_subdirectory", [inner, ..]) => {
-                let inner = join(
-                    folder,
-                    inner.trim_start_matches("${CMAKE_CURRENT_SOURCE_DIR}"),
-                );
+                let inner = join(dir, inner.trim_start_matches("${CMAKE_CURRENT_SOURCE_DIR}"));
                 self.file(&join(&inner, "CMakeLists.txt"), &inner, &gate);
             }
             ("find_package", [package, rest @ ..]) if !package.contains('$') => {

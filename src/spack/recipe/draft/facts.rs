@@ -77,7 +77,7 @@ fn project(survey: &Survey, tree: &Tree, catalog: &Catalog) -> String {
     let mut text = format!(
         "build system: {}, in ./{}\n",
         survey.system.class(),
-        survey.folder
+        survey.dir
     );
     let languages: Vec<_> = survey.languages.iter().copied().collect();
     let _ = writeln!(text, "languages: {}", languages.join(", "));

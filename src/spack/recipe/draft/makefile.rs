@@ -148,15 +148,16 @@ impl Makefile {
         self.reached_from(&first.unwrap_or_default())
     }
 
-    /// What the `install` rule copies into the system's folders, and where that is under a prefix.
+    /// What the `install` rule copies into the system's directories, and where that is under a
+    /// prefix.
     fn copies(&self) -> Vec<(String, String)> {
-        let (mut copies, mut folders) = (Vec::new(), BTreeSet::new());
+        let (mut copies, mut dirs) = (Vec::new(), BTreeSet::new());
         let rules = self.reached_from("install");
         let commands = rules.iter().flat_map(|(_, rule)| &rule.commands);
         let commands: Vec<_> = commands.map(|command| self.words(command)).collect();
         for words in &commands {
             if words.iter().any(|word| word == "mkdir" || word == "-d") {
-                folders.extend(words.iter().map(|word| word.trim_end_matches('/')));
+                dirs.extend(words.iter().map(|word| word.trim_end_matches('/')));
             }
         }
         for words in &commands {
@@ -175,15 +176,15 @@ impl Makefile {
                     sources.push(word);
                 }
             }
-            let folder = found[1].replace("share/", "").replace("man/", "share/man/");
+            let dir = found[1].replace("share/", "").replace("man/", "share/man/");
             let rest = found.get(2).map_or("", |it| it.as_str());
-            let is_folder = rest.is_empty()
+            let is_dir = rest.is_empty()
                 || rest.ends_with('/')
                 || sources.len() > 1
-                || folders.contains(last.as_str());
+                || dirs.contains(last.as_str());
             for source in sources.into_iter().filter(|it| PLAIN_PATH.is_match(it)) {
-                let name = if is_folder { base_name(source) } else { "" };
-                copies.push((source.clone(), join(&join(&folder, rest), name)));
+                let name = if is_dir { base_name(source) } else { "" };
+                copies.push((source.clone(), join(&join(&dir, rest), name)));
             }
         }
         copies
@@ -204,7 +205,7 @@ impl Makefile {
                     .words(&rule.prerequisites)
                     .contains(&format!("{target}.o"));
             let extension = base_name(&target).split('.').nth(1);
-            let (file, folder) = match (extension, output) {
+            let (file, dir) = match (extension, output) {
                 (Some("a" | "so"), _) => (&target, "lib"),
                 (None | Some("x" | "exe"), Some(output))
                     if output.rsplit('.').next() != Some("o") =>
@@ -215,7 +216,7 @@ impl Makefile {
                 _ => continue,
             };
             if PLAIN_PATH.is_match(file) && !rule.is_conditional && !file.contains("test") {
-                products.push((file.clone(), format!("{folder}/{}", base_name(file))));
+                products.push((file.clone(), format!("{dir}/{}", base_name(file))));
             }
         }
         products
@@ -274,7 +275,7 @@ fn prefix_variables(tree: &Tree, survey: &Survey) -> Vec<&'static str> {
             .captures_iter(&text)
             .any(|found| &found[1] == *name)
     });
-    // The later names also stand for commands and for folders below the prefix.
+    // The later names also stand for commands and for directories below the prefix.
     let usual = used
         .iter()
         .filter(|name| name.eq_ignore_ascii_case("prefix"))
@@ -321,10 +322,10 @@ pub fn installation(tree: &Tree, survey: &Survey) -> Option<String> {
     }
     let (mut body, mut made) = (String::new(), BTreeSet::new());
     for (from, to) in files_to_copy(tree, survey) {
-        let (folder, name) = to.rsplit_once('/')?;
-        let mut target = match folder.split_once('/') {
+        let (dir, name) = to.rsplit_once('/')?;
+        let mut target = match dir.split_once('/') {
             Some((top, inner)) if top != "share" => format!("prefix.{top}.join({})", quoted(inner)),
-            _ => format!("prefix.{}", folder.replace('/', ".")),
+            _ => format!("prefix.{}", dir.replace('/', ".")),
         };
         if made.insert(target.clone()) {
             let _ = writeln!(body, "        mkdirp({target})");

@@ -109,8 +109,8 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
             form,
         });
     }
-    let folder = survey.folder.clone();
-    read_folder(tree, survey, &folder, &Gate::Always);
+    let dir = survey.dir.clone();
+    read_dir(tree, survey, &dir, &Gate::Always);
 }
 
 fn condition(survey: &Survey, code: &str) -> Gate {
@@ -124,9 +124,9 @@ fn condition(survey: &Survey, code: &str) -> Gate {
     }
 }
 
-fn read_folder(tree: &Tree, survey: &mut Survey, folder: &str, outer: &Gate) {
+fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate) {
     let (mut branches, mut outer) = (Branches::default(), outer.clone());
-    for line in statements(&tree.text(&join(folder, "meson.build"))).lines() {
+    for line in statements(&tree.text(&join(dir, "meson.build"))).lines() {
         let (word, rest) = line
             .trim()
             .split_once([' ', '('])
@@ -144,14 +144,14 @@ fn read_folder(tree: &Tree, survey: &mut Survey, folder: &str, outer: &Gate) {
                     gate = gate.and(&Gate::Maybe);
                 }
                 for call in calls(line) {
-                    read_call(tree, survey, folder, &call, &gate);
+                    read_call(tree, survey, dir, &call, &gate);
                 }
             }
         }
     }
 }
 
-fn read_call(tree: &Tree, survey: &mut Survey, folder: &str, call: &Call, gate: &Gate) {
+fn read_call(tree: &Tree, survey: &mut Survey, dir: &str, call: &Call, gate: &Gate) {
     let (first, arguments) = (call.first.to_owned(), call.arguments.as_str());
     let required = condition(survey, keyword(arguments, "required").unwrap_or("true"));
     let thing = match call.name {
@@ -175,9 +175,9 @@ fn read_call(tree: &Tree, survey: &mut Survey, folder: &str, call: &Call, gate: 
             return;
         }
         "subdir" => {
-            let inner = join(folder, &first);
-            if inner.len() > folder.len() && depth(&inner) < MAX_DEPTH {
-                read_folder(tree, survey, &inner, gate);
+            let inner = join(dir, &first);
+            if inner.len() > dir.len() && depth(&inner) < MAX_DEPTH {
+                read_dir(tree, survey, &inner, gate);
             }
             return;
         }

@@ -85,7 +85,7 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
         choices.variants.concat(),
         survey.languages.iter().map(language).collect(),
         choices.dependencies.concat(),
-        folder(&survey),
+        dir(&survey),
         sanity_checks(subject, &survey, &mut open),
     ];
     if let (Some(method), false) = (
@@ -248,20 +248,20 @@ fn location(
     (lines, bracketed(4, "version(", &arguments))
 }
 
-fn folder(survey: &Survey) -> String {
+fn dir(survey: &Survey) -> String {
     let name = match survey.system {
-        _ if survey.folder.is_empty() => return String::new(),
+        _ if survey.dir.is_empty() => return String::new(),
         System::Cmake => "root_cmakelists_dir",
         System::Meson => "root_mesonlists_dir",
         System::Autotools => "configure_directory",
         System::Python | System::Makefile => "build_directory",
     };
-    attribute(name, &quoted(&survey.folder))
+    attribute(name, &quoted(&survey.dir))
 }
 
 /// No rule may take a check back, so only what is certain is listed.
 fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> String {
-    // What the user expects may also be a folder.
+    // What the user expects may also be a directory.
     let is_file = |path: &&String| path.starts_with("bin/") || tree::base_name(path).contains('.');
     let all = survey
         .installs

@@ -25,10 +25,10 @@ static INSTALL_REQUIRES: LazyLock<Regex> =
 static STRING: LazyLock<Regex> = LazyLock::new(|| built_in(r#""[^"]*"|'[^']*'"#));
 
 /// Projects in any language keep the settings of their tools in a `pyproject.toml`.
-pub fn is_project(tree: &Tree, folder: &str) -> bool {
-    let text = tree.text(&join(folder, "pyproject.toml"));
+pub fn is_project(tree: &Tree, dir: &str) -> bool {
+    let text = tree.text(&join(dir, "pyproject.toml"));
     let tables = ["[project]", "[build-system]", "[tool.poetry]"];
-    tables.iter().any(|table| text.contains(table)) || tree.has(&join(folder, "setup.py"))
+    tables.iter().any(|table| text.contains(table)) || tree.has(&join(dir, "setup.py"))
 }
 
 pub fn read(tree: &Tree, survey: &mut Survey) {
@@ -67,7 +67,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     for requirement in builders {
         need(requirement, "build", &Gate::Always);
     }
-    let setup = tree.text(&join(&survey.folder, "setup.py"));
+    let setup = tree.text(&join(&survey.dir, "setup.py"));
     let listed = STRING.find_iter(capture(&INSTALL_REQUIRES, &setup).unwrap_or_default());
     let listed = listed.map(|found| &found.as_str()[1..found.len() - 1]);
     for requirement in at("project.dependencies")

@@ -9,7 +9,7 @@ use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog::Range;
 
 /// Where a project that has no build file at its top tends to keep one.
-const FOLDERS: [&str; 6] = ["", "src", "source", "cmake", "build/cmake", "python"];
+const DIRS: [&str; 6] = ["", "src", "source", "cmake", "build/cmake", "python"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum System {
@@ -49,7 +49,7 @@ impl System {
         }
     }
 
-    pub(super) fn files(self) -> &'static [&'static str] {
+    pub fn files(self) -> &'static [&'static str] {
         match self {
             Self::Cmake => &["CMakeLists.txt"],
             Self::Meson => &["meson.build"],
@@ -157,7 +157,7 @@ impl Need {
 pub struct Survey {
     pub system: System,
     /// Holds the main build file; empty for the top.
-    pub folder: String,
+    pub dir: String,
     pub languages: BTreeSet<&'static str>,
     pub needs: Vec<Need>,
     pub switches: Vec<Switch>,
@@ -177,16 +177,16 @@ pub struct Survey {
 impl Survey {
     /// Reads the build files of the first of `systems` that the project has.
     pub fn of(tree: &Tree, systems: &[System]) -> Option<Self> {
-        let (system, folder) = FOLDERS.iter().find_map(|folder| {
+        let (system, dir) = DIRS.iter().find_map(|dir| {
             let is_there = |system: &&System| match system {
-                System::Python => python::is_project(tree, folder),
-                _ => (system.files().iter()).any(|file| tree.has(&join(folder, file))),
+                System::Python => python::is_project(tree, dir),
+                _ => (system.files().iter()).any(|file| tree.has(&join(dir, file))),
             };
-            Some((*systems.iter().find(is_there)?, folder))
+            Some((*systems.iter().find(is_there)?, dir))
         })?;
         let mut survey = Self {
             system,
-            folder: (*folder).to_owned(),
+            dir: (*dir).to_owned(),
             languages: BTreeSet::new(),
             needs: Vec::new(),
             switches: Vec::new(),
@@ -222,7 +222,7 @@ impl Survey {
     }
 
     pub(super) fn path(&self, name: &str) -> String {
-        join(&self.folder, name)
+        join(&self.dir, name)
     }
 }
 

@@ -9,14 +9,14 @@ use crate::spack::recipe::Recipe;
 const PROJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/drafts");
 
 struct Bench {
-    folder: tempfile::TempDir,
+    dir: tempfile::TempDir,
     repository: Repository,
 }
 
 impl Bench {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let repository = Repository::empty_in(folder.path());
+        let dir = tempfile::tempdir().unwrap();
+        let repository = Repository::empty_in(dir.path());
         let packages = "hdf5@1.14 gsl@2.8 libpng@1.6.47 boost@1 googletest@1 doxygen@1 python@3.13 \
             py-setuptools@80 py-numpy@2.2 py-tomli@2 py-pyyaml@6 py-colorama@1 zlib@zlib-api pkgconf@pkgconfig";
         for (name, version) in packages.split(' ').filter_map(|it| it.split_once('@')) {
@@ -27,7 +27,7 @@ impl Bench {
             );
             files::write(&repository.recipe(name), text).unwrap();
         }
-        Self { folder, repository }
+        Self { dir, repository }
     }
 
     fn draft(&self, source: &Path, spec: &str, url: &str) -> Result<Draft, String> {
@@ -42,7 +42,7 @@ impl Bench {
     }
 
     fn source(&self, texts: &[(&str, &str)]) -> std::path::PathBuf {
-        let source = self.folder.path().join("source");
+        let source = self.dir.path().join("source");
         files::fresh_dir(&source).unwrap();
         for (name, text) in texts {
             files::write(&source.join(name), text).unwrap();
@@ -54,7 +54,7 @@ impl Bench {
 /// The tests with the real Spack lint and audit these same files.
 #[test]
 fn each_kind_of_project_gets_the_recipe_beside_it() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (name, url, open) in [
         (
             "wave",
@@ -79,7 +79,7 @@ fn each_kind_of_project_gets_the_recipe_beside_it() {
         ),
     ] {
         let source = Path::new(PROJECTS).join(name);
-        let draft = bench.draft(&source, &format!("{name}@2.1"), url).unwrap();
+        let draft = builder.draft(&source, &format!("{name}@2.1"), url).unwrap();
         let expected = source.with_extension("py");
         assert_eq!(draft.text, std::fs::read_to_string(expected).unwrap());
         let points = draft.open_points.join("\n");
@@ -92,8 +92,8 @@ fn each_kind_of_project_gets_the_recipe_beside_it() {
 
 #[test]
 fn the_spec_chooses_the_build_system_the_version_and_variants() {
-    let bench = Bench::new();
-    let source = bench.source(&[
+    let builder = Bench::new();
+    let source = builder.source(&[
         ("CMakeLists.txt", "project(a C)"),
         ("meson.build", "project('a', 'c')"),
     ]);
@@ -118,7 +118,7 @@ fn the_spec_chooses_the_build_system_the_version_and_variants() {
         ("a", "", "put it in goal.spec"),
         ("a@1 build_system=autotools", "", "none of configure.ac"),
     ] {
-        let outcome = bench
+        let outcome = builder
             .draft(&source, spec, url)
             .map_or_else(|why| why, |it| it.text);
         assert!(outcome.contains(expected), "{spec}: {outcome}");
@@ -127,7 +127,7 @@ fn the_spec_chooses_the_build_system_the_version_and_variants() {
 
 #[test]
 fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (makefile, expected) in [
         (
             "install:\n\tcp a $(DESTDIR)${prefix}/bin",
@@ -142,8 +142,8 @@ fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
             "install(\"a.h\", prefix.include)",
         ),
     ] {
-        let source = bench.source(&[("Makefile", makefile), ("a.c", ""), ("a.h", "")]);
-        let text = bench.draft(&source, "a@1", "").unwrap().text;
+        let source = builder.source(&[("Makefile", makefile), ("a.c", ""), ("a.h", "")]);
+        let text = builder.draft(&source, "a@1", "").unwrap().text;
         assert!(
             text.contains(expected) && !text.contains("\"b\"") && !text.contains("a_test"),
             "{text}"
@@ -153,7 +153,7 @@ fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
 
 #[test]
 fn build_files_are_read_as_their_tools_read_them() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     let install = |commands| format!("a: a.c\n\tcc -o a a.c\ninstall:\n\t{commands}");
     let enable = |name, action| {
         format!("AC_ARG_ENABLE({name}, [--enable-{name}  use it], [], [{action}])\n")
@@ -203,8 +203,8 @@ fn build_files_are_read_as_their_tools_read_them() {
             "bin/a",
         ),
     ] {
-        let source = bench.source(&[(file, &text), ("pyproject.toml", "[tool.ruff]")]);
-        let text = bench.draft(&source, "a@1", "").unwrap().text;
+        let source = builder.source(&[(file, &text), ("pyproject.toml", "[tool.ruff]")]);
+        let text = builder.draft(&source, "a@1", "").unwrap().text;
         assert!(text.contains(expected) && !text.contains(unexpected), "{text}");
     }
 }
@@ -229,7 +229,7 @@ fn no_table_names_a_package_of_the_benchmark() {
 fn a_licence_is_named_only_if_it_is_clear() {
     let gpl = "GNU GENERAL PUBLIC LICENSE\n Version 2, June 1991";
     let boost = "Boost Software License - Version 1.0";
-    let bench = Bench::new();
+    let builder = Bench::new();
     for (texts, expected) in [
         (&[("LICENSE.md", boost)][..], Some("BSL-1.0")),
         (
@@ -243,20 +243,20 @@ fn a_licence_is_named_only_if_it_is_clear() {
         (&[("COPYING", gpl), ("LICENSE", boost)], None),
         (&[("LICENSE", "Ask me first.")], None),
     ] {
-        let found = about::licence(&Tree::open(&bench.source(texts)), Some("BSD"));
+        let found = about::licence(&Tree::open(&builder.source(texts)), Some("BSD"));
         assert_eq!(found.ok().as_deref(), expected, "{texts:?}");
     }
 }
 
 #[test]
 fn the_facts_hold_real_names_versions_variants_and_neighbours() {
-    let bench = Bench::new();
+    let builder = Bench::new();
     let facts = facts::gather(
         &"wave".parse().unwrap(),
         &Tree::open(&Path::new(PROJECTS).join("wave")),
         &Recipe::parse("class Wave(CMakePackage):\n    depends_on(\"hfd5\")\n"),
         &[&Missing::Header("gsl/gsl_sf.h".into())],
-        &Catalog(std::slice::from_ref(&bench.repository)),
+        &Catalog(std::slice::from_ref(&builder.repository)),
     );
     for (text, expected) in [
         (
@@ -284,12 +284,12 @@ proptest::proptest! {
 
     #[test]
     fn a_damaged_build_file_still_gives_valid_python(at in 0..400_usize, junk in r#"["'\\()\[\]{}$#é\n a]{1,6}"#) {
-        let bench = Bench::new();
+        let builder = Bench::new();
         for file in ["wave/CMakeLists.txt", "mesh/meson.build", "knot/configure.ac", "sieve/Makefile", "py-tide/pyproject.toml"] {
             let mut text = std::fs::read_to_string(Path::new(PROJECTS).join(file)).unwrap();
             text.insert_str(at % text.len(), &junk);
-            let source = bench.source(&[(base_name(file), &text)]);
-            let draft = bench.draft(&source, "a@1", "").unwrap();
+            let source = builder.source(&[(base_name(file), &text)]);
+            let draft = builder.draft(&source, "a@1", "").unwrap();
             assert_eq!(Recipe::parse(&draft.text).syntax_error, None, "{}", draft.text);
         }
     }

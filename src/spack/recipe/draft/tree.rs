@@ -10,8 +10,8 @@ use crate::files::untrusted;
 const MAX_FILES: usize = 200_000;
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
-/// Folders whose code is not what the project builds by default.
-const SIDE_FOLDERS: &str = "test tests testing testsuite example examples demo demos doc docs \
+/// Directories whose code is not what the project builds by default.
+const SIDE_DIRS: &str = "test tests testing testsuite example examples demo demos doc docs \
     bench benchmark benchmarks contrib fuzz sample samples";
 
 pub struct Tree {
@@ -40,11 +40,7 @@ impl Tree {
 
     /// The files outside tests, examples and the like.
     pub fn main_files(&self) -> impl Iterator<Item = &str> {
-        let is_side = |folder: &str| {
-            SIDE_FOLDERS
-                .split(' ')
-                .any(|it| it.eq_ignore_ascii_case(folder))
-        };
+        let is_side = |dir: &str| SIDE_DIRS.split(' ').any(|it| it.eq_ignore_ascii_case(dir));
         self.files()
             .filter(move |file| !file.rsplit('/').skip(1).any(is_side))
     }
@@ -86,10 +82,10 @@ pub fn base_name(file: &str) -> &str {
     file.rsplit('/').next().unwrap_or(file)
 }
 
-/// `name` in `folder`, which may be empty, with `.` and `..` worked out.
-pub fn join(folder: &str, name: &str) -> String {
+/// `name` in `dir`, which may be empty, with `.` and `..` worked out.
+pub fn join(dir: &str, name: &str) -> String {
     let mut parts = Vec::new();
-    for part in folder.split('/').chain(name.split('/')) {
+    for part in dir.split('/').chain(name.split('/')) {
         match part {
             "" | "." => {}
             ".." => drop(parts.pop()),

@@ -17,7 +17,7 @@ const IMAGE: &str = "localhost/spack-agent-skill:tred-cpu";
 const TOLERANCE_KE: f64 = 1e-9;
 const RUNS: &str = "workspaces/runs/tred";
 
-/// A folder with a detector and inputs in it.
+/// A directory with a detector and inputs in it.
 struct Tred(Lab);
 
 impl Tred {
@@ -55,7 +55,7 @@ impl Tred {
         self.0.write("config.yaml", &format!("{base}{lines}\n"));
     }
 
-    /// Runs one of this folder's scripts in TRED's image.
+    /// Runs one of this directory's scripts in TRED's image.
     fn python(&self, line: &str) -> String {
         let mut options = vec![
             format!("--volume={}:/work", self.0.root().display()),

@@ -1,0 +1,1 @@
+//! The debug log, which `SPACK_AGENT_LOG` switches on.

@@ -1,0 +1,1 @@
+//! The whole text and JSON output of each command.
