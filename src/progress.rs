@@ -80,9 +80,25 @@ impl Progress {
         }
     }
 
-    /// For one of several pieces of work that run at once.
+    /// Announces `count` parts that run in parallel. Each has to be ended with [`Self::end_part`].
+    pub fn parallel(&self, count: usize) {
+        self.emit(Event::Lanes(count));
+    }
+
+    /// Announces the end of a part. `ok` is `None` if it was skipped.
+    pub fn end_part(&self, name: &str, ok: Option<bool>) {
+        let name = name.to_owned();
+        self.emit(Event::LaneEnded { name, ok });
+    }
+
     #[must_use]
     pub fn lane(&self, name: &str) -> Self {
+        self.part(name)
+    }
+
+    /// The progress of one part, whose events carry its name.
+    #[must_use]
+    pub fn part(&self, name: &str) -> Self {
         let (whole, name) = (self.clone(), name.to_owned());
         Self::new(move |event| {
             whole.emit(Event::Lane {
