@@ -5,6 +5,7 @@ mod atomic;
 mod cache;
 mod digest;
 mod lock;
+mod run_dir;
 #[cfg(test)]
 pub mod samples;
 pub mod seal;
@@ -21,6 +22,7 @@ pub use atomic::*;
 pub use cache::{Cache, offline, switch};
 pub use digest::Digest;
 pub use lock::{Lock, LockMode};
+pub use run_dir::{HeldDir, RunDir, Runs};
 pub use staged::Staged;
 
 /// The remedy for a full disk.
