@@ -1,36 +1,44 @@
-//! Lists the files under `skills/`, so that a new skill is embedded with no change to the code.
+//! Copies the directories that the programs embed into `OUT_DIR`, for `include_dir!`.
+//!
+//! That macro would take Python's caches and hidden files too, and would not notice a new file.
 
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs, io};
 
+/// Each is copied to `$OUT_DIR/` and its last component.
+const EMBEDDED: [&str; 4] = [
+    "containers",
+    "skills",
+    "src/skill/starter",
+    "src/spack/scripts",
+];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=skills");
-    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("skills");
-    let mut files = Vec::new();
-    collect(&root, &mut files)?;
-    files.sort();
-    let mut table = String::new();
-    for file in files {
-        let name = file.strip_prefix(&root)?.to_string_lossy();
-        let bytes = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/skills/", {name:?})"#);
-        writeln!(table, "({name:?}, include_bytes!({bytes})),")?;
+    let out = env::var("OUT_DIR")?;
+    for dir in EMBEDDED.map(Path::new) {
+        println!("cargo::rerun-if-changed={}", dir.display());
+        let to = Path::new(&out).join(dir.file_name().unwrap_or_default());
+        if to.exists() {
+            fs::remove_dir_all(&to)?;
+        }
+        copy(dir, &to)?;
     }
-    let out = Path::new(&env::var("OUT_DIR")?).join("skills.rs");
-    Ok(fs::write(out, format!("&[{table}]"))?)
+    Ok(())
 }
 
-fn collect(dir: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-    for entry in fs::read_dir(dir)? {
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let name = entry.file_name();
-        if name == "__pycache__" || name.to_string_lossy().starts_with('.') {
+        let (name, path) = (entry.file_name(), entry.path());
+        let is_hidden = name == "__pycache__" || name.to_string_lossy().starts_with('.');
+        if is_hidden || path.extension().is_some_and(|it| it == "rs") {
             continue;
         }
-        if entry.path().is_dir() {
-            collect(&entry.path(), files)?;
+        if path.is_dir() {
+            copy(&path, &to.join(name))?;
         } else {
-            files.push(entry.path());
+            fs::copy(&path, to.join(name))?;
         }
     }
     Ok(())

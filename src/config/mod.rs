@@ -7,7 +7,6 @@ mod document;
 mod goal;
 mod init;
 mod keys;
-mod paths;
 pub mod project;
 mod runner;
 mod settings;
@@ -19,7 +18,7 @@ mod workspace;
 
 use std::path::{Path, PathBuf};
 
-use crate::files;
+use crate::files::{self, paths};
 use crate::runner::Backend;
 use document::Document;
 pub use init::{Init, init};

@@ -28,8 +28,10 @@ pub async fn start_runner_for(
     start(settings, context).await
 }
 
-/// A runner for finding and removing the jobs of the session in `state_dir`.
-pub async fn start_caretaker(
+pub use start_bare_runner as start_caretaker;
+
+/// A runner with no configuration, to inspect or remove the jobs of the session in `state_dir`.
+pub async fn start_bare_runner(
     backend: Backend,
     state_dir: &Path,
     context: &Context,

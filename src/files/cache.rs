@@ -13,15 +13,8 @@ pub struct Cache(PathBuf);
 
 impl Cache {
     pub fn from_env() -> Result<Self> {
-        let absolute = |name| {
-            env::var_os(name)
-                .map(PathBuf::from)
-                .filter(|path| path.is_absolute())
-        };
-        let base = absolute("XDG_CACHE_HOME")
-            .or_else(|| absolute("HOME").map(|home| home.join(".cache")))
-            .ok_or(Error::NoCache)?;
-        Ok(Self::at(base.join("spack-agent")))
+        let root = super::paths::xdg_dir("XDG_CACHE_HOME", ".cache");
+        root.map(Self).ok_or(Error::NoCache)
     }
 
     pub fn at(root: PathBuf) -> Self {

@@ -4,7 +4,9 @@ pub mod archive;
 mod atomic;
 mod cache;
 mod digest;
+mod embedded;
 mod lock;
+pub mod paths;
 mod run_dir;
 #[cfg(test)]
 pub mod samples;
@@ -21,7 +23,9 @@ use std::path::{Path, PathBuf};
 pub use atomic::*;
 pub use cache::{Cache, offline, switch};
 pub use digest::Digest;
+pub use embedded::embedded;
 pub use lock::{Lock, LockMode};
+pub use paths::user_config;
 pub use run_dir::{HeldDir, RunDir, Runs};
 pub use staged::Staged;
 

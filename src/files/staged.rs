@@ -10,7 +10,6 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 use tempfile::{Builder, TempPath};
 
 use super::{At, Result};
-use crate::files;
 
 /// The next content of a file, which is on its disk already.
 pub struct Staged {
@@ -23,7 +22,7 @@ pub struct Staged {
 impl Staged {
     /// Missing directories are created, and an existing file keeps its permissions.
     pub fn write(target: &Path, produce: impl FnOnce(&mut File) -> io::Result<()>) -> Result<Self> {
-        files::create_dir(dir_of(target))?;
+        fs::create_dir_all(dir_of(target)).at("create", dir_of(target))?;
         let written = Self::open(target).and_then(|mut staged| {
             if let Some(old) = target.symlink_metadata().ok().filter(fs::Metadata::is_file) {
                 staged.file.set_permissions(old.permissions())?;

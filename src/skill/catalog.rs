@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+use include_dir::{Dir, include_dir};
 use serde::{Serialize, Serializer};
 use walkdir::WalkDir;
 
@@ -11,28 +12,11 @@ use super::error::{Error, Result};
 use super::{Skill, Workspace, manifest};
 use crate::files::{self, At, written};
 
-const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/skills.rs"));
+static BUILT_IN: Dir = include_dir!("$OUT_DIR/skills");
+/// What `skill new` writes: a small skill that works.
+static STARTER: Dir = include_dir!("$OUT_DIR/starter");
 const LARGEST_SKILL: u64 = 16 << 20;
 const MOST_ENTRIES: usize = 2000;
-
-macro_rules! starter {
-    ($($file:literal),*) => { [$(($file, include_str!(concat!("starter/", $file)))),*] };
-}
-
-/// What `skill new` writes: a small skill that works.
-const STARTER: [(&str, &str); 11] = starter![
-    "SKILL.md",
-    "skill.yaml",
-    "Containerfile",
-    "log_patterns.yaml",
-    "retry_rules.yaml",
-    "templates/config.yaml.j2",
-    "scripts/completed.py",
-    "scripts/launch.py",
-    "scripts/merge.py",
-    "scripts/probe.py",
-    "scripts/sample.py"
-];
 const STARTER_NAME: &str = "skill-name";
 
 /// Path in the skill's directory → content.
@@ -50,8 +34,8 @@ pub struct Catalog(BTreeMap<String, Origin>);
 impl Catalog {
     /// Each of `dirs` holds skills, or is one.
     pub fn find(workspace: &Workspace, dirs: &[PathBuf]) -> Result<Self> {
-        let names = BUILT_IN
-            .iter()
+        let names = files::embedded(&BUILT_IN)
+            .into_iter()
             .filter_map(|(path, _)| path.strip_suffix("/skill.yaml"));
         let mut found: BTreeMap<_, _> = names
             .map(|name| (name.to_owned(), Origin::BuiltIn))
@@ -85,12 +69,14 @@ impl Catalog {
         match self.0.get(name) {
             Some(Origin::Dir(dir)) => Skill::read(dir),
             Some(Origin::BuiltIn) => {
-                let own = BUILT_IN.iter().filter_map(|(path, bytes)| {
-                    Some((
-                        path.strip_prefix(name)?.strip_prefix('/')?.to_owned(),
-                        bytes.to_vec(),
-                    ))
-                });
+                let own = files::embedded(&BUILT_IN)
+                    .into_iter()
+                    .filter_map(|(path, bytes)| {
+                        Some((
+                            path.strip_prefix(name)?.strip_prefix('/')?.to_owned(),
+                            bytes.to_vec(),
+                        ))
+                    });
                 Skill::parse(name, Origin::BuiltIn, own.collect())
             }
             None => Err(Error::UnknownSkill {
@@ -144,8 +130,9 @@ impl Skill {
         if fs::symlink_metadata(&dir).is_ok() {
             return Err(Error::Exists(dir));
         }
-        for (file, text) in STARTER {
-            files::write(&dir.join(file), text.replace(STARTER_NAME, name))?;
+        for (file, bytes) in files::embedded(&STARTER) {
+            let text = String::from_utf8_lossy(bytes).replace(STARTER_NAME, name);
+            files::write(&dir.join(file), text)?;
         }
         Self::read(&dir)
     }

@@ -1,6 +1,6 @@
 //! Finds profiles, and reads a profile or a patch into settings that know their line.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::{Setting, VERSION, readings};
-use crate::files::{At, written};
+use crate::files::{self, At, written};
 use crate::harness::{Catalogue, Error, Result};
 use crate::text::suggest;
 
@@ -22,7 +22,7 @@ pub fn profile(catalogue: &Catalogue, name: &str) -> Result<Vec<Setting>> {
     if name.contains('/') || is_toml(Path::new(name)) {
         return read(catalogue, "profile", Path::new(name));
     }
-    let entries = user_profiles()
+    let entries = files::user_config("profiles")
         .into_iter()
         .flat_map(fs::read_dir)
         .flatten()
@@ -47,16 +47,6 @@ pub fn profile(catalogue: &Catalogue, name: &str) -> Result<Vec<Setting>> {
         ));
     };
     parse(catalogue, &format!("profile {name}"), text, None)
-}
-
-fn user_profiles() -> Option<PathBuf> {
-    let variable = |name| {
-        env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|it| it.is_absolute())
-    };
-    let config = variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")));
-    Some(config?.join("spack-agent/profiles"))
 }
 
 pub fn read(catalogue: &Catalogue, kind: &str, path: &Path) -> Result<Vec<Setting>> {

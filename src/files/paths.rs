@@ -5,8 +5,6 @@ use std::{env, fs, io};
 
 use nix::unistd::User;
 
-use crate::files;
-
 /// Expands `~` and `~user`. `None` if there is no such home.
 pub fn expand_home(text: &str) -> Option<PathBuf> {
     let Some(rest) = text.strip_prefix('~') else {
@@ -30,16 +28,28 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
             continue;
         }
         resolved.push(part);
-        if files::if_exists(fs::symlink_metadata(&resolved))?.is_some_and(|it| it.is_symlink()) {
+        if super::if_exists(fs::symlink_metadata(&resolved))?.is_some_and(|it| it.is_symlink()) {
             resolved = fs::canonicalize(&resolved)?;
         }
     }
     Ok(resolved)
 }
 
-/// For a path whose faults are reported by whatever opens it.
+/// [`resolve`], or else the path as it is. Whatever opens it then reports the fault.
 pub fn resolve_or_keep(path: &Path) -> PathBuf {
     resolve(path)
         .or_else(|_| path::absolute(path))
         .unwrap_or_else(|_| path.to_owned())
+}
+
+/// `name` in the user's configuration directory, `~/.config/spack-agent` by default.
+pub fn user_config(name: &str) -> Option<PathBuf> {
+    Some(xdg_dir("XDG_CONFIG_HOME", ".config")?.join(name))
+}
+
+/// `spack-agent` in the directory that an XDG variable names, or else in `default` under `$HOME`.
+pub(super) fn xdg_dir(variable: &str, default: &str) -> Option<PathBuf> {
+    let absolute = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
+    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(default)))?;
+    Some(base.join("spack-agent"))
 }
