@@ -30,9 +30,10 @@ pub use agent::{Agent, Ending, Role, Turn};
 pub use catalogue::{Catalogue, NoSettings, Offer, Settings};
 pub use config::{Config, Layers, Setting};
 pub use conversation::{Conversation, Session, Setup};
+pub use plugins::session_log::Summary as SessionSummary;
 pub use plugins::{Prompt, SessionLog, Tools};
 pub use toolbox::Toolbox;
-pub use view::View;
+pub use view::{Message, View};
 
 use crate::files;
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Backend, Job, Source};
+use super::{Access, Job, Mount, Source};
 use crate::files;
 
 /// A disk with less room than this is full for any job.
@@ -15,7 +15,7 @@ const TRIAL_SIZE: usize = 64 << 10;
 pub(super) fn full_dir(job: &Job) -> Option<PathBuf> {
     let writable = (job.mounts.iter())
         .filter(|mount| mount.access == Access::ReadWrite && mount.source != Source::Empty)
-        .map(|mount| mount.path_in(Backend::Host));
+        .map(Mount::host_path);
     let mut dirs = writable.chain(job.log.parent().map(Path::to_owned));
     let mut tried = BTreeSet::new();
     dirs.find(|dir| {

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::toolchain::ToolchainError;
 use crate::files;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -13,6 +14,9 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Slurm(#[from] super::slurm::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Toolchain(#[from] ToolchainError),
     #[error("interrupted")]
     Cancelled,
     #[error("cannot find podman")]

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::error::Result;
-use super::{Backend, Job, Source};
+use super::{Job, Source};
 use crate::files::At;
 use crate::text;
 
@@ -66,7 +66,7 @@ fn paths_on_host<'a>(job: &'a Job, dir: &Path) -> Vec<&'a Path> {
         match &mount.source {
             Source::Hidden(path) => hidden.push(path.as_path()),
             Source::Empty => {}
-            Source::Path(_) | Source::Volume(_) => needed.push(mount.path_in(Backend::Host)),
+            Source::Path(_) | Source::Volume(_) => needed.push(mount.host_path()),
         }
     }
     let search = job.env.get("PATH").map(Into::into).or(env::var_os("PATH"));

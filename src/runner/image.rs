@@ -1,10 +1,11 @@
 //! The images that the tool builds, and the definitions that they are built from.
 
-use std::fmt;
+use std::{env, fmt};
 
 use serde::Serialize;
 
-use super::{ImageId, Toolchain};
+use super::job::ImageId;
+use super::toolchain::{Toolchain, takes_base};
 use crate::files::Digest;
 use crate::hardware::Bytes;
 
@@ -53,31 +54,27 @@ pub(super) enum Parent {
 
 impl Image {
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        Toolchain::ALL
-            .into_iter()
-            .flat_map(|toolchain| [Self::Builder(toolchain), Self::Agent(toolchain)])
+        Toolchain::all()
+            .iter()
+            .flat_map(|&toolchain| [Self::Builder(toolchain), Self::Agent(toolchain)])
     }
 
     pub(super) fn definition(self) -> Definition<'static> {
         let builder = |toolchain| Parent::Built(Self::Builder(toolchain));
         let (containerfile, parents) = match self {
-            Self::Builder(Toolchain::Gcc) => (
-                include_str!("../../containers/Containerfile.gcc"),
-                vec![("BASE", Parent::Base)],
-            ),
-            Self::Builder(Toolchain::Clang) => (
-                include_str!("../../containers/Containerfile.clang"),
-                vec![("BASE", builder(Toolchain::Gcc))],
-            ),
-            Self::Builder(Toolchain::Oneapi) => (
-                include_str!("../../containers/Containerfile.oneapi"),
-                vec![("BASE", intel_image().map_or(Parent::Base, Parent::Chosen))],
-            ),
+            Self::Builder(toolchain) => {
+                let image = toolchain.image();
+                let chosen = image.base_variable.iter().flat_map(env::var);
+                let base = (chosen.filter(|name| !name.is_empty()).map(Parent::Chosen))
+                    .chain(toolchain.parent().map(builder))
+                    .next();
+                (&*image.text, based_on(base, &image.text))
+            }
             Self::Agent(toolchain) => (
                 include_str!("../../containers/Containerfile.agent"),
                 vec![
                     ("BASE", builder(toolchain)),
-                    ("GCC", builder(Toolchain::Gcc)),
+                    ("GCC", builder(Toolchain::default())),
                 ],
             ),
         };
@@ -99,12 +96,10 @@ impl Image {
 
 impl<'a> Definition<'a> {
     pub fn of_skill(tag: &str, containerfile: &'a str) -> Self {
-        // An image that starts from one of its own choosing has no use for a base.
-        let has_base = containerfile.contains("${BASE}") || containerfile.contains("$BASE");
         Self {
             name: format!("{SKILL_IMAGES}{tag}"),
             containerfile,
-            parents: Vec::from_iter(has_base.then_some(("BASE", Parent::Base))),
+            parents: based_on(None, containerfile),
         }
     }
 
@@ -123,13 +118,12 @@ impl<'a> Definition<'a> {
     }
 }
 
-/// Intel's own image is many times the size of conda-forge's compiler, so it is used on request.
-fn intel_image() -> Option<String> {
-    let name = std::env::var("SPACK_AGENT_ONEAPI_IMAGE").ok();
-    name.filter(|name| !name.is_empty())
+/// The parents of a Containerfile: none if it names its own image, or else `base` or Debian.
+fn based_on(base: Option<Parent>, containerfile: &str) -> Vec<(&'static str, Parent)> {
+    Vec::from_iter(takes_base(containerfile).then(|| ("BASE", base.unwrap_or(Parent::Base))))
 }
 
-/// Leaves comments out, since a new image id means rebuilding everything in a store.
+/// A Containerfile without its comments, since a new image id means rebuilding everything in a store.
 fn instructions(containerfile: &str) -> String {
     let lines = containerfile.lines().map(str::trim);
     let kept = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -151,7 +145,7 @@ mod tests {
 
     #[test]
     fn another_base_outdates_every_descendant() {
-        let image = Image::Agent(Toolchain::Clang);
+        let image = Image::Agent(Toolchain::named("clang"));
         let name = image.exact_name(None);
         assert!(name.starts_with("localhost/spack-agent-agent:clang-"));
         assert_ne!(name, image.exact_name(Some("site/debian")));
@@ -159,8 +153,8 @@ mod tests {
 
     #[test]
     fn oneapi_shares_the_layers_of_gcc() {
-        let steps = |toolchain| instructions(Image::Builder(toolchain).definition().containerfile);
-        assert!(steps(Toolchain::Oneapi).starts_with(&steps(Toolchain::Gcc)));
+        let steps = |name| instructions(&Toolchain::named(name).image().text);
+        assert!(steps("oneapi").starts_with(&steps("gcc")));
     }
 
     #[test]

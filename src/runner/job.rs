@@ -7,19 +7,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::backend::Backend;
 use super::gpus::{self, Gpu};
 use super::job_dir::Dir;
 use super::process::Process;
 use crate::files::Digest;
 use crate::hardware::Bytes;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    Podman,
-    /// A process group on this machine, with no isolation.
-    Host,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -108,12 +101,21 @@ impl Mount {
         }
     }
 
-    /// Where a job finds this mount. The host backend mounts nothing, so there it is the source.
+    /// Where a job finds this mount. A backend that does not isolate mounts nothing.
     pub fn path_in(&self, backend: Backend) -> PathBuf {
-        match (backend, &self.source) {
-            (Backend::Host, Source::Path(path) | Source::Hidden(path)) => path.clone(),
-            (Backend::Host, Source::Volume(volume)) => volume.dir.clone(),
-            (Backend::Host, Source::Empty) | (Backend::Podman, _) => self.target.clone(),
+        if backend.isolates() {
+            self.target.clone()
+        } else {
+            self.host_path()
+        }
+    }
+
+    /// Where its files are on this machine.
+    pub fn host_path(&self) -> PathBuf {
+        match &self.source {
+            Source::Path(path) | Source::Hidden(path) => path.clone(),
+            Source::Volume(volume) => volume.dir.clone(),
+            Source::Empty => self.target.clone(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The one way to execute anything: a [`Job`] goes to a backend, and an [`Outcome`] comes back.
 
+mod backend;
 pub mod broker;
 mod disk;
 mod error;
@@ -33,6 +34,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
+pub use backend::Backend;
 pub use error::Error;
 use error::Result;
 pub use finding::{Finding, Level};
@@ -42,7 +44,7 @@ pub use image::{Image, ImageInfo, ImageState};
 pub use job::*;
 pub use mask::Mask;
 use podman::Podman;
-pub use toolchain::Toolchain;
+pub use toolchain::{Toolchain, ToolchainError};
 pub use volume::volume_name;
 
 use crate::files::{Cache, Digest};
@@ -55,7 +57,7 @@ pub struct Settings {
     pub owner: String,
     pub cache: Cache,
     pub heartbeat: Duration,
-    /// What the gcc image is built on, in place of Debian's.
+    /// The image that ours are built on, in place of Debian's.
     pub base_image: Option<String>,
 }
 
@@ -112,6 +114,11 @@ impl Runner {
         self.shared.settings.backend
     }
 
+    /// The token that ends its jobs.
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.shared.cancel
+    }
+
     pub fn owner(&self) -> &str {
         &self.shared.settings.owner
     }
@@ -123,6 +130,9 @@ impl Runner {
 
     /// The image's id, after building it if it is missing or outdated.
     pub async fn image(&self, image: Image) -> Result<ImageId> {
+        // A stored session or proof may name a toolchain whose file has gone.
+        let (Image::Builder(toolchain) | Image::Agent(toolchain)) = image;
+        toolchain.name().parse::<Toolchain>()?;
         if let Some(given) = self.shared.given_image.get() {
             return Ok(given.clone());
         }

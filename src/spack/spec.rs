@@ -358,7 +358,8 @@ mod tests {
 
     #[test]
     fn only_the_roots_c_or_cxx_compiler_names_a_toolchain() {
-        use Toolchain::{Clang, Gcc, Oneapi};
+        #[allow(non_snake_case)]
+        let [Gcc, Clang, Oneapi] = Toolchain::ALL;
         for (text, expected) in [
             ("foo%gcc", Some(Gcc)),
             ("foo~x % clang@19 ^bar%gcc", Some(Clang)),

@@ -54,7 +54,7 @@ impl Podman {
 
     /// An image that is here already.
     pub async fn trial_image(&self) -> Option<ImageId> {
-        let builder = self.image_state(Image::Builder(Toolchain::Gcc)).await;
+        let builder = self.image_state(Image::Builder(Toolchain::default())).await;
         match (builder, self.base_source().await) {
             (Ok(ImageState::Current(id)), _) | (_, Ok(Base::Present(_, id))) => Some(id),
             _ => None,

@@ -123,7 +123,7 @@ mod tests {
         let labels = labelled.then(|| serde_json::json!({LABEL: "builder"}));
         let summary = serde_json::json!({"Id": "1", "Names": names, "Labels": labels});
         let exact = "localhost/spack-agent-builder:gcc-new".to_owned();
-        let current = [(Image::Builder(Toolchain::Gcc), exact)];
+        let current = [(Image::Builder(Toolchain::default()), exact)];
         let info = describe(serde_json::from_value(summary).unwrap(), &current)?;
         Some((info.name, info.outdated))
     }

@@ -13,7 +13,7 @@ use super::watch::Watch;
 use super::{Error, Options, Size, Unit, Work, claims, commands};
 use crate::files::{self, At, Lock, LockMode};
 use crate::runner::error::Result;
-use crate::runner::{Backend, ImageId, Runner};
+use crate::runner::{ImageId, Runner, Toolchain};
 
 /// How long cancelled tasks are waited for. Slurm's own default before SIGKILL is half of it.
 const CANCEL_PATIENCE: Duration = Duration::from_mins(1);
@@ -110,7 +110,7 @@ impl Batch {
     async fn hand_over(&self, image: &ImageId) -> Result<()> {
         let dir = super::images(&self.runner.shared.settings.cache);
         let file = dir.join(format!("{image}.tar"));
-        if self.runner.backend() == Backend::Host || file.exists() {
+        if !self.runner.backend().uses_images() || file.exists() {
             return Ok(());
         }
         files::create_dir(&dir)?;
@@ -155,7 +155,9 @@ impl Batch {
             files::save(&turn.ticket(), &ticket)?;
             tickets.push(ticket);
         }
-        files::save(&self.dir.array(&name), &Array { turns })?;
+        let array = self.dir.array(&name);
+        Toolchain::copy_user_files(&array.with_extension("toolchains"))?;
+        files::save(&array, &Array { turns })?;
 
         let mut arguments = self.options.for_sbatch(size);
         // If the user's last option lacks its value, it takes this one, which is given twice.

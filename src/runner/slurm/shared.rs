@@ -4,6 +4,7 @@
 //! program, task.sh        what each task runs; there until the batch is finished
 //! arrays/NAME.json        the turns of an array's tasks, by index
 //! arrays/NAME-INDEX.log   what Slurm and the task printed
+//! arrays/NAME.toolchains  a copy of the user's toolchains, if there are any
 //! units/KEY/order.json    what is to be done
 //! units/KEY/lock          held by the task that is doing it
 //! units/KEY/N/            a turn at it: ticket.json, events.jsonl, reply.json, and its own files

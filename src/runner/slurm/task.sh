@@ -1,5 +1,5 @@
 #!/bin/sh
-# The batch script: gives Podman folders that work on this node, and starts the task.
+# The batch script: gives Podman directories that work on this node, and starts the task.
 #
 # usage: task.sh PROGRAM ARRAY
 
@@ -13,7 +13,7 @@ is_remote() {
 }
 
 # Only a login has /run/user/UID, and Podman cannot keep images on a network file system. It
-# remembers one folder in the other, so both move together.
+# remembers one directory in the other, so both move together.
 if [ ! -w "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}" ] || is_remote "${XDG_DATA_HOME:-${HOME:-/}}"; then
     own=${SPACK_AGENT_NODE_DIR:-/tmp}/spack-agent-$(id -u)
     case $own in *[,:]*)
@@ -32,5 +32,8 @@ if [ ! -w "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}" ] || is_remote "${XDG_DATA_HO
     (umask 077 && mkdir -p "$XDG_RUNTIME_DIR" "$XDG_DATA_HOME")
     unset DBUS_SESSION_BUS_ADDRESS
 fi
+
+# The user's toolchains, as the submitter had them. The node may have another home.
+export SPACK_AGENT_TOOLCHAINS="${2%.json}.toolchains"
 
 exec "$1" task "$2" "${SLURM_ARRAY_TASK_ID:-0}"

@@ -6,7 +6,7 @@ use super::*;
 #[tokio::test]
 async fn images_are_known_by_their_definition() {
     let builder = Bench::new(Backend::Podman).await;
-    let gcc = Image::Builder(Toolchain::Gcc);
+    let gcc = Image::Builder(Toolchain::default());
     let state = builder.runner.image_state(gcc).await.unwrap();
     assert_eq!(state, ImageState::Current(builder.image.clone()));
     let images = builder.runner.images().await.unwrap();

@@ -57,7 +57,7 @@ impl Bench {
         let cancel = CancellationToken::new();
         let runner = Runner::start(settings, progress, cancel.clone()).await;
         let runner = runner.unwrap();
-        let image = runner.image(Image::Builder(Toolchain::Gcc)).await;
+        let image = runner.image(Image::Builder(Toolchain::default())).await;
         assert!(image.is_ok(), "{image:?}\n{:#?}", events.lock().unwrap());
         events.lock().unwrap().clear();
         Self {

@@ -47,7 +47,7 @@ pub(super) fn judge(survey: &Origins, promise: &Promise) -> Result<Option<String
     let by_toolchain = survey.has_mark(match toolchain {
         Toolchain::Gcc => "GCC:",
         Toolchain::Clang => "clang version",
-        Toolchain::Oneapi => "Intel(R) oneAPI",
+        _ => "Intel(R) oneAPI",
     });
     if !survey.ran_system_gcc() {
         // Headers, scripts, a vendor's binaries, or a static library of the right compiler.

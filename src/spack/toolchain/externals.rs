@@ -44,7 +44,7 @@ impl Tools {
             (Toolchain::Oneapi, _) if has_ifx => INTEL,
             (Toolchain::Gcc, _) | (_, "fortran") => "gcc",
             (Toolchain::Clang, _) => "llvm",
-            (Toolchain::Oneapi, _) => INTEL,
+            _ => INTEL,
         }
     }
 

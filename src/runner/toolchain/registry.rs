@@ -1,0 +1,220 @@
+//! Reads the shipped toolchains and the user's, and checks that they fit together.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use include_dir::{Dir, include_dir};
+
+use super::ToolchainError;
+use super::definition::{Definition, takes_base};
+use crate::files::{self, At, written};
+use crate::text;
+
+static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/containers");
+
+const LARGEST_FILE: u64 = 256 << 10;
+const KEYS: &str = "a toolchain needs name, mark, [compilers] with c, cxx and fortran, and [image] \
+                    with containerfile";
+
+#[derive(Default)]
+pub struct Registry {
+    /// In order, with the default first.
+    pub definitions: Vec<Definition>,
+    /// Why a file was left out.
+    pub errors: Vec<ToolchainError>,
+    /// The text of each file that was read from the user's directory, by its name.
+    pub user_files: BTreeMap<String, String>,
+}
+
+impl Registry {
+    pub fn load() -> Self {
+        Self::with(user_dir().filter(|_| !cfg!(test)).as_deref())
+    }
+
+    fn with(user_dir: Option<&Path>) -> Self {
+        let mut registry = Self::default();
+        let shipped = SHIPPED.files().map(|file| file.path().to_owned());
+        registry.add(shipped.collect(), |path| {
+            let text = SHIPPED.get_file(path).and_then(|it| it.contents_utf8());
+            let text = text.ok_or(std::io::ErrorKind::NotFound).at("read", path)?;
+            Ok(text.to_owned())
+        });
+        let mut user_files = BTreeMap::new();
+        match user_dir.map_or(Ok(Vec::new()), paths_in) {
+            Ok(paths) => registry.add(paths, |path| {
+                let text = written::unix(&written::read(path, LARGEST_FILE)?);
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                user_files.insert(name.into_owned(), text.clone());
+                Ok(text)
+            }),
+            Err(error) => registry.errors.push(unreadable(&error)),
+        }
+        registry.user_files = user_files;
+        (registry.definitions).sort_by_key(|it| (!it.default, it.order, it.name.clone()));
+        registry
+    }
+
+    /// Adds the toolchains among `paths`, each after its parent, so that none is its own ancestor.
+    fn add(&mut self, paths: Vec<PathBuf>, mut read: impl FnMut(&Path) -> files::Result<String>) {
+        let mut waiting = Vec::new();
+        for path in paths.into_iter().filter(|path| is_definition(path)) {
+            match parse(&path, &mut read) {
+                Ok(definition) => waiting.push((path, definition)),
+                Err(error) => self.errors.push(error),
+            }
+        }
+        while !waiting.is_empty() {
+            let ready = waiting.iter().position(|(_, it)| self.has_parent_of(it));
+            let (path, definition) = waiting.remove(ready.unwrap_or(0));
+            if let Some((reason, hint)) = self.objection(&definition) {
+                let message = format!("{}: {reason}", path.display());
+                self.errors.push(ToolchainError { message, hint });
+            } else {
+                tracing::debug!(name = definition.name, file = %path.display(), "found a toolchain");
+                self.definitions.push(definition);
+            }
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.definitions.iter().map(|it| it.name.as_str())
+    }
+
+    fn has_parent_of(&self, new: &Definition) -> bool {
+        (new.image.parent.as_deref()).is_none_or(|parent| self.names().any(|it| it == parent))
+    }
+
+    /// Why a toolchain cannot join those that are here, and what to do about it.
+    fn objection(&self, new: &Definition) -> Option<(String, String)> {
+        let (name, parent) = (&new.name, new.image.parent.as_deref().unwrap_or_default());
+        let default = self.definitions.iter().find(|it| it.default && new.default);
+        Some(if self.names().any(|it| it == name) {
+            let reason = format!("there is already a toolchain called {name}");
+            (reason, "give this one another name".into())
+        } else if let Some(default) = default {
+            let hint = "leave the key out, and choose with runner.toolchain or --toolchain";
+            (format!("{} is the default", default.name), hint.into())
+        } else if !self.has_parent_of(new) {
+            let reason = format!("its parent {parent:?} is no toolchain, or is built on {name}");
+            (reason, text::suggest(parent, self.names()))
+        } else if !parent.is_empty() && !takes_base(&new.image.text) {
+            let reason = format!("{} does not build on {parent}", new.image.containerfile);
+            (reason, "begin it with `ARG BASE` and `FROM ${BASE}`".into())
+        } else {
+            return None;
+        })
+    }
+}
+
+/// Where the user's toolchains are. A Slurm task is given a copy of its submitter's.
+fn user_dir() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from);
+    let absolute = |name| variable(name).filter(|path| path.is_absolute());
+    let config = absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")));
+    let chosen = variable("SPACK_AGENT_TOOLCHAINS").filter(|it| !it.as_os_str().is_empty());
+    chosen.or_else(|| Some(config?.join("spack-agent/toolchains")))
+}
+
+fn paths_in(dir: &Path) -> files::Result<Vec<PathBuf>> {
+    // A batch job may have a home that it cannot enter, and that is no mistake in a toolchain.
+    if !dir.is_dir() {
+        return Ok(Vec::new());
+    }
+    let entries = fs::read_dir(dir).at("list", dir)?.flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Whether a file is named like a toolchain's. Editors and macOS leave hidden files beside it.
+fn is_definition(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    !name.starts_with('.')
+        && path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+}
+
+/// Reads a definition and its Containerfile.
+fn parse(
+    path: &Path,
+    read: &mut impl FnMut(&Path) -> files::Result<String>,
+) -> Result<Definition, ToolchainError> {
+    let text = read(path).map_err(|error| unreadable(&error))?;
+    let mut definition: Definition = toml::from_str(&text).map_err(|error| {
+        let before = text.bytes().take(error.span().unwrap_or_default().start);
+        let line = before.filter(|byte| *byte == b'\n').count() + 1;
+        ToolchainError {
+            message: format!("{}:{line}: {}", path.display(), error.message()),
+            hint: match text.parse::<toml::Table>() {
+                Ok(_) => KEYS.into(),
+                Err(_) => written::toml::advice(&text, &error),
+            },
+        }
+    })?;
+    let containerfile = read(&path.with_file_name(&definition.image.containerfile));
+    definition.image.text = containerfile.map_err(|error| ToolchainError {
+        hint: format!("{} names it as image.containerfile", path.display()),
+        ..unreadable(&error)
+    })?;
+    Ok(definition)
+}
+
+fn unreadable(error: &files::Error) -> ToolchainError {
+    ToolchainError {
+        message: text::sentence(error),
+        hint: "each .toml file in that directory has to define a toolchain".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINE: &str = "name = 'mine'\nmark = 'GCC:'\n[compilers]\nc = 'gcc'\ncxx = 'gcc'\n\
+                        fortran = 'gcc'\n[image]\ncontainerfile = 'layer'\nparent = 'gcc'\n";
+
+    fn with(definitions: &[&str]) -> Registry {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("layer"), "FROM ${BASE}").unwrap();
+        fs::write(dir.path().join("alone"), "FROM scratch").unwrap();
+        for (number, text) in definitions.iter().enumerate() {
+            fs::write(dir.path().join(format!("{number}.toml")), text).unwrap();
+        }
+        Registry::with(Some(dir.path()))
+    }
+
+    #[test]
+    fn a_users_toolchains_may_build_on_one_another_and_come_last() {
+        let child = MINE.replace("mine", "a").replace("t = 'gcc'", "t = 'mine'");
+        let registry = with(&[&child, MINE]);
+        assert!(registry.errors.is_empty(), "{:?}", registry.errors);
+        assert!(Vec::from_iter(registry.names()).ends_with(&["a", "mine"]));
+        let copied = Vec::from_iter(registry.user_files.into_keys());
+        assert_eq!(copied, ["0.toml", "1.toml", "layer"]);
+    }
+
+    #[test]
+    fn a_wrong_file_is_named_and_left_out() {
+        for (right, wrong, reason) in [
+            ("'mine'", "mine", "0.toml:1: "),
+            ("'mine'", "'My gcc'", "0.toml:1: a toolchain's name is"),
+            ("'mine'", "'clang'", "already a toolchain called clang"),
+            ("mark", "default = true\nmark", "gcc is the default"),
+            ("mark", "marc", "0.toml:2: unknown field `marc`"),
+            ("'GCC:'", "''", "0.toml:2: the mark is empty"),
+            ("c = 'gcc'", "c = 'gcc@12'", "0.toml:4: a compiler is"),
+            ("c = 'gcc'", "c = []", "0.toml:4: a compiler is"),
+            ("'layer'", "'../layer'", "0.toml:8: containerfile is"),
+            ("'layer'", "'absent'", "cannot read"),
+            ("'layer'", "'alone'", "alone does not build on gcc"),
+            ("t = 'gcc'", "t = 'mine'", "or is built on mine"),
+        ] {
+            let registry = with(&[&MINE.replace(right, wrong)]);
+            let said: Vec<_> = registry.errors.iter().map(|it| &it.message).collect();
+            assert!(said.len() == 1 && said[0].contains(reason), "{said:?}");
+            assert_eq!(registry.names().count(), with(&[]).names().count());
+        }
+    }
+}
