@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, Finding, Passage, Source};
+use super::lines::CAUSE_WIDTH;
 use super::scanner::Severity;
 use super::table::TABLE;
 use super::{Category, Missing, Place, Signature, excerpt};
 use crate::files;
-use crate::text::lines::{CAUSE_WIDTH, one_line};
-use crate::text::{plain, redact};
+use crate::text::{one_line, plain, redact};
 
 /// How many of a failure's last words make up its signature when no pattern knows it.
 const LAST_WORDS: usize = 5;
@@ -64,6 +64,10 @@ pub fn diagnose_packages(
 
     let causes = main.iter().filter_map(|log| Some((log, log.cause()?)));
     let best = causes.min_by_key(|(_, found)| Reverse((found.reading.is_known(), found.severity)));
+    let (pattern, line) = best
+        .map(|(_, it)| (&it.reading.cause.pattern.name, it.passage.number))
+        .unzip();
+    tracing::debug!(logs = logs.len(), ?pattern, line, "looked for the cause");
     Ok(match best {
         Some((log, found)) if is_convincing(found, log) => explained(log, found, main, probes),
         Some((log, found)) => unexplained(log, Some(found), main),
@@ -73,12 +77,13 @@ pub fn diagnose_packages(
             .or(main.first())
         {
             Some(log) => unexplained(log, None, main),
-            None => Diagnosis::bare(Category::Unknown, "the build left no output", None),
+            None => Diagnosis::new(Category::Unknown, "the build left no output", None),
         },
     })
 }
 
-/// When a script cannot find a program, that is the package's own, and no missing dependency.
+/// Whether a finding explains the failure. Under a bad verdict a mere warning does not: a program
+/// that a script cannot find is the package's own, and no missing dependency.
 fn is_convincing(found: &Finding, log: &Evidence) -> bool {
     found.reading.is_known() && (found.severity >= Severity::Error || log.bad_verdict().is_none())
 }
@@ -87,7 +92,7 @@ impl Diagnosis {
     /// Replaces what the logs suggest with what the controller knows.
     #[must_use]
     pub fn stated(self, category: Category, cause: &str) -> Self {
-        let stated = Self::bare(category, cause, self.package);
+        let stated = Self::new(category, cause, self.package);
         Self {
             excerpt: excerpt::restate(&self.excerpt, &stated.cause),
             log: self.log,
@@ -95,7 +100,7 @@ impl Diagnosis {
         }
     }
 
-    /// For a diagnosis that is stored, so that its log can be opened at the cause at once.
+    /// Adds the cause's offset in its log, so that a stored diagnosis opens there at once.
     #[must_use]
     pub fn located(self) -> Self {
         let cause = self.log.as_ref().zip(self.line);
@@ -105,7 +110,8 @@ impl Diagnosis {
         }
     }
 
-    fn bare(category: Category, message: &str, package: Option<String>) -> Self {
+    /// A diagnosis that rests on no log.
+    pub fn new(category: Category, message: &str, package: Option<String>) -> Self {
         let cause = one_line(message, CAUSE_WIDTH);
         let message = redact(&plain(message));
         Self {
@@ -153,7 +159,7 @@ fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evide
         .filter(|other| other.severity == found.severity && found.severity == Severity::Error)
         .map(|other| other.reading.message.as_str());
     let signature = Signature::of(package.as_deref(), others.chain([reading.message.as_str()]));
-    let bare = Diagnosis::bare(reading.cause.pattern.error_class, &reading.message, package);
+    let bare = Diagnosis::new(reading.cause.pattern.error_class, &reading.message, package);
     let missing = reading.missing.filter(|missing| {
         let hint = missing.hint();
         redact(&hint) == hint
@@ -183,7 +189,7 @@ fn last_probe<'a>(log: &'a Evidence, found: &Finding) -> Option<&'a Finding> {
         .min_by_key(|probe| probe.reading.missing.is_none())
 }
 
-/// No pattern knows this failure, so its last words have to stand for it.
+/// Diagnoses a failure that no pattern knows, by its last lines.
 fn unexplained(log: &Evidence, suspect: Option<&Finding>, logs: &[Evidence]) -> Diagnosis {
     let stop = log.step.stop.as_ref();
     let (above, end) = match stop {
@@ -227,7 +233,7 @@ fn unexplained(log: &Evidence, suspect: Option<&Finding>, logs: &[Evidence]) -> 
     Diagnosis {
         signature: Signature::of(package.as_deref(), words.chain([cause.as_str()])),
         line,
-        ..Diagnosis::bare(category, &cause, package)
+        ..Diagnosis::new(category, &cause, package)
     }
     .quoting(log, suspect.map(|found| &found.passage).or(stop), logs)
 }

@@ -3,21 +3,20 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::excerpt;
+use super::lines::{self, TAIL_LINES};
 use super::scanner::{Hit, Severity};
 use super::stream::MARGIN;
 use super::table::{Landmark, Reading, TABLE, capture};
 use super::verdict::{Block, Verdict};
 use crate::files;
-use crate::text::lines;
 
-/// Further lines of one kind in one step add nothing, and would cost time and memory.
+/// How many findings of one pattern a step keeps. More would only cost time and memory.
 const MOST_OF_A_KIND: usize = 100;
 const MOST_FINDINGS: usize = 400;
 
 /// A warning-level line this close above the place where a tool gave up is the reason for it.
 const CONFIRMING_LINES: u64 = 3;
-/// Further above the end than this, it is taken for noise.
+/// A warning-level line further above the failure than this is taken for noise.
 const SUSPECT_LINES: u64 = 40;
 /// How far above make's "(ignored)" the errors that it ignored are looked for.
 const IGNORED_LINES: u64 = 10;
@@ -115,7 +114,7 @@ impl Evidence {
         };
         let end = TABLE.scanner.scan(path, |hit| evidence.visit(hit))?;
         evidence.lines = end.lines;
-        evidence.tail = excerpt::last_lines(&end.bytes, MARGIN);
+        evidence.tail = lines::last(&end.bytes, TAIL_LINES, MARGIN);
         let step = &mut evidence.step;
         let failure = step.stop.as_ref().map_or(end.lines, |stop| stop.number);
         step.suspect

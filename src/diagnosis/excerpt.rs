@@ -7,20 +7,20 @@ use std::path::Path;
 
 use super::Verdict;
 use super::evidence::{Evidence, Passage};
+use super::lines::{self, CAUSE_WIDTH, TAIL_LINES};
 use super::signature::essence;
 use crate::files::{self, At};
-use crate::text::lines::{self, CAUSE_WIDTH, clip, one_line};
-use crate::text::redact;
+use crate::text::{cut_middle, one_line, redact};
 
 pub const BUDGET: usize = 12 * 1024;
 
 const CAUSE_LABEL: &str = "Cause: ";
 
-const TAIL_LINES: usize = 80;
 const TAIL_BYTES: usize = 256 * 1024;
 const MOST_OTHER_ERRORS: usize = 12;
 
-/// Long lines are mostly compiler commands, and are shortened before any line is left out.
+/// The widths that lines are cut to, in turn, before any is left out. Long ones are mostly
+/// commands.
 const WIDTHS: [usize; 5] = [1000, 400, 240, 160, 120];
 
 /// The last 80 lines at most, within `budget` bytes, plain and redacted.
@@ -33,11 +33,8 @@ pub fn tail(path: &Path, budget: usize) -> files::Result<String> {
         .at("read", path)?;
     let mut bytes = Vec::new();
     file.take(wanted).read_to_end(&mut bytes).at("read", path)?;
-    Ok(fit_end(&last_lines(&bytes, TAIL_BYTES), budget))
-}
-
-pub(super) fn last_lines(bytes: &[u8], limit: usize) -> Vec<String> {
-    lines::last(bytes, TAIL_LINES, limit)
+    let last = lines::last(&bytes, TAIL_LINES, TAIL_BYTES);
+    Ok(fit_end(&last, budget))
 }
 
 /// What a planner is shown of `log`, whose cause is in `passage`.
@@ -127,15 +124,15 @@ fn context(passage: &Passage) -> (String, usize) {
         if after.len() > 2000 {
             break;
         }
-        after.extend([&clip(&line, 240), "\n"]);
+        after.extend([&cut_middle(&line, 240), "\n"]);
         following += 1;
     }
     let before = fit_end(&passage.before(), 1200);
-    let line = clip(&redact(&passage.line), 1000);
+    let line = cut_middle(&redact(&passage.line), 1000);
     (format!("{before}>>> {line}\n{after}"), following)
 }
 
-/// Lines are redacted together, since a private key takes several.
+/// Redacts lines together, since a private key takes several.
 fn redacted(lines: &[String]) -> Vec<String> {
     redact(&lines.join("\n"))
         .lines()
@@ -158,7 +155,7 @@ fn fit_end(lines: &[String], budget: usize) -> String {
         .min(budget.saturating_sub(1));
     let mut used = 0;
     let mut kept: Vec<String> = (lines.iter().rev())
-        .map(|line| clip(line, width) + "\n")
+        .map(|line| cut_middle(line, width) + "\n")
         .take_while(|line| {
             used += line.len();
             used <= budget

@@ -6,6 +6,7 @@ mod category;
 mod cause;
 mod evidence;
 mod excerpt;
+mod lines;
 mod page;
 mod saved;
 pub mod scanner;

@@ -10,9 +10,9 @@ use std::path::Path;
 use memchr::{memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
+use super::lines;
 use super::stream::{CHUNK, ends_lines_with_return};
-use crate::text::lines;
-use crate::text::redact::redact_lines;
+use crate::text::redact_lines;
 
 const PAGE: u64 = 32 << 10;
 /// How far back a page looks for the start of its first line, and of a private key.
@@ -42,7 +42,7 @@ pub struct Page {
     pub start: u64,
     pub end: u64,
     pub first_line: Option<u64>,
-    /// A line that is longer than a page comes in pieces.
+    /// The lines in view. One that is longer than a page comes in pieces.
     pub lines: Vec<String>,
     /// What follows the log's last newline.
     pub rest: Option<String>,
@@ -53,15 +53,15 @@ pub struct Page {
 pub struct Pages {
     pub file: File,
     pub cause: Option<Place>,
-    /// Its last word may then be half a secret.
+    /// Whether the log is still being written, so that its last word may be half a secret.
     pub is_growing: bool,
 }
 
 impl Place {
     const FIRST: Self = Self { line: 1, offset: 0 };
 
-    /// Reads the log up to that line, which is why the result is worth storing. Pages divide
-    /// at newlines only, so a line that follows a lone CR has no place.
+    /// Finds a line by reading the log up to it, so the result is worth storing. Pages divide at
+    /// newlines only, so a line that follows a lone CR has no place.
     pub fn of(log: &Path, line: u64) -> Option<Self> {
         let (mut file, mut buffer) = (File::open(log).ok()?, vec![0; CHUNK]);
         let (mut passed, mut left) = (0, usize::try_from(line.checked_sub(1)?).ok()?);
@@ -150,7 +150,7 @@ impl Pages {
     }
 }
 
-/// One for each line of `bytes`, whose first and last may have been cut.
+/// The lines of `bytes`, plain and redacted. The first and the last may have been cut.
 fn safe_lines(bytes: &[u8], (cut_start, cut_end): (bool, bool)) -> Vec<String> {
     let mut text = String::new();
     for (index, piece) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
@@ -159,7 +159,7 @@ fn safe_lines(bytes: &[u8], (cut_start, cut_end): (bool, bool)) -> Vec<String> {
         let mut versions = line.rsplit(|&byte| byte == b'\r');
         let line = versions.find(|it| !it.is_empty()).unwrap_or_default();
         let cuts = (cut_start && index == 0, cut_end && !piece.ends_with(b"\n"));
-        text += &crate::text::plain(&lines::decode(line, cuts));
+        text += &lines::decode(line, cuts);
         text.push('\n');
     }
     redact_lines(&text).lines().map(str::to_owned).collect()

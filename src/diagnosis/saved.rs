@@ -1,17 +1,15 @@
 //! Opens a log however it was saved: plain or gzipped, in UTF-8 or UTF-16.
 
-use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Take};
 use std::path::Path;
-use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 
-/// Read as text, these would pass for a log that gives no reason.
+/// How the archives start that are refused. As text, they would pass for a log with no cause.
 const OTHER_FORMATS: [(&str, &[u8]); 4] = [
     ("zip", b"PK\x03\x04"),
     ("xz", b"\xfd7zXZ\0"),
@@ -34,7 +32,8 @@ pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     let is_gzip = start.starts_with(GZIP);
     let whole = Cursor::new(start).chain(file);
     let bytes: Box<dyn Read> = if is_gzip {
-        Box::new(Unpacked::new(whole))
+        let decoder = MultiGzDecoder::new(whole.take(u64::MAX));
+        Box::new(Unpacked { decoder, given: 0 })
     } else {
         Box::new(whole)
     };
@@ -44,44 +43,24 @@ pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     ))
 }
 
-/// Keeps the time that a gzip file costs in proportion to its size.
+/// A gzip decoder that refuses to give far more than it has taken, which would cost as much time.
 struct Unpacked<R> {
-    decoder: MultiGzDecoder<Counted<R>>,
-    taken: Rc<Cell<u64>>,
+    /// What is left of its source's limit tells how much it has taken.
+    decoder: MultiGzDecoder<Take<R>>,
     given: u64,
-}
-
-struct Counted<R>(R, Rc<Cell<u64>>);
-
-impl<R: Read> Unpacked<R> {
-    fn new(packed: R) -> Self {
-        let taken = Rc::default();
-        Self {
-            decoder: MultiGzDecoder::new(Counted(packed, Rc::clone(&taken))),
-            taken,
-            given: 0,
-        }
-    }
 }
 
 impl<R: Read> Read for Unpacked<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.decoder.read(buffer)?;
         self.given += count as u64;
-        if self.given > ALWAYS_UNPACKED.max(HIGHEST_RATIO * self.taken.get()) {
+        let taken = u64::MAX - self.decoder.get_ref().limit();
+        if self.given > ALWAYS_UNPACKED.max(HIGHEST_RATIO * taken) {
             return Err(io::Error::other(format!(
                 "it unpacks to more than {HIGHEST_RATIO} times its size; \
                  if it is a real log, unpack it first"
             )));
         }
-        Ok(count)
-    }
-}
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        self.1.set(self.1.get() + count as u64);
         Ok(count)
     }
 }

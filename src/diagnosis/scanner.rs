@@ -12,9 +12,9 @@ use regex_syntax::hir::literal::Extractor;
 use regex_syntax::hir::{Hir, HirKind};
 use serde::Deserialize;
 
+use super::lines;
 use super::stream::{MARGIN, Stream};
 use crate::files::{self, At};
-use crate::text::lines;
 
 /// How far a line is followed on either side of the word that was found in it.
 const REACH: usize = 4 * 1024;

@@ -8,15 +8,15 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Digest;
-use crate::text::built_in;
+use crate::text::{built_in, entries};
 
-/// Equal for two runs of one failure, and different for two failures.
+/// A digest that is equal for two runs of one failure, and different for two failures.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Signature(String);
 
 impl Signature {
-    /// The messages count as a set, since parallel jobs print theirs in any order.
+    /// Digests a package and its messages. Their order does not count, as parallel jobs vary it.
     pub(super) fn of<'a>(
         package: Option<&str>,
         messages: impl IntoIterator<Item = &'a str>,
@@ -34,11 +34,8 @@ impl fmt::Display for Signature {
 }
 
 static INCIDENTAL: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    include_str!("patterns/incidental.txt")
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .map(built_in)
-        .collect()
+    let patterns = entries(include_str!("patterns/incidental.txt"));
+    patterns.map(built_in).collect()
 });
 
 /// A message without the parts that change from run to run.

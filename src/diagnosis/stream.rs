@@ -13,7 +13,7 @@ pub const CHUNK: usize = 512 * 1024;
 /// How much is in view on either side of the bytes being searched.
 pub const MARGIN: usize = 32 * 1024;
 
-/// Longer escape sequences are left for `plain` to remove.
+/// The longest escape sequence that is removed here. Longer ones are left for `plain`.
 const LONGEST_ESCAPE: usize = 512;
 
 const ESCAPE: u8 = 0x1b;
@@ -22,7 +22,7 @@ const NO_BREAK: u8 = 0xc2;
 
 pub struct Stream {
     source: Box<dyn Read>,
-    /// Read, but perhaps ending inside something that `append_bare` replaces.
+    /// Bytes that were read but held back, as they may end inside what `append_bare` replaces.
     unsettled: Vec<u8>,
     window: Vec<u8>,
     fresh: Range<usize>,
@@ -116,8 +116,8 @@ pub fn ends_lines_with_return(first_chunk: &[u8]) -> bool {
     memchr(b'\n', text).is_none() && memchr(b'\r', text).is_some()
 }
 
-/// Colours and no-break spaces would hide a message from the patterns, and line endings must not
-/// change how much of a log fits around a line.
+/// Appends bytes without colours, no-break spaces and CRLF. The first two would hide a message from
+/// the patterns, and line endings must not change how much of a log fits around a line.
 fn append_bare(window: &mut Vec<u8>, mut bytes: &[u8], lone_return: u8) {
     while let Some(at) = memchr3(ESCAPE, b'\r', NO_BREAK, bytes) {
         window.extend_from_slice(&bytes[..at]);

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexSet};
 use serde::Deserialize;
 
+use super::lines::{self, CAUSE_WIDTH};
 use super::scanner::{Hit, Matcher, Pattern, Scanner};
 use super::{Category, Missing};
 use crate::text::built_in;
-use crate::text::lines::{self, CAUSE_WIDTH};
 
-/// The first pattern that matches a line explains it, so the order matters.
+/// The pattern files. Their order matters: the first pattern that matches a line explains it.
 const FILES: [&str; 8] = [
     include_str!("patterns/landmarks.toml"),
     include_str!("patterns/host.toml"),
@@ -39,7 +39,7 @@ pub struct Cause {
     /// The real reason is in a probe log, such as `config.log`.
     #[serde(default)]
     pub vague: bool,
-    /// Must match the lines above. Its named groups are captures too.
+    /// A pattern that the lines above must match. Its named groups are captures too.
     preceded_by: Option<String>,
 }
 
@@ -255,7 +255,7 @@ fn join(hit: &Hit, extent: Join) -> (String, usize) {
     (message, joined)
 }
 
-/// Python quotes each frame's source below it, and that source holds the words of the error.
+/// Whether the line is source that a Python traceback quotes, which holds an error's words too.
 fn is_traceback_source(hit: &Hit) -> bool {
     const LONGEST_STATEMENT: usize = 12;
     let mut depth = lines::indentation(hit.text);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::table::TABLE;
 use crate::files;
-use crate::text::lines::one_line;
+use crate::text::one_line;
 
 const HEADING: &str = "=== VERDICT ===";
 

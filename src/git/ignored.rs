@@ -1,19 +1,17 @@
 //! Finds the files that git ignores, which is where people keep their tokens and private notes.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use walkdir::WalkDir;
 
+use super::{Error, Git};
 use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Cache, Result};
-use crate::git;
 
-/// Ignored even where no rule says so, unless they are tracked. A session has whole logs.
+/// Names that count as ignored without a rule, unless they are tracked. Ours holds whole logs.
 const PRIVATE: [&str; 8] = [
     STATE_DIR,
     ".env",
@@ -24,7 +22,7 @@ const PRIVATE: [&str; 8] = [
     ".npmrc",
     ".pypirc",
 ];
-/// Made by tools from files that are there to read, and by the thousand.
+/// Directories that are never reported: tools make them by the thousand, and of nothing private.
 const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];
 
 /// The outermost files and directories below `root` that git ignores, also in nested repositories.
@@ -34,8 +32,7 @@ const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];
 /// one.
 pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
     let listing = list(root, &[])?;
-    let names = listing.split(|byte| *byte == 0).map(OsStr::from_bytes);
-    let names: HashSet<_> = names.map(Path::new).collect();
+    let names: HashSet<_> = listing.iter().map(PathBuf::as_path).collect();
     let dirs = names.iter().flat_map(|name| name.ancestors().skip(1));
     let dirs: HashSet<_> = dirs.collect();
 
@@ -83,29 +80,36 @@ fn has_entries(dir: &Path) -> bool {
     dir.read_dir().is_ok_and(|mut it| it.next().is_some())
 }
 
-/// The names of the files that are tracked or not ignored, each followed by a zero byte.
-fn list(root: &Path, only: &[&Path]) -> Result<Vec<u8>> {
-    let ls_files = |mut git: Command| {
-        git.args(["--literal-pathspecs", "ls-files", "-z"]);
-        git.args(["--cached", "--others", "--exclude-standard"]);
-        git.args(PRIVATE.map(|name| format!("--exclude={name}")));
-        output(git.arg("--").args(only))
-    };
-    let is_judged = root.join(".git").exists() || {
-        let asked = command(root).args(["check-ignore", "-q", "."]).output();
-        asked.at("run git in", root)?.status.code() == Some(1)
-    };
+/// The files that are tracked or not ignored, below `root` and among `only` if any are given.
+fn list(root: &Path, only: &[&Path]) -> Result<Vec<PathBuf>> {
+    let mut args = [
+        "ls-files",
+        "-z",
+        "--cached",
+        "--others",
+        "--exclude-standard",
+    ]
+    .map(OsString::from)
+    .to_vec();
+    args.extend(PRIVATE.map(|name| format!("--exclude={name}").into()));
+    args.push("--".into());
+    args.extend(only.iter().map(OsString::from));
+    let git = Git::at(root);
+    let is_judged = root.join(".git").exists()
+        || (git.text(&["check-ignore", "-q", "."])).is_err_and(|it| it.is_no());
+    let git = git.env("GIT_LITERAL_PATHSPECS", "1");
     // Git also refuses a repository that is damaged, or another user's.
-    if let Some(Ok(listing)) = is_judged.then(|| ls_files(command(root))) {
+    if let Some(Ok(listing)) = is_judged.then(|| git.paths(&args)) {
         return Ok(listing);
     }
-    let mut git = command(root);
-    git.env("GIT_DIR", empty_repository()?)
-        .env("GIT_WORK_TREE", root);
-    ls_files(git).at("find the files that git ignores in", root)
+    let git = git.env("GIT_DIR", empty_repository()?);
+    match git.env("GIT_WORK_TREE", root).paths(&args) {
+        Err(Error::NoGit(error)) => Err(error).at("run git in", root),
+        listed => (listed.map_err(io::Error::other)).at("find the files that git ignores in", root),
+    }
 }
 
-/// A repository with nothing in it. It stays in the cache, so that a kill leaves no litter.
+/// An empty repository. It stays in the cache, so that a killed process leaves none behind.
 fn empty_repository() -> Result<PathBuf> {
     let dir = Cache::from_env()?.join("empty.git");
     if !dir.join("HEAD").exists() {
@@ -114,27 +118,6 @@ fn empty_repository() -> Result<PathBuf> {
         files::write(&dir.join("HEAD"), "ref: refs/heads/main\n")?;
     }
     Ok(dir)
-}
-
-/// Git, without the settings by which it would run a program.
-fn command(dir: &Path) -> Command {
-    let mut git = git::command(dir);
-    git.args([
-        "-c",
-        "core.fsmonitor=false",
-        "-c",
-        "core.hooksPath=/dev/null",
-    ]);
-    git
-}
-
-fn output(git: &mut Command) -> io::Result<Vec<u8>> {
-    let output = git.output()?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    let reason = git::complaint(&output.stderr).unwrap_or_else(|| output.status.to_string());
-    Err(io::Error::other(reason))
 }
 
 #[cfg(test)]
@@ -167,7 +150,7 @@ mod tests {
         };
         assert_eq!(found(""), ".env forced.key nested/notes new/[a].key out");
         for line in ["init", "init nested", "add --force forced.key"] {
-            output(command(root).args(line.split(' '))).unwrap();
+            Git::setup(root, line);
         }
         assert_eq!(found(""), ".env nested/notes new/[a].key out");
         assert_eq!(found("new"), "new/[a].key");

@@ -1,7 +1,11 @@
 //! The one git client, upstream checkouts, and the files that git ignores.
 
 mod client;
+mod error;
 pub mod ignored;
+mod remote;
 pub mod upstream;
 
-pub use client::*;
+pub use client::{Git, command, distrust, is_reference};
+pub use error::{Error, Result};
+pub use remote::Remote;

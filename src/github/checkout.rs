@@ -2,21 +2,17 @@
 //!
 //! It gets a repository of its own, since a worktree of the user's clone would share its filters.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::api::{GitHub, Repository};
-use super::repository::Git;
-use super::{Reference, Result, Slug, locate, unready};
+use super::clone::{locate, merge_base, remote};
+use super::{Reference, Result, Slug, unready};
 use crate::context::Context;
 use crate::files::{self, At, Digest, Lock, LockMode, tree};
-use crate::git::VERBATIM;
+use crate::git::{self, Git};
 use crate::spack::toolchain::metadata;
 
 const MARK: &str = "<!-- spack-agent verify -->";
-
-/// For every git command that runs there later.
-const SETTINGS: &str = "[core]\nhooksPath = /dev/null\nfsmonitor = false\n";
 
 pub struct Checkout {
     github: GitHub,
@@ -33,7 +29,8 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    /// `root` is the package repository in the user's clone, which is only read.
+    /// Checks a pull request out. `root` is the package repository in the user's clone, which is
+    /// only read.
     pub async fn of(
         pull: &Reference,
         named: Option<&Slug>,
@@ -60,7 +57,7 @@ impl Checkout {
         })?;
         let top = dir.join("tree");
         files::fresh_dir(&top)?;
-        let git = Git::at(&top.canonicalize().at("open", &top)?, &context.cancel);
+        let git = Git::at(&top.canonicalize().at("open", &top)?).cancelled_by(&context.cancel);
 
         let activity = context
             .progress
@@ -68,15 +65,15 @@ impl Checkout {
         let filled = fill(&git, &clone, &github, &upstream, &branch, number).await;
         activity.finish(filled.is_ok(), "");
         let (head, base) = filled?;
-        let links = cut_links(&git.top)?;
+        let links = cut_links(&git.dir)?;
         for link in &links {
             let link = crate::text::plain(&link.to_string_lossy());
             let warning = format!("left out {link}, a link that leaves the pull request");
             context.progress.warn(warning);
         }
-        let below = root.strip_prefix(&clone.top).unwrap_or(Path::new(""));
+        let below = root.strip_prefix(&clone.dir).unwrap_or(Path::new(""));
         Ok(Self {
-            root: package_repository(&git.top, below)?,
+            root: package_repository(&git.dir, below)?,
             github,
             repository,
             number,
@@ -87,7 +84,7 @@ impl Checkout {
         })
     }
 
-    /// Once the base has the head, nothing shows what the pull request touched.
+    /// Fails if the base branch has the head, since nothing then shows what the change touched.
     pub fn check_unmerged(&self) -> Result<()> {
         if self.head != self.base {
             return Ok(());
@@ -105,7 +102,7 @@ impl Checkout {
     }
 }
 
-/// Returns the head, and the commit at which that left `branch`.
+/// Fetches the pull request into `git`. Returns its head, and the commit at which it left `branch`.
 async fn fill(
     git: &Git,
     clone: &Git,
@@ -114,36 +111,26 @@ async fn fill(
     branch: &str,
     number: u32,
 ) -> Result<(String, String)> {
-    git.text(&["init", "--quiet", "--template="]).await?;
-    let own = |name: &str| git.top.join(".git").join(name);
-    files::write(&own("info/attributes"), VERBATIM)?;
-    let settings = fs::read_to_string(own("config")).at("read", own("config"))?;
-    files::write(&own("config"), settings + SETTINGS)?;
-    // A whole clone spares the download of the history.
-    let is_shallow = clone
-        .text(&["rev-parse", "--is-shallow-repository"])
-        .await?
-        == "true";
-    let is_partial = clone
-        .text(&["config", "--get-regexp", r"\.promisor$"])
-        .await
-        .is_ok();
+    git.text(&["init", "--quiet", "--template="])?;
+    let own = git.dir.join(".git");
+    git::distrust(&own)?;
+    // Borrowing the objects of a whole clone spares the download of the history.
+    let is_shallow = clone.text(&["rev-parse", "--is-shallow-repository"])? == "true";
+    let is_partial = (clone.text(&["config", "--get-regexp", r"\.promisor$"])).is_ok();
+    tracing::debug!(is_shallow, is_partial, "only a whole clone lends objects");
     if !is_shallow && !is_partial {
-        let objects = clone.text(&["rev-parse", "--git-path", "objects"]).await?;
-        let line = format!("{}\n", clone.top.join(objects).display());
-        files::write(&own("objects/info/alternates"), line)?;
+        let objects = clone.text(&["rev-parse", "--git-path", "objects"])?;
+        let line = format!("{}\n", clone.dir.join(objects).display());
+        files::write(&own.join("objects/info/alternates"), line)?;
     }
 
-    let (head, base) = (
-        format!("refs/pull/{number}/head"),
-        format!("refs/heads/{branch}"),
-    );
+    let head = format!("refs/pull/{number}/head");
+    let base = format!("refs/heads/{branch}");
     let refs = [(&*head, "refs/pull/head"), (&*base, "refs/pull/base")];
-    git.fetch(github, upstream, &refs).await?;
-    let head = git.commit("refs/pull/head").await?;
-    let base = git.merge_base(&head, "refs/pull/base").await?;
-    git.text(&["checkout", "--quiet", "--detach", &head])
-        .await?;
+    remote(git, github, upstream)?.fetch(&refs).await?;
+    let head = git.commit("refs/pull/head")?;
+    let base = merge_base(git, &head, "refs/pull/base").await?;
+    git.run(&["checkout", "--quiet", "--detach", &head]).await?;
     Ok((head, base))
 }
 
@@ -161,8 +148,8 @@ fn cut_links(top: &Path) -> Result<Vec<PathBuf>> {
     Ok(cut)
 }
 
-/// Git is run in that directory. It would take one with a `HEAD` for a repository, and obey its
-/// settings.
+/// Finds the package repository in the checkout. It refuses one below a file named `HEAD`: git is
+/// run there, and would take that directory for a repository and obey its settings.
 fn package_repository(top: &Path, below: &Path) -> Result<PathBuf> {
     let root = top.join(below);
     let is_there =

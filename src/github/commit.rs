@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::repository::{Git, hinted};
+use super::clone::merge_base;
 use super::{Result, unready};
 use crate::files::At;
 use crate::files::tree::BYPRODUCTS;
+use crate::git::Git;
 use crate::text;
 
-/// Trailers. They outlive an amend or a rebase, so they do not say whose work a commit holds.
+/// Commit trailers. They outlive an amend or a rebase, so they do not prove whose work it is.
 const VERIFIED: &str = "Verified-with";
 const ASSISTED: &str = "Assisted-by";
 
+/// A package's directory in the user's clone.
 pub struct Dir<'a> {
     pub clone: &'a Git,
     /// From the top of the clone.
@@ -22,103 +24,67 @@ impl Dir<'_> {
     /// The tree of `parent`, with this directory as it is now.
     pub async fn tree_on(&self, parent: &str) -> Result<String> {
         let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
-        let mut git = self.clone.with_index(&scratch.path().join("index"));
-        git.text(&["read-tree", parent]).await?;
+        let git = self.clone.clone().setting("core.splitIndex=false");
+        let mut git = git.env("GIT_INDEX_FILE", scratch.path().join("index"));
+        git.run(&["read-tree", parent]).await?;
         // From inside the directory: git 2.47 adds no new file if the exclusions start above it.
-        git.top.push(&self.path);
-        let byproducts = BYPRODUCTS.iter();
-        let excluded: Vec<_> =
-            (byproducts.map(|it| format!(":(exclude,glob)**/{it}/**"))).collect();
+        git.dir.push(&self.path);
+        let exclusion = |name| format!(":(exclude,glob)**/{name}/**");
+        let excluded: Vec<_> = BYPRODUCTS.iter().map(exclusion).collect();
         let mut add = vec!["add", "--all", "--", "."];
         add.extend(excluded.iter().map(String::as_str));
-        git.text(&add).await?;
-        git.text(&["write-tree"]).await
-    }
-
-    fn literal(&self) -> String {
-        format!(":(literal){}", self.path)
+        git.run(&add).await?;
+        Ok(git.run(&["write-tree"]).await?)
     }
 
     /// The id of the directory's tree in a commit or a tree that has it.
     pub async fn id_in(&self, commit: &str) -> Option<String> {
         let name = format!("{commit}:{}", self.path);
-        self.clone
-            .text(&["rev-parse", "--verify", "--quiet", &name])
-            .await
-            .ok()
+        self.clone.run(&["rev-parse", "--verify", &name]).await.ok()
     }
 
     pub async fn recipe_in(&self, commit: &str) -> Option<String> {
         let name = format!("{commit}:{}/package.py", self.path);
-        let text = self.clone.text(&["cat-file", "blob", &name]).await;
+        let text = self.clone.run(&["cat-file", "blob", &name]).await;
         text.ok().map(|text| text + "\n")
     }
 
     /// What the verification saw below `root` and `tree` lacks: other changes, and ignored files.
     pub async fn left_out(&self, root: &str, base: &str, tree: &str) -> Result<BTreeSet<String>> {
-        let (git, root) = (self.clone, format!(":(literal){root}"));
-        let status = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "-uall",
-            "--",
-            &root,
-        ];
-        let status = git.text(&status).await?;
-        let committed = [
-            "diff-tree",
-            "-r",
-            "--name-only",
-            "-z",
-            base,
-            "HEAD",
-            "--",
-            &root,
-        ];
-        let committed = git.text(&committed).await?;
+        let status = self
+            .names("status --porcelain --no-renames -uall", root)
+            .await?;
+        let committed = self
+            .names(&format!("diff-tree -r --name-only {base} HEAD"), root)
+            .await?;
         let changed = status.split('\0').filter_map(|entry| entry.get(3..));
         let inside = format!("{}/", self.path);
         let others = (changed.chain(committed.split('\0'))).filter(|it| !it.starts_with(&inside));
 
-        let ignored = [
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--",
-        ];
-        let ignored = git
-            .text(&[&ignored[..], &[&self.literal()]].concat())
+        let ignored = self
+            .names("ls-files --others --ignored --exclude-standard", &self.path)
             .await?;
-        let kept = git
-            .text(&["ls-tree", "-r", "--name-only", "-z", tree, "--", &self.path])
+        let kept = self
+            .names(&format!("ls-tree -r --name-only {tree}"), &self.path)
             .await?;
-        let ignored = ignored
-            .split('\0')
-            .filter(|it| !kept.split('\0').any(|kept| kept == *it));
+        let is_lacking = |name: &&str| kept.split('\0').all(|kept| kept != *name);
+        let left_out = others.chain(ignored.split('\0').filter(is_lacking));
         let counts =
             |name: &&str| !name.is_empty() && !name.split('/').any(|it| BYPRODUCTS.contains(&it));
-        Ok(others
-            .chain(ignored)
-            .filter(counts)
-            .map(str::to_owned)
-            .collect())
+        Ok(left_out.filter(counts).map(str::to_owned).collect())
+    }
+
+    /// What a command lists below `path`, with a NUL after each name.
+    async fn names(&self, command: &str, path: &str) -> Result<String> {
+        let path = format!(":(literal){path}");
+        let args: Vec<_> = command.split(' ').chain(["-z", "--", &path]).collect();
+        Ok(self.clone.run(&args).await?)
     }
 
     /// Fails if `tree` adds a secret to `parent`. A recipe is sent as it is, or not at all.
     pub async fn refuse_secrets(&self, parent: &str, tree: &str) -> Result<()> {
-        let diff = [
-            "diff-tree",
-            "--patch",
-            "--unified=0",
-            "--text",
-            parent,
-            tree,
-        ];
-        let diff = self.clone.text(&diff).await?;
+        let diff = ["diff-tree", "--patch", "-U0", "--text", parent, tree];
+        let diff = self.clone.run(&diff).await?;
         for changes in diff.split("\n+++ ").skip(1) {
             let (file, lines) = changes.split_once('\n').unwrap_or_default();
             let added = lines.lines().filter_map(|line| line.strip_prefix('+'));
@@ -140,39 +106,35 @@ impl Dir<'_> {
     ///
     /// `sent` is the ref that holds the branch as this clone last left it.
     pub async fn has_others_work(&self, sent: &str, tip: &str) -> Result<bool> {
-        let shared = self.clone.merge_base("HEAD", tip).await?;
+        let shared = merge_base(self.clone, "HEAD", tip).await?;
         if shared == tip {
             return Ok(false);
         }
-        let known = self.clone.commit(sent).await.unwrap_or(shared);
+        let known = self.clone.commit(sent).unwrap_or(shared);
         Ok(self.id_in(&known).await != self.id_in(tip).await)
     }
 
     /// The agents that earlier commits of the branch name.
     pub async fn agents(&self, base: &str, tip: &str) -> Result<BTreeSet<String>> {
         let (range, ours) = (format!("{base}..{tip}"), format!("--grep=^{VERIFIED}: "));
-        let messages = self
-            .clone
-            .text(&["rev-list", "--format=%B", &ours, &range])
-            .await?;
-        let named = messages
-            .lines()
-            .filter_map(|it| it.strip_prefix(ASSISTED)?.strip_prefix(": "));
+        let list = ["rev-list", "--format=%B", &ours, &range];
+        let messages = self.clone.run(&list).await?;
+        let named =
+            (messages.lines()).filter_map(|it| it.strip_prefix(ASSISTED)?.strip_prefix(": "));
         Ok(named.map(str::to_owned).collect())
     }
 
-    pub async fn message(
+    pub fn message(
         &self,
         subject: &str,
         agents: &BTreeSet<String>,
         signs_off: bool,
     ) -> Result<String> {
-        let author = self.clone.text(&["var", "GIT_AUTHOR_IDENT"]).await;
-        let author = author.map_err(hinted("set user.name and user.email with `git config`"))?;
-        let mut trailers = vec![format!(
-            "{VERIFIED}: spack-agent {}",
-            env!("CARGO_PKG_VERSION")
-        )];
+        let author = self.clone.text(&["var", "GIT_AUTHOR_IDENT"]);
+        let author =
+            author.map_err(|it| it.hinted("set user.name and user.email with `git config`"))?;
+        let version = env!("CARGO_PKG_VERSION");
+        let mut trailers = vec![format!("{VERIFIED}: spack-agent {version}")];
         trailers.extend(agents.iter().map(|agent| format!("{ASSISTED}: {agent}")));
         let name = author.split_inclusive('>').next().filter(|_| signs_off);
         trailers.extend(name.map(|name| format!("Signed-off-by: {name}")));

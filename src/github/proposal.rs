@@ -3,22 +3,25 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use backon::Retryable;
 use serde::Serialize;
 use serde_json::json;
 
 use super::api::{self, GitHub, Pull, Repository};
+use super::clone::{is_about_workflows, locate, merge_base, remote, with_push_hint};
 use super::commit::Dir;
-use super::repository::{self, Git};
 use super::verified::{self, Verified};
-use super::{Result, Slug, description, locate, unready};
+use super::{Result, Slug, description, unready};
 use crate::config::Config;
 use crate::context::Context;
 use crate::files::{At, Digest};
+use crate::git::{self, Git};
 use crate::spack::recipe::review::{Finding, review};
 
 /// The pauses, in seconds, between pushes to a fork that GitHub is still filling.
 const FORK_PAUSES: [u64; 6] = [1, 2, 4, 8, 15, 30];
 
+/// The flags of `pr open`.
 pub struct Wishes<'a> {
     pub repository: Option<&'a Slug>,
     pub base: Option<&'a str>,
@@ -32,6 +35,7 @@ pub struct Wishes<'a> {
     pub allows_secrets: bool,
 }
 
+/// All that `pr open` would send.
 #[derive(Serialize)]
 pub struct Proposal {
     pub repository: Slug,
@@ -39,20 +43,21 @@ pub struct Proposal {
     pub fork: Slug,
     pub creates_fork: bool,
     pub branch: String,
-    /// Of the pull request that is open already.
+    /// The number of the pull request that is open already.
     pub number: Option<u32>,
     pub title: String,
     pub body: String,
-    /// `None` when the branch has the recipe already.
+    /// The commit's message. `None` when the branch has the recipe already.
     pub message: Option<String>,
     pub diff: String,
     pub left_out: Vec<String>,
     pub findings: Vec<Finding>,
     #[serde(skip)]
-    means: Means,
+    prepared: Prepared,
 }
 
-struct Means {
+/// What `publish` needs beyond what the user is shown.
+struct Prepared {
     github: GitHub,
     clone: Git,
     fork: Option<Repository>,
@@ -73,7 +78,8 @@ struct Target {
 }
 
 impl Proposal {
-    /// Changes nothing on GitHub. The clone only gains objects, and refs below `refs/spack-agent/`.
+    /// Works out all that would be sent. The clone gains objects, and refs below
+    /// `refs/spack-agent/`.
     pub async fn prepare(config: &Config, wishes: &Wishes<'_>, context: &Context) -> Result<Self> {
         let verified = Verified::read(config)?;
         let proofs = verified::proofs(config, wishes.proofs, &context.progress)?;
@@ -129,9 +135,7 @@ impl Proposal {
             Some(_) => format!("{name}: address review comments"),
             None => change(dir.recipe_in(&parent).await.as_deref()),
         };
-        let message = dir
-            .message(&subject, &verified.agents, wishes.signs_off)
-            .await?;
+        let message = dir.message(&subject, &verified.agents, wishes.signs_off)?;
 
         let mut agents = dir.agents(&base, &parent).await?;
         agents.extend(verified.agents.clone());
@@ -154,10 +158,10 @@ impl Proposal {
             body: description::body(existing.unwrap_or_default(), &evidence),
             branch: target.branch,
             message: has_commit.then_some(message),
-            diff: clone.text(&["diff-tree", "--patch", known, &tree]).await?,
+            diff: clone.run(&["diff-tree", "--patch", known, &tree]).await?,
             left_out: left_out.into_iter().collect(),
             findings: review(&file, before.as_deref(), &recipe),
-            means: Means {
+            prepared: Prepared {
                 github,
                 clone,
                 fork: target.fork,
@@ -170,48 +174,41 @@ impl Proposal {
         })
     }
 
-    /// Returns the pull request's URL. After a failure, a second try does only what is left.
+    /// Pushes, and opens or updates the pull request. Returns its URL, and is safe to repeat.
     pub async fn publish(&mut self, context: &Context) -> Result<String> {
-        let Means {
+        let Prepared {
             github,
             clone,
             parent,
             tree,
             sent,
             ..
-        } = &self.means;
+        } = &self.prepared;
         self.read_again().await?;
         let mut commit = parent.clone();
         if let Some(message) = &self.message {
-            commit = clone
-                .text(&["commit-tree", tree, "-p", parent, "-m", message])
-                .await?;
-            let (fork, pauses) = match &self.means.fork {
+            commit = clone.text(&["commit-tree", tree, "-p", parent, "-m", message])?;
+            let (fork, pauses) = match &self.prepared.fork {
                 Some(fork) => (fork.clone(), &[][..]),
                 None => (github.fork(&self.repository).await?, &FORK_PAUSES[..]),
             };
-            let mut pauses = pauses.iter();
-            while let Err(error) = clone.push(github, &fork, &commit, &self.branch).await {
-                let is_final =
-                    context.cancel.is_cancelled() || repository::is_about_workflows(&error);
-                let pause = pauses.next().filter(|_| !is_final);
-                let pause = Duration::from_secs(*pause.ok_or(error)?);
-                context
-                    .progress
-                    .note(format!("waiting for the fork {}", fork.full_name));
-                context
-                    .cancel
-                    .run_until_cancelled(tokio::time::sleep(pause))
-                    .await;
-            }
+            let pauses: Vec<_> = pauses.iter().copied().map(Duration::from_secs).collect();
+            let remote = remote(clone, github, &fork)?;
+            let waiting = format!("waiting for the fork {}", fork.full_name);
+            let push = (|| remote.push(&commit, &self.branch))
+                .retry(pauses.into_iter())
+                .when(|error| !context.cancel.is_cancelled() && !is_about_workflows(error))
+                .notify(|_, _| context.progress.note(&waiting));
+            let pushed = context.cancel.run_until_cancelled(push).await;
+            (pushed.ok_or(git::Error::Cancelled)?).map_err(with_push_hint)?;
             self.fork = fork.full_name;
         }
-        clone.text(&["update-ref", sent, &commit]).await?;
+        clone.text(&["update-ref", sent, &commit])?;
         if let Some(open) = self.read_again().await? {
-            self.body = description::body(&open.body.unwrap_or_default(), &self.means.evidence);
+            self.body = description::body(&open.body.unwrap_or_default(), &self.prepared.evidence);
         }
         let mut fields = json!({"body": self.body});
-        if self.means.sets_title {
+        if self.prepared.sets_title {
             fields["title"] = self.title.as_str().into();
         }
         if self.number.is_none() {
@@ -231,7 +228,7 @@ impl Proposal {
         let Some(number) = self.number else {
             return Ok(None);
         };
-        let pull = self.means.github.pull(&self.repository, number).await?;
+        let pull = self.prepared.github.pull(&self.repository, number).await?;
         if pull.state != "open" {
             let problem = format!("{}#{number} has just been closed", self.repository);
             return Err(unready(problem, "run this again to open another"));
@@ -249,7 +246,7 @@ impl Target {
     ) -> Result<Self> {
         let (login, first) = (github.login().await?, format!("spack-agent/{package}"));
         let (mut branch, mut count) = (chosen.unwrap_or(&first).to_owned(), 1);
-        // The branch of a pull request that was merged or closed has had its day.
+        // The branch of a pull request that was merged or closed is not used again.
         let open = loop {
             let pulls = github
                 .pulls_from(&upstream.full_name, &format!("{login}:{branch}"))
@@ -262,6 +259,8 @@ impl Target {
             count += 1;
             branch = format!("{first}-{count}");
         };
+        let number = open.as_ref().map(|it| it.number);
+        tracing::debug!(branch, open_pull_request = number, "chose the branch");
         let mut target = Self {
             fork: open.as_ref().and_then(|it| it.head.repo.clone()),
             login,
@@ -331,32 +330,24 @@ impl Target {
     ) -> Result<(String, String)> {
         let [base, head] = ["base", "head"].map(|it| format!("refs/spack-agent/{package}/{it}"));
         let theirs = |branch| format!("refs/heads/{branch}");
-        clone
-            .fetch(github, upstream, &[(&theirs(base_branch), &base)])
-            .await?;
+        let upstream = remote(clone, github, upstream)?;
+        upstream.fetch(&[(&theirs(base_branch), &base)]).await?;
         if let Some(fork) = &self.fork
-            && clone.has_branch(github, fork, &self.branch).await?
+            && let fork = remote(clone, github, fork)?
+            && fork.has_branch(&self.branch).await?
         {
-            clone
-                .fetch(github, fork, &[(&theirs(&self.branch), &head)])
-                .await?;
-            return Ok((
-                clone.merge_base(&head, &base).await?,
-                clone.commit(&head).await?,
-            ));
+            fork.fetch(&[(&theirs(&self.branch), &head)]).await?;
+            return Ok((merge_base(clone, &head, &base).await?, clone.commit(&head)?));
         }
-        let start = clone.merge_base("HEAD", &base).await?;
+        let start = merge_base(clone, "HEAD", &base).await?;
         Ok((start.clone(), start))
     }
 }
 
 /// A path as git names it.
 fn inside(clone: &Git, path: &Path) -> String {
-    match path
-        .strip_prefix(&clone.top)
-        .unwrap_or(path)
-        .to_string_lossy()
-    {
+    let below = path.strip_prefix(&clone.dir).unwrap_or(path);
+    match below.to_string_lossy() {
         name if name.is_empty() => ".".into(),
         name => name.into_owned(),
     }

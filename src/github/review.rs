@@ -3,12 +3,13 @@
 use std::fmt::Write;
 
 use super::api::{GitHub, Remark, Review};
-use super::{Reference, Result, Slug, locate, unready};
+use super::clone::locate;
+use super::{Reference, Result, Slug, unready};
 use crate::config::{AgentKind, Config};
 use crate::context::Context;
 use crate::text;
 
-/// Empty if nothing is unresolved.
+/// The unresolved comments of a pull request as text, which is empty if there are none.
 pub async fn review(
     config: &Config,
     pull: &Reference,
@@ -36,7 +37,7 @@ pub async fn review(
     Ok(render(&review))
 }
 
-/// Each comment is indented, so that none can pass for a heading or for another's comment.
+/// Lists the comments, indented so that none can pass for a heading or for another's comment.
 fn render(review: &Review) -> String {
     let mut text = String::new();
     let mut add = |place: String, remarks: &[Remark]| {

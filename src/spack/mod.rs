@@ -9,7 +9,7 @@ mod project;
 pub mod proof;
 pub mod recipe;
 mod scripts;
-mod spec;
+pub mod spec;
 pub mod toolchain;
 mod verify;
 

@@ -7,14 +7,14 @@ use regex::Regex;
 
 use super::built_in;
 
-/// Shorter values, such as `true`, would blank out ordinary words.
+/// The length of the shortest secret. Values such as `true` would blank out ordinary words.
 const SHORTEST: usize = 8;
 /// The same for a password that is no word and no number, such as `hunter2`.
 const SHORTEST_MIXED: usize = 6;
 /// A run of small letters that is longer than this is no word.
 const LONGEST_WORD: usize = 11;
 
-/// It only grows, since a log can hold a secret long after its source was read.
+/// Every known secret. None is ever removed, since a log can hold one long after it was read.
 static KNOWN: LazyLock<RwLock<BTreeSet<String>>> = LazyLock::new(|| {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
@@ -24,7 +24,7 @@ static KNOWN: LazyLock<RwLock<BTreeSet<String>>> = LazyLock::new(|| {
 
 static POINTER: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?i-u)_(FILE|PATH|DIR|SOCK|URL|ENV|NAME|TYPE|METHOD)$"));
-/// A proxy's address needs no scheme, and people leave `/` and `@` in its password unescaped.
+/// Finds the password of a proxy. That needs no scheme, and people leave `/` and `@` unescaped.
 static IN_PROXY: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"^(?:[A-Za-z0-9]+://)?([^:/]*:([^/].*))@[^@]+$"));
 static IN_URL: LazyLock<Regex> = LazyLock::new(|| built_in(r"://([^\s:/]*:([^\s/]+))@"));
@@ -87,7 +87,7 @@ fn stands_out(password: &str) -> bool {
     password.len() >= if is_mixed { SHORTEST_MIXED } else { SHORTEST }
 }
 
-/// Without percent-encoding, as a program that has parsed the address would print it.
+/// A part of a URL without its percent-encoding, as a program that has parsed it would print it.
 fn unescaped(part: &str) -> String {
     let field = format!("={}", part.replace('+', "%2B").replace('&', "%26"));
     let fields = url::form_urlencoded::parse(field.as_bytes());

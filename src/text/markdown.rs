@@ -1,9 +1,9 @@
 //! Puts text into Markdown as code, where it can neither format, link nor mention.
 
-/// GitHub takes no more than 80 backticks for the start of code, so longer rows are broken up.
+/// Longer rows of backticks are broken up, since GitHub takes at most 80 for the start of code.
 const LONGEST_ROW: usize = 40;
 
-/// Within a line.
+/// Inline code, redacted.
 pub fn code(text: &str) -> String {
     // Two backticks with nothing between them would open code, and end at the next text's.
     if text.is_empty() {
@@ -14,7 +14,7 @@ pub fn code(text: &str) -> String {
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
-/// As lines of their own.
+/// A fenced block, redacted.
 pub fn block(text: &str) -> String {
     let (text, fence) = fenced(text, 3);
     format!("{fence}text\n{text}\n{fence}\n")

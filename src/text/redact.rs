@@ -12,13 +12,11 @@ use super::{built_in, known_secrets};
 
 /// What stands in place of a secret.
 pub const HIDDEN: &str = "[redacted]";
-/// How that starts, and a [`Veil`](super::Veil)'s marks too.
+/// How `HIDDEN` starts, and the marks of a [`Veil`](super::Veil) too.
 const ANY_MARK: &str = "[redacted";
 
 static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    include_str!("secrets.txt")
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    super::entries(include_str!("secrets.txt"))
         // A Unicode word boundary would drop the search to a slow engine at gcc's first quote.
         .map(|line| built_in(&line.replace(r"\b", r"(?-u:\b)")))
         .collect()

@@ -11,7 +11,7 @@ use crate::files::{self, At, tree};
 /// About how much is searched at once. As much again may follow, up to the end of a line.
 const BLOCK: u64 = 1 << 20;
 
-/// A stream in pieces that part no secret: they end with a line, or else with a word.
+/// Splits a stream into blocks that end with a line, or else with a word, so as to cut no secret.
 pub fn blocks(stream: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     let mut reader = BufReader::new(stream);
     let mut next = move || {
@@ -27,7 +27,7 @@ pub fn blocks(stream: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     std::iter::from_fn(move || next().transpose())
 }
 
-/// Lines keep their numbers, and a log with no secret keeps its bytes.
+/// Copies a log without its secrets. Lines keep their numbers, and a log with none its bytes.
 pub fn copy_redacted(log: impl Read, to: &mut impl Write) -> io::Result<()> {
     for block in blocks(log) {
         let block = block?;

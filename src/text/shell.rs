@@ -9,7 +9,13 @@ pub fn shell_word(text: &str) -> String {
     shlex::try_quote(&text).unwrap_or_default().into_owned()
 }
 
-/// The same for a file's name, which no program may take for an option.
+/// A command line of such words.
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let words = words.into_iter().map(|word| shell_word(word.as_ref()));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// One word for a file's name, which no program may take for an option.
 pub fn shell_path(path: &str) -> String {
     match path {
         "" => ".".into(),

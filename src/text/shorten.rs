@@ -1,61 +1,53 @@
-//! Shortens and recognises text, for a model or a message.
+//! Shortens text to a number of bytes, with a mark where something is left out.
 
-/// The words of `text` on one line of at most `bytes`, with a mark if some are left out.
-pub fn clip(text: &str, bytes: usize) -> String {
-    let mut line = String::new();
-    for word in text.split_whitespace() {
-        if !line.is_empty() {
-            line.push(' ');
-        }
-        line.push_str(word);
-        if line.len() > bytes {
-            line.truncate(line.floor_char_boundary(bytes.saturating_sub('…'.len_utf8())));
-            return line + "…";
-        }
+use super::plain::plain;
+use super::redact::redact;
+
+/// Stands for what is left out.
+pub const CUT: &str = "…";
+
+/// Cuts text at its end.
+pub fn truncate(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
     }
-    line
+    let end = text.floor_char_boundary(bytes.saturating_sub(CUT.len()));
+    format!("{}{CUT}", &text[..end])
 }
 
-/// The start and the end of `text`, in at most `bytes`, which must leave room for the mark.
+/// Puts text on one line, and cuts that at its end.
+pub fn clip(text: &str, bytes: usize) -> String {
+    let words = text.split_whitespace().take(bytes.saturating_add(1));
+    truncate(&words.collect::<Vec<_>>().join(" "), bytes)
+}
+
+/// Cuts a line in its middle: a message has its place at the start and its point at the end.
+pub fn cut_middle(line: &str, bytes: usize) -> String {
+    if line.len() <= bytes {
+        return line.to_owned();
+    }
+    let Some(room) = bytes.checked_sub(CUT.len()) else {
+        return String::new();
+    };
+    let head = line.floor_char_boundary(room / 2);
+    let tail = line.ceil_char_boundary(line.len() - (room - head));
+    format!("{}{CUT}{}", &line[..head], &line[tail..])
+}
+
+/// Makes untrusted text plain and redacted, puts it on one line, and cuts that in its middle.
+pub fn one_line(text: &str, bytes: usize) -> String {
+    cut_middle(&clip(&redact(&plain(text)), usize::MAX), bytes)
+}
+
+/// Cuts a long text in its middle, and says by how much. `bytes` must leave room for saying so.
 pub fn head_and_tail(text: &str, bytes: usize) -> String {
     const MARK: usize = 48;
     if text.len() <= bytes {
         return text.to_owned();
     }
     let half = bytes.saturating_sub(MARK) / 2;
-    let head = text.floor_char_boundary(half);
-    let tail = text.ceil_char_boundary(text.len() - half);
-    let left_out = tail - head;
-    format!(
-        "{}\n[… {left_out} bytes left out …]\n{}",
-        &text[..head],
-        &text[tail..]
-    )
-}
-
-/// `did you mean …?` for a slip of the pen, or else the list.
-pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    match misspelt(written, known.iter().copied()) {
-        Some(name) => format!("did you mean {name}?"),
-        None => format!("choose from {}", known.join(", ")),
-    }
-}
-
-/// The name that `written` was probably meant to be.
-pub fn misspelt<'a>(written: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let written = clip(written, 64).to_lowercase();
-    let distances = known.map(|name| (strsim::osa_distance(&written, name), name));
-    distances
-        .min()
-        .filter(|(slips, _)| *slips <= 2)
-        .map(|(_, name)| name)
-}
-
-/// By its looks alone.
-pub fn is_path(text: &str) -> bool {
-    let has_extension = (text.rsplit_once('.')).is_some_and(|(stem, end)| {
-        !stem.is_empty() && end.len() <= 5 && end.starts_with(|c: char| c.is_ascii_alphabetic())
-    });
-    !text.contains(char::is_whitespace) && (text.contains('/') || has_extension)
+    let head = &text[..text.floor_char_boundary(half)];
+    let tail = &text[text.ceil_char_boundary(text.len() - half)..];
+    let left_out = text.len() - head.len() - tail.len();
+    format!("{head}\n[… {left_out} bytes left out …]\n{tail}")
 }

@@ -12,7 +12,7 @@ use super::built_in;
 use super::redact::replace;
 use crate::files::Digest;
 
-/// Goes into each mark's digest, so that a weak password cannot be guessed from its mark.
+/// Salts each mark's digest, so that a weak password cannot be guessed from its mark.
 static SALT: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
 static MARK: LazyLock<Regex> = LazyLock::new(|| built_in(r"\[redacted-[0-9a-f]{8}\]"));
 

@@ -36,7 +36,7 @@ pub fn annotations(report: &Report) -> String {
         text += &annotation(level, recipe, 1, &title, &cause(cell));
     }
     for it in &report.findings {
-        text += &annotation("warning", &it.file, it.line, it.rule, &it.message);
+        text += &annotation("warning", &it.file, it.line, &it.rule, &it.message);
     }
     text
 }

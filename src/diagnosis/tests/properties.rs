@@ -8,8 +8,8 @@ use proptest::sample::{Index, select};
 
 use super::{diagnosed, file, real};
 use crate::diagnosis::excerpt::BUDGET;
+use crate::diagnosis::lines::CAUSE_WIDTH;
 use crate::diagnosis::{Diagnosis, Pages, Place, Position, Verdict, diagnose, verdict};
-use crate::text::lines::CAUSE_WIDTH;
 use crate::text::plain;
 
 const HEADING: &str = "=== VERDICT ===";

@@ -10,6 +10,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::Git;
 pub use super::is_reference;
 use crate::files::{self, At, Cache, Lock, LockMode};
 use crate::git;
@@ -17,8 +18,16 @@ use crate::progress::{Event, Progress};
 
 const LOCK_POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(10);
+const FETCH_SETTINGS: [&str; 4] = [
+    "credential.helper=",
+    // Spack's scripts and patches do not survive CRLF.
+    "core.autocrlf=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Upstream {
     Spack,
     SpackPackages,
@@ -28,7 +37,7 @@ pub enum Upstream {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkout {
-    /// Canonical.
+    /// The canonical path.
     pub path: PathBuf,
     /// `None` for a plain directory.
     pub commit: Option<String>,
@@ -78,37 +87,40 @@ impl Checkout {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let path = fs::canonicalize(path).at("open the checkout", path)?;
         fs::read_dir(&path).at("open the checkout", &path)?;
-        let commit = git::commit(&path, "HEAD");
+        let commit = commit(&path, "HEAD");
         Ok(Self { path, commit })
     }
 
     /// The commit that a branch, tag or hash stands for here.
     fn resolve(&self, reference: &str) -> Option<String> {
-        git::commit(&self.path, reference)
-            .or_else(|| git::commit(&self.path, &format!("origin/{reference}")))
+        commit(&self.path, reference).or_else(|| commit(&self.path, &format!("origin/{reference}")))
     }
 
     fn is_at(&self, reference: &str) -> bool {
         self.commit.is_some() && self.resolve(reference) == self.commit
     }
 
-    /// An empty directory, as a bind mount or `mkdir -p` leaves, is no checkout.
+    /// Opens a checkout, unless its directory is missing or empty, as a bind mount leaves it.
     pub fn if_present(path: &Path) -> Option<Self> {
         fs::read_dir(path).ok()?.next()?.ok()?;
         Self::open(path).ok()
     }
 }
 
+/// The commit that `revision` names, if `dir` is the top of a checkout that knows it.
+fn commit(dir: &Path, revision: &str) -> Option<String> {
+    // Naming the git directory stops the search in parent directories, and works whoever owns it.
+    // The command runs nothing that the checkout configures, provided that it cannot fetch.
+    let git = Git::at(dir).env("GIT_DIR", ".git").offline();
+    git.commit(revision).ok()
+}
+
 impl Upstream {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Spack => "spack",
-            Self::SpackPackages => "spack-packages",
-            Self::CompilerWrapper => "compiler-wrapper",
-        }
+        self.into()
     }
 
-    /// The versions that are tested together.
+    /// The commit that this program is tested with.
     pub fn pin(self) -> &'static str {
         let mut pins = include_str!("pins.txt").lines();
         let pin = pins.find_map(|line| line.strip_prefix(self.name())?.strip_prefix(' '));
@@ -176,6 +188,7 @@ impl Origin {
             return Err(Error::BadReference(bad.to_owned()));
         }
         if let Some(path) = own {
+            tracing::debug!(name = self.name, path = %path.display(), "using the user's checkout");
             let checkout = Checkout::open(path)?;
             return match reference {
                 Some(reference) if !checkout.is_at(reference) => Err(Error::OtherVersion {
@@ -185,7 +198,14 @@ impl Origin {
                 _ => Ok(checkout),
             };
         }
-        match (Checkout::if_present(&self.dir), reference) {
+        let cached = Checkout::if_present(&self.dir);
+        tracing::debug!(
+            name = self.name,
+            reference,
+            ?cached,
+            "looked for a cached checkout"
+        );
+        match (cached, reference) {
             (Some(cached), None) => {
                 if cached.commit.is_some() && !cached.is_at(&self.pin) {
                     progress.warn(format!(
@@ -209,8 +229,7 @@ impl Origin {
         }
     }
 
-    /// Another session may be using the cached checkout, so each version gets a directory beside
-    /// it.
+    /// Obtains a version beside the cached checkout, which another session may be using.
     async fn other_version(
         &self,
         cached: Option<Checkout>,
@@ -254,7 +273,7 @@ impl Origin {
         }
     }
 
-    /// The directory appears whole or not at all, however many processes ask for it.
+    /// Clones under a lock, so that the directory appears whole or not at all.
     async fn clone_once(
         &self,
         wanted: &Wanted,
@@ -268,9 +287,11 @@ impl Origin {
         }
         let partial = hidden("partial");
         files::fresh_dir(&partial)?;
-        let activity = format!("clone {}", self.name);
-        let fetch = git::fetch(wanted, &partial, cancel);
-        if let Err(error) = reported(activity, &wanted.reference, progress, fetch).await {
+        let name = format!("clone {}", self.name);
+        let activity = progress.start(&name);
+        let fetched = with_heartbeat(&name, progress, wanted.fetch(&partial, cancel)).await;
+        activity.finish(fetched.is_ok(), &wanted.reference);
+        if let Err(error) = fetched {
             files::remove(&partial)?;
             return Err(error);
         }
@@ -305,36 +326,45 @@ impl Origin {
 }
 
 /// A clone to make.
-pub struct Wanted {
-    pub url: String,
-    pub reference: String,
-    pub dir: PathBuf,
+struct Wanted {
+    url: String,
+    reference: String,
+    dir: PathBuf,
 }
 
-async fn reported(
-    activity: String,
-    detail: &str,
-    progress: &Progress,
-    work: impl Future<Output = Result<(), Error>>,
-) -> Result<(), Error> {
-    let started = Instant::now();
-    progress.emit(Event::Started {
-        activity: activity.clone(),
-    });
-    let mut work = std::pin::pin!(work);
+impl Wanted {
+    /// Fills an empty directory with the one commit, and no history.
+    async fn fetch(&self, empty: &Path, cancel: &CancellationToken) -> Result<(), Error> {
+        let git = Git::at(empty).cancelled_by(cancel).in_own_group();
+        let git = FETCH_SETTINGS.into_iter().fold(git, Git::setting);
+        let Self { url, reference, .. } = self;
+        for step in [
+            &["init", "--quiet", "--template="][..],
+            &["fetch", "--quiet", "--depth=1", "--", url, reference],
+            &["checkout", "--quiet", "--detach", "FETCH_HEAD"],
+        ] {
+            git.run(step).await.map_err(|error| match error {
+                git::Error::NoGit(source) => Error::NoGit(source),
+                git::Error::Cancelled => Error::Cancelled,
+                git::Error::Failed { reason, .. } => Error::Fetch {
+                    url: url.clone(),
+                    reference: reference.clone(),
+                    reason,
+                    path: self.dir.clone(),
+                },
+            })?;
+        }
+        Ok(())
+    }
+}
+
+async fn with_heartbeat<T>(name: &str, progress: &Progress, work: impl Future<Output = T>) -> T {
+    let (started, mut work) = (Instant::now(), std::pin::pin!(work));
     loop {
-        let result = tokio::time::timeout(HEARTBEAT, &mut work).await;
-        let (activity, elapsed) = (activity.clone(), started.elapsed());
-        let Ok(result) = result else {
-            progress.emit(Event::Heartbeat { activity, elapsed });
-            continue;
-        };
-        progress.emit(Event::Finished {
-            activity,
-            ok: result.is_ok(),
-            elapsed,
-            detail: detail.to_owned(),
-        });
-        return result;
+        if let Ok(result) = tokio::time::timeout(HEARTBEAT, &mut work).await {
+            return result;
+        }
+        let (activity, elapsed) = (name.to_owned(), started.elapsed());
+        progress.emit(Event::Heartbeat { activity, elapsed });
     }
 }

@@ -1,6 +1,5 @@
 //! Finding and cloning checkouts, against a bare repository on disk.
 
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
@@ -15,19 +14,6 @@ struct Site {
     cancel: CancellationToken,
 }
 
-fn run_git(dir: &Path, arguments: &str) -> String {
-    let output = Command::new("git")
-        .current_dir(dir)
-        .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-        .args(["-c", "user.name=test", "-c", "user.email=test@localhost"])
-        .args(arguments.split(' '))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
-
 fn version(checkout: &Checkout) -> String {
     fs::read_to_string(checkout.path.join("version")).unwrap()
 }
@@ -36,18 +22,18 @@ impl Site {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
         let work = dir.path().join("work");
-        run_git(dir.path(), "init --initial-branch=next/develop work");
+        Git::setup(dir.path(), "init --initial-branch=next/develop work");
         for version in ["first", "pinned", "latest"] {
             fs::write(work.join("version"), version).unwrap();
-            run_git(&work, "add version");
-            run_git(&work, &format!("commit --message={version}"));
+            Git::setup(&work, "add version");
+            Git::setup(&work, &format!("commit --message={version}"));
         }
-        run_git(&work, "tag --annotate --message=v1 v1 HEAD~2");
-        run_git(dir.path(), "clone --bare work remote.git");
+        Git::setup(&work, "tag --annotate --message=v1 v1 HEAD~2");
+        Git::setup(dir.path(), "clone --bare work remote.git");
         let origin = Origin {
             name: "spack".into(),
             url: format!("file://{}/remote.git", dir.path().display()),
-            pin: run_git(&work, "rev-parse HEAD~1"),
+            pin: Git::setup(&work, "rev-parse HEAD~1"),
             dir: dir.path().join("a cache/spack"),
             forbidden: None,
         };
@@ -94,8 +80,8 @@ async fn the_pin_is_cloned_once_and_without_history() {
     assert_eq!(checkout, other.unwrap());
     assert_eq!(checkout.commit.as_ref(), Some(&site.origin.pin));
     assert_eq!(version(&checkout), "pinned");
-    assert_eq!(run_git(&checkout.path, "rev-list --count HEAD"), "1");
-    assert_eq!(run_git(&checkout.path, "status --porcelain"), "");
+    assert_eq!(Git::setup(&checkout.path, "rev-list --count HEAD"), "1");
+    assert_eq!(Git::setup(&checkout.path, "status --porcelain"), "");
     assert_eq!(
         site.count(|event| matches!(event, Event::Started { .. })),
         1
@@ -199,7 +185,7 @@ fn a_plain_directory_does_not_borrow_the_commit_of_one_around_it() {
 #[test]
 fn a_linked_work_tree_has_its_own_commit() {
     let site = Site::new();
-    run_git(
+    Git::setup(
         &site.dir.path().join("work"),
         "worktree add --detach ../linked HEAD~1",
     );

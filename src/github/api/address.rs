@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use url::Url;
 
 use super::Error;
@@ -15,13 +15,13 @@ const PUBLIC: &str = "github.com";
 pub struct Address {
     pub(super) api: Url,
     pub(super) graphql: Url,
-    /// `GH_HOST` named it, and `gh` would not send it the tokens of GitHub's own servers.
+    /// Whether `GH_HOST` named an Enterprise server, which `gh` would not send github.com's tokens.
     is_self_hosted: bool,
     is_offline: bool,
 }
 
 impl Address {
-    /// `variable` looks one up in the environment.
+    /// Works the address out from the environment, in which `variable` looks a name up.
     pub fn read(
         variable: impl Fn(&str) -> Option<String>,
         is_offline: bool,
@@ -60,7 +60,8 @@ impl Address {
         }
     }
 
-    /// Git gets the token for a URL that the server names, so it must be the server's own.
+    /// Checks a clone URL that the server gave. Git gets the token for it, so it must be on that
+    /// server.
     pub fn clone_url(&self, text: &str) -> Result<Url, Error> {
         let url = reachable(text, self.is_offline)?;
         if url.host_str() == Some(self.host()) {
@@ -101,9 +102,8 @@ fn reachable(text: &str, is_offline: bool) -> Result<Url, Error> {
     }
 }
 
-/// `owner/name`. Both become parts of routes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+/// A repository's `owner/name`. Both parts are checked, since they go into routes.
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct Slug {
     pub owner: String,
     pub name: String,
@@ -124,20 +124,6 @@ impl FromStr for Slug {
             }),
             _ => Err("write OWNER/NAME, as in spack/spack-packages"),
         }
-    }
-}
-
-impl TryFrom<String> for Slug {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<Slug> for String {
-    fn from(slug: Slug) -> Self {
-        slug.to_string()
     }
 }
 
@@ -280,10 +266,8 @@ mod tests {
             ("https://github.com/a/b/pull/12/files#r3", Some("a/b")),
         ] {
             let reference: Reference = text.parse().unwrap();
-            assert_eq!(
-                reference.repository.map(String::from).as_deref(),
-                repository
-            );
+            let named = reference.repository.map(|it| it.to_string());
+            assert_eq!(named.as_deref(), repository);
             assert_eq!(reference.number, 12);
         }
         for text in [

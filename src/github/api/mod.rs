@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::{files, text};
 use transport::Transport;
 
-/// The first that is set counts. No agent ever reads the first.
+/// The variables that may hold the token, in order of precedence. No agent ever reads the first.
 const TOKENS: [&str; 4] = [
     "SPACK_AGENT_GITHUB_TOKEN",
     "GH_ENTERPRISE_TOKEN",
@@ -73,8 +73,7 @@ impl Error {
             500.. => Some("run the command again; it repeats nothing that was done"),
             _ => None,
         });
-        let mut message = text::redact(&text::plain(message)).replace('\n', " ");
-        message.truncate(message.floor_char_boundary(500));
+        let mut message = text::clip(&text::redact(&text::plain(message)), 500);
         message.extend(status.map(|status| format!(" (HTTP {status})")));
         Self::Refused {
             status,
@@ -162,7 +161,7 @@ fn variable(name: &str) -> Option<String> {
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// The variable that counts, and its value.
+/// The first variable that is set and meant for this server, and its value.
 fn token_for(address: Option<&Address>) -> Option<(&'static str, String)> {
     let mut names = TOKENS.into_iter();
     names.find_map(|name| {
@@ -184,7 +183,7 @@ pub struct GitHub {
 }
 
 impl GitHub {
-    /// Contacts nothing yet.
+    /// Reads the server and the token from the environment, and contacts nothing.
     pub fn from_env(context: &Context) -> Result<Self> {
         let address = Address::read(variable, files::offline())?;
         let token = match token_for(Some(&address)) {
@@ -194,7 +193,7 @@ impl GitHub {
             found => found.map(|(_, value)| SecretString::from(value)),
         };
         let transport = Transport::new(&address, token.clone(), context)?;
-        let service = tower::service_fn(move |request| transport.clone().carry(request));
+        let service = tower::service_fn(move |request| transport.clone().send(request));
         let builder = OctocrabBuilder::new_empty().with_service(service);
         let Ok(client) = builder.with_auth(AuthState::None).build();
         Ok(Self {
@@ -235,7 +234,7 @@ impl GitHub {
         found.map_err(|error| error.absent(format!("pull request {slug}#{number}")))
     }
 
-    /// Open or not. `head` is `owner:branch`.
+    /// The pull requests from `head`, which is `owner:branch`, whether open or not.
     pub async fn pulls_from(&self, slug: &Slug, head: &str) -> Result<Vec<Pull>> {
         let filter = [("head", head), ("state", "all")];
         self.list(&format!("/repos/{slug}/pulls"), &filter).await

@@ -10,7 +10,7 @@ use super::{Error, GitHub, Slug, User};
 pub struct Review {
     /// What those who ask for changes wrote about the whole.
     pub requests: Vec<Remark>,
-    /// The unresolved ones, each with all of its comments.
+    /// The unresolved threads, each with all of its comments.
     pub threads: Vec<Thread>,
 }
 
@@ -31,9 +31,9 @@ pub struct Remark {
     /// `None` for an account that was deleted.
     pub author: Option<User>,
     pub body: String,
-    /// Of a review.
+    /// A review's state, such as `CHANGES_REQUESTED`.
     state: Option<String>,
-    /// Of a comment: a maintainer has hidden it.
+    /// Whether a maintainer has hidden the comment.
     #[serde(default)]
     is_minimized: bool,
 }
@@ -96,7 +96,7 @@ impl GitHub {
         Ok(review)
     }
 
-    /// Whose token it is. REST's `/user` refuses the token of a workflow.
+    /// The name of the token's owner. REST's `/user` would refuse the token of a workflow.
     pub async fn login(&self) -> Result<String, Error> {
         let data = self
             .query("query Viewer { viewer { login } }", json!({}))

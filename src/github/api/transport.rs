@@ -58,15 +58,16 @@ impl Transport {
         })
     }
 
-    pub async fn carry(self, request: Request<OctoBody>) -> Result<Response<Full<Bytes>>, Error> {
-        let carried = self
-            .context
-            .cancel
-            .run_until_cancelled(self.persist(request));
+    pub async fn send(self, request: Request<OctoBody>) -> Result<Response<Full<Bytes>>, Error> {
+        let answer = self.with_retries(request);
+        let carried = self.context.cancel.run_until_cancelled(answer);
         carried.await.ok_or(Error::Cancelled)?
     }
 
-    async fn persist(&self, request: Request<OctoBody>) -> Result<Response<Full<Bytes>>, Error> {
+    async fn with_retries(
+        &self,
+        request: Request<OctoBody>,
+    ) -> Result<Response<Full<Bytes>>, Error> {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let url = self.url(&head.uri.to_string())?;
@@ -85,6 +86,8 @@ impl Transport {
             let answer = request.send().await.map_err(Error::Unreachable)?;
             let (status, headers) = (answer.status(), answer.headers().clone());
             let body = answer.bytes().await.map_err(Error::Unreachable)?;
+
+            tracing::debug!(method = %head.method, path = url.path(), %status, tries, "GitHub answered");
 
             let (why, wait) = match rate_limit(status, &headers, &body, tries, Timestamp::now()) {
                 Some(wait) if wait > LONGEST_WAIT || tries == TRIES => {
@@ -108,7 +111,7 @@ impl Transport {
         }
     }
 
-    /// octocrab gives a route, or the whole URL that a `Link` header named.
+    /// The URL for a request of octocrab's: a route, or a whole URL that a `Link` header named.
     fn url(&self, target: &str) -> Result<Url, Error> {
         let api = &self.address.api;
         let whole = match target {
@@ -125,7 +128,7 @@ impl Transport {
     }
 }
 
-/// How long GitHub wants to be left alone, if that is what this answer says.
+/// How long to wait, if this answer says that a rate limit is reached.
 fn rate_limit(
     status: StatusCode,
     headers: &HeaderMap,

@@ -11,7 +11,6 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use cell::{Cell, Outcome};
@@ -35,16 +34,7 @@ const NEVER_FLIPPED: &str = "ipo";
 
 const MOST_CELLS: usize = 10_000;
 
-/// Why a spec that nobody asked for by name may be skipped, where a named one would fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Excuse {
-    /// Its recipe declares that it cannot work.
-    Conflict,
-    /// It cannot be concretized, for whatever reason.
-    #[serde(rename = "unsolvable")]
-    Unsatisfiable,
-}
+pub use super::recipe::changes::SkipIf as Excuse;
 
 pub struct Matrix<'a> {
     /// The cells' directories are made in its `state_dir`.

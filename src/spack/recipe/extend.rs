@@ -67,9 +67,7 @@ impl Recipe {
             let code = syntax::code(*parameters.get(index)?, &self.text);
             code.split([':', '=']).next().map(|it| it.trim().to_owned())
         };
-        let statements = syntax::parts(method.child_by_field_name("body")?);
-        let first = statements.iter().find(|it| !is_docstring(**it))?;
-        self.inserted(self.above(*first)?, &block(&name(1)?, &name(2)?))
+        self.inserted(self.top_of(method)?, &block(&name(1)?, &name(2)?))
     }
 
     /// Adds a statement, indented by eight spaces, to the `patch()` that every spec runs.
@@ -83,10 +81,8 @@ impl Recipe {
         }
         let tree = syntax::parse(&self.text);
         let method = self.only_method(&tree, class, "patch")?;
-        let statements = syntax::parts(method.child_by_field_name("body")?);
-        let first = statements.iter().find(|it| !is_docstring(**it))?;
         let is_for_all = method.parent()?.kind() != "decorated_definition";
-        self.inserted(self.above(*first)?, statement)
+        self.inserted(self.top_of(method)?, statement)
             .filter(|_| is_for_all)
     }
 
@@ -134,6 +130,12 @@ impl Recipe {
                 && class.lines.contains(&(node.start_position().row + 1))
         });
         found.next().filter(|_| found.next().is_none())
+    }
+
+    /// How many lines come before the first statement of a method, after its docstring.
+    fn top_of(&self, method: Node<'_>) -> Option<usize> {
+        let mut statements = syntax::parts(method.child_by_field_name("body")?).into_iter();
+        self.above(statements.find(|it| !is_docstring(*it))?)
     }
 
     /// How many lines come before a method's statement and its comments.

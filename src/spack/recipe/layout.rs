@@ -1,6 +1,6 @@
 //! Writes Python in the form that upstream's Ruff leaves alone.
 
-/// Upstream's limit.
+/// The longest line that upstream's Ruff allows.
 pub const LINE_LENGTH: usize = 99;
 
 /// A string literal. What would need an escape is percent-encoded, as in a URL.
@@ -9,7 +9,7 @@ pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace(char::is_control, " "))
 }
 
-/// `kinds` has a space between several.
+/// The `type=` argument of `depends_on`. `kinds` has a space between several.
 pub fn dependency_type(kinds: &str) -> String {
     match &kinds.split(' ').map(quoted).collect::<Vec<_>>()[..] {
         [one] => format!("type={one}"),

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::repository::{INDEX, MANIFEST, RepositoryError};
+use super::repository::{INDEX, MANIFEST, Repository, RepositoryError};
 use crate::files::At;
-use crate::spack::{Repository, Spec};
+use crate::spack::spec::Spec;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum LocateError {
@@ -43,10 +43,11 @@ pub fn locate(dir: &Path, spec: Option<&Spec>) -> Result<(PathBuf, Repository), 
             }
         })?,
     };
+    tracing::debug!(root = %repository.root.display(), among = roots.len(), "chose the repository");
     Ok((checkout_of(&repository), repository))
 }
 
-/// The only one that fits the spec, or else `builtin`.
+/// The only repository that fits the spec, or else `builtin`.
 fn choose(roots: &[PathBuf], spec: Option<&Spec>) -> Option<Repository> {
     let all = roots.iter().filter_map(|root| Repository::open(root).ok());
     let fits = |repository: &Repository| {
@@ -62,7 +63,7 @@ fn choose(roots: &[PathBuf], spec: Option<&Spec>) -> Option<Repository> {
     fitting.pop().filter(|_| fitting.is_empty())
 }
 
-/// The top of the clone has Ruff's settings. One that is far above is about something else.
+/// The top of a repository's clone, which has Ruff's settings. A `.git` far above does not count.
 fn checkout_of(repository: &Repository) -> PathBuf {
     let top = repository.top();
     let is_top = |dir: &&Path| dir.join(INDEX).is_file() || dir.join(".git").exists();

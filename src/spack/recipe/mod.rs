@@ -43,6 +43,11 @@ pub fn read_file(path: &Path) -> files::Result<Option<Vec<u8>>> {
     }
 }
 
+/// [`read_file`] as text. `None` if it is missing or cannot be read.
+pub fn text_of(file: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&read_file(file).ok()??).into_owned())
+}
+
 /// The text, with a stand-in for each statement that has a syntax error.
 pub fn loadable(text: &str) -> String {
     match syntax::first_error(&syntax::parse(text)) {
@@ -68,14 +73,14 @@ pub struct Recipe {
 #[derive(Debug)]
 pub struct Class {
     pub name: String,
-    /// Without their modules: `cmake.CMakeBuilder` is `CMakeBuilder`.
+    /// The base classes, without their modules: `cmake.CMakeBuilder` is `CMakeBuilder`.
     pub bases: Vec<String>,
     pub lines: RangeInclusive<usize>,
 }
 
 #[derive(Debug)]
 pub struct Directive {
-    /// Includes the arguments of each enclosing `with default_args(..)`.
+    /// The call, with the arguments of each enclosing `with default_args(..)`.
     pub call: Call,
     /// The blocks around it, outermost first.
     pub scopes: Vec<Scope>,
@@ -89,7 +94,7 @@ pub struct Directive {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Scope {
     When(Value),
-    /// Also a `while` or an `except`.
+    /// The condition of an `if`, a `while` or an `except`.
     If(String),
     /// What the loop runs over.
     For(Value),
@@ -113,7 +118,7 @@ pub struct Method {
     pub decorators: Vec<Call>,
     pub scopes: Vec<Scope>,
     pub body: Body,
-    /// All of it, in a form that no formatter changes.
+    /// Its code, in a form that no formatter changes.
     pub code: String,
 }
 
@@ -133,6 +138,11 @@ impl Recipe {
         };
         text.clone_into(&mut recipe.text);
         recipe
+    }
+
+    /// [`Self::parse`] for a file's bytes, which need not be valid UTF-8.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self::parse(&String::from_utf8_lossy(bytes))
     }
 
     pub fn text(&self) -> &str {
@@ -190,11 +200,7 @@ impl Directive {
 
     /// The enclosing blocks, and the directive's own `when`.
     pub fn conditions(&self) -> Vec<Scope> {
-        let position = match self.call.name.as_str() {
-            "conflicts" | "depends_on" | "extends" => 1,
-            "patch" => 2,
-            _ => usize::MAX,
-        };
+        let position = when_position(&self.call.name);
         let own = self.call.argument(position, "when").cloned();
         let scopes = self.scopes.iter().cloned();
         scopes.chain(own.map(Scope::When)).collect()
@@ -207,6 +213,16 @@ impl Directive {
                 .scopes
                 .iter()
                 .any(|scope| matches!(scope, Scope::If(code) if code.ends_with(UNREADABLE)))
+    }
+}
+
+/// Where a directive takes its condition as a positional argument. `usize::MAX` if it does not.
+fn when_position(directive: &str) -> usize {
+    match directive {
+        "when" => 0,
+        "conflicts" | "depends_on" | "extends" => 1,
+        "patch" => 2,
+        _ => usize::MAX,
     }
 }
 

@@ -12,7 +12,7 @@ use super::value::Evaluator;
 use super::{Attribute, Body, Call, Class, Directive, Method, Recipe, Scope, Value};
 use crate::text::built_in;
 
-/// Names can be defined by one another, so what they stand for could double with each line.
+/// The largest constant that is substituted. One defined by others could double with each line.
 const MAX_CONSTANT_BYTES: usize = 16 * 1024;
 
 static DIGEST: LazyLock<Regex> = LazyLock::new(|| built_in(r"\b[0-9a-fA-F]{32,128}\b"));

@@ -12,10 +12,10 @@ use crate::files::{self, At, written};
 pub const MANIFEST: &str = "repo.yaml";
 pub const INDEX: &str = "spack-repo-index.yaml";
 const MAX_YAML_BYTES: u64 = 64 << 10;
-/// Deep enough for `var/spack/repos/spack_repo/site/team`.
+/// How deep repositories are looked for: enough for `var/spack/repos/spack_repo/site/team`.
 const SEARCH_DEPTH: usize = 6;
 
-/// A directory of API v2 is a Python module, so it cannot be one of these.
+/// Names that get a `_` in front as a directory of API v2, which is a Python module.
 const PYTHON_KEYWORDS: &str = "and as assert async await break class continue def del elif else \
     except finally for from global if import in is lambda nonlocal not or pass raise return try \
     while with yield";
@@ -160,8 +160,7 @@ impl Repository {
         roots
     }
 
-    /// The least that Spack must see to load this: API v2 needs the `spack_repo` directory above
-    /// it.
+    /// The directory that Spack must see to load this: with API v2, the one above `spack_repo`.
     pub fn top(&self) -> &Path {
         match self.api {
             Api::V1 => &self.root,
@@ -171,7 +170,7 @@ impl Repository {
         }
     }
 
-    /// A repository of the user's own takes its compilers and build systems from `builtin`.
+    /// Whether it needs `builtin` beside it, for its compilers and build systems.
     pub fn needs_builtin(&self) -> bool {
         self.namespace != "builtin"
     }
@@ -202,6 +201,14 @@ impl Repository {
         }
     }
 
+    /// The names of the packages that have a directory here, in no order.
+    pub fn names(&self) -> Vec<String> {
+        let dirs = fs::read_dir(self.packages_dir()).into_iter().flatten();
+        let dirs = dirs.flatten().map(|entry| entry.file_name());
+        dirs.map(|dir| self.name_of(&dir.to_string_lossy()))
+            .collect()
+    }
+
     /// Whether Spack would find a recipe by exactly this name.
     pub fn contains(&self, name: &str) -> bool {
         self.can_hold(name) && self.recipe(name).is_file()
@@ -217,7 +224,7 @@ impl Repository {
     }
 }
 
-/// `…/spack_repo/site/team` is `site.team`.
+/// The namespace that a path implies: `…/spack_repo/site/team` is `site.team`.
 fn namespace_of(root: &Path) -> Option<String> {
     let root = root.to_string_lossy();
     let (_, below) = root.rsplit_once("/spack_repo/")?;

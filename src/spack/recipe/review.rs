@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::changes::new_lines;
 use super::{Directive, LANGUAGES, Recipe, Value, newer_syntax};
+use crate::spack::spec::Version;
 use crate::text::{self, built_in};
 
 const CHECKSUMS: [&str; 8] = [
@@ -28,15 +29,15 @@ static DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| {
     built_in(&format!("{tool}|{call}"))
 });
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub file: PathBuf,
     pub line: usize,
-    pub rule: &'static str,
+    pub rule: String,
     pub message: String,
 }
 
-/// Of a recipe that has a text from `before`, only what the change brought about is reported.
+/// Reviews a recipe. Given its text from `before`, only what the change brought about is reported.
 pub fn review(file: &Path, before: Option<&str>, now: &str) -> Vec<Finding> {
     let mut remarks = remarks(now);
     if let Some(before) = before {
@@ -56,7 +57,7 @@ pub fn review(file: &Path, before: Option<&str>, now: &str) -> Vec<Finding> {
     let finding = |remark: Remark| Finding {
         file: file.to_owned(),
         line: *remark.lines.start(),
-        rule: remark.rule,
+        rule: remark.rule.to_owned(),
         message: text::plain(&remark.message),
     };
     remarks.into_iter().map(finding).collect()
@@ -64,7 +65,7 @@ pub fn review(file: &Path, before: Option<&str>, now: &str) -> Vec<Finding> {
 
 struct Remark {
     lines: RangeInclusive<usize>,
-    /// Its line is only somewhere to point.
+    /// Whether it is about the whole recipe, so that its line is only somewhere to point.
     is_about_the_whole: bool,
     rule: &'static str,
     message: String,
@@ -150,7 +151,7 @@ fn omissions(recipe: &Recipe, text: &str) -> Vec<Remark> {
 
 fn on_versions(recipe: &Recipe) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    let mut previous: Option<(&Directive, &str, Vec<u64>)> = None;
+    let mut previous: Option<(&Directive, &str, Version)> = None;
     for directive in recipe.named("version") {
         let Some(version) = directive.version() else {
             continue;
@@ -158,15 +159,17 @@ fn on_versions(recipe: &Recipe) -> Vec<Remark> {
         let has = |key: &&str| directive.call.keywords.contains_key(*key);
         let is_pinned = CHECKSUMS.iter().any(has) || directive.call.positional.len() > 1;
         let is_bundle = has_base(recipe, &["BundlePackage"]);
+        // Only a version that is all numbers has a place in the order that is beyond doubt.
+        let numeric = Version::parse(version).filter(Version::is_numeric);
         if has(&"tag") && !has(&"commit") {
             let message = format!("a tag can move; give version {version} its `commit`");
             remarks.push(Remark::on(&directive.lines, "tag-without-commit", message));
-        } else if !is_pinned && !is_bundle && !has(&"branch") && numbers(version).is_some() {
+        } else if !is_pinned && !is_bundle && !has(&"branch") && numeric.is_some() {
             let message =
                 format!("give version {version} the `sha256` that `spack checksum` finds");
             remarks.push(Remark::on(&directive.lines, "checksum", message));
         }
-        let Some(numbers) = numbers(version) else {
+        let Some(numbers) = numeric else {
             continue;
         };
         if let Some((above, older, its_numbers)) = &previous
@@ -180,14 +183,6 @@ fn on_versions(recipe: &Recipe) -> Vec<Remark> {
         previous = Some((directive, version, numbers));
     }
     remarks
-}
-
-/// Only versions that are all numbers have an order that is beyond doubt.
-fn numbers(version: &str) -> Option<Vec<u64>> {
-    version
-        .split(['.', '-', '_'])
-        .map(|part| part.parse().ok())
-        .collect()
 }
 
 fn removed_versions(before: &Recipe, now: &Recipe) -> Vec<Remark> {
@@ -245,7 +240,7 @@ fn has_base(recipe: &Recipe, names: &[&str]) -> bool {
     bases.any(|base| names.contains(&base.as_str()))
 }
 
-/// A variant is used if code outside its own declaration has its name as a word.
+/// Finds the variants whose name no code outside their own declaration has as a word.
 fn on_variants(recipe: &Recipe, text: &str) -> Vec<Remark> {
     let mut remarks = Vec::new();
     for directive in recipe.named("variant") {
@@ -286,14 +281,15 @@ class Foo(CMakePackage):
         return [self.define_from_variant("USE", "mpi")]
 "#;
 
-    fn found(before: Option<&str>, now: &str) -> Vec<(usize, &'static str)> {
-        let findings = review(Path::new("package.py"), before, now);
-        findings.iter().map(|it| (it.line, it.rule)).collect()
+    fn found(before: Option<&str>, now: &str) -> String {
+        let findings = review(Path::new("package.py"), before, now).into_iter();
+        let found = findings.map(|it| format!("{}:{}", it.line, it.rule));
+        found.collect::<Vec<_>>().join(" ")
     }
 
     #[test]
     fn each_rule_names_its_line_and_spares_what_was_there_before() {
-        assert_eq!(found(None, GOOD), []);
+        assert_eq!(found(None, GOOD), "");
         for (old, new, line, rule) in [
             ("SPDX-", "", 1, "header"),
             ("maintainers(", "tags(", 2, "maintainers"),
@@ -321,17 +317,17 @@ class Foo(CMakePackage):
             ("return [", "return [f\"{self=}\", ", 12, "python-3.6"),
         ] {
             let bad = GOOD.replace(old, new);
-            assert_eq!(found(None, &bad), [(line, rule)], "{bad}");
-            assert_eq!(found(Some(GOOD), &bad), [(line, rule)], "{bad}");
-            assert_eq!(found(Some(&bad), &format!("\n{bad}# more\n")), [], "{bad}");
+            assert_eq!(found(None, &bad), format!("{line}:{rule}"), "{bad}");
+            assert_eq!(found(Some(GOOD), &bad), format!("{line}:{rule}"), "{bad}");
+            assert_eq!(found(Some(&bad), &format!("\n{bad}# more\n")), "", "{bad}");
         }
     }
 
     #[test]
     fn only_a_deprecated_version_may_go() {
         let without = GOOD.replace("    version(\"1.9\", sha256=\"a\")\n", "");
-        assert_eq!(found(Some(GOOD), &without), [(5, "version-removed")]);
+        assert_eq!(found(Some(GOOD), &without), "5:version-removed");
         let deprecated = GOOD.replace("\"a\")", "\"a\", deprecated=True)");
-        assert_eq!(found(Some(&deprecated), &without), []);
+        assert_eq!(found(Some(&deprecated), &without), "");
     }
 }

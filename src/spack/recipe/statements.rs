@@ -6,7 +6,7 @@ use super::syntax::{self, MAX_DEPTH};
 
 /// What a recipe's or a builder's code calls the package's own spec.
 const OWN_SPEC: [&str; 4] = ["spec", "self.spec", "self.pkg.spec", "pkg.spec"];
-/// Each `or` inside an `and` doubles them.
+/// The most cases that a statement has. Each `or` inside an `and` doubles them.
 const MOST_CASES: usize = 32;
 
 /// That the package satisfies a spec such as `@:1.2 +mpi`, or that it does not.
@@ -38,7 +38,7 @@ pub struct Statement {
     pub attribute: Option<String>,
 }
 
-/// Without comments, docstrings and imports.
+/// The statements of a file, without its comments, docstrings and imports.
 pub fn statements(text: &str) -> Vec<Statement> {
     let tree = syntax::parse(text);
     let mut reader = Reader {
@@ -86,7 +86,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Returns the cases in which the statements after it run.
+    /// Reads an `if`, and returns the cases in which the statements after it run.
     fn branches(&mut self, node: Node<'_>, around: &Statement, depth: usize) -> Vec<Case> {
         let later = syntax::parts(node).into_iter();
         let later: Vec<_> = later.filter(|it| it.kind().ends_with("_clause")).collect();
@@ -114,7 +114,7 @@ impl Reader<'_> {
         }
     }
 
-    /// A class, a function, a `with`, a loop or a `try`.
+    /// Reads a class, a function, a `with`, a loop or a `try`.
     fn compound(&mut self, node: Node<'_>, around: &Statement, depth: usize) {
         let mut inside = around.clone();
         let name = Some(syntax::field(node, "name", self.text));
@@ -204,12 +204,7 @@ impl Reader<'_> {
         let calls = call.filter(|it| it.parent().is_none_or(|up| !is_argument(up.kind())));
         let conditions = calls.filter_map(|call| {
             let arguments = syntax::parts(call.child_by_field_name("arguments")?);
-            let position = match syntax::field(call, "function", self.text).as_str() {
-                "when" => 0,
-                "conflicts" | "depends_on" | "extends" => 1,
-                "patch" => 2,
-                _ => usize::MAX,
-            };
+            let position = super::when_position(&syntax::field(call, "function", self.text));
             let is_when = |it: &&Node<'_>| {
                 it.kind() == "keyword_argument" && syntax::field(**it, "name", self.text) == "when"
             };

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use tree_sitter::{Node, Parser, Tree};
 
-/// Python refuses deeper nesting too. The readers recurse, so they stop here.
+/// The depth at which the readers stop recursing. Python refuses deeper nesting too.
 pub const MAX_DEPTH: usize = 100;
 
 pub fn parse(text: &str) -> Tree {

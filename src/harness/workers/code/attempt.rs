@@ -78,7 +78,7 @@ impl Attempt {
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let name = format!("agent/{time}-{}", &uuid::Uuid::new_v4().to_string()[..6]);
         let scratch = Cache::from_env()?.join("code");
-        let dir = worker.terms.dir.clone().unwrap_or_else(|| ".".into());
+        let dir = worker.settings.dir.clone().unwrap_or_else(|| ".".into());
         let branch = Branch::check_out(&dir, &name, &scratch)?;
         // In the last commit, the allowed directory may be missing, or a link.
         untrusted::resolve(&branch.tree(), &branch.prefix)?;
@@ -143,7 +143,7 @@ impl Attempt {
             return Ok(checks);
         }
         let checks = Box::pin(checks::run(
-            &self.worker.terms,
+            &self.worker.settings,
             &self.branch,
             &changes,
             call,
@@ -174,6 +174,7 @@ impl Attempt {
             let reason = Failure::from(error).message;
             (manifest.outcome, manifest.reason) = (Outcome::Abandoned, Some(reason));
         }
+        tracing::debug!(branch = manifest.branch, "the worker's branch is not kept");
         manifest
     }
 

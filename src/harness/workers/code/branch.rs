@@ -8,23 +8,15 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::files::{self, At};
-use crate::git;
+use crate::git::{self, Git};
 
-const SETTINGS: [&str; 4] = [
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "core.sparseCheckout=false",
-    "core.splitIndex=false",
-];
 const GIT_DIR: &str = "git";
 const AUTHOR: (&str, &str) = ("pkg-assistant", "pkg-assistant@localhost");
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
-    #[error("cannot run git")]
-    NoGit(#[source] std::io::Error),
-    #[error("git {command} failed: {reason}")]
-    Git { command: String, reason: String },
+    #[error(transparent)]
+    Git(#[from] git::Error),
     #[error("{} is not in a git repository that has a commit", .0.display())]
     #[diagnostic(help("set plugins.code-worker.folder, or commit the files first"))]
     NoRepository(PathBuf),
@@ -40,151 +32,132 @@ pub struct Branch {
     pub base: String,
     /// The way from the top of the repository to the directory that it was begun in.
     pub prefix: PathBuf,
-    top: PathBuf,
-    objects: PathBuf,
+    /// Git at the top of the user's repository.
+    repository: Git,
+    /// Git in the private repository and its files.
+    checkout: Git,
     private: TempDir,
 }
 
 impl Branch {
     /// Copies the `HEAD` of the repository around `dir` to a directory below `scratch`.
     pub fn check_out(dir: &Path, name: &str, scratch: &Path) -> Result<Self, Error> {
-        let ask = |question: &[&str]| {
-            run(git::command(dir), &[&["rev-parse"], question].concat()).map_err(
-                |error| match error {
-                    Error::NoGit(_) if dir.is_dir() => error,
-                    _ => Error::NoRepository(dir.to_owned()),
-                },
-            )
-        };
+        let git = Git::at(dir);
+        let base = git.commit("HEAD").map_err(|error| match error {
+            git::Error::Failed { .. } => Error::NoRepository(dir.to_owned()),
+            other => other.into(),
+        })?;
+        let top = git.top().map_err(|_| Error::NoRepository(dir.to_owned()))?;
+        let objects = dir.join(git.text(&["rev-parse", "--git-path", "objects"])?);
+        let objects = objects.canonicalize().at("open", &objects)?;
         files::create_dir(scratch)?;
-        let objects = dir.join(ask(&["--git-path", "objects"])?);
-        let branch = Self {
-            name: name.to_owned(),
-            base: ask(&["HEAD^{commit}"])?,
-            prefix: ask(&["--show-prefix"])?.into(),
-            top: ask(&["--show-toplevel"])?.into(),
-            objects: objects.canonicalize().at("open", &objects)?,
-            private: tempfile::tempdir_in(scratch).at("write in", scratch)?,
-        };
-        branch.init()?;
-        files::create_dir(&branch.tree())?;
-        branch.in_tree(&["read-tree", &branch.base])?;
-        branch.in_tree(&["checkout-index", "--all", "--index"])?;
-        Ok(branch)
-    }
+        let private = tempfile::tempdir_in(scratch).at("write in", scratch)?;
+        let (git_dir, tree) = (private.path().join(GIT_DIR), private.path().join("tree"));
 
-    /// Makes the private repository, which writes objects as the user's would.
-    fn init(&self) -> Result<(), Error> {
-        let format = self.in_repository(&["rev-parse", "--show-object-format"])?;
-        let shared = self.in_repository(&["config", "--default=umask", "core.sharedRepository"])?;
-        let (format, shared) = (
-            format!("--object-format={format}"),
-            format!("--shared={shared}"),
-        );
+        // The private repository must write objects as the user's would.
+        let format = git.text(&["rev-parse", "--show-object-format"])?;
+        let format = format!("--object-format={format}");
+        let shared = git.text(&["config", "--default=umask", "core.sharedRepository"])?;
+        let shared = format!("--shared={shared}");
         let init = ["init", "--bare", "--template=", &format, &shared, GIT_DIR];
-        run(git::command(self.private()), &init)?;
-        let attributes = self.private().join(GIT_DIR).join("info/attributes");
-        Ok(files::write(&attributes, git::VERBATIM)?)
+        Git::at(private.path()).text(&init)?;
+        git::distrust(&git_dir)?;
+
+        files::create_dir(&tree)?;
+        let checkout = Git::at(&tree)
+            .setting("core.sparseCheckout=false")
+            .setting("core.splitIndex=false")
+            .env("GIT_DIR", git_dir)
+            .env("GIT_OBJECT_DIRECTORY", objects)
+            .env("GIT_WORK_TREE", &tree)
+            .env("GIT_AUTHOR_NAME", AUTHOR.0)
+            .env("GIT_AUTHOR_EMAIL", AUTHOR.1)
+            .env("GIT_COMMITTER_NAME", AUTHOR.0)
+            .env("GIT_COMMITTER_EMAIL", AUTHOR.1);
+        checkout.text(&["read-tree", &base])?;
+        checkout.text(&["checkout-index", "--all", "--index"])?;
+        Ok(Self {
+            name: name.to_owned(),
+            base,
+            prefix: git.text(&["rev-parse", "--show-prefix"])?.into(),
+            repository: Git::at(&top),
+            checkout,
+            private,
+        })
     }
 
-    /// Refuses a name that is taken.
+    /// Creates the branch in the user's repository, unless its name is taken.
     pub fn create(&self) -> Result<(), Error> {
-        (self.in_repository(&["branch", "--no-track", &self.name, &self.base])).map(drop)
+        self.branch(&["--no-track", &self.name, &self.base])
     }
 
     /// The checked-out files.
     pub fn tree(&self) -> PathBuf {
-        self.private.path().join("tree")
+        self.checkout.dir.clone()
     }
 
-    /// For the attempt's other files. It goes when the attempt ends.
+    /// A directory for the attempt's other files. It is removed when the attempt ends.
     pub fn private(&self) -> &Path {
         self.private.path()
     }
 
     /// All that was changed, in unified format.
     pub fn diff(&self) -> Result<String, Error> {
-        self.in_tree(&["add", "--all", "--force"])?;
-        self.in_tree(&["diff-index", "--cached", "--patch", &self.base])
+        self.checkout.text(&["add", "--all", "--force"])?;
+        let diff = ["diff-index", "--cached", "--patch", &self.base];
+        Ok(self.checkout.text(&diff)?)
     }
 
     /// Puts the changes on the branch as one commit, and gives its hash.
     pub fn commit(&self, message: &str) -> Result<String, Error> {
-        self.in_tree(&["add", "--all", "--force"])?;
-        let tree = self.in_tree(&["write-tree"])?;
-        let commit = self.in_tree(&["commit-tree", &tree, "-p", &self.base, "-m", message])?;
+        self.checkout.text(&["add", "--all", "--force"])?;
+        let tree = self.checkout.text(&["write-tree"])?;
+        let commit = ["commit-tree", &tree, "-p", &self.base, "-m", message];
+        let commit = self.checkout.text(&commit)?;
         self.require_unmoved()?;
         // Unlike `update-ref`, `branch` leaves alone a branch that someone has checked out.
-        self.in_repository(&["branch", "--force", "--no-track", &self.name, &commit])?;
+        self.branch(&["--force", "--no-track", &self.name, &commit])?;
         Ok(commit)
     }
 
     /// Whether the user's git would pass a file through a filter, such as one that encrypts it.
     pub fn is_filtered(&self, file: &Path) -> Result<bool, Error> {
         let file = file.to_string_lossy();
-        let said = self.in_repository(&["check-attr", "-z", "filter", "--", &file])?;
+        let question = ["check-attr", "-z", "filter", "--", &file];
+        let said = self.repository.text(&question)?;
         let value = said.split('\0').nth(2);
         Ok(!matches!(value, Some("unspecified" | "unset")))
     }
 
     pub fn roll_back(&self) -> Result<(), Error> {
         self.require_unmoved()?;
-        self.in_repository(&["branch", "-D", &self.name]).map(drop)
+        self.branch(&["-D", &self.name])
     }
 
     fn require_unmoved(&self) -> Result<(), Error> {
         let reference = format!("refs/heads/{}", self.name);
-        if self.in_repository(&["rev-parse", "--verify", &reference])? == self.base {
+        if self.repository.commit(&reference)? == self.base {
             return Ok(());
         }
         Err(Error::Moved(self.name.clone()))
     }
 
-    fn in_repository(&self, args: &[&str]) -> Result<String, Error> {
-        run(git::command(&self.top), args)
+    fn branch(&self, args: &[&str]) -> Result<(), Error> {
+        self.repository.text(&[&["branch"], args].concat())?;
+        Ok(())
     }
-
-    fn in_tree(&self, args: &[&str]) -> Result<String, Error> {
-        let mut command = git::command(&self.tree());
-        command.env("GIT_DIR", self.private().join(GIT_DIR));
-        command.env("GIT_OBJECT_DIRECTORY", &self.objects);
-        command.env("GIT_WORK_TREE", self.tree());
-        for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), AUTHOR.0);
-            command.env(format!("GIT_{role}_EMAIL"), AUTHOR.1);
-        }
-        run(command, args)
-    }
-}
-
-fn run(mut command: std::process::Command, args: &[&str]) -> Result<String, Error> {
-    command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-    let output = command.args(args).output().map_err(Error::NoGit)?;
-    if !output.status.success() {
-        return Err(Error::Git {
-            command: args[0].into(),
-            reason: git::complaint(&output.stderr).unwrap_or_else(|| output.status.to_string()),
-        });
-    }
-    let text = String::from_utf8_lossy(&output.stdout);
-    Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn git_in(dir: &Path, line: &str) -> String {
-        let words = format!("-c user.name=test -c user.email=test@localhost {line}");
-        run(git::command(dir), &words.split(' ').collect::<Vec<_>>()).unwrap()
-    }
-
     fn attempt() -> (TempDir, PathBuf, Branch) {
         let dir = tempfile::tempdir().unwrap();
         let repository = dir.path().join("repository");
         files::write(&repository.join("file"), "old\n").unwrap();
-        for line in ["init", "add file", "commit --no-gpg-sign -m first"] {
-            git_in(&repository, line);
+        for line in ["init", "add file", "commit -m first"] {
+            Git::setup(&repository, line);
         }
         let branch = Branch::check_out(&repository, "agent/one", dir.path()).unwrap();
         branch.create().unwrap();
@@ -195,15 +168,16 @@ mod tests {
     #[test]
     fn a_branch_that_the_user_has_taken_over_is_neither_moved_nor_removed() {
         let (_dir, repository, branch) = attempt();
-        git_in(&repository, "switch agent/one");
+        Git::setup(&repository, "switch agent/one");
         assert!(branch.commit("x").is_err() && branch.roll_back().is_err());
-        assert_eq!(git_in(&repository, "rev-parse HEAD"), branch.base);
+        assert_eq!(Git::setup(&repository, "rev-parse HEAD"), branch.base);
 
-        git_in(&repository, "commit --no-gpg-sign --allow-empty -m own");
-        git_in(&repository, "switch -");
+        Git::setup(&repository, "commit --allow-empty -m own");
+        Git::setup(&repository, "switch -");
         assert!(matches!(branch.commit("x"), Err(Error::Moved(_))));
         assert!(matches!(branch.roll_back(), Err(Error::Moved(_))));
-        assert_eq!(git_in(&repository, "log -1 --format=%s agent/one"), "own");
+        let subject = Git::setup(&repository, "log -1 --format=%s agent/one");
+        assert_eq!(subject, "own");
     }
 
     #[test]
@@ -218,8 +192,8 @@ mod tests {
             std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
         };
         files::write(&repository.join(".gitattributes"), "file filter=own\n").unwrap();
-        for line in ["add .", "commit --no-gpg-sign -m second"] {
-            git_in(&repository, line);
+        for line in ["add .", "commit -m second"] {
+            Git::setup(&repository, line);
         }
         files::write(&repository.join(".git/info/attributes"), "* filter=own\n").unwrap();
         let settings =
@@ -242,7 +216,8 @@ mod tests {
         assert!(branch.diff().unwrap().contains("-old\n+new"));
         branch.commit("x").unwrap();
         assert!(!mark.exists());
-        assert_eq!(git_in(&repository, "cat-file blob agent/two:file"), "new");
+        let committed = Git::setup(&repository, "cat-file blob agent/two:file");
+        assert_eq!(committed, "new");
     }
 
     #[test]

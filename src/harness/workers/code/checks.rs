@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Terms;
+use super::CodeSettings;
 use super::branch::Branch;
 use super::mounts::Change;
 use crate::diagnosis;
@@ -35,27 +35,27 @@ pub fn failed(checks: &[Checked]) -> Option<String> {
 }
 
 pub async fn run(
-    terms: &Terms,
+    settings: &CodeSettings,
     branch: &Branch,
     changes: &[Change],
     call: &Call,
 ) -> Result<Vec<Checked>, Failure> {
-    let settings = runner::Settings {
+    let for_runner = runner::Settings {
         backend: Backend::Podman,
         owner: branch.private().display().to_string(),
         cache: Cache::from_env()?,
         heartbeat: Duration::from_secs(10),
         base_image: None,
     };
-    let runner = Runner::start(settings, call.progress.clone(), call.cancel.clone()).await?;
-    let checks = all(&runner, terms, branch, changes).await;
+    let runner = Runner::start(for_runner, call.progress.clone(), call.cancel.clone()).await?;
+    let checks = all(&runner, settings, branch, changes).await;
     runner.remove_own().await?;
     checks
 }
 
 async fn all(
     runner: &Runner,
-    terms: &Terms,
+    settings: &CodeSettings,
     branch: &Branch,
     changes: &[Change],
 ) -> Result<Vec<Checked>, Failure> {
@@ -79,7 +79,7 @@ async fn all(
         limits: Limits::default(),
         gpus: Vec::new(),
         timeout: Some(Duration::from_secs(
-            terms.check_timeout_seconds.get().into(),
+            settings.check_timeout_seconds.get().into(),
         )),
         stdin: Some(listing),
         log: branch.private().join("check.log"),
@@ -89,12 +89,12 @@ async fn all(
         stdin: None,
         ..syntax
     };
-    if let Some(path) = &terms.containerfile_path {
+    if let Some(path) = &settings.containerfile_path {
         let text = std::fs::read_to_string(path).at("read", path)?;
         let tag = format!("checks-{}", Digest::of_bytes(&text).short());
         job.image = runner.skill_image(&tag, &text).await?;
     }
-    for (name, argv) in &terms.checks {
+    for (name, argv) in &settings.checks {
         (job.name, job.argv) = (name.clone(), argv.clone());
         checks.push(one(runner, &job).await?);
     }

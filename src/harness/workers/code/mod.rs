@@ -37,19 +37,18 @@ const TOOLS: [&str; 8] = [
 ];
 
 #[derive(Serialize, Deserialize)]
-struct Terms {
-    /// What may be edited, if not the current directory. The rest of its git repository may be
-    /// read.
+struct CodeSettings {
+    /// The directory that may be edited, by default the current one. Its repository may be read.
     #[serde(rename = "folder")]
     dir: Option<PathBuf>,
-    /// Name → command.
+    /// The command of each check, by name.
     checks: BTreeMap<String, Vec<String>>,
     /// The image of `checks`, in place of the gcc builder.
     containerfile_path: Option<PathBuf>,
     check_timeout_seconds: NonZero<u32>,
 }
 
-impl Default for Terms {
+impl Default for CodeSettings {
     fn default() -> Self {
         Self {
             dir: None,
@@ -60,7 +59,7 @@ impl Default for Terms {
     }
 }
 
-impl Settings for Terms {
+impl Settings for CodeSettings {
     fn check(&self) -> Result<(), String> {
         if self.checks.contains_key(checks::SYNTAX) {
             return Err("the check `syntax` is built in; choose another name".into());
@@ -92,16 +91,16 @@ struct Task {
 struct Nothing {}
 
 struct Worker {
-    terms: Terms,
+    settings: CodeSettings,
     files: Arc<dyn Files>,
     agents: Arc<dyn SubAgents>,
 }
 
 pub(super) fn offer() -> Offer {
-    Offer::new("code-worker", |terms: Terms, scope| {
+    Offer::new("code-worker", |settings: CodeSettings, scope| {
         let (files, agents) = (scope.get()?, scope.get()?);
         let worker = Arc::new(Worker {
-            terms,
+            settings,
             files,
             agents,
         });
@@ -146,7 +145,7 @@ pub fn in_place(job: &Job, backend: Backend, check: Option<Tool>) -> (Offer, Age
     (offer.inject::<Tools>().inject::<dyn Files>(), agent)
 }
 
-/// `code_check`. It has no parameter, so the model has no say in what is run.
+/// The tool `code_check`. It has no parameter, so the model has no say in what is run.
 pub fn check_tool<F>(description: &str, run: impl Fn(Call) -> F + Send + Sync + 'static) -> Tool
 where
     F: Future<Output = Result<Output, Failure>> + Send + 'static,

@@ -16,7 +16,7 @@ use crate::harness::tool::Failure;
 use crate::runner::{Access, Backend, Mount, Source};
 
 const LARGEST_EDITED: u64 = 4 << 20;
-/// With these, an edit would choose programs for the host's git to run.
+/// Files that are never writable, since they choose programs for the host's git to run.
 const GIT_SETTINGS: [&str; 2] = [".gitattributes", ".gitmodules"];
 
 type Result<T> = std::result::Result<T, Failure>;

@@ -184,7 +184,7 @@ fn said(text: &str) -> Output {
     Output::new(text, text)
 }
 
-/// A file of any size, a line at a time. Its secrets go before a line is cut or searched.
+/// Reads a file of any size by lines. Its secrets are hidden before a line is cut or searched.
 fn lines(dirs: &Dirs, path: &Path) -> Result<impl Iterator<Item = String> + use<>> {
     let mut reader = BufReader::new(dirs.open(path)?);
     if reader.fill_buf().is_ok_and(|start| start.contains(&0)) {

@@ -1,14 +1,11 @@
 //! From the name that a build used to the name of a Spack package.
 
-mod versions;
+use std::iter;
 
-use std::{fs, iter};
-
-pub use versions::Range;
-
-use super::Recipe;
+use super::repository::Repository;
+use super::{Recipe, text_of};
 use crate::diagnosis::Missing;
-use crate::spack::{Repository, recipe};
+use crate::text::rows;
 
 const PROVIDERS: &str = include_str!("providers.tsv");
 const VIRTUALS: &str = include_str!("virtuals.tsv");
@@ -45,8 +42,7 @@ impl Catalog<'_> {
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
-        let bytes = recipe::read_file(&self.holder(name)?.recipe(name)).ok()??;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
+        text_of(&self.holder(name)?.recipe(name))
     }
 
     pub fn recipe(&self, name: &str) -> Option<Recipe> {
@@ -55,14 +51,7 @@ impl Catalog<'_> {
 
     /// The names of the packages' directories, sorted.
     pub fn names(&self) -> Vec<String> {
-        let mut names = Vec::new();
-        for repository in self.0 {
-            let dirs = fs::read_dir(repository.packages_dir())
-                .into_iter()
-                .flatten();
-            let dirs = dirs.flatten().map(|entry| entry.file_name());
-            names.extend(dirs.map(|dir| repository.name_of(&dir.to_string_lossy())));
-        }
+        let mut names: Vec<_> = self.0.iter().flat_map(Repository::names).collect();
         names.sort();
         names.dedup();
         names
@@ -102,11 +91,6 @@ impl Catalog<'_> {
     }
 }
 
-fn rows(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let rows = table.lines().filter(|line| !line.starts_with('#'));
-    rows.filter_map(|line| line.split_once('\t'))
-}
-
 pub fn providers_of(name: &str) -> impl Iterator<Item = &'static str> {
     let row = rows(VIRTUALS).filter(move |(other, _)| *other == name);
     row.flat_map(|(_, providers)| providers.split(' '))
@@ -125,7 +109,8 @@ pub fn equivalents(name: &str) -> Vec<&str> {
     names
 }
 
-/// What the table says, in order of preference. Empty for a part of the system.
+/// The packages that the table lists for a missing thing, the best first. Empty if the system has
+/// it.
 pub fn listed(missing: &Missing) -> Option<Vec<Dependency>> {
     let key = match missing {
         Missing::Header(name) => format!("<{name}>"),
@@ -150,7 +135,7 @@ pub fn listed(missing: &Missing) -> Option<Vec<Dependency>> {
     Some(dependencies.collect())
 }
 
-/// Words to follow "the".
+/// Names a missing thing, in words that can follow "the".
 pub fn describe(missing: &Missing) -> String {
     match missing {
         Missing::Language(name) => match name.as_str() {

@@ -4,15 +4,15 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::reach::{Edit, Reached};
-use super::users::{Sample, Users, text_of};
-use super::versions::Release;
+use super::reach::{Edit, Reached, SkipIf};
+use super::releases::Release;
+use super::users::{Sample, Users};
 use super::{Changes, MANIFEST, Result};
 use crate::files::Digest;
 use crate::runner::Toolchain;
-use crate::spack::matrix::Excuse;
-use crate::spack::recipe::Recipe;
-use crate::spack::{Repository, Spec};
+use crate::spack::recipe::repository::Repository;
+use crate::spack::recipe::{Recipe, text_of};
+use crate::spack::spec::{Spec, is_in};
 use crate::text::{markdown, plain};
 
 /// How many specs one file's edit adds to the new versions and the default one.
@@ -23,16 +23,17 @@ const FOR_DEPENDENTS: [&str; 4] = ["setup_dependent_", "libs", "headers", "comma
 
 #[derive(Default)]
 pub struct Affected {
-    /// None twice.
+    /// The specs to build, each once.
     pub specs: Vec<Spec>,
-    /// For those that were chosen on a guess.
-    pub excuses: HashMap<Spec, Excuse>,
+    /// When each spec that was chosen on a guess may be skipped.
+    pub excuses: HashMap<Spec, SkipIf>,
     /// What was sampled or left out. A recipe's words stand in them as Markdown code.
     pub warnings: Vec<String>,
 }
 
 impl Affected {
-    /// `cached` are the checksums in the download volume, whose recipes a sample prefers.
+    /// Selects the specs. A sample prefers recipes whose checksums are `cached` in the download
+    /// volume.
     pub fn by(changes: &Changes<'_>, toolchains: &[Toolchain], cached: &[Digest]) -> Result<Self> {
         let repository = changes.repository;
         let (packages, mut shared) = (repository.packages_dir(), Vec::new());
@@ -64,7 +65,7 @@ impl Affected {
             let edit = Edit::new(old, &recipe, others);
             affected.add_package(&name, &Recipe::parse(old), &edit, toolchains);
             if before.is_some() && !edit.changed.is_empty() {
-                affected.add_heirs(&name, &file, &edit, users());
+                affected.add_users(&name, &file, &edit, users());
             }
         }
         for file in &shared {
@@ -90,7 +91,8 @@ impl Affected {
         }
     }
 
-    /// Each new or altered version, the default one if more has changed, and what that reaches.
+    /// Adds each new or altered version, the default one if more has changed, and what that
+    /// reaches.
     pub(super) fn add_package(
         &mut self,
         name: &str,
@@ -108,7 +110,7 @@ impl Affected {
                 // `@1.2` also means 1.2.1.
                 let mut all = edit.releases.iter().map(|it| it.version);
                 let is_ambiguous = all.clone().any(|it| it == version)
-                    && all.any(|other| other != version && other.starts_with(version));
+                    && all.any(|other| other != version && is_in(other, version));
                 let sign = if is_ambiguous { "=" } else { "" };
                 format!("{name}@{sign}{version}{settings}")
             }
@@ -151,7 +153,7 @@ impl Affected {
         }
     }
 
-    /// Returns those that are among the specs afterwards.
+    /// Adds up to `MOST_SPECS` of `reached`, and returns those that are among the specs afterwards.
     fn add_bounded<'r>(
         &mut self,
         reached: &'r mut [Reached],
@@ -163,7 +165,7 @@ impl Affected {
         for one in &*reached {
             let text = text(one);
             if self.specs.len() < most || self.specs.iter().any(|it| it.as_str() == text) {
-                self.add(&text, Some(one.excuse));
+                self.add(&text, Some(one.skip_if));
                 taken.push(one);
             } else {
                 left.insert(text);
@@ -178,8 +180,8 @@ impl Affected {
         taken
     }
 
-    /// The recipes that run this one's code: its subclasses, and for some methods its dependents.
-    fn add_heirs(&mut self, name: &str, file: &Path, edit: &Edit<'_>, users: &Users<'_>) {
+    /// Adds recipes that run this one's code: its subclasses, and for some methods its dependents.
+    fn add_users(&mut self, name: &str, file: &Path, edit: &Edit<'_>, users: &Users<'_>) {
         if let Some(class) = edit.recipe.package() {
             self.add_sample(name, "extend", &users.extending(file, &class.name));
         }
@@ -189,7 +191,7 @@ impl Affected {
         }
     }
 
-    /// A recipe that is gone, or cannot be read, matters to those that need it.
+    /// Adds the users of a recipe that is gone or cannot be read.
     fn add_lost(&mut self, name: &str, file: &Path, users: &Users<'_>) {
         if file.exists() {
             self.add(name, None);
@@ -235,7 +237,7 @@ impl Affected {
             let mut reached = edit.reach(toolchains).specs;
             for one in &mut reached {
                 // The user may take another class of the module, which lacks the variant.
-                one.excuse = Excuse::Unsatisfiable;
+                one.skip_if = SkipIf::Unsatisfiable;
             }
             self.add_bounded(&mut reached, |it| format!("{}{}", user.name, it.settings));
         }
@@ -244,7 +246,7 @@ impl Affected {
     fn add_sample(&mut self, changed: &str, verb: &str, sample: &Sample<'_>) {
         let names: Vec<_> = sample.chosen.iter().map(|it| &it.name).collect();
         for name in &names {
-            self.add(name, Some(Excuse::Conflict));
+            self.add(name, Some(SkipIf::Conflict));
         }
         if !names.is_empty() {
             let (changed, of, names) = (code(changed), sample.of, list(names));
@@ -254,19 +256,20 @@ impl Affected {
         }
     }
 
-    /// A spec that is added twice keeps the lesser excuse.
-    fn add(&mut self, text: &str, excuse: Option<Excuse>) {
+    /// Adds a spec. One that is added twice keeps the stricter condition for skipping it.
+    fn add(&mut self, text: &str, skip_if: Option<SkipIf>) {
         let Ok(spec) = text.parse::<Spec>() else {
             return self.warn(format!("{} is no spec, and is not built", code(text)));
         };
+        tracing::debug!(%spec, ?skip_if, "the change reaches a spec");
         let is_known = self.specs.contains(&spec);
         let earlier = self.excuses.remove(&spec);
-        let excuse = if is_known {
-            earlier.min(excuse)
+        let skip_if = if is_known {
+            earlier.min(skip_if)
         } else {
-            excuse
+            skip_if
         };
-        self.excuses.extend(excuse.map(|it| (spec.clone(), it)));
+        self.excuses.extend(skip_if.map(|it| (spec.clone(), it)));
         self.specs.extend((!is_known).then_some(spec));
     }
 

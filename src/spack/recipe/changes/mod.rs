@@ -2,26 +2,25 @@
 
 mod affected;
 mod reach;
+mod releases;
 #[cfg(test)]
 mod tests;
 mod users;
 mod variants;
-mod versions;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use similar::{ChangeTag, TextDiff};
 
+pub use super::text_of;
 pub use affected::Affected;
-pub use users::text_of;
+pub use reach::SkipIf;
 
-use super::repository::MANIFEST;
-use crate::spack::Repository;
-use crate::{files, git};
+use super::repository::{MANIFEST, Repository};
+use crate::files;
+use crate::git::{self, Git};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ChangesError {
@@ -45,23 +44,27 @@ type Result<T> = std::result::Result<T, ChangesError>;
 /// The working tree, with what is not committed, against the commit at which it left a base.
 pub struct Changes<'a> {
     repository: &'a Repository,
+    git: Git,
     base: String,
     fork: String,
 }
 
 impl<'a> Changes<'a> {
     pub fn since(repository: &'a Repository, base: &str) -> Result<Self> {
+        let mut git = Git::at(&repository.root);
+        if files::offline() {
+            git = git.offline();
+        }
         let mut changes = Self {
             repository,
+            git,
             base: base.to_owned(),
             fork: String::new(),
         };
-        let fork = changes.git(&["merge-base", "--end-of-options", base, "HEAD"])?;
-        String::from_utf8_lossy(&fork)
-            .trim()
-            .clone_into(&mut changes.fork);
+        let fork = (changes.git).text(&["merge-base", "--end-of-options", base, "HEAD"]);
+        changes.fork = fork.map_err(|error| changes.failed(error))?;
         // Git would report no change there, which would pass for a success.
-        if changes.git(&["check-ignore", "--quiet", MANIFEST]).is_ok() {
+        if changes.git.text(&["check-ignore", "-q", MANIFEST]).is_ok() {
             return Err(changes.fault("the clone around it ignores it".into()));
         }
         Ok(changes)
@@ -74,27 +77,16 @@ impl<'a> Changes<'a> {
 
     /// The top of the clone, which annotations name files from.
     pub fn top(&self) -> Result<PathBuf> {
-        let top = self.git(&["rev-parse", "--show-toplevel"])?;
-        Ok(OsStr::from_bytes(top.trim_ascii_end()).into())
+        self.git.top().map_err(|error| self.failed(error))
     }
 
     /// The files that differ, below the repository's root.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
-        let diff = [
-            "diff",
-            "--name-only",
-            "--no-renames",
-            "--relative",
-            "-z",
-            &self.fork,
-            "--",
-        ];
-        let mut names = self.git(&diff)?;
-        names.extend(self.git(&["ls-files", "--others", "--exclude-standard", "-z"])?);
-        let names = names
-            .split(|byte| *byte == 0)
-            .filter(|name| !name.is_empty());
-        let paths = names.map(|name| self.repository.root.join(OsStr::from_bytes(name)));
+        let list = |args: &[&str]| self.git.paths(args).map_err(|error| self.failed(error));
+        let diff = ["diff", "--name-only", "--no-renames", "--relative", "-z"];
+        let mut names = list(&[&diff[..], &[&self.fork, "--"]].concat())?;
+        names.extend(list(&["ls-files", "--others", "--exclude-standard", "-z"])?);
+        let paths = names.iter().map(|name| self.repository.root.join(name));
         let is_bytecode = |path: &PathBuf| path.iter().any(|part| part == "__pycache__");
         Ok(paths.filter(|path| !is_bytecode(path)).collect())
     }
@@ -103,21 +95,17 @@ impl<'a> Changes<'a> {
     pub fn before(&self, file: &Path) -> Option<String> {
         let relative = file.strip_prefix(&self.repository.root).ok()?;
         let object = format!("{}:./{}", self.fork, relative.to_str()?);
-        let bytes = self.git(&["cat-file", "blob", &object]).ok()?;
+        let bytes = self.git.bytes(&["cat-file", "blob", &object]).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn git(&self, args: &[&str]) -> Result<Vec<u8>> {
-        let dir = &self.repository.root;
-        let mut command = git::command(dir);
-        // A partial clone would fetch the objects that it lacks.
-        command.envs(files::offline().then_some(("GIT_ALLOW_PROTOCOL", "")));
-        let output = command.args(args).output().map_err(ChangesError::NoGit)?;
-        if output.status.success() {
-            return Ok(output.stdout);
+    fn failed(&self, error: git::Error) -> ChangesError {
+        match error {
+            git::Error::NoGit(source) => ChangesError::NoGit(source),
+            _ if error.is_no() => self.fault("they share no commit".into()),
+            git::Error::Failed { reason, .. } => self.fault(reason),
+            git::Error::Cancelled => self.fault(error.to_string()),
         }
-        let complaint = git::complaint(&output.stderr);
-        Err(self.fault(complaint.unwrap_or("they share no commit".into())))
     }
 
     fn fault(&self, reason: String) -> ChangesError {

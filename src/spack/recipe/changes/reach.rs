@@ -2,27 +2,37 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use similar::{Algorithm, ChangeTag, utils::diff_slices};
 
+use super::releases::Release;
 use super::variants::Variant;
-use super::versions::{self, Release};
 use crate::runner::Toolchain;
-use crate::spack::Spec;
-use crate::spack::matrix::Excuse;
 use crate::spack::recipe::{Case, Recipe, Statement, Term, both, statements};
-use crate::spack::spec::key_of;
+use crate::spack::spec::{Spec, is_in, key_of};
 
 /// How many of the versions that a statement reaches are built. A patch must fit each source.
 const VERSIONS: usize = 3;
 const VERSIONS_OF_A_PATCH: usize = 8;
 
-/// No build depends on these directives, attributes and methods. Versions are compared whole.
+/// Directives, attributes and methods that no build depends on. Versions are compared elsewhere.
 const INERT: &str = "version license maintainers homepage tags list_url list_depth executables \
     libraries determine_version determine_variants determine_spec_details filter_detected_exes";
-/// A spec that cannot be concretized may be the fault of these directives.
+/// The directives that can be at fault when a spec cannot be concretized.
 const CONSTRAINTS: [&str; 4] = ["depends_on", "extends", "variant", "build_system"];
 /// What a spec can test besides variants, and a verification cannot choose.
 const OF_THE_HOST: [&str; 4] = ["platform", "os", "target", "arch"];
+
+/// When a spec that was chosen on a guess is skipped, where one that the user named would fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SkipIf {
+    /// Its recipe declares that it cannot work.
+    Conflict,
+    /// It cannot be concretized, for whatever reason.
+    #[serde(rename = "unsolvable")]
+    Unsatisfiable,
+}
 
 /// An edit to one Python file, and to the files beside it.
 pub struct Edit<'a> {
@@ -38,7 +48,7 @@ pub struct Edit<'a> {
 pub struct Reached {
     pub version: Option<String>,
     pub settings: String,
-    pub excuse: Excuse,
+    pub skip_if: SkipIf,
     /// Its place in its own sample, so that a limit cuts each sample short and drops none.
     pub rank: usize,
 }
@@ -61,7 +71,8 @@ struct Choice<'a> {
 }
 
 impl<'a> Edit<'a> {
-    /// `files` are the changed ones beside it, by their paths in its directory.
+    /// Compares a recipe with its text from `before`. `files` are the changed ones in its
+    /// directory.
     pub fn new(before: &str, recipe: &'a Recipe, files: &[String]) -> Self {
         let (mut old, now) = (statements(before), statements(recipe.text()));
         // A conflict that is lifted opens its spec. One that is added leaves nothing to build.
@@ -172,7 +183,7 @@ impl<'a> Edit<'a> {
         cases.iter().cloned().chain(further).collect()
     }
 
-    /// `None` if no spec that can be asked for here has the terms.
+    /// The versions and settings that meet a case. `None` if no spec can.
     fn choose(
         &self,
         case: &Case,
@@ -206,7 +217,7 @@ impl<'a> Edit<'a> {
                 .filter(|_| holds || (parts.len() == 1 && edges.is_empty()))
             {
                 if let Some(ranges) = part.strip_prefix('@') {
-                    (choice.releases).retain(|it| versions::is_in(it.version, ranges) == holds);
+                    (choice.releases).retain(|it| is_in(it.version, ranges) == holds);
                     choice.range = choice.range.or(holds.then(|| ranges.to_owned()));
                     choice.is_narrowed = true;
                 } else if OF_THE_HOST.contains(&key_of(part)) {
@@ -267,13 +278,13 @@ impl<'a> Edit<'a> {
         };
         let is_own = |name: &String| self.variants.contains_key(name);
         let is_explicit = choice.is_narrowed || !settings.is_empty();
-        let excuse = if is_call(statement, &CONSTRAINTS)
+        let skip_if = if is_call(statement, &CONSTRAINTS)
             && is_explicit
             && choice.settings.keys().all(is_own)
         {
-            Excuse::Conflict
+            SkipIf::Conflict
         } else {
-            Excuse::Unsatisfiable
+            SkipIf::Unsatisfiable
         };
 
         let reached = choice
@@ -300,7 +311,7 @@ impl<'a> Edit<'a> {
             reach.specs.push(Reached {
                 version: versions[at].clone(),
                 settings: settings.clone(),
-                excuse,
+                skip_if,
                 rank,
             });
         }

@@ -1,9 +1,8 @@
 //! The specs that an edit to one recipe selects.
 
-use super::Affected;
 use super::reach::Edit;
+use super::{Affected, SkipIf};
 use crate::runner::Toolchain;
-use crate::spack::matrix::Excuse;
 use crate::spack::recipe::Recipe;
 
 const BEFORE: &str = "class A(Package):
@@ -98,7 +97,7 @@ fn an_edit_builds_the_versions_and_variants_that_it_reaches() {
 }
 
 #[test]
-fn what_is_left_out_is_said_and_only_a_guess_is_excused() {
+fn what_is_left_out_is_said_and_only_a_guess_may_be_skipped() {
     let sampled = affected("# END", "depends_on('zlib')", &[]);
     let omitted = "the change also reaches `a` at `1.5`, which is not built";
     assert_eq!(sampled.warnings, [omitted]);
@@ -108,10 +107,10 @@ fn what_is_left_out_is_said_and_only_a_guess_is_excused() {
             .map(|it| of.excuses.get(it).copied())
             .collect::<Vec<_>>()
     };
-    let unsatisfiable = Some(Excuse::Unsatisfiable);
+    let unsatisfiable = Some(SkipIf::Unsatisfiable);
     assert_eq!(excuses(&sampled), [None, unsatisfiable, unsatisfiable]);
     let named = affected("# END", "depends_on('zlib', when='@1.5')", &[]);
-    assert_eq!(excuses(&named), [None, Some(Excuse::Conflict)]);
+    assert_eq!(excuses(&named), [None, Some(SkipIf::Conflict)]);
 
     let beyond = affected("# END", "patch('x', when='@:1.0 %clang')", &[]);
     let [version, compiler] = &beyond.warnings[..] else {

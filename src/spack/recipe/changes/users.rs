@@ -1,16 +1,15 @@
 //! The recipes that use a module, a class or a package, and a cheap sample of them.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::versions::Release;
+use super::releases::Release;
 use crate::files::{Digest, tree};
-use crate::spack::Repository;
-use crate::spack::recipe::{self, Directive, Recipe};
+use crate::spack::recipe::repository::Repository;
+use crate::spack::recipe::{Directive, Recipe, text_of};
 use crate::text::built_in;
 
 /// How many users stand for all.
@@ -32,25 +31,19 @@ pub struct Users<'a> {
     all: Vec<User>,
 }
 
-/// Some of `of` users.
+/// A few users, and how many there are in all.
 pub struct Sample<'a> {
     pub chosen: Vec<&'a User>,
     pub of: usize,
 }
 
 impl<'a> Users<'a> {
-    /// A recipe is cheap if its archive is among the `cached`, and has few dependencies.
+    /// Reads every recipe. One is cheap if its archive is `cached`, and it has few dependencies.
     pub fn of(repository: &'a Repository, cached: &[Digest]) -> Self {
-        let dirs = fs::read_dir(repository.packages_dir())
-            .into_iter()
-            .flatten();
-        let read = dirs.flatten().filter_map(|dir| {
-            let file = dir.path().join("package.py");
-            Some(User {
-                name: repository.name_of(&dir.file_name().to_string_lossy()),
-                text: text_of(&file)?,
-                file,
-            })
+        let read = repository.names().into_iter().filter_map(|name| {
+            let file = repository.recipe(&name);
+            let text = text_of(&file)?;
+            Some(User { name, file, text })
         });
         let mut all: Vec<_> = read.collect();
         all.sort_by_cached_key(|User { name, text, .. }| {
@@ -180,8 +173,4 @@ fn sample<'a>(users: impl Iterator<Item = &'a User>, fits: impl Fn(&Recipe) -> b
         chosen: first.into_iter().chain(fit).take(SAMPLE).collect(),
         of: users.len(),
     }
-}
-
-pub fn text_of(file: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&recipe::read_file(file).ok()??).into_owned())
 }

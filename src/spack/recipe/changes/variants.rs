@@ -6,7 +6,7 @@ use crate::spack::recipe::{Case, Recipe, Scope, Term, Value};
 
 #[derive(Default)]
 pub struct Variant {
-    /// As a spec writes it, such as `~mpi` or `precision=double`.
+    /// Its default as a spec writes it, such as `~mpi` or `precision=double`.
     pub default: Option<String>,
     /// Each setting, with the conditions under which it exists.
     pub settings: BTreeMap<String, Case>,
@@ -70,7 +70,7 @@ impl Variant {
     }
 }
 
-/// Values may stand in calls, as in `conditional("a", when="@2:")` and `any_combination_of("a")`.
+/// Collects values, also from calls such as `conditional("a", when="@2:")`.
 fn add_values(name: &str, values: &[Value], around: &[Term], found: &mut Vec<(String, Case)>) {
     for value in values {
         match value {

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::capture;
 use super::tree::{Tree, depth, language_of};
-use crate::text::built_in;
+use crate::text::{built_in, rows};
 
 const LICENCES: &str = include_str!("licences.tsv");
 const SAMPLED_SOURCES: usize = 40;
@@ -20,11 +20,6 @@ static SPDX_TAG: LazyLock<Regex> =
 static MARKUP: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"!\[[^\]]*\]|\]\([^)]*\)|\]\[[^\]]*\]|<[^>]*>|_+\b|[\[\]*`]"));
 
-fn rows() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let rows = LICENCES.lines().filter(|line| !line.starts_with('#'));
-    rows.filter_map(|line| line.split_once('\t'))
-}
-
 fn bare_words(text: &str) -> String {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
@@ -36,7 +31,7 @@ fn is_spdx(expression: &str) -> bool {
     let mut names = expression.split(" OR ").flat_map(|it| it.split(" AND "));
     names.all(|name| {
         let stem = name.trim_end_matches("-only").trim_end_matches("-or-later");
-        rows().any(|(known, _)| known == stem) && name.contains("GPL") == (stem != name)
+        rows(LICENCES).any(|(known, _)| known == stem) && name.contains("GPL") == (stem != name)
     })
 }
 
@@ -55,7 +50,7 @@ pub fn licence(tree: &Tree, declared: Option<&str>) -> Result<String, String> {
             Some(phrase) => !text.contains(phrase),
             None => text.contains(phrase),
         };
-        let matching = rows().filter(|(_, phrases)| phrases.split('\t').all(holds));
+        let matching = rows(LICENCES).filter(|(_, phrases)| phrases.split('\t').all(holds));
         found.extend(matching.map(|(name, _)| name));
     }
     // This one is written as an addition to the other.

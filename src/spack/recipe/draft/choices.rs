@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::about::prose;
+use super::bounds::Bounds;
 use super::survey::{Gate, Need, Survey, System};
 use super::switch::{Form, Purpose, Switch};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::catalog::{self, Catalog, Range};
+use crate::spack::recipe::catalog::{self, Catalog};
 use crate::spack::recipe::layout::{LINE_LENGTH, bracketed, dependency_type, quoted};
 
-/// More than this, and a reviewer would ask which of them matter.
+/// The most variants that a draft offers unasked. A reviewer would question more.
 const MAX_VARIANTS: usize = 12;
 
 #[derive(Default)]
@@ -20,12 +21,12 @@ pub struct Choices {
     /// Python for each argument of the build system.
     pub arguments: Vec<String>,
     pub open_points: Vec<String>,
-    /// Option → its variant.
+    /// The variant of each option.
     names: BTreeMap<String, String>,
 }
 
 impl Choices {
-    /// `wanted` are the variants that the goal's spec sets.
+    /// Chooses for a survey. `wanted` are the variants that the goal's spec sets.
     pub fn make(survey: &Survey, catalog: &Catalog, package: &str, wanted: &[&str]) -> Self {
         let mut choices = Self::default();
         choices.choose_options(survey, catalog, package, wanted);
@@ -133,7 +134,7 @@ impl Choices {
     }
 
     fn choose_dependencies(&mut self, survey: &Survey, catalog: &Catalog, package: &str) {
-        let mut chosen: Vec<(String, Range, Option<&str>, String)> = Vec::new();
+        let mut chosen: Vec<(String, Bounds, Option<&str>, String)> = Vec::new();
         for (tool, versions) in &survey.tools {
             let is_implied = versions.is_any() && ["cmake", "meson"].contains(tool);
             if !is_implied && *tool != package {
@@ -165,7 +166,7 @@ impl Choices {
             if matches!(need.thing, Missing::PkgConfig(_)) {
                 chosen.push((
                     "pkgconfig".into(),
-                    Range::default(),
+                    Bounds::default(),
                     Some("build"),
                     String::new(),
                 ));
@@ -176,7 +177,7 @@ impl Choices {
             }
         }
         for (index, (name, versions, kind, when)) in chosen.iter().enumerate() {
-            let covers = |(at, other): (usize, &(String, Range, Option<&str>, String))| {
+            let covers = |(at, other): (usize, &(String, Bounds, Option<&str>, String))| {
                 let is_wider = other.3.is_empty() && !when.is_empty();
                 (&other.0, other.2) == (name, *kind) && (is_wider || at < index && other.3 == *when)
             };
@@ -190,11 +191,11 @@ impl Choices {
         }
     }
 
-    /// The audit refuses a range that no version is in. A virtual's versions are not its
-    /// provider's.
-    fn known_versions(&mut self, need: &Need, name: &str, catalog: &Catalog) -> Range {
+    /// The bounds that a need asks for, if the package has a version within them, as the audit
+    /// demands. A virtual gets none, since its versions are not its provider's.
+    fn known_versions(&mut self, need: &Need, name: &str, catalog: &Catalog) -> Bounds {
         let Some(recipe) = catalog.recipe(name).filter(|_| !need.versions.is_any()) else {
-            return Range::default();
+            return Bounds::default();
         };
         if recipe
             .declared("version")
@@ -207,7 +208,7 @@ impl Choices {
             "the project asks for {name}{}, and Spack has no such version",
             need.versions
         ));
-        Range::default()
+        Bounds::default()
     }
 }
 

@@ -9,15 +9,15 @@ use regex::Regex;
 use super::survey::Survey;
 use super::{Tree, about, request};
 use crate::diagnosis::Missing;
-use crate::spack::Spec;
 use crate::spack::recipe::catalog::{self, Catalog};
 use crate::spack::recipe::{LANGUAGES, Recipe};
+use crate::spack::spec::Spec;
 use crate::text::built_in;
 
 const MAX_DEPENDENCIES: usize = 40;
 const MAX_VERSIONS: usize = 8;
 const MAX_NEIGHBOURS: usize = 3;
-/// A longer recipe is a poor model.
+/// The longest recipe that is shown as an example.
 const MAX_NEIGHBOUR_BYTES: usize = 5000;
 
 static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| built_in(r#"depends_on\(\s*"([a-z0-9-]+)"#));
@@ -32,7 +32,7 @@ pub struct Facts {
     pub neighbours: String,
 }
 
-/// `missing` is what the failed builds lacked.
+/// Looks the facts up. `missing` is what the failed builds lacked.
 pub fn gather(
     spec: &Spec,
     tree: &Tree,

@@ -1,35 +1,25 @@
 //! Writes a first recipe from a project's source, with no model and without running any of it.
 
 mod about;
-mod autotools;
+mod bounds;
 mod choices;
-mod cmake;
 pub mod facts;
-pub mod makefile;
-mod meson;
-mod python;
 pub mod request;
 pub mod survey;
 mod switch;
 mod tree;
 
-use std::sync::LazyLock;
-
 use regex::Regex;
 
-pub use survey::{Gate, Survey, System};
-pub use switch::Switch;
+pub use survey::{Gate, Survey, System, makefile};
 pub use tree::{Tree, base_name, language_of};
 
-use super::catalog::{Catalog, Range};
+use super::catalog::Catalog;
 use super::layout::{self, LINE_LENGTH, attribute, bracketed, quoted};
-use super::repository::Api;
-use crate::diagnosis::Missing;
+use super::repository::{Api, Repository};
 use crate::files::Digest;
-use crate::spack::{Repository, Spec};
-use crate::text::built_in;
+use crate::spack::spec::{Spec, is_in};
 use choices::Choices;
-use survey::Need;
 
 const HEADER: &str = "# Copyright Spack Project Developers. See COPYRIGHT file for details.\n#\n\
     # SPDX-License-Identifier: (Apache-2.0 OR MIT)\n";
@@ -68,6 +58,7 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
             _ => format!("the source has none of {}", files.join(", ")),
         }
     })?;
+    tracing::debug!(system = ?survey.system, dir = survey.dir, "drafting a recipe");
     let choices = Choices::make(&survey, subject.catalog, name, &spec.switches());
     let mut open =
         vec!["no maintainer is named; add `maintainers(...)` if you will be one".to_owned()];
@@ -151,21 +142,15 @@ fn class_name(package: &str) -> String {
 }
 
 fn version(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> Result<String, String> {
-    let is_version = |it: &&str| {
-        !it.is_empty()
-            && it
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let is_version = |it: &&str| !it.is_empty() && it.chars().all(is_allowed);
     let in_url = subject
         .archive
         .and_then(|(url, _)| request::version_in(url));
     let own = in_url.or(survey.version.as_deref()).filter(is_version);
     match (request::version(subject.spec), own) {
         // `@1.2` is met by 1.2.3, unless it is written `@=1.2`.
-        (Some(asked), Some(own))
-            if own.starts_with(&format!("{asked}.")) && !request::is_exact(subject.spec) =>
-        {
+        (Some(asked), Some(own)) if is_in(own, asked) && !request::is_exact(subject.spec) => {
             Ok(own.into())
         }
         (Some(asked), Some(own)) if asked != own => {
@@ -259,7 +244,7 @@ fn dir(survey: &Survey) -> String {
     attribute(name, &quoted(&survey.dir))
 }
 
-/// No rule may take a check back, so only what is certain is listed.
+/// The `sanity_check_is_file` line. It lists only what is certain, as no rule may remove a check.
 fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> String {
     // What the user expects may also be a directory.
     let is_file = |path: &&String| path.starts_with("bin/") || tree::base_name(path).contains('.');
@@ -284,20 +269,6 @@ fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> 
 /// The first group of the first match.
 fn capture<'a>(regex: &Regex, text: &'a str) -> Option<&'a str> {
     Some(regex.captures(text)?.get(1)?.as_str())
-}
-
-/// Reads a list of modules such as `glib-2.0 >= 2.40 zlib`.
-fn pkg_config_needs(modules: &str, gate: &Gate) -> Vec<Need> {
-    static MODULE: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r"([^\s<>=,\[\]]+)\s*([<>=]+\s*\S+)?"));
-    let found = MODULE
-        .captures_iter(modules)
-        .filter(|it| !it[1].contains(['$', '\\']));
-    let need = |found: regex::Captures| Need {
-        versions: Range::parse(found.get(2).map_or("", |it| it.as_str())),
-        ..Need::new(Missing::PkgConfig(found[1].to_owned()), gate.clone())
-    };
-    found.map(need).collect()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::capture;
 use super::survey::System;
-use crate::spack::Spec;
+use crate::spack::spec::Spec;
 use crate::text::built_in;
 
 /// The endings that Spack unpacks.
@@ -67,8 +67,8 @@ pub fn ending(url: &str) -> Option<&str> {
     capture(&ENDING, file_name(url))
 }
 
-/// What the archive may be called in the download volume. Every project shares that volume, so a
-/// name such as a forge's `v1.0.tar.gz` could be another's.
+/// The names that the archive may have in the download volume. Every project shares that volume, so
+/// a name such as a forge's `v1.0.tar.gz`, which could be another's, is left out.
 pub fn cached_names(url: &str, spec: &Spec) -> Vec<String> {
     let letters = |text: &str| text.to_lowercase().replace(['-', '_', '.'], "");
     let (package, own) = (spec.name(), file_name(url));

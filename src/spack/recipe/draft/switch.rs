@@ -1,12 +1,11 @@
 //! A project's on/off options: which are worth a variant, and how a recipe sets them.
 
-use super::survey::System;
 use crate::spack::recipe::layout::quoted;
 
 const TESTS: &str = "test tests testing unittest unittests testsuite";
 const EXTRAS: &str = "example examples demo demos sample samples doc docs documentation doxygen \
     benchmark benchmarks benchmarking bench tutorial tutorials werror";
-/// An option with one of these words is for the project's developers, or for another platform.
+/// Words that mark an option for the project's developers, or for another platform.
 const INTERNAL: &str = "coverage gcov lcov asan ubsan tsan msan sanitize sanitizer sanitizers fuzz \
     fuzzer fuzzing valgrind warning warnings pedantic tidy format lint ccache maintainer developer \
     dev devel install rpath msvc win32 windows mingw crt macos osx framework android ios package \
@@ -20,7 +19,7 @@ const RESERVED: &str = "arch architecture branch build_system build_type buildty
 
 #[derive(Clone, Debug)]
 pub struct Switch {
-    /// As the build system spells it.
+    /// The option's name, as the build system spells it.
     pub option: String,
     pub description: String,
     /// `None` if the build works it out.
@@ -167,17 +166,5 @@ impl Switch {
             Form::With => format!("*self.with_or_without(\"{option}\")"),
             Form::PythonExtra => return None,
         })
-    }
-}
-
-impl System {
-    /// The method that returns the build system's arguments.
-    pub fn arguments_method(self) -> Option<&'static str> {
-        match self {
-            Self::Cmake => Some("cmake_args"),
-            Self::Meson => Some("meson_args"),
-            Self::Autotools => Some("configure_args"),
-            Self::Python | Self::Makefile => None,
-        }
     }
 }

@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use super::*;
+use crate::diagnosis::Missing;
 use crate::files;
 use crate::spack::recipe::Recipe;
 
 const PROJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/drafts");
 
-struct Bench {
+struct Site {
     dir: tempfile::TempDir,
     repository: Repository,
 }
 
-impl Bench {
+impl Site {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
         let repository = Repository::empty_in(dir.path());
@@ -54,7 +55,7 @@ impl Bench {
 /// The tests with the real Spack lint and audit these same files.
 #[test]
 fn each_kind_of_project_gets_the_recipe_beside_it() {
-    let builder = Bench::new();
+    let builder = Site::new();
     for (name, url, open) in [
         (
             "wave",
@@ -92,7 +93,7 @@ fn each_kind_of_project_gets_the_recipe_beside_it() {
 
 #[test]
 fn the_spec_chooses_the_build_system_the_version_and_variants() {
-    let builder = Bench::new();
+    let builder = Site::new();
     let source = builder.source(&[
         ("CMakeLists.txt", "project(a C)"),
         ("meson.build", "project('a', 'c')"),
@@ -127,7 +128,7 @@ fn the_spec_chooses_the_build_system_the_version_and_variants() {
 
 #[test]
 fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
-    let builder = Bench::new();
+    let builder = Site::new();
     for (makefile, expected) in [
         (
             "install:\n\tcp a $(DESTDIR)${prefix}/bin",
@@ -153,7 +154,7 @@ fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
 
 #[test]
 fn build_files_are_read_as_their_tools_read_them() {
-    let builder = Bench::new();
+    let builder = Site::new();
     let install = |commands| format!("a: a.c\n\tcc -o a a.c\ninstall:\n\t{commands}");
     let enable = |name, action| {
         format!("AC_ARG_ENABLE({name}, [--enable-{name}  use it], [], [{action}])\n")
@@ -229,7 +230,7 @@ fn no_table_names_a_package_of_the_benchmark() {
 fn a_licence_is_named_only_if_it_is_clear() {
     let gpl = "GNU GENERAL PUBLIC LICENSE\n Version 2, June 1991";
     let boost = "Boost Software License - Version 1.0";
-    let builder = Bench::new();
+    let builder = Site::new();
     for (texts, expected) in [
         (&[("LICENSE.md", boost)][..], Some("BSL-1.0")),
         (
@@ -250,7 +251,7 @@ fn a_licence_is_named_only_if_it_is_clear() {
 
 #[test]
 fn the_facts_hold_real_names_versions_variants_and_neighbours() {
-    let builder = Bench::new();
+    let builder = Site::new();
     let facts = facts::gather(
         &"wave".parse().unwrap(),
         &Tree::open(&Path::new(PROJECTS).join("wave")),
@@ -284,7 +285,7 @@ proptest::proptest! {
 
     #[test]
     fn a_damaged_build_file_still_gives_valid_python(at in 0..400_usize, junk in r#"["'\\()\[\]{}$#é\n a]{1,6}"#) {
-        let builder = Bench::new();
+        let builder = Site::new();
         for file in ["wave/CMakeLists.txt", "mesh/meson.build", "knot/configure.ac", "sieve/Makefile", "py-tide/pyproject.toml"] {
             let mut text = std::fs::read_to_string(Path::new(PROJECTS).join(file)).unwrap();
             text.insert_str(at % text.len(), &junk);

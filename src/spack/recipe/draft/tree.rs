@@ -49,7 +49,7 @@ impl Tree {
         self.files().any(|it| it == file)
     }
 
-    /// Empty if the file is absent or cannot be read.
+    /// A file's text, which is empty if the file is absent or cannot be read.
     pub fn text(&self, file: &str) -> String {
         let bytes = untrusted::read(&self.root, file, MAX_TEXT_BYTES)
             .ok()

@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{built_in, plain, redact};
+use crate::text::{CUT, built_in, plain};
 
 /// The most bytes that a cause takes.
 pub const CAUSE_WIDTH: usize = 600;
 
-const CUT: &str = "…";
+/// How many of a log's last lines are shown.
+pub const TAIL_LINES: usize = 80;
 
 /// What CI systems put before each line: GitHub, GitLab, Jenkins.
 static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
@@ -92,30 +93,4 @@ pub fn indentation(line: &str) -> usize {
         0,
         |column, c| if c == '\t' { column | 7 } else { column } + 1,
     )
-}
-
-/// Text on one line, safe to show, and of at most `width` bytes.
-pub fn one_line(text: &str, width: usize) -> String {
-    let text = redact(&plain(text));
-    clip(
-        &text.split_whitespace().collect::<Vec<_>>().join(" "),
-        width,
-    )
-}
-
-/// Shortens a line to `width` bytes by leaving out its middle: a message has its place at the
-/// start and its point at the end.
-pub fn clip(line: &str, width: usize) -> String {
-    if line.len() <= width {
-        return line.to_owned();
-    }
-    let Some(room) = width.checked_sub(CUT.len()) else {
-        return String::new();
-    };
-    let whole = |at: &usize| line.is_char_boundary(*at);
-    let head = (0..=room / 2).rev().find(whole).unwrap_or(0);
-    let tail = (line.len() - (room - head)..line.len())
-        .find(whole)
-        .unwrap_or(line.len());
-    format!("{}{CUT}{}", &line[..head], &line[tail..])
 }

@@ -1,10 +1,12 @@
-//! Ranges of numbered versions, as Spack writes them.
+//! Turns the version requirements of build files, such as `>=1.2,<2`, into Spack's ranges.
 
 use std::fmt;
 
-/// Both ends are included, and an end such as `1.2` covers `1.2.7`.
+use crate::spack::spec::is_in;
+
+/// The lowest and the highest version of a dependency, both included. An empty one is open.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Range {
+pub struct Bounds {
     lowest: Vec<u64>,
     highest: Vec<u64>,
 }
@@ -21,7 +23,7 @@ fn without_zeros(mut numbers: Vec<u64>) -> Vec<u64> {
     numbers
 }
 
-impl Range {
+impl Bounds {
     pub fn at_least(version: &str) -> Self {
         Self {
             lowest: without_zeros(numbers(version)),
@@ -58,15 +60,15 @@ impl Range {
         *self == Self::default()
     }
 
+    /// Whether a release is within the bounds. A branch such as `develop` is no release.
     pub fn allows(&self, version: &str) -> bool {
-        let version = numbers(version);
-        let start = &version[..version.len().min(self.highest.len())];
-        !version.is_empty() && version >= self.lowest && *start <= *self.highest
+        let range = self.to_string();
+        version.starts_with(char::is_numeric) && is_in(version, range.trim_start_matches('@'))
     }
 }
 
 /// What follows a package's name: nothing for any version.
-impl fmt::Display for Range {
+impl fmt::Display for Bounds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [lowest, highest] = [&self.lowest, &self.highest].map(|numbers| {
             let numbers: Vec<_> = numbers.iter().map(u64::to_string).collect();
@@ -96,7 +98,7 @@ mod tests {
             ("==2.1.*", "@2.1", "2.1.3", "2.2"),
             ("!=1.0,<0", "", "1.0", "develop"),
         ] {
-            let parsed = Range::parse(comparisons);
+            let parsed = Bounds::parse(comparisons);
             assert_eq!(parsed.to_string(), range);
             assert!(parsed.allows(inside) && !parsed.allows(outside), "{range}");
         }

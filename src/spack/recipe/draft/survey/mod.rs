@@ -1,12 +1,22 @@
 //! What a project's build files say, in terms that hold for every build system.
 
+mod autotools;
+mod cmake;
+pub mod makefile;
+mod meson;
+mod python;
+
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
+
+use super::bounds::Bounds;
+use super::switch::{Form, Switch};
 use super::tree::{Tree, join};
-use super::{Switch, autotools, cmake, makefile, meson, python};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::catalog::Range;
+use crate::text::built_in;
 
 /// Where a project that has no build file at its top tends to keep one.
 const DIRS: [&str; 6] = ["", "src", "source", "cmake", "build/cmake", "python"];
@@ -21,7 +31,7 @@ pub enum System {
 }
 
 impl System {
-    /// In order of preference: the earlier ones know best where to install.
+    /// Every system, in order of preference: the earlier ones know best where to install.
     pub const ALL: [Self; 5] = [
         Self::Cmake,
         Self::Meson,
@@ -46,6 +56,16 @@ impl System {
         match self {
             Self::Python => "python_pip".into(),
             _ => self.class().to_lowercase(),
+        }
+    }
+
+    /// The method that returns the build system's arguments.
+    pub fn arguments_method(self) -> Option<&'static str> {
+        match self {
+            Self::Cmake => Some("cmake_args"),
+            Self::Meson => Some("meson_args"),
+            Self::Autotools => Some("configure_args"),
+            Self::Python | Self::Makefile => None,
         }
     }
 
@@ -95,7 +115,7 @@ impl Gate {
 
 /// The `if` blocks around a statement.
 #[derive(Default)]
-pub(super) struct Branches(Vec<Branch>);
+struct Branches(Vec<Branch>);
 
 struct Branch {
     this: Gate,
@@ -111,7 +131,7 @@ impl Branches {
         });
     }
 
-    /// An `else` is a branch whose condition always holds.
+    /// Moves to the next branch. An `else` is one whose condition always holds.
     pub fn next(&mut self, condition: &Gate) {
         if let Some(branch) = self.0.last_mut() {
             branch.this = branch.rest.and(condition);
@@ -132,23 +152,23 @@ impl Branches {
 #[derive(Clone, Debug)]
 pub struct Need {
     pub thing: Missing,
-    pub versions: Range,
-    /// `Maybe` also for what the build can do without.
+    pub versions: Bounds,
+    /// When it is looked for. `Maybe` also stands for what the build can do without.
     pub gate: Gate,
     /// The dependency's type, where the build file tells.
     pub kind: Option<&'static str>,
     /// The Pythons that need it.
-    pub pythons: Range,
+    pub pythons: Bounds,
 }
 
 impl Need {
-    pub(super) fn new(thing: Missing, gate: Gate) -> Self {
+    fn new(thing: Missing, gate: Gate) -> Self {
         Self {
             thing,
             gate,
-            versions: Range::default(),
+            versions: Bounds::default(),
             kind: None,
-            pythons: Range::default(),
+            pythons: Bounds::default(),
         }
     }
 }
@@ -156,13 +176,13 @@ impl Need {
 #[derive(Debug)]
 pub struct Survey {
     pub system: System,
-    /// Holds the main build file; empty for the top.
+    /// The directory of the main build file, which is empty for the top.
     pub dir: String,
     pub languages: BTreeSet<&'static str>,
     pub needs: Vec<Need>,
     pub switches: Vec<Switch>,
     /// Spack's names of tools that the build system itself needs.
-    pub tools: Vec<(&'static str, Range)>,
+    pub tools: Vec<(&'static str, Bounds)>,
     /// Files under the prefix that every build installs.
     pub installs: Vec<String>,
     /// When the build downloads something.
@@ -214,16 +234,30 @@ impl Survey {
         self.switches.iter().find(|it| it.option == option)
     }
 
-    pub(super) fn add_switch(&mut self, switch: Switch) {
+    fn add_switch(&mut self, switch: Switch) {
         let is_word = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         if switch.option.chars().all(is_word) && self.switch(&switch.option).is_none() {
             self.switches.push(switch);
         }
     }
 
-    pub(super) fn path(&self, name: &str) -> String {
+    fn path(&self, name: &str) -> String {
         join(&self.dir, name)
     }
+}
+
+/// Reads a list of modules such as `glib-2.0 >= 2.40 zlib`.
+fn pkg_config_needs(modules: &str, gate: &Gate) -> Vec<Need> {
+    static MODULE: LazyLock<Regex> =
+        LazyLock::new(|| built_in(r"([^\s<>=,\[\]]+)\s*([<>=]+\s*\S+)?"));
+    let found = MODULE
+        .captures_iter(modules)
+        .filter(|it| !it[1].contains(['$', '\\']));
+    let need = |found: regex::Captures| Need {
+        versions: Bounds::parse(found.get(2).map_or("", |it| it.as_str())),
+        ..Need::new(Missing::PkgConfig(found[1].to_owned()), gate.clone())
+    };
+    found.map(need).collect()
 }
 
 /// Nothing for `Always`, and otherwise words to follow what the gate is on.

@@ -4,12 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::survey::{Gate, Need, Survey};
-use super::switch::{Form, Switch};
-use super::tree::{Tree, base_name, depth, join};
-use super::{capture, pkg_config_needs};
+use super::{Bounds, Form, Gate, Need, Survey, Switch, pkg_config_needs};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::catalog::Range;
+use crate::spack::recipe::draft::capture;
+use crate::spack::recipe::draft::tree::{Tree, base_name, depth, join};
 use crate::text::built_in;
 
 const MAX_DEPTH: usize = 4;
@@ -60,7 +58,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         let tools = ["autoconf", "automake", "libtool", "m4"];
         survey
             .tools
-            .extend(tools.map(|tool| (tool, Range::default())));
+            .extend(tools.map(|tool| (tool, Bounds::default())));
     }
     let text = ["configure.ac", "configure.in"].map(|file| tree.text(&survey.path(file)));
     let text = text.concat();
@@ -143,7 +141,8 @@ fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
         .extend(thing.map(|thing| Need::new(thing, gate)));
 }
 
-/// The help text tells whether an option takes a value. It or the last action tells the default.
+/// Reads an on/off option. Its help tells whether it takes a value, and that or its last action its
+/// default.
 fn read_option(survey: &mut Survey, name: &str, arguments: &[&str]) {
     let [_, help, ..] = arguments else { return };
     let Some(found) = FLAG.captures(help) else {

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::survey::{Gate, Need, Survey, System};
-use super::tree::{Tree, base_name, depth, join};
+use super::{Gate, Need, Survey, System};
 use crate::diagnosis::Missing;
+use crate::spack::recipe::draft::tree::{Tree, base_name, depth, join};
 use crate::spack::recipe::layout::{bracketed, quoted};
 use crate::text::built_in;
 
@@ -262,7 +262,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     }
 }
 
-/// None unless there is an `install` target that could use them.
+/// The variables that set the prefix, if there is an `install` target that could use them.
 fn prefix_variables(tree: &Tree, survey: &Survey) -> Vec<&'static str> {
     let near = makefiles(tree).filter(|file| depth(file) <= depth(&survey.path("a/b")));
     let text = near

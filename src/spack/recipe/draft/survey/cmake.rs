@@ -5,12 +5,9 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::pkg_config_needs;
-use super::survey::{Branches, Gate, Need, Survey};
-use super::switch::{Form, Switch};
-use super::tree::{Tree, base_name, join};
+use super::{Bounds, Branches, Form, Gate, Need, Survey, Switch, pkg_config_needs};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::catalog::Range;
+use crate::spack::recipe::draft::tree::{Tree, base_name, join};
 use crate::text::built_in;
 
 const MAX_FILES: usize = 500;
@@ -67,7 +64,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
 struct Reader<'a> {
     tree: &'a Tree,
     survey: &'a mut Survey,
-    /// Those that are set unconditionally.
+    /// The variables that are set unconditionally.
     variables: BTreeMap<String, String>,
     seen: BTreeSet<String>,
     programs: BTreeSet<String>,
@@ -162,7 +159,7 @@ impl Reader<'_> {
         self.renames_files |= arguments.iter().any(|it| it.contains("OUTPUT_NAME"));
         match (name, arguments) {
             ("cmake_minimum_required", [_, version, ..]) if self.survey.tools.is_empty() => {
-                self.survey.tools.push(("cmake", Range::at_least(version)));
+                self.survey.tools.push(("cmake", Bounds::at_least(version)));
             }
             ("project", [project, rest @ ..]) => self.project(project, rest, &gate),
             ("enable_language", _) => self.survey.languages.extend(languages(arguments)),
@@ -203,7 +200,7 @@ impl Reader<'_> {
             }
             ("find_package", [package, rest @ ..]) if !package.contains('$') => {
                 self.survey.needs.push(Need {
-                    versions: Range::at_least(rest.first().unwrap_or(&"")),
+                    versions: Bounds::at_least(rest.first().unwrap_or(&"")),
                     ..Need::new(Missing::CmakePackage((*package).into()), required(gate))
                 });
             }

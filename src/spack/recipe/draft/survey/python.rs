@@ -5,12 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use toml::{Table, Value};
 
-use super::capture;
-use super::survey::{Gate, Need, Survey};
-use super::switch::{Form, Switch};
-use super::tree::{Tree, join};
+use super::{Bounds, Form, Gate, Need, Survey, Switch};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::catalog::Range;
+use crate::spack::recipe::draft::capture;
+use crate::spack::recipe::draft::tree::{Tree, join};
 use crate::text::built_in;
 
 const AT_RUN_TIME: &str = "build run";
@@ -24,7 +22,7 @@ static INSTALL_REQUIRES: LazyLock<Regex> =
     LazyLock::new(|| built_in(r#"install_requires\s*=\s*\[((?:[^\]"']|"[^"]*"|'[^']*')*)\]"#));
 static STRING: LazyLock<Regex> = LazyLock::new(|| built_in(r#""[^"]*"|'[^']*'"#));
 
-/// Projects in any language keep the settings of their tools in a `pyproject.toml`.
+/// Whether `dir` holds a Python project. Any project may keep tools' settings in `pyproject.toml`.
 pub fn is_project(tree: &Tree, dir: &str) -> bool {
     let text = tree.text(&join(dir, "pyproject.toml"));
     let tables = ["[project]", "[build-system]", "[tool.poetry]"];
@@ -103,13 +101,13 @@ fn strings(value: &Value) -> Vec<&str> {
 fn parse(requirement: &str, kind: &'static str, gate: &Gate) -> Option<Need> {
     let found = REQUIREMENT.captures(requirement)?;
     let mut need = Need {
-        versions: Range::parse(&found[2]),
+        versions: Bounds::parse(&found[2]),
         kind: Some(kind),
         ..Need::new(Missing::PythonModule(found[1].to_owned()), gate.clone())
     };
     if let Some(marker) = found.get(3) {
         match capture(&PYTHON_MARKER, marker.as_str()) {
-            Some(comparison) => need.pythons = Range::parse(&comparison.replace(['"', '\''], "")),
+            Some(comparison) => need.pythons = Bounds::parse(&comparison.replace(['"', '\''], "")),
             None => need.gate = Gate::Maybe,
         }
     }

@@ -4,12 +4,10 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::capture;
-use super::survey::{Branches, Gate, Need, Survey};
-use super::switch::{Form, Switch};
-use super::tree::{Tree, depth, join};
+use super::{Bounds, Branches, Form, Gate, Need, Survey, Switch};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::catalog::Range;
+use crate::spack::recipe::draft::capture;
+use crate::spack::recipe::draft::tree::{Tree, depth, join};
 use crate::text::built_in;
 
 const MAX_DEPTH: usize = 8;
@@ -170,7 +168,7 @@ fn read_call(tree: &Tree, survey: &mut Survey, dir: &str, call: &Call, gate: &Ga
                 let meson = string(arguments, "meson_version");
                 survey
                     .tools
-                    .extend(meson.map(|it| ("meson", Range::parse(&it))));
+                    .extend(meson.map(|it| ("meson", Bounds::parse(&it))));
             }
             return;
         }
@@ -197,7 +195,7 @@ fn read_call(tree: &Tree, survey: &mut Survey, dir: &str, call: &Call, gate: &Ga
         _ => return,
     };
     survey.needs.push(Need {
-        versions: Range::parse(&string(arguments, "version").unwrap_or_default()),
+        versions: Bounds::parse(&string(arguments, "version").unwrap_or_default()),
         ..Need::new(thing, gate.and(&required))
     });
 }

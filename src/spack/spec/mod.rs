@@ -2,13 +2,17 @@
 //!
 //! Spack decides what it means. This only makes sure that it is one spec, and finds its name.
 
+mod version;
+
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+pub use version::{Version, VersionList, is_in};
 
 use crate::runner::Toolchain;
 
@@ -18,8 +22,7 @@ const SIGNS: [char; 3] = ['+', '~', '-'];
 /// What a dependency starts with.
 const EDGES: [char; 2] = ['^', '%'];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
 pub struct Spec {
     text: String,
     name: Range<usize>,
@@ -138,7 +141,7 @@ impl Spec {
     }
 }
 
-/// An edge with attributes in brackets may be conditional, and is left to the concretizer.
+/// The toolchain that a `%` part names for C or C++. One with brackets may be conditional: `None`.
 fn toolchain_of(part: &str) -> Option<Toolchain> {
     let edge = part.strip_prefix('%')?.trim_start_matches(['%', ' ']);
     let (languages, package) = edge.split_once('=').unwrap_or(("c", edge));
@@ -245,20 +248,6 @@ impl FromStr for Spec {
             text: text.to_owned(),
             name: start..root.end(),
         })
-    }
-}
-
-impl TryFrom<String> for Spec {
-    type Error = SpecError;
-
-    fn try_from(text: String) -> Result<Self, SpecError> {
-        text.parse()
-    }
-}
-
-impl From<Spec> for String {
-    fn from(spec: Spec) -> Self {
-        spec.text
     }
 }
 
