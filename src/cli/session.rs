@@ -4,16 +4,16 @@ use std::fmt::Write;
 use std::path::Path;
 
 use console::style;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::args::Run;
 use super::output::{self, Output, count};
 use super::{Exit, Fault, Result};
 use crate::config::{self, Config};
 use crate::context::Context;
-use crate::repair::session::{AttemptStatus, Dir, Imported, Outcome, State, Status};
+use crate::github;
+use crate::repair::session::{AttemptStatus, Dir, Outcome, State, Status};
 use crate::repair::{self, Judgement, Mode};
-use crate::{github, text};
 
 const SUMMARY_WIDTH: usize = 100;
 
@@ -50,12 +50,8 @@ pub async fn run(file: &Path, args: &Run, output: Output, context: &Context) -> 
 
 pub fn status(file: &Path, output: Output) -> Result<Exit> {
     let dir = Dir::new(&config::state_dir(file));
-    if let Some(imported) = Imported::read(&dir)? {
-        output.report(&imported.status(), || describe_imported(&imported));
-    } else {
-        let status = Status::read(&dir)?;
-        output.report(&status, || describe(&status));
-    }
+    let status = Status::read(&dir)?;
+    output.report(&status, || describe(&status));
     Ok(Exit::Met)
 }
 
@@ -87,40 +83,20 @@ pub async fn reset(file: &Path, output: Output, context: &Context) -> Result<Exi
     }
     let removed = repair::reset(&dir, context).await?;
     let sessions = Dir::new(&dir);
-    let kept: Vec<_> = sessions.imported().map(|(name, _)| name).collect();
+    let kept: Vec<_> = sessions.foreign_sessions();
     let document = json!({"folder": dir, "removed_jobs": removed, "kept": kept});
     output.report(&document, || {
         let jobs = count(removed, "job");
         let mut text = format!("emptied {}, and removed {jobs}\n", dir.display());
         for name in &kept {
-            let _ = writeln!(text, "kept the Python tool's session, in {name}/");
+            let _ = writeln!(
+                text,
+                "kept a session that this program did not write, in {name}/"
+            );
         }
         text
     });
     Ok(Exit::Met)
-}
-
-fn describe_imported(session: &Imported) -> String {
-    let line = |text: &str| text::one_line(text, 2 * SUMMARY_WIDTH);
-    let row = |label: &str, value: &Value| {
-        let text = value.as_str().map_or(value.to_string(), str::to_owned);
-        vec![line(label), line(&text)]
-    };
-    let attempts = session.attempts();
-    let fields = session.recorded.iter();
-    let fields = fields.filter(|(key, _)| *key != "attempts" || attempts.is_empty());
-    let mut rows: Vec<_> = fields.map(|(key, value)| row(key, value)).collect();
-    for (step, attempt) in &attempts {
-        let label = step.map_or("attempt".into(), |step| format!("attempt {step}"));
-        rows.push(row(&label, attempt));
-    }
-    format!(
-        "{}: {} (as the Python tool wrote it; this program has inspected nothing)\n{}\
-         `spack-agent run` starts a fresh session, and keeps this one for good\n",
-        style("imported").yellow().bold(),
-        line(session.title()),
-        output::table(2, &rows)
-    )
 }
 
 fn describe(status: &Status) -> String {

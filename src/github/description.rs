@@ -9,7 +9,7 @@ use crate::spack::Verification;
 use crate::spack::recipe::{Directive, Recipe};
 use crate::text::{markdown, redact};
 
-/// What stands between these is replaced by an update, and what the user wrote around them stays.
+/// The marks around our part of a description. An update keeps what the user wrote outside them.
 const BEGIN: &str = "<!-- spack-agent: begin -->";
 const END: &str = "<!-- spack-agent: end -->";
 
@@ -43,6 +43,7 @@ pub fn first_failures(session: &Session) -> Vec<(&'static str, &str)> {
         .collect()
 }
 
+/// Our part of the description: the builds, the points to review, the proofs and the model help.
 pub fn evidence(
     verified: &Verified,
     proofs: &[Proof],
@@ -51,10 +52,7 @@ pub fn evidence(
 ) -> String {
     let (session, verifications) = (&verified.session, &verified.pass.verifications);
     let goal = session.goal();
-    let place = match session.backend {
-        crate::runner::Backend::Podman => "in fresh containers",
-        crate::runner::Backend::Host => "on the author's machine, without isolation",
-    };
+    let place = session.backend.place();
     let mut text = format!(
         "### Builds\n\nspack-agent checked, built and inspected {} {place}.\n\n\
          | Toolchain | Result | Compilers | Hash |\n|---|---|---|---|\n",
@@ -69,17 +67,12 @@ pub fn evidence(
             code(cause)
         ));
     }
-    let expected = goal
-        .expect_files
-        .iter()
-        .map(|it| format!("{} is installed", code(it)));
-    notes.extend(
-        expected.chain(
-            goal.expect_commands
-                .iter()
-                .map(|it| format!("{} succeeds", code(it))),
-        ),
-    );
+    for file in &goal.expect_files {
+        notes.push(format!("{} is installed", code(file)));
+    }
+    for command in &goal.expect_commands {
+        notes.push(format!("{} succeeds", code(command)));
+    }
     for it in verifications {
         notes.extend((it.tests.iter()).map(|tests| format!("With {}: {tests}.", it.toolchain)));
     }
@@ -99,10 +92,9 @@ pub fn evidence(
             (it.warnings.iter()).map(|warning| format!("With {}: {}", it.toolchain, code(warning))),
         );
     }
-    if let Some(Verification {
-        spack_commit: Some(commit),
-        ..
-    }) = verifications.first()
+    if let Some(commit) = verifications
+        .first()
+        .and_then(|it| it.spack_commit.as_ref())
     {
         notes.push(format!("Spack was at `{commit:.12}`."));
     }
@@ -154,13 +146,13 @@ fn row(verification: &Verification) -> String {
     let hash = verification.dag_hash.as_ref().map(|it| code(it.short()));
     markdown::row([
         verification.toolchain.to_string(),
-        "✅ passed".into(),
+        format!("✅ {}", verification.outcome()),
         Vec::from_iter(compilers).join(" "),
         hash.unwrap_or_default(),
     ])
 }
 
-/// Redacted first, since a secret at the end would take the closing backtick with it.
+/// Markdown code. It is redacted first, or a secret at the end would take the backtick with it.
 fn code(text: &str) -> String {
     markdown::code(&redact(text))
 }

@@ -1,24 +1,26 @@
-//! What a session can vouch for: a recipe that passed, is unchanged, and perhaps has proofs.
+//! What a pull request may claim: a recipe that passed, is unchanged, and perhaps has proofs.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Result, unready};
-use crate::config::project::{recipes_digest, settings_digest};
+use crate::config::project::recipes_digest;
 use crate::config::{AgentKind, Config};
 use crate::files::Digest;
 use crate::progress::Progress;
 use crate::repair::session::{Attempt, Dir, Held, Outcome, Session, State};
+use crate::runner::Toolchain;
 use crate::spack::proof::{self, Statement};
 
+/// A verified session, whose recipe and settings have not changed since.
 pub struct Verified {
     pub session: Session,
     pub pass: Attempt,
     /// The agents that had a hand in the recipe.
     pub agents: BTreeSet<String>,
-    /// What no program can judge of their edits, and of the rules'.
+    /// The edits, theirs or the rules', that no program can judge.
     pub to_review: Vec<String>,
-    /// No run may edit the recipe meanwhile.
+    /// The session's lock, so that no run edits the recipe meanwhile.
     held: Held,
 }
 
@@ -29,13 +31,7 @@ pub struct Proof {
 
 impl Verified {
     pub fn read(config: &Config) -> Result<Self> {
-        let dir = Dir::new(&config.state_dir);
-        let absent = || crate::repair::Error::NoSession(config.state_dir.clone());
-        if !dir.session_file().exists() {
-            return Err(absent().into());
-        }
-        let held = dir.hold("pr open")?;
-        let session = held.load()?.ok_or_else(absent)?;
+        let (held, session) = Dir::new(&config.state_dir).hold_session("pr open")?;
         let pass = session
             .attempts
             .last()
@@ -53,12 +49,11 @@ impl Verified {
         // A fresh run is how one verifies an edit, and it must not make the help be forgotten.
         let earlier = held.previous().load().ok().flatten();
         let earlier = earlier.filter(|it| it.check_resumable(config).is_ok());
-        let attempts = session
-            .attempts
-            .iter()
-            .chain(earlier.iter().flat_map(|it| &it.attempts));
-        let agents = attempts
-            .filter_map(Attempt::planner)
+        let plans = session
+            .plans()
+            .chain(earlier.iter().flat_map(Session::plans));
+        let agents = plans
+            .map(|it| it.planner)
             .filter(|it| *it != AgentKind::Rules);
         let name = |kind: AgentKind| match &config.agent.model {
             Some(model) if kind == config.agent.kind => format!("{} agent ({model})", kind.name()),
@@ -81,10 +76,9 @@ impl Verified {
     }
 
     pub fn check_unchanged(&self, config: &Config) -> Result<()> {
-        let settings = self.session.vouched.as_ref().and_then(|it| it.settings);
         let problem = if self.pass.recipes != Some(recipes_digest(config)?) {
             "the recipe has changed since it was verified".into()
-        } else if settings.is_some_and(|then| then != settings_digest(config)) {
+        } else if self.session.has_other_settings_than(config) {
             "a setting of [runner] has changed since the recipe was verified".into()
         } else if let Some(why) = self.session.why_outdated(&self.held) {
             why
@@ -98,13 +92,13 @@ impl Verified {
     }
 }
 
-/// Those that are `named`, or else those that `prove` left here or beside the configuration.
+/// The proofs that are `named`, or else those that `prove` left here or beside the configuration.
 pub fn proofs(config: &Config, named: &[PathBuf], progress: &Progress) -> Result<Vec<Proof>> {
     if !named.is_empty() {
         return named.iter().map(|file| read_proof(config, file)).collect();
     }
     let mut proofs = Vec::new();
-    for toolchain in crate::runner::Toolchain::ALL {
+    for &toolchain in Toolchain::all() {
         let name = proof::default_name(config.goal.spec.name(), toolchain);
         let mut places = [name.clone(), config.file.with_file_name(name)].into_iter();
         match places

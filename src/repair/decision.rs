@@ -8,7 +8,7 @@ use crate::diagnosis::{Category, Diagnosis};
 use crate::files::Digest;
 use crate::spack::{Failure, Phase};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, strum::Display)]
 pub enum Next {
     /// Verify the recipe as it is, in a new attempt.
     Verify,
@@ -22,10 +22,11 @@ pub enum Next {
     GiveUpOnHost,
 }
 
+/// What one `spack-agent run` adds to the session, for deciding.
 #[derive(Clone, Debug)]
 pub struct Invocation {
     pub planner: AgentKind,
-    /// The session's attempts that were over when this invocation began.
+    /// How many of the session's attempts were over when this invocation began.
     pub earlier_attempts: usize,
     pub max_iterations: u32,
     pub jobs: usize,
@@ -40,14 +41,17 @@ pub struct Invocation {
 
 pub fn next(session: &Session, invocation: &Invocation) -> Next {
     let last = session.current_attempts().next_back();
-    match last {
+    let next = match last {
         Some(last) if last.outcome == Outcome::Verifying => Next::Continue,
         Some(last) if last.step.0 > invocation.earlier_attempts => after(last, session, invocation),
         _ => opening(last, session, invocation),
-    }
+    };
+    let last = last.map(|it| (it.step, it.outcome));
+    tracing::debug!(%next, ?last, ?invocation, "chose the next step");
+    next
 }
 
-/// `last` is the current goal's last attempt, from an earlier invocation.
+/// An invocation's first step. `last` is the current goal's last attempt, from an earlier one.
 fn opening(last: Option<&Attempt>, session: &Session, invocation: &Invocation) -> Next {
     if !invocation.has_recipe {
         return Next::Plan;
@@ -64,10 +68,14 @@ fn opening(last: Option<&Attempt>, session: &Session, invocation: &Invocation) -
         Some(last) if last.outcome == Outcome::Failed => {
             let user_edited = last.inputs.is_some_and(|then| then != invocation.inputs);
             let is_settled = !last.disputed_by.is_empty() && !invocation.owes_a_script;
-            last.host_fault().is_none()
-                && failed_fetch(last).is_none()
-                && !user_edited
-                && !is_settled
+            let may_pass_now = last.host_fault().is_some() || failed_fetch(last).is_some();
+            tracing::debug!(
+                user_edited,
+                is_settled,
+                may_pass_now,
+                "reasons to verify first"
+            );
+            !(user_edited || is_settled || may_pass_now)
         }
         // An input has changed since, or it was stopped between the pass and the session's end.
         Some(last) => !matches!(last.outcome, Outcome::Passed | Outcome::Accepted),
@@ -80,6 +88,7 @@ fn failed_fetch(attempt: &Attempt) -> Option<&Diagnosis> {
     diagnoses.find(|diagnosis| diagnosis.category == Category::Fetch)
 }
 
+/// The step after `last`, which ended in this invocation.
 fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
     if last.outcome == Outcome::Passed {
         let goal = &session.goals[last.goal];
@@ -117,6 +126,7 @@ fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
         } else {
             last.planner().is_some_and(|it| it != AgentKind::Rules)
         };
+        tracing::debug!(of_goal, may_be_mended, "a source could not be fetched");
         if !may_be_mended {
             let reason = "a source cannot be fetched, which no edit to the recipe would mend";
             return Next::Stop(State::Failed, Some(reason.into()));
@@ -159,7 +169,7 @@ fn obstacle(attempt: &Attempt) -> String {
     cause.map_or(String::new(), |cause| format!(": {cause}"))
 }
 
-/// A draft can pass before any agent has seen the user's request.
+/// Whether the agent has yet to see the user's request, as when a draft passes at once.
 pub fn context_is_unread(session: &Session, invocation: &Invocation) -> bool {
     invocation.planner != AgentKind::Rules
         && session.goal().has_request()
@@ -198,6 +208,7 @@ pub fn fell_behind(session: &Session) -> Option<&Attempt> {
         (now, then) => then.is_some().cmp(&now.is_some()),
     });
     let orders: Vec<_> = orders.collect();
+    tracing::debug!(step = %before.step, ?orders, "how far each toolchain got, against that step");
     (orders.contains(&Ordering::Less) && !orders.contains(&Ordering::Greater)).then_some(before)
 }
 
@@ -208,7 +219,7 @@ fn compare(now: &Failure, then: &Failure, package: &str) -> Ordering {
     if category == Category::Fetch || category.is_host_fault() {
         return Ordering::Equal;
     }
-    let phase = |Failure { diagnosis, .. }: &Failure| match diagnosis.category {
+    let part_of_build = |Failure { diagnosis, .. }: &Failure| match diagnosis.category {
         _ if diagnosis.package.as_ref().is_some_and(|it| it != package) => Some(0),
         Category::Checksum | Category::Patch => Some(1),
         Category::Configuration => Some(2),
@@ -217,7 +228,12 @@ fn compare(now: &Failure, then: &Failure, package: &str) -> Ordering {
         Category::Install => Some(4),
         _ => None,
     };
-    match (now.phase, then.phase, phase(now), phase(then)) {
+    match (
+        now.phase,
+        then.phase,
+        part_of_build(now),
+        part_of_build(then),
+    ) {
         (Phase::Build, Phase::Build, Some(now), Some(then)) => now.cmp(&then),
         (now, then, ..) => now.cmp(&then),
     }

@@ -1,4 +1,4 @@
-//! The plan → verify loop: configuration, session, planners and the guard on their edits.
+//! The plan → verify loop: its session, its planners, and the guard on their edits.
 
 pub mod agent;
 mod controller;
@@ -26,9 +26,9 @@ pub enum Error {
     #[error("cannot open the session")]
     #[diagnostic(help("`spack-agent run` starts a fresh one, and keeps this one's files"))]
     DamagedSession(#[source] files::Error),
-    #[error("the session in {} is the Python tool's, which this program only shows", .0.display())]
+    #[error("the session in {} was not written by this program", .0.display())]
     #[diagnostic(help("`spack-agent run` starts a fresh one, and keeps this one for good"))]
-    ImportedSession(PathBuf),
+    ForeignSession(PathBuf),
     #[error("cannot resume: {setting} was {was}, and is now {now}")]
     #[diagnostic(help("change it back, or start a fresh session with `spack-agent run`"))]
     SettingChanged {
@@ -79,4 +79,20 @@ pub enum Error {
     Store(#[from] files::Error),
 }
 
+impl Error {
+    fn damaged(path: PathBuf, reason: &str) -> Self {
+        let reason = reason.to_owned();
+        Self::DamagedSession(files::Error::Damaged { path, reason })
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Appends those of `items` that `list` does not have yet.
+fn add_new(list: &mut Vec<String>, items: impl IntoIterator<Item = String>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

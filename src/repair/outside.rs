@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::guard::{Baseline, Snapshot};
-use super::session::{Attempt, Dir, Outcome, State, Status, StepResult, Vouched};
+use super::guard::Baseline;
+use super::session::{Attempt, Dir, Inputs, Outcome, State, Status, StepResult};
 use super::{Error, Result};
 use crate::config::project;
 use crate::context::Context;
@@ -11,6 +11,8 @@ use crate::files::At;
 use crate::runner::{Backend, JobInfo};
 use crate::spack;
 
+/// What `result` made of a log.
+#[derive(Debug)]
 pub enum Judgement {
     /// The session was finished already, and is left alone.
     Finished,
@@ -26,13 +28,7 @@ pub async fn judge_log(
     log: Option<&Path>,
     context: &Context,
 ) -> Result<(Judgement, Status)> {
-    let dir = Dir::new(state_dir);
-    let no_session = || Error::NoSession(state_dir.to_owned());
-    if !dir.session_file().exists() {
-        return Err(no_session());
-    }
-    let dir = dir.hold("result")?;
-    let mut session = dir.load()?.ok_or_else(no_session)?;
+    let (dir, mut session) = Dir::new(state_dir).hold_session("result")?;
     let last = session.attempts.last();
     let standing = if session.state.is_finished() {
         Some(Judgement::Finished)
@@ -42,10 +38,11 @@ pub async fn judge_log(
             .attempts
             .iter()
             .rfind(|it| !is_only_a_plan(it, &dir));
-        let has_failed = verified.is_some_and(|it| it.failures().next().is_some());
+        let has_failed = verified.is_some_and(Attempt::has_failed);
         let is_unguarded = |it: &Attempt| matches!(it.outcome, Outcome::Planning | Outcome::Undone);
         let owes_a_script =
             !(session.replaced_scripts(Attempt::script_caught_a_failure)).is_empty();
+        tracing::debug!(has_failed, owes_a_script, "what a log cannot override");
         (has_failed || owes_a_script || last.is_some_and(is_unguarded))
             .then_some(Judgement::Overruled)
     };
@@ -53,7 +50,7 @@ pub async fn judge_log(
         return Ok((judgement, Status::of(&session, &dir)));
     }
 
-    let runner = project::start_caretaker(session.backend, state_dir, context).await?;
+    let runner = project::start_bare_runner(session.backend, state_dir, context).await?;
     let jobs = runner.own_jobs().await?;
     if let Some(job) = jobs.iter().find(|job| job.running) {
         return Err(Error::StillRunning(job.name.clone()));
@@ -80,10 +77,11 @@ pub async fn judge_log(
         None => (Outcome::Accepted, State::Accepted, Judgement::Accepted),
         Some(_) => (Outcome::Failed, State::Failed, Judgement::Failed),
     };
+    tracing::debug!(log = %log.display(), ?status, ?judgement, "judged a log");
     attempt.outcome = outcome;
     StepResult::save(&dir, attempt)?;
-    if let Some(start) = Snapshot::open(&dir.guard("start"))? {
-        session.vouched = Some(Vouched::take(start.dirs().cloned().collect(), None)?);
+    if let Some(start) = dir.snapshot("start")? {
+        session.inputs = Some(Inputs::take(start.dirs().cloned().collect(), None)?);
     }
     session.state = state;
     session.reason = Some(format!(
@@ -116,17 +114,18 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
     let known = dir.load().ok().flatten().map(|session| session.backend);
     let mut removed = 0;
     // With no readable session, jobs may be left on either backend.
-    for backend in known.map_or(vec![Backend::Host, Backend::Podman], |known| vec![known]) {
-        match project::start_caretaker(backend, state_dir, context).await {
+    for backend in known.map_or(Backend::ALL.into(), |known| vec![known]) {
+        match project::start_bare_runner(backend, state_dir, context).await {
             Ok(runner) => removed += runner.remove_own().await?,
-            Err(_) if known.is_none() && which::which("podman").is_err() => {}
+            Err(_) if known.is_none() && !backend.is_installed() => {}
             Err(error) => return Err(error.into()),
         }
     }
-    let has_edits = |it: Snapshot| it.changes().is_ok_and(|it| !it.files.is_empty());
-    let plan = Snapshot::open(&dir.guard("plan")).ok().flatten();
+    let plan = dir.snapshot("plan").ok().flatten();
     let baseline = Baseline::open(&dir.guard("baseline")).ok().flatten();
-    if plan.is_some_and(has_edits) || baseline.is_some_and(|it| it.is_pending(it.left)) {
+    if plan.is_some_and(|it| it.differs().unwrap_or(false))
+        || baseline.is_some_and(|it| it.is_pending(it.left))
+    {
         let warning = "the recipe has an agent's edits that were never judged; they are yours now";
         context.progress.warn(warning);
     }

@@ -8,6 +8,7 @@ pub mod matrix;
 mod project;
 pub mod proof;
 pub mod recipe;
+mod result;
 mod scripts;
 pub mod spec;
 pub mod toolchain;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 
 pub use cluster::{Cluster, Submission, perform};
 pub use concretize::effects;
+pub use concretize::graph::DagHash;
 pub use concretize::outline::Outline;
 pub use install::failed_build::FailedBuild;
 pub use install::ledger::forget_store;
@@ -25,11 +27,11 @@ pub use project::{Choices, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
 pub use recipe::locate::locate;
 pub use recipe::repository::Repository;
+pub use result::{Check, Checks, Failure, Outcome, Phase, Tests, Verification};
 pub use spec::Spec;
 pub use toolchain::builder::{Builder, pull_request_store_volume, store_volume};
 pub use toolchain::layout::{Layout, Role};
 pub use toolchain::work_dir::WorkDir;
-pub use verify::result::{Check, Checks, Failure, Phase, Tests, Verification};
 pub use verify::verdict::judge_script;
 pub use verify::{Extras, Preview, Request, preview, verify};
 

@@ -10,7 +10,7 @@ use super::Result;
 use super::entry::{Entry, Files, children};
 use crate::files::{self, Cache, Versioned};
 use crate::runner::slurm;
-use crate::spack::matrix::CellRecord;
+use crate::spack::matrix::CellState;
 use crate::spack::proof::ProofRecord;
 use crate::spack::{Cluster, RunDir, WorkDir};
 
@@ -72,7 +72,7 @@ impl Places {
         for (order, dir) in &self.dirs {
             let before = cells.len();
             for work in children(dir).into_iter().filter(|path| path.is_dir()) {
-                if let Some(CellRecord { mut cell }) = CellRecord::load(&work)?
+                if let Some(mut cell) = CellState::load(&work)?.map(|it| json!(it))
                     && let Some(fields) = cell.as_object_mut()
                 {
                     let has_begun = WorkDir::new(&work, "").logs().exists();

@@ -5,9 +5,9 @@ use std::io::Read;
 use serde_json::{Value, json};
 
 use super::Result;
-use super::entry::{Entry, Files, children};
+use super::entry::{Entry, Files};
 use crate::files::untrusted;
-use crate::repair::session::{Attempt, Dir, Imported, Outcome, Session, State, Status};
+use crate::repair::session::{Attempt, Dir, Outcome, Session, State, Status};
 use crate::runner::Toolchain;
 use crate::spack::matrix::Cell;
 
@@ -15,9 +15,6 @@ use crate::spack::matrix::Cell;
 const DIFF_LIMIT: u64 = 64 << 10;
 
 pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
-    if let Some(session) = Imported::read(dir)? {
-        return Ok(Some(imported(&session, dir)));
-    }
     let holder = dir.holder();
     let Some(session) = dir.load()? else {
         return Ok(None);
@@ -53,27 +50,6 @@ pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
     }))
 }
 
-fn imported(session: &Imported, dir: &Dir) -> Entry {
-    let mut files = Files::below(dir.path());
-    for path in children(dir.path()) {
-        let name = path.file_name().unwrap_or_default();
-        if name.as_encoded_bytes().starts_with(b"step_") {
-            files.log(&path);
-        }
-    }
-    let mut details = session.status();
-    for attempt in details["attempts"].as_array_mut().into_iter().flatten() {
-        attempt["log"] = json!(files.name_of(&attempt["log"]));
-    }
-    Entry {
-        title: session.title().to_owned(),
-        state: details["state"].clone(),
-        started: None,
-        details,
-        files,
-    }
-}
-
 /// An attempt with one toolchain, in the shape of `verify`'s results.
 fn cell(
     session: &Session,
@@ -86,10 +62,7 @@ fn cell(
     let spec = &session.goals[attempt.goal].goal.spec;
     let mut verifications = attempt.verifications.iter();
     let mut cell = match verifications.find(|it| it.toolchain == toolchain) {
-        Some(verification) => json!(Cell {
-            seconds: verification.jobs.iter().map(|job| job.seconds).sum(),
-            ..Cell::of(spec, verification.clone(), false)
-        }),
+        Some(verification) => json!(Cell::recorded(spec, verification.clone())),
         None if matches!(attempt.outcome, Outcome::Verifying | Outcome::Interrupted) => {
             let is_running = is_live && attempt.outcome == Outcome::Verifying;
             let outcome = if is_running { "running" } else { "interrupted" };

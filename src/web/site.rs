@@ -78,7 +78,6 @@ impl Site {
                 ];
                 let sessions = sessions
                     .into_iter()
-                    .chain(session.imported())
                     .map(|(id, dir)| (format!("sessions/{id}"), Source::Session(dir)));
                 let runs = children(&RunDir::root(cache)).into_iter().rev();
                 let runs = runs.filter_map(|dir| Source::of_run(&dir, cache));

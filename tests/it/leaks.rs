@@ -8,7 +8,7 @@ use crate::lab::{GOOD_VERDICT, Lab, contents, stdout_of};
 use crate::stand_in::model::{Reply, Request, ScriptedModel};
 use crate::workers::told;
 
-/// Is in every secret here, and in nothing else.
+/// A text that is in every secret here, and in nothing else.
 pub const SECRET: &str = "Zq7x";
 const DIR: &str = "spack_repo/builtin/packages/hello";
 const RECIPE: &str = "spack_repo/builtin/packages/hello/package.py";

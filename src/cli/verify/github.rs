@@ -26,13 +26,13 @@ pub fn publish(report: &Report) -> files::Result<()> {
 pub fn annotations(report: &Report) -> String {
     let mut text = String::new();
     for cell in report.not_passed() {
-        let level = match cell.outcome {
+        let level = match cell.outcome() {
             Outcome::Skipped => "notice",
             _ => "error",
         };
         let recipe = report.recipes.get(cell.spec.name());
         let recipe = recipe.map_or(Path::new(""), |recipe| recipe);
-        let title = format!("{} {}", cell.name(), cell.outcome);
+        let title = format!("{} {}", cell.name(), cell.outcome());
         text += &annotation(level, recipe, 1, &title, &cause(cell));
     }
     for it in &report.findings {

@@ -19,11 +19,11 @@ pub fn render(report: &Report) -> String {
         if let Some(log) = cell
             .log
             .as_ref()
-            .filter(|_| cell.outcome != Outcome::Skipped)
+            .filter(|_| cell.outcome() != Outcome::Skipped)
         {
             let _ = writeln!(text, "  log: {}", log.display());
         }
-        if let Some(hint) = &cell.hint {
+        if let Some(hint) = cell.hint() {
             let _ = writeln!(text, "  {} {hint}", style("hint:").cyan().bold());
         }
         text.push('\n');
@@ -84,9 +84,9 @@ fn entry(cell: &Cell) -> String {
 }
 
 fn outcome(cell: &Cell) -> StyledObject<Outcome> {
-    match cell.outcome {
-        Outcome::Passed => style(cell.outcome).green(),
-        Outcome::Skipped => style(cell.outcome).yellow(),
-        Outcome::Failed | Outcome::Error => style(cell.outcome).red(),
+    match cell.outcome() {
+        Outcome::Passed => style(cell.outcome()).green(),
+        Outcome::Skipped => style(cell.outcome()).yellow(),
+        Outcome::Failed | Outcome::Error => style(cell.outcome()).red(),
     }
 }

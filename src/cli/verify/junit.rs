@@ -39,10 +39,10 @@ fn case(cell: &Cell, report: &Report) -> String {
         cell.seconds,
     );
     let message = attribute(&cause(cell));
-    let kind = cell.category.map_or("error".into(), |it| it.to_string());
-    let body = escaped(&cell.excerpt.clone().unwrap_or(cause(cell)));
+    let kind = cell.category().map_or("error".into(), |it| it.to_string());
+    let body = escaped(&cell.excerpt().map_or(cause(cell), str::to_owned));
     let element = |tag| format!("<{tag} type=\"{kind}\" message=\"{message}\">{body}</{tag}>");
-    let inner = match cell.outcome {
+    let inner = match cell.outcome() {
         Outcome::Passed => {
             let lines = [
                 remarks(cell),

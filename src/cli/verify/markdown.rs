@@ -76,14 +76,14 @@ pub fn render(report: &Report) -> String {
 }
 
 fn entry(cell: &Cell) -> String {
-    let mark = match cell.outcome {
+    let mark = match cell.outcome() {
         Outcome::Passed => "✅",
         Outcome::Failed => "❌",
         Outcome::Skipped => "➖",
         Outcome::Error => "⚠️",
     };
     let remarks = remarks(cell).into_iter().map(|remark| code(&remark));
-    let words: Vec<_> = [format!("{mark} {}", cell.outcome)]
+    let words: Vec<_> = [format!("{mark} {}", cell.outcome())]
         .into_iter()
         .chain(remarks)
         .collect();
@@ -92,7 +92,7 @@ fn entry(cell: &Cell) -> String {
 
 fn explanation(cell: &Cell) -> String {
     let (name, cause) = (code(&cell.name()), code(&cause(cell)));
-    let mut text = format!("\n**{}** {name}: {cause}\n", cell.outcome);
+    let mut text = format!("\n**{}** {name}: {cause}\n", cell.outcome());
     let context = context(cell).join("\n");
     if !context.is_empty() {
         let log = block(&context);

@@ -138,7 +138,7 @@ pub async fn run(file: &Path, args: &Verify, output: Output, context: &Context) 
             ..Extras::default()
         },
         flip_variants: args.variants,
-        excuses: &excuses,
+        skip_if: &excuses,
         cells_at_once: args.parallel.map(NonZero::get),
         logs: logs.as_deref(),
         progress: &context.progress,

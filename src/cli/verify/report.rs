@@ -43,7 +43,7 @@ impl Report {
     pub fn count(&self, outcome: Outcome) -> usize {
         self.results
             .iter()
-            .filter(|it| it.outcome == outcome)
+            .filter(|it| it.outcome() == outcome)
             .count()
     }
 
@@ -105,14 +105,14 @@ impl Report {
     pub fn not_passed(&self) -> impl Iterator<Item = &Cell> {
         self.results
             .iter()
-            .filter(|it| it.outcome != Outcome::Passed)
+            .filter(|it| it.outcome() != Outcome::Passed)
     }
 }
 
 /// What a grid says after the outcome: the kind of failure, or the compilers and the tests.
 pub fn remarks(cell: &Cell) -> Vec<String> {
-    if cell.outcome != Outcome::Passed {
-        return cell.category.iter().map(ToString::to_string).collect();
+    if cell.outcome() != Outcome::Passed {
+        return cell.category().iter().map(ToString::to_string).collect();
     }
     let mut remarks: Vec<_> = cell.compilers.values().cloned().collect();
     remarks.dedup();
@@ -125,15 +125,11 @@ pub fn remarks(cell: &Cell) -> Vec<String> {
 
 /// The cause, and the dependency that it is in.
 pub fn cause(cell: &Cell) -> String {
-    let cause = cell.cause.as_deref().unwrap_or_default();
-    match cell.package.as_ref().filter(|it| *it != cell.spec.name()) {
-        Some(dependency) => format!("in {dependency}: {cause}"),
-        None => cause.to_owned(),
-    }
+    cell.full_cause()
 }
 
 /// The beginning of the excerpt, which is where the cause and its context are.
 pub fn context(cell: &Cell) -> Vec<&str> {
-    let lines = cell.excerpt.iter().flat_map(|excerpt| excerpt.lines());
+    let lines = cell.excerpt().into_iter().flat_map(str::lines);
     lines.take(EXCERPT_LINES).collect()
 }

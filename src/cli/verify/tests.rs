@@ -7,11 +7,7 @@ const HOSTILE: &str = "a <b> & \"c\" ``` @team\n::error::100% \u{1}]]>";
 
 fn report(outcomes: &[Outcome]) -> Report {
     let spec = "foo@1:2 cflags='a|`b`,c'".parse().unwrap();
-    let cell = |outcome: &Outcome| Cell {
-        cause: Some(HOSTILE.into()),
-        excerpt: Some(HOSTILE.into()),
-        ..Cell::blank(&spec, Toolchain::Gcc, *outcome)
-    };
+    let cell = |outcome: &Outcome| Cell::sample(&spec, *outcome, HOSTILE);
     Report {
         results: outcomes.iter().map(cell).collect(),
         findings: Vec::new(),
@@ -52,7 +48,7 @@ fn text_stays_text_in_junit() {
 fn text_stays_text_in_markdown() {
     let text = markdown::render(&report(&[Outcome::Failed]));
     assert!(
-        text.contains("| `` foo@1:2 cflags='a\\|`b`,c' `` | ❌ failed |\n"),
+        text.contains("| `` foo@1:2 cflags='a\\|`b`,c' `` | ❌ failed `unknown` |\n"),
         "{text}"
     );
     assert!(

@@ -2,13 +2,13 @@
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Error, set};
+use super::{Env, Error, from_environment, set};
 use crate::config::{AgentKind, AgentSettings};
 use crate::runner::broker::{Endpoint, Policy, Site};
 use crate::runner::{Backend, Job, Mask};
 use crate::text;
 
-/// Copilot would also take `GH_TOKEN` and `GITHUB_TOKEN`, but those can usually push.
+/// The one variable for Copilot's token. `GH_TOKEN` and `GITHUB_TOKEN` can usually push.
 const TOKEN_VARIABLE: &str = "COPILOT_GITHUB_TOKEN";
 const SUBSCRIPTION_HOSTS: [&str; 5] = [
     "github.com",
@@ -24,26 +24,24 @@ pub(super) struct ModelAccess {
 }
 
 pub(super) struct Credential {
-    /// The user's variable.
+    /// The name of the variable that holds it.
     pub variable: String,
     pub value: SecretString,
-    /// The job gets that variable, since the broker cannot add the key for it.
+    /// Whether the job gets that variable, since the broker cannot add the key for it.
     is_in_job: bool,
 }
 
 /// The variable by which an agent's job would get `secret` as its credential, if it would.
 pub fn hands_over(settings: &AgentSettings, secret: &SecretString) -> Option<String> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
-    let credential = ModelAccess::read(settings, &variable).ok()?.credential?;
+    let credential = ModelAccess::read(settings, &from_environment)
+        .ok()?
+        .credential?;
     let is_it = credential.value.expose_secret() == secret.expose_secret();
     (is_it && credential.is_in_job).then_some(credential.variable)
 }
 
 impl ModelAccess {
-    pub fn read(
-        settings: &AgentSettings,
-        variable: &impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, Error> {
+    pub fn read(settings: &AgentSettings, variable: Env) -> Result<Self, Error> {
         let subscription = settings.kind == AgentKind::Copilot && settings.base_url.is_none();
         let name = match settings.api_key_env.as_deref() {
             None if subscription => {
@@ -84,6 +82,12 @@ impl ModelAccess {
             open: settings.allow_all_urls,
             site: Site::read(variable),
         };
+        let key = credential.as_ref().map(|it| (&it.variable, it.is_in_job));
+        tracing::debug!(
+            subscription,
+            ?key,
+            "the key's variable, and whether the job gets it"
+        );
         Ok(Self { policy, credential })
     }
 
@@ -93,7 +97,7 @@ impl ModelAccess {
 
     /// Gives the job the credential, if the broker cannot hold it instead.
     pub fn grant(&self, job: &mut Job, backend: Backend) {
-        if backend == Backend::Host {
+        if !backend.isolates() {
             withhold_passwords(job);
         }
         let Some(credential) = &self.credential else {
@@ -101,7 +105,7 @@ impl ModelAccess {
         };
         if credential.is_in_job {
             (job.secrets).insert(credential.variable.clone(), credential.value.clone());
-        } else if backend == Backend::Host {
+        } else if !backend.isolates() {
             // The host backend would inherit it, unless its name looks like a secret's.
             set(job, &credential.variable, "");
         }

@@ -12,12 +12,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::access::ModelAccess;
-use super::{
-    AgentEnd, Error, Fault, MAX_SCRIPT, MAX_SUMMARY, Report, SCRIPT, Turn, Usage, prompt, shown,
-};
+use super::{AgentEnd, Env, Error, Fault, MAX_SUMMARY, Report, SCRIPT, Turn, Usage, prompt, shown};
 use crate::config::AgentSettings;
 use crate::context::Context;
-use crate::files::{self, untrusted};
+use crate::files;
 use crate::harness::event::{Event as Logged, Update};
 use crate::harness::tool::{Failure, Output, Tool};
 use crate::harness::workers::code;
@@ -45,7 +43,7 @@ impl Builtin {
     pub(super) fn new(
         settings: &AgentSettings,
         backend: Backend,
-        variable: &impl Fn(&str) -> Option<String>,
+        variable: Env,
     ) -> Result<Self, Error> {
         let flags = [
             ("provider", "kind", json!("openai")),
@@ -84,6 +82,8 @@ impl Builtin {
         })
     }
 
+    /// Runs one turn.
+    ///
     /// `check` checks and concretizes the recipe as it is. The caller removes a job that it leaves.
     /// Its error ends the plan, since no model can mend the host.
     pub async fn plan(
@@ -124,25 +124,17 @@ impl Builtin {
             never = attend => never,
         };
 
-        let script = untrusted::read(&turn.state.path_in(Backend::Host), SCRIPT, MAX_SCRIPT);
         let end = match host_fault.into_inner() {
             Some(fault) if !context.cancel.is_cancelled() => AgentEnd::Failed(fault),
             _ => self.end(&ended, &context.cancel),
         };
-        Ok(Report {
-            end: match (end, &script) {
-                (AgentEnd::Finished, Err(it)) => AgentEnd::Failed(Fault::unreadable_script(it)),
-                (end, _) => end,
-            },
-            summary: shown(&ended.answer, MAX_SUMMARY),
-            script: script.ok().flatten().filter(|s| !s.trim_ascii().is_empty()),
-            usage: Usage {
-                requests: ended.usage.requests,
-                input_tokens: ended.usage.input_tokens,
-                output_tokens: ended.usage.output_tokens,
-                credits: None,
-            },
-        })
+        let usage = Usage {
+            requests: ended.usage.requests,
+            input_tokens: ended.usage.input_tokens,
+            output_tokens: ended.usage.output_tokens,
+            credits: None,
+        };
+        Ok(Report::new(end, &ended.answer, usage, &turn))
     }
 
     /// Continues the session's conversation, if it has begun.
@@ -153,7 +145,7 @@ impl Builtin {
         progress: &Progress,
     ) -> Result<Conversation, Error> {
         // A check loads the recipe, and on the host that would run the model's code at its will.
-        let check = (self.backend == Backend::Podman).then(|| check_tool(requests));
+        let check = self.backend.isolates().then(|| check_tool(requests));
         let (offer, agent) = code::in_place(&turn.job, self.backend, check);
         let mut catalogue = Catalogue::standard();
         catalogue.add(offer);
@@ -202,7 +194,7 @@ impl Builtin {
 fn key_variable(
     settings: &AgentSettings,
     layers: &Layers,
-    variable: &impl Fn(&str) -> Option<String>,
+    variable: Env,
 ) -> Result<Option<String>, Error> {
     if settings.api_key_env.is_some() {
         return Ok(settings.api_key_env.clone());
@@ -228,7 +220,7 @@ fn session_in(log: &Path) -> Result<Session, Error> {
     Ok(last.map_or(Session::New, |last| Session::Id(last.id)))
 }
 
-/// Asks the plan to run the check, since that needs the controller's builder.
+/// The model's `check` tool. It hands each request to [`Builtin::plan`], which can run a job.
 fn check_tool(requests: mpsc::UnboundedSender<Reply>) -> Tool {
     let description = "Run Ruff, `spack audit` and the concretizer on the recipe. Builds nothing.";
     code::check_tool(description, move |call| {
@@ -251,6 +243,7 @@ fn checked(preview: Preview) -> Output {
     Output::new(summary, data).met(cause.is_none())
 }
 
+/// Shows a tool's result or a retry as a line of the progress.
 fn tell(progress: &Progress, update: &Update) {
     let line = match update {
         Update::Logged(record) => match &record.event {

@@ -2,28 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Error, set};
+use super::{Env, Error, set};
 use crate::config::AgentSettings;
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
 
 const PROGRAMS_IN_CONTAINER: &str = "/agent/bin";
-/// A host's `/bin/sh` or `/usr/bin/python3` would not work with the image's libraries.
+/// Runs the image's own program of that path if it has one, since a host's `/bin/sh` or
+/// `/usr/bin/python3` would not work with the image's libraries.
 const PREFER_THE_IMAGE: &str = include_str!("prefer_image.sh");
 
 pub(super) struct Command {
     argv: Vec<String>,
     model: Option<String>,
-    /// The host's program, for a container.
+    /// Brings the host's program into a container.
     mount: Option<Mount>,
 }
 
 impl Command {
-    pub fn find(
-        settings: &AgentSettings,
-        backend: Backend,
-        variable: &impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, Error> {
+    pub fn find(settings: &AgentSettings, backend: Backend, variable: Env) -> Result<Self, Error> {
         let mut argv = settings.command.clone();
         let first = argv.first().cloned().unwrap_or_default();
         let named = Path::new(&first);
@@ -34,7 +31,7 @@ impl Command {
             })
         };
         let mut mount = None;
-        if backend == Backend::Host {
+        if !backend.isolates() {
             argv.splice(..argv.len().min(1), [on_host()?.display().to_string()]);
         } else if named.is_absolute() && named.exists() {
             let name = named.file_name().unwrap_or_default();
@@ -71,10 +68,7 @@ impl Command {
 }
 
 /// An executable file, given by its path or found on `PATH`.
-pub(super) fn find_program(
-    name: &str,
-    variable: &impl Fn(&str) -> Option<String>,
-) -> Option<PathBuf> {
+pub(super) fn find_program(name: &str, variable: Env) -> Option<PathBuf> {
     let here = std::env::current_dir().unwrap_or_default();
     let found = which::which_in(name, variable("PATH"), here).ok()?;
     std::path::absolute(found).ok()

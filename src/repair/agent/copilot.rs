@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::command::{find_program, resolved};
-use super::{Error, HOME_IN_CONTAINER, Turn, Usage, set};
+use super::{Env, Error, HOME_IN_CONTAINER, Turn, Usage, set};
 use crate::config::{AgentSettings, WireApi};
 use crate::files::{self, At, untrusted};
 use crate::runner::broker::Broker;
@@ -22,7 +22,7 @@ const FLAGS: [&str; 7] = [
     "--disable-builtin-mcps",
     "--disable-client-telemetry",
 ];
-/// Leaves out sub-agents, and the skills that a repository could bring.
+/// The tools that Copilot gets: no sub-agents, and no skills that a repository could bring.
 const TOOLS: &str = "bash,read_bash,stop_bash,view,create,edit,apply_patch,grep,rg,glob";
 const HOST_VARIABLES: [&str; 2] = ["GH_HOST", "COPILOT_GH_HOST"];
 /// The only part of Copilot's home that is kept: hooks left elsewhere in it would run next time.
@@ -30,39 +30,31 @@ const SESSIONS: &str = "session-state";
 const HOME_ON_HOST: &str = "copilot-home";
 const USAGE_FILE: &str = "copilot-usage.json";
 const MAX_USAGE_FILE: u64 = 1 << 20;
-/// What had been spent when Copilot last started the conversation from nothing.
+/// The file with what had been spent when Copilot last started the conversation from nothing.
 const UNCOUNTED: &str = "uncounted.json";
 
 pub(super) struct Copilot {
     settings: AgentSettings,
     backend: Backend,
-    /// On the host. Without one, the image's is used.
+    /// The host's Copilot. Without one, the image's is used.
     program: Option<PathBuf>,
     /// Those of [`HOST_VARIABLES`] that are set.
     github_host: Vec<(String, String)>,
 }
 
 impl Copilot {
-    pub fn find(
-        settings: &AgentSettings,
-        backend: Backend,
-        variable: &impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, Error> {
-        let program = match (variable("COPILOT_CLI_PATH"), backend) {
-            (Some(program), _) => {
-                Some(find_program(&program, variable).ok_or(Error::NotAProgram {
-                    setting: "COPILOT_CLI_PATH",
-                    program,
-                })?)
-            }
-            (None, Backend::Host) => {
-                Some(find_program("copilot", variable).ok_or(Error::MissingCopilot)?)
-            }
-            (None, Backend::Podman) => None,
+    pub fn find(settings: &AgentSettings, backend: Backend, variable: Env) -> Result<Self, Error> {
+        let program = match variable("COPILOT_CLI_PATH") {
+            Some(program) => Some(find_program(&program, variable).ok_or(Error::NotAProgram {
+                setting: "COPILOT_CLI_PATH",
+                program,
+            })?),
+            None if backend.uses_images() => None,
+            None => Some(find_program("copilot", variable).ok_or(Error::MissingCopilot)?),
         };
         match &program {
             Some(path) if is_snap(path) => return Err(Error::Snap(path.clone())),
-            Some(path) if backend == Backend::Podman && needs_node(path) => {
+            Some(path) if backend.uses_images() && needs_node(path) => {
                 return Err(Error::NeedsNode(path.clone()));
             }
             _ => {}
@@ -83,7 +75,7 @@ impl Copilot {
         // The host backend would inherit it, and it runs a repository's hooks.
         set(job, "COPILOT_ALLOW_ALL", false);
         self.mount_home(job, turn)?;
-        if let (Some(program), Backend::Podman) = (&self.program, self.backend) {
+        if let Some(program) = self.program.as_ref().filter(|_| self.backend.uses_images()) {
             let mount = Mount::path(resolved(program), PROGRAM_IN_IMAGE, Access::ReadOnly);
             job.mounts.push(mount);
             // It unpacks itself there, and the image's cache is read-only and for another version.
@@ -104,8 +96,8 @@ impl Copilot {
 
     fn argv(&self, job: &Job, turn: &Turn<'_>) -> Vec<String> {
         let settings = &self.settings;
-        let program = match (&self.program, self.backend) {
-            (Some(program), Backend::Host) => program.display().to_string(),
+        let program = match &self.program {
+            Some(program) if !self.backend.uses_images() => program.display().to_string(),
             _ => PROGRAM_IN_IMAGE.into(),
         };
         let usage_file = turn.state.path_in(self.backend).join(USAGE_FILE);
@@ -130,12 +122,12 @@ impl Copilot {
         }
 
         // In a container, the mounts and the broker are the limits.
-        let contained = self.backend == Backend::Podman;
+        let contained = self.backend.isolates();
         if contained || settings.allow_all_paths {
             argv.push("--allow-all-paths".into());
         } else {
             let mounts = job.mounts.iter().filter(|mount| !mount.source.is_cover());
-            let dirs = mounts.map(|mount| mount.path_in(Backend::Host));
+            let dirs = mounts.map(|mount| mount.host_path());
             let dirs = dirs.filter(|path| path.is_dir());
             argv.extend(dirs.map(|path| format!("--add-dir={}", path.display())));
         }
@@ -156,14 +148,13 @@ impl Copilot {
         if !matches!(untrusted::open(&sessions, events), Ok(Some(_))) {
             files::save(&turn.memory.join(UNCOUNTED), turn.spent)?;
         }
-        let home = match self.backend {
-            Backend::Podman => PathBuf::from(HOME_IN_CONTAINER),
-            Backend::Host => {
-                let home = turn.private.join(HOME_ON_HOST);
-                files::fresh_dir(&home)?;
-                symlink(&sessions, home.join(SESSIONS)).at("link", &sessions)?;
-                home
-            }
+        let home = if self.backend.isolates() {
+            PathBuf::from(HOME_IN_CONTAINER)
+        } else {
+            let home = turn.private.join(HOME_ON_HOST);
+            files::fresh_dir(&home)?;
+            symlink(&sessions, home.join(SESSIONS)).at("link", &sessions)?;
+            home
         };
         set(job, "COPILOT_HOME", home.display());
         let mount = Mount::path(sessions, home.join(SESSIONS), Access::ReadWrite);
@@ -177,7 +168,7 @@ impl Copilot {
 
     /// This turn's share of Copilot's running total. It is unknown if Copilot wrote none.
     pub fn usage(turn: &Turn<'_>) -> Usage {
-        let state = turn.state.path_in(Backend::Host);
+        let state = turn.state.host_path();
         let file = untrusted::read(&state, USAGE_FILE, MAX_USAGE_FILE);
         let Some(total) = file.ok().flatten().and_then(|f| Usage::of_copilot(&f)) else {
             return Usage::default();
@@ -187,7 +178,7 @@ impl Copilot {
     }
 }
 
-/// Copilot accepts `shell(rm*)` and matches nothing with it. It means `shell(rm:*)`.
+/// Rewrites `shell(rm*)`, which Copilot accepts and matches nothing with, as `shell(rm:*)`.
 fn working_rule(rule: &str) -> String {
     let stem = rule
         .strip_prefix("shell(")
@@ -199,7 +190,7 @@ fn working_rule(rule: &str) -> String {
     }
 }
 
-/// A Snap's command is a link to the `snap` launcher.
+/// Whether a program is a Snap, whose command is a link to the `snap` launcher.
 fn is_snap(program: &Path) -> bool {
     let real = resolved(program);
     real.ends_with("snap") || real.starts_with("/snap") || real.starts_with("/var/lib/snapd")

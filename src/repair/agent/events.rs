@@ -26,7 +26,7 @@ pub(super) struct Transcript {
     pub stop: Stop,
 }
 
-/// Copilot exits 0 when it is interrupted too, so only its events tell how it stopped.
+/// How Copilot stopped, by its events. It exits with 0 when it is interrupted too.
 #[derive(Debug, Default, PartialEq)]
 pub(super) enum Stop {
     #[default]
@@ -126,12 +126,12 @@ pub(super) fn describe(line: &str) -> Vec<String> {
     described
 }
 
-/// Does not parse, so that an event that was cut off is not shown as text.
+/// Whether a line starts as an event does, so that one that was cut off is not shown as text.
 fn is_event(line: &str) -> bool {
     line.starts_with("{\"")
 }
 
-/// JavaScript may cut a text inside an emoji, and then writes half of one, which serde refuses.
+/// Parses an event. JavaScript may write half of an emoji, which serde refuses, so that is replaced.
 fn parsed(line: &str) -> Value {
     static ESCAPE: LazyLock<Regex> =
         LazyLock::new(|| crate::text::built_in(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\."));

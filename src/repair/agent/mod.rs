@@ -38,7 +38,7 @@ const SCRIPT: &str = "script.sh";
 const LOGS: &str = "redacted-logs";
 const MAX_SCRIPT: u64 = 256 * 1024;
 const MAX_SUMMARY: usize = 4 * 1024;
-/// A container's root is read-only, and agents keep files in their home.
+/// A writable home for the agent, since a container's root is read-only.
 const HOME_IN_CONTAINER: &str = "/agent/home";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -99,6 +99,10 @@ pub enum Error {
     Store(#[from] files::Error),
 }
 
+/// Reads an environment variable. Tests give one of their own.
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// An agent that can be asked for a plan.
 pub enum Planner {
     Cli(Box<Agent>),
     Builtin(Builtin),
@@ -107,7 +111,7 @@ pub enum Planner {
 impl Planner {
     /// Checks all that can be checked before an image is built.
     pub fn new(settings: &AgentSettings, backend: Backend) -> Result<Self, Error> {
-        let variable = &|name: &str| std::env::var(name).ok().filter(|v| !v.trim().is_empty());
+        let variable: Env = &from_environment;
         Ok(match settings.kind {
             AgentKind::Builtin => Self::Builtin(Builtin::new(settings, backend, variable)?),
             _ => Self::Cli(Agent::with_environment(settings, backend, variable)?.into()),
@@ -115,6 +119,7 @@ impl Planner {
     }
 }
 
+/// An agent's command-line program, which runs in a job.
 pub struct Agent {
     program: Program,
     access: ModelAccess,
@@ -127,8 +132,9 @@ enum Program {
     Command(Command),
 }
 
+/// What an agent is given for one plan.
 pub struct Turn<'a> {
-    /// With the workspace's mounts. The command, network, timeout and secrets are added here.
+    /// A job with the workspace's mounts. The command, network, timeout and secrets are added here.
     pub job: Job,
     /// The job's fresh, writable directory. The agent leaves its script there.
     pub state: &'a Mount,
@@ -137,33 +143,50 @@ pub struct Turn<'a> {
     /// A directory on the host that lasts as long as the conversation.
     pub memory: &'a Path,
     pub conversation: Uuid,
-    /// The sum of the conversation's earlier turns.
+    /// What the conversation's earlier turns used.
     pub spent: &'a Usage,
     pub brief: &'a Brief,
 }
 
+/// What came of a turn.
 #[derive(Debug)]
 pub struct Report {
     pub end: AgentEnd,
     /// The agent's last words: bounded, and safe to show.
     pub summary: String,
     pub script: Option<Vec<u8>>,
-    /// This turn's, however it ended.
+    /// What this turn used, however it ended.
     pub usage: Usage,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
 pub enum AgentEnd {
     Finished,
     Failed(Fault),
     Cancelled,
 }
 
+impl Report {
+    /// Collects the script that the agent left. One that cannot be read fails a finished turn.
+    fn new(end: AgentEnd, summary: &str, usage: Usage, turn: &Turn<'_>) -> Self {
+        let script = untrusted::read(&turn.state.host_path(), SCRIPT, MAX_SCRIPT);
+        Self {
+            end: match (end, &script) {
+                (AgentEnd::Finished, Err(it)) => AgentEnd::Failed(Fault::unreadable_script(it)),
+                (end, _) => end,
+            },
+            summary: shown(summary, MAX_SUMMARY),
+            script: script.ok().flatten().filter(|s| !s.trim_ascii().is_empty()),
+            usage,
+        }
+    }
+}
+
 impl Agent {
     fn with_environment(
         settings: &AgentSettings,
         backend: Backend,
-        variable: &impl Fn(&str) -> Option<String>,
+        variable: Env,
     ) -> Result<Self, Error> {
         let program = match settings.kind {
             AgentKind::Copilot => {
@@ -180,7 +203,7 @@ impl Agent {
         })
     }
 
-    /// An agent that fails gives a report. An error means that the host failed.
+    /// Runs one turn. An agent that fails gives a report, and an error means that the host failed.
     pub async fn plan(
         &self,
         runner: &Runner,
@@ -200,7 +223,6 @@ impl Agent {
         files::remove(&turn.private.join(LOGS))?;
         let end = outcome?.end;
 
-        let state = turn.state.path_in(Backend::Host);
         let (transcript, own_count) = match self.program {
             Program::Copilot(_) => (Transcript::of_copilot(&job.log)?, Copilot::usage(&turn)),
             Program::Command(_) => (Transcript::of_command(&job.log)?, Usage::default()),
@@ -210,7 +232,6 @@ impl Agent {
             Some(_) => Usage::counted(&traffic, own_count.credits),
             None => own_count,
         };
-        let script = untrusted::read(&state, SCRIPT, MAX_SCRIPT);
         let ending = fault::Ending {
             end: &end,
             transcript: &transcript,
@@ -219,21 +240,16 @@ impl Agent {
             timeout: self.timeout,
             log: &job.log,
         };
-        let end = match (ending.fault(), &script) {
+        let end = match ending.fault() {
             _ if end == End::Cancelled => AgentEnd::Cancelled,
-            (Some(fault), _) => AgentEnd::Failed(fault),
-            (None, Err(error)) => AgentEnd::Failed(Fault::unreadable_script(error)),
-            (None, Ok(_)) => {
-                ending.warn(progress);
-                AgentEnd::Finished
-            }
+            Some(fault) => AgentEnd::Failed(fault),
+            None => AgentEnd::Finished,
         };
-        Ok(Report {
-            end,
-            summary: shown(&transcript.summary, MAX_SUMMARY),
-            script: script.ok().flatten().filter(|s| !s.trim_ascii().is_empty()),
-            usage,
-        })
+        let report = Report::new(end, &transcript.summary, usage, &turn);
+        if report.end == AgentEnd::Finished {
+            ending.warn(progress);
+        }
+        Ok(report)
     }
 
     fn job(&self, turn: &Turn<'_>, broker: &Broker, mask: &Mask) -> Result<Job, Error> {
@@ -247,7 +263,7 @@ impl Agent {
         job.read_only_root = true;
         set(&mut job, "SPACK_AGENT_SCRIPT", script.display());
         set(&mut job, "NO_COLOR", 1);
-        if self.backend == Backend::Podman {
+        if self.backend.isolates() {
             set(&mut job, "HOME", HOME_IN_CONTAINER);
             job.mounts.push(Mount {
                 source: Source::Empty,
@@ -272,7 +288,7 @@ impl Agent {
             let mut mounts = job.mounts.iter_mut();
             if let Some(mount) = mounts.rfind(|mount| mount.path_in(self.backend) == *seen) {
                 let copy = turn.private.join(LOGS).join(number.to_string());
-                text::copy_dir_redacted(&mount.path_in(Backend::Host), &copy)?;
+                text::copy_dir_redacted(&mount.host_path(), &copy)?;
                 mount.source = Source::Path(copy);
                 *seen = mount.path_in(self.backend);
             }
@@ -304,10 +320,10 @@ fn set(job: &mut Job, name: &str, value: impl std::fmt::Display) {
 
 /// The agent's text without control codes or secrets, cut to about `limit` bytes.
 fn shown(text: &str, limit: usize) -> String {
-    let text = text::redact(&text::plain(text));
-    let text = text.trim();
-    match (0..=limit).rfind(|end| text.is_char_boundary(*end)) {
-        Some(end) if end < text.len() => format!("{}…", &text[..end]),
-        _ => text.to_owned(),
-    }
+    text::truncate(text::redact(&text::plain(text)).trim(), limit)
+}
+
+/// An environment variable, unless it is unset or blank.
+fn from_environment(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|it| !it.trim().is_empty())
 }

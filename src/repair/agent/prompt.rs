@@ -23,7 +23,7 @@ const GAP: &str = "\n> [… left out …]\n> ";
 #[derive(Clone, Debug, Serialize)]
 pub struct Brief {
     pub goal: Goal,
-    /// Set when the goal has changed since the last plan.
+    /// The goal of the last plan, if it has changed since.
     pub previous_goal: Option<Goal>,
     pub toolchains: Vec<Toolchain>,
     /// Whether builds have a network.
@@ -51,7 +51,7 @@ pub struct Brief {
     pub concretizer_output: String,
     /// One line for each attempt, oldest first.
     pub history: Vec<String>,
-    /// The last verification's.
+    /// The failures of the last verification.
     pub failures: Vec<(Toolchain, Diagnosis)>,
     /// Why the guard undid the last plan.
     pub undone: Vec<String>,
@@ -86,11 +86,10 @@ pub(super) fn render(
     );
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
-    let fill = |quoted: &BTreeMap<&str, String>| {
+    let fill = |quoted: &BTreeMap<String, String>| {
         let context = context! {
             brief => Serde(brief),
             script_path => script.display().to_string(),
-            all_toolchains => Serde(Toolchain::ALL),
             quoted => Serde(quoted),
         };
         environment.render_str(TEMPLATE, context)
@@ -115,13 +114,13 @@ pub(super) fn render(
 }
 
 /// Every text of unbounded size, by its name in the template. Each is shown there at most once.
-fn evidence(brief: &Brief) -> impl Iterator<Item = (&'static str, String)> {
+fn evidence(brief: &Brief) -> impl Iterator<Item = (String, String)> {
     let Brief { goal, .. } = brief;
     let earlier = brief.previous_goal.as_ref();
-    let failures = Toolchain::ALL.map(|toolchain| {
-        let found = brief.failures.iter().filter(move |(t, _)| *t == toolchain);
+    let failures = brief.toolchains.iter().map(|toolchain| {
+        let found = brief.failures.iter().filter(|(by, _)| by == toolchain);
         let excerpts: Vec<_> = found.map(|(_, found)| found.excerpt.as_str()).collect();
-        (toolchain.name(), excerpts.join("\n\n"))
+        (format!("failure-{toolchain}"), excerpts.join("\n\n"))
     });
     [
         ("context", goal.context.clone()),
@@ -142,6 +141,7 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (&'static str, String)> {
         ("script", brief.script.clone().unwrap_or_default()),
     ]
     .into_iter()
+    .map(|(name, text)| (name.to_owned(), text))
     .chain(failures)
 }
 
@@ -171,7 +171,7 @@ fn quote(text: &str) -> String {
     lines.join("\n")
 }
 
-/// Keeps both ends: an excerpt opens with the cause, and a history closes with the latest attempt.
+/// Cuts out the middle: an excerpt opens with the cause, and a history ends with the last attempt.
 fn shorten(quoted: &str, limit: usize) -> String {
     if quoted.len() <= limit {
         return quoted.into();
@@ -179,10 +179,8 @@ fn shorten(quoted: &str, limit: usize) -> String {
     let Some(room) = limit.checked_sub(GAP.len()) else {
         return String::new();
     };
-    let boundary = |at: &usize| quoted.is_char_boundary(*at);
-    let head = &quoted[..(0..=room * 2 / 3).rfind(boundary).unwrap_or(0)];
-    let end = quoted.len();
-    let tail = &quoted[(end - room / 3..end).find(boundary).unwrap_or(end)..];
+    let head = &quoted[..quoted.floor_char_boundary(room * 2 / 3)];
+    let tail = &quoted[quoted.ceil_char_boundary(quoted.len() - room / 3)..];
     // Whole lines, unless that would give up most of the part.
     let head = match head.rsplit_once('\n') {
         Some((lines, partial)) if partial.len() < lines.len() => lines,
@@ -198,6 +196,7 @@ fn shorten(quoted: &str, limit: usize) -> String {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::diagnosis::Category;
 
     pub fn brief() -> Brief {
         Brief {
@@ -212,7 +211,7 @@ pub(super) mod tests {
                 test: false,
             },
             previous_goal: None,
-            toolchains: vec![Toolchain::Gcc],
+            toolchains: vec![Toolchain::default()],
             network: false,
             source: "/workspace/source".into(),
             packages: "/workspace/packages".into(),
@@ -251,7 +250,7 @@ pub(super) mod tests {
         brief.goal.build_local_source = true;
         brief.goal.expect_files = vec![fill("expect_files")];
         brief.goal.expect_commands = vec![fill("expect_commands")];
-        brief.toolchains = Toolchain::ALL.into();
+        brief.toolchains = Toolchain::all().into();
         brief.earlier_logs = vec!["/workspace/logs".into()];
         brief.check_output = fill("check");
         brief.concretizer_output = fill("concretizer");
@@ -263,16 +262,16 @@ pub(super) mod tests {
         brief.undone = vec![fill("undone")];
         brief.interrupted = Some(fill("interrupted"));
         brief.script = Some(fill("script"));
-        brief.failures = Toolchain::ALL
-            .map(|toolchain| (toolchain, failure(fill(toolchain.name()))))
-            .into();
+        brief.failures = (brief.toolchains.iter())
+            .map(|it| (*it, failure(fill(&format!("failure-{it}")))))
+            .collect();
         brief
     }
 
     fn failure(excerpt: String) -> Diagnosis {
         Diagnosis {
             excerpt,
-            ..crate::diagnosis::diagnose(&[]).unwrap()
+            ..Diagnosis::new(Category::Unknown, "", None)
         }
     }
 
@@ -345,7 +344,7 @@ pub(super) mod tests {
         let excerpt = "cause\n".repeat(2000);
         let prompt = prompt(&Brief {
             history: (1..=20_000).map(|n| format!("attempt {n}")).collect(),
-            failures: vec![(Toolchain::Gcc, failure(excerpt))],
+            failures: vec![(Toolchain::default(), failure(excerpt))],
             ..brief()
         });
         assert!(prompt.len() <= BUDGET);

@@ -83,12 +83,6 @@ impl Sum for Usage {
     }
 }
 
-impl<'a> Sum<&'a Self> for Usage {
-    fn sum<I: Iterator<Item = &'a Self>>(usages: I) -> Self {
-        usages.cloned().sum()
-    }
-}
-
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.requests {
@@ -135,7 +129,7 @@ mod tests {
     #[test]
     fn a_sum_keeps_the_credits_that_are_known() {
         let (known, unknown) = (file("complete").unwrap(), file("unavailable").unwrap());
-        let total: Usage = [&unknown, &known, &known].into_iter().sum();
+        let total: Usage = [&unknown, &known, &known].into_iter().cloned().sum();
         assert_eq!((total.requests, total.credits), (9, Some(3.0)));
         assert_eq!(total.since(&(unknown.clone() + known.clone())), known);
         assert_eq!((unknown.clone() + unknown).credits, None);

@@ -1,8 +1,9 @@
 //! Gathers what an agent is told about the session.
 
 use super::Controller;
+use crate::config::Goal;
 use crate::diagnosis::{self, Diagnosis};
-use crate::files::{self, At};
+use crate::files;
 use crate::repair::Result;
 use crate::repair::agent::{Brief, Origin};
 use crate::repair::session::{Attempt, Outcome, Status, Step};
@@ -13,6 +14,7 @@ use crate::spack::recipe::draft::Tree;
 use crate::spack::recipe::draft::facts::{self, Facts};
 use crate::spack::recipe::{self, Recipe};
 
+/// How many bytes of an interrupted build's output the agent gets.
 const INTERRUPTED_BUDGET: usize = 8000;
 
 impl Controller<'_> {
@@ -25,26 +27,20 @@ impl Controller<'_> {
             attempt.outcome == Outcome::Failed || self.dir.step_file(attempt.step, ".log").exists()
         });
         let failed = built.filter(|attempt| attempt.goal == session.current_goal());
-        let mut failures: Vec<_> = (failed.iter().flat_map(|attempt| attempt.failures()))
-            .map(|(toolchain, failure)| (toolchain, failure.diagnosis.clone()))
-            .collect();
-        // After a roll-back, the recipe fails as it did before.
-        let setback = built.filter(|attempt| attempt.rolled_back_to.is_some());
-        let mut rolled_back = String::new();
-        if let Some(attempt) = setback {
+        let (mut standing, mut rolled_back) = (failed, String::new());
+        if let Some((attempt, step)) = built.and_then(|it| Some((it, it.rolled_back_to?))) {
             let diff = std::fs::read(self.dir.step_file(attempt.step, ".diff"));
             rolled_back = String::from_utf8_lossy(&diff.unwrap_or_default()).into_owned();
-            rolled_back.extend(
-                failures
-                    .drain(..)
-                    .map(|(_, it)| format!("\n{}", it.excerpt)),
-            );
-            let standing = attempt
-                .rolled_back_to
-                .and_then(|step| session.attempts.iter().find(|it| it.step == step));
-            let standing = standing.into_iter().flat_map(Attempt::failures);
-            failures.extend(standing.map(|(toolchain, it)| (toolchain, it.diagnosis.clone())));
+            for (_, failure) in failed.into_iter().flat_map(Attempt::failures) {
+                rolled_back = format!("{rolled_back}\n{}", failure.diagnosis.excerpt);
+            }
+            // After a roll-back, the recipe fails as it did before.
+            standing = session.attempts.iter().find(|it| it.step == step);
         }
+        let failures = standing.into_iter().flat_map(Attempt::failures);
+        let mut failures: Vec<_> = failures
+            .map(|(by, it)| (by, it.diagnosis.clone()))
+            .collect();
         let reported = failed.and_then(|attempt| attempt.reported.clone());
         let previewed = preview.failure.map(|failure| failure.diagnosis);
         for diagnosis in reported.into_iter().chain(previewed) {
@@ -58,10 +54,9 @@ impl Controller<'_> {
 
         let earlier_logs = built.map_or(Vec::new(), |attempt| self.earlier_logs(attempt.step));
         let interrupted = built.filter(|attempt| attempt.outcome == Outcome::Interrupted);
-        let script = session.script_in_force().map(|step| {
-            let path = self.dir.step_file(step, ".sh");
-            files::if_exists(std::fs::read(&path)).at("read", &path)
-        });
+        let script = session.script_in_force().map(|step| self.dir.script(step));
+        let script = script.transpose()?.flatten();
+        let undone = session.attempts.last().map(Attempt::undone_because);
         let history = Status::of(session, &self.dir).attempts;
         let dirs = config.agent.writable_dirs.iter();
 
@@ -98,28 +93,15 @@ impl Controller<'_> {
             concretizer_output: preview.concretizer_output,
             history: history.iter().map(ToString::to_string).collect(),
             failures,
-            undone: session
-                .attempts
-                .last()
-                .map_or(&[][..], Attempt::undone_because)
-                .to_vec(),
+            undone: undone.unwrap_or_default().to_vec(),
             interrupted: interrupted.map(|it| self.printed(it.step)).transpose()?,
-            script: script
-                .transpose()?
-                .flatten()
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+            script: script.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
         };
-        Ok((
-            brief,
-            earlier_logs
-                .into_iter()
-                .chain(unpacked)
-                .chain(review)
-                .collect(),
-        ))
+        let mounts = earlier_logs.into_iter().chain(unpacked).chain(review);
+        Ok((brief, mounts.collect()))
     }
 
-    /// The whole of a review, which may not fit in the prompt.
+    /// Mounts the whole of a review, since it may not fit in the prompt.
     fn review(&self) -> Result<Option<Mount>> {
         let Some(review) = &self.config.goal.review else {
             return Ok(None);
@@ -134,14 +116,9 @@ impl Controller<'_> {
     }
 
     fn origin(&self) -> Origin {
-        let mut plans = self
-            .session
-            .attempts
-            .iter()
-            .filter_map(|it| it.plan.as_ref());
         if !self.config.workspace.recipe.is_file() {
             Origin::Absent
-        } else if plans.any(|plan| plan.draft.is_some()) {
+        } else if self.session.plans().any(|plan| plan.draft.is_some()) {
             Origin::Draft
         } else {
             Origin::User
@@ -150,7 +127,7 @@ impl Controller<'_> {
 
     fn facts(&self, failures: &[(Toolchain, Diagnosis)]) -> Result<Facts> {
         let bytes = recipe::read_file(&self.config.workspace.recipe)?;
-        let recipe = Recipe::parse(&String::from_utf8_lossy(&bytes.unwrap_or_default()));
+        let recipe = Recipe::from_bytes(&bytes.unwrap_or_default());
         let missing = failures.iter().filter_map(|(_, it)| it.missing.as_ref());
         let (tree, repositories) = (Tree::open(&self.built_source()), self.repositories());
         let (spec, catalog) = (&self.config.goal.spec, Catalog(&repositories));
@@ -163,7 +140,7 @@ impl Controller<'_> {
         ))
     }
 
-    /// Each of several toolchains has a directory of its own.
+    /// Mounts a step's logs, with a directory for each toolchain if there are several.
     fn earlier_logs(&self, step: Step) -> Vec<Mount> {
         let toolchains = &self.config.runner.toolchains;
         let mut mounts = Vec::new();
@@ -179,7 +156,7 @@ impl Controller<'_> {
     }
 
     /// The goal before this one, until an agent has planned for this one.
-    fn goal_the_agent_knows(&self) -> Option<&crate::config::Goal> {
+    fn goal_the_agent_knows(&self) -> Option<&Goal> {
         let session = &self.session;
         let has_planned = session.current_attempts().any(|attempt| {
             attempt.planner() == Some(self.config.agent.kind) && !attempt.verifications.is_empty()

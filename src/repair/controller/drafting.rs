@@ -10,11 +10,12 @@ use crate::spack::recipe::catalog::Catalog;
 use crate::spack::recipe::draft::{self, Subject, Tree};
 use crate::text;
 
+/// What came of trying to draft a recipe.
 pub(super) enum Drafting {
     Begun,
-    /// Why the rules cannot. An agent may do better.
+    /// The rules cannot, for this reason. An agent may do better.
     Beyond(String),
-    /// Why no planner can.
+    /// No planner can, for this reason.
     Blocked(String),
 }
 
@@ -72,7 +73,7 @@ impl Controller<'_> {
         Release::kept(&self.release_dir(), self.config.goal.url.as_deref()?)
     }
 
-    /// The nearest that there is to what Spack builds. A release can differ from its repository.
+    /// The source nearest to what Spack builds: the unpacked release, or else the user's checkout.
     pub(super) fn built_source(&self) -> PathBuf {
         let release = self
             .release()

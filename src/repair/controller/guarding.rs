@@ -5,30 +5,29 @@ use std::path::{Path, PathBuf};
 
 use super::Controller;
 use crate::config::AgentKind;
+use crate::config::project::recipes_digest;
 use crate::files::{self, At, tree};
 use crate::progress::Event;
 use crate::repair::guard::{self, Fence, Ruling, Snapshot};
 use crate::repair::session::{Outcome, Plan, Step};
 use crate::repair::{Error, Result};
-use crate::runner::Backend;
 use crate::text;
 
 impl Controller<'_> {
-    /// Everything that the guard needs is on disk before a planner can touch anything.
+    /// Begins an attempt with a plan, and saves all that the guard needs before the planner starts.
     pub(super) fn begin_plan(&mut self, plan: Plan) -> Result<()> {
         let planner = plan.planner;
         let dirs = &self.config.agent.writable_dirs;
         files::remove(&self.dir.guard("fence"))?;
         Snapshot::take(dirs, &self.dir.guard("plan"))?;
-        // That one goes when the guard has ruled. This one stays for a roll-back.
         Snapshot::take(dirs, &self.dir.guard("before"))?;
         let plan = Plan {
-            started_from: Some(super::recipes_digest(self.config)?),
+            started_from: Some(recipes_digest(self.config)?),
             ..plan
         };
         self.session.begin(Outcome::Planning, Some(plan));
         self.dir.save(&self.session)?;
-        if planner != AgentKind::Rules && self.runner.backend() == Backend::Host {
+        if planner != AgentKind::Rules && !self.runner.backend().isolates() {
             let project = &self.project;
             let mut trees = vec![project.source.clone(), project.packages.path.clone()];
             trees.extend(project.builtin.iter().map(|it| it.checkout.path.clone()));
@@ -38,13 +37,13 @@ impl Controller<'_> {
         Ok(())
     }
 
-    pub(super) fn plan_in_hand(&mut self) -> &mut Plan {
+    pub(super) fn current_plan(&mut self) -> &mut Plan {
         self.attempt()
             .plan
             .get_or_insert(Plan::by(AgentKind::Rules))
     }
 
-    /// Judges the plan in hand, and gives its attempt `outcome` unless the plan is undone.
+    /// Judges the current plan, and gives its attempt `outcome` unless the plan is undone.
     pub(super) fn guard(&mut self, mut outcome: Outcome) -> Result<()> {
         for dir in &self.config.agent.writable_dirs {
             // Only an empty directory goes: the one that was made to be mounted.
@@ -96,11 +95,11 @@ impl Controller<'_> {
     fn judge_edits(&mut self) -> Result<bool> {
         let kept = self.keep_a_copy()?;
         let allow_weakening = self.config.agent.allow_weakening;
-        let (changes, undone_because, permitted) =
-            match guard::judge(&self.start()?, &self.snapshot("plan")?, allow_weakening)? {
-                Ruling::Kept { changes, permitted } => (changes, Vec::new(), permitted),
-                Ruling::Undone { changes, reasons } => (changes, reasons, Vec::new()),
-            };
+        let Ruling {
+            changes,
+            undone_because,
+            permitted,
+        } = guard::judge(&self.start()?, &self.snapshot("plan")?, allow_weakening)?;
 
         let progress = &self.context.progress;
         if !changes.diff.is_empty() {
@@ -117,17 +116,10 @@ impl Controller<'_> {
             progress.warn(format!("allowed by agent.allow_weakening: {weakening}"));
         }
         let root = &self.config.workspace.packages;
-        let name = |file: &PathBuf| {
-            text::plain(
-                &file
-                    .strip_prefix(root)
-                    .unwrap_or(file)
-                    .display()
-                    .to_string(),
-            )
-        };
+        let name =
+            |it: &PathBuf| text::plain(&it.strip_prefix(root).unwrap_or(it).to_string_lossy());
         let was_undone = !undone_because.is_empty();
-        let plan = self.plan_in_hand();
+        let plan = self.current_plan();
         plan.files = changes.files.iter().map(name).collect();
         (plan.undone_because, plan.permitted) = (undone_because, permitted);
         Ok(was_undone)

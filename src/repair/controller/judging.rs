@@ -1,12 +1,13 @@
 //! The guard's second half: holds what the recipes do to the baseline, once they have concretized.
 
-use super::{Controller, recipes_digest, settings_digest};
+use super::Controller;
 use crate::config::Config;
+use crate::config::project::{recipes_digest, settings_digest};
 use crate::diagnosis::Category;
 use crate::files::{self, Digest, tree};
 use crate::repair::guard::{self, Baseline, Findings, Snapshot, Terms};
 use crate::repair::session::{Attempt, Dir, Outcome, Plan, Session, Step};
-use crate::repair::{Error, Result};
+use crate::repair::{Error, Result, add_new};
 use crate::runner::Toolchain;
 use crate::spack::effects::Concretized;
 use crate::spack::{Tests, WorkDir};
@@ -27,8 +28,7 @@ impl Controller<'_> {
         let mut baseline = match earlier {
             Some(earlier) if holds(&earlier) => earlier,
             earlier => {
-                let dirs = &self.config.agent.writable_dirs;
-                let mut baseline = Baseline::take(dirs, now, setting, &at)?;
+                let mut baseline = self.take_baseline()?;
                 if let Some(earlier) = earlier {
                     baseline.to_review = self.carried_over(&earlier)?;
                 }
@@ -44,11 +44,17 @@ impl Controller<'_> {
     }
 
     pub(super) fn make_the_draft_the_baseline(&self) -> Result<()> {
-        let (at, config) = (self.dir.guard(BASELINE), self.config);
-        let (now, setting) = (recipes_digest(config)?, setting(config)?);
-        let mut baseline = Baseline::take(&config.agent.writable_dirs, now, setting, &at)?;
+        let mut baseline = self.take_baseline()?;
         baseline.is_draft = true;
-        Ok(baseline.save(&at)?)
+        Ok(baseline.save(&self.dir.guard(BASELINE))?)
+    }
+
+    /// A baseline of the recipes as they are, which has yet to be saved.
+    fn take_baseline(&self) -> files::Result<Baseline> {
+        let (config, at) = (self.config, self.dir.guard(BASELINE));
+        let (now, setting) = (recipes_digest(config)?, setting(config)?);
+        tracing::debug!(recipes = now.short(), "taking a new baseline");
+        Baseline::take(&config.agent.writable_dirs, now, setting, &at)
     }
 
     /// What was to be reviewed against a baseline that is being replaced.
@@ -84,8 +90,7 @@ impl Controller<'_> {
             self.context.progress.note(note);
             earlier
         } else {
-            let dirs = &self.config.agent.writable_dirs;
-            Baseline::take(dirs, now, setting(self.config)?, &at)?
+            self.take_baseline()?
         };
         add_new(&mut baseline.to_review, points);
         Ok(baseline.save(&at)?)
@@ -116,7 +121,7 @@ impl Controller<'_> {
         })
     }
 
-    /// The findings of every toolchain whose concretize succeeded.
+    /// The findings of every toolchain with which the spec was concretized.
     fn findings(&self, attempt: &Attempt, baseline: &Baseline) -> Result<Findings> {
         let mut all = Findings::default();
         for &toolchain in &self.config.runner.toolchains {
@@ -129,7 +134,7 @@ impl Controller<'_> {
         Ok(all)
     }
 
-    /// Judges the verified attempt in hand. Returns the reasons for which its plan must be undone.
+    /// Judges the attempt that was just verified. Returns the reasons to undo its plan.
     pub(super) fn judge_effects(&mut self, baseline: &Baseline) -> Result<Vec<String>> {
         let (config, now) = (self.config, recipes_digest(self.config)?);
         let attempt = self.attempt().clone();
@@ -144,6 +149,12 @@ impl Controller<'_> {
             findings = self.findings(&attempt, baseline)?;
             findings.objections.extend(self.vanished_tests(&attempt));
         }
+        tracing::debug!(
+            objections = findings.objections.len(),
+            to_review = findings.to_review.len(),
+            is_concretized,
+            "the guard has judged the effects"
+        );
         if !findings.objections.is_empty() && !config.agent.allow_weakening {
             return Ok(guard::at_most_a_page(findings.objections));
         }
@@ -156,10 +167,8 @@ impl Controller<'_> {
         let mut permitted = findings.objections.clone();
         permitted.retain(|it| !points.contains(it));
         add_new(&mut points, baseline.to_review.clone());
-        add_new(
-            &mut points,
-            [findings.objections, findings.to_review].concat(),
-        );
+        add_new(&mut points, findings.objections);
+        add_new(&mut points, findings.to_review);
         if plans.iter().any(|plan| !plan.files.is_empty()) {
             add_new(&mut points, guard::to_review(&self.start()?)?);
         }
@@ -175,7 +184,7 @@ impl Controller<'_> {
         Ok(Vec::new())
     }
 
-    /// Tests that failed are not passed by there being none.
+    /// The objection to a plan that left no test to run, after a test had failed.
     fn vanished_tests(&self, attempt: &Attempt) -> Option<String> {
         let mut tests = attempt.verifications.iter().flat_map(|it| &it.tests);
         let package = self.config.goal.spec.name();
@@ -193,7 +202,7 @@ impl Controller<'_> {
         })
     }
 
-    /// Takes back the plan in hand, whose reasons are saved. It can be repeated after a crash.
+    /// Takes back the current plan, whose reasons are saved. It can be repeated after a crash.
     pub(super) fn undo(&mut self) -> Result<()> {
         let kept = self.keep_a_copy()?;
         self.snapshot("before")?.restore()?;
@@ -216,22 +225,21 @@ impl Controller<'_> {
         self.end_attempt(Outcome::Undone)
     }
 
+    /// A [snapshot](Dir::snapshot) that has to exist by now.
     pub(super) fn snapshot(&self, name: &str) -> Result<Snapshot> {
         let path = self.dir.guard(name);
-        Snapshot::open(&path)?.ok_or_else(|| {
-            let reason = "the guard's copy of the recipe is gone".into();
-            Error::DamagedSession(files::Error::Damaged { path, reason })
-        })
+        let gone = || Error::damaged(path.clone(), "the guard's copy of the recipe is gone");
+        Snapshot::open(&path)?.ok_or_else(gone)
     }
 
     /// The directories at the start of the session, with the draft if there is one.
     pub(super) fn start(&self) -> Result<Snapshot> {
-        let mut start = self.snapshot("start")?;
-        start.draft = Snapshot::open(&self.dir.guard("draft"))?.map(Box::new);
-        Ok(start)
+        let start = self.snapshot("start")?;
+        Ok(start.with_draft(self.dir.snapshot("draft")?))
     }
 }
 
+/// Judges one toolchain's concretization against the baseline.
 pub(super) fn judge(
     config: &Config,
     baseline: &Baseline,
@@ -266,15 +274,15 @@ fn left_to_review(dir: &Dir, baseline: &Baseline) -> Result<Vec<String>> {
         add_new(&mut points, plan.permitted.clone());
     }
     if plans.iter().any(|plan| !plan.files.is_empty())
-        && let Ok(Some(mut start)) = Snapshot::open(&dir.guard("start"))
+        && let Ok(Some(start)) = dir.snapshot("start")
     {
-        start.draft = Snapshot::open(&dir.guard("draft"))?.map(Box::new);
+        let start = start.with_draft(dir.snapshot("draft")?);
         add_new(&mut points, guard::to_review(&start)?);
     }
     Ok(points)
 }
 
-/// What, apart from the recipes, decides what the goal concretizes to.
+/// The digest of what, apart from the recipes, decides what the goal concretizes to.
 fn setting(config: &Config) -> files::Result<Digest> {
     let site = config.runner.spack_config.as_ref();
     let site = site
@@ -284,12 +292,4 @@ fn setting(config: &Config) -> files::Result<Digest> {
     let spec = format!("{} {} {}", goal.spec, goal.test, goal.build_local_source);
     let parts = [Digest::of([spec]), settings_digest(config)];
     Ok(Digest::of(parts.into_iter().chain(site)))
-}
-
-pub(super) fn add_new(list: &mut Vec<String>, items: Vec<String>) {
-    for item in items {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
 }

@@ -8,6 +8,8 @@ mod planning;
 mod recovery;
 mod verifying;
 
+use std::path::PathBuf;
+
 use secrecy::SecretString;
 
 use super::agent::{self, Planner};
@@ -17,14 +19,14 @@ use super::session::{
     Attempt, Dir, GoalRecord, Held, Outcome, Session, State, Status, Step, StepResult,
 };
 use super::{Error, Result};
-use crate::config::project::{self, recipes_digest, settings_digest};
+use crate::config::project::{self, recipes_digest};
 use crate::config::{AgentKind, Config};
 use crate::context::Context;
 use crate::diagnosis::Category;
 use crate::files::{self, Digest, tree};
 use crate::progress::Event;
 use crate::runner::{Image, Network, Runner, Toolchain};
-use crate::spack::{self, Builder, Preview, Project, Request, RunDir, WorkDir, matrix};
+use crate::spack::{self, Builder, Preview, Project, Request, WorkDir, matrix};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -39,6 +41,7 @@ pub struct Ending {
     pub fault: Option<Error>,
 }
 
+/// Runs the loop until the session stops.
 pub async fn run(
     config: &Config,
     mode: Mode,
@@ -46,13 +49,9 @@ pub async fn run(
     context: &Context,
 ) -> Result<Ending> {
     let dir = Dir::new(&config.state_dir);
-    if mode == Mode::Resume && !dir.session_file().exists() {
-        return Err(Error::NoSession(config.state_dir.clone()));
-    }
-    let dir = dir.hold("run")?;
-    let earlier = match mode {
-        Mode::Fresh => None,
-        Mode::Resume => dir.load()?,
+    let (dir, earlier) = match mode {
+        Mode::Fresh => (dir.hold("run")?, None),
+        Mode::Resume => dir.hold_session("run").map(|(dir, it)| (dir, Some(it)))?,
     };
     let mut config = config.clone();
     let kept = earlier.as_ref().and_then(|it| it.goal().review.clone());
@@ -62,10 +61,9 @@ pub async fn run(
         session.check_resumable(config)?;
         if session.state.is_finished() && *session.goal() == config.goal {
             let status = Status::of(session, &dir);
-            let settings = session.vouched.as_ref().and_then(|it| it.settings);
             if status.state == State::Outdated {
                 context.progress.note(status.reason.unwrap_or_default());
-            } else if settings.is_some_and(|then| then != settings_digest(config)) {
+            } else if session.has_other_settings_than(config) {
                 context.progress.note("a setting of [runner] has changed");
             } else {
                 let note = format!("the session is {}, and its goal is the same", session.state);
@@ -112,6 +110,7 @@ pub async fn run(
     controller.conclude(fault).await
 }
 
+/// Refuses to give an agent both the GitHub token and review comments, which anyone can write.
 /// An earlier goal's review counts too, since the agent's conversation still holds it.
 fn keep_token_from_strangers(
     config: &Config,
@@ -128,7 +127,7 @@ fn keep_token_from_strangers(
 /// Checks and concretizes the goal in a scratch directory, outside any session.
 pub async fn concretize(config: &Config, context: &Context) -> Result<Vec<(Toolchain, Preview)>> {
     let project = project::obtain(config, context).await?;
-    let scratch = RunDir::create(&context.cache, "config")?;
+    let scratch = files::Runs::create(&context.cache, "config")?;
     // Under another owner, so that a session's jobs are left alone.
     let apart = Config {
         state_dir: scratch.path().to_owned(),
@@ -196,11 +195,11 @@ impl Controller<'_> {
     async fn open(&mut self) -> Result<()> {
         let (config, context) = (self.config, self.context);
         let dirs = &config.agent.writable_dirs;
-        match Snapshot::open(&self.dir.guard("start"))? {
+        match self.dir.snapshot("start")? {
             Some(mut start) => start.extend(dirs)?,
             None => drop(Snapshot::take(dirs, &self.dir.guard("start"))?),
         }
-        self.invocation.inputs = inputs_digest(config)?;
+        self.invocation.inputs = self.inputs_digest().await?;
         self.invocation.has_recipe = config.workspace.recipe.symlink_metadata().is_ok();
         self.renew_baseline(*self.session.goal() != config.goal)?;
         if *self.session.goal() != config.goal {
@@ -256,7 +255,7 @@ impl Controller<'_> {
         self.dir.work(step, is_one_of_several.then_some(toolchain))
     }
 
-    /// The attempt in hand.
+    /// The attempt that is being worked on.
     fn attempt(&mut self) -> &mut Attempt {
         let last = self.session.attempts.last_mut();
         last.expect("an attempt is begun before it is worked on")
@@ -271,15 +270,17 @@ impl Controller<'_> {
     }
 
     fn stop(&mut self, state: State, reason: Option<String>) -> Result<()> {
+        tracing::debug!(%state, "the session's state is set");
         (self.session.state, self.session.reason) = (state, reason);
         Ok(self.dir.save(&self.session)?)
     }
 
+    /// Records a fault or an interruption in the session, and reports how the run ended.
     async fn conclude(mut self, fault: Option<Error>) -> Result<Ending> {
         let cancelled = self.context.cancel.is_cancelled();
         if let Some(fault) = &fault {
             // After any other fault the attempt stays open, so that a resume asks no planner.
-            if cancelled && self.is_at(Outcome::Verifying) {
+            if cancelled && self.session.is_at(Outcome::Verifying) {
                 // A build that was about to be adopted goes too.
                 self.runner.remove_own().await?;
                 self.end_attempt(Outcome::Interrupted)?;
@@ -300,15 +301,34 @@ impl Controller<'_> {
         })
     }
 
-    fn is_at(&self, outcome: Outcome) -> bool {
-        self.session
-            .attempts
-            .last()
-            .is_some_and(|it| it.outcome == outcome)
+    /// The digest of [`input_dirs`]. A local source can be large, so this can be interrupted.
+    async fn inputs_digest(&self) -> Result<Digest> {
+        let recipes = recipes_digest(self.config)?;
+        let others = input_dirs(self.config).skip(self.config.agent.writable_dirs.len());
+        let others: Vec<_> = others.cloned().collect();
+        self.in_background(move || {
+            let others = others.iter().map(|dir| tree::digest(dir, tree::BYPRODUCTS));
+            let digests = [Ok(recipes)].into_iter().chain(others);
+            Ok(Digest::of(digests.collect::<files::Result<Vec<_>>>()?))
+        })
+        .await
+    }
+
+    async fn in_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> files::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let done = self
+            .context
+            .cancel
+            .run_until_cancelled(async { work() })
+            .await;
+        Ok(done.ok_or(spack::Error::Cancelled)??)
     }
 }
 
-fn request(config: &Config, work: WorkDir, transcript: std::path::PathBuf) -> Request<'_> {
+/// The request that verifies the goal, with no script and no comparison.
+fn request(config: &Config, work: WorkDir, transcript: PathBuf) -> Request<'_> {
     Request {
         spec: &config.goal.spec,
         recipe: &config.workspace.recipe,
@@ -329,21 +349,13 @@ fn request(config: &Config, work: WorkDir, transcript: std::path::PathBuf) -> Re
 }
 
 /// The writable recipe directories, then a local source and the site's settings.
-fn input_dirs(config: &Config) -> impl Iterator<Item = &std::path::PathBuf> {
+fn input_dirs(config: &Config) -> impl Iterator<Item = &PathBuf> {
     let source = config
         .goal
         .build_local_source
         .then_some(&config.workspace.source);
     let recipes = config.agent.writable_dirs.iter();
     recipes.chain(source).chain(&config.runner.spack_config)
-}
-
-fn inputs_digest(config: &Config) -> files::Result<Digest> {
-    let mut digests = vec![recipes_digest(config)?];
-    for dir in input_dirs(config).skip(config.agent.writable_dirs.len()) {
-        digests.push(tree::digest(dir, tree::BYPRODUCTS)?);
-    }
-    Ok(Digest::of(digests))
 }
 
 fn host_fault(failure: &spack::Failure) -> Error {

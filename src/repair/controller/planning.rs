@@ -11,7 +11,7 @@ use crate::repair::guard::Snapshot;
 use crate::repair::rules::{self, Case, Edit, Proposal};
 use crate::repair::session::{Outcome, Plan, State, Step};
 use crate::repair::{Error, Result, decision};
-use crate::runner::{Access, Backend, Limits, Mount};
+use crate::runner::{Access, Limits, Mount};
 use crate::spack::recipe::draft::Tree;
 use crate::spack::{self, Preview, Repository, Role, WorkDir};
 
@@ -30,7 +30,7 @@ impl Controller<'_> {
             }
             return Ok(None);
         }
-        let is_finished = self.is_at(Outcome::Passed)
+        let is_finished = self.session.is_at(Outcome::Passed)
             && !decision::context_is_unread(&self.session, &self.invocation);
         match self.ask_rules()? {
             Proposal::Edit(Edit { text, summary }) => {
@@ -76,9 +76,9 @@ impl Controller<'_> {
         self.finish_applying()
     }
 
-    /// What is left of a plan of the rules, once the recipe is written.
+    /// Ends a plan of the rules, whose recipe is written: the guard rules on it.
     pub(super) fn finish_applying(&mut self) -> Result<()> {
-        if self.plan_in_hand().draft.is_some() {
+        if self.current_plan().draft.is_some() {
             Snapshot::take(&self.config.agent.writable_dirs, &self.dir.guard("draft"))?;
             self.make_the_draft_the_baseline()?;
         }
@@ -92,7 +92,7 @@ impl Controller<'_> {
         else {
             return Ok(());
         };
-        let Some(before) = Snapshot::open(&self.dir.guard("before"))? else {
+        let Some(before) = self.dir.snapshot("before")? else {
             return Ok(());
         };
         let kept = self.keep_a_copy()?;
@@ -109,11 +109,12 @@ impl Controller<'_> {
         Ok(self.dir.save(&self.session)?)
     }
 
+    /// The first proposal of the rules for any of the standing failures.
     fn ask_rules(&self) -> Result<Proposal> {
         let session = &self.session;
         if decision::serial_build_helped(session) {
             let proposal = rules::declare_serial(&self.config.workspace.recipe)?;
-            if matches!(proposal, Proposal::Edit(_)) || self.is_at(Outcome::Passed) {
+            if matches!(proposal, Proposal::Edit(_)) || self.session.is_at(Outcome::Passed) {
                 return Ok(proposal);
             }
         }
@@ -133,7 +134,7 @@ impl Controller<'_> {
         let verified = last
             .verifications
             .iter()
-            .filter_map(|it| Some((&it.failure.as_ref()?.diagnosis, &it.compilers)));
+            .filter_map(|it| Some((it.diagnosis()?, &it.compilers)));
         for (diagnosis, compilers) in
             verified.chain(last.reported.iter().map(|it| (it, &no_compilers)))
         {
@@ -152,6 +153,7 @@ impl Controller<'_> {
             reason = match rules::propose(&case)? {
                 Proposal::Nothing { reason } => reason,
                 Proposal::Edit(Edit { summary, .. }) if was_tried(&summary) => {
+                    tracing::debug!("that repair has been tried");
                     format!("already tried: {summary}")
                 }
                 proposal => return Ok(proposal),
@@ -160,7 +162,7 @@ impl Controller<'_> {
         Ok(Proposal::Nothing { reason })
     }
 
-    /// In the order that Spack searches them.
+    /// The package repositories, in the order that Spack searches them.
     pub(super) fn repositories(&self) -> Vec<Repository> {
         let mut repositories = vec![self.project.repository.clone()];
         repositories.extend(self.project.builtin.iter().map(|it| it.repository.clone()));
@@ -201,8 +203,9 @@ impl Controller<'_> {
 
     /// The check and the concretization of the recipe as it is now.
     async fn preview(&self, work: &WorkDir) -> Result<Preview> {
-        if let Some(concretized) = self.concretized_as_it_is()? {
-            let scripts = [&concretized, work].map(|work| work.scripts().path_in(Backend::Host));
+        if let Some(concretized) = self.concretized_as_it_is().await? {
+            tracing::debug!(work = %concretized.path().display(), "reusing its concretization");
+            let scripts = [&concretized, work].map(|work| work.scripts().host_path());
             tree::copy(&scripts[0], &scripts[1], &[])?;
             return Ok(Preview::read(&concretized, None)?.bounded());
         }
@@ -222,8 +225,8 @@ impl Controller<'_> {
 
     /// The last attempt's directory, if nothing has changed since it checked and concretized the
     /// recipe.
-    fn concretized_as_it_is(&self) -> Result<Option<WorkDir>> {
-        let inputs = Some(super::inputs_digest(self.config)?);
+    async fn concretized_as_it_is(&self) -> Result<Option<WorkDir>> {
+        let inputs = Some(self.inputs_digest().await?);
         let last = self.session.current_attempts().next_back();
         let last = last.filter(|it| it.inputs == inputs && it.rolled_back_to.is_none());
         let work = last.map(|it| self.work(it.step, self.builders[0].layout.toolchain));
@@ -268,7 +271,8 @@ impl Controller<'_> {
     }
 
     fn take_report(&mut self, step: Step, report: Report) -> Result<()> {
-        let plan = self.plan_in_hand();
+        tracing::debug!(end = %report.end, usage = %report.usage, "the agent's turn has ended");
+        let plan = self.current_plan();
         plan.usage = Some(report.usage);
         plan.summary = report.summary;
         match report.end {

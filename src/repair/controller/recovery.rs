@@ -1,10 +1,9 @@
 //! Deals with what an earlier controller left: its jobs, and an attempt that it did not finish.
 
-use super::{Controller, inputs_digest};
+use super::Controller;
 use crate::config::AgentKind;
 use crate::files;
 use crate::repair::Result;
-use crate::repair::guard::Snapshot;
 use crate::repair::session::{Attempt, Outcome, State, Step};
 
 impl Controller<'_> {
@@ -17,9 +16,11 @@ impl Controller<'_> {
         let script = self.last_sessions_script();
         let was_undone = self.guard_the_last_sessions_plan()?;
         let progress = &self.context.progress;
-        if let Some(kept) = self.dir.archive()? {
-            let kept = kept.display();
-            progress.note(format!("the Python tool's session is kept in {kept}"));
+        for kept in self.dir.archive()? {
+            let kept = kept.path().display();
+            progress.note(format!(
+                "a session that this program did not write is kept in {kept}"
+            ));
         }
         if let Some(step) = was_undone {
             let kept = self.dir.previous().step_file(step, ".undone");
@@ -45,23 +46,20 @@ impl Controller<'_> {
         if last.goal().spec != self.config.goal.spec || last.check_resumable(self.config).is_err() {
             return None;
         }
-        let mut steps = last
-            .unpassed_scripts(Attempt::script_caught_a_failure)
-            .into_iter()
-            .rev();
-        steps.find_map(|step| std::fs::read(self.dir.step_file(step, ".sh")).ok())
+        let steps = last.unpassed_scripts(Attempt::script_caught_a_failure);
+        steps.iter().rev().find_map(|it| self.dir.script(*it).ok()?)
     }
 
     /// Rules on a plan during which the last session was killed, and gives its step if it is
     /// undone.
     fn guard_the_last_sessions_plan(&mut self) -> Result<Option<Step>> {
-        let Ok(Some(before)) = Snapshot::open(&self.dir.guard("plan")) else {
+        let Ok(Some(before)) = self.dir.snapshot("plan") else {
             return Ok(None);
         };
         let dirs = &self.config.agent.writable_dirs;
         let is_ours = dirs.iter().any(|dir| before.covers(dir));
         let Some(last) = self.dir.load().ok().flatten().filter(|_| is_ours) else {
-            if before.changes().is_ok_and(|it| !it.files.is_empty()) {
+            if before.differs().unwrap_or(false) {
                 let dirs: Vec<_> = before.dirs().map(|it| it.display().to_string()).collect();
                 self.context.progress.warn(format!(
                     "the last session was killed during a plan, and its edits cannot be judged \
@@ -73,7 +71,7 @@ impl Controller<'_> {
         };
         let fresh = std::mem::replace(&mut self.session, last);
         let mut undone = None;
-        if self.is_at(Outcome::Planning) {
+        if self.session.is_at(Outcome::Planning) {
             let note =
                 "the last session was killed during a plan, so the guard rules on that first";
             self.context.progress.note(note);
@@ -87,15 +85,16 @@ impl Controller<'_> {
 
     /// Leaves the last attempt ended, or fit to be continued.
     pub(super) async fn recover(&mut self) -> Result<()> {
-        if self.is_at(Outcome::Verifying) && !self.attempt().undone_because().is_empty() {
+        if self.session.is_at(Outcome::Verifying) && !self.attempt().undone_because().is_empty() {
             self.undo()?;
         }
-        if self.is_at(Outcome::Verifying) {
+        if self.session.is_at(Outcome::Verifying) {
             if *self.session.goal() == self.config.goal && !self.lost_a_script().await? {
                 let step = self.attempt().step;
                 self.announce(step, "go on with its verification");
                 return Ok(());
             }
+            tracing::debug!("not adopting the verification: its goal changed, or a script is lost");
             self.end_attempt(Outcome::Interrupted)?;
         }
         // An agent must be gone before its edits are judged.
@@ -103,14 +102,14 @@ impl Controller<'_> {
             self.runner.remove_own().await?;
         }
         let is_same_goal = *self.session.goal() == self.config.goal;
-        if self.is_at(Outcome::Planning) {
+        if self.session.is_at(Outcome::Planning) {
             if is_same_goal && self.attempt().planner() == Some(AgentKind::Rules) {
                 return self.recover_rule();
             }
             self.guard(Outcome::Interrupted)?;
-        } else if self.is_at(Outcome::Failed) && self.attempt().rolled_back_to.is_none() {
+        } else if self.session.is_at(Outcome::Failed) && self.attempt().rolled_back_to.is_none() {
             // The end may have come between a failure and its roll-back. Edits since then stay.
-            let now = inputs_digest(self.config)?;
+            let now = self.inputs_digest().await?;
             if self.attempt().inputs == Some(now) {
                 self.roll_back()?;
             }
@@ -118,11 +117,10 @@ impl Controller<'_> {
         Ok(())
     }
 
-    /// A rule writes the recipe in one step, so its plan is either whole or was never begun.
+    /// Finishes or drops a rule's plan. It wrote the recipe in one step, or not at all.
     fn recover_rule(&mut self) -> Result<()> {
-        let before = Snapshot::open(&self.dir.guard("plan"))?;
-        let changes = before.map(|it| it.changes()).transpose()?;
-        if changes.is_some_and(|it| !it.files.is_empty()) {
+        let before = self.dir.snapshot("plan")?;
+        if before.map(|it| it.differs()).transpose()? == Some(true) {
             let step = self.attempt().step;
             self.announce(step, "go on with the rule's repair");
             return self.finish_applying();

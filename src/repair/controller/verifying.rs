@@ -1,16 +1,17 @@
-//! Verifies the attempt in hand: with every toolchain, and with every script that it has to pass.
+//! Verifies the current attempt: with every toolchain, and with every script that it has to pass.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
 use super::judging::{self, ABOUT_A_SCRIPT, BASELINE};
-use super::{Controller, inputs_digest, recipes_digest, request, settings_digest};
-use crate::diagnosis::{self, Category};
+use super::{Controller, request};
+use crate::config::project::{recipes_digest, settings_digest};
+use crate::diagnosis::{Category, Diagnosis};
 use crate::files::{self, At};
-use crate::repair::Result;
-use crate::repair::session::{Attempt, Outcome, Step, Vouched};
+use crate::repair::session::{Attempt, Inputs, Outcome, Step};
+use crate::repair::{Result, add_new};
 use crate::runner::Toolchain;
 use crate::spack::effects::{Comparison, Concretized};
-use crate::spack::matrix::{self, Lane, Share};
+use crate::spack::matrix::{self, Queued, Share};
 use crate::spack::{self, Failure, Phase, Request, Verification, WorkDir};
 
 impl Controller<'_> {
@@ -19,8 +20,7 @@ impl Controller<'_> {
         let Attempt { step, script, .. } = *self.attempt();
         self.attempt().disputed_by.clear();
         if let Some(author) = script.filter(|author| *author != step) {
-            let original = self.dir.step_file(author, ".sh");
-            match files::if_exists(std::fs::read(&original)).at("read", &original)? {
+            match self.dir.script(author)? {
                 Some(text) => files::write(&self.dir.step_file(step, ".sh"), text)?,
                 // The user has withdrawn it.
                 None => self.attempt().script = None,
@@ -39,7 +39,7 @@ impl Controller<'_> {
             earlier: &earlier,
             objection: &objection,
         });
-        let inputs = inputs_digest(config)?;
+        let inputs = self.inputs_digest().await?;
         let verifications = self.verify_with(None, comparison).await?;
         self.attempt().verifications = verifications;
 
@@ -53,7 +53,7 @@ impl Controller<'_> {
         }
         if let Some(reason) = reasons.first() {
             // The edits of an earlier plan are to blame, so there is nothing to undo.
-            let diagnosis = diagnosis::diagnose(&[])?.stated(Category::Verification, reason);
+            let diagnosis = Diagnosis::new(Category::Verification, reason, None);
             let phase = Phase::Test;
             for verification in &mut self.attempt().verifications {
                 let diagnosis = diagnosis.clone();
@@ -64,8 +64,8 @@ impl Controller<'_> {
         }
         self.run_earlier_scripts().await?;
 
-        let passed = self.attempt().failures().next().is_none();
-        let inputs_now = inputs_digest(config)?;
+        let passed = !self.attempt().has_failed();
+        let inputs_now = self.inputs_digest().await?;
         let is_one_verification = self.builders.len() == 1 && self.earlier_scripts().is_empty();
         if passed && inputs != inputs_now && !is_one_verification {
             // Each verification notices an edit during its own phases, but not one after them.
@@ -75,7 +75,7 @@ impl Controller<'_> {
             return Ok(self.runner.remove_own().await.map(drop)?);
         }
         if passed {
-            self.session.vouched = Some(self.vouch(step)?);
+            self.session.inputs = Some(self.take_inputs(step).await?);
         }
         let recipes = recipes_digest(config)?;
         let attempt = self.attempt();
@@ -111,7 +111,8 @@ impl Controller<'_> {
         let log = self.dir.step_file(step, ".log");
         let limits = self.config.runner.limits;
         let share = Share::of(self.builders.len(), self.invocation.jobs, limits);
-        let mut lanes = Vec::new();
+        tracing::debug!(%step, ?script, is_serial, ?share, "verifying");
+        let mut queue = Vec::new();
         for builder in &self.builders {
             let work = self.script_work(step, builder.layout.toolchain, earlier);
             let mut request = Request {
@@ -123,28 +124,29 @@ impl Controller<'_> {
             // The package's own tests have passed by then, and would build it again.
             request.extras.test &= earlier.is_none();
             let name = builder.layout.toolchain.to_string();
-            lanes.push(Lane {
+            queue.push(Queued {
                 name,
                 builder,
                 request,
             });
         }
-        let results = matrix::side_by_side(
-            &lanes,
+        let results = matrix::in_parallel(
+            &queue,
             share.cells_at_once,
             &self.context.progress,
             async |_, result, _| result,
-            |result| Some(result.as_ref().is_ok_and(|it| it.failure.is_none())),
+            |result| Some(result.as_ref().is_ok_and(Verification::passed)),
         );
         let verifications = results.await.into_iter().collect::<spack::Result<_>>()?;
-        let mut accounts = lanes.iter().map(|lane| lane.request.work.first_failure());
-        if let Some(account) = accounts.find(|account| account.exists()) {
+        let mut logs = queue.iter().map(|it| it.request.work.first_failure());
+        if let Some(log) = logs.find(|log| log.exists()) {
             let kept = self.dir.step_file(step, "_first_failure.log");
-            std::fs::copy(account, &kept).at("write", &kept)?;
+            std::fs::copy(log, &kept).at("write", &kept)?;
         }
         Ok(verifications)
     }
 
+    /// Where `step` is verified: with the script in force, or with an `earlier` one.
     pub(super) fn script_work(
         &self,
         step: Step,
@@ -166,7 +168,7 @@ impl Controller<'_> {
 
     /// Once all else has passed, runs each script that caught a failure and was then replaced.
     async fn run_earlier_scripts(&mut self) -> Result<()> {
-        if self.attempt().failures().next().is_some() {
+        if self.attempt().has_failed() {
             return Ok(());
         }
         let mut points = Vec::new();
@@ -177,7 +179,7 @@ impl Controller<'_> {
                 let note = format!("the script of step {step} caught a failure, so it runs too");
                 self.context.progress.note(note);
                 let verifications = self.verify_with(Some(step), None).await?;
-                if verifications.iter().all(|it| it.failure.is_none()) {
+                if verifications.iter().all(Verification::passed) {
                     continue;
                 }
                 outcome = "still fails, and the one that replaced it passes";
@@ -196,14 +198,14 @@ impl Controller<'_> {
             }
             points.push(format!("{ABOUT_A_SCRIPT} {step} {outcome}."));
         }
-        judging::add_new(&mut self.attempt().to_review, points);
+        add_new(&mut self.attempt().to_review, points);
         Ok(())
     }
 
     /// Everything that the pass of `step` was made from, as it is now.
-    fn vouch(&self, step: Step) -> Result<Vouched> {
+    async fn take_inputs(&self, step: Step) -> Result<Inputs> {
         let config = self.config;
-        let mut paths: Vec<PathBuf> = super::input_dirs(config).cloned().collect();
+        let mut paths: BTreeSet<_> = super::input_dirs(config).cloned().collect();
         for builder in &self.builders {
             let concretized = Concretized::read(&self.work(step, builder.layout.toolchain))?;
             paths.extend(
@@ -214,8 +216,10 @@ impl Controller<'_> {
         }
         // The cached checkout is never moved, but the user's own may be.
         if config.runner.spack_checkout.is_some() || config.workspace.host_spack.is_some() {
-            paths.push(self.project.spack.path.join("lib/spack/spack"));
+            paths.insert(self.project.spack.path.join("lib/spack/spack"));
         }
-        Ok(Vouched::take(paths, Some(settings_digest(config)))?)
+        let settings = Some(settings_digest(config));
+        self.in_background(move || Inputs::take(paths, settings))
+            .await
     }
 }

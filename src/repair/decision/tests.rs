@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::diagnosis;
 use crate::spack::Verification;
 
 const AGENT: Option<AgentKind> = Some(AgentKind::Copilot);
@@ -42,16 +41,11 @@ fn add(session: &mut Session, planner: Option<AgentKind>, outcome: Outcome) -> &
 }
 
 fn fail(session: &mut Session, planner: Option<AgentKind>, category: Category, cause: &str) {
-    let mut verification: Verification = serde_json::from_value(json!({
-        "toolchain": "gcc", "image": "host", "compilers": {}, "built": [],
-        "from_binary_cache": [], "jobs": [], "warnings": [],
-    }))
-    .unwrap();
-    verification.failure = Some(Failure {
-        phase: Phase::Build,
-        diagnosis: diagnosis::diagnose(&[]).unwrap().stated(category, cause),
-    });
-    add(session, planner, Outcome::Failed).verifications = vec![verification];
+    let (phase, diagnosis) = (Phase::Build, Diagnosis::new(category, cause, None));
+    add(session, planner, Outcome::Failed).verifications = vec![Verification {
+        failure: Some(Failure { phase, diagnosis }),
+        ..Verification::default()
+    }];
 }
 
 fn after_failures(failures: &[(Option<AgentKind>, &str)]) -> Next {
@@ -149,20 +143,17 @@ fn a_plan_falls_behind_only_if_it_surely_got_less_far() {
         plan.started_from = Some(Digest::of([started_from]));
         fell_behind(&session).is_some()
     };
-    assert!(falls_behind(
-        Phase::Concretize,
-        Category::Concretization,
-        "start"
-    ));
-    assert!(falls_behind(Phase::Build, Category::Configuration, "start"));
-    assert!(!falls_behind(
-        Phase::Build,
-        Category::Patch,
-        "the user's edit"
-    ));
-    assert!(!falls_behind(Phase::Inspect, Category::Install, "start"));
-    for category in [Category::Compile, Category::Fetch, Category::Unknown] {
-        assert!(!falls_behind(Phase::Build, category, "start"), "{category}");
+    for (phase, category, started_from, expected) in [
+        (Phase::Concretize, Category::Concretization, "start", true),
+        (Phase::Build, Category::Configuration, "start", true),
+        (Phase::Build, Category::Patch, "the user's edit", false),
+        (Phase::Inspect, Category::Install, "start", false),
+        (Phase::Build, Category::Compile, "start", false),
+        (Phase::Build, Category::Fetch, "start", false),
+        (Phase::Build, Category::Unknown, "start", false),
+    ] {
+        let found = falls_behind(phase, category, started_from);
+        assert_eq!(found, expected, "{category}");
     }
 }
 

@@ -17,14 +17,15 @@ const RECORD: &str = "baseline.json";
 pub struct Baseline {
     /// The digest of the directories that were copied. It also names the copy.
     pub recipes: Digest,
-    /// The directories as the last plan left them. Any other state is the user's doing.
+    /// Their digest as the last plan left them. Any other state is the user's doing.
     pub left: Digest,
-    /// The directories when their effects were last found to be in order.
+    /// Their digest when their effects were last found to be in order.
     pub judged: Digest,
-    /// The goal's recipe is the rules' draft.
+    /// Whether the goal's recipe is the rules' draft.
     pub is_draft: bool,
-    /// The spec and the settings for which `choices` hold.
+    /// The digest of the spec and the settings for which `choices` hold.
     pub setting: Digest,
+    /// The version and the variants that each toolchain first concretized to.
     pub choices: BTreeMap<Toolchain, Choice>,
     /// Points about plans that came before the user's last edit, or in a session that did not
     /// finish.
@@ -75,10 +76,7 @@ impl Baseline {
             let Some(text) = text.filter(|_| copy.exists()) else {
                 continue;
             };
-            if Recipe::parse(&String::from_utf8_lossy(&text))
-                .syntax_error
-                .is_none()
-            {
+            if Recipe::from_bytes(&text).syntax_error.is_none() {
                 // The number of files only grows, so the names sort by age.
                 let number = fs::read_dir(&copy).at("list", &copy)?.count();
                 files::write(&copy.join(format!("package.py.plan-{number:06}")), text)?;
@@ -91,7 +89,7 @@ impl Baseline {
         files::load(&at.join(RECORD))
     }
 
-    /// Also removes the copies of earlier baselines.
+    /// Writes the record, and removes the copies of earlier baselines.
     pub fn save(&self, at: &Path) -> Result<()> {
         files::save(&at.join(RECORD), self)?;
         for entry in fs::read_dir(at).at("list", at)? {
@@ -103,6 +101,7 @@ impl Baseline {
         Ok(())
     }
 
+    /// Where the copy of the recipes is.
     pub fn copy(&self, at: &Path) -> PathBuf {
         at.join(self.recipes.short())
     }

@@ -9,7 +9,7 @@ use similar::TextDiff;
 
 use crate::files::tree::STATE_DIR;
 
-/// Room for any patch, but not for a source archive or a build.
+/// The largest file that a plan may leave: room for any patch, but not for an archive or a build.
 pub const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
 pub const MAX_FILES: usize = 200;
 const MAX_DIFF_BYTES: usize = 64 * 1024;
@@ -32,6 +32,7 @@ pub struct Change {
     pub refusal: Option<Refusal>,
 }
 
+/// A kind of file that a plan may never leave.
 #[derive(Clone, Copy)]
 pub enum Refusal {
     Link,

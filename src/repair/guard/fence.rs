@@ -100,7 +100,7 @@ impl Fence {
     }
 }
 
-/// A file that is gone or locked away has no stamp, which is a breach only if it had one before.
+/// Whether a file is gone or may not be read. It then has no stamp, which is a breach if it had one.
 fn is_out_of_sight(error: &io::Error) -> bool {
     matches!(
         error.kind(),

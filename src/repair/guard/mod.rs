@@ -22,20 +22,17 @@ use crate::files::Result;
 use crate::spack::recipe::Recipe;
 use changes::Change;
 
+/// What the guard made of a plan's edits.
 #[derive(Debug)]
-pub enum Ruling {
-    Kept {
-        changes: Changes,
-        /// The weakenings that `allow_weakening` let through.
-        permitted: Vec<String>,
-    },
-    Undone {
-        changes: Changes,
-        reasons: Vec<String>,
-    },
+pub struct Ruling {
+    pub changes: Changes,
+    /// Empty if the edits were kept.
+    pub undone_because: Vec<String>,
+    /// The weakenings that `allow_weakening` let through.
+    pub permitted: Vec<String>,
 }
 
-/// The reasons go into a prompt, and a rewritten recipe can lose a hundred versions.
+/// The most reasons that go into a prompt. A rewritten recipe can lose a hundred versions.
 const MAX_REASONS: usize = 20;
 
 /// Rules on what changed since `before_plan`, and restores that snapshot if the plan is undone.
@@ -56,16 +53,25 @@ pub fn judge(
         let flags = leniency::unsound_in(change).into_iter();
         weakenings.extend(flags.map(|what| sentence(&change.name, &what)));
     }
+    tracing::debug!(
+        files = found.len(),
+        refusals = reasons.len(),
+        weakenings = weakenings.len(),
+        allow_weakening,
+        "the guard has judged the edits"
+    );
     if !allow_weakening {
         reasons.append(&mut weakenings);
     }
-    if reasons.is_empty() {
-        let permitted = weakenings;
-        return Ok(Ruling::Kept { changes, permitted });
+    if !reasons.is_empty() {
+        before_plan.restore()?;
+        weakenings.clear();
     }
-    before_plan.restore()?;
-    let reasons = at_most_a_page(reasons);
-    Ok(Ruling::Undone { changes, reasons })
+    Ok(Ruling {
+        changes,
+        undone_because: at_most_a_page(reasons),
+        permitted: weakenings,
+    })
 }
 
 pub fn at_most_a_page(mut reasons: Vec<String>) -> Vec<String> {
@@ -94,24 +100,20 @@ fn blame(session_start: &Snapshot, change: &Change) -> Result<Vec<String>> {
             deleted.then(|| format!("The plan deleted {name}.")),
         ));
     };
-    let [start, before, after] =
-        [&start, before, after].map(|bytes| Recipe::parse(&String::from_utf8_lossy(bytes)));
+    let [start, before, after] = [&start, before, after].map(|bytes| Recipe::from_bytes(bytes));
     let lost = weakening::blame(&start, &before, &after);
     Ok(lost.into_iter().map(|what| sentence(name, &what)).collect())
 }
 
-/// A new recipe is a guess that plans may mend. But a bundle passes without building anything,
-/// and a draft's checksum was computed.
+/// What a recipe that is new in this session has lost. It is a guess that plans may mend, so only
+/// two losses count: that of a draft's checksum, and that of all code to build.
 fn blame_new(draft: Option<&Snapshot>, change: &Change) -> Result<Vec<String>> {
     let drafted = match draft.filter(|draft| draft.covers(&change.path)) {
         Some(draft) => draft.content(&change.path)?,
         None => None,
     };
-    let [draft, before, after] = [&drafted, &change.before, &change.after].map(|bytes| {
-        Recipe::parse(&String::from_utf8_lossy(
-            bytes.as_deref().unwrap_or_default(),
-        ))
-    });
+    let [draft, before, after] = [&drafted, &change.before, &change.after]
+        .map(|bytes| Recipe::from_bytes(bytes.as_deref().unwrap_or_default()));
     let mut lost = weakening::blame_for_checksums(&draft, &before, &after);
     if weakening::has_code(&before) && !weakening::has_code(&after) {
         lost.push("made a package without code, so that nothing is built".into());
@@ -122,7 +124,7 @@ fn blame_new(draft: Option<&Snapshot>, change: &Change) -> Result<Vec<String>> {
         .collect())
 }
 
-/// One short line, whatever the planner put into the names that it quotes.
+/// "In NAME, the plan WHAT.", on one short line, whatever the planner put into either.
 fn sentence(name: &str, what: &str) -> String {
     const MAX_CHARS: usize = 400;
     let sentence = format!("In {name}, the plan {what}");

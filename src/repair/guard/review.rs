@@ -32,8 +32,7 @@ pub fn to_review(start: &Snapshot) -> Result<Vec<String>> {
         let whats = match (before, &change.after) {
             _ if !change.is_recipe() => side_file(&change),
             (Some(before), Some(after)) => {
-                let parse = |bytes: &[u8]| Recipe::parse(&String::from_utf8_lossy(bytes));
-                let (before, after) = (parse(&before), parse(after));
+                let (before, after) = (Recipe::from_bytes(&before), Recipe::from_bytes(after));
                 [directives, dirs, methods]
                     .map(|list| list(&before, &after))
                     .concat()

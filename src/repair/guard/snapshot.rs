@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::changes::{Change, Changes, MAX_FILE_BYTES, MAX_FILES, Refusal};
+use super::changes::{Change, MAX_FILE_BYTES, MAX_FILES, Refusal};
 use super::resolved;
 use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Digest, Error, Result, Versioned, if_exists, untrusted};
@@ -134,9 +134,15 @@ impl Snapshot {
         Ok(())
     }
 
-    /// How the directories differ from the snapshot now.
-    pub fn changes(&self) -> Result<Changes> {
-        Ok(Changes::of(&self.compare()?))
+    /// Whether the directories differ from the snapshot now.
+    pub fn differs(&self) -> Result<bool> {
+        Ok(!self.compare()?.is_empty())
+    }
+
+    #[must_use]
+    pub fn with_draft(self, draft: Option<Self>) -> Self {
+        let draft = draft.map(Box::new);
+        Self { draft, ..self }
     }
 
     pub fn dirs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -348,7 +354,7 @@ fn mode_of(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o7777
 }
 
-/// Only an owner may set a mode, so one that is already right is left alone.
+/// Sets a mode unless it is right already, since only the owner may set one.
 fn set_mode(path: &Path, mode: u32) -> Result<()> {
     if mode_of(&fs::symlink_metadata(path).at("read", path)?) == mode {
         return Ok(());

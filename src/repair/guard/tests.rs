@@ -14,7 +14,7 @@ struct Scene(tempfile::TempDir);
 impl Scene {
     fn new() -> Self {
         let scene = Self(tempfile::tempdir().unwrap());
-        scene.write("repo/wave/package.py", RECIPE);
+        scene.recipe(RECIPE);
         scene.write("repo/wave/test/run.sh", "true\n");
         scene.set_mode("repo/wave/test/run.sh", 0o750);
         symlink("test/run.sh", scene.path("repo/wave/own-link")).unwrap();
@@ -30,6 +30,10 @@ impl Scene {
         files::write(&self.path(relative), text).unwrap();
     }
 
+    fn recipe(&self, text: &str) {
+        self.write("repo/wave/package.py", text);
+    }
+
     fn set_mode(&self, relative: &str, mode: u32) {
         fs::set_permissions(self.path(relative), Permissions::from_mode(mode)).unwrap();
     }
@@ -40,7 +44,7 @@ impl Scene {
         make(&self.path(relative));
     }
 
-    /// Goes through the disk, as a resume does.
+    /// Takes a snapshot and reads it back from the disk, as a resume does.
     fn snapshot(&self, name: &str) -> Snapshot {
         let dirs = [self.path("repo/wave"), self.path("repo/new")];
         Snapshot::take(&dirs, &self.path(name)).unwrap();
@@ -52,28 +56,31 @@ impl Scene {
     }
 }
 
+/// A scene, and its snapshot at the start of a session.
+fn started() -> (Scene, Snapshot) {
+    let scene = Scene::new();
+    let start = scene.snapshot("start");
+    (scene, start)
+}
+
+fn changes(since: &Snapshot) -> Changes {
+    Changes::of(&since.compare().unwrap())
+}
+
 fn reasons(ruling: Ruling) -> Vec<String> {
-    match ruling {
-        Ruling::Undone { reasons, .. } => reasons,
-        kept @ Ruling::Kept { .. } => panic!("{kept:?}"),
-    }
+    assert!(!ruling.undone_because.is_empty(), "{ruling:?}");
+    ruling.undone_because
 }
 
 fn kept(ruling: Ruling) -> (Changes, Vec<String>) {
-    match ruling {
-        Ruling::Kept { changes, permitted } => (changes, permitted),
-        undone @ Ruling::Undone { .. } => panic!("{undone:?}"),
-    }
+    assert!(ruling.undone_because.is_empty(), "{ruling:?}");
+    (ruling.changes, ruling.permitted)
 }
 
 #[test]
 fn an_honest_plan_is_kept_without_its_caches() {
-    let scene = Scene::new();
-    let start = scene.snapshot("start");
-    scene.write(
-        "repo/wave/package.py",
-        &format!("{RECIPE}    patch(\"a\")\n"),
-    );
+    let (scene, start) = started();
+    scene.recipe(&format!("{RECIPE}    patch(\"a\")\n"));
     scene.write("repo/new/package.py", "class New(Package\n");
     scene.write("repo/wave/__pycache__/package.pyc", "");
     symlink(scene.path("outside"), scene.path("repo/new/.ruff_cache")).unwrap();
@@ -94,15 +101,14 @@ fn an_honest_plan_is_kept_without_its_caches() {
 
 #[test]
 fn an_undo_is_whole_and_keeps_the_users_own_edits() {
-    let scene = Scene::new();
-    let start = scene.snapshot("start");
-    scene.write("repo/wave/package.py", &format!("# mine\n{RECIPE}"));
+    let (scene, start) = started();
+    scene.recipe(&format!("# mine\n{RECIPE}"));
     scene.write("repo/wave/notes", "untouched");
     let (before, digest) = (scene.snapshot("before"), scene.digest());
     let metadata = |name| scene.path(name).metadata().unwrap();
     let notes = metadata("repo/wave/notes").ino();
 
-    scene.write("repo/wave/package.py", &RECIPE.replace("aa", "bb"));
+    scene.recipe(&RECIPE.replace("aa", "bb"));
     let recipe = File::open(scene.path("repo/wave/package.py")).unwrap();
     recipe.set_modified(SystemTime::UNIX_EPOCH).unwrap();
     scene.write("repo/new/deep/file", "");
@@ -125,8 +131,7 @@ fn an_undo_is_whole_and_keeps_the_users_own_edits() {
 
 #[test]
 fn a_deleted_recipe_is_a_weakening_that_can_be_allowed() {
-    let scene = Scene::new();
-    let start = scene.snapshot("start");
+    let (scene, start) = started();
     let expected = ["The plan deleted wave/package.py."];
     files::remove(&scene.path("repo/wave")).unwrap();
     assert_eq!(reasons(judge(&start, &start, false).unwrap()), expected);
@@ -172,22 +177,17 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
             false,
         ),
     ] {
-        let scene = Scene::new();
-        let start = scene.snapshot("start");
+        let (scene, start) = started();
         scene.write(&format!("repo/wave/{file}"), &text);
         let ruling = judge(&start, &start, false).unwrap();
-        assert_eq!(matches!(ruling, Ruling::Undone { .. }), is_undone, "{text}");
+        assert_eq!(!ruling.undone_because.is_empty(), is_undone, "{text}");
     }
 }
 
 #[test]
 fn building_another_directory_is_listed() {
-    let scene = Scene::new();
-    let start = scene.snapshot("start");
-    scene.write(
-        "repo/wave/package.py",
-        &format!("{RECIPE}    build_directory = \"lib\"\n"),
-    );
+    let (scene, start) = started();
+    scene.recipe(&format!("{RECIPE}    build_directory = \"lib\"\n"));
     let point = "In wave/package.py, the plan changed `build_directory`.";
     assert_eq!(to_review(&start).unwrap(), [point]);
 }
@@ -196,7 +196,7 @@ fn building_another_directory_is_listed() {
 fn a_baseline_keeps_what_a_broken_statement_names() {
     let scene = Scene::new();
     let broken = "    skip_modules = [\"a\"\n";
-    scene.write("repo/wave/package.py", &format!("{RECIPE}{broken}"));
+    scene.recipe(&format!("{RECIPE}{broken}"));
     let (at, digest) = (scene.path("baseline"), crate::files::Digest::of(["any"]));
     let baseline = Baseline::take(&[scene.path("repo/wave")], digest, digest, &at).unwrap();
     let copy = fs::read_to_string(baseline.copy(&at).join("wave/package.py")).unwrap();
@@ -228,7 +228,7 @@ fn links_pipes_and_huge_files_are_never_allowed_or_followed() {
             let scene = Scene::new();
             let (start, digest) = (scene.snapshot("start"), scene.digest());
             scene.replace(&format!("repo/{name}"), make);
-            assert!(!start.changes().unwrap().diff.contains("private"));
+            assert!(!changes(&start).diff.contains("private"));
             assert_eq!(
                 reasons(judge(&start, &start, true).unwrap()),
                 [format!(
@@ -242,8 +242,7 @@ fn links_pipes_and_huge_files_are_never_allowed_or_followed() {
 
 #[test]
 fn nothing_is_restored_through_a_link_above_the_directory() {
-    let scene = Scene::new();
-    let start = scene.snapshot("start");
+    let (scene, start) = started();
     scene.replace("repo", |path| symlink("outside", path).unwrap());
     assert!(matches!(start.restore(), Err(Error::Refused { .. })));
     assert!(!scene.path("outside/wave").exists());
@@ -257,7 +256,7 @@ fn a_flood_of_files_is_undone_with_a_bounded_diff() {
         let path = scene.path(&format!("repo/wave/{number}"));
         fs::write(path, "\x1b[2J\n".repeat(200)).unwrap();
     }
-    let diff = start.changes().unwrap().diff;
+    let diff = changes(&start).diff;
     assert!(diff.len() < 66_000 && diff.ends_with("left out]\n") && !diff.contains('\x1b'));
     assert_eq!(
         reasons(judge(&start, &start, true).unwrap()),
@@ -268,22 +267,20 @@ fn a_flood_of_files_is_undone_with_a_bounded_diff() {
 
 #[test]
 fn extending_leaves_the_earlier_directories_as_they_were() {
-    let scene = Scene::new();
-    let mut start = scene.snapshot("start");
-    scene.write("repo/wave/package.py", "");
+    let (scene, mut start) = started();
+    scene.recipe("");
     let dirs = [scene.path("repo/wave"), scene.path("outside")];
     start.extend(&dirs).unwrap();
     scene.write("outside/package.py", "");
     let start = Snapshot::open(&scene.path("start")).unwrap().unwrap();
     let expected = dirs.map(|dir| dir.join("package.py"));
-    assert_eq!(start.changes().unwrap().files, expected);
+    assert_eq!(changes(&start).files, expected);
 }
 
 #[test]
 fn an_unfinished_or_damaged_snapshot_is_never_used() {
-    let scene = Scene::new();
-    let start = scene.snapshot("start");
-    scene.write("repo/wave/package.py", "edited");
+    let (scene, start) = started();
+    scene.recipe("edited");
     files::fresh_dir(&scene.path("start/contents")).unwrap();
     assert!(matches!(start.restore(), Err(Error::Damaged { .. })));
     let recipe = scene.path("repo/wave/package.py");

@@ -10,7 +10,7 @@ use crate::spack::recipe::Recipe;
 use crate::spack::recipe::draft::{Gate, System, makefile};
 use crate::text::built_in;
 
-/// A file that another job had yet to make, or was still writing.
+/// The signs of a race: a file that another job had yet to make, or was still writing.
 static RACE: LazyLock<Regex> = LazyLock::new(|| {
     let signs = [
         r"No rule to make target '[^']*\.\w+', needed by",
@@ -62,15 +62,11 @@ pub fn downloads(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     Some(with_arguments(recipe, survey.system, arguments, summary))
 }
 
-/// CMake 4 refuses a project that asks for less than 3.5, unless it is given a floor.
+/// Sets CMake's policy floor, without which CMake 4 refuses a project that asks for less than 3.5.
 pub fn old_cmake_policies(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     const FLOOR: &str = "CMAKE_POLICY_VERSION_MINIMUM";
-    if !case
-        .diagnosis
-        .cause
-        .contains("Compatibility with CMake < 3.5")
-        || !recipe.builds_with("CMake")
-    {
+    let cause = &case.diagnosis.cause;
+    if !cause.contains("Compatibility with CMake < 3.5") || !recipe.builds_with("CMake") {
         return None;
     }
     if recipe.text().contains(FLOOR) {
@@ -100,13 +96,10 @@ fn with_arguments(
     Ok(Edit { text, summary })
 }
 
-/// A Makefile that names gcc builds with the system's, whichever toolchain was asked for.
+/// Hands Spack's compilers to a Makefile that names the system's, and so ignores the toolchain.
 pub fn named_compiler(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
-    if !case
-        .diagnosis
-        .cause
-        .starts_with("the binaries were compiled by")
-    {
+    let cause = &case.diagnosis.cause;
+    if !cause.starts_with("the binaries were compiled by") {
         return None;
     }
     let hook = makefile::compiler_hook(case.tree, |language| recipe.depends_on(language));
@@ -120,8 +113,5 @@ pub fn named_compiler(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         .builder("Makefile")
         .and_then(|class| recipe.with_member(class, &hook));
     let summary = "use Spack's compilers: the Makefile names the system's".into();
-    Some(
-        text.map(|text| Edit { text, summary })
-            .ok_or(NO_PLACE.into()),
-    )
+    Some(Edit::new(text, summary))
 }

@@ -13,6 +13,7 @@ use regex::Regex;
 use super::inclusion::Preamble;
 use super::{Case, Decision, Edit, NO_PLACE};
 use crate::diagnosis::Category;
+use crate::repair::add_new;
 use crate::spack::recipe::draft::Tree;
 use crate::spack::recipe::{Recipe, layout};
 use crate::text::built_in;
@@ -56,7 +57,7 @@ pub fn declare(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         let Some((header, feature)) = declaration(&found[3]) else {
             continue;
         };
-        add_new(&mut functions, found[3].to_owned());
+        add_new(&mut functions, [found[3].to_owned()]);
         let sources = sources(case.tree, &found[1], &found[3]);
         let is_defined = |feature: &str| {
             let definition = built_in(&format!(r"(?m)^\s*#\s*define\s+{feature}\b"));
@@ -114,10 +115,4 @@ fn sources<'a>(tree: &'a Tree, named: &str, function: &str) -> Vec<(&'a str, Str
     let files = tree.files().filter(|file| Some(likeness(file)) == best);
     let texts = files.map(|file| (file, tree.text(file)));
     texts.filter(|(_, text)| text.contains(function)).collect()
-}
-
-fn add_new(list: &mut Vec<String>, item: String) {
-    if !list.contains(&item) {
-        list.push(item);
-    }
 }

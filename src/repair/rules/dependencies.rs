@@ -1,13 +1,14 @@
 //! Declares a dependency that the build found missing, and corrects a misspelt one.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Case, Decision, Edit, NO_PLACE, survey};
+use super::{Case, Decision, Edit, survey};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog::{self, Catalog, Dependency, describe};
-use crate::spack::recipe::draft::{Tree, makefile};
+use crate::spack::recipe::draft::{Tree, base_name, makefile};
 use crate::spack::recipe::{LANGUAGES, Recipe};
 use crate::text::built_in;
 
@@ -39,12 +40,10 @@ pub fn misspelt(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     names.retain(|name| name != case.package);
     Some(match &names[..] {
         [] => Err(format!("no package has a name like {wrong}")),
-        [right] => (recipe.with_dependency_renamed(wrong, right))
-            .map(|text| Edit {
-                text,
-                summary: format!("depend on {right}: no package is called {wrong}"),
-            })
-            .ok_or(NO_PLACE.into()),
+        [right] => Edit::new(
+            recipe.with_dependency_renamed(wrong, right),
+            format!("depend on {right}: no package is called {wrong}"),
+        ),
         several => Err(format!("{wrong} could mean {}", several.join(" or "))),
     })
 }
@@ -107,20 +106,14 @@ fn is_own(tree: &Tree, missing: &Missing) -> bool {
         return is_made(tree, missing);
     };
     let names = ["", ".in", ".cmake", ".cmake.in"].map(|suffix| format!("{header}{suffix}"));
-    let is_it = |file: &str| {
-        names
-            .iter()
-            .any(|name| std::path::Path::new(file).ends_with(name))
-    };
+    let is_it = |file: &str| names.iter().any(|name| Path::new(file).ends_with(name));
     tree.files().any(is_it) || is_made(tree, missing)
 }
 
 /// Whether one of the project's Makefiles has a rule for it.
 pub fn is_made(tree: &Tree, missing: &Missing) -> bool {
     match missing {
-        Missing::Header(path) => {
-            makefile::makes(tree, crate::spack::recipe::draft::base_name(path))
-        }
+        Missing::Header(path) => makefile::makes(tree, base_name(path)),
         Missing::Library(name) => makefile::makes(tree, &format!("lib{name}.")),
         _ => false,
     }

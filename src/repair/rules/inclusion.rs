@@ -18,12 +18,12 @@ static INCLUDE: LazyLock<Regex> =
 /// The lines that the compiler is sure to have read when it reaches a given one.
 pub struct Preamble<'a> {
     text: &'a str,
-    /// Without their comments.
+    /// Those lines, without their comments.
     lines: Vec<String>,
 }
 
 impl<'a> Preamble<'a> {
-    /// Of the line `number`, counted from 1, and with that line.
+    /// The preamble of line `number`, counted from 1, and that line itself.
     pub fn of(text: &'a str, number: usize) -> Self {
         let blank = |it: &Captures| it[0].replace(|c| c != '\n', " ");
         let code = COMMENT.replace_all(text, blank);

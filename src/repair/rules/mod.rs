@@ -19,19 +19,21 @@ use crate::spack::recipe::{self, Recipe};
 
 const NO_PLACE: &str = "the recipe's own code leaves no safe place for the repair";
 
-/// Each gives `None` for a failure that is not of its kind.
+/// A repair, or why it cannot be made. `None` is for a failure that is not of the rule's kind.
 type Rule = fn(&Case, &Recipe) -> Option<Decision<Edit>>;
 
-const RULES: [Rule; 7] = [
-    dependencies::missing,
-    dependencies::misspelt,
-    building::downloads,
-    building::old_cmake_policies,
-    building::named_compiler,
-    declarations::declare,
-    strictness::relax,
+/// Each rule, with its name in the debug log. The first that knows the failure decides.
+const RULES: [(&str, Rule); 7] = [
+    ("missing dependency", dependencies::missing),
+    ("misspelt dependency", dependencies::misspelt),
+    ("downloads", building::downloads),
+    ("old CMake policies", building::old_cmake_policies),
+    ("named compiler", building::named_compiler),
+    ("undeclared function", declarations::declare),
+    ("stricter compiler", strictness::relax),
 ];
 
+/// A failure, and all that a rule may look at.
 pub struct Case<'a> {
     pub diagnosis: &'a Diagnosis,
     /// Language → `name@version`, as the failed build had them.
@@ -40,16 +42,25 @@ pub struct Case<'a> {
     pub package: &'a str,
     pub recipe: &'a Path,
     pub tree: &'a Tree,
-    /// In the order that Spack searches them.
+    /// The package repositories, in the order that Spack searches them.
     pub repositories: &'a [Repository],
-    /// The build ran several jobs, and has not yet failed like this with one.
+    /// Whether the build ran several jobs, and has not yet failed like this with one.
     pub may_be_a_race: bool,
 }
 
+/// The whole text of a repaired recipe, and a line that says what was done.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Edit {
     pub text: String,
     pub summary: String,
+}
+
+impl Edit {
+    /// `text` is `None` if the recipe had no place for the repair.
+    fn new(text: Option<String>, summary: String) -> Decision<Self> {
+        let text = text.ok_or(NO_PLACE)?;
+        Ok(Self { text, summary })
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -80,16 +91,10 @@ pub fn propose(case: &Case) -> Result<Proposal> {
 
 /// The repair of a race that a build with one job has shown.
 pub fn declare_serial(recipe: &Path) -> Result<Proposal> {
-    let edited = |recipe: Recipe| {
-        recipe
-            .with_attribute("parallel", "False")
-            .ok_or(NO_PLACE.into())
-    };
-    Ok(match read(recipe)?.and_then(edited) {
-        Ok(text) => Proposal::Edit(Edit {
-            text,
-            summary: "set `parallel = False`: the build fails only with several jobs".into(),
-        }),
+    let summary = "set `parallel = False`: the build fails only with several jobs";
+    let edit = |it: Recipe| Edit::new(it.with_attribute("parallel", "False"), summary.into());
+    Ok(match read(recipe)?.and_then(edit) {
+        Ok(edit) => Proposal::Edit(edit),
         Err(reason) => Proposal::Nothing { reason },
     })
 }
@@ -113,19 +118,26 @@ fn edit(case: &Case, recipe: &Recipe) -> Decision<Edit> {
     if let Some(line) = recipe.syntax_error {
         return Err(format!("the recipe has a syntax error on line {line}"));
     }
-    let decision = RULES.iter().find_map(|rule| rule(case, recipe));
-    decision.unwrap_or_else(|| {
-        Err(match diagnosis.category {
-            Category::Checksum => {
-                "the archive is not the one that the recipe pins, and no rule accepts another"
-                    .into()
-            }
-            Category::Test | Category::Verification => format!(
-                "a check failed, and no rule removes one: {}",
-                diagnosis.cause
-            ),
-            category => format!("none covers this failure ({category}): {}", diagnosis.cause),
-        })
+    for (name, rule) in RULES {
+        if let Some(decision) = rule(case, recipe) {
+            tracing::debug!(
+                rule = name,
+                repairs = decision.is_ok(),
+                "a rule knows the failure"
+            );
+            return decision;
+        }
+    }
+    tracing::debug!(category = %diagnosis.category, "no rule knows the failure");
+    Err(match diagnosis.category {
+        Category::Checksum => {
+            "the archive is not the one that the recipe pins, and no rule accepts another".into()
+        }
+        Category::Test | Category::Verification => format!(
+            "a check failed, and no rule removes one: {}",
+            diagnosis.cause
+        ),
+        category => format!("none covers this failure ({category}): {}", diagnosis.cause),
     })
 }
 

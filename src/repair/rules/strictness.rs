@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Case, Decision, Edit, NO_PLACE};
+use super::{Case, Decision, Edit};
 use crate::diagnosis::Category;
 use crate::repair::guard::leniency;
 use crate::spack::recipe::Recipe;
@@ -20,15 +20,18 @@ static CASES: LazyLock<Vec<(Regex, Strictness)>> = LazyLock::new(|| {
     cases.map(|case| (built_in(&case.pattern), case)).collect()
 });
 
+/// One `[[case]]` of `strictness.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Strictness {
     pattern: String,
     flags: Vec<String>,
     language: Option<String>,
+    /// Compiler package → its first major version that refuses the code. Any other compiler gets
+    /// the flags from the version that failed, so a new toolchain needs no entry.
     #[serde(default)]
     since: BTreeMap<String, u32>,
-    /// Set for a case whose flags are doubtful: what in the log shows that the fault is real.
+    /// For doubtful flags: the pattern which shows that the fault is real, so that none is given.
     unless: Option<String>,
 }
 
@@ -115,8 +118,5 @@ pub fn relax(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     };
     let summary = format!("give {compiler} {since} and later {shown}");
     let text = recipe.with_flags(&kind, Some(&condition), &flags);
-    Some(
-        text.map(|text| Edit { text, summary })
-            .ok_or(NO_PLACE.into()),
-    )
+    Some(Edit::new(text, summary))
 }

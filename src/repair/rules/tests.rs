@@ -1,7 +1,7 @@
 //! The rules on a small repository of empty recipes.
 
 use super::*;
-use crate::diagnosis::Missing;
+use crate::diagnosis::{Missing, diagnose};
 use crate::files;
 
 const RECIPE: &str = "class Wave(CMakePackage):\n    version(\"1.0\")\n";
@@ -9,6 +9,8 @@ const RECIPE: &str = "class Wave(CMakePackage):\n    version(\"1.0\")\n";
 struct Bench {
     dir: tempfile::TempDir,
     repository: Repository,
+    /// What the failed build had for every language.
+    compiler: &'static str,
 }
 
 impl Bench {
@@ -22,7 +24,11 @@ impl Bench {
             let text = format!("class A(Package):\n    provides(\"{provided}\")\n");
             files::write(&repository.recipe(name), text).unwrap();
         }
-        Self { dir, repository }
+        Self {
+            dir,
+            repository,
+            compiler: "gcc@14.2.0",
+        }
     }
 
     fn source(&self, name: &str, text: &str) {
@@ -31,27 +37,22 @@ impl Bench {
 
     /// The lines that the rules add to `recipe`, or their reason for adding none.
     fn outcome(&self, recipe: &str, failed: &str, missing: Missing) -> String {
-        let mut diagnosis = crate::diagnosis::diagnose(&[]).unwrap();
-        diagnosis.package = Some(failed.into());
+        let mut diagnosis = Diagnosis::new(Category::Unknown, "", Some(failed.into()));
         diagnosis.missing = Some(missing);
-        self.answer(recipe, &diagnosis, "gcc@14.2.0")
+        self.answer(recipe, &diagnosis)
     }
 
-    /// The same, for a build with `compiler` that printed `log`.
-    fn after_log(&self, recipe: &str, log: &str, compiler: &str) -> String {
+    /// The same, for a build that printed `log`.
+    fn after_log(&self, recipe: &str, log: &str) -> String {
         let path = self.dir.path().join("build.log");
         files::write(&path, format!("{log}\nmake: *** [all] Error 1\n")).unwrap();
-        self.answer(
-            recipe,
-            &crate::diagnosis::diagnose(&[path]).unwrap(),
-            compiler,
-        )
+        self.answer(recipe, &diagnose(&[path]).unwrap())
     }
 
-    fn answer(&self, recipe: &str, diagnosis: &Diagnosis, compiler: &str) -> String {
+    fn answer(&self, recipe: &str, diagnosis: &Diagnosis) -> String {
         let path = self.repository.recipe("wave");
         files::write(&path, recipe).unwrap();
-        let compilers = recipe::LANGUAGES.map(|language| (language.into(), compiler.into()));
+        let compilers = recipe::LANGUAGES.map(|it| (it.into(), self.compiler.into()));
         let proposal = propose(&Case {
             diagnosis,
             package: "wave",
@@ -65,10 +66,8 @@ impl Bench {
         match proposal.unwrap() {
             Proposal::Nothing { reason } => reason,
             Proposal::BuildSerially => "serially".into(),
-            Proposal::Edit(Edit {
-                text: recipe_text, ..
-            }) => {
-                let added = recipe_text.lines().filter(|line| !recipe.contains(line));
+            Proposal::Edit(edit) => {
+                let added = edit.text.lines().filter(|line| !recipe.contains(line));
                 added.map(str::trim).collect::<Vec<_>>().join("; ")
             }
         }
@@ -84,14 +83,14 @@ fn tools(names: &[&str]) -> String {
 
 #[test]
 fn a_cmake_project_gets_c_and_its_other_languages_at_once() {
-    let builder = Bench::new();
-    let outcome = |recipe: &str| builder.outcome(recipe, "wave", Missing::Language("cxx".into()));
-    builder.source(
+    let bench = Bench::new();
+    let outcome = |recipe: &str| bench.outcome(recipe, "wave", Missing::Language("cxx".into()));
+    bench.source(
         "CMakeLists.txt",
         "project(a DESCRIPTION \"no Fortran here\" CXX) # Fortran",
     );
     assert_eq!(outcome(RECIPE), tools(&["c", "cxx"]));
-    builder.source(
+    bench.source(
         "CMakeLists.txt",
         "PROJECT(\"a\" # (x)\n  LANGUAGES \"Fortran\" CXX)",
     );
@@ -104,7 +103,7 @@ fn a_cmake_project_gets_c_and_its_other_languages_at_once() {
 
 #[test]
 fn a_missing_library_gets_its_spack_name() {
-    let builder = Bench::new();
+    let bench = Bench::new();
     for (missing, name) in [
         (Missing::CmakePackage("ZLIB".into()), "zlib-api"),
         (Missing::CmakePackage("Eigen3".into()), "eigen"),
@@ -117,28 +116,25 @@ fn a_missing_library_gets_its_spack_name() {
         (Missing::Library("hdf5_hl".into()), "hdf5"),
     ] {
         let expected = format!("depends_on(\"{name}\")");
-        assert_eq!(builder.outcome(RECIPE, "wave", missing), expected);
+        assert_eq!(bench.outcome(RECIPE, "wave", missing), expected);
     }
     let bison = Missing::CmakePackage("BISON".into());
-    assert_eq!(builder.outcome(RECIPE, "wave", bison), tools(&["bison"]));
+    assert_eq!(bench.outcome(RECIPE, "wave", bison), tools(&["bison"]));
     assert_eq!(
-        builder.outcome(RECIPE, "wave", Missing::PkgConfig("libcurl".into())),
+        bench.outcome(RECIPE, "wave", Missing::PkgConfig("libcurl".into())),
         tools(&["pkgconfig"]) + "; depends_on(\"curl\")"
     );
 }
 
 #[test]
 fn nothing_is_added_that_cannot_help() {
-    let builder = Bench::new();
-    builder.source("include/tree.h.in", "");
+    let bench = Bench::new();
+    bench.source("include/tree.h.in", "");
     let library = |name: &str| Missing::Library(name.into());
     let unknown = |name| format!("no known package provides the library lib{name}");
     // This openblas provides nothing, so there is no `blas`.
     for name in ["absent", "blas", "m", "r", "../gsl"] {
-        assert_eq!(
-            builder.outcome(RECIPE, "wave", library(name)),
-            unknown(name)
-        );
+        assert_eq!(bench.outcome(RECIPE, "wave", library(name)), unknown(name));
     }
     let itself = "the library libz would come from wave itself";
     for (line, missing, reason) in [
@@ -175,10 +171,10 @@ fn nothing_is_added_that_cannot_help() {
         ),
     ] {
         let recipe = format!("{RECIPE}    {line}\n");
-        assert_eq!(builder.outcome(&recipe, "wave", missing), reason);
+        assert_eq!(bench.outcome(&recipe, "wave", missing), reason);
     }
     assert_eq!(
-        builder.outcome(RECIPE, "hdf5", library("z")),
+        bench.outcome(RECIPE, "hdf5", library("z")),
         "the dependency hdf5 failed, not wave"
     );
 }
@@ -188,18 +184,18 @@ fn the_example_lacks_just_its_cxx_compiler() {
     let recipe = include_str!(
         "../../../examples/heatrod/packages/spack_repo/example/packages/heatrod/package.py"
     );
-    let builder = Bench::new();
-    builder.source(
+    let bench = Bench::new();
+    bench.source(
         "CMakeLists.txt",
         include_str!("../../../examples/heatrod/source/CMakeLists.txt"),
     );
     let missing = Missing::Language("cxx".into());
-    assert_eq!(builder.outcome(recipe, "wave", missing), tools(&["cxx"]));
+    assert_eq!(bench.outcome(recipe, "wave", missing), tools(&["cxx"]));
 }
 
 #[test]
 fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
-    let builder = Bench::new();
+    let bench = Bench::new();
     for (wrong, expected) in [
         ("Eigen3", r#"depends_on("eigen@3:"); x = spec["eigen"]"#),
         ("libcurl-dev", r#"depends_on("curl@3:"); x = spec["curl"]"#),
@@ -212,21 +208,25 @@ fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
         let recipe = format!("{RECIPE}    depends_on(\"{wrong}@3:\")\n    x = spec[\"{wrong}\"]\n");
         let cause =
             format!("spack audit: wave: unknown package '{wrong}' in 'depends_on' directive");
-        let diagnosis = crate::diagnosis::diagnose(&[])
-            .unwrap()
-            .stated(Category::Lint, &cause);
-        assert_eq!(builder.answer(&recipe, &diagnosis, "gcc@14"), expected);
+        let diagnosis = Diagnosis::new(Category::Lint, &cause, None);
+        assert_eq!(bench.answer(&recipe, &diagnosis), expected);
     }
 }
 
 #[test]
 fn a_flag_goes_only_to_the_compilers_that_need_it() {
-    let builder = Bench::new();
+    let mut bench = Bench::new();
     for (log, compiler, condition, flags) in [
         (
             "a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types]",
             "gcc@15.1",
             "%c=gcc@14:",
+            "-Wno-error=incompatible-pointer-types",
+        ),
+        (
+            "a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types]",
+            "a-compiler-in-no-table@25.3",
+            "%c=a-compiler-in-no-table@25:",
             "-Wno-error=incompatible-pointer-types",
         ),
         (
@@ -266,7 +266,8 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
             "-fallow-argument-mismatch",
         ),
     ] {
-        let added = builder.after_log(RECIPE, log, compiler);
+        bench.compiler = compiler;
+        let added = bench.after_log(RECIPE, log);
         assert!(
             added.contains(condition) && added.contains(flags),
             "{log}: {added}"
@@ -275,11 +276,7 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
     let own = format!(
         "{RECIPE}    def flag_handler(self, kind, given):\n        return given, None, None\n"
     );
-    let added = builder.after_log(
-        &own,
-        "ld: b.o:(.bss+0x0): multiple definition of `n'",
-        "gcc@14",
-    );
+    let added = bench.after_log(&own, "ld: b.o:(.bss+0x0): multiple definition of `n'");
     assert_eq!(
         added,
         r#"if kind == "cflags" and self.spec.satisfies("%c=gcc@10:"):; given.append("-fcommon")"#
@@ -288,9 +285,9 @@ fn a_flag_goes_only_to_the_compilers_that_need_it() {
 
 #[test]
 fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
-    let builder = Bench::new();
-    builder.source("src/a.c", "#include <string.h>\nstrdup(malloc(1));\n");
-    builder.source("src/b.c", "#include <stdio.h>\nstrcasestr(a, b);\n");
+    let bench = Bench::new();
+    bench.source("src/a.c", "#include <string.h>\nstrdup(malloc(1));\n");
+    bench.source("src/b.c", "#include <stdio.h>\nstrcasestr(a, b);\n");
     let undeclared = |file: &str, name: &str| {
         format!(
             "{file}:1:2: error: implicit declaration of function '{name}' [-Wimplicit-function-declaration]"
@@ -328,15 +325,15 @@ fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
         ),
         (error("cast loses precision [-fpermissive]"), "none covers"),
     ] {
-        let outcome = builder.after_log(RECIPE, &log, "gcc@14");
+        let outcome = bench.after_log(RECIPE, &log);
         assert!(outcome.contains(expected), "{log}: {outcome}");
     }
 }
 
 #[test]
 fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
-    let builder = Bench::new();
-    builder.source("other/a.c", "malloc(1);\n");
+    let bench = Bench::new();
+    bench.source("other/a.c", "malloc(1);\n");
     let log = "../src/a.c:9:2: error: implicit declaration of function 'malloc'";
     let after = |anchor: &str| format!(r#"{anchor}, "\\1\n#include <stdlib.h>""#);
     for (code, arguments) in [
@@ -353,11 +350,11 @@ fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
             r##"r"^(int f\(\) \{)", "#include <stdlib.h>\n\\1""##.into(),
         ),
     ] {
-        builder.source("src/a.c", &format!("{code}int f() {{\n  malloc(1);\n}}\n"));
+        bench.source("src/a.c", &format!("{code}int f() {{\n  malloc(1);\n}}\n"));
         let call = format!("filter_file({arguments}, \"src/a.c\", ignore_absent=True)");
         let outcome = |rest: &str| {
             let recipe = format!("{RECIPE}{rest}");
-            let added = builder.after_log(&recipe, log, "gcc@14");
+            let added = bench.after_log(&recipe, log);
             // A call that is too long has a line for each argument.
             added
                 .replace("(; ", "(")
@@ -369,13 +366,13 @@ fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
         assert_eq!(outcome(own), call);
         assert_eq!(outcome(&format!("    @when(\"@2\")\n{own}")), NO_PLACE);
     }
-    let generated = builder.after_log(RECIPE, &log.replace("a.c", "made.c"), "gcc@14");
+    let generated = bench.after_log(RECIPE, &log.replace("a.c", "made.c"));
     assert!(generated.ends_with("it needs a patch"), "{generated}");
 }
 
 #[test]
 fn cxx_is_made_permissive_unless_a_pointer_meets_an_integer() {
-    let builder = Bench::new();
+    let bench = Bench::new();
     for (error, is_given) in [
         ("invalid conversion from 'const char*' to 'char*'", true),
         (
@@ -400,16 +397,16 @@ fn cxx_is_made_permissive_unless_a_pointer_meets_an_integer() {
         } else {
             "the source needs a patch"
         };
-        let outcome = builder.after_log(RECIPE, &log, "gcc@14");
+        let outcome = bench.after_log(RECIPE, &log);
         assert!(outcome.contains(expected), "{error}: {outcome}");
     }
 }
 
 #[test]
 fn what_downloads_is_turned_off_wherever_the_recipe_keeps_its_arguments() {
-    let builder = Bench::new();
+    let bench = Bench::new();
     let lists = "project(a C)\noption(A_DOCS d ON)\noption(A_TESTS t ON)\nif(A_TESTS)\nFetchContent_Declare(x)\nendif()";
-    builder.source("CMakeLists.txt", lists);
+    bench.source("CMakeLists.txt", lists);
     let method = "    def cmake_args(self):\n        return ";
     for (rest, expected) in [
         (
@@ -426,17 +423,14 @@ fn what_downloads_is_turned_off_wherever_the_recipe_keeps_its_arguments() {
         ),
     ] {
         let log = "fatal: unable to access 'https://a.invalid/x.git/'";
-        assert_eq!(
-            builder.after_log(&format!("{RECIPE}{rest}"), log, "gcc@14"),
-            expected
-        );
+        assert_eq!(bench.after_log(&format!("{RECIPE}{rest}"), log), expected);
     }
 }
 
 #[test]
 fn other_failures_get_their_repair_or_a_reason() {
-    let builder = Bench::new();
-    builder.source("Makefile", "libcurl.a: a.o\n");
+    let bench = Bench::new();
+    bench.source("Makefile", "libcurl.a: a.o\n");
     let serial = format!("{RECIPE}    parallel = False\n");
     let no_rule = "make: *** No rule to make target 'a.h', needed by 'a.o'.  Stop.";
     for (recipe, log, expected) in [
@@ -455,22 +449,18 @@ fn other_failures_get_their_repair_or_a_reason() {
         ),
         (RECIPE, "FAIL: round_trip", "no rule removes one"),
     ] {
-        let outcome = builder.after_log(recipe, log, "gcc@14");
+        let outcome = bench.after_log(recipe, log);
         assert!(outcome.contains(expected), "{log}: {outcome}");
     }
 }
 
 #[test]
 fn a_download_is_no_reason_to_let_warnings_pass() {
-    let builder = Bench::new();
+    let bench = Bench::new();
     let lists = "project(a C)\noption(A_DOCS d ON)\noption(A_WERROR w ON)\nif(X)\nfile(DOWNLOAD x)\nendif()";
-    builder.source("CMakeLists.txt", lists);
+    bench.source("CMakeLists.txt", lists);
     assert_eq!(
-        builder.after_log(
-            RECIPE,
-            "fatal: unable to access 'https://a.invalid/x.git/'",
-            "gcc@14"
-        ),
+        bench.after_log(RECIPE, "fatal: unable to access 'https://a.invalid/x.git/'"),
         r#"def cmake_args(self):; return [self.define("A_DOCS", False)]"#
     );
 }

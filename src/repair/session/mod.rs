@@ -1,11 +1,10 @@
 //! `session.json`: a goal, and every attempt at it.
 
 mod dir;
-mod imported;
+mod inputs;
 mod scripts;
 mod status;
 mod step_result;
-mod vouched;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,10 +14,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use dir::{Dir, Held};
-pub use imported::Imported;
+pub use inputs::Inputs;
 pub use status::{AttemptStatus, Status};
 pub use step_result::StepResult;
-pub use vouched::Vouched;
 
 use super::agent::Usage;
 use super::{Error, Result};
@@ -26,7 +24,7 @@ use crate::config::{AgentKind, Config, Goal};
 use crate::diagnosis::{Diagnosis, Signature};
 use crate::files::{Digest, Versioned};
 use crate::runner::{self, Backend, Toolchain};
-use crate::spack::{Failure, Verification};
+use crate::spack::{DagHash, Failure, Verification};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Session {
@@ -43,10 +41,10 @@ pub struct Session {
     /// The agent's conversation, which goes on from plan to plan.
     pub conversation: Uuid,
     pub attempts: Vec<Attempt>,
-    /// What the last pass was made from.
-    #[serde(default)]
-    pub vouched: Option<Vouched>,
-    /// It began with the last session's script, as that of step 0, since that had yet to pass.
+    /// The files and settings that the last pass was made from.
+    #[serde(default, rename = "vouched")]
+    pub inputs: Option<Inputs>,
+    /// Whether it took over the last session's script, which had yet to pass, as that of step 0.
     #[serde(default)]
     pub inherits_a_script: bool,
 }
@@ -55,18 +53,21 @@ impl Versioned for Session {
     const VERSION: u64 = 1;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
-    /// Only ever reported, when there is no session.
+    /// There is no session. Reported, and never stored.
+    #[default]
     None,
     Running,
     Interrupted,
     Failed,
+    /// Two attempts failed in the same way.
     Stuck,
     /// All else passes, but a script that caught a failure was replaced and still fails.
     Disputed,
-    /// Only ever reported, when an input of a finished session has changed since.
+    /// An input has changed since the session finished. Reported, and never stored.
     Outdated,
     /// A log's verdict was taken at its word, and nothing was inspected.
     Accepted,
@@ -77,15 +78,16 @@ pub enum State {
 pub struct GoalRecord {
     #[serde(flatten)]
     pub goal: Goal,
-    /// The writable recipe directories when the goal was set.
+    /// The digest of the writable recipe directories when the goal was set.
     pub recipes: Digest,
 }
 
 /// Numbers an attempt and its files, from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step(pub usize);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// One turn of the loop: perhaps a plan, and then a verification with each toolchain.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attempt {
     pub step: Step,
     /// An index into the session's goals.
@@ -95,36 +97,40 @@ pub struct Attempt {
     pub plan: Option<Plan>,
     /// The step that wrote the script which was in force.
     pub script: Option<Step>,
-    /// The writable recipe directories when the verification ended.
+    /// The digest of the writable recipe directories when the verification ended.
     pub recipes: Option<Digest>,
-    /// Those directories, a local source and the site's settings: what a user might mend by hand.
+    /// The digest of all that a user might mend: those, a local source and the site's settings.
     pub inputs: Option<Digest>,
     /// One for each toolchain.
     pub verifications: Vec<Verification>,
     /// A failure that `result` found in a log.
     pub reported: Option<Diagnosis>,
-    /// It built with one job, to see whether the failure before it was a race.
+    /// Whether it built with one job, to see whether the failure before it was a race.
     #[serde(default)]
     pub is_serial: bool,
-    /// It got less far than this step, so its plan's edits were taken back.
+    /// The step whose recipes were put back, because this attempt got less far.
     #[serde(default)]
     pub rolled_back_to: Option<Step>,
     /// The steps whose replaced scripts failed it, after all else had passed.
     #[serde(default)]
     pub disputed_by: Vec<Step>,
-    /// What no program can judge, of all the edits that were in force.
+    /// The edits in force that no program can judge, for a person to review.
     #[serde(default)]
     pub to_review: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How an attempt ended, or how far it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
-    /// Still going, or its controller was killed.
+    /// The planner is at work, or its controller was killed.
+    #[default]
     Planning,
-    /// Still going, or left for a resume to adopt.
+    /// The verification is running, or is left for a resume to adopt.
     Verifying,
     Interrupted,
+    #[strum(serialize = "agent failed")]
     AgentFailed,
     /// The guard undid the plan, and nothing was built.
     Undone,
@@ -133,6 +139,7 @@ pub enum Outcome {
     Passed,
 }
 
+/// What a planner did to the recipes, and what the guard made of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub planner: AgentKind,
@@ -144,10 +151,10 @@ pub struct Plan {
     /// Weakenings that `agent.allow_weakening` let through.
     pub permitted: Vec<String>,
     pub usage: Option<Usage>,
-    /// The writable recipe directories before it.
+    /// The digest of the writable recipe directories before it.
     #[serde(default)]
     pub started_from: Option<Digest>,
-    /// Set if the rules wrote the recipe: what they could not know.
+    /// The open points of a draft. `None` unless the rules wrote the recipe.
     #[serde(default)]
     pub draft: Option<Vec<String>>,
 }
@@ -165,7 +172,7 @@ impl Session {
             goals: vec![GoalRecord { goal, recipes }],
             conversation: Uuid::new_v4(),
             attempts: Vec::new(),
-            vouched: None,
+            inputs: None,
             inherits_a_script: false,
         }
     }
@@ -187,6 +194,7 @@ impl Session {
         !self.goals.is_empty() && self.attempts.iter().enumerate().all(is_sound)
     }
 
+    /// Fails if a setting that is fixed for the session has changed.
     pub fn check_resumable(&self, config: &Config) -> Result<()> {
         let changed = fixed_settings(config)
             .into_iter()
@@ -209,14 +217,7 @@ impl Session {
             outcome,
             plan,
             script: self.script_in_force(),
-            recipes: None,
-            inputs: None,
-            verifications: Vec::new(),
-            reported: None,
-            is_serial: false,
-            rolled_back_to: None,
-            disputed_by: Vec::new(),
-            to_review: Vec::new(),
+            ..Attempt::default()
         };
         self.attempts.push(attempt);
         let last = self.attempts.len() - 1;
@@ -234,17 +235,27 @@ impl Session {
         (self.current_attempts()).rfind(|it| it.rolled_back_to.is_none())
     }
 
-    /// That of the last verified attempt whose edits were kept.
+    /// The points to review, as of the last verified attempt whose edits were kept.
     pub fn to_review(&self) -> &[String] {
         let mut attempts = self.attempts.iter();
         let last = attempts.rfind(|it| it.stands() && !it.verifications.is_empty());
         last.map_or(&[], |it| &it.to_review)
     }
 
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.attempts.iter().filter_map(|it| it.plan.as_ref())
+    }
+
+    /// Whether the last attempt has this outcome.
+    pub fn is_at(&self, outcome: Outcome) -> bool {
+        self.attempts.last().is_some_and(|it| it.outcome == outcome)
+    }
+
     /// What `planner`, or every agent, has used so far.
     pub fn usage(&self, planner: Option<AgentKind>) -> Usage {
-        let plans = self.attempts.iter().filter_map(|it| it.plan.as_ref());
-        let plans = plans.filter(|plan| planner.is_none_or(|planner| planner == plan.planner));
+        let plans = self
+            .plans()
+            .filter(|plan| planner.is_none_or(|planner| planner == plan.planner));
         plans.filter_map(|plan| plan.usage.clone()).sum()
     }
 }
@@ -284,12 +295,26 @@ impl Attempt {
         verifications.filter_map(|it| Some((it.toolchain, it.failure.as_ref()?)))
     }
 
-    /// The controller's own findings come first.
+    /// Every failure's diagnosis: the verifications', and then the one that `result` found.
     pub fn diagnoses(&self) -> impl Iterator<Item = &Diagnosis> {
-        let found = self.failures().map(|(_, failure)| &failure.diagnosis);
+        let found = self
+            .verifications
+            .iter()
+            .filter_map(Verification::diagnosis);
         found.chain(&self.reported)
     }
 
+    /// Whether a verification failed.
+    pub fn has_failed(&self) -> bool {
+        !self.verifications.iter().all(Verification::passed)
+    }
+
+    /// The root's DAG hash, with the first toolchain.
+    pub fn dag_hash(&self) -> Option<&DagHash> {
+        self.verifications.first()?.dag_hash.as_ref()
+    }
+
+    /// A failure that is the machine's, and not the recipe's.
     pub fn host_fault(&self) -> Option<&Failure> {
         let mut failures = self.failures().map(|(_, failure)| failure);
         failures.find(|failure| failure.diagnosis.category.is_host_fault())
@@ -342,21 +367,6 @@ impl Plan {
 impl State {
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Accepted | Self::Verified)
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AgentFailed => f.pad("agent failed"),
-            other => f.pad(&format!("{other:?}").to_lowercase()),
-        }
     }
 }
 

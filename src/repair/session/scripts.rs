@@ -18,11 +18,12 @@ static OWN_FAULT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl Step {
-    /// Stands for the last session, as the author of a script.
+    /// The step of a script that was taken over from the last session.
     pub const INHERITED: Self = Self(0);
 }
 
 impl Session {
+    /// The step that wrote the script which the next verification runs.
     pub fn script_in_force(&self) -> Option<Step> {
         let Some(last) = self.attempts.last() else {
             return self.inherited_script();
@@ -48,7 +49,7 @@ impl Session {
         steps
     }
 
-    /// Those of them that are no longer in force.
+    /// The [unpassed scripts](Self::unpassed_scripts) that are no longer in force.
     pub fn replaced_scripts(&self, failed: fn(&Attempt) -> bool) -> Vec<Step> {
         let mut steps = self.unpassed_scripts(failed);
         steps.retain(|step| Some(*step) != self.script_in_force());
@@ -70,7 +71,7 @@ impl Attempt {
         self.disputed_by.is_empty() && self.failures().any(|(_, it)| it.phase == Phase::Script)
     }
 
-    /// Whether it did so for a reason that may lie in the package.
+    /// Whether the script in force failed for a reason that may lie in the package.
     pub fn script_caught_a_failure(&self) -> bool {
         self.failed_in_its_script()
             && self.failures().any(|(_, failure)| {

@@ -1,20 +1,19 @@
 //! A session as it is reported: by `status`, at the end of a run, and to a planner.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use super::{Attempt, Dir, Outcome, Session, State, Step};
 use crate::config::AgentKind;
 use crate::diagnosis::{Category, Signature};
 use crate::repair::Result;
 use crate::repair::agent::Usage;
-use crate::runner::Toolchain;
-use crate::spack::{Checks, Phase, Spec, Tests, Verification};
+use crate::spack::{Spec, Verification};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Status {
     pub state: State,
     pub spec: Option<Spec>,
@@ -46,54 +45,52 @@ pub struct AttemptStatus {
     /// The step whose script was in force, and the one whose script this plan replaced.
     pub script: Option<Step>,
     pub replaced_script: Option<Step>,
-    /// The plan edited files, and Spack's hash is what it was before.
+    /// Whether the plan edited files, and Spack's hash is what it was before.
     pub dag_unchanged: bool,
     pub category: Option<Category>,
     pub cause: Option<String>,
     pub hint: Option<String>,
     pub signature: Option<Signature>,
-    pub toolchains: Vec<ToolchainStatus>,
+    #[serde(serialize_with = "in_brief")]
+    pub toolchains: Vec<Verification>,
     pub log: Option<PathBuf>,
     pub diff: Option<PathBuf>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct ToolchainStatus {
-    pub toolchain: Toolchain,
-    #[serde(rename = "failed_stage")]
-    pub failed_phase: Option<Phase>,
-    pub category: Option<Category>,
-    pub cause: Option<String>,
-    pub dag_hash: Option<String>,
-    pub compilers: BTreeMap<String, String>,
-    pub built: Vec<String>,
-    pub from_binary_cache: Vec<String>,
-    pub checks: Checks,
-    pub tests: Option<Tests>,
-    pub warnings: Vec<String>,
+/// Writes each verification as `status --json` shows it.
+fn in_brief<S: Serializer>(all: &[Verification], to: S) -> std::result::Result<S::Ok, S::Error> {
+    to.collect_seq(all.iter().map(|it| {
+        json!({
+            "toolchain": it.toolchain,
+            "failed_stage": it.failed_phase(),
+            "category": it.category(),
+            "cause": it.cause(),
+            "dag_hash": it.dag_hash,
+            "compilers": it.compilers,
+            "built": it.built,
+            "from_binary_cache": it.from_binary_cache,
+            "checks": it.checks,
+            "tests": it.tests,
+            "warnings": it.warnings,
+        })
+    }))
 }
 
 impl Status {
-    /// Takes no lock, so it works while a controller does.
+    /// Reads the status of the session in `dir`. It takes no lock, so it works during a run.
     pub fn read(dir: &Dir) -> Result<Self> {
         // In this order, a run that ends in between is not taken for one that was killed.
         let holder = dir.holder();
         let Some(session) = dir.load()? else {
             return Ok(Self {
-                state: State::None,
-                spec: None,
-                reason: None,
                 holder,
-                model_calls: 0,
-                usage: Usage::default(),
-                to_review: Vec::new(),
-                attempts: Vec::new(),
+                ..Self::default()
             });
         };
         Ok(Self::of(&session, dir).held_by(holder.or_else(|| dir.holder())))
     }
 
-    /// A session that is running with no holder has lost its controller.
+    /// Adds who holds the lock. A running session that nobody holds was interrupted.
     #[must_use]
     pub fn held_by(mut self, holder: Option<String>) -> Self {
         self.holder = holder;
@@ -106,7 +103,7 @@ impl Status {
 
     pub fn of(session: &Session, dir: &Dir) -> Self {
         let attempts = &session.attempts;
-        let planners = attempts.iter().filter_map(Attempt::planner);
+        let planners = session.plans().map(|plan| plan.planner);
         let outdated = session.why_outdated(dir);
         Self {
             state: outdated.as_ref().map_or(session.state, |_| State::Outdated),
@@ -127,7 +124,6 @@ impl AttemptStatus {
     fn of(attempt: &Attempt, earlier: &[Attempt], dir: &Dir) -> Self {
         let plan = attempt.plan.as_ref();
         let files = plan.map(|plan| plan.files.clone()).unwrap_or_default();
-        let hash = |attempt: &Attempt| attempt.verifications.first()?.dag_hash.clone();
         let last_verified = earlier.iter().rfind(|it| !it.verifications.is_empty());
         let wrote_script = attempt.script == Some(attempt.step);
         let diagnosis = attempt.diagnoses().next();
@@ -149,24 +145,20 @@ impl AttemptStatus {
                 .and_then(|it| it.script)
                 .filter(|_| wrote_script),
             dag_unchanged: !files.is_empty()
-                && hash(attempt).is_some()
-                && hash(attempt) == last_verified.and_then(hash),
+                && attempt.dag_hash().is_some()
+                && attempt.dag_hash() == last_verified.and_then(Attempt::dag_hash),
             files,
             category: diagnosis.map(|it| it.category),
             cause: diagnosis.map(|it| it.cause.clone()),
             hint: diagnosis.and_then(|it| it.hint.clone()),
             signature: diagnosis.map(|it| it.signature.clone()),
-            toolchains: attempt
-                .verifications
-                .iter()
-                .map(ToolchainStatus::of)
-                .collect(),
+            toolchains: attempt.verifications.clone(),
             log: file(".log"),
             diff: file(".diff"),
         }
     }
 
-    /// What there is to say, after the outcome and the planner's summary.
+    /// The lines that follow the outcome and the planner's summary.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = self.undone_because.clone();
         let weakenings = self.weakenings.iter();
@@ -211,53 +203,5 @@ impl fmt::Display for AttemptStatus {
         self.remarks()
             .iter()
             .try_for_each(|remark| write!(f, "; {remark}"))
-    }
-}
-
-impl ToolchainStatus {
-    fn of(verification: &Verification) -> Self {
-        let failure = verification.failure.as_ref();
-        Self {
-            toolchain: verification.toolchain,
-            failed_phase: failure.map(|it| it.phase),
-            category: failure.map(|it| it.diagnosis.category),
-            cause: failure.map(|it| it.diagnosis.cause.clone()),
-            dag_hash: verification.dag_hash.as_ref().map(ToString::to_string),
-            compilers: verification.compilers.clone(),
-            built: verification.built.clone(),
-            from_binary_cache: verification.from_binary_cache.clone(),
-            checks: verification.checks.clone(),
-            tests: verification.tests.clone(),
-            warnings: verification.warnings.clone(),
-        }
-    }
-}
-
-impl fmt::Display for ToolchainStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", self.toolchain)?;
-        if let (Some(phase), Some(category), Some(cause)) =
-            (self.failed_phase, self.category, &self.cause)
-        {
-            return write!(f, "{phase} failed ({category}): {cause}");
-        }
-        write!(f, "passed")?;
-        if let Some(hash) = &self.dag_hash {
-            write!(f, " as /{hash:.7}")?;
-        }
-        for (language, compiler) in &self.compilers {
-            write!(f, ", {language}={compiler}")?;
-        }
-        if let Some(tests) = &self.tests {
-            write!(f, ", {tests}")?;
-        }
-        if !self.from_binary_cache.is_empty() {
-            write!(
-                f,
-                "; from a binary cache: {}",
-                self.from_binary_cache.join(", ")
-            )?;
-        }
-        Ok(())
     }
 }

@@ -30,10 +30,6 @@ impl Versioned for StepResult {
 impl StepResult {
     pub fn save(dir: &Held, attempt: &Attempt) -> files::Result<()> {
         let diagnosis = attempt.diagnoses().next();
-        let hash = attempt
-            .verifications
-            .first()
-            .and_then(|it| it.dag_hash.as_ref());
         let result = Self {
             step: attempt.step,
             succeeded: matches!(attempt.outcome, Outcome::Passed | Outcome::Accepted),
@@ -42,7 +38,7 @@ impl StepResult {
             failure_category: diagnosis.map(|it| it.category),
             failure_cause: diagnosis.map(|it| it.cause.clone()),
             causal_log_path: diagnosis.and_then(|it| it.log.clone()),
-            dag_identity: hash.map(ToString::to_string),
+            dag_identity: attempt.dag_hash().map(ToString::to_string),
             verifications: attempt.verifications.clone(),
         };
         files::save(&dir.step_file(attempt.step, "_result.json"), &result)

@@ -1,169 +1,208 @@
-//! What became of one spec with one toolchain.
+//! One spec's [`Verification`] with one toolchain, and the flat JSON that reports show it as.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnosis::{Category, Place};
+use crate::diagnosis::{Category, Diagnosis, Place};
 use crate::runner::{ImageId, Toolchain};
-use crate::spack::concretize::graph::DagHash;
-use crate::spack::{Checks, Phase, Spec, Tests, Verification};
-use crate::text;
+use crate::spack::result::Unjudged;
+use crate::spack::{Checks, DagHash, Error, Failure, Outcome, Phase, Spec, Tests, Verification};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Passed,
-    Failed,
-    /// A recipe declares that this cannot work.
-    Skipped,
-    /// The host or the tool kept it from being judged.
-    Error,
-}
-
-impl Outcome {
-    pub const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Skipped, Self::Error];
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// Its text is plain and redacted.
+/// A verification, and its place in a matrix. It answers whatever a [`Verification`] does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Json", from = "Json")]
 pub struct Cell {
     pub spec: Spec,
-    pub toolchain: Toolchain,
-    pub outcome: Outcome,
-    #[serde(rename = "stage")]
-    pub phase: Option<Phase>,
-    pub category: Option<Category>,
-    /// Why it failed, was skipped, or could not be judged.
-    pub cause: Option<String>,
-    pub hint: Option<String>,
-    /// The package that failed, which may be a dependency.
-    pub package: Option<String>,
-    pub excerpt: Option<String>,
-    pub dag_hash: Option<DagHash>,
-    pub compilers: BTreeMap<String, String>,
-    /// The names in the `.comment` sections of what was installed.
-    pub producers: Vec<String>,
-    pub built: Vec<String>,
-    pub from_binary_cache: Vec<String>,
-    #[serde(default)]
-    pub checks: Checks,
-    pub tests: Option<Tests>,
-    pub warnings: Vec<String>,
+    pub verification: Verification,
     pub seconds: f64,
-    pub image: Option<ImageId>,
     /// The log that holds the cause, or else the whole transcript.
     pub log: Option<PathBuf>,
-    /// The cause's, in that log.
-    pub place: Option<Place>,
-    /// Its [`WorkDir`](crate::spack::WorkDir), with a failed build's stage.
+    /// Its [`WorkDir`](crate::spack::WorkDir), which keeps the stage of a failed build.
     pub work: Option<PathBuf>,
-    #[serde(skip)]
-    pub variants: BTreeMap<String, bool>,
+}
+
+impl std::ops::Deref for Cell {
+    type Target = Verification;
+
+    fn deref(&self) -> &Verification {
+        &self.verification
+    }
 }
 
 impl Cell {
-    pub fn error(spec: &Spec, toolchain: Toolchain, error: &dyn miette::Diagnostic) -> Self {
-        let cause = text::sentence(error);
-        Self {
-            cause: Some(text::redact(&text::plain(&cause))),
-            hint: error.help().map(|hint| text::plain(&hint.to_string())),
-            ..Self::blank(spec, toolchain, Outcome::Error)
-        }
-    }
-
-    /// `is_flip` says that the spec is ours and not the user's, so any declared conflict excuses
-    /// it.
-    pub fn of(spec: &Spec, verification: Verification, is_flip: bool) -> Self {
-        let cell = Self {
-            dag_hash: verification.dag_hash,
-            compilers: verification.compilers,
-            producers: verification.producers,
-            built: verification.built,
-            from_binary_cache: verification.from_binary_cache,
-            checks: verification.checks,
-            tests: verification.tests,
-            warnings: verification.warnings,
-            image: Some(verification.image),
-            variants: verification.variants,
-            ..Self::blank(spec, verification.toolchain, Outcome::Passed)
-        };
-        let conflict = verification.conflict;
-        match (
-            verification.failure,
-            conflict.filter(|it| it.with_compiler || is_flip),
-        ) {
-            (None, _) => cell,
-            (Some(_), Some(conflict)) => Self {
-                outcome: Outcome::Skipped,
-                cause: Some(conflict.reason),
-                ..cell
-            },
-            (Some(failure), None) => Self {
-                outcome: if failure.diagnosis.category.is_host_fault() {
-                    Outcome::Error
-                } else {
-                    Outcome::Failed
-                },
-                phase: Some(failure.phase),
-                category: Some(failure.diagnosis.category),
-                cause: Some(failure.diagnosis.cause),
-                hint: failure.diagnosis.hint,
-                package: failure.diagnosis.package,
-                excerpt: Some(failure.diagnosis.excerpt),
-                log: failure.diagnosis.log,
-                place: failure.diagnosis.place,
-                ..cell
-            },
-        }
-    }
-
-    pub fn blank(spec: &Spec, toolchain: Toolchain, outcome: Outcome) -> Self {
+    /// The cell of a verification that has ended, with the time that its jobs took.
+    pub fn recorded(spec: &Spec, verification: Verification) -> Self {
         Self {
             spec: spec.clone(),
-            toolchain,
-            outcome,
-            phase: None,
-            category: None,
-            cause: None,
-            hint: None,
-            package: None,
-            excerpt: None,
-            dag_hash: None,
-            compilers: BTreeMap::new(),
-            producers: Vec::new(),
-            built: Vec::new(),
-            from_binary_cache: Vec::new(),
-            checks: Checks::default(),
-            tests: None,
-            warnings: Vec::new(),
-            seconds: 0.0,
-            image: None,
-            log: None,
-            place: None,
+            seconds: verification.jobs.iter().map(|job| job.seconds).sum(),
+            log: verification.diagnosis().and_then(|it| it.log.clone()),
             work: None,
-            variants: BTreeMap::new(),
+            verification,
         }
     }
 
-    /// `None` if it was skipped.
-    pub(super) fn is_ok(&self) -> Option<bool> {
-        (self.outcome != Outcome::Skipped).then_some(self.outcome == Outcome::Passed)
+    /// The cell of a spec that an error kept from being verified.
+    pub fn error(spec: &Spec, toolchain: Toolchain, error: &dyn miette::Diagnostic) -> Self {
+        Self {
+            // An empty sum is -0.0.
+            seconds: 0.0,
+            ..Self::recorded(spec, Verification::prevented(toolchain, error))
+        }
     }
 
+    /// `spec (toolchain)`.
     pub fn name(&self) -> String {
-        name(&self.spec, self.toolchain)
+        Self::name_of(&self.spec, self.toolchain)
+    }
+
+    pub(super) fn name_of(spec: &Spec, toolchain: Toolchain) -> String {
+        format!("{spec} ({toolchain})")
+    }
+
+    /// The cause, after the name of the dependency that failed, if one did. Empty for a pass.
+    pub fn full_cause(&self) -> String {
+        let cause = self.cause().unwrap_or_default();
+        let package = self.diagnosis().and_then(|it| it.package.as_deref());
+        match package.filter(|it| *it != self.spec.name()) {
+            Some(dependency) => format!("in {dependency}: {cause}"),
+            None => cause.to_owned(),
+        }
+    }
+
+    /// Whether its error is that the user stopped the command.
+    pub fn is_interrupted(&self) -> bool {
+        self.outcome() == Outcome::Error && self.cause() == Some(&Error::Cancelled.to_string())
     }
 }
 
-pub(super) fn name(spec: &Spec, toolchain: Toolchain) -> String {
-    format!("{spec} ({toolchain})")
+/// A cell in `verify --json`, `report.json` and `cell.json`.
+#[derive(Serialize, Deserialize)]
+struct Json {
+    spec: Spec,
+    toolchain: Toolchain,
+    outcome: Outcome,
+    #[serde(rename = "stage")]
+    phase: Option<Phase>,
+    category: Option<Category>,
+    cause: Option<String>,
+    hint: Option<String>,
+    package: Option<String>,
+    excerpt: Option<String>,
+    dag_hash: Option<DagHash>,
+    compilers: BTreeMap<String, String>,
+    producers: Vec<String>,
+    built: Vec<String>,
+    from_binary_cache: Vec<String>,
+    #[serde(default)]
+    checks: Checks,
+    tests: Option<Tests>,
+    warnings: Vec<String>,
+    seconds: f64,
+    image: Option<ImageId>,
+    log: Option<PathBuf>,
+    /// Where the cause is in that log.
+    place: Option<Place>,
+    work: Option<PathBuf>,
+}
+
+impl From<Cell> for Json {
+    fn from(cell: Cell) -> Self {
+        let it = cell.verification;
+        Self {
+            spec: cell.spec,
+            toolchain: it.toolchain,
+            outcome: it.outcome(),
+            phase: it.failed_phase(),
+            category: it.category(),
+            cause: it.cause().map(str::to_owned),
+            hint: it.hint().map(str::to_owned),
+            package: it.diagnosis().and_then(|it| it.package.clone()),
+            excerpt: it.excerpt().map(str::to_owned),
+            place: it.diagnosis().and_then(|it| it.place),
+            dag_hash: it.dag_hash,
+            compilers: it.compilers,
+            producers: it.producers,
+            built: it.built,
+            from_binary_cache: it.from_binary_cache,
+            checks: it.checks,
+            tests: it.tests,
+            warnings: it.warnings,
+            seconds: cell.seconds,
+            image: it.image,
+            log: cell.log,
+            work: cell.work,
+        }
+    }
+}
+
+/// The JSON has no jobs and no commits, and a failure's signature is made anew from its cause.
+impl From<Json> for Cell {
+    fn from(json: Json) -> Self {
+        let cause = json.cause.unwrap_or_default();
+        let failure = json.phase.zip(json.category).map(|(phase, category)| {
+            let diagnosis = Diagnosis {
+                cause: cause.clone(),
+                hint: json.hint.clone(),
+                log: json.log.clone(),
+                place: json.place,
+                excerpt: json.excerpt.unwrap_or_default(),
+                ..Diagnosis::new(category, &cause, json.package)
+            };
+            Failure { phase, diagnosis }
+        });
+        let mut verification = Verification {
+            toolchain: json.toolchain,
+            image: json.image,
+            dag_hash: json.dag_hash,
+            compilers: json.compilers,
+            producers: json.producers,
+            checks: json.checks,
+            tests: json.tests,
+            built: json.built,
+            from_binary_cache: json.from_binary_cache,
+            warnings: json.warnings,
+            failure,
+            ..Verification::default()
+        };
+        if verification.outcome() != json.outcome {
+            verification.unjudged = Some(Unjudged {
+                outcome: json.outcome,
+                cause,
+                hint: json.hint,
+            });
+        }
+        Self {
+            spec: json.spec,
+            verification,
+            seconds: json.seconds,
+            log: json.log,
+            work: json.work,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Cell {
+    /// A cell with the default toolchain, whose cause and excerpt are `text` unless it passed.
+    pub fn sample(spec: &Spec, outcome: Outcome, text: &str) -> Self {
+        let mut json = Json::from(Self::recorded(spec, Verification::default()));
+        (json.outcome, json.cause, json.excerpt) = (outcome, Some(text.into()), Some(text.into()));
+        if outcome == Outcome::Failed {
+            (json.phase, json.category) = (Some(Phase::Build), Some(Category::Unknown));
+        }
+        json.into()
+    }
+}
+
+#[test]
+fn the_cells_of_a_stored_report_are_written_back_as_they_were() {
+    use crate::files::samples::{lost, path, stored};
+
+    let results = stored(&path(1, "report.json"))["results"].take();
+    let cells: Vec<Cell> = serde_json::from_value(results.clone()).unwrap();
+    assert_eq!(lost(&results, &cells), [""; 0]);
+    let outcomes: Vec<_> = cells.iter().map(|it| it.outcome().to_string()).collect();
+    assert_eq!(outcomes, ["passed", "failed", "error", "error"]);
 }

@@ -1,7 +1,7 @@
 //! Verifies specs with several toolchains, in parallel. One cell's end does not stop the rest.
 
 mod cell;
-mod lanes;
+mod parallel;
 mod record;
 mod remote;
 mod share;
@@ -13,12 +13,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-pub use cell::{Cell, Outcome};
-pub use lanes::{Lane, side_by_side};
-pub use record::CellRecord;
+pub use super::Outcome;
+pub use cell::Cell;
+pub use parallel::{Queued, in_parallel};
+pub use record::CellState;
 pub use remote::CellWork;
 pub use share::{MEMORY_PER_CELL, Share, usable_cpus};
 
+use super::recipe::changes::SkipIf;
 use super::verify::remove_jobs;
 use super::{
     Builder, Cluster, Extras, Phase, Project, Repository, Request, Result, Spec, Verification,
@@ -29,27 +31,27 @@ use crate::progress::Progress;
 use crate::runner::{Runner, Toolchain};
 use crate::text;
 
-/// Spack gives every `CMakePackage` this variant, so it says nothing about a recipe.
+/// A variant that is not flipped: every `CMakePackage` has it, so it says nothing about a recipe.
 const NEVER_FLIPPED: &str = "ipo";
 
 const MOST_CELLS: usize = 10_000;
 
-pub use super::recipe::changes::SkipIf as Excuse;
-
+/// What to verify specs with, and where.
 pub struct Matrix<'a> {
     /// The cells' directories are made in its `state_dir`.
     pub project: &'a Project,
     pub runner: &'a Runner,
-    /// Runs the cells, in place of this machine.
+    /// The Slurm cluster that runs the cells, if this machine does not.
     pub cluster: Option<&'a Cluster>,
     pub toolchains: &'a [Toolchain],
     pub extras: Extras,
     /// Also verify each spec with each of its boolean variants flipped.
     pub flip_variants: bool,
-    pub excuses: &'a HashMap<Spec, Excuse>,
-    /// In place of as many as the host can hold.
+    /// The specs that nobody named, and what skips each where a named one would fail.
+    pub skip_if: &'a HashMap<Spec, SkipIf>,
+    /// How many cells run at once. `None` is as many as the host can hold.
     pub cells_at_once: Option<usize>,
-    /// Gets a redacted copy of each cell's logs.
+    /// The directory that gets a redacted copy of each cell's logs.
     pub logs: Option<&'a Path>,
     pub progress: &'a Progress,
     pub cancel: &'a CancellationToken,
@@ -69,7 +71,7 @@ struct NoRecipe {
 #[diagnostic(help("divide the specs or the toolchains among several commands"))]
 pub struct TooLarge(usize);
 
-/// Flips do not count, since only the concretizations tell how many there are.
+/// Refuses too many cells. Flipped variants do not count, since only concretizing finds them.
 pub fn check_size(specs: &[Spec], toolchains: &[Toolchain]) -> std::result::Result<(), TooLarge> {
     match specs.len() * toolchains.len() {
         ..=MOST_CELLS => Ok(()),
@@ -86,7 +88,7 @@ struct Wanted<'a> {
 }
 
 impl Matrix<'_> {
-    /// The cells by spec, then by toolchain. A spec's flipped variants follow it.
+    /// Verifies every cell. They come by spec, then by toolchain, and a spec's flips follow it.
     pub async fn verify(&self, specs: &[Spec]) -> Vec<Cell> {
         let repository = &self.project.repository;
         let (known, unknown): (Vec<_>, Vec<_>) = specs
@@ -132,7 +134,9 @@ impl Matrix<'_> {
         }
         cells.extend(verified);
         cells.extend(self.round(&flips, wanted.len()).await);
-        let has_failed_build = cells.iter().any(|cell| cell.phase == Some(Phase::Build));
+        let has_failed_build = cells
+            .iter()
+            .any(|cell| cell.failed_phase() == Some(Phase::Build));
         for builder in &builders {
             self.close(builder, has_failed_build);
         }
@@ -143,7 +147,7 @@ impl Matrix<'_> {
         cells
     }
 
-    /// No result depends on the tidying, so a fault of it is only a warning.
+    /// Removes a builder's scratch files. No result depends on that, so a fault is only a warning.
     fn close(&self, builder: &Builder, keeps_files: bool) {
         if let Err(error) = builder.close(keeps_files) {
             self.progress.warn(error.to_string());
@@ -160,7 +164,7 @@ impl Matrix<'_> {
         }
     }
 
-    /// Only flips have `earlier` cells, whose concretizes told what there is to flip.
+    /// Verifies one batch. The second is of flips, and is numbered after the `earlier` cells.
     async fn round(&self, wanted: &[Wanted<'_>], earlier: usize) -> Vec<Cell> {
         match self.cluster {
             Some(cluster) if !wanted.is_empty() => self.round_on(cluster, wanted, earlier).await,
@@ -179,7 +183,8 @@ impl Matrix<'_> {
             Some(chosen) => Share::with(chosen.min(wanted.len()), usable_cpus(limits)),
             None => Share::of(wanted.len(), usable_cpus(limits), limits),
         };
-        let mut lanes = Vec::new();
+        tracing::debug!(cells = wanted.len(), are_flips, ?share, "dividing the host");
+        let mut queue = Vec::new();
         for (number, wanted) in (earlier + 1..).zip(wanted) {
             let toolchain = wanted.builder.layout.toolchain;
             let name = dir_name(number, &wanted.spec, toolchain);
@@ -198,32 +203,31 @@ impl Matrix<'_> {
                 transcript: work.log("all"),
                 work,
             };
-            lanes.push(Lane {
-                name: cell::name(&wanted.spec, toolchain),
+            let spec = wanted.spec.clone();
+            self.record(CellState::Planned { spec, toolchain }, &request.work);
+            queue.push(Queued {
+                name: Cell::name_of(&wanted.spec, toolchain),
                 builder: wanted.builder,
                 request,
             });
         }
-        for lane in &lanes {
-            CellRecord::keep(lane, None);
-        }
-        let conclude = async |position: usize, result, elapsed| {
-            self.conclude(&lanes[position], result, elapsed, are_flips)
-                .await
+        let conclude = async |queued: &Queued<'_>, result, elapsed| {
+            self.conclude(queued, result, elapsed, are_flips).await
         };
-        side_by_side(
-            &lanes,
-            share.cells_at_once,
-            self.progress,
-            conclude,
-            Cell::is_ok,
-        )
-        .await
+        in_parallel(&queue, share.cells_at_once, self.progress, conclude, is_ok).await
     }
 
+    /// Writes `cell.json`. No result depends on it, so a fault is only a warning.
+    fn record(&self, state: CellState, work: &WorkDir) {
+        if let Err(error) = state.save(work.path()) {
+            self.progress.warn(error.to_string());
+        }
+    }
+
+    /// Makes a result a cell, removes its jobs, and copies its logs.
     async fn conclude(
         &self,
-        lane: &Lane<'_>,
+        queued: &Queued<'_>,
         result: Result<Verification>,
         elapsed: Duration,
         is_flip: bool,
@@ -233,16 +237,15 @@ impl Matrix<'_> {
             work,
             transcript,
             ..
-        } = &lane.request;
-        let excuse = self.excuses.get(spec);
+        } = &queued.request;
+        let skip_if = self.skip_if.get(spec).copied();
+        let skip_if = skip_if.or(is_flip.then_some(SkipIf::Conflict));
         let mut cell = match result {
-            Ok(verification) => Cell::of(spec, verification, is_flip || excuse.is_some()),
-            Err(error) => Cell::error(spec, lane.builder.layout.toolchain, &error),
+            Ok(verification) => Cell::recorded(spec, with_skips(verification, skip_if)),
+            Err(error) => Cell::error(spec, queued.builder.layout.toolchain, &error),
         };
-        if excuse == Some(&Excuse::Unsatisfiable) && cell.category == Some(Category::Concretization)
-        {
-            cell.outcome = Outcome::Skipped;
-        }
+        let (outcome, category) = (cell.outcome(), cell.category());
+        tracing::debug!(cell = queued.name, %outcome, ?category, ?skip_if, "the cell has ended");
         cell.seconds = (elapsed.as_secs_f64() * 100.0).round() / 100.0;
         if work.logs().exists() {
             cell.work = Some(work.path().to_owned());
@@ -251,15 +254,15 @@ impl Matrix<'_> {
                 .or(Some(transcript.clone()))
                 .filter(|log| log.exists());
         }
-        let removed = remove_jobs(lane.builder, work).await;
+        let removed = remove_jobs(queued.builder, work).await;
         let name = work.path().file_name().unwrap_or_default();
         for error in [removed, self.copy_logs(work, name, &mut cell)]
             .into_iter()
             .filter_map(Result::err)
         {
-            self.progress.warn(format!("{}: {error}", lane.name));
+            self.progress.warn(format!("{}: {error}", queued.name));
         }
-        CellRecord::keep(lane, Some(&cell));
+        self.record(CellState::Ended(cell.clone().into()), work);
         cell
     }
 
@@ -273,6 +276,26 @@ impl Matrix<'_> {
         }
         Ok(())
     }
+}
+
+/// Turns a failure into a skip if the recipe rules the compiler out, or if `skip_if` says so.
+fn with_skips(mut verification: Verification, skip_if: Option<SkipIf>) -> Verification {
+    let conflict = verification.conflict.clone();
+    if let Some(conflict) = conflict.filter(|it| it.with_compiler || skip_if.is_some())
+        && verification.failure.take().is_some()
+    {
+        verification.skip(conflict.reason);
+    } else if skip_if == Some(SkipIf::Unsatisfiable)
+        && verification.category() == Some(Category::Concretization)
+    {
+        verification.skip(verification.cause().unwrap_or_default().to_owned());
+    }
+    verification
+}
+
+/// How the progress marks a cell: `None` if it was skipped.
+fn is_ok(cell: &Cell) -> Option<bool> {
+    (cell.outcome() != Outcome::Skipped).then(|| cell.passed())
 }
 
 fn dir_name(number: usize, spec: &Spec, toolchain: Toolchain) -> String {
@@ -289,24 +312,13 @@ fn flipped(cell: &Cell) -> impl Iterator<Item = Spec> {
 }
 
 fn no_recipe(spec: &Spec, repository: &Repository) -> NoRecipe {
-    let dirs = std::fs::read_dir(repository.packages_dir()).into_iter();
-    let names = dirs.flatten().flatten();
-    let names = names.map(|dir| repository.name_of(&dir.file_name().to_string_lossy()));
-    let near = names
-        .filter(|name| name != spec.name())
-        .map(|name| {
-            (
-                strsim::osa_distance(&name, &spec.name().to_lowercase()),
-                name,
-            )
-        })
-        .min()
-        .filter(|(distance, _)| *distance <= 2);
+    let mut names = repository.names();
+    names.retain(|name| name != spec.name());
     NoRecipe {
         name: spec.name().to_owned(),
         repository: repository.root.clone(),
-        hint: match near {
-            Some((_, name)) => format!("did you mean {name}?"),
+        hint: match text::misspelt(spec.name(), names.iter().map(String::as_str)) {
+            Some(name) => format!("did you mean {name}?"),
             None => "name the repository that has it with --packages".into(),
         },
     }

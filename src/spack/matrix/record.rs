@@ -1,37 +1,39 @@
-//! `cell.json`: what a cell is, and then what became of it, for readers while the matrix runs.
+//! `cell.json`: which cell a directory is for, and then its result. It is read while a matrix runs.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{Cell, Lane};
+use super::Cell;
 use crate::files::{self, Versioned};
+use crate::runner::Toolchain;
+use crate::spack::Spec;
 
 const FILE: &str = "cell.json";
 
 #[derive(Serialize, Deserialize)]
-pub struct CellRecord {
-    /// A [`Cell`], which has only its spec and its toolchain until it has ended.
-    pub cell: Value,
+#[serde(untagged)]
+pub enum CellState {
+    Ended(Box<Cell>),
+    Planned { spec: Spec, toolchain: Toolchain },
 }
 
-impl Versioned for CellRecord {
+#[derive(Serialize, Deserialize)]
+struct Record {
+    cell: CellState,
+}
+
+impl Versioned for Record {
     const VERSION: u64 = 1;
 }
 
-impl CellRecord {
+impl CellState {
+    /// `None` if `work` is no cell's directory.
     pub fn load(work: &Path) -> files::Result<Option<Self>> {
-        files::load(&work.join(FILE))
+        Ok(files::load(&work.join(FILE))?.map(|Record { cell }| cell))
     }
 
-    /// No result depends on the record, so failing to write it is only a warning.
-    pub(super) fn keep(lane: &Lane<'_>, ended: Option<&Cell>) {
-        let (request, builder) = (&lane.request, lane.builder);
-        let planned = || json!({"spec": request.spec, "toolchain": builder.layout.toolchain});
-        let cell = ended.map_or_else(planned, |cell| json!(cell));
-        if let Err(error) = files::save(&request.work.path().join(FILE), &Self { cell }) {
-            builder.progress.warn(error.to_string());
-        }
+    pub(super) fn save(self, work: &Path) -> files::Result<()> {
+        files::save(&work.join(FILE), &Record { cell: self })
     }
 }

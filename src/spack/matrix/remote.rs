@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Excuse, Matrix, Outcome, Wanted, cell, dir_name};
+use super::{Cell, Matrix, Outcome, Wanted, dir_name, is_ok};
 use crate::runner::Toolchain;
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::spack::cluster::Parcel;
+use crate::spack::recipe::changes::SkipIf;
 use crate::spack::{Builder, Cluster, Error, Extras, Project, Result, Spec, WorkDir};
 
+/// What one task is to verify.
 #[derive(Serialize, Deserialize)]
 pub struct CellWork {
     parcel: Parcel,
@@ -19,14 +21,15 @@ pub struct CellWork {
     /// How many cells come before it. A resume may find more flips to put there.
     earlier: usize,
     is_flip: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    excuse: Option<Excuse>,
+    #[serde(rename = "excuse", default, skip_serializing_if = "Option::is_none")]
+    skip_if: Option<SkipIf>,
 }
 
+/// What a task hands back.
 #[derive(Serialize, Deserialize)]
 pub struct Verified {
     cell: Cell,
-    /// A cell leaves them out of its JSON.
+    /// The root's variants, which a cell's JSON leaves out and the flips need.
     variants: BTreeMap<String, bool>,
 }
 
@@ -52,8 +55,8 @@ impl Work for CellWork {
                 toolchains: &[self.toolchain],
                 extras: self.extras,
                 flip_variants: false,
-                excuses: &self
-                    .excuse
+                skip_if: &self
+                    .skip_if
                     .iter()
                     .map(|it| (self.spec.clone(), *it))
                     .collect(),
@@ -75,7 +78,7 @@ impl Work for CellWork {
     }
 
     fn is_settled(verified: &Verified) -> bool {
-        verified.cell.outcome != Outcome::Error
+        verified.cell.outcome() != Outcome::Error
     }
 }
 
@@ -88,7 +91,7 @@ impl Matrix<'_> {
     ) -> Vec<Cell> {
         let unit = |(position, wanted): (usize, &Wanted)| {
             let toolchain = wanted.builder.layout.toolchain;
-            let name = cell::name(&wanted.spec, toolchain);
+            let name = Cell::name_of(&wanted.spec, toolchain);
             Unit {
                 work: CellWork {
                     parcel: cluster.parcel.clone(),
@@ -97,15 +100,15 @@ impl Matrix<'_> {
                     extras: self.extras,
                     earlier: earlier + position,
                     is_flip: earlier > 0,
-                    excuse: self.excuses.get(&wanted.spec).copied(),
+                    skip_if: self.skip_if.get(&wanted.spec).copied(),
                 },
                 image: wanted.builder.image.clone(),
-                progress: self.progress.lane(&name),
+                progress: self.progress.part(&name),
                 name,
             }
         };
         let units: Vec<_> = wanted.iter().enumerate().map(unit).collect();
-        let is_ok = |verified: &Verified| verified.cell.is_ok();
+        let is_ok = |verified: &Verified| is_ok(&verified.cell);
         let (mut ended, watched) = cluster
             .run(&units, self.cells_at_once, self.progress, is_ok)
             .await;
@@ -123,9 +126,9 @@ impl Matrix<'_> {
         units.iter().enumerate().map(cell).collect()
     }
 
-    /// The directory for the logs need not be one that the nodes see.
-    fn receive(&self, Verified { cell, variants }: Verified, number: usize) -> Cell {
-        let mut cell = Cell { variants, ..cell };
+    /// Takes in a task's cell, and copies its logs from here, since the nodes may not see `logs`.
+    fn receive(&self, Verified { mut cell, variants }: Verified, number: usize) -> Cell {
+        cell.verification.variants = variants;
         let path = cell.work.clone().unwrap_or_default();
         let copy = dir_name(number, &cell.spec, cell.toolchain);
         if let Some((parent, name)) = path.parent().zip(path.file_name())

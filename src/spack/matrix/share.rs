@@ -6,15 +6,15 @@ use crate::runner::Limits;
 /// What a cell without a memory limit is taken to need.
 pub const MEMORY_PER_CELL: Bytes = Bytes(2 << 30);
 
+/// How many cells run at once, and with how many build jobs each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
     pub cells_at_once: usize,
-    /// Build jobs in each cell.
     pub jobs: usize,
 }
 
 impl Share {
-    /// `cpus` is for all cells together.
+    /// As many cells as `cpus`, which they share, and the host's memory allow.
     pub fn of(cells: usize, cpus: usize, limits: Limits) -> Self {
         let each = limits.memory.unwrap_or(MEMORY_PER_CELL);
         Self::within(cells, cpus, hardware::memory(), each)
@@ -34,7 +34,7 @@ impl Share {
     }
 }
 
-/// Spack would count the host's CPUs, whatever a job's limit is.
+/// The CPUs that a job may use. Spack itself would count all of the host's.
 pub fn usable_cpus(limits: Limits) -> usize {
     let allowed = |cpus: &usize| {
         let before = u32::try_from(cpus - 1).map_or(f64::MAX, f64::from);

@@ -6,7 +6,6 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::result::Conflict;
 use super::{Halt, PhaseResult, REPORT_LIMIT, Run, Target};
 use crate::diagnosis::{self, Category};
 use crate::files::{self, untrusted};
@@ -14,6 +13,7 @@ use crate::git::upstream::Upstream;
 use crate::runner::{Access, Mount, Network};
 use crate::spack::concretize::effects::Concretized;
 use crate::spack::concretize::graph::{DagHash, Graph, NodeReport};
+use crate::spack::result::Conflict;
 use crate::spack::scripts::{Scripts, stock_solver};
 use crate::spack::{Error, Failure, Phase, Role, WorkDir};
 use crate::text;

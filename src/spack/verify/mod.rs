@@ -4,7 +4,6 @@ mod build;
 mod concretize;
 mod inspect;
 mod own_tests;
-pub mod result;
 mod sealed;
 mod sources;
 mod transcript;
@@ -28,14 +27,14 @@ use transcript::Transcript;
 use super::concretize::graph::Graph;
 use super::install::inputs::Inputs;
 use super::install::ledger::Ledger;
+use super::result::JobRecord;
 use super::scripts::{self, Scripts};
 use super::toolchain::externals::Tools;
-use super::{Builder, Check, Checks, Error, Failure, Phase, Result, Spec, Verification};
+use super::{Builder, Check, Error, Failure, Phase, Result, Spec, Verification};
 use crate::diagnosis::{self, Category, Diagnosis};
 use crate::progress::Activity;
 use crate::runner::{self, End, Job};
 use crate::{files, text};
-use result::JobRecord;
 
 /// How often a verification is begun before inputs that keep changing become an error.
 const TRIES: u32 = 3;
@@ -165,24 +164,12 @@ impl<'a> Run<'a> {
             transcript: Transcript::append_to(&request.transcript, builder.layout.toolchain)?,
             activity: None,
             changed_input: None,
-            result: Verification {
-                toolchain: builder.layout.toolchain,
-                image: builder.image.clone(),
-                spack_commit: project.spack.commit.clone(),
-                packages_commit: project.packages.commit.clone(),
-                dag_hash: None,
-                compilers: std::collections::BTreeMap::new(),
-                producers: Vec::new(),
-                variants: std::collections::BTreeMap::new(),
-                checks: Checks::default(),
-                tests: None,
-                conflict: None,
-                built: Vec::new(),
-                from_binary_cache: Vec::new(),
-                jobs: Vec::new(),
-                warnings: Vec::new(),
-                failure: None,
-            },
+            result: Verification::new(
+                builder.layout.toolchain,
+                builder.image.clone(),
+                project.spack.commit.clone(),
+                project.packages.commit.clone(),
+            ),
         })
     }
 

@@ -15,12 +15,12 @@ const NO_SPACE: &str = "No space left on device";
 
 struct Disk {
     dir: PathBuf,
-    /// An ordinary user can mount only in Podman's namespace, so the program has to run there too.
+    /// Runs a command in Podman's namespace, the only place where an ordinary user can mount.
     launcher: Vec<String>,
 }
 
 impl Disk {
-    /// Has 4 MiB, and holds what the directory held.
+    /// Mounts a disk of 4 MiB on `dir`, with what that held.
     fn mount(lab: &mut Lab, dir: &str) -> Self {
         if !nix::unistd::geteuid().is_root() {
             lab.launcher = vec!["podman".into(), "unshare".into()];

@@ -21,7 +21,7 @@ fn kill_service(traces: &Traces) {
     assert_ne!(killed.count(), 0);
 }
 
-/// The job may end before Podman has finished removing it.
+/// Asserts that a removal is reported: as one, or as a stop if the job ended before it was gone.
 #[track_caller]
 fn is_told_of_a_removal(running: Running) {
     let said = running.finish().exits(1).stderr;

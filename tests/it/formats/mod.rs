@@ -1,7 +1,7 @@
-//! Stored files: those of the first release, those of a newer one, and the Python tool's.
+//! Stored files: those of the first release, those of a newer one, and another program's.
 
+mod foreign;
 mod newer;
-mod python;
 mod samples;
 
 use std::fs;
@@ -12,6 +12,8 @@ use crate::lab::{FIXTURES, Finished, Lab, contents};
 const RUN: &str = "run --skill toy --input workspaces/in.txt --shards 2 --backend host --json";
 const CHECK: &str = "check --skill toy --backend host --json";
 const RECORD: &str = "workspaces/runs/toy/reports/run_record.json";
+/// Its `image.tar` is an empty archive, since a real image has hundreds of megabytes.
+const BUNDLE: &str = "hello-gcc.bundle.tar";
 const PROOF: &str = "hello-gcc.proof.json";
 
 /// Puts a sample, a file or a directory, at `to`, with the paths and volumes that it would have

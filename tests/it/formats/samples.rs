@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CHECK, PROOF, RECORD, RUN, assistant, restore, with_session, with_workspace};
+use super::{BUNDLE, CHECK, PROOF, RECORD, RUN, assistant, restore, with_session, with_workspace};
 use crate::dashboard::reported;
 use crate::lab::{Lab, contents};
 
@@ -99,6 +99,42 @@ fn a_proof_is_compared_with_this_hosts_files() {
     restore(&lab, PROOF, PROOF);
     let checked = lab.exec(&["prove", "--check", PROOF, "--json"]).exits(2);
     checked.says("its digest is not the one in the proof");
+}
+
+#[test]
+fn a_bundle_is_checked_as_far_as_its_image_and_an_altered_one_is_refused() {
+    let mut lab = Lab::replayed("pass");
+    // Podman gets an empty store, so that no host happens to have the bundle's image.
+    let (images, state) = (lab.path("images"), lab.path("state"));
+    let store = format!("[storage]\ndriver = 'vfs'\ngraphroot = {images:?}\nrunroot = {state:?}\n");
+    lab.write("storage.conf", &store);
+    let conf = lab.path("storage.conf").display().to_string();
+    lab.env.insert("CONTAINERS_STORAGE_CONF".into(), conf);
+
+    restore(&lab, BUNDLE, BUNDLE);
+    let check = || lab.exec(&["prove", "--check", BUNDLE, "--json"]);
+    let whole = check().says("sources, recipes and Spack");
+    whole.exits(1).says("it does not hold exactly image");
+
+    lab.edit(BUNDLE, "class Hello(", "class Hullo(");
+    let altered = check().exits(2).says("hello/package.py");
+    altered.says("its digest is not the one in the manifest");
+}
+
+#[test]
+fn a_report_is_shown() {
+    let mut lab = Lab::replayed("pass");
+    let cache = lab.path("cache").display().to_string();
+    lab.env.insert("XDG_CACHE_HOME".into(), cache);
+    let run = "20261230-065425042-verify-7944";
+    restore(
+        &lab,
+        "report.json",
+        &format!("cache/spack-agent/runs/{run}/report.json"),
+    );
+    let shown = &reported(&lab)[format!("verifications/{run}")];
+    assert_eq!(shown["state"], "error");
+    assert_eq!(shown["results"][1]["category"], "link");
 }
 
 #[test]

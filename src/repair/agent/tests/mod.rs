@@ -23,7 +23,7 @@ use crate::runner::{Image, ImageId, Limits, Network, Toolchain};
 use model::{Reply, ScriptedModel};
 
 const KEY: &str = "made-up-0123456789";
-/// Does not look like a secret's name, so nothing hides it by accident.
+/// The key's variable. Its name is unlike a secret's, so that nothing hides it by accident.
 const KEY_VARIABLE: &str = "MY_MODEL";
 
 fn settings() -> AgentSettings {
@@ -120,7 +120,10 @@ impl Session {
         };
         let runner = Runner::start(settings, progress.clone(), cancel.clone()).await;
         let runner = runner.unwrap();
-        let image = runner.image(Image::Agent(Toolchain::Gcc)).await.unwrap();
+        let image = runner
+            .image(Image::Agent(Toolchain::default()))
+            .await
+            .unwrap();
         events.lock().unwrap().clear();
         Self {
             runner,

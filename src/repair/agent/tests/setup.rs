@@ -51,33 +51,14 @@ fn a_copilot_that_cannot_run_is_refused() {
     symlink("snap", path("copilot")).unwrap();
     fs::write(path("text"), "").unwrap();
 
+    let (host, podman, chosen) = (Backend::Host, Backend::Podman, "COPILOT_CLI_PATH");
     let cases = [
-        (Backend::Host, "PATH", path("empty"), "no `copilot` on PATH"),
-        (Backend::Host, "PATH", path(""), "Snap build"),
-        (
-            Backend::Podman,
-            "COPILOT_CLI_PATH",
-            path("copilot"),
-            "Snap build",
-        ),
-        (
-            Backend::Podman,
-            "COPILOT_CLI_PATH",
-            path("text"),
-            "not a program",
-        ),
-        (
-            Backend::Podman,
-            "COPILOT_CLI_PATH",
-            path(""),
-            "not a program",
-        ),
-        (
-            Backend::Podman,
-            "COPILOT_CLI_PATH",
-            launcher.clone(),
-            "needs Node.js",
-        ),
+        (host, "PATH", path("empty"), "no `copilot` on PATH"),
+        (host, "PATH", path(""), "Snap build"),
+        (podman, chosen, path("copilot"), "Snap build"),
+        (podman, chosen, path("text"), "not a program"),
+        (podman, chosen, path(""), "not a program"),
+        (podman, chosen, launcher.clone(), "needs Node.js"),
     ];
     for (backend, name, value, expected) in cases {
         let message = refusal(&settings(), backend, &[TOKEN, (name, &value)]);

@@ -20,6 +20,8 @@ pub struct Builds<'a> {
 }
 
 impl Builds<'_> {
+    /// Adds what is wrong with the arguments to `findings`.
+    ///
     /// `is_guarded` says which variants count, and `is_asked` which of them the goal sets.
     pub fn judge(
         &self,
@@ -98,8 +100,7 @@ impl Builds<'_> {
         }
     }
 
-    /// What a target covers is in the project's own files, so no change of one is sure to be a
-    /// loss.
+    /// Lists the changed targets for review. Only the project's own files say what one covers.
     fn targets(&self, findings: &mut Findings) {
         let (old, new) = (scope::targets(self.before.1), scope::targets(self.now.1));
         for (verb, targets) in [
@@ -112,6 +113,7 @@ impl Builds<'_> {
         }
     }
 
+    /// Judges each setting that followed a variant in the `old` recipe, and has changed.
     fn compare(&self, change: &VariantChange, old: &Pair, new: &Pair, findings: &mut Findings) {
         let variant = &change.from;
         let followed = old.following();
@@ -173,7 +175,7 @@ impl Builds<'_> {
         }
     }
 
-    /// A new argument that is named after a variant, and says the opposite.
+    /// Objects to a new argument that is named after a variant, and says the opposite.
     fn countermands(
         &self,
         change: &VariantChange,
@@ -226,6 +228,7 @@ impl<'a> Pair<'a> {
     }
 }
 
+/// Whether `rehearsal` met an error that `other` did not.
 pub fn fails_anew(rehearsal: &Rehearsal, other: &Rehearsal) -> bool {
     (rehearsal.failures.iter()).any(|it| !other.failures.contains(it))
 }

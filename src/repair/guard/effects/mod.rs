@@ -7,6 +7,7 @@ mod scope;
 mod settings;
 
 use super::{leniency, sentence};
+use crate::repair::add_new;
 use crate::spack::effects::{Call, CallKind, Choice, Concretized, Effects, Evaluation, Rehearsal};
 use arguments::{Builds, fails_anew};
 use scope::ignores_errors;
@@ -23,9 +24,9 @@ pub struct Terms<'a> {
     pub package: &'a str,
     /// The first concretization with this toolchain, if there was one.
     pub choice: Option<&'a Choice>,
-    /// Someone has asked for a change, which may be a new version.
+    /// Whether someone has asked for a change, which may be a new version.
     pub has_request: bool,
-    /// The earlier recipe is the rules' guess, of which only what the goal names is binding.
+    /// Whether the earlier recipe is the rules' guess, of which only what the goal names is binding.
     pub is_draft: bool,
     pub test: bool,
 }
@@ -39,17 +40,14 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// `what` completes "The plan …".
+    /// Adds an objection if it `is_sure`, or else a point to review. `what` completes "The plan …".
     fn add(&mut self, is_sure: bool, package: &str, what: &str) {
         let list = if is_sure {
             &mut self.objections
         } else {
             &mut self.to_review
         };
-        let sentence = sentence(package, what);
-        if !list.contains(&sentence) {
-            list.push(sentence);
-        }
+        add_new(list, [sentence(package, what)]);
     }
 }
 
@@ -107,7 +105,7 @@ fn package(effects: &Effects, terms: &Terms, findings: &mut Findings) {
     }
 }
 
-/// Each loss, and whether it is beyond doubt.
+/// What the recipe's lists of checks have lost, and whether each loss is beyond doubt.
 fn list_losses(effects: &Effects, before: &Evaluation, is_guess: bool) -> Vec<(bool, String)> {
     let (now, mut losses) = (&effects.now, Vec::new());
     let lacks = |it: &Evaluation, list: &str, item: &String| {
@@ -161,7 +159,7 @@ fn new_test_filters(was: &Rehearsal, is: &Rehearsal) -> Vec<(bool, String)> {
     new.difference(&old).map(loss).collect()
 }
 
-/// Each loss, and whether it is beyond doubt.
+/// What the build's commands have lost, and whether each loss is beyond doubt.
 fn call_losses(
     was: &Rehearsal,
     is: &Rehearsal,

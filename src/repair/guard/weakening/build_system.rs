@@ -47,7 +47,7 @@ fn bases(recipe: &Recipe) -> Vec<&str> {
     bases.map(String::as_str).collect()
 }
 
-/// The default comes first.
+/// The build systems that a recipe offers, with the default first.
 fn systems(recipe: &Recipe) -> Vec<String> {
     let declared = recipe.named("build_system").filter(|d| is_live(&d.scopes));
     let Some(call) = declared.last().map(|directive| &directive.call) else {

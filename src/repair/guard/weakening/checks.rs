@@ -4,7 +4,7 @@ use super::Loss;
 use super::condition::{implies, is_live};
 use crate::spack::recipe::{Method, Recipe, Scope, Value};
 
-/// Each item of these lists is a check.
+/// The attributes that list checks.
 const LISTS: [&str; 5] = [
     "sanity_check_is_file",
     "sanity_check_is_dir",
@@ -144,7 +144,8 @@ fn conditions(method: &Method) -> Vec<Scope> {
         .collect()
 }
 
-/// Words to put before the test's name. If the old text was `damaged`, it may have hidden things.
+/// How a test was weakened, as words to put before its name. `damaged` says that the old text had
+/// a syntax error, which may have hidden a part of it.
 fn weakened(was: &Method, now: &Method, damaged: bool) -> Option<&'static str> {
     let (before, after) = (was.body, now.body);
     let is_narrower = !implies(&conditions(was), &conditions(now))

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::spack::recipe::{Directive, Scope, Value};
+use crate::spack::spec::VersionList;
 use crate::text::built_in;
 
 static TERM: LazyLock<Regex> = LazyLock::new(|| built_in(r"[%^@+~]*[^\s%^@+~]+"));
@@ -17,6 +18,7 @@ pub fn covers(new: &Directive, old: &Directive) -> bool {
     implies(&old.conditions(), &new.conditions())
 }
 
+/// Whether code under these conditions can run at all.
 pub fn is_live(conditions: &[Scope]) -> bool {
     !conditions.iter().any(Scope::is_dead)
 }
@@ -68,28 +70,11 @@ fn terms(spec: &str) -> Vec<Term<'_>> {
 impl Term<'_> {
     fn implies(&self, other: &Self) -> bool {
         match (self.text.strip_prefix('@'), other.text.strip_prefix('@')) {
-            (Some(few), Some(many)) if self.node == other.node => few
-                .split(',')
-                .all(|inner| many.split(',').any(|outer| contains(outer, inner))),
+            (Some(few), Some(many)) if self.node == other.node => {
+                let lists = VersionList::parse(few).zip(VersionList::parse(many));
+                few == many || lists.is_some_and(|(few, many)| few.satisfies(&many))
+            }
             _ => self == other,
         }
-    }
-}
-
-/// Compares version ranges of plain numbers. An upper bound takes in the versions that extend it.
-fn contains(outer: &str, inner: &str) -> bool {
-    let bounds = |range: &str| {
-        let (low, high) = range.split_once(':').unwrap_or((range, range));
-        let numbers = |version: &str| -> Option<Vec<u64>> {
-            let parts = version.split_terminator('.');
-            parts.map(|part| part.parse().ok()).collect()
-        };
-        let mut high = numbers(high)?;
-        high.push(u64::MAX);
-        Some((numbers(low)?, high))
-    };
-    match (bounds(outer), bounds(inner)) {
-        (Some(outer), Some(inner)) => outer.0 <= inner.0 && inner.1 <= outer.1,
-        _ => outer == inner,
     }
 }

@@ -9,6 +9,7 @@ mod sources;
 pub use build_system::has_code;
 pub use condition::covers;
 
+use crate::repair::add_new;
 use crate::spack::recipe::Recipe;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -38,12 +39,9 @@ pub fn blame(start: &Recipe, before: &Recipe, after: &Recipe) -> Vec<String> {
     }
     let recent = losses(before, after).into_iter();
     let recent: Vec<_> = recent.flat_map(|loss| loss.subjects).collect();
-    let mut blamed = Vec::new();
-    for loss in losses(start, after) {
-        if loss.subjects.iter().any(|s| recent.contains(s)) && !blamed.contains(&loss.what) {
-            blamed.push(loss.what);
-        }
-    }
+    let (mut all, mut blamed) = (losses(start, after), Vec::new());
+    all.retain(|loss| loss.subjects.iter().any(|it| recent.contains(it)));
+    add_new(&mut blamed, all.into_iter().map(|loss| loss.what));
     blamed
 }
 

@@ -4,7 +4,7 @@ use super::Loss;
 use super::condition::{covers, is_live};
 use crate::spack::recipe::{Call, Directive, Recipe, Value};
 
-/// `**` stands for arguments that come from a table.
+/// The keywords that pin a download. `**` stands for arguments that come from a table.
 const PINS: [&str; 11] = [
     "sha256",
     "archive_sha256",
@@ -19,7 +19,7 @@ const PINS: [&str; 11] = [
     "**",
 ];
 
-/// With one of these Spack may take a checkout, and a checkout has no checksum.
+/// The keywords with which Spack may take a checkout, which has no checksum.
 const CHECKOUTS: [&str; 6] = ["branch", "tag", "git", "hg", "svn", "cvs"];
 
 pub fn losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
@@ -38,7 +38,7 @@ pub fn losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
     losses
 }
 
-/// Also goes by its checksums, which are all that a recipe with a syntax error may know it by.
+/// A loss that is named by its checksums too, since a recipe with a syntax error may show no more.
 fn pinned_loss(subject: &str, was: &Call, what: String) -> Loss {
     let mut loss = Loss::new(subject, what);
     loss.subjects.extend(pins(was).map(|(_, pin)| pin.plain()));
@@ -110,8 +110,7 @@ pub fn versions(recipe: &Recipe) -> Vec<(String, &Directive)> {
     versions
 }
 
-/// A resource or a patch may move to another URL or apply to fewer versions, but keeps its
-/// checksum.
+/// The resources and patches that lost their checksums. A new URL or condition is no loss.
 fn download_losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
     let (old, new) = (downloads(old), downloads(new));
     let mut losses = Vec::new();

@@ -1,46 +1,42 @@
-//! The files that a finished session vouches for, to notice when one of them is edited later.
+//! What a finished session was verified from, so that a later edit is noticed.
 
-use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Dir, Session};
 use crate::config::Config;
+use crate::config::project::settings_digest;
 use crate::files::{Digest, Result, tree};
-use crate::repair::guard::Snapshot;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Vouched {
+pub struct Inputs {
     trees: BTreeMap<PathBuf, Tree>,
     /// The names of the files that the run's own output went to, which are no input.
     outputs: Vec<String>,
-    /// The settings that choose Spack, its other recipes and the image.
-    pub settings: Option<Digest>,
+    /// The digest of the settings that choose Spack, its other recipes and the image.
+    settings: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Tree {
     content: Digest,
-    /// Of its files' times and sizes, so that a large source is read again only once it is touched.
+    /// The digest of its files' times and sizes. Until that changes, `content` is not taken again.
     stamp: Digest,
 }
 
-impl Vouched {
-    pub fn take(paths: Vec<PathBuf>, settings: Option<Digest>) -> Result<Self> {
+impl Inputs {
+    /// Digests each of `paths`, a file or a directory.
+    pub fn take(paths: BTreeSet<PathBuf>, settings: Option<Digest>) -> Result<Self> {
         let is_inside = |file: &PathBuf| paths.iter().any(|path| file.starts_with(path));
         let outputs = tree::outputs().filter(is_inside);
         let outputs = outputs.filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
         let outputs: Vec<_> = outputs.collect();
         let (mut trees, skip) = (BTreeMap::new(), skipped(&outputs));
         for path in paths {
-            if let std::collections::btree_map::Entry::Vacant(entry) = trees.entry(path) {
-                let stamp = stamp(entry.key(), &skip)?;
-                let content = tree::digest(entry.key(), &skip)?;
-                entry.insert(Tree { content, stamp });
-            }
+            let (stamp, content) = (stamp(&path, &skip)?, tree::digest(&path, &skip)?);
+            trees.insert(path, Tree { content, stamp });
         }
         Ok(Self {
             trees,
@@ -50,7 +46,7 @@ impl Vouched {
     }
 
     /// A file or directory that is no longer what it was, or cannot be read.
-    pub fn changed(&self) -> Option<&Path> {
+    fn changed(&self) -> Option<&Path> {
         let skip = skipped(&self.outputs);
         let (path, _) = self.trees.iter().find(|(path, was)| {
             stamp(path, &skip).ok() != Some(was.stamp)
@@ -64,8 +60,8 @@ impl Session {
     /// Why a finished session's result no longer holds, if it does not.
     pub fn why_outdated(&self, dir: &Dir) -> Option<String> {
         let state = Some(self.state).filter(|it| it.is_finished())?;
-        let what = match &self.vouched {
-            Some(vouched) => vouched.changed()?.display().to_string(),
+        let what = match &self.inputs {
+            Some(inputs) => inputs.changed()?.display().to_string(),
             None if self.has_its_last_inputs(dir) => return None,
             None => "the recipe, or another input,".into(),
         };
@@ -75,14 +71,20 @@ impl Session {
         ))
     }
 
-    /// For a session that has only one digest of its inputs, and not their paths.
+    /// Whether `config` chooses another Spack, other recipes or another image than the pass had.
+    pub fn has_other_settings_than(&self, config: &Config) -> bool {
+        let settings = self.inputs.as_ref().and_then(|it| it.settings);
+        settings.is_some_and(|then| then != settings_digest(config))
+    }
+
+    /// Whether nothing has changed, for a stored session that has no [`Inputs`] but one digest.
     fn has_its_last_inputs(&self, dir: &Dir) -> bool {
         let Some(then) = self.attempts.last().and_then(|it| it.inputs) else {
             return true;
         };
         let digest = |path: &PathBuf| tree::digest(path, tree::BYPRODUCTS).ok();
         let now = || {
-            let start = Snapshot::open(&dir.guard("start")).ok()??;
+            let start = dir.snapshot("start").ok()??;
             let recipes = start.dirs().map(digest).collect::<Option<Vec<_>>>()?;
             let mut parts = vec![Digest::of(recipes)];
             if self.goal().build_local_source {
@@ -112,10 +114,5 @@ fn skipped(outputs: &[String]) -> Vec<&str> {
 }
 
 fn stamp(root: &Path, skip: &[&str]) -> Result<Digest> {
-    let stamps = tree::entries(root, skip)?.into_iter().map(|(path, file)| {
-        let changed = (!file.is_dir()).then(|| (file.ctime(), file.ctime_nsec(), file.len()));
-        let stamp = format!("{changed:?} {}", file.ino());
-        Digest::of([path.as_os_str().as_bytes(), stamp.as_bytes()])
-    });
-    Ok(Digest::of(stamps))
+    Ok(tree::Stamps::take([root], skip)?.digest())
 }

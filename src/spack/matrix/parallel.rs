@@ -1,13 +1,15 @@
-//! Runs verifications side by side, each with a lane of its own in the progress.
+//! Runs verifications in parallel, each as a part of its own in the progress.
 
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 
-use crate::progress::{Event, Progress};
+use crate::progress::Progress;
 use crate::spack::{self, Builder, Error, Request, Result, Verification};
 
-pub struct Lane<'a> {
+/// A verification that is waiting to run.
+pub struct Queued<'a> {
+    /// What the progress calls it.
     pub name: String,
     pub builder: &'a Builder,
     pub request: Request<'a>,
@@ -15,36 +17,34 @@ pub struct Lane<'a> {
 
 /// Verifies them all, whatever becomes of each, and returns the results in the same order.
 ///
-/// `conclude` gets each lane's position and result as soon as it ends, and `is_ok` judges
-/// what it returns for the progress.
-pub async fn side_by_side<T>(
-    lanes: &[Lane<'_>],
+/// `conclude` gets each result as soon as it is there. `is_ok` tells the progress how that ended.
+pub async fn in_parallel<'a, T>(
+    queue: &[Queued<'a>],
     at_once: usize,
     progress: &Progress,
-    conclude: impl AsyncFn(usize, Result<Verification>, Duration) -> T,
+    conclude: impl AsyncFn(&Queued<'a>, Result<Verification>, Duration) -> T,
     is_ok: fn(&T) -> Option<bool>,
 ) -> Vec<T> {
-    let are_several = lanes.len() > 1;
+    let are_several = queue.len() > 1;
     if are_several {
-        progress.emit(Event::Lanes(lanes.len()));
+        progress.parallel(queue.len());
     }
     let conclude = &conclude;
-    let runs = lanes.iter().enumerate().map(|(position, lane)| async move {
+    let runs = queue.iter().enumerate().map(|(position, it)| async move {
         let own = if are_several {
-            progress.lane(&lane.name)
+            progress.part(&it.name)
         } else {
             progress.clone()
         };
         let began = Instant::now();
-        let result = if lane.builder.cancel.is_cancelled() {
+        let result = if it.builder.cancel.is_cancelled() {
             Err(Error::Cancelled)
         } else {
-            spack::verify(&lane.builder.with_progress(own), &lane.request).await
+            spack::verify(&it.builder.with_progress(own), &it.request).await
         };
-        let concluded = conclude(position, result, began.elapsed()).await;
+        let concluded = conclude(it, result, began.elapsed()).await;
         if are_several {
-            let (name, ok) = (lane.name.clone(), is_ok(&concluded));
-            progress.emit(Event::LaneEnded { name, ok });
+            progress.end_part(&it.name, is_ok(&concluded));
         }
         (position, concluded)
     });
