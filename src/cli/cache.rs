@@ -11,13 +11,14 @@ use super::output::{Output, count, table};
 use super::{Exit, Result};
 use crate::config::{self, Config, project};
 use crate::context::Context;
+use crate::files::Runs;
 use crate::files::archive::Difference;
 use crate::files::{self, tree};
 use crate::hardware::Bytes;
 use crate::runner::{self, Backend, Runner, Toolchain, slurm};
 use crate::spack::install::downloads;
 use crate::spack::toolchain::metadata;
-use crate::spack::{self, RunDir};
+use crate::spack::{self};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("job {name} of {owner} is running, and may be using the cache")]
@@ -116,7 +117,7 @@ async fn list(runner: &Runner, context: &Context) -> Result<Vec<Item>> {
     let mut dirs: Vec<_> = checkouts.collect();
     dirs.sort();
     dirs.push(("indexes", metadata::root(&context.cache)));
-    dirs.push(("logs", RunDir::root(&context.cache)));
+    dirs.push(("logs", Runs::root(&context.cache)));
     dirs.push(("slurm", slurm::root(&context.cache)));
     for (kind, path) in dirs.iter().filter(|(_, path)| path.is_dir()) {
         items.push(Item::dir(kind, path.display().to_string(), path));
@@ -193,7 +194,7 @@ async fn prune(
         removed.push(Item::dir("slurm", copies.display().to_string(), &copies));
         files::remove(&copies)?;
     }
-    let runs = RunDir::finished(&context.cache).into_iter();
+    let runs = Runs::ended(&context.cache).into_iter();
     for run in runs.chain(spack::Cluster::finished(&context.cache)) {
         removed.push(Item::dir("logs", run.display().to_string(), &run));
         files::remove(&run)?;

@@ -9,9 +9,10 @@ use super::args::DEFAULT_CONFIG;
 use crate::config::{self, Config, RunnerSettings, Workspace, project};
 use crate::context::Context;
 use crate::files;
+use crate::files::Runs;
 use crate::hardware::Bytes;
 use crate::runner::{Backend, Gpus, Network, Runner, Toolchain};
-use crate::spack::{self, Choices, Project, Repository, RunDir, Spec};
+use crate::spack::{self, Choices, Project, Repository, Spec};
 
 /// Each flag replaces the setting of the configuration file, if there is one.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -74,7 +75,7 @@ pub struct Setup {
     pub runner: Runner,
     /// At least one, and none twice.
     pub toolchains: Vec<Toolchain>,
-    pub dir: RunDir,
+    pub dir: crate::files::HeldDir,
 }
 
 impl Selection {
@@ -94,7 +95,7 @@ impl Selection {
         let host_spack = workspace.as_ref().and_then(|it| it.host_spack.clone());
         let (packages, repository) = self.recipes(workspace, spec)?;
 
-        let dir = RunDir::create(&context.cache, command)?;
+        let dir = Runs::create(&context.cache, command)?;
         // Jobs expect this mount, and nothing here is built from a local source.
         let source = dir.path().join("source");
         files::create_dir(&source)?;
@@ -184,7 +185,7 @@ impl Selection {
 /// A runner for the run in `dir`, which has first cleaned up after runs that were killed.
 pub async fn start_runner(
     settings: &RunnerSettings,
-    dir: &RunDir,
+    dir: &crate::files::HeldDir,
     context: &Context,
 ) -> Result<Runner> {
     let runner = project::start_runner_for(settings, dir.path(), context).await?;

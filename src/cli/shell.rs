@@ -7,8 +7,9 @@ use super::{Exit, Result};
 use crate::config::{self, project};
 use crate::context::Context;
 use crate::files::At;
+use crate::files::Runs;
 use crate::runner::{Backend, Toolchain};
-use crate::spack::{FailedBuild, RunDir};
+use crate::spack::FailedBuild;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -43,7 +44,9 @@ pub async fn run(file: &Path, args: &Args, context: &Context) -> Result<Exit> {
     let mut builds = FailedBuild::all(&context.cache);
     builds.retain(|build| build.directory == here || Some(&build.owner) == session.as_ref());
     let build = choose(&builds, args)?;
-    let _visit = RunDir::visit(&build.owner)?;
+    let _visit = Runs::of_owner(&build.owner)
+        .map(|it| it.visit())
+        .transpose()?;
 
     let note = |text: String| context.progress.note(text);
     note(format!("the failed build of {}", label(build)));

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::background::Cancellable;
 use super::{At, Digest, Error, Result};
 use crate::files;
 
@@ -73,7 +74,7 @@ pub fn write(path: &Path, kind: &str, files: &[(String, PathBuf)]) -> Result<()>
             header.set_entry_type(tar::EntryType::Regular);
             header.set_size(size);
             header.set_mode(mode);
-            archive.append_data(&mut header, name, bytes.take(size))
+            archive.append_data(&mut header, name, Cancellable(bytes).take(size))
         };
         append(MANIFEST, manifest.len() as u64, 0o644, &mut &manifest[..])?;
         for (name, file) in files {
@@ -211,7 +212,7 @@ fn extract(entry: &mut tar::Entry<'_, impl Read>, to: &Path) -> Result<Digest> {
     let mut options = File::options();
     let file = options.write(true).create_new(true).mode(mode(&asked));
     let mut file = BufWriter::with_capacity(BUFFER, file.open(to).at("write", to)?);
-    io::copy(entry, &mut file).at("write", to)?;
+    io::copy(&mut Cancellable(entry), &mut file).at("write", to)?;
     file.into_inner().at("write", to)?;
     Digest::of_file(to)
 }

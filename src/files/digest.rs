@@ -8,8 +8,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use super::background::Cancellable;
 use super::{At, Result};
 
+/// A SHA-256, stored as hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest([u8; 32]);
@@ -35,8 +37,9 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    pub fn of_stream(mut stream: impl Read) -> io::Result<Self> {
-        let mut hasher = Sha256::new();
+    /// The plain SHA-256 of all that can be read.
+    pub fn of_stream(stream: impl Read) -> io::Result<Self> {
+        let (mut stream, mut hasher) = (Cancellable(stream), Sha256::new());
         let mut buffer = vec![0; 64 * 1024];
         loop {
             match stream.read(&mut buffer)? {

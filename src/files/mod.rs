@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod atomic;
+pub mod background;
 mod cache;
 mod digest;
 mod embedded;

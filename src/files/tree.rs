@@ -1,7 +1,8 @@
 //! Whole directories: their digest, a cheap way to notice changes, and copies. No link is followed.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -9,8 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use walkdir::WalkDir;
 
-use super::{At, Digest, Result, if_exists};
-use crate::files;
+use super::{At, Digest, Result, background, create_dir, if_exists};
 
 /// The session directory, which is never part of a tree that it happens to lie in.
 pub const STATE_DIR: &str = ".spack-agent";
@@ -36,6 +36,7 @@ pub fn entries(root: &Path, skip: &[&str]) -> Result<Vec<(PathBuf, Metadata)>> {
             entry.depth() == 0 || !(is_skipped || is_output(entry.path()))
         })
         .map(|entry| {
+            background::check().at("list", root)?;
             let entry = entry.at("list", root)?;
             let metadata = if entry.depth() == 0 {
                 fs::metadata(root).at("read", root)?
@@ -85,6 +86,7 @@ pub fn digest(root: &Path, skip: &[&str]) -> Result<Digest> {
 /// The bytes in a directory's files, as far as they can be listed.
 pub fn size(root: &Path) -> u64 {
     let entries = WalkDir::new(root).into_iter().flatten();
+    let entries = entries.take_while(|_| background::check().is_ok());
     let found = entries.filter_map(|entry| fs::symlink_metadata(entry.path()).ok());
     found.filter(Metadata::is_file).map(|file| file.len()).sum()
 }
@@ -94,19 +96,32 @@ pub fn copy(from: &Path, to: &Path, skip: &[&str]) -> Result<()> {
     for (relative, metadata) in entries(from, skip)? {
         let (source, target) = (below(from, &relative), below(to, &relative));
         if metadata.is_dir() {
-            files::create_dir(&target)?;
+            create_dir(&target)?;
         } else if metadata.is_symlink() {
             symlink(fs::read_link(&source).at("read", &source)?, &target).at("write", &target)?;
         } else if metadata.is_file() {
-            fs::copy(&source, &target).at("copy", &source)?;
+            copy_file(&source, &target)?;
             // Make and Spack's index both compare these times.
             let modified = metadata.modified().at("read", &source)?;
-            fs::File::open(&target)
+            File::open(&target)
                 .and_then(|file| file.set_modified(modified))
                 .at("write", &target)?;
         }
     }
     Ok(())
+}
+
+/// Copies a file and its mode. Unlike `fs::copy`, it can be cancelled in the middle of a large one.
+pub fn copy_file(from: &Path, to: &Path) -> Result<()> {
+    let source = File::open(from).at("copy", from)?;
+    let copied = File::create(to).and_then(|mut target| {
+        target.set_permissions(source.metadata()?.permissions())?;
+        while io::copy(&mut (&source).take(16 << 20), &mut target)? > 0 {
+            background::check()?;
+        }
+        Ok(())
+    });
+    copied.at("copy", from)
 }
 
 /// When each file in some trees last changed. Unlike a digest, this also shows an undone edit.
@@ -137,7 +152,7 @@ impl Stamps {
             .map(PathBuf::as_path)
     }
 
-    /// Is the same for a later process, unless a file was added, removed or written meanwhile.
+    /// A digest that a later process gets too, unless a file has been added, removed or written.
     pub fn digest(&self) -> Digest {
         Digest::of(self.0.iter().map(|(path, (changed, inode, length))| {
             let age = changed.duration_since(SystemTime::UNIX_EPOCH);
@@ -166,6 +181,7 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
+    use crate::files;
 
     fn sample() -> tempfile::TempDir {
         let dir = tempfile::tempdir().unwrap();

@@ -4,12 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, SystemTime};
 
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+
 use super::tree::{self, BYPRODUCTS, Stamps};
-use super::{Digest, Result};
+use super::{Digest, Result, background};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// After a longer pause, as when the process was suspended, an edit may have come and gone.
@@ -30,7 +32,7 @@ impl Contents {
         })
     }
 
-    /// Takes on the new stamps of contents that are the same, if `is_recent` lets it.
+    /// Whether the path holds the same. After a write, that needs a last look that `is_recent`.
     fn still_hold(&mut self, path: &Path, is_recent: bool) -> Result<bool> {
         let stamps = Stamps::take([path], BYPRODUCTS)?;
         let is_untouched = std::mem::replace(&mut self.stamps, stamps.clone()) == stamps;
@@ -41,34 +43,26 @@ impl Contents {
 /// For each path that was edited, the last time at which it was as it had been.
 pub type Edits = BTreeMap<PathBuf, SystemTime>;
 
-/// Its thread ends when it is finished or dropped.
-pub struct Watch {
-    stop: Sender<()>,
-    thread: JoinHandle<Edits>,
-}
-
-impl Watch {
-    pub fn start(paths: BTreeMap<PathBuf, Contents>) -> Self {
-        let (stop, stopped) = mpsc::channel();
-        let mut watched = Watched::new(paths);
-        let thread = thread::spawn(move || {
-            let mut pause = INTERVAL;
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                watched.look();
-                // A slow file system gets a twentieth of the time at most.
-                pause = INTERVAL.max(watched.last_look.elapsed().unwrap_or_default() * 20);
-                pause = pause.min(LONGEST_PAUSE / 2);
-            }
+/// Watches the paths while `work` runs. There are no edits to tell if `cancel` stopped the watch.
+pub async fn during<T>(
+    paths: BTreeMap<PathBuf, Contents>,
+    cancel: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> (T, Option<Edits>) {
+    let (stop, stopped) = mpsc::channel::<()>();
+    let mut watched = Watched::new(paths);
+    let watch = background::run(cancel, move || {
+        let mut pause = INTERVAL;
+        while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             watched.look();
-            watched.edits
-        });
-        Self { stop, thread }
-    }
-
-    pub fn finish(self) -> Edits {
-        drop(self.stop);
-        (self.thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    }
+            // A slow file system gets a twentieth of the time at most.
+            pause = INTERVAL.max(watched.last_look.elapsed().unwrap_or_default() * 20);
+            pause = pause.min(LONGEST_PAUSE / 2);
+        }
+        watched.look();
+        watched.edits
+    });
+    tokio::join!(work.inspect(|_| drop(stop)), watch)
 }
 
 struct Watched {
@@ -86,7 +80,7 @@ impl Watched {
         }
     }
 
-    /// A file that cannot be read is being replaced or removed, which is an edit.
+    /// Notes new edits. A file that cannot be read is being replaced or removed, which is one.
     fn look(&mut self) {
         let before = std::mem::replace(&mut self.last_look, SystemTime::now());
         let is_recent = before.elapsed().is_ok_and(|pause| pause < LONGEST_PAUSE);

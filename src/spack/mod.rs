@@ -1,39 +1,52 @@
-//! One verification of a spec: check, concretize, build, inspect, expect and script.
+//! Recipes, and a spec's verification: check, concretize, build, inspect, test, expect, script.
+//!
+//! The modules follow a packager's day, and each imports only those before it: `spec`, `dag_hash`,
+//! `result`, `recipe`, `project`, `scripts`, `toolchain`, `phase`, `concretize`, `install`,
+//! `inspect`, `verify`, `cluster`, `matrix`, `proof`, `task`. Start reading at [`verify()`].
 
 mod cluster;
 pub mod concretize;
+mod dag_hash;
 mod inspect;
 pub mod install;
 pub mod matrix;
+mod phase;
 mod project;
 pub mod proof;
 pub mod recipe;
 mod result;
 mod scripts;
 pub mod spec;
+mod task;
+#[cfg(test)]
+mod tests;
 pub mod toolchain;
 mod verify;
 
 use std::path::PathBuf;
 
-pub use cluster::{Cluster, Submission, perform};
+use tokio_util::sync::CancellationToken;
+
+pub use cluster::{Cluster, Submission};
 pub use concretize::effects;
-pub use concretize::graph::DagHash;
 pub use concretize::outline::Outline;
+pub use concretize::preview::Preview;
+pub use dag_hash::DagHash;
 pub use install::failed_build::FailedBuild;
-pub use install::ledger::forget_store;
-pub use project::run_dir::{RunDir, remove_abandoned_jobs};
+pub use project::abandoned::remove_abandoned_jobs;
 pub use project::{Choices, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
 pub use recipe::locate::locate;
 pub use recipe::repository::Repository;
 pub use result::{Check, Checks, Failure, Outcome, Phase, Tests, Verification};
 pub use spec::Spec;
-pub use toolchain::builder::{Builder, pull_request_store_volume, store_volume};
+pub use task::perform;
+pub use toolchain::builder::Builder;
 pub use toolchain::layout::{Layout, Role};
+pub use toolchain::store::{STORE_PREFIX, forget_store, pull_request_store_volume, store_volume};
 pub use toolchain::work_dir::WorkDir;
-pub use verify::verdict::judge_script;
-pub use verify::{Extras, Preview, Request, preview, verify};
+pub use verify::script::judge_script;
+pub use verify::{Extras, Request, preview, verify};
 
 use crate::git::upstream;
 use crate::{files, runner};
@@ -106,6 +119,17 @@ pub enum Error {
     Store(#[from] files::Error),
 }
 
+impl Error {
+    /// For a `file` that a phase's job left, and that cannot be used.
+    fn report(phase: Phase, file: impl Into<PathBuf>, reason: impl std::fmt::Display) -> Self {
+        Self::Report {
+            phase,
+            file: file.into(),
+            reason: reason.to_string(),
+        }
+    }
+}
+
 impl From<runner::Error> for Error {
     fn from(error: runner::Error) -> Self {
         if error.is_cancelled() {
@@ -117,3 +141,12 @@ impl From<runner::Error> for Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Digests, walks or copies files while the caller's task goes on driving the other verifications.
+async fn background<T: Send + 'static, E: Into<Error> + Send + 'static>(
+    cancel: &CancellationToken,
+    work: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
+) -> Result<T> {
+    let done = files::background::run(cancel, work).await;
+    done.ok_or(Error::Cancelled)?.map_err(Into::into)
+}

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{Category, Diagnosis};
@@ -277,10 +278,10 @@ impl fmt::Display for Checks {
 }
 
 /// The kinds of the package's own tests that ran.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Tests(Vec<TestKind>);
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum TestKind {
     BuildTime,
@@ -305,7 +306,7 @@ impl fmt::Display for Tests {
 }
 
 /// A `conflicts` or a `requires` that rules the spec out.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Conflict {
     pub reason: String,
     /// Whether it is the toolchain's compiler that is ruled out.

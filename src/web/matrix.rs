@@ -8,11 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::Result;
 use super::entry::{Entry, Files, children};
+use crate::files::Runs;
 use crate::files::{self, Cache, Versioned};
 use crate::runner::slurm;
 use crate::spack::matrix::CellState;
 use crate::spack::proof::ProofRecord;
-use crate::spack::{Cluster, RunDir, WorkDir};
+use crate::spack::{Cluster, WorkDir};
 
 const REPORT: &str = "report.json";
 
@@ -93,7 +94,7 @@ impl Places {
 
 pub fn verification(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
     let places = Places::of(dir, cache);
-    let is_live = RunDir::is_held(dir);
+    let is_live = Runs::at(dir).is_held();
     let report = files::load::<Report>(&dir.join(REPORT))?;
     let unfinished = if is_live { "running" } else { "interrupted" };
     let has_ended = report.is_some();
@@ -139,14 +140,14 @@ pub fn verification(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
             all => all.join(", "),
         },
         state: json!(if has_ended { state } else { unfinished }),
-        started: RunDir::started(dir),
+        started: Runs::started(dir),
         details,
         files,
     }))
 }
 
 pub fn proof(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
-    let is_live = RunDir::is_held(dir);
+    let is_live = Runs::at(dir).is_held();
     let Some(mut record) = ProofRecord::load(dir)? else {
         return Ok(None);
     };
@@ -173,7 +174,7 @@ pub fn proof(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
             Some(worst) if record.results.len() >= record.expected => worst.clone(),
             _ => json!(if is_live { "running" } else { "interrupted" }),
         },
-        started: RunDir::started(dir),
+        started: Runs::started(dir),
         details: json!({"results": record.results}),
         title: record.subject,
         files,

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::entry::{Entry, Files, children};
 use super::{Error, Result, matrix, session};
 use crate::files::Cache;
+use crate::files::Runs;
 use crate::repair::session::Dir;
 use crate::skill::Watch;
-use crate::spack::RunDir;
 
 pub enum Site {
     /// A project's session, and the user's recent verifications and proofs.
@@ -79,7 +79,7 @@ impl Site {
                 let sessions = sessions
                     .into_iter()
                     .map(|(id, dir)| (format!("sessions/{id}"), Source::Session(dir)));
-                let runs = children(&RunDir::root(cache)).into_iter().rev();
+                let runs = children(&Runs::root(cache)).into_iter().rev();
                 let runs = runs.filter_map(|dir| Source::of_run(&dir, cache));
                 sessions.chain(runs).collect()
             }
@@ -100,7 +100,7 @@ impl Site {
 impl<'a> Source<'a> {
     fn of_run(dir: &Path, cache: &'a Cache) -> Option<(String, Self)> {
         let (id, owned) = (dir.file_name()?.to_str()?, dir.to_owned());
-        match RunDir::command(dir)? {
+        match Runs::command(dir)? {
             "verify" => Some((
                 format!("verifications/{id}"),
                 Self::Verification(owned, cache),

@@ -11,12 +11,13 @@ use super::output::{self, Output};
 use super::selection::{self, Selection, Setup};
 use super::{Exit, Result};
 use crate::context::Context;
+use crate::files::Runs;
 use crate::files::archive::{self, Difference};
 use crate::files::{self, At};
 use crate::progress::Event;
 use crate::runner::{Limits, Runner, slurm};
 use crate::spack::proof::{self, Order, ProofRecord, Prover, Statement, Verdict};
-use crate::spack::{Cluster, Project, RunDir, Spec, Submission};
+use crate::spack::{Cluster, Project, Spec, Submission};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -161,7 +162,7 @@ async fn prove(
 async fn check(file: &Path, checked: &Path, args: &Args, context: &Context) -> Result<Verdict> {
     if archive::is_archive(checked)? {
         let (settings, _) = args.selection.settings(file)?;
-        let dir = RunDir::create(&context.cache, "prove")?;
+        let dir = Runs::create(&context.cache, "prove")?;
         let runner = selection::start_runner(&settings, &dir, context).await?;
         let prover = prover(&runner, &dir, settings.limits, context);
         let mut record = ProofRecord::begin(&dir, checked.display().to_string(), 1)?;
@@ -171,7 +172,7 @@ async fn check(file: &Path, checked: &Path, args: &Args, context: &Context) -> R
         Ok(proof) => proof,
         Err(why) => {
             let differences = vec![Difference::new(checked.display().to_string(), why)];
-            let dir = RunDir::create(&context.cache, "prove")?;
+            let dir = Runs::create(&context.cache, "prove")?;
             let mut record = ProofRecord::begin(&dir, checked.display().to_string(), 1)?;
             return Ok(record.keep(Verdict::Altered { differences })?);
         }
@@ -193,7 +194,7 @@ async fn set_up(file: &Path, spec: &Spec, args: &Args, context: &Context) -> Res
 
 fn prover<'a>(
     runner: &'a Runner,
-    dir: &'a RunDir,
+    dir: &'a crate::files::HeldDir,
     limits: Limits,
     context: &'a Context,
 ) -> Prover<'a> {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use crate::files::tree::{self, BYPRODUCTS, Stamps};
-use crate::files::{Digest, Versioned};
+use crate::files::{self, Digest, Versioned};
 use crate::spack::recipe::repository::MANIFEST;
-use crate::spack::{Error, Project, Repository, Result};
+use crate::spack::{Error, Project, Repository, Result, background};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Checkouts {
@@ -32,8 +33,8 @@ fn skipped(results: &[String]) -> Vec<&str> {
 }
 
 impl Checkouts {
-    /// The source counts if it is built, which `results` says, and then without those files.
-    pub fn of(project: &Project, results: Option<&[&str]>) -> Result<Self> {
+    /// Digests what a task reads. With `results`, that includes the source, without those files.
+    pub fn of(project: &Project, results: Option<Vec<String>>) -> Result<Self> {
         let mut checkouts = Self::default();
         checkouts.add_repository(&project.repository)?;
         if let Some(builtin) = &project.builtin {
@@ -42,7 +43,7 @@ impl Checkouts {
         let spack = project.spack.path.join("lib/spack");
         let wrapper = project.compiler_wrapper.as_ref().map(|it| &it.path);
         for path in [&spack].into_iter().chain(wrapper).chain(&project.site) {
-            checkouts.add(path, &[])?;
+            checkouts.add(path, Vec::new())?;
         }
         if let Some(results) = results {
             checkouts.add(&project.source, results)?;
@@ -51,22 +52,22 @@ impl Checkouts {
     }
 
     fn add_repository(&mut self, repository: &Repository) -> Result<()> {
-        self.add(&repository.packages_dir(), &[])?;
-        self.add(&repository.root.join("build_systems"), &[])?;
-        self.add(&repository.root.join(MANIFEST), &[])
+        self.add(&repository.packages_dir(), Vec::new())?;
+        self.add(&repository.root.join("build_systems"), Vec::new())?;
+        self.add(&repository.root.join(MANIFEST), Vec::new())
     }
 
-    fn add(&mut self, path: &Path, results: &[&str]) -> Result<()> {
+    fn add(&mut self, path: &Path, mut results: Vec<String>) -> Result<()> {
         // A node cannot tell where the submitter's output goes.
         let outputs = tree::outputs().filter(|file| file.starts_with(path));
         let outputs = outputs.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()));
-        let results: Vec<_> = outputs.chain(results.iter().map(|&it| it.into())).collect();
+        results.splice(..0, outputs);
         let digest = tree::digest(path, &skipped(&results))?;
         self.trees.insert(path.to_owned(), Tree { digest, results });
         Ok(())
     }
 
-    /// One that no longer holds what it held.
+    /// A directory that no longer holds what it held.
     pub fn changed(&self) -> Result<Option<PathBuf>> {
         for (path, Tree { digest, results }) in &self.trees {
             if tree::digest(path, &skipped(results))? != *digest {
@@ -76,19 +77,44 @@ impl Checkouts {
         Ok(None)
     }
 
-    /// The result of `work`, if nothing was changed before it or during it, even for a moment.
-    pub async fn guard<T>(&self, work: impl AsyncFnOnce() -> T) -> Result<T> {
-        let stamps = || {
-            let trees = self.trees.iter();
-            let each = trees.map(|(path, tree)| Stamps::take([path], &skipped(&tree.results)));
-            each.collect::<crate::files::Result<Vec<_>>>()
+    /// The earlier command's checkouts in `record`, if they are unchanged. If the user `asked` for
+    /// a resume, anything else is an error.
+    pub fn resumable(record: &Path, asked: bool) -> Result<Option<Self>> {
+        let Some(earlier) = files::load::<Self>(record)? else {
+            return if asked {
+                Err(Error::NothingToResume)
+            } else {
+                Ok(None)
+            };
         };
-        let before = stamps()?;
-        if let Some(path) = self.changed()? {
+        match earlier.changed() {
+            Ok(None) => Ok(Some(earlier)),
+            _ if !asked => Ok(None),
+            Ok(Some(path)) => Err(Error::CannotResume(path)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn stamps(&self) -> files::Result<Vec<Stamps>> {
+        let trees = self.trees.iter();
+        (trees.map(|(path, tree)| Stamps::take([path], &skipped(&tree.results)))).collect()
+    }
+
+    /// The result of `work`, if nothing was changed before it or during it, even for a moment.
+    pub async fn guard<T>(
+        &self,
+        cancel: &CancellationToken,
+        work: impl AsyncFnOnce() -> T,
+    ) -> Result<T> {
+        let [first, last] = [self.clone(), self.clone()];
+        let look = move || Result::Ok((first.stamps()?, first.changed()?));
+        let (before, changed) = background(cancel, look).await?;
+        if let Some(path) = changed {
             return Err(Error::Outdated(path));
         }
         let result = Box::pin(work()).await;
-        for (before, after) in before.iter().zip(&stamps()?) {
+        let after = background(cancel, move || last.stamps()).await?;
+        for (before, after) in before.iter().zip(&after) {
             if let Some(path) = before.changes(after).next() {
                 return Err(Error::Outdated(path.to_owned()));
             }
@@ -100,7 +126,7 @@ impl Checkouts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::files::{self, Cache};
+    use crate::files::Cache;
     use crate::git::upstream::Checkout;
     use crate::runner::{Gpus, Limits, Network};
     use crate::spack::project::Builtin;
@@ -150,7 +176,7 @@ mod tests {
             ("source/a.proof.json", false),
             ("spack/lib/spack/__pycache__/spec.pyc", false),
         ] {
-            let checkouts = Checkouts::of(&project, Some(&["a.proof.json"])).unwrap();
+            let checkouts = Checkouts::of(&project, Some(vec!["a.proof.json".into()])).unwrap();
             files::write(&root.path().join(file), "new").unwrap();
             assert_eq!(checkouts.changed().unwrap().is_some(), counts, "{file}");
         }
@@ -163,13 +189,14 @@ mod tests {
         let edit = |text| files::write(&project.repository.recipe("a"), text).unwrap();
         edit("submitted");
         let checkouts = Checkouts::of(&project, None).unwrap();
+        let cancel = &CancellationToken::new();
 
         edit("other");
-        let before = checkouts.guard(async || edit("submitted")).await;
+        let before = checkouts.guard(cancel, async || edit("submitted")).await;
         assert!(matches!(before, Err(Error::Outdated(path)) if path.ends_with("packages")));
         edit("submitted");
-        assert_eq!(checkouts.guard(async || 7).await.unwrap(), 7);
-        let during = checkouts.guard(async || ["other", "submitted"].map(edit));
+        assert_eq!(checkouts.guard(cancel, async || 7).await.unwrap(), 7);
+        let during = checkouts.guard(cancel, async || ["other", "submitted"].map(edit));
         assert!(matches!(during.await, Err(Error::Outdated(path)) if path.ends_with("package.py")));
     }
 }

@@ -9,23 +9,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
 use super::install::downloads;
-use super::matrix::{CellWork, MEMORY_PER_CELL};
-use super::proof::ProofWork;
-use super::{Error, Project, Result};
-use crate::files::{self, Cache, Digest, Lock, LockMode, Versioned};
+use super::project::MEMORY_PER_CELL;
+use super::{Project, Result, background};
+use crate::files::{self, Cache, Digest, RunDir, Versioned};
 use crate::hardware::Bytes;
-use crate::progress::{Event, Progress};
-use crate::runner::slurm::{self, Batch, Loss, Node, Options, Size, Task, Unit, Work};
-use crate::runner::{Backend, Gpus, Limits, Runner};
+use crate::progress::Progress;
+use crate::runner::slurm::{self, Batch, Loss, Node, Options, Size, Unit, Work};
+use crate::runner::{Gpus, Limits, Runner};
 use checkouts::Checkouts;
 
-/// What a task gets unless the user says. A small job starts sooner, and few builds use more well.
+/// The CPUs of a task, unless the user says. A small job starts sooner, and few builds need more.
 const CPUS: usize = 4;
-/// How many finished commands are kept, with their logs.
-const KEPT: usize = 10;
 const SUBMITTER: &str = "submitter.json";
 
 /// A command, as far as it decides what its tasks do.
@@ -38,6 +34,7 @@ pub struct Submission<'a> {
     pub results_in_source: Option<&'a [&'a str]>,
 }
 
+/// One command's tasks, and the shared directory that holds their orders and logs.
 pub struct Cluster {
     batch: Batch,
     dir: PathBuf,
@@ -48,9 +45,11 @@ pub struct Cluster {
     pub(super) parcel: Parcel,
 }
 
-/// A project, as it travels to a node.
+pub(super) type Parcel = Submitted;
+
+/// A project as it was submitted, which each task takes to its node.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Parcel {
+pub(super) struct Submitted {
     /// Without the directories that belong to one process.
     project: Project,
     downloads: PathBuf,
@@ -78,17 +77,8 @@ pub(super) type Ended<W> = (
     Result<()>,
 );
 
-/// Does a task's work on its node.
-pub async fn perform(task: &Task, cancel: &CancellationToken) -> Result<()> {
-    if task.is::<ProofWork>() {
-        Ok(task.run::<ProofWork>(cancel).await?)
-    } else {
-        Ok(task.run::<CellWork>(cancel).await?)
-    }
-}
-
 impl Cluster {
-    /// The project's GPUs go to the tasks, and leave none to look for here.
+    /// Starts afresh, or continues the same earlier command. The project's GPUs move to the tasks.
     pub async fn open(
         project: &mut Project,
         runner: &Runner,
@@ -112,18 +102,22 @@ impl Cluster {
         let record = dir.join("checkouts.json");
         let last = files::load::<Submitter>(&dir.join(SUBMITTER))?;
         let is_midway = last.is_some_and(|it| it.is_midway) || slurm::is_unfinished(&dir);
-        let is_unchanged = |it: Checkouts| it.changed().is_ok_and(|path| path.is_none());
-        let resume =
-            submission.resume || (is_midway && files::load(&record)?.is_some_and(is_unchanged));
-        let checkouts = if resume {
-            let earlier: Checkouts = files::load(&record)?.ok_or(Error::NothingToResume)?;
-            if let Some(path) = earlier.changed()? {
-                return Err(Error::CannotResume(path));
-            }
+        let (cancel, asked) = (runner.cancellation(), submission.resume);
+        let mut earlier = None;
+        if asked || is_midway {
+            let record = record.clone();
+            earlier = background(cancel, move || Checkouts::resumable(&record, asked)).await?;
+        }
+        let resume = earlier.is_some();
+        tracing::debug!(dir = %dir.display(), asked, is_midway, resume, "opened a batch");
+        let checkouts = if let Some(earlier) = earlier {
             earlier
         } else {
             files::refuse_newer::<Checkouts>(&record)?;
-            Checkouts::of(&sent, submission.results_in_source)?
+            let results = submission.results_in_source;
+            let results = results.map(|names| names.iter().map(|&it| it.to_owned()).collect());
+            let project = sent.clone();
+            background(cancel, move || Checkouts::of(&project, results)).await?
         };
 
         let batch = Batch::open(&dir, options, runner)?;
@@ -136,19 +130,17 @@ impl Cluster {
             is_midway: true,
         };
         files::save(&dir.join(SUBMITTER), &submitter)?;
-        for old in Self::finished(&cache).iter().skip(KEPT) {
-            // Another process may be removing it too, and the next run tries again.
-            let _ = files::remove(old);
-        }
-        let parcel = Parcel {
+        RunDir::keep_newest(&Self::finished(&cache));
+        let parcel = Submitted {
             project: sent,
             downloads: dir.join("downloads"),
             checkouts,
         };
-        // The host backend's volumes are in the cache, which the nodes see.
-        if runner.backend() == Backend::Podman && !parcel.downloads.exists() {
+        // The nodes see the cache, and no other volume.
+        if !runner.backend().keeps_volumes_in_cache() && !parcel.downloads.exists() {
             let volume = runner.volume(&project.download_volume).await?;
-            downloads::hand_over(&volume, &parcel.downloads)?;
+            let to = parcel.downloads.clone();
+            background(cancel, move || downloads::hand_over(&volume, &to)).await?;
         }
         Ok(Self {
             batch,
@@ -158,6 +150,10 @@ impl Cluster {
             is_at_rest: false.into(),
             parcel,
         })
+    }
+
+    pub(super) fn submitted(&self) -> Submitted {
+        self.parcel.clone()
     }
 
     /// Holds the tasks' logs.
@@ -178,21 +174,14 @@ impl Cluster {
 
     /// The directories of commands that have no task left, newest first.
     pub fn finished(cache: &Cache) -> Vec<PathBuf> {
-        let entries = fs::read_dir(root(cache)).into_iter().flatten().flatten();
-        let mut dirs: Vec<_> = entries.map(|entry| entry.path()).collect();
-        let is_free = |it: &Path| {
-            matches!(
-                Lock::try_take(&it.join("lock"), LockMode::Shared),
-                Ok(Some(_))
-            )
-        };
-        dirs.retain(|dir| !slurm::is_unfinished(dir) && is_free(dir));
+        let mut dirs = RunDir::ended_in(&root(cache), "lock");
+        dirs.retain(|dir| !slurm::is_unfinished(dir));
         let changed = |dir: &PathBuf| fs::metadata(dir).and_then(|it| it.modified()).ok();
         dirs.sort_by_cached_key(|dir| std::cmp::Reverse(changed(dir)));
         dirs
     }
 
-    /// Each unit's progress is a lane of its name, which `is_ok` ends.
+    /// Runs the units as tasks. Each is a part of the progress, which ends as `is_ok` says.
     pub(super) async fn run<W: Work>(
         &self,
         units: &[Unit<W>],
@@ -200,16 +189,13 @@ impl Cluster {
         progress: &Progress,
         is_ok: fn(&W::Output) -> Option<bool>,
     ) -> Ended<W> {
-        let end_lane = |position: usize, ok| {
-            let name = units[position].name.clone();
-            progress.emit(Event::LaneEnded { name, ok });
-        };
-        progress.emit(Event::Lanes(units.len()));
+        let end_part = |position: usize, ok| progress.end_part(&units[position].name, ok);
+        progress.parallel(units.len());
         let mut ended = BTreeMap::new();
         let watched = async {
             let mut watch = self.batch.start(units, self.size, at_once).await?;
             while let Some((position, result)) = watch.next().await? {
-                end_lane(position, result.as_ref().map_or(Some(false), is_ok));
+                end_part(position, result.as_ref().map_or(Some(false), is_ok));
                 ended.insert(position, result);
             }
             Ok(())
@@ -222,7 +208,7 @@ impl Cluster {
         }
         self.is_at_rest.store(watched.is_ok(), Ordering::Relaxed);
         for position in (0..units.len()).filter(|it| !ended.contains_key(it)) {
-            end_lane(position, Some(false));
+            end_part(position, Some(false));
         }
         (ended, watched)
     }
@@ -243,7 +229,7 @@ impl Drop for Cluster {
     }
 }
 
-impl Parcel {
+impl Submitted {
     /// Gives `work` the project as it was submitted, or else fails.
     pub async fn unpack<T>(self, node: &Node, work: impl AsyncFnOnce(&Project) -> T) -> Result<T> {
         let mut project = self.project;
@@ -252,11 +238,13 @@ impl Parcel {
             project.source = node.dir.join("source");
             files::create_dir(&project.source)?;
         }
-        if node.runner.backend() == Backend::Podman {
+        if !node.runner.backend().keeps_volumes_in_cache() {
             let volume = node.runner.volume(&project.download_volume).await?;
-            downloads::take_over(&volume, &self.downloads)?;
+            let take_over = move || downloads::take_over(&volume, &self.downloads);
+            background(&node.cancel, take_over).await?;
         }
-        self.checkouts.guard(async || work(&project).await).await
+        let work = async || work(&project).await;
+        self.checkouts.guard(&node.cancel, work).await
     }
 }
 
@@ -264,7 +252,7 @@ fn root(cache: &Cache) -> PathBuf {
     slurm::root(cache).join("commands")
 }
 
-/// What the user gave is asked for as it is, and a default never exceeds the largest node.
+/// The size of a task: what the user gave, or a default that fits the largest node.
 fn size(limits: Limits, node: Size, has_gpu: bool) -> Size {
     let covering = |limit: f64| {
         (1..u32::MAX)

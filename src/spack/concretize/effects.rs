@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::files::untrusted;
+use super::spec_file::SpecFile;
+use super::{PHASE, Report};
 use crate::runner::Toolchain;
-use crate::spack::verify::REPORT_LIMIT;
-use crate::spack::{Error, Layout, Phase, Result, WorkDir};
+use crate::spack::{Layout, Result, WorkDir, scripts};
 
 /// The parameters of a node that no user chooses as a feature.
 const NOT_FEATURES: &str =
@@ -38,7 +38,7 @@ pub struct Concretized {
     pub choice: Choice,
     /// Empty unless a [`Comparison`] was asked for.
     pub effects: Vec<Effects>,
-    nodes: BTreeMap<String, NodeFiles>,
+    files: Vec<PathBuf>,
 }
 
 /// The version and the variants that the concretizer chose for the root.
@@ -50,7 +50,7 @@ pub struct Choice {
 }
 
 /// One edited package of the graph.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Effects {
     pub name: String,
     pub is_root: bool,
@@ -70,7 +70,8 @@ pub struct Effects {
     pub now: Evaluation,
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// What one text of a recipe declares, and does.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Evaluation {
     /// What could not be loaded.
@@ -83,7 +84,7 @@ pub struct Evaluation {
     pub variants: BTreeMap<String, Definition>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Versions {
     /// The one that the recipe alone would choose for the goal.
     pub preferred: Option<String>,
@@ -91,15 +92,17 @@ pub struct Versions {
     pub releases: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+/// A variant as its recipe defines it.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Definition {
+    /// In the form that a spec file has.
     pub default: Value,
     /// A dependency, a patch, a resource or a provided virtual depends on it.
     pub is_condition: bool,
 }
 
 /// The build as it would be with another value of one variant.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct VariantChange {
     pub variant: String,
     /// As the spec has it, such as `+mpi`.
@@ -110,7 +113,7 @@ pub struct VariantChange {
 }
 
 /// What a recipe's phases did when no program ran and no file changed.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Rehearsal {
     pub calls: Vec<Call>,
@@ -118,7 +121,7 @@ pub struct Rehearsal {
     pub failures: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Call {
     pub kind: CallKind,
     pub name: String,
@@ -128,7 +131,7 @@ pub struct Call {
     pub may_fail: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CallKind {
     /// A program, with its arguments.
@@ -141,60 +144,27 @@ pub enum CallKind {
     Match,
 }
 
-#[derive(Debug, Deserialize)]
-struct NodeFiles {
-    files: Vec<PathBuf>,
-}
-
 impl Concretized {
     /// `None` if the concretization in `work` did not succeed.
     pub fn read(work: &WorkDir) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Report {
-            nodes: Option<BTreeMap<String, NodeFiles>>,
-            #[serde(default)]
-            effects: Vec<Effects>,
-        }
-        let Some(Report {
-            nodes: Some(nodes),
-            effects,
-        }) = read(work, "report.json", "")?
-        else {
+        let Some(report) = Report::read(work)?.filter(|it| !it.nodes.is_empty()) else {
             return Ok(None);
         };
-        let choice = read(work, "spec.json", "/spec/nodes/0")?;
-        Ok(choice.map(|mut choice: Choice| {
-            let is_feature = |name: &str| NOT_FEATURES.split(' ').all(|it| it != name);
-            choice.variants.retain(|name, _| is_feature(name));
+        let file = scripts::report::<SpecFile>(&work.phase(PHASE.key()), "spec.json", PHASE)?;
+        let root = file.and_then(|file| file.spec.nodes.into_iter().next());
+        Ok(root.map(|root| {
+            let (version, mut variants) = (root.version, root.parameters);
+            variants.retain(|name, _| NOT_FEATURES.split(' ').all(|it| it != name));
             Self {
-                choice,
-                effects,
-                nodes,
+                choice: Choice { version, variants },
+                effects: report.effects,
+                files: report.nodes.into_values().flat_map(|it| it.files).collect(),
             }
         }))
     }
 
     /// The directories and modules of every node's recipe, on the host.
     pub fn recipe_files<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = PathBuf> {
-        let seen = self.nodes.values().flat_map(|node| &node.files);
-        seen.filter_map(|file| layout.recipe_on_host(file))
+        (self.files.iter()).filter_map(|file| layout.recipe_on_host(file))
     }
-}
-
-/// The part at a JSON `pointer` of one of the concretization's files.
-fn read<T: DeserializeOwned>(work: &WorkDir, file: &str, pointer: &str) -> Result<Option<T>> {
-    let dir = work.phase("solve");
-    if !dir.exists() {
-        return Ok(None);
-    }
-    let parse = |bytes: Vec<u8>| {
-        let whole: Value = serde_json::from_slice(&bytes)?;
-        T::deserialize(whole.pointer(pointer).unwrap_or(&Value::Null))
-    };
-    let parsed = untrusted::read(&dir, file, REPORT_LIMIT)?.map(parse);
-    parsed.transpose().map_err(|error| Error::Report {
-        phase: Phase::Concretize,
-        file: file.into(),
-        reason: error.to_string(),
-    })
 }

@@ -1,49 +1,16 @@
-//! A concretized spec: Spack's spec file, joined with what the concretization reported about each
-//! node.
+//! A concretized spec: Spack's spec file, joined with what `concretize.py` said of each node.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Component, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::spec_file::{Edge, SpecFile, SpecNode};
 use crate::runner::Toolchain;
 use crate::spack::toolchain::externals::{self, Tools};
-
-/// Spack's hash of a node. It names lock and record files, so it is checked on the way in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct DagHash(String);
-
-impl DagHash {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// The seven characters that Spack shows.
-    pub fn short(&self) -> &str {
-        &self.0[..7]
-    }
-}
-
-impl TryFrom<String> for DagHash {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let base32 = |byte: u8| matches!(byte, b'a'..=b'z' | b'2'..=b'7');
-        if text.len() == 32 && text.bytes().all(base32) {
-            Ok(Self(text))
-        } else {
-            Err(format!("{text:?} is not a DAG hash"))
-        }
-    }
-}
-
-impl fmt::Display for DagHash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
+use crate::spack::{DagHash, Layout};
 
 #[derive(Debug)]
 pub struct Graph {
@@ -65,7 +32,7 @@ pub struct Node {
     pub build_system: String,
     /// It is being verified or edited, so a binary from a cache would prove nothing.
     pub needs_source_build: bool,
-    /// The boolean ones.
+    /// Its boolean variants.
     pub variants: BTreeMap<String, bool>,
     pub dependencies: Vec<DagHash>,
     /// Those of them that it links to or runs.
@@ -78,57 +45,12 @@ pub struct Node {
     pub unresolved_libraries: Vec<String>,
 }
 
-/// What `solve.py` adds to the spec file.
-#[derive(Debug, Deserialize)]
+/// What `concretize.py` adds to a node of the spec file.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NodeReport {
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
     prefix: Option<PathBuf>,
     unresolved_libraries: Vec<String>,
-}
-
-#[derive(Deserialize)]
-pub struct SpecFile {
-    spec: SpecBody,
-}
-
-#[derive(Deserialize)]
-struct SpecBody {
-    nodes: Vec<SpecNode>,
-}
-
-#[derive(Deserialize)]
-struct SpecNode {
-    name: String,
-    version: String,
-    hash: DagHash,
-    external: Option<External>,
-    #[serde(default)]
-    parameters: Parameters,
-    #[serde(default)]
-    dependencies: Vec<Edge>,
-}
-
-#[derive(Deserialize)]
-struct External {
-    path: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Edge {
-    hash: DagHash,
-    #[serde(default)]
-    parameters: Parameters,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Parameters {
-    deptypes: Vec<String>,
-    virtuals: Vec<String>,
-    dev_path: Option<PathBuf>,
-    build_system: Option<String>,
-    #[serde(flatten)]
-    others: BTreeMap<String, serde_json::Value>,
 }
 
 impl Graph {
@@ -198,6 +120,23 @@ impl Graph {
         })
     }
 
+    /// Language → `name@version`, for the root.
+    pub fn compiler_names(&self) -> BTreeMap<String, String> {
+        let compilers = self.compilers_of(self.root());
+        (compilers.map(|(language, node)| (language.to_owned(), node.to_string()))).collect()
+    }
+
+    /// The packages that are built from a directory, each with the spec that says so.
+    pub fn local_sources(&self) -> Vec<(&str, String)> {
+        let mut pins = Vec::new();
+        for node in &self.nodes {
+            // It is a mount's target or in the cache, so it has no quote.
+            let pin = |path: &PathBuf| format!("@={} dev_path='{}'", node.version, path.display());
+            pins.extend((node.dev_path.as_ref()).map(|path| (node.name.as_str(), pin(path))));
+        }
+        pins
+    }
+
     /// Why installing this graph would not show that `name` builds with `toolchain`.
     pub fn objection(&self, name: &str, toolchain: Toolchain, tools: &Tools) -> Option<String> {
         let root = self.root();
@@ -233,6 +172,13 @@ impl Node {
         names.contains(&self.name.as_str())
     }
 
+    /// Where jobs find its prefix.
+    pub fn prefix_in(&self, layout: &Layout) -> PathBuf {
+        let mut prefix = layout.seen(&layout.store);
+        prefix.extend(&self.prefix);
+        prefix
+    }
+
     fn new(node: SpecNode, report: NodeReport) -> Result<Self, String> {
         let prefix = report.prefix.filter(|_| node.external.is_none());
         // The controller deletes this directory before a rebuild.
@@ -256,18 +202,16 @@ impl Node {
             |edge: &&Edge| (edge.parameters.deptypes.iter()).any(|it| it == "link" || it == "run");
         let run_time = node.dependencies.iter().filter(at_run_time);
         let run_time = run_time.map(|edge| edge.hash.clone()).collect();
-        let others = node.parameters.others.into_iter();
+        let variants = node.boolean_variants();
         Ok(Self {
-            variants: others
-                .filter_map(|(name, value)| Some((name, value.as_bool()?)))
-                .collect(),
+            variants: (variants.map(|(name, is_on)| (name.clone(), is_on))).collect(),
+            dev_path: node.variant("dev_path").map(PathBuf::from),
+            build_system: node.variant("build_system").unwrap_or_default().to_owned(),
             name: node.name,
             version: node.version,
             hash: node.hash,
             prefix,
-            dev_path: node.parameters.dev_path,
             external_prefix: node.external.and_then(|it| it.path),
-            build_system: node.parameters.build_system.unwrap_or_default(),
             run_time,
             needs_source_build: false,
             dependencies: node.dependencies.into_iter().map(|on| on.hash).collect(),
@@ -275,6 +219,12 @@ impl Node {
             recipe_files: report.files,
             unresolved_libraries: report.unresolved_libraries,
         })
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
     }
 }
 
@@ -305,17 +255,16 @@ mod tests {
         Graph::new(file, serde_json::from_value(reports).unwrap())
     }
 
+    fn objection(graph: &Graph, name: &str, toolchain: &str) -> Option<String> {
+        graph.objection(name, Toolchain::named(toolchain), &Tools::default())
+    }
+
     #[test]
     fn only_the_toolchains_own_compiler_will_do() {
         let by_gcc = graph("gcc", |_, _| {}).unwrap();
+        assert_eq!(objection(&by_gcc, "app", "gcc"), None);
         assert_eq!(
-            by_gcc.objection("app", Toolchain::Gcc, &Tools::default()),
-            None
-        );
-        assert_eq!(
-            by_gcc
-                .objection("app", Toolchain::Clang, &Tools::default())
-                .unwrap(),
+            objection(&by_gcc, "app", "clang").unwrap(),
             "app@1 would compile c with gcc@14, which is not the clang toolchain's compiler"
         );
     }
@@ -323,15 +272,9 @@ mod tests {
     #[test]
     fn an_external_or_foreign_root_is_objected_to() {
         let external = graph("gcc", |nodes, _| nodes[0]["external"] = json!({})).unwrap();
-        let objection = external
-            .objection("app", Toolchain::Gcc, &Tools::default())
-            .unwrap();
-        assert!(objection.contains("external"), "{objection}");
-        assert!(
-            external
-                .objection("other", Toolchain::Gcc, &Tools::default())
-                .is_some()
-        );
+        let cause = objection(&external, "app", "gcc").unwrap();
+        assert!(cause.contains("external"), "{cause}");
+        assert!(objection(&external, "other", "gcc").is_some());
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! A spec file as a picture needs it: the packages, and how each depends on others.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
+
+use super::spec_file::{SpecFile, SpecNode};
+use crate::spack::DagHash;
 
 #[derive(Debug, Serialize)]
 pub struct Outline {
@@ -11,9 +13,9 @@ pub struct Outline {
 
 #[derive(Debug, Serialize)]
 struct Package {
-    name: Value,
-    version: Value,
-    hash: Value,
+    name: String,
+    version: String,
+    hash: DagHash,
     external: bool,
     /// Such as `+shared`.
     variants: Vec<String>,
@@ -22,44 +24,33 @@ struct Package {
 
 #[derive(Debug, Serialize)]
 struct Dependency {
-    hash: Value,
+    hash: DagHash,
     types: Vec<String>,
     provides: Vec<String>,
 }
 
 impl Outline {
-    pub fn of(spec_file: &Value) -> Self {
-        let nodes = items(&spec_file["spec"]["nodes"]).map(Package::of);
-        Self {
-            nodes: nodes.collect(),
-        }
+    pub fn of(file: &SpecFile) -> Self {
+        let nodes = file.spec.nodes.iter().map(Package::of).collect();
+        Self { nodes }
     }
 }
 
 impl Package {
-    fn of(node: &Value) -> Self {
-        let parameters = node["parameters"].as_object().into_iter().flatten();
-        let variants = parameters.filter_map(|(name, value)| {
-            let sign = if value.as_bool()? { '+' } else { '~' };
-            Some(format!("{sign}{name}"))
-        });
-        let words = |list: &Value| Vec::deserialize(list).unwrap_or_default();
-        let dependencies = items(&node["dependencies"]).map(|edge| Dependency {
-            hash: edge["hash"].clone(),
-            types: words(&edge["parameters"]["deptypes"]),
-            provides: words(&edge["parameters"]["virtuals"]),
+    fn of(node: &SpecNode) -> Self {
+        let written = |(name, is_on)| format!("{}{name}", if is_on { '+' } else { '~' });
+        let dependencies = node.dependencies.iter().map(|edge| Dependency {
+            hash: edge.hash.clone(),
+            types: edge.parameters.deptypes.clone(),
+            provides: edge.parameters.virtuals.clone(),
         });
         Self {
-            name: node["name"].clone(),
-            version: node["version"].clone(),
-            hash: node["hash"].clone(),
-            external: !node["external"].is_null(),
-            variants: variants.collect(),
+            name: node.name.clone(),
+            version: node.version.clone(),
+            hash: node.hash.clone(),
+            external: node.external.is_some(),
+            variants: node.boolean_variants().map(written).collect(),
             dependencies: dependencies.collect(),
         }
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -1,13 +1,15 @@
 //! Whether the toolchain's compiler built the binaries, going by the marks that compilers leave.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Objection, Promise};
 use crate::diagnosis::Missing;
 use crate::runner::Toolchain;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Origins {
+/// What the binaries of a prefix say of their compilers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Marks {
     /// The names in the binaries' `.comment` sections.
     pub producers: Vec<String>,
     /// The C and C++ files that the symbol tables name, if they were asked for.
@@ -16,7 +18,7 @@ pub struct Origins {
     system_gcc: String,
 }
 
-impl Origins {
+impl Marks {
     fn has_mark(&self, mark: &str) -> bool {
         self.producers.iter().any(|name| name.contains(mark))
     }
@@ -28,12 +30,8 @@ impl Origins {
 
     /// Whether the binaries leave room for a compiler, given as `name@version`, to have built them.
     pub fn bears_out(&self, compiler: &str) -> bool {
-        !self.ran_system_gcc()
-            || self.has_mark(match compiler.split('@').next() {
-                Some("gcc") => "GCC:",
-                Some("llvm") => "clang version",
-                _ => "Intel(R)",
-            })
+        let mark = compiler.split('@').next().and_then(Toolchain::mark_of);
+        !self.ran_system_gcc() || mark.is_none_or(|mark| self.has_mark(mark))
     }
 
     pub fn is_by_another_compiler(&self, promise: &Promise) -> bool {
@@ -41,27 +39,23 @@ impl Origins {
     }
 }
 
-/// The warning, if the binaries are by the right compiler.
-pub(super) fn judge(survey: &Origins, promise: &Promise) -> Result<Option<String>, Objection> {
+/// Objects if the binaries are by another compiler, and else may give a warning.
+pub(super) fn judge(survey: &Marks, promise: &Promise) -> Result<Option<String>, Objection> {
     let toolchain = promise.toolchain;
-    let by_toolchain = survey.has_mark(match toolchain {
-        Toolchain::Gcc => "GCC:",
-        Toolchain::Clang => "clang version",
-        _ => "Intel(R) oneAPI",
-    });
+    let by_toolchain = survey.has_mark(toolchain.mark());
     if !survey.ran_system_gcc() {
         // Headers, scripts, a vendor's binaries, or a static library of the right compiler.
         return Ok(None);
     }
     if promise.languages.is_empty() {
         let cause = "the recipe declares no language, yet its build ran the system's compiler";
-        return match toolchain {
-            Toolchain::Gcc => Ok(Some(cause.into())),
-            _ => Err(Objection {
-                missing: Some(Missing::Language("c".into())),
-                ..format!("{cause}, and not the {toolchain} toolchain's").into()
-            }),
-        };
+        if toolchain.is_system() {
+            return Ok(Some(cause.into()));
+        }
+        return Err(Objection {
+            missing: Some(Missing::Language("c".into())),
+            ..format!("{cause}, and not the {toolchain} toolchain's").into()
+        });
     }
     if by_toolchain || promise.languages == ["fortran"] {
         Ok(None)
@@ -85,17 +79,17 @@ mod tests {
     const GCC: &str = "GCC: (Debian 14.2.0-19) 14.2.0";
     const CLANG: &str = "Debian clang version 19.1.7 (3)";
 
-    fn survey(producers: &[&str]) -> Origins {
-        Origins {
+    fn survey(producers: &[&str]) -> Marks {
+        Marks {
             producers: producers.iter().map(ToString::to_string).collect(),
             system_gcc: "(Debian 14.2.0-19) 14.2.0".into(),
             c_sources: Vec::new(),
         }
     }
 
-    fn promise(toolchain: Toolchain, languages: &[&'static str]) -> Promise<'static> {
+    fn promise(toolchain: &str, languages: &[&'static str]) -> Promise<'static> {
         Promise {
-            toolchain,
+            toolchain: Toolchain::named(toolchain),
             languages: languages.to_vec(),
             ..crate::spack::inspect::tests::promise()
         }
@@ -103,7 +97,7 @@ mod tests {
 
     #[test]
     fn the_binaries_must_bear_the_toolchains_mark() {
-        let clang = promise(Toolchain::Clang, &["c"]);
+        let clang = promise("clang", &["c"]);
         assert_eq!(judge(&survey(&[GCC, CLANG]), &clang), Ok(None));
         assert_eq!(judge(&survey(&[]), &clang), Ok(None));
         let objection = judge(&survey(&[GCC]), &clang).unwrap_err();
@@ -111,8 +105,8 @@ mod tests {
     }
 
     #[test]
-    fn fortran_does_not_excuse_c_that_gcc_compiled() {
-        let mixed = promise(Toolchain::Clang, &["c", "fortran"]);
+    fn c_that_gcc_compiled_is_a_fault_beside_fortran_too() {
+        let mixed = promise("clang", &["c", "fortran"]);
         let mut by_gcc = survey(&[GCC]);
         assert!(judge(&by_gcc, &mixed).unwrap().is_some());
         assert!(by_gcc.bears_out("gcc@14.2.0"));
@@ -132,17 +126,17 @@ mod tests {
         let icx = "Intel(R) oneAPI DPC++/C++ Compiler 2025.3.2 (2025.3.2.20260112)";
         let passes =
             |by, toolchain| judge(&survey(&[GCC, by]), &promise(toolchain, &["c"])).is_ok();
-        assert!(passes(icx, Toolchain::Oneapi));
-        assert!(!passes(icx, Toolchain::Clang) && !passes(CLANG, Toolchain::Oneapi));
+        assert!(passes(icx, "oneapi"));
+        assert!(!passes(icx, "clang") && !passes(CLANG, "oneapi"));
     }
 
     #[test]
     fn an_undeclared_language_passes_only_where_the_systems_compiler_is_the_toolchains() {
-        let warning = judge(&survey(&[GCC]), &promise(Toolchain::Gcc, &[])).unwrap();
+        let warning = judge(&survey(&[GCC]), &promise("gcc", &[])).unwrap();
         assert!(warning.is_some());
-        let objection = judge(&survey(&[GCC]), &promise(Toolchain::Clang, &[])).unwrap_err();
+        let objection = judge(&survey(&[GCC]), &promise("clang", &[])).unwrap_err();
         assert_eq!(objection.missing, Some(Missing::Language("c".into())));
         let vendor = survey(&["GCC: (GNU) 4.8.5"]);
-        assert_eq!(judge(&vendor, &promise(Toolchain::Clang, &[])), Ok(None));
+        assert_eq!(judge(&vendor, &promise("clang", &[])), Ok(None));
     }
 }

@@ -1,5 +1,6 @@
 //! Whether a prefix is whole, and holds something to use.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::metadata::Python;
@@ -15,7 +16,7 @@ const OF_CODE: [&str; 6] = [
     "python_pip",
 ];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[expect(clippy::struct_field_names, reason = "they are the survey's keys")]
 pub struct Files {
     built_here: bool,
@@ -32,7 +33,7 @@ pub struct Files {
     dead_links: Vec<Link>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 struct Link {
     path: String,
     target: String,
@@ -50,7 +51,7 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
     }
     let gathers =
         promise.languages.is_empty() && survey.python.as_ref().is_some_and(Python::is_bundle);
-    match hollowness(survey, promise) {
+    match emptiness(survey, promise) {
         Some(_) if gathers => {
             let warning = "it installs no module of its own, and only requires others";
             findings.warnings.push(warning.into());
@@ -73,7 +74,8 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
     }
 }
 
-fn hollowness(survey: &Survey, promise: &Promise) -> Option<&'static str> {
+/// Why the prefix holds nothing to use, if that is so.
+fn emptiness(survey: &Survey, promise: &Promise) -> Option<&'static str> {
     let files = &survey.files;
     let is_manual =
         (promise.name.split('-')).any(|it| ["doc", "docs", "man", "manpages"].contains(&it));

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Findings, Objection, Promise, Survey};
@@ -10,7 +11,7 @@ use crate::diagnosis::{Category, Missing};
 const SYSTEM_LIBRARIES: &str = include_str!("system-libraries.txt");
 const DRIVER_LIBRARIES: &str = include_str!("driver-libraries.txt");
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Library {
     pub name: String,
     path: Option<PathBuf>,
@@ -29,10 +30,9 @@ pub struct Library {
 
 impl Library {
     /// Whether it need not be there when the package is verified.
-    pub(super) fn is_excused(&self, survey: &Survey, promise: &Promise) -> bool {
-        // Spack lets `*` excuse everything, which suits a vendor's binaries and no program built
-        // here.
-        let is_exacting = self.by_command && survey.origins.ran_system_gcc();
+    pub(super) fn may_be_absent(&self, survey: &Survey, promise: &Promise) -> bool {
+        // Spack lets `*` stand for every library, which suits only a vendor's binaries.
+        let is_exacting = self.by_command && survey.marks.ran_system_gcc();
         let names_something = |pattern: &str| !matches(pattern, "lib.so.1");
         let mut patterns = (promise.unresolved_libraries.iter())
             .filter(|pattern| !is_exacting || names_something(pattern));
@@ -46,7 +46,7 @@ impl Library {
 
 pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings) {
     let libraries = survey.libraries.iter();
-    for library in libraries.filter(|it| !it.is_excused(survey, promise)) {
+    for library in libraries.filter(|it| !it.may_be_absent(survey, promise)) {
         let Library {
             name, needed_by, ..
         } = library;
@@ -88,7 +88,7 @@ fn is_listed(list: &str, name: &str) -> bool {
     patterns.any(|pattern| matches(pattern, name))
 }
 
-/// `*` stands for any text, as in a recipe's `unresolved_libraries`.
+/// Whether a name fits a pattern. `*` stands for any text, as in a recipe's `unresolved_libraries`.
 fn matches(pattern: &str, name: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else {
         return pattern == name;

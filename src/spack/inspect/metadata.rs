@@ -2,12 +2,14 @@
 
 use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
 use pep508_rs::{ExtraName, MarkerEnvironment, Requirement, VersionOrUrl};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Findings, Objection, Promise};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Python {
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
     markers: MarkerEnvironment,
     /// The distributions in the prefix.
     pub own: Vec<Distribution>,
@@ -17,7 +19,7 @@ pub struct Python {
     standard: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Distribution {
     name: String,
     version: String,
@@ -30,7 +32,7 @@ pub struct Distribution {
 }
 
 impl Distribution {
-    /// pip itself passes over one that it cannot read.
+    /// Those of its requirements that can be read. pip passes over the others too.
     fn requirements(&self) -> impl Iterator<Item = Requirement> {
         self.requires.iter().filter_map(|text| text.parse().ok())
     }
@@ -74,7 +76,7 @@ impl Python {
             && requirements.any(|it| it.evaluate_markers(&self.markers, &[]))
     }
 
-    /// Spack's versions leave out or respell what follows the numbers, so only those are compared.
+    /// Objects if another version was installed. Only numbers count, since Spack respells the rest.
     fn wrong_version(&self, asked: &str) -> Option<Objection> {
         let numbers = |text: &str| Some(Version::new(text.parse::<Version>().ok()?.release()));
         let wanted = numbers(asked)?;

@@ -1,17 +1,21 @@
-//! Judges what `survey.py` found in a prefix, and what happened when it used what is there.
+//! The inspection: `survey` finds what a prefix holds and what happens when it is used, the pure
+//! functions here judge that, and `phase` decides which prefixes to look at.
 
-pub mod blame;
+mod blame;
 mod compiler;
 mod files;
 mod libraries;
 mod metadata;
 mod modules;
+pub mod phase;
 mod programs;
+pub mod survey;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Check;
@@ -20,12 +24,12 @@ use crate::files::Versioned;
 use crate::runner::Toolchain;
 
 /// What `survey.py` reports about one prefix.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Survey {
     #[serde(flatten)]
     files: files::Files,
     #[serde(flatten)]
-    pub origins: compiler::Origins,
+    marks: compiler::Marks,
     libraries: Vec<libraries::Library>,
     /// The externals in a prefix such as `/usr` whose libraries cannot be told from the image's.
     silent_externals: Vec<String>,
@@ -33,7 +37,7 @@ pub struct Survey {
     load_error: Option<String>,
     /// It was built from an archive with a checksum, which has a version of its own.
     is_release: bool,
-    /// Programs could be kept from the host. Otherwise none was started.
+    /// Whether programs could be kept from the host. Otherwise none was started.
     is_confined: bool,
     programs: Vec<programs::Program>,
     modules: Vec<modules::Module>,
@@ -54,7 +58,7 @@ impl Survey {
         let checks = [
             (Check::Files, true),
             (Check::Libraries, !self.libraries.is_empty()),
-            (Check::Compiler, self.origins.ran_system_gcc()),
+            (Check::Compiler, self.marks.ran_system_gcc()),
             (Check::Programs, self.programs_started() > 0),
             (Check::Modules, !self.modules.is_empty()),
             (Check::Metadata, has_metadata),
@@ -112,6 +116,7 @@ pub struct Promise<'a> {
     pub store: &'a Path,
 }
 
+/// One thing that is wrong with a prefix.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Objection {
     pub cause: String,
@@ -189,7 +194,7 @@ pub fn judge(survey: &Survey, promise: &Promise) -> Findings {
         return findings;
     }
     libraries::judge(survey, promise, &mut findings);
-    match compiler::judge(&survey.origins, promise) {
+    match compiler::judge(&survey.marks, promise) {
         Ok(warning) => findings.warnings.extend(warning),
         Err(objection) => findings.objections.push(objection),
     }

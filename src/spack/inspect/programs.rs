@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Extent, Findings, Objection, Promise, Survey};
@@ -21,7 +22,7 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| built_in(r"0x[0-9a-f]+|\d+|\(nu
 static LACK: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"No module named|Can't locate|NotFound|: (command )?not found"));
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Program {
     path: String,
     is_executable: bool,
@@ -32,7 +33,7 @@ pub struct Program {
     starts: Vec<Start>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 struct Start {
     arguments: Vec<String>,
     /// The signal, or the line that says why it could not be loaded.
@@ -122,10 +123,11 @@ fn objection(
         None => format!("{path} dies as it starts: {crash}"),
     };
     let mut absent = survey.libraries.iter().filter(|it| it.is_absent());
-    let lacks_excused = absent.any(|it| crash.contains(&it.name) && it.is_excused(survey, promise));
+    let lacks_optional =
+        absent.any(|it| crash.contains(&it.name) && it.may_be_absent(survey, promise));
     let is_optional = (survey.python.as_ref()).is_some_and(|it| it.is_optional_script(path, crash));
     let wants_machine = MACHINE.is_match(if is_signal { output } else { crash });
-    if lacks_excused || is_optional || wants_machine {
+    if lacks_optional || is_optional || wants_machine {
         warnings.push(format!("{cause}; it could not be tried here"));
         return None;
     }

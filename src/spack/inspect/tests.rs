@@ -6,7 +6,7 @@ use super::*;
 
 pub fn promise() -> Promise<'static> {
     Promise {
-        toolchain: Toolchain::Gcc,
+        toolchain: Toolchain::default(),
         name: "app",
         version: "1.0",
         languages: vec!["c"],
@@ -118,7 +118,7 @@ fn modules_that_are_all_of_a_package_must_be_within_reach() {
 
 #[test]
 fn a_library_must_be_found_unless_the_recipe_names_it() {
-    let is_excused = |pattern: &str, by_command| {
+    let may_be_absent = |pattern: &str, by_command| {
         let unresolved_libraries = &[pattern.to_owned()];
         let promise = Promise {
             unresolved_libraries,
@@ -126,9 +126,9 @@ fn a_library_must_be_found_unless_the_recipe_names_it() {
         };
         cause_with(linking("libsite.so.1", None, by_command), &promise).is_none()
     };
-    assert!(is_excused("libsite.so.*", true) && !is_excused("libother.so.*", false));
+    assert!(may_be_absent("libsite.so.*", true) && !may_be_absent("libother.so.*", false));
     for everything in ["*", "lib*", "*.so*"] {
-        assert!(is_excused(everything, false) && !is_excused(everything, true));
+        assert!(may_be_absent(everything, false) && !may_be_absent(everything, true));
     }
 }
 

@@ -7,11 +7,9 @@ use std::path::{Path, PathBuf};
 use crate::files::archive::{self, Difference};
 use crate::files::{self, At, Digest, tree, untrusted};
 use crate::runner::Volume;
+use crate::spack::toolchain::layout::SOURCE_CACHE;
 
 pub const DEFAULT_VOLUME: &str = "spack-agent-downloads";
-
-/// Spack's `source_cache`, inside the volume.
-pub const SOURCE_CACHE: &str = "source";
 
 /// Holds a file for each name that an archive was added under, with its checksum.
 const NAMES: &str = "names";
@@ -44,7 +42,7 @@ fn archives() -> PathBuf {
 /// Stores a file under its bare checksum. The build gives it the extension that Spack expects.
 pub fn keep(volume: &Volume, file: &Path) -> files::Result<Digest> {
     let copy = tempfile::NamedTempFile::new_in(&volume.dir).at("write in", &volume.dir)?;
-    fs::copy(file, copy.path()).at("copy", file)?;
+    tree::copy_file(file, copy.path())?;
     let digest = Digest::of_file(copy.path())?;
     let name = digest.to_string();
     let relative = archives().join(&name[..2]);
@@ -106,7 +104,7 @@ pub fn remembered(volume: &Path, pin: &str) -> files::Result<Vec<Vec<u8>>> {
     Ok(records.map(|(_, bytes)| bytes).collect())
 }
 
-/// A recipe may write anything for a checksum, so that is not the directory's name.
+/// The directory of the records about a pin. It is named by a digest, since a pin is any text.
 fn origins_of(pin: &str) -> PathBuf {
     Path::new(ORIGINS).join(Digest::of_bytes(pin).to_string())
 }

@@ -32,7 +32,7 @@ impl Versioned for FailedBuild {
     const IS_CACHE: bool = true;
 }
 
-/// A record decides what gets mounted, so it is kept where no job and no checkout can supply one.
+/// The records' directory, which no job and no checkout can write: they decide what is mounted.
 fn dir(cache: &Cache) -> PathBuf {
     cache.join("records/failed-builds")
 }
@@ -60,7 +60,7 @@ impl FailedBuild {
         files::save(&path(cache, state), &record)
     }
 
-    /// For when another build is about to use the directory.
+    /// Drops the record, when another build is about to use the directory.
     pub fn forget(cache: &Cache, state: &Path) -> files::Result<()> {
         files::remove(&path(cache, state))
     }
@@ -83,7 +83,7 @@ impl FailedBuild {
     /// The build's own job, with `command` or a shell in Spack's place. Only its stage is kept.
     pub fn shell(&self, command: &[String]) -> Job {
         let mut job = self.job.clone();
-        let script = ["bash", "-c", include_str!("../scripts/shell.sh"), "shell"];
+        let script = ["bash", "-c", include_str!("shell.sh"), "shell"];
         job.argv = script.map(str::to_owned).into();
         job.argv.extend_from_slice(command);
         job.labels.clear();

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::files::Digest;
-use crate::files::tree::{BYPRODUCTS, Stamps};
-use crate::files::watch::{Contents, Edits, Watch};
-use crate::runner::Backend;
-use crate::spack::concretize::graph::{DagHash, Graph, Node};
-use crate::spack::toolchain::builder::Builder;
-use crate::spack::{Error, Phase, Result};
+use tokio_util::sync::CancellationToken;
 
+use crate::files::tree::{BYPRODUCTS, Stamps};
+use crate::files::watch::{Contents, Edits};
+use crate::files::{self, Digest};
+use crate::runner::Mount;
+use crate::spack::concretize::graph::{Graph, Node};
+use crate::spack::{Builder, DagHash, Error, Layout, Phase, Result, background};
+
+/// The recipes and local sources of a graph, as they were just after its concretization.
 pub struct Inputs {
     /// A node's digest covers its dependencies' digests.
     digests: BTreeMap<DagHash, Digest>,
@@ -21,29 +23,34 @@ pub struct Inputs {
     /// For a path, a file in it that was edited between the start of the concretization and its
     /// digest.
     raced: BTreeMap<PathBuf, PathBuf>,
+    cancel: CancellationToken,
 }
 
 impl Inputs {
-    pub fn take(
-        builder: &Builder,
-        graph: &Graph,
-        concretization_began: SystemTime,
-    ) -> Result<Self> {
-        let spack = builder.layout.project.spack.commit.as_deref();
-        let (image, spack) = (builder.image.to_string(), spack.unwrap_or_default());
+    /// Digests the inputs of a graph whose concretization `began` then.
+    pub async fn take(builder: &Builder, graph: &Graph, began: SystemTime) -> Result<Self> {
+        let own = graph.nodes().iter().map(|it| paths_of(&builder.layout, it));
+        let own = own.collect::<Result<Vec<_>>>()?;
+        let all: BTreeSet<_> = own.iter().flatten().cloned().collect();
+        let read = |path: PathBuf| Contents::of(&path).map(|it| (path, it));
+        let read_all = move || all.into_iter().map(read).collect::<files::Result<_>>();
+        let contents: BTreeMap<_, _> = background(&builder.cancel, read_all).await?;
+        let raced = (contents.iter())
+            .filter_map(|(path, it)| Some((path.clone(), it.stamps.changed_since(began)?.into())));
         let mut inputs = Self {
             digests: BTreeMap::new(),
             paths: BTreeMap::new(),
-            contents: BTreeMap::new(),
-            raced: BTreeMap::new(),
+            raced: raced.collect(),
+            contents,
+            cancel: builder.cancel.clone(),
         };
-        for node in graph.nodes() {
+
+        let spack = builder.layout.project.spack.commit.as_deref();
+        let (image, spack) = (builder.image.to_string(), spack.unwrap_or_default());
+        for (node, own) in graph.nodes().iter().zip(own) {
             let mut parts = vec![Digest::of([node.hash.as_str(), &image, spack])];
-            let mut paths = BTreeSet::new();
-            for path in paths_of(builder, node)? {
-                parts.push(inputs.read(&path, concretization_began)?);
-                paths.insert(path);
-            }
+            parts.extend(own.iter().map(|path| inputs.contents[path].digest));
+            let mut paths = BTreeSet::from_iter(own);
             for dependency in &node.dependencies {
                 parts.push(inputs.digests[dependency]);
                 paths.extend(inputs.paths[dependency].iter().cloned());
@@ -54,40 +61,32 @@ impl Inputs {
         Ok(inputs)
     }
 
-    fn read(&mut self, path: &Path, concretization_began: SystemTime) -> Result<Digest> {
-        if !self.contents.contains_key(path) {
-            let contents = Contents::of(path)?;
-            let raced = contents.stamps.changed_since(concretization_began);
-            (self.raced).extend(raced.map(|file| (path.to_owned(), file.to_owned())));
-            self.contents.insert(path.to_owned(), contents);
-        }
-        Ok(self.contents[path].digest)
-    }
-
+    /// The digest of all that a node is built from.
     pub fn of(&self, node: &Node) -> Digest {
         self.digests[&node.hash]
     }
 
-    /// Differs once one of a node's inputs has been written, whatever it holds by then.
+    /// A digest that differs once an input of the node has been written, whatever it now holds.
     pub fn stamps_of(&self, node: &Node) -> Digest {
         let paths = self.paths[&node.hash].iter();
         Digest::of(paths.map(|path| self.contents[path].stamps.digest()))
     }
 
     /// An input that is no longer what the concretization read.
-    pub fn changed(&self) -> Result<Option<PathBuf>> {
-        self.changed_among(self.contents.keys())
+    pub async fn changed(&self) -> Result<Option<PathBuf>> {
+        self.changed_among(self.contents.keys().collect()).await
     }
 
     /// As [`Self::changed`], of these nodes' inputs only.
-    pub fn changed_for(&self, nodes: &[&Node]) -> Result<Option<PathBuf>> {
-        self.changed_among(self.paths_for(nodes))
+    pub async fn changed_for(&self, nodes: &[&Node]) -> Result<Option<PathBuf>> {
+        self.changed_among(self.paths_for(nodes)).await
     }
 
-    pub fn watch(&self, nodes: &[&Node]) -> Watch {
+    /// What these nodes' inputs held, for a watch to compare them with.
+    pub fn contents_for(&self, nodes: &[&Node]) -> BTreeMap<PathBuf, Contents> {
         let paths = self.paths_for(nodes).into_iter();
         let contents = paths.map(|path| (path.clone(), self.contents[path].clone()));
-        Watch::start(contents.collect())
+        contents.collect()
     }
 
     /// Whether a node that was finished at `time` can have read none of the `edits`.
@@ -100,12 +99,12 @@ impl Inputs {
         nodes.iter().flat_map(|it| &self.paths[&it.hash]).collect()
     }
 
-    fn changed_among<'p>(
-        &self,
-        paths: impl IntoIterator<Item = &'p PathBuf>,
-    ) -> Result<Option<PathBuf>> {
-        for path in paths {
-            let now = Stamps::take([path], BYPRODUCTS)?;
+    async fn changed_among(&self, paths: BTreeSet<&PathBuf>) -> Result<Option<PathBuf>> {
+        let roots: Vec<_> = paths.iter().copied().cloned().collect();
+        let take = |root: PathBuf| Stamps::take([root], BYPRODUCTS);
+        let take_all = move || roots.into_iter().map(take).collect::<files::Result<_>>();
+        let stamps: Vec<_> = background(&self.cancel, take_all).await?;
+        for (path, now) in paths.into_iter().zip(stamps) {
             let changed = self.contents[path].stamps.changes(&now).next();
             if let Some(file) = self.raced.get(path).map(PathBuf::as_path).or(changed) {
                 return Ok(Some(file.to_owned()));
@@ -115,21 +114,16 @@ impl Inputs {
     }
 }
 
-fn paths_of(builder: &Builder, node: &Node) -> Result<Vec<PathBuf>> {
-    let layout = &builder.layout;
+/// The host's paths of a node's recipe, and of its local source.
+fn paths_of(layout: &Layout, node: &Node) -> Result<Vec<PathBuf>> {
     let local_source = node.dev_path.as_ref().map(|path| {
-        let mounted = layout
-            .built_from(path)
-            .map(|from| from.path_in(Backend::Host));
+        let mounted = layout.built_from(path).map(Mount::host_path);
         (path, mounted.or_else(|| layout.recipe_on_host(path)))
     });
     let recipe = node.recipe_files.iter();
     let recipe = recipe.map(|path| (path, layout.recipe_on_host(path)));
-    let unreachable = |seen: &Path| Error::Report {
-        phase: Phase::Concretize,
-        file: seen.to_owned(),
-        reason: format!("{node} is built from it, but it is in none of the mounted directories"),
-    };
+    let reason = format!("{node} is built from it, but it is in none of the mounted directories");
+    let unreachable = |seen: &Path| Error::report(Phase::Concretize, seen, &reason);
     recipe
         .chain(local_source)
         .map(|(seen, on_host)| on_host.ok_or_else(|| unreachable(seen)))

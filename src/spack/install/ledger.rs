@@ -4,45 +4,44 @@
 //! built it from the same inputs, and the prefix still has the digest that was taken then.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::inputs::Inputs;
 use crate::files::watch::Edits;
-use crate::files::{self, Cache, Digest, Lock, LockMode, Versioned, tree, untrusted};
-use crate::hardware;
-use crate::runner::{JobInfo, Volume};
-use crate::spack::concretize::graph::{DagHash, Graph, Node};
-use crate::spack::project::run_dir::is_abandoned;
-use crate::spack::toolchain::builder::Builder;
-use crate::spack::{Error, Result};
+use crate::files::{self, At, Digest, Lock, LockMode, Runs, Versioned, tree, untrusted};
+use crate::runner::JobInfo;
+use crate::spack::concretize::graph::{Graph, Node};
+use crate::spack::toolchain::store;
+use crate::spack::{Builder, DagHash, Error, Result, background};
 
 const STORE_LABEL: &str = "spack-agent.store";
 const NODES_LABEL: &str = "spack-agent.nodes";
 /// The last file that Spack writes of an install, after the recipe's own code has run.
 const MANIFEST: &str = ".spack/install_manifest.json";
-const DATABASE_LIMIT: u64 = 1 << 30;
+/// Ample time for the kernel to put a written file on the disk, which it does in about 30 seconds.
+const WRITE_BACK: Duration = Duration::from_mins(2);
+const ORPHAN_POLL: Duration = Duration::from_millis(250);
 
+/// What is known of one node in a store.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
 enum Record {
-    /// Written in place of the old record before a build, by the build that it names.
+    /// The build that it names has begun. It vouches for nothing. The file's time is when a
+    /// controller last saw to that build.
     Claimed {
         by: Digest,
-        /// Of a dependency, so that any later verification can take over what was finished.
+        /// Set for a dependency, so that any later verification can take over what was finished.
         #[serde(default)]
         basis: Option<Basis>,
     },
-    Built {
-        inputs: Digest,
-        prefix: Digest,
-    },
+    /// The digests of its inputs, and of the prefix that they gave.
+    Built { inputs: Digest, prefix: Digest },
     /// Spack did without it, as it does without the build tools of what a binary cache has.
-    Spared {
-        inputs: Digest,
-    },
+    Spared { inputs: Digest },
 }
 
 /// A node's inputs as they were when its build began.
@@ -57,28 +56,11 @@ impl Versioned for Record {
     const IS_CACHE: bool = true;
 }
 
-fn records(cache: &Cache, store: &Volume) -> PathBuf {
-    // Two Podman installations, or the two backends, may each have a store of one name.
-    let mut place = vec![store.dir.clone().into_os_string()];
-    // So may each of the machines that share a home directory, and at the same path.
-    let is_shared = |dir: &Path| hardware::network_file_system(dir).is_some();
-    if is_shared(&cache.join("records")) && !is_shared(&store.dir) {
-        place.extend(nix::unistd::gethostname());
-    }
-    let place = Digest::of(place.iter().map(|part| part.as_encoded_bytes()));
-    cache.join(format!("records/{}-{}", store.name, place.short()))
-}
-
-/// Drops the records of a store that has been removed.
-pub fn forget_store(cache: &Cache, store: &Volume) -> files::Result<()> {
-    files::remove(&records(cache, store))
-}
-
 /// Holds the locks of a graph's nodes until it is dropped.
 pub struct Ledger<'a> {
     builder: &'a Builder,
-    graph: &'a Graph,
-    inputs: &'a Inputs,
+    pub graph: &'a Graph,
+    pub inputs: &'a Inputs,
     dir: PathBuf,
     locks: Vec<Lock>,
     rebuild_root: bool,
@@ -97,7 +79,7 @@ impl<'a> Ledger<'a> {
             builder,
             graph,
             inputs,
-            dir: records(&builder.layout.project.cache, &builder.store),
+            dir: store::records(&builder.layout.project.cache, &builder.store),
             locks: Vec::new(),
             rebuild_root,
             stale: BTreeSet::new(),
@@ -106,7 +88,7 @@ impl<'a> Ledger<'a> {
         loop {
             let exclusive = std::mem::take(&mut ledger.stale);
             ledger.take_locks(&exclusive).await?;
-            ledger.stale = ledger.find_stale()?;
+            ledger.stale = ledger.find_stale().await?;
             if ledger.stale == exclusive && !ledger.wait_for_orphan().await? {
                 return Ok(ledger);
             }
@@ -124,23 +106,17 @@ impl<'a> Ledger<'a> {
             } else {
                 LockMode::Shared
             };
-            let mut waiting = false;
-            loop {
-                if let Some(lock) = Lock::try_take(&path, mode)? {
-                    self.locks.push(lock);
-                    break;
-                }
-                if !std::mem::replace(&mut waiting, true) {
-                    let note = format!("waiting for another verification that uses {node}");
-                    self.builder.progress.note(note);
-                }
-                self.builder.pause().await?;
-            }
+            let on_wait = || {
+                let note = format!("waiting for another verification that uses {node}");
+                self.builder.progress.note(note);
+            };
+            let lock = self.builder.lock(&path, mode, on_wait).await?;
+            self.locks.push(lock);
         }
         Ok(())
     }
 
-    /// A job outlives the locks of a killed controller. Says whether there was one to wait for.
+    /// Waits for the job of a killed controller, which outlives its locks. Says if there was one.
     async fn wait_for_orphan(&self) -> Result<bool> {
         let mut waited = false;
         while !self.stale.is_empty() {
@@ -148,7 +124,8 @@ impl<'a> Ledger<'a> {
             let Some(orphan) = jobs.iter().find(|job| self.is_in_the_way(job)) else {
                 break;
             };
-            if is_abandoned(orphan) {
+            if Runs::has_abandoned(&orphan.owner) {
+                tracing::debug!(job = orphan.name, orphan.owner, "removing an abandoned job");
                 self.builder.runner.remove(orphan).await?;
                 waited = true;
             } else if !std::mem::replace(&mut waited, true) {
@@ -158,7 +135,8 @@ impl<'a> Ledger<'a> {
                     orphan.name, orphan.owner
                 ));
             }
-            self.builder.pause().await?;
+            let pause = (self.builder.cancel).run_until_cancelled(tokio::time::sleep(ORPHAN_POLL));
+            pause.await.ok_or(Error::Cancelled)?;
         }
         Ok(waited)
     }
@@ -180,41 +158,52 @@ impl<'a> Ledger<'a> {
         ])
     }
 
-    fn find_stale(&self) -> Result<BTreeSet<&'a DagHash>> {
-        let installed = self.installed()?;
+    async fn find_stale(&self) -> Result<BTreeSet<&'a DagHash>> {
+        let installed = store::installed(&self.builder.store)?;
         let (mut stale, mut spared) = (BTreeSet::new(), Vec::new());
         for node in self.graph.installable() {
-            let must_be_built = (self.rebuild_root && self.is_root(node))
-                || (node.needs_source_build && self.is_from_binary_cache(node))
-                || node.dependencies.iter().any(|hash| stale.contains(hash));
-            let is_installed = installed.contains(node.hash.as_str());
-            let is_needed = node.needs_source_build || self.is_root(node);
-            if !must_be_built && !is_needed && self.is_spared(node) {
+            let reason = if self.rebuild_root && self.is_root(node) {
+                "a rebuild was asked for"
+            } else if node.needs_source_build && self.is_from_binary_cache(node) {
+                "it came from a binary cache"
+            } else if node.dependencies.iter().any(|hash| stale.contains(hash)) {
+                "a dependency is stale"
+            } else if !node.needs_source_build && self.is_spared(node) {
                 spared.push(node);
-            } else if must_be_built || !is_installed || !self.is_as_recorded(node) {
-                stale.insert(&node.hash);
-            }
+                continue;
+            } else if !installed.contains(node.hash.as_str()) {
+                "it is not installed"
+            } else if !self.is_as_recorded(node).await? {
+                "no record has these inputs and this prefix"
+            } else {
+                tracing::debug!(%node, hash = node.hash.short(), "reused, as recorded");
+                continue;
+            };
+            tracing::debug!(%node, hash = node.hash.short(), reason, "stale");
+            stale.insert(&node.hash);
         }
         // What is to be built now may need what an earlier build did not.
         for node in spared.into_iter().rev() {
-            let mut building = self
-                .graph
-                .installable()
-                .filter(|it| stale.contains(&it.hash));
+            let mut building = (self.graph.installable()).filter(|it| stale.contains(&it.hash));
             if building.any(|it| it.dependencies.contains(&node.hash)) {
+                tracing::debug!(%node, reason = "a stale node needs it", "stale");
                 stale.insert(&node.hash);
             }
         }
         Ok(stale)
     }
 
-    /// A record or a prefix that cannot be read vouches for nothing, and a rebuild replaces both.
-    pub fn is_as_recorded(&self, node: &Node) -> bool {
+    /// Whether a record has the node's inputs, and the digest that its prefix has now.
+    pub async fn is_as_recorded(&self, node: &Node) -> Result<bool> {
         match self.read(node) {
-            Some(Record::Built { inputs, prefix }) if inputs == self.inputs.of(node) => self
-                .prefix_digest(node)
-                .is_ok_and(|now| now == Some(prefix)),
-            _ => self.is_spared(node),
+            Some(Record::Built { inputs, prefix }) if inputs == self.inputs.of(node) => {
+                match self.prefix_digest(node).await {
+                    Err(Error::Cancelled) => Err(Error::Cancelled),
+                    // A prefix that cannot be read is replaced by a rebuild.
+                    now => Ok(now.is_ok_and(|now| now == Some(prefix))),
+                }
+            }
+            _ => Ok(self.is_spared(node)),
         }
     }
 
@@ -224,13 +213,17 @@ impl<'a> Ledger<'a> {
     }
 
     fn is_root(&self, node: &Node) -> bool {
-        node.hash == self.graph.root().hash
+        node == self.graph.root()
     }
 
     /// What must be built, dependencies first.
     pub fn stale(&self) -> impl Iterator<Item = &'a Node> {
         let nodes = self.graph.installable();
-        nodes.filter(|node| self.stale.contains(&node.hash))
+        nodes.filter(|node| self.is_stale(node))
+    }
+
+    pub fn is_stale(&self, node: &Node) -> bool {
+        self.stale.contains(&node.hash)
     }
 
     pub fn stale_dependencies(&self) -> Vec<&'a Node> {
@@ -245,12 +238,14 @@ impl<'a> Ledger<'a> {
     }
 
     /// Forgets and deletes the stale nodes, so that whatever is there afterwards is `build`'s work.
-    pub fn claim(&self, build: Digest) -> Result<()> {
+    pub async fn claim(&self, build: Digest) -> Result<()> {
         for node in self.stale() {
             // The claim comes last, or a kill could leave it on what remains of the old prefix.
             files::remove(&self.path(node))?;
             match self.prefix(node) {
-                Ok(Some(prefix)) => files::remove(&prefix)?,
+                Ok(Some(prefix)) => {
+                    background(&self.builder.cancel, move || files::remove(&prefix)).await?;
+                }
                 Ok(None) => {}
                 Err(files::Error::Refused { path, .. }) => files::remove(&path)?,
                 Err(error) => return Err(error.into()),
@@ -261,7 +256,7 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    /// A root has none, since only an inspection may lead to its record.
+    /// A dependency's basis. A root has none, since only an inspection may lead to its record.
     fn basis(&self, node: &Node) -> Option<Basis> {
         (!self.is_root(node)).then(|| Basis {
             inputs: self.inputs.of(node),
@@ -271,7 +266,7 @@ impl<'a> Ledger<'a> {
 
     /// The stale nodes that Spack has finished since the claim.
     pub fn finished(&self) -> Result<Vec<&'a Node>> {
-        let installed = self.installed()?;
+        let installed = store::installed(&self.builder.store)?;
         let is_finished = |node: &&Node| {
             installed.contains(node.hash.as_str())
                 && matches!(self.prefix(node), Ok(Some(_)))
@@ -286,17 +281,18 @@ impl<'a> Ledger<'a> {
         manifest.metadata().and_then(|it| it.modified()).ok()
     }
 
-    /// The dependencies that some build has finished unseen, from inputs that nobody has written
-    /// since. After a loss of power they could lack what had not reached the disk, so a restart
-    /// voids them.
+    /// The dependencies that some build has finished and nobody has recorded, from inputs that
+    /// nobody has written since.
     pub fn leftovers(&self) -> Result<Vec<&'a Node>> {
         let boot = UNIX_EPOCH + Duration::from_secs(sysinfo::System::boot_time());
         let is_left = |node: &&Node| {
             let Some(Record::Claimed { basis, .. }) = self.read(node) else {
                 return false;
             };
-            let claimed = self.path(node).metadata().and_then(|it| it.modified());
-            basis.is_some() && basis == self.basis(node) && claimed.is_ok_and(|time| time > boot)
+            let seen = self.path(node).metadata().and_then(|it| it.modified()).ok();
+            let times = self.finished_at(node).zip(seen);
+            let is_whole = times.is_some_and(|(finished, seen)| is_whole(finished, seen, boot));
+            basis.is_some() && basis == self.basis(node) && is_whole
         };
         if self.stale_dependencies().is_empty() {
             return Ok(Vec::new());
@@ -304,18 +300,34 @@ impl<'a> Ledger<'a> {
         Ok(self.finished()?.into_iter().filter(is_left).collect())
     }
 
-    pub fn take_over_leftovers(&mut self) -> Result<()> {
-        (self.leftovers()?.into_iter()).try_for_each(|node| self.record(node))?;
-        self.stale = self.find_stale()?;
+    pub async fn take_over_leftovers(&mut self) -> Result<()> {
+        for node in self.leftovers()? {
+            tracing::debug!(%node, "taking over what an earlier build finished");
+            self.record(node).await?;
+        }
+        self.stale = self.find_stale().await?;
         Ok(())
     }
 
     /// Records the finished dependencies, apart from those that may have read one of the `edits`.
-    pub fn record_dependencies(&self, edits: &Edits) -> Result<()> {
-        for node in self.finished()?.into_iter().filter(|it| !self.is_root(it)) {
-            match self.finished_at(node) {
-                Some(time) if self.inputs.held_until(node, time, edits) => self.record(node)?,
-                _ => files::remove(&self.path(node))?,
+    ///
+    /// After an interrupt there are no `edits`, and no time for digests. The claims then stay, and
+    /// the next verification finds these nodes among its [`Self::leftovers`].
+    pub async fn record_dependencies(&self, edits: Option<&Edits>) -> Result<()> {
+        let mut finished = self.finished()?;
+        finished.retain(|node| !self.is_root(node));
+        for path in finished.iter().map(|node| self.path(node)) {
+            let seen = File::open(&path).and_then(|it| it.set_modified(SystemTime::now()));
+            files::if_exists(seen).at("write", &path)?;
+        }
+        let edits = edits.ok_or(Error::Cancelled)?;
+        for node in finished {
+            let time = self.finished_at(node);
+            if time.is_some_and(|time| self.inputs.held_until(node, time, edits)) {
+                self.record(node).await?;
+            } else {
+                tracing::debug!(%node, "not recorded, since it may have read an edit");
+                files::remove(&self.path(node))?;
             }
         }
         Ok(())
@@ -335,8 +347,9 @@ impl<'a> Ledger<'a> {
         Ok(None)
     }
 
-    pub fn record(&self, node: &Node) -> Result<()> {
-        if let Some(prefix) = self.prefix_digest(node)? {
+    /// Vouches for a node. Nothing is written unless all of its prefix has been digested.
+    pub async fn record(&self, node: &Node) -> Result<()> {
+        if let Some(prefix) = self.prefix_digest(node).await? {
             let inputs = self.inputs.of(node);
             files::save(&self.path(node), &Record::Built { inputs, prefix })?;
         }
@@ -363,37 +376,30 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    fn prefix_digest(&self, node: &Node) -> files::Result<Option<Digest>> {
+    async fn prefix_digest(&self, node: &Node) -> Result<Option<Digest>> {
         // Python adds bytecode to a dependency's prefix when a later build imports from it.
         let digest = |prefix: PathBuf| tree::digest(&prefix, &["__pycache__"]);
-        self.prefix(node)?.map(digest).transpose()
+        let prefix = self.prefix(node)?;
+        background(&self.builder.cancel, move || prefix.map(digest).transpose()).await
     }
+}
 
-    /// The hashes that Spack's database lists as installed.
-    fn installed(&self) -> Result<BTreeSet<String>> {
-        #[derive(Deserialize)]
-        struct Index {
-            database: Database,
-        }
-        #[derive(Deserialize)]
-        struct Database {
-            installs: BTreeMap<String, Install>,
-        }
-        #[derive(Deserialize)]
-        struct Install {
-            installed: bool,
-        }
-        let store = &self.builder.store;
-        let Some(json) = untrusted::read(&store.dir, ".spack-db/index.json", DATABASE_LIMIT)?
-        else {
-            return Ok(BTreeSet::new());
-        };
-        let index: Index = serde_json::from_slice(&json).map_err(|error| Error::DamagedStore {
-            volume: store.name.clone(),
-            reason: error.to_string(),
-        })?;
-        let installs = index.database.installs.into_iter();
-        let installed = installs.filter(|(_, install)| install.installed);
-        Ok(installed.map(|(hash, _)| hash).collect())
+/// Whether no loss of power can have cut an install short: either the machine has been up since its
+/// build was last `seen`, or the install had had time to reach the disk by then.
+fn is_whole(finished: SystemTime, seen: SystemTime, boot: SystemTime) -> bool {
+    seen > boot || (seen.duration_since(finished)).is_ok_and(|age| age > WRITE_BACK)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_voids_only_an_install_that_may_not_have_reached_the_disk() {
+        let minute = |count| UNIX_EPOCH + Duration::from_mins(count);
+        assert!(is_whole(minute(20), minute(10), minute(5)));
+        assert!(is_whole(minute(20), minute(30), minute(40)));
+        assert!(!is_whole(minute(20), minute(21), minute(40)));
+        assert!(!is_whole(minute(20), minute(10), minute(40)));
     }
 }

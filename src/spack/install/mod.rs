@@ -1,8 +1,32 @@
-//! Installation: the sources, the inputs of each node, and the record of what a store holds.
+//! Installation: the sources, the inputs of each node, the build, and the record of what a store
+//! holds.
 
+pub mod build;
 pub mod downloads;
 pub mod failed_build;
 pub mod inputs;
 pub mod ledger;
 pub mod origins;
 pub mod release;
+
+use super::phase::Run;
+use super::{Phase, Result, Role};
+use crate::runner::Job;
+use ledger::Ledger;
+
+/// A job on the store, which lacks only its `argv`. It has the spec file and the earlier logs, and
+/// counts as a holder of the ledger's locks.
+pub fn job(run: &Run<'_>, ledger: &Ledger<'_>, role: Role, phase: Phase) -> Result<Job> {
+    let (layout, work) = (&run.builder.layout, run.work);
+    let mut job = run.builder.job(role, phase.key(), work)?;
+    job.labels = ledger.labels();
+    job.mounts.extend([work.spec(), work.earlier_logs()]);
+    let spec_file = layout.seen(&work.spec()).display().to_string();
+    let prefix = ledger.graph.root().prefix_in(layout).display().to_string();
+    job.env.extend([
+        ("SPACK_AGENT_SPEC".into(), run.spec.to_string()),
+        ("SPACK_AGENT_SPEC_FILE".into(), spec_file),
+        ("SPACK_AGENT_PREFIX".into(), prefix),
+    ]);
+    Ok(job)
+}

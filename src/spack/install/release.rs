@@ -1,16 +1,15 @@
 //! The goal's release archive: found or downloaded, summed on the host, and unpacked by a job.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::downloads;
-use crate::files::{self, At, Digest, Versioned, untrusted};
-use crate::runner::{End, Network, Volume};
+use crate::files::{self, Digest, Versioned, tree, untrusted};
+use crate::runner::{End, Volume};
 use crate::spack::recipe::draft::survey::System;
 use crate::spack::recipe::draft::{Tree, request};
-use crate::spack::{Builder, Result, Role, Spec, WorkDir};
+use crate::spack::{Builder, Result, Role, Spec, WorkDir, background};
 use crate::{diagnosis, text};
 
 const PHASE: &str = "archive";
@@ -40,7 +39,7 @@ impl Release {
         (kept.url == url && kept.dir.is_dir()).then_some(kept)
     }
 
-    /// The inner error says why the archive cannot be had. One that can joins the download volume.
+    /// Gets the archive, and keeps it in the download volume. The inner error says why it cannot.
     pub async fn obtain(
         builder: &Builder,
         work: &WorkDir,
@@ -80,7 +79,7 @@ impl Release {
             };
         }
         let mut obstacle = "there is no network".to_owned();
-        if builder.layout.project.network != Network::None && !files::offline() {
+        if builder.layout.project.is_online() {
             match unpack(None).await? {
                 Ok(release) => return Ok(Ok(release)),
                 Err(reason) => obstacle = reason,
@@ -88,7 +87,10 @@ impl Release {
         }
         let names = request::cached_names(url, spec);
         for name in &names {
-            if let Some(file) = downloads::named(&volume, name)? {
+            let (volume, wanted) = (volume.clone(), name.clone());
+            let find = move || downloads::named(&volume, &wanted);
+            if let Some(file) = background(&builder.cancel, find).await? {
+                tracing::debug!(name, "taking the archive from the download volume");
                 let added_as = Some(name.clone());
                 return Ok(unpack(Some(file)).await?.map(|it| Self { added_as, ..it }));
             }
@@ -101,7 +103,7 @@ impl Release {
         )))
     }
 
-    /// Without a `file`, the job downloads the URL.
+    /// Unpacks `file` in a job, which downloads the URL if there is none.
     async fn unpack(
         builder: &Builder,
         work: &WorkDir,
@@ -119,8 +121,11 @@ impl Release {
         job.activity = ACTIVITY.into();
         let argv = ["bash", "-c", include_str!("unpack.sh"), "unpack", &name];
         job.argv = argv.map(str::to_owned).into();
+        let copy = phase.join(&name);
         match file {
-            Some(file) => drop(fs::copy(&file, phase.join(&name)).at("copy", &file)?),
+            Some(file) => {
+                background(&builder.cancel, move || tree::copy_file(&file, &copy)).await?
+            }
             None => job.argv.push(url.to_owned()),
         }
         let outcome = builder.run_once(&job).await?;
@@ -133,9 +138,10 @@ impl Release {
                 "the archive cannot be fetched or unpacked ({said})"
             )));
         };
+        let (volume, file) = (volume.clone(), archive.clone());
         let release = Self {
             url: url.to_owned(),
-            checksum: downloads::keep(volume, &archive)?,
+            checksum: background(&builder.cancel, move || downloads::keep(&volume, &file)).await?,
             added_as: None,
             dir,
         };

@@ -13,7 +13,7 @@ else
     tar --extract --no-same-owner --file "$1" --directory unpacked
 fi
 chmod -R u+rwX unpacked
-# As Spack does, enter the archive's only folder. Hidden entries do not count.
+# As Spack does, enter the archive's only directory. Hidden entries do not count.
 set -- unpacked/*
 if [ $# = 1 ] && [ -d "$1" ] && [ ! -L "$1" ]; then
     mv "$1" source

@@ -1,7 +1,7 @@
 //! What verifications share, and how it is found: the checkouts, the volumes and the limits.
 
+pub mod abandoned;
 pub mod paths;
-pub mod run_dir;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,16 +10,21 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Repository, Result};
-use crate::files::Cache;
+use crate::files::{self, Cache};
 use crate::git::upstream::{Checkout, Upstream};
+use crate::hardware::Bytes;
 use crate::progress::Progress;
 use crate::runner::{Gpus, Limits, Network};
 
-/// What the phases call on the host, where no image supplies it.
+/// The programs that the phases call on the host, where no image supplies it.
 const HOST_TOOLS: [&str; 5] = ["bash", "ruff", "readelf", "ldd", "gcc"];
 
-/// Ample for the largest graphs, with the first index of a repository on top.
+/// The default time for a check and a concretization: ample for the largest graphs, with the first
+/// index of a repository on top.
 pub const SOLVE_TIMEOUT: Duration = Duration::from_mins(15);
+
+/// What a verification without a memory limit is taken to need.
+pub const MEMORY_PER_CELL: Bytes = Bytes(2 << 30);
 
 /// What the user chose, in a file or with flags. Paths are canonical.
 #[derive(Clone, Debug)]
@@ -39,7 +44,7 @@ pub struct Choices {
     pub network: Network,
     pub limits: Limits,
     pub gpus: Gpus,
-    /// For the check and the concretization together.
+    /// The time limit for the check and the concretization together.
     pub solve_timeout: Duration,
 }
 
@@ -67,10 +72,11 @@ pub struct Project {
     pub network: Network,
     pub limits: Limits,
     pub gpus: Gpus,
-    /// For the check and the concretization together.
+    /// The time limit for the check and the concretization together.
     pub solve_timeout: Duration,
 }
 
+/// The spack-packages checkout behind a repository of the user's own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Builtin {
     pub checkout: Checkout,
@@ -129,8 +135,15 @@ impl Project {
             gpus: choices.gpus,
             solve_timeout: choices.solve_timeout,
         };
+        let (spack, recipes) = (&project.spack, project.repository.root.display());
+        tracing::debug!(spack = %spack.path.display(), commit = ?spack.commit, %recipes, "project");
         paths::check(&project)?;
         Ok(project)
+    }
+
+    /// Whether jobs have a network, and the user has not forbidden downloads.
+    pub fn is_online(&self) -> bool {
+        self.network != Network::None && !files::offline()
     }
 
     pub fn builtin_repository(&self) -> &Repository {

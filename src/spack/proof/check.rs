@@ -2,26 +2,22 @@
 
 use std::path::Path;
 
+use super::fetch::Question;
 use super::materials::Materials;
 use super::offline::Build;
 use super::resource::{self, Kind, Resource};
 use super::statement::Statement;
 use super::{
-    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, log_of,
-    variation,
+    BUNDLE, Error, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, log_of, variation,
 };
-use crate::diagnosis;
 use crate::files::archive::{self, Difference};
-use crate::files::{self, Digest, untrusted};
-use crate::runner::{End, ImageId};
-use crate::spack::concretize::graph::Graph;
-use crate::spack::scripts::Scripts;
-use crate::spack::toolchain::externals::Tools;
-use crate::spack::{Project, Role, WorkDir};
+use crate::files::{Digest, untrusted};
+use crate::runner::ImageId;
+use crate::spack::{Project, WorkDir};
 
-/// The materials that need no fetch, and then those that do.
+/// The kinds of materials that need no fetch, and all kinds.
 const CODE: [Kind; 4] = [Kind::SpecFile, Kind::Recipe, Kind::Checkout, Kind::Spack];
-const SOURCES: [Kind; 1] = [Kind::Source];
+const ALL: [Kind; 5] = [CODE[0], CODE[1], CODE[2], CODE[3], Kind::Source];
 
 /// Names the first build of a check, whose caches the comparison of specs warms.
 const CHECK: &str = "check";
@@ -45,17 +41,18 @@ impl Prover<'_> {
 
     async fn check_here(&self, project: &Project, proof: &Statement, file: &Path) -> Step<Verdict> {
         let name = file.display().to_string();
-        let (graph, id) = contents(proof, &name)?;
-        let materials = self.materials(proof, &graph);
+        let (materials, id) = self.contents(proof, &name)?;
         let log = log_of(file);
-        self.doing("check the digests", || {
-            materials.gather(project)?;
-            let mut wrong = resource::compare(&proof.resources(&CODE), &materials.describe()?);
+        self.doing("check the digests", async {
+            let project = project.clone();
+            (self.background(&materials, move |it| it.gather(&project))).await?;
+            let mut wrong = self.differences(proof, &CODE, &materials).await?;
             if log.is_file() {
                 wrong.extend(log_difference(proof, &log, &log.display().to_string())?);
             }
             unaltered(wrong).map(|()| ((), "recipes and Spack".into()))
-        })?;
+        })
+        .await?;
         if !log.is_file() {
             let absent = format!(
                 "there is no {}, so its digest is not checked",
@@ -69,16 +66,19 @@ impl Prover<'_> {
         let builder = self.open(project, proof.toolchain(), &image).await?;
         let work = WorkDir::new(self.dir, proof.toolchain().name());
         self.fetch(&builder, &work, &materials).await?;
-        unaltered(input_differences(proof, &materials)?)?;
+        unaltered(self.differences(proof, &ALL, &materials).await?)?;
         self.rebuild(proof, &name, &materials, &image).await
     }
 
     async fn check_unpacked(&self, file: &Path) -> Step<Verdict> {
         let scratch = self.scratch();
-        self.doing("unpack", || {
-            let wrong = archive::unpack(file, BUNDLE, &scratch)?;
-            unaltered(wrong).map(|()| ((), String::new()))
-        })?;
+        self.doing("unpack", async {
+            let file = file.to_owned();
+            let unpack =
+                self.background(&scratch, move |to| Ok(archive::unpack(&file, BUNDLE, to)?));
+            unaltered(unpack.await?).map(|()| ((), String::new()))
+        })
+        .await?;
         // The builds' caches are made in this directory too, and must start empty.
         for name in super::files_in(&scratch)? {
             if ![PROOF, LOG, IMAGE].contains(&name.as_str()) && !is_input(&name) {
@@ -91,16 +91,16 @@ impl Prover<'_> {
             }
         }
         let proof = &Statement::read(&scratch.join(PROOF))?.or_else(|why| altered(PROOF, why))?;
-        let (graph, id) = contents(proof, PROOF)?;
-        let materials = self.materials(proof, &graph);
-        self.doing("check the digests", || {
-            let mut wrong = input_differences(proof, &materials)?;
+        let (materials, id) = self.contents(proof, PROOF)?;
+        self.doing("check the digests", async {
+            let mut wrong = self.differences(proof, &ALL, &materials).await?;
             for difference in &mut wrong {
                 difference.name = format!("{INPUTS}/{}", difference.name);
             }
             wrong.extend(log_difference(proof, &scratch.join(LOG), LOG)?);
             unaltered(wrong).map(|()| ((), "sources, recipes and Spack".into()))
-        })?;
+        })
+        .await?;
 
         let image = match self.runner.find_image(id).await? {
             Some(image) => image,
@@ -109,19 +109,39 @@ impl Prover<'_> {
         self.rebuild(proof, PROOF, &materials, &image).await
     }
 
-    fn materials<'a>(&self, proof: &'a Statement, graph: &'a Graph) -> Materials<'a> {
-        Materials {
-            dir: self.scratch().join(INPUTS),
-            plan: proof.plan(),
-            graph,
+    /// The materials and the image of a proof that agrees with itself.
+    fn contents(&self, proof: &Statement, name: &str) -> Step<(Materials, Digest)> {
+        let materials = Materials::new(self.scratch().join(INPUTS), proof.plan().clone());
+        let materials = materials.or_else(|why| altered(name, why))?;
+        if let Some(contradiction) = proof.contradiction(&materials.graph) {
+            return altered(name, contradiction);
         }
+        let digest = |kind| proof.resources(&[kind]).first().and_then(Resource::sha256);
+        if digest(Kind::SpecFile) != Some(Digest::of_bytes(&proof.plan().spec_file)) {
+            return altered(name, "its spec file does not have its digest".into());
+        }
+        match digest(Kind::Image) {
+            Some(image) => Ok((materials, image)),
+            None => altered(name, "it names no image".into()),
+        }
+    }
+
+    /// How the materials differ from the proof's inputs of these kinds.
+    async fn differences(
+        &self,
+        proof: &Statement,
+        kinds: &[Kind],
+        materials: &Materials,
+    ) -> Result<Vec<Difference>> {
+        let found = self.background(materials, Materials::describe).await?;
+        Ok(resource::compare(&proof.resources(kinds), &found))
     }
 
     async fn rebuild(
         &self,
         proof: &Statement,
         name: &str,
-        materials: &Materials<'_>,
+        materials: &Materials,
         image: &ImageId,
     ) -> Step<Verdict> {
         let build = Build {
@@ -130,7 +150,7 @@ impl Prover<'_> {
             image,
             materials,
         };
-        if !self.concretizes_its_spec(&build).await? {
+        if !self.satisfies_its_spec(&build).await? {
             let reason = format!("its spec file is no solution of {}", build.spec);
             return altered(name, reason);
         }
@@ -151,7 +171,7 @@ impl Prover<'_> {
                     "; the proof says that it varies, and in two builds here it did not";
             }
         }
-        let facts = proof.facts(materials.graph, again.isolation, again.checks);
+        let facts = proof.facts(&materials.graph, again.isolation, again.checks);
         Ok(if differences.is_empty() {
             Verdict::Confirmed { facts, unconfirmed }
         } else {
@@ -159,29 +179,21 @@ impl Prover<'_> {
         })
     }
 
-    /// Only Spack knows what a spec means.
-    async fn concretizes_its_spec(&self, build: &Build<'_>) -> Step<bool> {
+    /// Asks Spack whether the spec file satisfies the spec.
+    async fn satisfies_its_spec(&self, build: &Build<'_>) -> Step<bool> {
         let builder = self.sealed(build, CHECK).await?;
         let work = WorkDir::new(self.dir, &format!("{}-spec", build.toolchain));
-        let scripts = Scripts::write(&builder.layout, &work, &Tools::default(), None)?;
-        files::write(&work.spec_file(), &build.materials.plan.spec_file)?;
-        work.clear("compare")?;
-        let mut job = builder.job(Role::Concretize, "compare", &work)?;
-        job.mounts.push(work.spec());
-        let spec_file = builder.layout.seen(&work.spec()).display().to_string();
-        job.argv = scripts.spack_python("satisfies.py", [spec_file, build.spec.to_string()]);
-        job.activity = "compare the spec with its spec file".into();
-
-        let activity = self.progress.start(&job.activity);
-        let ended = builder.run_once(&job).await;
-        let answer = untrusted::read(&work.phase("compare"), "satisfies.json", 16)?;
-        let answer = answer.and_then(|json| serde_json::from_slice(&json).ok());
-        activity.finish(answer == Some(true), "");
-        if let (End::Exited(0), Some(answer)) = (ended?.end, answer) {
-            return Ok(answer);
-        }
-        let diagnosis = diagnosis::diagnose(std::slice::from_ref(&job.log))?;
-        Verdict::Failed(Failure::other(diagnosis, &job.log)).stop()
+        let question = Question {
+            job: "compare",
+            activity: "compare the spec with its spec file",
+            script: "satisfies.py",
+            argument: Some(build.spec.to_string()),
+            report: "satisfies.json",
+        };
+        let activity = self.progress.start(question.activity);
+        let answer = question.ask(&builder, &work, build.materials).await;
+        activity.finish(matches!(answer, Ok(true)), "");
+        answer
     }
 }
 
@@ -191,27 +203,6 @@ fn has(differences: &[Difference], file: &Difference) -> bool {
 
 fn is_input(name: &str) -> bool {
     name.split_once('/').is_some_and(|(top, _)| top == INPUTS)
-}
-
-/// The graph and the image of a proof that agrees with itself.
-fn contents(proof: &Statement, name: &str) -> Step<(Graph, Digest)> {
-    let graph = proof.plan().graph().or_else(|why| altered(name, why))?;
-    if let Some(contradiction) = proof.contradiction(&graph) {
-        return altered(name, contradiction);
-    }
-    let digest = |kind| proof.resources(&[kind]).first().and_then(Resource::sha256);
-    if digest(Kind::SpecFile) != Some(Digest::of_bytes(&proof.plan().spec_file)) {
-        return altered(name, "its spec file does not have its digest".into());
-    }
-    match digest(Kind::Image) {
-        Some(image) => Ok((graph, image)),
-        None => altered(name, "it names no image".into()),
-    }
-}
-
-fn input_differences(proof: &Statement, materials: &Materials<'_>) -> Result<Vec<Difference>> {
-    let listed = proof.resources(&[&CODE[..], &SOURCES].concat());
-    Ok(resource::compare(&listed, &materials.describe()?))
 }
 
 fn log_difference(proof: &Statement, log: &Path, name: &str) -> Result<Option<Difference>> {

@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::fetch::Source;
 use crate::diagnosis::{Category, Diagnosis, Place};
 use crate::text::{self, built_in};
 
@@ -46,12 +45,13 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(super) fn gap(source: &Source, cause: &str, log: &Path) -> Self {
+    /// For a source of a `package`, given as `name@version`, that cannot be had.
+    pub(super) fn gap(package: &str, url: Option<&str>, cause: &str, log: &Path) -> Self {
         let hint = "give the fetch a network, or bring the file with `spack-agent cache add`";
         Self {
             kind: Kind::CacheGap,
-            package: source.package.split('@').next().map(shown),
-            url: source.url.as_deref().map(shown),
+            package: package.split('@').next().map(shown),
+            url: url.map(shown),
             category: Category::Fetch,
             cause: shown(cause),
             hint: Some(hint.into()),
@@ -75,7 +75,7 @@ impl Failure {
         }
     }
 
-    /// The build had every declared source, so whatever else it tried to fetch is its own doing.
+    /// For a failed build. It had every declared source, so any other fetch is its own doing.
     pub(super) fn of_build(diagnosis: Diagnosis, log: &Path) -> Self {
         if !matches!(
             diagnosis.category,
@@ -102,7 +102,7 @@ pub(super) fn shown(text: &str) -> String {
     text::redact(&text::plain(text))
 }
 
-/// Most tools say what they are about to fetch, and then only that the host is unknown.
+/// The URL before a log's line `cause`, or else after it. Most tools name it before they fail.
 fn url_near(log: impl BufRead, cause: u64) -> Option<String> {
     let mut before = None;
     let lines = (1..=cause + NEAR).zip(log.split(b'\n').map_while(Result::ok));

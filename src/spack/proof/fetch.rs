@@ -4,27 +4,28 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::materials::Materials;
 use super::{Failure, Prover, Step, Verdict};
+use crate::files::background::Cancellable;
 use crate::files::{self, At, untrusted};
-use crate::runner::{Backend, End};
-use crate::spack::install::downloads::SOURCE_CACHE;
-use crate::spack::install::origins::{Finding, Origins, Place};
-use crate::spack::scripts::Scripts;
+use crate::runner::End;
+use crate::spack::install::origins::{Examination, Finding};
 use crate::spack::toolchain::externals::Tools;
-use crate::spack::{Builder, Role, WorkDir};
+use crate::spack::toolchain::layout::SOURCE_CACHE;
+use crate::spack::toolchain::scopes;
+use crate::spack::{Builder, Phase, Role, WorkDir, scripts};
 use crate::{diagnosis, text};
 
-const REPORT_LIMIT: u64 = 16 << 20;
-
 /// What `fetch.py` says of an archive, a resource, a patch or a snapshot of a repository.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Source {
     pub package: String,
     pub url: Option<String>,
-    /// In the source cache.
+    /// Its path in the source cache.
     path: String,
     /// Why it cannot be had.
     gap: Option<String>,
@@ -36,7 +37,7 @@ impl Prover<'_> {
         &self,
         builder: &Builder,
         work: &WorkDir,
-        materials: &Materials<'_>,
+        materials: &Materials,
     ) -> Step<(BTreeMap<String, Source>, Vec<String>)> {
         let accept = |finding: Finding| {
             finding.or_else(|found| {
@@ -44,28 +45,23 @@ impl Prover<'_> {
                 Verdict::Failed(Failure::other(*found, &log)).stop()
             })
         };
-        let scripts = &Scripts::write(&builder.layout, work, &Tools::default(), None)?;
-        let place = Place {
-            builder,
-            work,
-            scripts,
-        };
-        let mut origins = Origins::listed_in(work)?;
-        let early = accept(origins.examine(place).await?)?;
+        let scripts = scopes::write(&builder.layout, work, &Tools::default(), &[])?;
+        let mut examination = Examination::of(builder, work, &scripts)?;
+        let early = accept(examination.before_the_build().await?)?;
         let sources = self.fetch(builder, work, materials).await?;
-        let late = origins.examine_late(place).await?;
+        let late = examination.after_the_build().await?;
         Ok((sources, late.map_or(Ok(early), accept)?))
     }
 
-    /// Returns the sources by their names among the materials.
+    /// Fetches the sources, and returns them by their names among the materials.
     pub(super) async fn fetch(
         &self,
         builder: &Builder,
         work: &WorkDir,
-        materials: &Materials<'_>,
+        materials: &Materials,
     ) -> Step<BTreeMap<String, Source>> {
         let activity = self.progress.start("fetch");
-        let fetched = fetch(builder, work, materials).await;
+        let fetched = self.fetch_and_copy(builder, work, materials).await;
         let listed = fetched.iter().flat_map(BTreeMap::values);
         let mut packages: Vec<_> = listed.map(|source| source.package.as_str()).collect();
         packages.sort_unstable();
@@ -73,48 +69,81 @@ impl Prover<'_> {
         activity.finish(fetched.is_ok(), text::plain(&packages.join(", ")));
         fetched
     }
+
+    async fn fetch_and_copy(
+        &self,
+        builder: &Builder,
+        work: &WorkDir,
+        materials: &Materials,
+    ) -> Step<BTreeMap<String, Source>> {
+        let question = Question {
+            job: "fetch",
+            activity: "fetch",
+            script: "fetch.py",
+            argument: None,
+            report: "sources.json",
+        };
+        let listed: Vec<Source> = question.ask(builder, work, materials).await?;
+        let volume = builder.layout.downloads.host_path();
+        let mut sources = BTreeMap::new();
+        for source in listed {
+            let cached = format!("{SOURCE_CACHE}/{}", source.path);
+            let file = match source.gap {
+                None => untrusted::open(&volume, &cached)?,
+                Some(_) => None,
+            };
+            let Some(file) = file else {
+                let cause = source.gap.as_deref().unwrap_or("it was removed meanwhile");
+                let (url, log) = (source.url.as_deref(), work.log(question.job));
+                return Verdict::Failed(Failure::gap(&source.package, url, cause, &log)).stop();
+            };
+            // A copy, since other builds can write to the volume. The build checks it once more.
+            let name = Materials::download(&cached);
+            let to = materials.dir.join(&name);
+            let copy = self.background(&to, |to| {
+                files::create_dir(to.parent().unwrap_or(to))?;
+                let mut copy = File::create(to).at("write", to)?;
+                Ok(io::copy(&mut Cancellable(file), &mut copy).at("write", to)?)
+            });
+            copy.await?;
+            sources.insert(name, source);
+        }
+        Ok(sources)
+    }
 }
 
-async fn fetch(
-    builder: &Builder,
-    work: &WorkDir,
-    materials: &Materials<'_>,
-) -> Step<BTreeMap<String, Source>> {
-    let layout = &builder.layout;
-    let scripts = Scripts::write(layout, work, &Tools::default(), None)?;
-    files::write(&work.spec_file(), &materials.plan.spec_file)?;
-    work.clear("fetch")?;
-    let mut job = builder.job(Role::Concretize, "fetch", work)?;
-    job.mounts.push(work.spec());
-    let spec_file = layout.seen(&work.spec()).display().to_string();
-    job.argv = scripts.spack_python("fetch.py", [spec_file]);
-    let end = builder.run_once(&job).await?.end;
+/// A script that is given the materials' spec file, and answers with a report.
+pub(super) struct Question {
+    pub job: &'static str,
+    pub activity: &'static str,
+    pub script: &'static str,
+    pub argument: Option<String>,
+    pub report: &'static str,
+}
 
-    let report = untrusted::read(&work.phase("fetch"), "sources.json", REPORT_LIMIT)?;
-    let report = report.and_then(|json| serde_json::from_slice::<Vec<Source>>(&json).ok());
-    let (End::Exited(0), Some(listed)) = (end, report) else {
+impl Question {
+    /// Runs it. A job that leaves no answer fails the proof.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        builder: &Builder,
+        work: &WorkDir,
+        materials: &Materials,
+    ) -> Step<T> {
+        let scripts = scopes::write(&builder.layout, work, &Tools::default(), &[])?;
+        files::write(&work.spec_file(), &materials.plan.spec_file)?;
+        work.clear(self.job)?;
+        let mut job = builder.job(Role::Concretize, self.job, work)?;
+        job.activity = self.activity.into();
+        job.mounts.push(work.spec());
+        let spec_file = builder.layout.seen(&work.spec()).display().to_string();
+        job.argv = scripts.spack_python(self.script, [spec_file]);
+        job.argv.extend(self.argument.clone());
+        let end = builder.run_once(&job).await?.end;
+        let answer = scripts::report(&work.phase(self.job), self.report, Phase::Concretize);
+        if let (End::Exited(0), Ok(Some(answer))) = (end, answer) {
+            return Ok(answer);
+        }
         let diagnosis = diagnosis::diagnose(std::slice::from_ref(&job.log))?;
-        return Verdict::Failed(Failure::other(diagnosis, &job.log)).stop();
-    };
-    let volume = layout.downloads.path_in(Backend::Host);
-    let mut sources = BTreeMap::new();
-    for source in listed {
-        let cached = format!("{SOURCE_CACHE}/{}", source.path);
-        let file = match source.gap {
-            None => untrusted::open(&volume, &cached)?,
-            Some(_) => None,
-        };
-        let Some(mut file) = file else {
-            let cause = source.gap.as_deref().unwrap_or("it was removed meanwhile");
-            return Verdict::Failed(Failure::gap(&source, cause, &job.log)).stop();
-        };
-        // A copy, since other builds can write to the volume. The build checks it once more.
-        let name = Materials::download(&cached);
-        let to = materials.dir.join(&name);
-        files::create_dir(to.parent().unwrap_or(&to))?;
-        let copied = File::create(&to).and_then(|mut copy| io::copy(&mut file, &mut copy));
-        copied.at("write", &to)?;
-        sources.insert(name, source);
+        Verdict::Failed(Failure::other(diagnosis, &job.log)).stop()
     }
-    Ok(sources)
 }

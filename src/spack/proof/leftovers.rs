@@ -1,14 +1,12 @@
 //! What lies in a local source directory and is no part of the source.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{default_name, log_of};
-use crate::git;
+use crate::git::Git;
 use crate::runner::Toolchain;
 
 /// How objects, programs and libraries start. `local_source.py` removes the same from other builds.
@@ -22,16 +20,14 @@ pub struct Leftovers {
 
 impl Leftovers {
     pub fn of(source: &Path, package: &str) -> Self {
-        let proofs = Toolchain::ALL.map(|toolchain| default_name(package, toolchain));
+        let proofs = Toolchain::all().iter().map(|it| default_name(package, *it));
         Self {
             tracked: tracked(source),
-            proofs: (proofs.iter().map(|proof| log_of(proof)))
-                .chain(proofs.clone())
-                .collect(),
+            proofs: proofs.flat_map(|proof| [log_of(&proof), proof]).collect(),
         }
     }
 
-    /// Make would take a binary of an earlier build for up to date, and build nothing.
+    /// Whether it is a proof, or an untracked binary, which Make would take for up to date.
     pub fn contains(&self, file: &Path) -> bool {
         self.proofs.iter().any(|name| file.ends_with(name))
             || (!self.tracked.contains(file) && is_binary(file))
@@ -42,12 +38,8 @@ fn tracked(source: &Path) -> BTreeSet<PathBuf> {
     if !source.join(".git").exists() {
         return BTreeSet::new();
     }
-    let listed = git::command(source)
-        .args(["-c", "core.fsmonitor=false"])
-        .args(["ls-files", "-z", "--recurse-submodules"])
-        .output();
-    let listed = listed.map(|output| output.stdout).unwrap_or_default();
-    let names = listed.split(|byte| *byte == 0).map(OsStr::from_bytes);
+    let names = Git::at(source).paths(&["ls-files", "-z", "--recurse-submodules"]);
+    let names = names.unwrap_or_default().into_iter();
     names.map(|name| source.join(name)).collect()
 }
 
@@ -77,10 +69,8 @@ mod tests {
         for (name, text, _) in cases {
             files::write(&source.path().join(name), text).unwrap();
         }
-        for args in [&["init"][..], &["add", "vendor.a"]] {
-            let output = git::command(source.path()).args(args).output();
-            assert!(output.unwrap().status.success());
-        }
+        Git::setup(source.path(), "init");
+        Git::setup(source.path(), "add vendor.a");
         let leftovers = Leftovers::of(source.path(), "app");
         for (name, _, expected) in cases {
             let found = leftovers.contains(&source.path().join(name));

@@ -5,10 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -17,14 +18,14 @@ use walkdir::WalkDir;
 use super::leftovers::Leftovers;
 use super::resource::{Kind, Resource};
 use super::{Error, Result, files_in};
-use crate::files::tree::{BYPRODUCTS, Stamps};
+use crate::files::tree::{self, BYPRODUCTS, Stamps};
 use crate::files::{self, At, Cache, Digest, archive};
 use crate::git::upstream::Checkout;
 use crate::runner::{Gpus, Limits, Network};
-use crate::spack::concretize::graph::Graph;
+use crate::spack::concretize::graph::{Graph, NodeReport};
 use crate::spack::project::Builtin;
 use crate::spack::toolchain::private::Private;
-use crate::spack::{Project, Repository, SOLVE_TIMEOUT};
+use crate::spack::{DagHash, Project, Repository, SOLVE_TIMEOUT};
 
 const SPEC_FILE: &str = "spec.json";
 const DOWNLOADS: &str = "downloads";
@@ -42,12 +43,12 @@ const MOUNTS: [(&str, &str); 4] = [
     (WRAPPER, "/opt/compiler-wrapper"),
 ];
 
-/// A user's own Spack may also hold settings, caches and installed packages.
+/// The parts of Spack that are taken. A user's own also holds settings, caches and packages.
 const OF_SPACK: [&str; 4] = ["bin", "lib", "share", "etc/spack/defaults"];
-/// A bundle passes these checkouts on.
+/// The licence files that go with each checkout, since a bundle passes it on.
 const LICENCES: [&str; 4] = ["COPYRIGHT", "LICENSE-APACHE", "LICENSE-MIT", "NOTICE"];
 
-/// The start of 2000, since zip files cannot hold the start of the epoch.
+/// Every file's time: the start of 2000, since zip files cannot hold the start of the epoch.
 const FILE_TIME: Duration = Duration::from_hours(262_968);
 
 /// What a build needs to know of the concretization.
@@ -60,11 +61,11 @@ pub struct Plan {
     /// Its exact text.
     pub spec_file: String,
     /// What the concretization reported of each node.
-    nodes: serde_json::Value,
+    nodes: BTreeMap<DagHash, NodeReport>,
 }
 
 impl Plan {
-    pub fn new(project: &Project, spec_file: String, nodes: serde_json::Value) -> Self {
+    pub fn new(project: &Project, spec_file: String, nodes: BTreeMap<DagHash, NodeReport>) -> Self {
         let name = |mount, checkout: &Checkout, repository: &Repository| {
             let below = repository.root.strip_prefix(&checkout.path);
             joined(mount, below.unwrap_or(&repository.root))
@@ -78,12 +79,10 @@ impl Plan {
         }
     }
 
-    /// A plan may come from a stranger, and its names become parts of paths.
+    /// Its graph, if no name in it could leave a directory: a plan may come from a stranger.
     pub fn graph(&self) -> std::result::Result<Graph, String> {
         let file = serde_json::from_str(&self.spec_file).map_err(|error| error.to_string())?;
-        let nodes =
-            serde_json::from_value(self.nodes.clone()).map_err(|error| error.to_string())?;
-        let graph = Graph::new(file, nodes)?;
+        let graph = Graph::new(file, self.nodes.clone())?;
         let packages = graph.nodes().iter().map(|node| &node.name);
         let odd = (packages.clone().find(|name| name.contains('/'))).or_else(|| {
             let mut names = packages.chain(self.repositories());
@@ -136,13 +135,21 @@ fn plain(path: PathBuf) -> Checkout {
     Checkout { path, commit: None }
 }
 
-pub struct Materials<'a> {
+/// The directory, and the graph that it is for.
+#[derive(Clone)]
+pub struct Materials {
     pub dir: PathBuf,
-    pub plan: &'a Plan,
-    pub graph: &'a Graph,
+    pub plan: Arc<Plan>,
+    pub graph: Arc<Graph>,
 }
 
-impl Materials<'_> {
+impl Materials {
+    /// The error says what is wrong with the plan.
+    pub fn new(dir: PathBuf, plan: Plan) -> std::result::Result<Self, String> {
+        let (graph, plan) = (plan.graph()?.into(), plan.into());
+        Ok(Self { dir, plan, graph })
+    }
+
     /// Copies the spec file, Spack, the graph's recipes and the checkouts that are built in place.
     /// Returns the originals' stamps, as they are after the copy.
     pub fn gather(&self, project: &Project) -> Result<Stamps> {
@@ -160,29 +167,29 @@ impl Materials<'_> {
         }
 
         files::write(&self.dir.join(SPEC_FILE), &self.plan.spec_file)?;
-        let (checkouts, mut originals) = (checkouts(project), Vec::new());
-        for name in names {
-            let (first, rest) = name.split_once('/').unwrap_or((&name, ""));
-            if let Some(checkout) = checkouts.get(first) {
+        let mut originals = Vec::new();
+        for (mount, checkout) in checkouts(project) {
+            // One for all of a checkout's parts, since git takes a second to list what it ignores.
+            let mut private = Private::within(&checkout.path);
+            for name in names.iter().filter(|it| Path::new(it).starts_with(mount)) {
                 let package = &self.graph.root().name;
-                let leftovers = (first == SOURCE).then(|| Leftovers::of(&checkout.path, package));
-                originals.extend(self.copy(&checkout.path, rest, &name, leftovers.as_ref())?);
+                let leftovers = (mount == SOURCE).then(|| Leftovers::of(&checkout.path, package));
+                originals.extend(self.copy(name, &mut private, leftovers.as_ref())?);
             }
         }
         Ok(Stamps::take(originals, &[])?)
     }
 
-    /// Follows links, as far as they stay in the checkout. Returns the files that it read.
+    /// Copies a part of a checkout, following links within it. Returns the files that it read.
     fn copy(
         &self,
-        checkout: &Path,
-        part: &str,
         name: &str,
+        private: &mut Private<'_>,
         leftovers: Option<&Leftovers>,
     ) -> Result<Vec<PathBuf>> {
-        let (from, mut originals) = (checkout.join(part), Vec::new());
+        let (checkout, mut originals) = (private.checkout, Vec::new());
+        let from = checkout.join(name.split_once('/').map_or("", |(_, part)| part));
         let walk = WalkDir::new(&from).follow_links(true).into_iter();
-        let mut private = Private::within(checkout);
         let is_input = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !BYPRODUCTS.iter().any(|skip| entry.file_name() == *skip)
         };
@@ -209,7 +216,7 @@ impl Materials<'_> {
             let to = self.dir.join(name);
             if entry.file_type().is_file() && !to.exists() {
                 files::create_dir(to.parent().unwrap_or(&self.dir))?;
-                fs::copy(&real, to).at("copy", path)?;
+                tree::copy_file(&real, &to)?;
                 originals.push(real);
             }
         }
@@ -265,7 +272,7 @@ impl Materials<'_> {
 
     /// A project of these files alone. Spack's indexes and bytecode start empty, in `cache`.
     pub fn project(&self, cache: &Path, limits: Limits) -> Result<Project> {
-        self.settle()?;
+        self.normalize()?;
         let dir = |name: &str| -> Result<PathBuf> {
             let path = self.dir.join(name);
             files::create_dir(&path)?;
@@ -305,8 +312,8 @@ impl Materials<'_> {
         })
     }
 
-    /// Times and modes are in no digest, and yet Make and `install` act on them.
-    fn settle(&self) -> Result<()> {
+    /// Gives every file one time and a plain mode. No digest covers them, yet builds act on them.
+    fn normalize(&self) -> Result<()> {
         for name in files_in(&self.dir)? {
             let path = self.dir.join(name);
             let settled = File::open(&path).and_then(|file| {
@@ -329,11 +336,12 @@ mod tests {
     fn plan(name: &str, repository: &str) -> Plan {
         let hash = "a".repeat(32);
         let file = json!({"spec": {"nodes": [{"name": name, "version": "1", "hash": hash}]}});
+        let nodes = json!({&hash: {"files": [], "prefix": hash, "unresolved_libraries": []}});
         Plan {
             repository: repository.into(),
             builtin: None,
             spec_file: file.to_string(),
-            nodes: json!({&hash: {"files": [], "prefix": hash, "unresolved_libraries": []}}),
+            nodes: serde_json::from_value(nodes).unwrap(),
         }
     }
 
@@ -360,13 +368,9 @@ mod tests {
         let link = |to, name| std::os::unix::fs::symlink(to, at(name)).unwrap();
         link("../common.patch", "checkout/app/fix.patch");
         link("nowhere", "checkout/app/dangling");
-        let plan = plan("app", "packages");
-        let materials = Materials {
-            dir: at("materials"),
-            graph: &plan.graph().unwrap(),
-            plan: &plan,
-        };
-        let copy = || materials.copy(&at("checkout"), "app", "packages/app", None);
+        let materials = Materials::new(at("materials"), plan("app", "packages")).unwrap();
+        let checkout = at("checkout");
+        let copy = || materials.copy("packages/app", &mut Private::within(&checkout), None);
         copy().unwrap();
         let copied = files_in(&at("materials/packages/app")).unwrap();
         assert_eq!(copied, ["fix.patch", "package.py"]);

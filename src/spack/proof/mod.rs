@@ -7,10 +7,10 @@
 
 mod check;
 mod failure;
-mod fetch;
+pub(super) mod fetch;
 mod leftovers;
 mod materials;
-mod offline;
+pub(super) mod offline;
 mod prove;
 mod record;
 mod remote;
@@ -31,10 +31,9 @@ pub use record::ProofRecord;
 pub use remote::ProofWork;
 pub use statement::Statement;
 
-use super::concretize::graph::DagHash;
-use super::{Builder, Checks, Extras, Layout, Request, Spec, WorkDir, matrix};
-use crate::files;
+use super::{Builder, Checks, DagHash, Extras, Layout, Request, Spec, WorkDir, matrix};
 use crate::files::archive::Difference;
+use crate::files::{self, RunDir};
 use crate::progress::Progress;
 use crate::runner::{self, Backend, ImageId, Limits, Runner, Toolchain, Volume};
 
@@ -174,14 +173,12 @@ pub struct Prover<'a> {
 }
 
 impl Prover<'_> {
-    /// Lets a command refuse before it has cloned or started anything.
+    /// Fails unless the backend can isolate a build. A command asks before it starts anything.
     pub fn accepts(backend: Backend) -> Result<()> {
-        match backend {
-            Backend::Podman => Ok(()),
-            Backend::Host => Err(Error::HostBackend),
-        }
+        backend.isolates().then_some(()).ok_or(Error::HostBackend)
     }
 
+    /// Does the work, and then removes its jobs, volumes and scratch files.
     async fn tidily(&self, work: impl Future<Output = Step<Verdict>>) -> Result<Verdict> {
         Self::accepts(self.runner.backend())?;
         let ended = work.await;
@@ -205,7 +202,7 @@ impl Prover<'_> {
     }
 
     fn scratch(&self) -> PathBuf {
-        self.dir.join(super::project::run_dir::SCRATCH)
+        self.dir.join(RunDir::SCRATCH)
     }
 
     fn builder(&self, layout: Layout, image: &ImageId, store: Volume) -> Builder {
@@ -259,15 +256,30 @@ impl Prover<'_> {
     }
 
     /// Does a piece of the host's own work as an activity. `work` also says how it went.
-    fn doing<T>(&self, activity: &str, work: impl FnOnce() -> Step<(T, String)>) -> Step<T> {
+    async fn doing<T>(
+        &self,
+        activity: &str,
+        work: impl Future<Output = Step<(T, String)>>,
+    ) -> Step<T> {
         if self.cancel.is_cancelled() {
             return Err(super::Error::Cancelled.into());
         }
         let activity = self.progress.start(activity);
-        let done = work();
+        let done = work.await;
         let detail = done.as_ref().map_or("", |(_, detail)| detail);
         activity.finish(done.is_ok(), detail);
         done.map(|(value, _)| value)
+    }
+
+    /// Digests or copies the files of a `subject`, on a thread that an interrupt stops.
+    async fn background<S: Clone + Send + 'static, T: Send + 'static>(
+        &self,
+        subject: &S,
+        work: impl FnOnce(&S) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let subject = subject.clone();
+        let done = files::background::run(self.cancel, move || work(&subject)).await;
+        done.ok_or(super::Error::Cancelled)?
     }
 }
 

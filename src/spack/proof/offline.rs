@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::materials::Materials;
@@ -13,9 +14,9 @@ use super::{Error, Failure, Prover, Result, Step, Verdict};
 use crate::files::{At, Digest, tree, untrusted};
 use crate::runner::{ImageId, NetworkRecord, Toolchain, Volume};
 use crate::spack::concretize::graph::Graph;
-use crate::spack::{Builder, Checks, Layout, Spec, WorkDir, verify};
+use crate::spack::{Builder, Checks, Layout, Phase, Spec, WorkDir, scripts, verify};
 
-/// Two witnesses that a build had no network.
+/// Two accounts that a build had no network: its own, and Podman's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Isolation {
     pub inside: Inside,
@@ -23,7 +24,7 @@ pub struct Isolation {
 }
 
 /// What `isolation.py` saw in the build's container, before it started Spack.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Inside {
     pub interfaces: Vec<String>,
@@ -66,14 +67,15 @@ pub struct Build<'a> {
     pub spec: &'a Spec,
     pub toolchain: Toolchain,
     pub image: &'a ImageId,
-    pub materials: &'a Materials<'a>,
+    pub materials: &'a Materials,
 }
 
 impl Prover<'_> {
-    /// Two with different `name`s share nothing that either can write to.
+    /// A builder on the materials alone. Two with different `name`s share nothing writable.
     pub(super) async fn sealed(&self, build: &Build<'_>, name: &str) -> Result<Builder> {
-        let cache = self.scratch().join(name);
-        let project = build.materials.project(&cache, self.limits)?;
+        let (cache, limits) = (self.scratch().join(name), self.limits);
+        let project = self.background(build.materials, move |it| it.project(&cache, limits));
+        let project = project.await?;
         let store = self.runner.scratch_volume().await?;
         let sources = build.materials.downloads();
         let layout = Layout::sealed(project, build.toolchain, store.clone(), &sources);
@@ -84,7 +86,7 @@ impl Prover<'_> {
         let Materials { graph, plan, .. } = build.materials;
         let request = self.request(build.spec, &format!("{}-{name}", build.toolchain));
         let builder = self.sealed(build, name).await?;
-        let result = verify::install(&builder, &request, graph, &plan.spec_file).await?;
+        let result = verify::concretized(&builder, &request, graph, &plan.spec_file).await?;
 
         let isolation = self.isolation(&request.work).await?;
         if let Some(breach) = isolation.as_ref().and_then(Isolation::breach) {
@@ -100,7 +102,9 @@ impl Prover<'_> {
         if let Some(node) = nodes.find(|node| !result.built.contains(node)) {
             return Err(Error::NotIsolated(format!("{node} was not built here")).into());
         }
-        let (installed, paths) = installed(&builder.store, graph)?;
+        let store = builder.store;
+        let digests = self.background(graph, move |graph| installed(&store, graph));
+        let (installed, paths) = digests.await?;
         Ok(Built {
             isolation,
             installed,
@@ -113,14 +117,13 @@ impl Prover<'_> {
 
     async fn isolation(&self, work: &WorkDir) -> Result<Option<Isolation>> {
         let podman = self.runner.network_record(&work.job_name("build")).await?;
-        let json = untrusted::read(&work.phase("build"), "isolation.json", 1 << 20)?;
-        let inside = json.and_then(|json| serde_json::from_slice(&json).ok());
+        let inside = scripts::report(&work.phase("build"), "isolation.json", Phase::Build);
+        let inside = inside.ok().flatten();
         Ok(inside.map(|inside| Isolation { inside, podman }))
     }
 }
 
-/// Every node's files and links. Spack's own directory in a prefix is left out: it is full of
-/// times.
+/// Digests every node's files and links, apart from `.spack`, which is full of times.
 fn installed(store: &Volume, graph: &Graph) -> Result<(Vec<Resource>, BTreeMap<String, PathBuf>)> {
     let (mut resources, mut paths) = (Vec::new(), BTreeMap::new());
     for node in graph.installable() {

@@ -18,15 +18,14 @@ use super::{
     BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, default_name,
     files_in, log_of, variation,
 };
-use crate::files::{self, At, Digest, Staged, archive, tree, untrusted};
+use crate::files::{self, At, Digest, Staged, archive, tree};
 use crate::hardware::Bytes;
 use crate::runner::{Image, ImageId, Toolchain};
-use crate::spack::verify::Target;
+use crate::spack::concretize::{Report, Target};
 use crate::spack::{Builder, Extras, Project, Request, Spec, WorkDir, preview};
 use crate::text::copy_redacted;
 
-const REPORT_LIMIT: u64 = 64 << 20;
-
+/// What to prove, and where the proof goes.
 pub struct Order<'a> {
     pub spec: &'a Spec,
     pub toolchain: Toolchain,
@@ -38,7 +37,7 @@ pub struct Order<'a> {
 }
 
 impl Prover<'_> {
-    /// Unless the verdict is [`Verdict::Proven`], nothing is written outside the run's directory.
+    /// Makes a proof. Unless it is [`Verdict::Proven`], only the run's directory is written.
     pub async fn prove(&self, project: &Project, order: &Order<'_>) -> Result<Verdict> {
         self.tidily(Box::pin(self.make(project, order))).await
     }
@@ -49,20 +48,20 @@ impl Prover<'_> {
         let builder = self.open(project, toolchain, &image).await?;
         let (began, started_on) = (SystemTime::now(), Timestamp::now());
         let (plan, work) = self.concretize(&builder, order).await?;
-        let graph = &plan.graph().map_err(Error::Unusable)?;
-        let materials = &Materials {
-            dir: self.scratch().join(INPUTS),
-            plan: &plan,
-            graph,
-        };
+        let materials = Materials::new(self.scratch().join(INPUTS), plan);
+        let materials = &materials.map_err(Error::Unusable)?;
+        let graph = &materials.graph;
         let (sources, mut warnings) = self.examine_and_fetch(&builder, &work, materials).await?;
-        let inputs = self.doing("copy and digest the inputs", || {
-            if let Some(path) = materials.gather(project)?.changed_since(began) {
-                return Err(Error::InputChanged(path.to_owned()).into());
+        let checkouts = project.clone();
+        let gather = self.background(materials, move |materials| {
+            if let Some(path) = materials.gather(&checkouts)?.changed_since(began) {
+                return Err(Error::InputChanged(path.to_owned()));
             }
             let size = Bytes(tree::size(&materials.dir));
             Ok((materials.describe()?, size.to_string()))
-        })?;
+        });
+        let gather = async { Ok(gather.await?) };
+        let inputs = self.doing("copy and digest the inputs", gather).await?;
 
         let build = Build {
             spec,
@@ -79,7 +78,8 @@ impl Prover<'_> {
             varying = Some(variation::between(&first, &second));
             logs.push(second.log);
         }
-        if let Some(changed) = resource::compare(&inputs, &materials.describe()?).pop() {
+        let now = self.background(materials, Materials::describe).await?;
+        if let Some(changed) = resource::compare(&inputs, &now).pop() {
             return Err(Error::InputChanged(changed.name.into()).into());
         }
 
@@ -92,7 +92,7 @@ impl Prover<'_> {
                 spec: spec.clone(),
                 toolchain,
             },
-            plan: plan.clone(),
+            plan: Plan::clone(&materials.plan),
             graph,
             inputs: with_origins(inputs, &sources, project, &image),
             installed: first.installed,
@@ -121,7 +121,7 @@ impl Prover<'_> {
         })
     }
 
-    /// An earlier proof and its log are replaced together or not at all.
+    /// Puts the proof and its log in place. Earlier ones are replaced together or not at all.
     fn publish(&self, order: &Order<'_>) -> files::Result<()> {
         let parts = [PROOF, LOG].map(|name| self.scratch().join(name));
         let names = |proof: &Path| [proof.to_owned(), log_of(proof)];
@@ -161,17 +161,15 @@ impl Prover<'_> {
         }
         let work = request.work;
         let spec_file = std::fs::read_to_string(work.spec_file()).at("read", work.spec_file())?;
-        let report = untrusted::read(&work.phase("solve"), "report.json", REPORT_LIMIT)?;
-        let report = serde_json::from_slice(&report.unwrap_or_default());
-        let mut report: BTreeMap<String, _> = report.at("read", work.phase("solve"))?;
-        let nodes = report.remove("nodes").unwrap_or_default();
+        let nodes = Report::read(&work)?.unwrap_or_default().nodes;
         Ok((Plan::new(project, spec_file, nodes), work))
     }
 
     async fn bundle(&self, to: &Path, image: &ImageId) -> Step<()> {
         let scratch = self.scratch();
         self.runner.save_image(image, &scratch.join(IMAGE)).await?;
-        self.doing("bundle", || {
+        let to = to.to_owned();
+        let write = self.background(&scratch, move |scratch| {
             let inputs = files_in(&scratch.join(INPUTS))?.into_iter();
             let names = [PROOF.to_owned(), LOG.to_owned()].into_iter();
             let names = names.chain(inputs.map(|name| format!("{INPUTS}/{name}")));
@@ -179,9 +177,10 @@ impl Prover<'_> {
             let parts: Vec<_> = names
                 .map(|name| (name.clone(), scratch.join(name)))
                 .collect();
-            archive::write(to, BUNDLE, &parts)?;
-            Ok(((), Bytes(tree::size(to)).to_string()))
-        })
+            archive::write(&to, BUNDLE, &parts)?;
+            Ok(((), Bytes(tree::size(&to)).to_string()))
+        });
+        self.doing("bundle", async { Ok(write.await?) }).await
     }
 }
 

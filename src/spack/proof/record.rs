@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Verdict;
-use crate::files::{self, Result, Versioned};
-use crate::spack::RunDir;
+use crate::files::{self, Result, RunDir, Versioned};
 
 const FILE: &str = "report.json";
 

@@ -8,13 +8,14 @@ use super::{Error, Order, Prover, Result, Verdict};
 use crate::files::At;
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::runner::{Image, Toolchain};
-use crate::spack::cluster::Parcel;
+use crate::spack::cluster::Submitted;
 use crate::spack::{Cluster, Project, Spec};
 
 /// An [`Order`] whose paths hold on any node.
 #[derive(Serialize, Deserialize)]
 pub struct ProofWork {
-    parcel: Parcel,
+    #[serde(rename = "parcel")]
+    project: Submitted,
     spec: Spec,
     toolchain: Toolchain,
     local_source: bool,
@@ -47,7 +48,7 @@ impl Work for ProofWork {
             };
             prover.prove(project, &order).await
         };
-        self.parcel.unpack(node, prove).await?
+        self.project.unpack(node, prove).await?
     }
 
     fn is_settled(verdict: &Verdict) -> bool {
@@ -84,7 +85,7 @@ impl Prover<'_> {
             let name = format!("{} ({})", order.spec, order.toolchain);
             units.push(Unit {
                 work: ProofWork {
-                    parcel: cluster.parcel.clone(),
+                    project: cluster.submitted(),
                     spec: order.spec.clone(),
                     toolchain: order.toolchain,
                     local_source: order.local_source,
@@ -93,7 +94,7 @@ impl Prover<'_> {
                     bundle: order.bundle.map(whole).transpose()?,
                 },
                 image: self.runner.image(Image::Builder(order.toolchain)).await?,
-                progress: self.progress.lane(&name),
+                progress: self.progress.part(&name),
                 name,
             });
         }

@@ -9,7 +9,7 @@ use crate::files::archive::Difference;
 
 /// in-toto's resource descriptor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Resource {
+pub struct Resource {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uri: Option<String>,
@@ -18,7 +18,7 @@ pub(super) struct Resource {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Annotations {
+pub struct Annotations {
     pub kind: Kind,
     /// Whose source it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,7 +27,7 @@ pub(super) struct Annotations {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Kind {
+pub enum Kind {
     SpecFile,
     Recipe,
     Source,
@@ -64,7 +64,7 @@ impl Resource {
 }
 
 /// Every way in which `found` is not what the proof has `listed`.
-pub(super) fn compare(listed: &[Resource], found: &[Resource]) -> Vec<Difference> {
+pub fn compare(listed: &[Resource], found: &[Resource]) -> Vec<Difference> {
     let mut unlisted: BTreeMap<_, _> = found.iter().map(|one| (&one.name, one)).collect();
     let mut differences = Vec::new();
     for one in listed {

@@ -14,7 +14,7 @@ use crate::files::archive::{self, Difference};
 use crate::files::{self, At, Digest, tree, untrusted};
 use crate::runner::Toolchain;
 use crate::spack::concretize::graph::Graph;
-use crate::spack::toolchain::externals::Tools;
+use crate::spack::concretize::spec_file::SpecFile;
 use crate::spack::{Checks, Spec};
 
 const STATEMENT: &str = "https://in-toto.io/Statement/v1";
@@ -22,7 +22,7 @@ const PROVENANCE: &str = "https://slsa.dev/provenance/v1";
 /// The version of this format.
 const BUILD_TYPE: &str = "urn:spack-agent:offline-build:v1";
 const BUILDER: &str = "urn:spack-agent:podman";
-/// It shows damage, and is no signature. Every version computes it in the same way.
+/// The checksum's key. It shows damage, and is no signature. Every version computes it alike.
 const CHECKSUM: &str = "spackAgent_checksum";
 const SIZE_LIMIT: u64 = 256 << 20;
 
@@ -111,7 +111,7 @@ impl Statement {
             external_parameters: parts.asked,
             internal_parameters: Concretized {
                 plan: parts.plan,
-                compilers: compilers(parts.graph),
+                compilers: parts.graph.compiler_names(),
                 externals: externals(parts.graph),
             },
             resolved_dependencies: parts.inputs,
@@ -224,13 +224,20 @@ impl Statement {
     /// What it says in words, and its own spec file does not bear out.
     pub(super) fn contradiction(&self, graph: &Graph) -> Option<String> {
         let concretized = &self.predicate.build_definition.internal_parameters;
-        if concretized.compilers != compilers(graph) || concretized.externals != externals(graph) {
+        if concretized.compilers != graph.compiler_names()
+            || concretized.externals != externals(graph)
+        {
             return Some("its compilers or externals are not those of its spec file".into());
         }
-        graph.objection(self.spec().name(), self.toolchain(), &tools(self.plan()))
+        let tools = serde_json::from_str(&self.plan().spec_file).map(SpecFile::tools);
+        graph.objection(
+            self.spec().name(),
+            self.toolchain(),
+            &tools.unwrap_or_default(),
+        )
     }
 
-    /// With the `isolation` and the `checks` that this process saw.
+    /// Its gist, with the `isolation` and the `checks` that this process saw.
     pub(super) fn facts(&self, graph: &Graph, isolation: Isolation, checks: Checks) -> Facts {
         let checkouts = self.resources(&[Kind::Checkout]).into_iter();
         Facts {
@@ -238,7 +245,7 @@ impl Statement {
             toolchain: self.toolchain(),
             dag_hash: graph.root().hash.clone(),
             built: graph.installable().map(ToString::to_string).collect(),
-            compilers: compilers(graph),
+            compilers: graph.compiler_names(),
             externals: externals(graph),
             sources: self.resources(&[Kind::Source]).len(),
             checkouts: checkouts.map(|checkout| checkout.name).collect(),
@@ -249,30 +256,12 @@ impl Statement {
     }
 }
 
-fn compilers(graph: &Graph) -> BTreeMap<String, String> {
-    let compilers = graph.compilers_of(graph.root());
-    let named = compilers.map(|(language, node)| (language.to_owned(), node.to_string()));
-    named.collect()
-}
-
 fn externals(graph: &Graph) -> Vec<String> {
     let externals = graph.nodes().iter().filter(|node| node.prefix.is_none());
     externals.map(ToString::to_string).collect()
 }
 
-/// What the image offered, as far as the spec file shows it.
-fn tools(plan: &Plan) -> Tools {
-    let file: Value = serde_json::from_str(&plan.spec_file).unwrap_or_default();
-    let nodes = file["spec"]["nodes"].as_array().into_iter().flatten();
-    let external = |node: &Value| {
-        let (name, external) = (node["name"].as_str()?, node.get("external")?);
-        Some((name.to_owned(), vec![external.clone()]))
-    };
-    let externals = nodes.filter_map(external).collect();
-    Tools { externals }
-}
-
-/// Of the compact form with sorted keys, so that a change of layout alone does not matter.
+/// The SHA-256 of the compact form with sorted keys, so that layout alone does not matter.
 fn checksum(statement: &mut Value) -> String {
     statement.sort_all_objects();
     Digest::of_bytes(statement.to_string()).to_string()

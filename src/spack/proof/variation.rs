@@ -12,7 +12,7 @@ use super::resource;
 use crate::files::archive::Difference;
 use crate::files::untrusted;
 
-/// A reason is a guess, and is not worth more memory than this.
+/// The most that is read of a file. A reason is a guess, and is not worth more memory.
 const READ_LIMIT: u64 = 256 << 20;
 
 /// Formats that hold a time, by how they start.

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import json
 import os
 import shutil
 import sys
@@ -20,6 +19,7 @@ import spack.store
 sys.path.append(os.path.dirname(__file__))
 
 from local_source import remove_build_products
+from messages import BuildRequest, read_request
 from own_tests import mark_test_methods, mend_import_test, spack_command
 from shortcuts import Function, improve
 from sources import offer_added_archives, prefetch
@@ -37,7 +37,7 @@ SIDE_LOGS = {
 }
 
 
-def main(request: dict[str, Any], spec_file: str, state: Path) -> int:
+def main(request: BuildRequest, spec_file: str, state: Path) -> int:
     if request["test"]:
         mark_test_methods()
     root = spack.spec.Spec.from_specfile(spec_file)
@@ -87,13 +87,13 @@ def list_each_install_at_once() -> None:
 
 
 def as_spec_syntax(file: str) -> str:
-    """Spack takes a path for a spec file only if it is all letters, digits and `/._-`."""
-    folder, name = os.path.split(file)
-    return f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/{name}"
+    """A path to the file that is all letters, digits and `/._-`, as Spack needs a spec file's."""
+    directory, name = os.path.split(file)
+    return f"/proc/self/fd/{os.open(directory, os.O_RDONLY)}/{name}"
 
 
 def forget(node: Any) -> None:
-    """Spack would not rebuild what its database lists, although the prefix is gone."""
+    """Takes a node off Spack's database, which would count it as installed without its prefix."""
     store = spack.store.STORE
     with store.db.write_transaction():
         _, record = store.db.query_by_spec_hash(node.dag_hash())
@@ -103,7 +103,7 @@ def forget(node: Any) -> None:
 
 
 def keep_logs(node: Any, state: Path) -> None:
-    """A build that went well leaves no stage, so what is here belongs to a failure."""
+    """Copies the logs out of a node's stage. Only a build that failed leaves one."""
     if node.installed:
         return
     stage = f"spack-stage-*{node.dag_hash()}"
@@ -113,22 +113,17 @@ def keep_logs(node: Any, state: Path) -> None:
         found = (file for pattern in candidates for file in find(state / "stage", pattern))
         log = next(found, None)
         if log:
-            folder = state / "failure" / node.name
-            folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(log, folder / name)
+            directory = state / "failure" / node.name
+            directory.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(log, directory / name)
 
 
 def find(stages: Path, pattern: str) -> list[Path]:
-    """Spack puts the user's name into the path of a stage, unless it is there already."""
+    """The files that match, also one level down, where Spack may have put the user's name."""
     files = [*stages.glob(pattern), *stages.glob(f"*/{pattern}")]
     return [file for file in files if file.is_file()]
 
 
 if __name__ == "__main__":
-    sys.exit(
-        main(
-            json.loads(Path(sys.argv[1]).read_bytes()),
-            os.environ["SPACK_AGENT_SPEC_FILE"],
-            Path(os.environ["SPACK_AGENT_STATE"]),
-        )
-    )
+    state = Path(os.environ["SPACK_AGENT_STATE"])
+    sys.exit(main(read_request(), os.environ["SPACK_AGENT_SPEC_FILE"], state))

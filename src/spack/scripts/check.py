@@ -1,4 +1,4 @@
-"""The check stage: syntax, Ruff and Spack's audit. Each check prints what it objects to."""
+"""The check phase: syntax, Ruff and Spack's audit. Each check prints what it objects to."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ OWN_REPOSITORY_RULES = ["--isolated", "--ignore", "F403,F405,F811,E731"]
 
 
 class Objection(Exception):
-    """A check failed. The category is one of the controller's, and the cause may be left to it."""
+    """A check failed. The category is one of the controller's."""
 
-    def __init__(self, category: str, cause: str | None = None) -> None:
+    def __init__(self, category: str, cause: str) -> None:
         super().__init__(cause)
         self.category = category
         self.cause = cause
 
 
-def check(name: str, recipe: Path, folders: list[Path], checkout: Path) -> None:
+def check(name: str, recipe: Path, directories: list[Path], checkout: Path) -> None:
     if not recipe.is_file():
         raise Objection("recipe-syntax", f"there is no recipe at {recipe}")
-    files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
+    files = [file for directory in directories for file in sorted(directory.glob("*.py"))]
     check_syntax(files)
     loaded = Path(spack.repo.PATH.filename_for_package_name(name))
     if loaded.resolve() != recipe.resolve():
@@ -78,24 +78,24 @@ def first_complaint(output: str) -> str:
 
 
 def configures_ruff(recipe: Path, checkout: Path) -> bool:
-    for folder in recipe.parents:
-        project = folder / "pyproject.toml"
-        if (folder / "ruff.toml").is_file() or (folder / ".ruff.toml").is_file():
+    for directory in recipe.parents:
+        project = directory / "pyproject.toml"
+        if (directory / "ruff.toml").is_file() or (directory / ".ruff.toml").is_file():
             return True
         if project.is_file() and b"[tool.ruff" in project.read_bytes():
             return True
-        if folder == checkout:
+        if directory == checkout:
             break
     return False
 
 
 def package_names(files: list[Path]) -> list[str]:
     recipes = {str(file) for file in files}
-    folders = {file.parent.name.strip("_").replace("_", "-") for file in files}
+    directories = {file.parent.name.strip("_").replace("_", "-") for file in files}
     return [
         name
         for name in spack.repo.PATH.all_package_names()
-        if name.replace("_", "-") in folders
+        if name.replace("_", "-") in directories
         and spack.repo.PATH.filename_for_package_name(name) in recipes
     ]
 

@@ -1,6 +1,6 @@
-"""Tells whether a solve failed only because a recipe declares that this cannot work.
+"""Tells whether a concretization failed only because a recipe declares that this cannot work.
 
-The solver's message does not say, so the declarations are lifted and the solve is repeated.
+Spack's message does not say, so the declarations are lifted and the spec is concretized again.
 """
 
 from __future__ import annotations
@@ -12,20 +12,21 @@ from typing import Any, Callable, Iterable, Iterator
 import spack.compilers.config
 import spack.error
 import spack.repo
+from messages import Conflict
 
 Filter = Callable[..., bool]
 LANGUAGES = {"c", "cxx", "fortran"}
 
 
-def declared_conflict(name: str, error: str, solve: Callable[[], Any]) -> dict[str, Any] | None:
-    """`name` is the root's. Dependencies count if the solver's `error` mentions them."""
+def declared_conflict(name: str, error: str, concretize: Callable[[], Any]) -> Conflict | None:
+    """The declaration in the way: of the root, `name`, or of a package that `error` mentions."""
     words = {name, *re.findall(r"[a-z0-9][a-z0-9-]*", error)}
     names = sorted(word for word in words if spack.repo.PATH.exists(word))
     packages = [spack.repo.PATH.get_pkg_class(word) for word in names]
     for is_lifted in [names_a_compiler, lambda *_: True]:
         with contextlib.suppress(spack.error.SpackError):
             with lifted(packages, is_lifted) as count:
-                root = solve() if count else None
+                root = concretize() if count else None
             found = list(violations(root, is_lifted)) if root else []
             if found:
                 reason, with_compiler = max(found, key=lambda violation: violation[1])
@@ -44,7 +45,10 @@ def names_a_compiler(*specs: Any) -> bool:
 
 
 def is_about_the_compiler(node: Any, *specs: Any) -> bool:
-    """`%llvm` is. `^llvm` is only where llvm compiles the node and is nothing else to it."""
+    """Whether the specs restrict the node's compiler.
+
+    `%llvm` does. `^llvm` does only where llvm compiles the node and is nothing else to it.
+    """
     used = {it.name for it in node.traverse(root=False, deptype=("link", "run"))}
     edges = node.edges_to_dependencies()
     compiling = {edge.spec.name for edge in edges if LANGUAGES.intersection(edge.virtuals)}
@@ -58,7 +62,7 @@ def is_about_the_compiler(node: Any, *specs: Any) -> bool:
 
 @contextlib.contextmanager
 def lifted(packages: list[Any], is_lifted: Filter) -> Iterator[int]:
-    """Yields how many declarations it has taken away."""
+    """Takes some declarations away for a while, and yields how many."""
     whole = [(package, package.conflicts, package.requirements) for package in packages]
     before = declarations(packages)
     try:
@@ -83,7 +87,7 @@ def declarations(packages: list[Any]) -> int:
 
 
 def violations(root: Any, is_lifted: Filter) -> Iterator[tuple[str, bool]]:
-    """Each one in words, and whether it is the compiler that is ruled out."""
+    """Each lifted declaration that the graph breaks, and whether it rules out the compiler."""
     for node in root.traverse():
         package = spack.repo.PATH.get_pkg_class(node.fullname)
         for when, entries in package.conflicts.items():

@@ -14,11 +14,12 @@ import signal
 import sys
 import types
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 import spack.builder
 import spack.package_base
 import spack.repo
+from messages import Definition, Effects, Evaluation, Rehearsal, Versions
 from rehearsal import pretend_installed, rehearse
 
 # Variants that are Spack's own bookkeeping, or that choose the builder itself.
@@ -33,45 +34,55 @@ LISTS = (
 UNREADABLE = "unreadable"
 SECONDS_FOR_A_REHEARSAL = 60
 
+Result = TypeVar("Result", Evaluation, Rehearsal)
 
-def effects(root: Any, asked: Any, folders: dict[str, str], test: bool) -> list[dict[str, Any]]:
-    """`folders` leads from a recipe's folder to that of its earlier text, which may not exist."""
+
+def effects(root: Any, asked: Any, directories: dict[str, str], test: bool) -> list[Effects]:
+    """Evaluates the recipes in `directories`, which maps each to where its earlier text may be."""
     found = []
     for node in root.traverse():
-        folder = str(Path(spack.repo.PATH.filename_for_package_name(node.name)).parent)
-        if node.external or folder not in folders:
+        directory = str(Path(spack.repo.PATH.filename_for_package_name(node.name)).parent)
+        if node.external or directory not in directories:
             continue
         wanted = next((it for it in asked.traverse() if it.name == node.name), None)
         look = functools.partial(evaluate, node, wanted, test and node is root)
-        earlier = Path(folders[folder], "package.py")
-        sides = {"now": apart(look, None)}
+        earlier = Path(directories[directory], "package.py")
+        languages = {it for edge in node.edges_to_dependencies() for it in edge.virtuals}
+        effect = Effects(
+            name=node.name,
+            is_root=node is root,
+            asked=sorted(wanted.variants) if wanted else [],
+            before=None,
+            unloadable=None,
+            newly_named=[],
+            is_c_alone="c" in languages and "cxx" not in languages,
+            now=apart(look, None),
+        )
         if earlier.is_file():
-            # A path into the recipe's own folder is the same in both.
+            # A path into the recipe's own directory is the same in both.
             text = json.dumps(first_that_loads(look, earlier))
-            old, new = (json.dumps(path)[1:-1] for path in (folders[folder], folder))
-            sides.update(json.loads(text.replace(old, new)))
-            was, now = (it.read_bytes() for it in (earlier, Path(folder, "package.py")))
-            sides["newly_named"] = [
+            old, new = (json.dumps(path)[1:-1] for path in (directories[directory], directory))
+            effect["before"], effect["unloadable"] = json.loads(text.replace(old, new))
+            was, now = (it.read_bytes() for it in (earlier, Path(directory, "package.py")))
+            effect["newly_named"] = [
                 it for it in LISTS if it.encode() in now and it.encode() not in was
             ]
-        languages = {it for edge in node.edges_to_dependencies() for it in edge.virtuals}
-        sides["is_c_alone"] = "c" in languages and "cxx" not in languages
-        named = sorted(wanted.variants) if wanted else []
-        found.append({"name": node.name, "is_root": node is root, "asked": named, **sides})
+        found.append(effect)
     return found
 
 
-def first_that_loads(look: Callable[..., Any], earlier: Path) -> dict[str, Any]:
-    """Evaluates the earlier text, or else the first of the plans' texts beside it that loads."""
+def first_that_loads(
+    look: Callable[..., Evaluation], earlier: Path
+) -> tuple[Evaluation, str | None]:
+    """Evaluates the earlier text, or else a plan's text beside it, with why the first failed."""
     before = apart(look, earlier)
     if "as_is" in before:
-        return {"before": before}
+        return before, None
     later = (apart(look, it) for it in sorted(earlier.parent.glob("package.py.plan-*")))
-    stand_in: dict[str, Any] = next((it for it in later if "as_is" in it), {})
-    return {"before": stand_in, "unloadable": before["failures"][0]}
+    return next((it for it in later if "as_is" in it), Evaluation()), before["failures"][0]
 
 
-def apart(function: Callable[..., Any], *args: Any) -> Any:
+def apart(function: Callable[..., Result], *args: Any) -> Result:
     """Calls a function in a process of its own, since a recipe may change its own class."""
     reading, writing = os.pipe()
     child = os.fork()
@@ -91,10 +102,11 @@ def apart(function: Callable[..., Any], *args: Any) -> Any:
     with open(reading, encoding="utf-8") as pipe:
         text = pipe.read()
     os.waitpid(child, 0)
-    return json.loads(text) if text else {"failures": ["its code did not return"]}
+    returned: Result = json.loads(text or '{"failures": ["its code did not return"]}')
+    return returned
 
 
-def evaluate(spec: Any, wanted: Any, test: bool, earlier: Path | None) -> dict[str, Any]:
+def evaluate(spec: Any, wanted: Any, test: bool, earlier: Path | None) -> Evaluation:
     pretend_installed(spec)
     changes = alternatives(spec)
     cls = type(spec.package)
@@ -107,13 +119,13 @@ def evaluate(spec: Any, wanted: Any, test: bool, earlier: Path | None) -> dict[s
         spec._package.run_tests = test
         return spec._package
 
-    def rehearsed(name: str | None = None, values: tuple[Any, ...] = ()) -> dict[str, Any]:
+    def rehearsed(name: str | None = None, values: tuple[Any, ...] = ()) -> Rehearsal:
         signal.alarm(SECONDS_FOR_A_REHEARSAL)
         if name:
             spec.variants[name].set(*values)
         return rehearse(package())
 
-    report: dict[str, Any] = {
+    report: Evaluation = {
         "failures": [f"`{statement.splitlines()[0]}` does not load" for statement in broken],
         "as_is": apart(rehearsed),
         "changes": [
@@ -155,7 +167,7 @@ def alternatives(spec: Any) -> list[tuple[str, tuple[Any, ...]]]:
 
 
 def lists(package: Any) -> dict[str, list[str]]:
-    """`import_modules` is left out unless the recipe sets it: Spack would search the prefix."""
+    """The values of `LISTS`. For an unset `import_modules`, Spack would search the prefix."""
     found = {}
     own = [cls for cls in type(package).__mro__ if spack.repo.is_package_module(cls.__module__)]
     for name in LISTS:
@@ -166,7 +178,7 @@ def lists(package: Any) -> dict[str, list[str]]:
     return found
 
 
-def versions(cls: Any, wanted: Any) -> dict[str, Any]:
+def versions(cls: Any, wanted: Any) -> Versions:
     """The version that the recipe alone would choose for the goal, and its releases in order."""
     fitting = [it for it in cls.versions if not wanted or it.satisfies(wanted.versions)]
     ranked = spack.package_base.sort_by_pkg_preference(fitting, pkg=cls)
@@ -177,11 +189,11 @@ def versions(cls: Any, wanted: Any) -> dict[str, Any]:
     }
 
 
-def variants(package: Any) -> dict[str, dict[str, Any]]:
+def variants(package: Any) -> dict[str, Definition]:
     """Each variant's default, and whether a dependency, a patch or the like depends on it."""
     directives = ("dependencies", "patches", "resources", "provided")
     conditions = [when for name in directives for when in getattr(package, name)]
-    found = {}
+    found: dict[str, Definition] = {}
     for name in set(package.spec.variants) - NOT_OPTIONS:
         with contextlib.suppress(ValueError):
             default = package.get_variant(name).make_default()

@@ -5,7 +5,6 @@ Lists them in $SPACK_AGENT_STATE/sources.json. One that cannot be had is last, a
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -17,23 +16,24 @@ import spack.spec
 
 sys.path.append(os.path.dirname(__file__))
 
+from messages import FetchedSource, write_report
 from sources import offer_added_archives
 
 
-def sources(root: Any) -> Iterator[dict[str, str | None]]:
+def sources(root: Any) -> Iterator[FetchedSource]:
     for node in root.traverse(order="post"):
         if node.external or not node.package.has_code:
             continue
-        source: dict[str, str | None] = {"package": f"{node.name}@{node.version}", "path": ""}
+        source = FetchedSource(package=f"{node.name}@{node.version}", url=None, path="", gap=None)
         try:
             offer_added_archives(node)
             # Archives, resources and patches. A checkout is built in place, and has no layout.
             for stage in node.package.stage:
                 if getattr(stage, "mirror_layout", None):
-                    url = getattr(stage.default_fetcher, "url", None)
-                    source.update(path=stage.mirror_layout.path, url=url)
+                    source["url"] = getattr(stage.default_fetcher, "url", None)
+                    source["path"] = stage.mirror_layout.path
                     fetch(stage)
-                    yield dict(source)
+                    yield source.copy()
         except spack.error.SpackError as error:
             print(f"==> Error: {error}")
             yield {**source, "gap": reason(error)}
@@ -52,12 +52,10 @@ def fetch(stage: Any) -> None:
 
 
 def reason(error: Any) -> str:
-    """Of the places that were tried, one that had other bytes tells most, and else the last."""
+    """The most telling line of a failed fetch: a wrong checksum, or else the last place tried."""
     tried = [line.strip() for line in str(error).splitlines() if line.strip()] or ["unknown"]
     return next((line for line in tried if "ChecksumError" in line), tried[-1])
 
 
 if __name__ == "__main__":
-    listed = list(sources(spack.spec.Spec.from_specfile(sys.argv[1])))
-    out = Path(os.environ["SPACK_AGENT_STATE"], "sources.json")
-    out.write_text(json.dumps(listed), encoding="utf-8")
+    write_report("sources.json", list(sources(spack.spec.Spec.from_specfile(sys.argv[1]))))

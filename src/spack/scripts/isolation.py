@@ -16,13 +16,17 @@ import struct
 import sys
 from pathlib import Path
 
+sys.path.append(os.path.dirname(__file__))
+
+from messages import Isolation, write_report
+
 SIOCGIFFLAGS = 0x8913
 IFF_UP = 1
 CAP_NET_ADMIN = 12
 
 
 def interfaces_up() -> list[str]:
-    """A kernel with tunnel modules gives every namespace some interfaces that are down."""
+    """The interfaces that are up. Tunnel modules give every namespace some that are down."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as handle:
 
         def is_up(name: str) -> bool:
@@ -33,7 +37,7 @@ def interfaces_up() -> list[str]:
 
 
 def routes() -> list[str]:
-    """Those that lead anywhere but to loopback."""
+    """The routes that lead anywhere but to loopback."""
     found = [(row[0], row[1]) for row in table("/proc/net/route")[1:]]
     if Path("/proc/net/ipv6_route").exists():
         found += [(row[-1], row[0]) for row in table("/proc/net/ipv6_route")]
@@ -50,15 +54,14 @@ def table(path: str) -> list[list[str]]:
 
 
 def main(store: str, command: list[str]) -> None:
-    seen = {
+    seen: Isolation = {
         "interfaces": interfaces_up(),
         "routes": routes(),
         "netAdmin": may_change_the_network(),
         "inStore": sorted(os.listdir(store)),
     }
-    text = json.dumps(seen)
-    print(f"isolation: {text}", flush=True)
-    Path(os.environ["SPACK_AGENT_STATE"], "isolation.json").write_text(text, encoding="utf-8")
+    print(f"isolation: {json.dumps(seen)}", flush=True)
+    write_report("isolation.json", seen)
     if seen != {"interfaces": ["lo"], "routes": [], "netAdmin": False, "inStore": []}:
         sys.exit("this container is not isolated")
     os.execvp(command[0], command)

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from typing import IO, Iterator
 
-# The metadata of Python's and R's source archives, in their top folder.
+# The metadata of Python's and R's source archives, in their top directory.
 METADATA = ("PKG-INFO", "DESCRIPTION")
 VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
 # How far a compressed stream is searched for those. They come early, and an archive may be huge.
@@ -17,7 +17,7 @@ BYTES_SEARCHED = 4 << 20
 
 
 def labels_of(archive: Path) -> list[str]:
-    """The name of its top folder, and the version in its metadata, as far as it has them."""
+    """The name of its top directory, and the version in its metadata, as far as it has them."""
     labels: list[str] = []
     # A source need not be an archive, and a damaged one is for Spack's checksum to find.
     with contextlib.suppress(Exception), archive.open("rb") as file:

@@ -13,7 +13,7 @@ from contents import ARCHIVE, ELF, files_below, first_bytes
 
 
 def remove_build_products(source: Path) -> None:
-    """Make would take the user's own objects and programs for up to date, and build nothing."""
+    """Deletes the binaries that git does not track, which Make would take for up to date."""
     tracked = tracked_files(source)
     products = [
         file

@@ -1,74 +1,35 @@
-//! The scripts and the Spack configuration that a verification's jobs get, read-only.
+//! The scripts that run beside Spack, and the JSON that the controller exchanges with them.
 //!
-//! From lowest to highest priority, the scopes are `base` (defaults that a site may replace), the
-//! site's own directory, and `forced` (what a verdict depends on).
+//! Each request and report is a serde type beside the code that uses it, and a `TypedDict` in
+//! `messages.py`. A test in `spack/tests` compares the two.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use include_dir::{Dir, include_dir};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
 
-use super::concretize::graph::Graph;
-use super::toolchain::externals::{self, Tools};
-use super::toolchain::layout::Layout;
-use super::{Error, Phase, Result, WorkDir};
+use super::{Error, Phase, Result};
 use crate::files::{self, At, Digest, untrusted};
-use crate::runner::{Backend, Network};
 
-const SCRIPTS: &[(&str, &str)] = &[
-    ("build.py", include_str!("build.py")),
-    ("check.py", include_str!("check.py")),
-    ("conflicts.py", include_str!("conflicts.py")),
-    ("detect.py", include_str!("detect.py")),
-    ("effects.py", include_str!("effects.py")),
-    ("expect.sh", include_str!("expect.sh")),
-    ("fetch.py", include_str!("fetch.py")),
-    ("isolation.py", include_str!("isolation.py")),
-    ("labels.py", include_str!("labels.py")),
-    ("local_source.py", include_str!("local_source.py")),
-    ("origins.py", include_str!("origins.py")),
-    ("own_tests.py", include_str!("own_tests.py")),
-    ("python.sh", include_str!("python.sh")),
-    ("recipe_files.py", include_str!("recipe_files.py")),
-    ("rehearsal.py", include_str!("rehearsal.py")),
-    ("satisfies.py", include_str!("satisfies.py")),
-    ("shortcuts.py", include_str!("shortcuts.py")),
-    ("solve.py", include_str!("solve.py")),
-    ("sources.py", include_str!("sources.py")),
-    ("spack.sh", include_str!("spack.sh")),
-    ("try_urls.py", include_str!("try_urls.py")),
-];
+/// This directory without its Rust and its bytecode, as `build.rs` copies it.
+static EMBEDDED: Dir = include_dir!("$OUT_DIR/scripts");
 
-macro_rules! inspection {
-    ($($name:literal),*) => {
-        &[$((concat!("inspection/", $name), include_str!(concat!("inspection/", $name)))),*]
-    };
-}
+/// The most that is read of a file that a job left.
+pub const REPORT_LIMIT: u64 = 256 << 20;
 
-const INSPECTION: &[(&str, &str)] = inspection![
-    "binaries.py",
-    "contents.py",
-    "image/OnlyDeclared.pm",
-    "image/hide.sh",
-    "image/sitecustomize.py",
-    "import_modules.py",
-    "load_modules.pl",
-    "load_packages.R",
-    "loaded.py",
-    "modules.py",
-    "programs.py",
-    "session.py",
-    "survey.py",
-    "witness.c"
-];
-
-/// Changes whenever a survey could find something else in the same prefix.
+/// A digest of the scripts that survey a prefix, so that no survey outlasts a change to them.
 pub fn inspection_digest() -> Digest {
-    Digest::of(INSPECTION.iter().map(|(_, text)| text))
+    let mut scripts = files::embedded(&EMBEDDED);
+    scripts.retain(|(name, _)| Path::new(name).starts_with("inspection"));
+    Digest::of(scripts.iter().map(|(_, text)| text))
 }
 
+/// One verification's copy of the scripts, which its jobs mount read-only.
+#[derive(Clone)]
 pub struct Scripts {
     dir: PathBuf,
     /// `dir` and Spack's launcher, as jobs see them.
@@ -77,48 +38,29 @@ pub struct Scripts {
 }
 
 impl Scripts {
-    /// With a `graph`, its local sources are pinned, so that a script's concretization gives the
-    /// same one.
-    pub fn write(
-        layout: &Layout,
-        work: &WorkDir,
-        tools: &Tools,
-        graph: Option<&Graph>,
-    ) -> files::Result<Self> {
-        let mount = work.scripts();
-        let scripts = Self {
-            dir: mount.path_in(Backend::Host),
-            seen: layout.seen(&mount),
-            spack: layout.launcher(),
-        };
-        for (name, text) in SCRIPTS.iter().chain(INSPECTION) {
-            scripts.put(name, text.as_bytes())?;
+    pub fn write(dir: PathBuf, seen: PathBuf, spack: PathBuf) -> files::Result<Self> {
+        let scripts = Self { dir, seen, spack };
+        for (name, text) in files::embedded(&EMBEDDED) {
+            scripts.put(name, text)?;
         }
         for program in ["python.sh", "spack.sh"].map(|name| scripts.dir.join(name)) {
             fs::set_permissions(&program, Permissions::from_mode(0o755)).at("write", &program)?;
         }
-        for (scope, sections) in [
-            ("base", base(layout, tools)),
-            ("forced", forced(layout, work, tools, graph)),
-        ] {
-            for (key, value) in sections {
-                let file = format!("{scope}/{}.yaml", key.trim_end_matches(':'));
-                scripts.put(&file, format!("{:#}\n", json!({key: value})).as_bytes())?;
-            }
-        }
         Ok(scripts)
     }
 
-    /// Leaves a script its orders, and returns the path at which it finds them.
-    pub fn request(&self, name: &str, request: &Value) -> files::Result<String> {
-        self.put(name, request.to_string().as_bytes())?;
+    /// Writes a script's request, and returns the path at which the script finds it.
+    pub fn request(&self, name: &str, request: &(impl Serialize + JsonSchema)) -> Result<String> {
+        self.put(name, &serde_json::to_vec(request).at("write", name)?)?;
         Ok(self.path(name))
     }
 
+    /// Where jobs find one of these files.
     pub fn path(&self, name: &str) -> String {
         self.seen.join(name).display().to_string()
     }
 
+    /// The command line that runs a script inside Spack.
     pub fn spack_python(
         &self,
         script: &str,
@@ -129,98 +71,25 @@ impl Scripts {
         head.into_iter().chain(args).collect()
     }
 
-    /// A job that is being adopted may be reading these files, so they are replaced whole.
-    fn put(&self, name: &str, bytes: &[u8]) -> files::Result<()> {
+    /// Adds a file, or replaces it in one step, since a job that is to be adopted may be reading it.
+    pub fn put(&self, name: impl AsRef<Path>, bytes: &[u8]) -> files::Result<()> {
         let path = self.dir.join(name);
-        if fs::read(&path).is_ok_and(|old| old == bytes) {
-            return Ok(());
+        match fs::read(&path) {
+            Ok(old) if old == bytes => Ok(()),
+            Ok(_) => files::write(&path, bytes),
+            // No need to wait for the disk: what a crash cuts short is replaced next time.
+            Err(_) => {
+                files::create_dir(path.parent().unwrap_or(&self.dir))?;
+                fs::write(&path, bytes).at("write", &path)
+            }
         }
-        files::write(&path, bytes)
     }
 }
 
 /// Reads the JSON that a phase's script left in `dir`, if it got that far.
-pub fn report<T: DeserializeOwned>(
-    dir: &Path,
-    name: &str,
-    phase: Phase,
-    limit: u64,
-) -> Result<Option<T>> {
-    let Some(json) = untrusted::read(dir, name, limit)? else {
+pub fn report<T: DeserializeOwned>(dir: &Path, name: &str, phase: Phase) -> Result<Option<T>> {
+    let Some(json) = untrusted::read(dir, name, REPORT_LIMIT)? else {
         return Ok(None);
     };
-    serde_json::from_slice(&json).map_err(|error| Error::Report {
-        phase,
-        file: name.into(),
-        reason: error.to_string(),
-    })
-}
-
-/// Whether the user wants Spack's concretizer just as it is.
-pub fn stock_solver() -> bool {
-    files::switch("SPACK_AGENT_STOCK_SOLVER")
-}
-
-/// A key that ends in a colon replaces the lower scopes' value, where others are merged with it.
-type Sections = Vec<(&'static str, Value)>;
-
-fn base(layout: &Layout, tools: &Tools) -> Sections {
-    let external = |(name, externals): (&String, _)| {
-        (
-            name.clone(),
-            json!({"externals": externals, "buildable": false}),
-        )
-    };
-    let packages: Map<_, _> = tools.externals.iter().map(external).collect();
-    // Images have clingo. On the host, Spack may fetch it as it usually does.
-    let may_bootstrap = layout.backend == Backend::Host
-        && layout.project.network != Network::None
-        && !files::offline();
-    vec![
-        ("bootstrap", json!({"enable": may_bootstrap})),
-        ("concretizer", json!({"static_analysis": !stock_solver()})),
-        ("packages", packages.into()),
-        ("repos:", json!({"builtin": layout.builtin_root()})),
-    ]
-}
-
-fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, graph: Option<&Graph>) -> Sections {
-    let require = |spec: String| json!({"require:": [spec]});
-    let mut packages = Map::new();
-    for language in externals::LANGUAGES {
-        let compiler = tools.compiler(layout.toolchain, language);
-        packages.insert(language.into(), require(compiler.into()));
-    }
-    for node in graph.iter().flat_map(|graph| graph.nodes()) {
-        if let Some(path) = &node.dev_path {
-            // It is a mount's target or in the cache, so it has no quote.
-            let pin = format!("@={} dev_path='{}'", node.version, path.display());
-            packages.insert(node.name.clone(), require(pin));
-        }
-    }
-    let stages = work.stages_elsewhere(layout);
-    let config = json!({
-        "install_tree:": {
-            "root": layout.seen(&layout.store),
-            "projections": {
-                "all": "{architecture.platform}-{architecture.target}/{name}-{version}-{hash}"
-            },
-        },
-        "source_cache": layout.seen(&layout.downloads).join(super::install::downloads::SOURCE_CACHE),
-        "misc_cache": layout.seen(&layout.index),
-        "build_stage:": [stages.unwrap_or_else(|| "$SPACK_AGENT_STATE/stage".into())],
-        "test_stage": "$SPACK_AGENT_STATE/test",
-        "checksum": true,
-    });
-    let namespace = &layout.project.repository.namespace;
-    let mut sections = vec![
-        ("concretizer", json!({"reuse:": false})),
-        ("config", config),
-        ("modules", json!({"default": {"enable:": []}})),
-        ("packages", packages.into()),
-        ("repos", json!({namespace: layout.repository_root()})),
-        ("upstreams:", json!({})),
-    ];
-    sections.extend(layout.is_sealed.then(|| ("mirrors:", json!({}))));
-    sections
+    serde_json::from_slice(&json).map_err(|error| Error::report(phase, name, error))
 }

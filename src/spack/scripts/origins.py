@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -13,15 +12,16 @@ import spack.spec
 import spack.stage
 import spack.util.crypto
 from labels import labels_of
+from messages import Origins, Source, write_report
 from sources import cached_file
 
 # The arguments of `version()` that pin its content.
 PINS = [*spack.util.crypto.hashes, "checksum", "commit"]
 
 
-def list_origins(root: Any, edited: list[Path], state: Path) -> None:
+def list_origins(root: Any, edited: list[Path]) -> None:
     """Lists the root's sources, the edited recipes', and those of versions that share a pin."""
-    sources: list[dict[str, Any]] = []
+    sources: list[Source] = []
     for node in root.traverse():
         if node.external or not node.package.has_code:
             continue
@@ -30,8 +30,7 @@ def list_origins(root: Any, edited: list[Path], state: Path) -> None:
             if node is root or Path(node.package.package_dir) in edited or twins_of(node):
                 sources.extend(describe(node, stage) for stage in pinned_stages(node))
     mirrors = spack.mirrors.mirror.MirrorCollection(source=True).values()
-    listing = {"sources": sources, "mirrors": [mirror.fetch_url for mirror in mirrors]}
-    (state / "origins.json").write_text(json.dumps(listing), encoding="utf-8")
+    write_report("origins.json", Origins(sources=sources, mirrors=[it.fetch_url for it in mirrors]))
 
 
 def pinned_stages(node: Any) -> Iterator[Any]:
@@ -46,12 +45,12 @@ def pin_of(fetcher: Any) -> str | None:
     return getattr(fetcher, "digest", None)
 
 
-def describe(node: Any, stage: Any) -> dict[str, Any]:
+def describe(node: Any, stage: Any) -> Source:
     package, fetcher = node.package, stage.default_fetcher
     is_resource = isinstance(stage, spack.stage.ResourceStage)
     is_own = stage is package.stage[0]
     is_git = isinstance(fetcher, spack.fetch_strategy.GitFetchStrategy)
-    source = {
+    source: Source = {
         "node": node.dag_hash(),
         "package": node.name,
         "version": str(node.version),
@@ -62,6 +61,7 @@ def describe(node: Any, stage: Any) -> dict[str, Any]:
         "is_git": is_git,
         "is_manual": bool(package.manual_download),
         "labels": read_labels(stage) if is_own and not is_git else [],
+        "release": None,
     }
     if is_own and node.version in package.versions:
         source["release"] = {
@@ -78,7 +78,7 @@ def describe(node: Any, stage: Any) -> dict[str, Any]:
 
 
 def read_labels(stage: Any) -> list[str] | None:
-    """None if the archive is not in the cache."""
+    """What a stage's archive says of its version, or None if it is not in the cache."""
     file = cached_file(stage)
     return labels_of(file) if file else None
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import gzip
 import importlib
-import json
 import multiprocessing
 import os
 import re
@@ -22,6 +21,10 @@ import spack.install_test
 import spack.main
 import spack.package
 import spack.spec
+
+sys.path.append(os.path.dirname(__file__))
+
+from messages import TestKind, TestReport, write_report
 
 # Spack's own lines, and its probes for a target, are in the log even if no test is.
 COMMAND = re.compile(r"^==> \[[^\]]*\] '?/(?!.* '?-[nt]'? ).*$", re.M)
@@ -37,7 +40,7 @@ BEGIN, END = "==> Test method begins", "==> Test method ends"
 
 
 def mark_test_methods() -> None:
-    """For the build, before it loads a recipe. Spack itself leaves no trace of these methods."""
+    """Has the methods that run only with --test mark the log. Call it before a recipe loads."""
     original = spack.package.on_package_attributes
 
     def marked(method: Any) -> Any:
@@ -71,8 +74,8 @@ def mend_import_test(root: Any, is_stand_alone: bool) -> None:
 
     def import_modules(package: Any) -> Any:
         (venv,) = package.spec.dependencies("python-venv") or [package.spec["python"]]
-        folders = {"platlib": venv.package.platlib, "purelib": venv.package.purelib}
-        with mock.patch.multiple(type(package.spec["python"].package), **folders):
+        directories = {"platlib": venv.package.platlib, "purelib": venv.package.purelib}
+        with mock.patch.multiple(type(package.spec["python"].package), **directories):
             return search(package)
 
     @functools.wraps(test)
@@ -96,8 +99,8 @@ def has_run(output: str) -> bool:
 
 
 def ran_during_build(root: Any) -> bool:
-    folder = Path(root.prefix, ".spack")
-    tests, build = folder / "install-time-test-log.txt", folder / "spack-build-out.txt.gz"
+    directory = Path(root.prefix, ".spack")
+    tests, build = directory / "install-time-test-log.txt", directory / "spack-build-out.txt.gz"
     parts = [tests.read_text(errors="replace")] if tests.is_file() else []
     if build.is_file():
         text = gzip.decompress(build.read_bytes()).decode(errors="replace")
@@ -106,7 +109,7 @@ def ran_during_build(root: Any) -> bool:
 
 
 def spack_command(*argv: str) -> int:
-    """Runs in this process, since starting Spack again costs as much as a small build."""
+    """Runs a Spack command in this process, since a new one costs as much as a small build."""
     try:
         return int(spack.main.main(list(argv)) or 0)
     except SystemExit as end:
@@ -115,7 +118,7 @@ def spack_command(*argv: str) -> int:
 
 def main(root: Any, state: Path) -> int:
     mend_import_test(root, is_stand_alone=True)
-    kinds = ["build-time"] if ran_during_build(root) else []
+    kinds: list[TestKind] = ["build-time"] if ran_during_build(root) else []
     if spack.install_test.test_function_names(root.package, add_virtuals=True):
         status = spack_command("test", "run", f"/{root.dag_hash()}")
         text = "".join(it.read_text(errors="replace") for it in state.glob("test/*/*-test-out.txt"))
@@ -123,11 +126,11 @@ def main(root: Any, state: Path) -> int:
         if status != 0:
             failure = re.search(r"^FAILED: (.*)", text, re.M)
             cause = failure[1] if failure else f"spack test run exited with {status}"
-            (state / "tests.json").write_text(json.dumps({"failure": cause}), encoding="utf-8")
+            write_report("tests.json", TestReport(passed=kinds, failure=cause))
             return 1
         if re.search(r"^PASSED: ", text, re.M) and has_run(text):
             kinds.append("stand-alone")
-    (state / "tests.json").write_text(json.dumps({"passed": kinds}), encoding="utf-8")
+    write_report("tests.json", TestReport(passed=kinds, failure=None))
     return 0
 
 

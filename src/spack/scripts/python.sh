@@ -2,12 +2,12 @@
 # Spack's launcher runs $SPACK_PYTHON with its own path and its arguments. Standing in for the
 # interpreter gives every `spack` in a job the controller's configuration, however it was called.
 #
-# The bytecode folder is an option because its environment variable would leak into builds.
+# The bytecode directory is an option because its environment variable would leak into builds.
 launcher=$1
 shift
 SPACK_PYTHON=$0
 export SPACK_PYTHON
-kit=$(dirname "$0")
+scripts=$(dirname "$0")
 # Spack takes a path for a spec file only if it is all letters, digits and `/._-`.
 for word; do
     shift
@@ -18,4 +18,4 @@ for word; do
     set -- "$@" "$word"
 done
 exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" "$launcher" \
-    -C "$kit/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} -C "$kit/forced" "$@"
+    -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} -C "$scripts/forced" "$@"

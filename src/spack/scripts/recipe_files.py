@@ -12,7 +12,7 @@ import spack.repo
 
 
 def recipe_files(spec: Any) -> list[str]:
-    """The recipe's folder, and every module of a repository that it imports, however indirectly."""
+    """The recipe's directory, and each module of a repository that it imports, even indirectly."""
     repositories = [Path(repository.root) for repository in spack.repo.PATH.repos]
     bases = spack.repo.PATH.get_pkg_class(spec.fullname).__mro__
     modules = [getattr(sys.modules[base.__module__], "__file__", None) for base in bases]
@@ -23,15 +23,15 @@ def recipe_files(spec: Any) -> list[str]:
         if file not in seen and any(root in file.parents for root in repositories):
             seen.add(file)
             pending.extend(imported_by(file))
-    folders = {file.parent for file in seen if file.name == "package.py"}
-    # A digest of a folder covers where its links point, but not what they point at.
-    targets = {file.resolve() for folder in folders for file in folder.rglob("*")}
+    directories = {file.parent for file in seen if file.name == "package.py"}
+    # A digest of a directory covers where its links point, but not what they point at.
+    targets = {file.resolve() for directory in directories for file in directory.rglob("*")}
     # A dependent's recipe may patch this one.
     patches = [] if spec.external else spec.patches
     targets |= {Path(patch.path).resolve() for patch in patches if getattr(patch, "path", None)}
     files = {file.resolve() for file in seen} | {file for file in targets if file.is_file()}
-    outside = {file for file in files if not folders.intersection(file.parents)}
-    return sorted(map(str, folders | outside))
+    outside = {file for file in files if not directories.intersection(file.parents)}
+    return sorted(map(str, directories | outside))
 
 
 @functools.lru_cache(maxsize=None)

@@ -22,6 +22,7 @@ import spack.package
 import spack.repo
 import spack.spec
 import spack.store
+from messages import Call, CallKind, Rehearsal
 
 # Functions that change files, by the module that a recipe takes them from.
 EDITORS = {
@@ -71,16 +72,18 @@ class Draft(io.StringIO):
         super().close()
 
 
-class Rehearsal:
+class Recorder:
+    """Goes through a package's phases, and notes each call in place of making it."""
+
     def __init__(self, package: Any) -> None:
         self.package = package
-        self.calls: list[dict[str, Any]] = []
+        self.calls: list[Call] = []
         self.failures: list[str] = []
         self.variables = dict(os.environ)
 
-    def note(self, kind: str, name: str, words: Any = ()) -> list[str]:
+    def note(self, kind: CallKind, name: str, words: Any = ()) -> list[str]:
         noted = [str(word) for word in words]
-        self.calls.append({"kind": kind, "name": name, "words": noted})
+        self.calls.append(Call(kind=kind, name=name, words=noted, may_fail=False))
         return noted
 
     def step(self, name: str, function: Callable[..., Any], *args: Any) -> None:
@@ -139,9 +142,9 @@ class Rehearsal:
             self.note("set", "environment", map("=".join, variables.items()))
 
     def disarm(self, builder: Any) -> None:
-        """Makes programs and file operations notes, and gives the recipe its usual globals."""
+        """Turns programs and file operations into notes, and gives the recipe its usual globals."""
         stand_ins: dict[str, Any] = {
-            "working_dir": lambda folder, **_: contextlib.nullcontext(folder),
+            "working_dir": lambda directory, **_: contextlib.nullcontext(directory),
             "keep_modification_time": lambda *_: contextlib.nullcontext(),
             "which": lambda name, *_, **__: spack.package.Executable(str(name)),
             "cd": functools.partial(self.edit, "cd"),
@@ -218,7 +221,7 @@ def pretend_installed(spec: Any) -> None:
     for node in spec.traverse():
         if not node.external:
             node.set_prefix(spack.store.STORE.layout.path_for_spec(node))
-    # Asking for a stage's path makes the folder that holds the stages.
+    # Asking for a stage's path makes the directory that holds the stages.
     spec.package.stage.path  # noqa: B018
 
     queried = spack.spec.SpecBuildInterface
@@ -236,8 +239,8 @@ def pretend_installed(spec: Any) -> None:
     spack.spec.Spec.__getitem__ = dependency
 
 
-def rehearse(package: Any) -> dict[str, Any]:
+def rehearse(package: Any) -> Rehearsal:
     """What the package's recipe would run, set and edit, and the steps that raised an error."""
-    rehearsal = Rehearsal(package)
-    rehearsal.step("setup", rehearsal.run)
-    return {"calls": rehearsal.calls, "failures": rehearsal.failures}
+    recorder = Recorder(package)
+    recorder.step("setup", recorder.run)
+    return Rehearsal(calls=recorder.calls, failures=recorder.failures)

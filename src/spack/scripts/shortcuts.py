@@ -1,4 +1,4 @@
-"""Spares a solve the work that Spack would repeat. None of it changes a result."""
+"""Spares a concretization the work that Spack would repeat. None of it changes a result."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ def for_the_whole_job() -> None:
         improve(spack.util.spack_json, "dump", lambda _: dump_at_once)
 
 
-def for_a_solve() -> contextlib.ExitStack:
-    """No repository may change until the result is closed."""
+def for_a_concretization() -> contextlib.ExitStack:
+    """Switches on two caches until the result is closed. No repository may change meanwhile."""
     undo = contextlib.ExitStack()
     undo.callback(improve(spack.repo.Repo, "all_package_names", listed_once))
     undo.callback(improve(spack.solver.asp, "extract_args", extracted_once))
@@ -31,7 +31,7 @@ def for_a_solve() -> contextlib.ExitStack:
 
 
 def improve(owner: Any, name: str, better: Callable[[Function], Function]) -> Callable[[], None]:
-    """Returns what undoes it. A Spack that lacks the function is left as it is."""
+    """Replaces one of Spack's functions, if this Spack has it, and returns what undoes that."""
     stock = getattr(owner, name, None)
     if stock is None:
         return lambda: None
@@ -40,13 +40,13 @@ def improve(owner: Any, name: str, better: Callable[[Function], Function]) -> Ca
 
 
 def listed_once(listing: Function) -> Function:
-    """Each repository would sift its thousands of names a dozen times."""
+    """Caches a repository's package names, which one concretization asks for a dozen times."""
     cached = functools.lru_cache(maxsize=None)(listing)
     return lambda *args, **options: list(cached(*args, **options))
 
 
 def extracted_once(extract: Function) -> Function:
-    """The solver's answer would be decoded twice for each reason why there is no solution."""
+    """Caches clingo's decoded answer, which Spack reads twice for each error that it reports."""
     known: dict[tuple[int, str], tuple[Any, Any]] = {}
 
     def extracted(model: Any, predicate: str) -> list[Any]:
@@ -60,5 +60,5 @@ def extracted_once(extract: Function) -> Function:
 
 
 def dump_at_once(data: Any, stream: IO[str], *args: Any, **options: Any) -> None:
-    """An edit rewrites Spack's indexes, and only a whole string is encoded by Python's C code."""
+    """Writes JSON as one string, which Python encodes in C. Each edit rewrites Spack's indexes."""
     stream.write(spack.util.spack_json.dumps(data, *args, **options))

@@ -35,7 +35,7 @@ def offer_added_archives(node: Any) -> None:
 
 
 def prefetch(root: Any, nodes: list[Any]) -> None:
-    """A source that cannot be had is left to the install, which reports it in Spack's words."""
+    """Fetches the nodes' sources. One that cannot be had is left for the install to report."""
     may_need_no_source = bool(spack.mirrors.mirror.MirrorCollection(binary=True))
     for node in nodes:
         needs_source = node is root or not may_need_no_source

@@ -8,7 +8,6 @@ Leaves what became of each source in $SPACK_AGENT_STATE/trials.json.
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import socket
@@ -17,7 +16,6 @@ import sys
 import tempfile
 import urllib.error
 import urllib.request
-from pathlib import Path
 from typing import Any, Iterator
 
 import spack.error
@@ -28,19 +26,28 @@ import spack.util.web
 
 sys.path.append(os.path.dirname(__file__))
 
+from messages import (
+    Answer,
+    AnswerKind,
+    SourceToTry,
+    Trial,
+    TrialRequest,
+    read_request,
+    write_report,
+)
 from origins import pinned_stages, read_labels
 from shortcuts import improve
 from sources import cached_file, fetch_once
 
 PUBLIC_MIRROR = "spack-public"
 GIT_SECONDS = 60
-GIT_FAULTS = {
+GIT_FAULTS: dict[AnswerKind, str] = {
     "missing": r"repository .* not found|not our ref",
     "no-host": "Could not resolve host",
 }
 
 
-def trial(root: Any, wanted: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+def trial(root: Any, wanted: SourceToTry, request: TrialRequest) -> Trial:
     node = next(node for node in root.traverse() if node.dag_hash() == wanted["node"])
     stage = next(
         stage
@@ -48,11 +55,12 @@ def trial(root: Any, wanted: dict[str, Any], request: dict[str, Any]) -> dict[st
         if stage.mirror_layout.path == wanted["path"] and stage.default_fetcher.url == wanted["url"]
     )
     stage.mirrors = [mirror for mirror in stage.mirrors if mirror.fetch_url in request["mirrors"]]
+    answer = None
     if wanted["is_git"]:
         answer = ask_repository(wanted["url"], stage.default_fetcher.commit, wanted["tag"])
-    else:
-        answer = ask(stage, wanted["urls"], request["may_search"]) if wanted["urls"] else {}
-    found: dict[str, Any] = {"answer": answer or None}
+    elif wanted["urls"]:
+        answer = ask(stage, wanted["urls"], request["may_search"])
+    found = Trial(answer=answer)
     if answer and answer["kind"] != "gave":
         found["mirror"] = next((it.name for it in stage.mirrors if holds(it, stage)), None)
     if answer and answer["kind"] == "no-host":
@@ -66,7 +74,7 @@ def trial(root: Any, wanted: dict[str, Any], request: dict[str, Any]) -> dict[st
     return {**found, "labels": read_labels(stage)}
 
 
-def ask(stage: Any, urls: list[str], may_search: bool) -> dict[str, Any]:
+def ask(stage: Any, urls: list[str], may_search: bool) -> Answer:
     """Goes through the URLs as Spack does: the first that gives a file decides."""
     fetcher, failures = stage.default_fetcher, []
     declared = fetcher.url, fetcher.mirrors
@@ -91,13 +99,13 @@ def ask(stage: Any, urls: list[str], may_search: bool) -> dict[str, Any]:
 
 
 def candidates(stage: Any, urls: list[str], may_search: bool) -> Iterator[str]:
-    """Spack's last resort is a link on the recipe's `list_url`."""
+    """The URLs, and then Spack's last resort: the links on the recipe's `list_url`."""
     yield from urls
     if may_search and stage.search_fn:
         yield from (found.url for found in stage.search_fn() if found.url not in urls)
 
 
-def received(stage: Any, url: str) -> dict[str, Any]:
+def received(stage: Any, url: str) -> Answer:
     checker = spack.util.crypto.Checker(stage.default_fetcher.digest)
     if not checker.check(stage.archive_file):
         return {"kind": "other", "url": url, "detail": checker.sum}
@@ -106,11 +114,12 @@ def received(stage: Any, url: str) -> dict[str, Any]:
     return {"kind": "gave", "url": url, "detail": checker.sum}
 
 
-def failure(url: str, error: Exception) -> dict[str, Any]:
+def failure(url: str, error: Exception) -> Answer:
     if isinstance(error, spack.error.SpackError):
         # With `url_fetch_method: curl`, Spack has one message for every status.
         error = probe(url) or error
     reason = getattr(error, "reason", error)
+    kind: AnswerKind
     if isinstance(error, urllib.error.HTTPError):
         kind, reason = "missing" if error.code in (404, 410) else "outage", f"HTTP {error.code}"
     elif isinstance(reason, socket.gaierror) and reason.errno == socket.EAI_NONAME:
@@ -139,10 +148,10 @@ def holds(mirror: Any, stage: Any) -> bool:
     return not url.startswith("oci") and bool(spack.util.web.url_exists(url))
 
 
-def ask_repository(url: str, commit: str, tag: str | None) -> dict[str, Any]:
+def ask_repository(url: str, commit: str, tag: str | None) -> Answer:
     """Whether the tag is at that commit, or with no tag, whether the repository has the commit."""
 
-    def answer(kind: str, detail: str) -> dict[str, Any]:
+    def answer(kind: AnswerKind, detail: str) -> Answer:
         return {"kind": kind, "url": url, "detail": detail}
 
     # An annotated tag is listed twice, as itself and as its commit.
@@ -174,7 +183,5 @@ def git(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 if __name__ == "__main__":
     spec = spack.spec.Spec.from_specfile(sys.argv[1])
-    orders = json.loads(Path(sys.argv[2]).read_bytes())
-    trials = [trial(spec, source, orders) for source in orders["sources"]]
-    out = Path(os.environ["SPACK_AGENT_STATE"], "trials.json")
-    out.write_text(json.dumps(trials), encoding="utf-8")
+    request: TrialRequest = read_request()
+    write_report("trials.json", [trial(spec, source, request) for source in request["sources"]])

@@ -5,33 +5,15 @@ use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
 
-use super::metadata;
-use crate::files::{self, Digest};
+use super::layout::{Layout, Role};
+use super::work_dir::WorkDir;
+use super::{metadata, store};
+use crate::files::{self, Digest, Lock, LockMode};
 use crate::progress::Progress;
 use crate::runner::broker::{Broker, Policy, Site};
 use crate::runner::{End, Gpu, Image, ImageId, Job, Network, Outcome, Runner, Toolchain, Volume};
-use crate::spack::{Error, Layout, Phase, Project, Result, Role, WorkDir, forget_store};
+use crate::spack::{Error, Phase, Project, Result};
 use crate::text;
-
-/// Without `SPACK_AGENT_VOLUME_PREFIX`.
-pub fn store_volume(toolchain: Toolchain) -> String {
-    format!("spack-agent-store-{toolchain}")
-}
-
-/// The store that pull requests shared in version 0.1.0, which `cache prune` still removes.
-pub fn pull_request_store_volume(toolchain: Toolchain) -> String {
-    format!("{}-pr", store_volume(toolchain))
-}
-
-/// An empty store for a pull request. The user's would do under an overlay, but the ledger has to
-/// read what a build left.
-fn throwaway_store(scratch: &Path, toolchain: Toolchain) -> Result<Volume> {
-    let dir = scratch.join(format!("store-{toolchain}"));
-    files::create_dir(&dir)?;
-    let id = Digest::of([dir.as_os_str().as_encoded_bytes()]).short();
-    let name = format!("pull-request-{id}");
-    Ok(Volume { name, dir })
-}
 
 /// One toolchain, ready for jobs: its image is built and its volumes exist.
 #[derive(Clone)]
@@ -56,8 +38,8 @@ impl Builder {
         let image = runner.image(Image::Builder(toolchain)).await?;
         let gpus = runner.usable_gpus(&project.gpus, &image).await?;
         let store = match metadata::throwaway(project) {
-            Some(dir) => throwaway_store(&dir, toolchain)?,
-            None => runner.volume(&store_volume(toolchain)).await?,
+            Some(dir) => store::throwaway(&dir, toolchain)?,
+            None => runner.volume(&store::store_volume(toolchain)).await?,
         };
         let downloads = runner.volume(&project.download_volume).await?;
         let backend = runner.backend();
@@ -71,6 +53,7 @@ impl Builder {
         if project.is_pull_request {
             layout = layout.with_store_in_dir();
         }
+        tracing::debug!(%toolchain, %image, store = store.name, "opened a builder");
         Ok(Self {
             runner: runner.clone(),
             layout,
@@ -87,7 +70,7 @@ impl Builder {
     pub fn close(&self, keeps_files: bool) -> Result<()> {
         let project = &self.layout.project;
         if let Some(dir) = metadata::throwaway(project) {
-            forget_store(&project.cache, &self.store)?;
+            store::forget_store(&project.cache, &self.store)?;
             if !keeps_files {
                 files::remove(&dir)?;
             }
@@ -145,11 +128,20 @@ impl Builder {
         })
     }
 
-    /// Waits a moment, before a lock is tried again.
-    pub async fn pause(&self) -> Result<()> {
-        let pause = tokio::time::sleep(std::time::Duration::from_millis(250));
-        let paused = self.cancel.run_until_cancelled(pause).await;
-        paused.ok_or(Error::Cancelled)
+    /// Waits for a lock, and calls `on_wait` once if it is not free.
+    pub async fn lock(&self, path: &Path, mode: LockMode, on_wait: impl FnOnce()) -> Result<Lock> {
+        let lock = Lock::wait(path, mode, &self.cancel, on_wait).await?;
+        lock.ok_or(Error::Cancelled)
+    }
+
+    /// Removes the jobs of one verification, whether they are running or not.
+    pub async fn remove_jobs(&self, work: &WorkDir) -> Result<()> {
+        for job in self.runner.own_jobs().await? {
+            if work.owns(&job.name) {
+                self.runner.remove(&job).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Runs or adopts a job, and leaves it in place for a later process to adopt.
@@ -165,7 +157,7 @@ impl Builder {
         }
     }
 
-    /// A stranger's recipe gets no proxy's password. The broker signs in for it while it runs.
+    /// Runs a job. A stranger's recipe gets no proxy's password: the broker signs in for it.
     async fn run_without_password(&self, job: &Job) -> Result<Outcome> {
         let site = Site::from_env();
         let is_online = job.network != Network::None;
@@ -188,7 +180,7 @@ impl Builder {
         Ok(Box::pin(self.runner.run(&connected)).await?)
     }
 
-    /// Runs a job that is cheaper to repeat than to trust.
+    /// Runs a job, and never adopts one: for what is cheaper to repeat than to trust.
     pub async fn run_once(&self, job: &Job) -> Result<Outcome> {
         let mut job = job.clone();
         job.inputs = Some(Digest::of([uuid::Uuid::new_v4()]));

@@ -3,13 +3,22 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::metadata::Metadata;
-use crate::files::{self, Digest, tree};
-use crate::runner::{Access, Backend, Mount, Source, Toolchain, Volume};
-use crate::spack::{Project, Result, WorkDir};
+use tokio_util::sync::CancellationToken;
 
+use super::metadata::{self, Metadata};
+use super::work_dir::WorkDir;
+use crate::files::{self, At, Digest, tree};
+use crate::runner::{Access, Backend, Mount, Source, Toolchain, Volume};
+use crate::spack::project::paths::awkward;
+use crate::spack::{Project, Result, background};
+
+/// Spack's `source_cache`, inside the download volume.
+pub const SOURCE_CACHE: &str = "source";
+
+/// What a job is for, which decides what it may write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Loads recipes, and has no store.
@@ -78,9 +87,9 @@ impl Layout {
         }
     }
 
-    /// With a directory of `sources` in place of the download volume.
+    /// A proof's layout, with a directory of `sources` in place of the download volume.
     pub fn sealed(project: Project, toolchain: Toolchain, store: Volume, sources: &Path) -> Self {
-        let mut layout = Self::new(project, toolchain, Backend::Podman, store.clone(), store);
+        let mut layout = Self::new(project, toolchain, Backend::default(), store.clone(), store);
         layout.downloads.source = Source::Path(sources.to_owned());
         layout.is_sealed = true;
         layout
@@ -89,7 +98,7 @@ impl Layout {
     /// With a directory in place of the store's volume, for a store that does not outlast its
     /// command.
     pub fn with_store_in_dir(mut self) -> Self {
-        self.store.source = Source::Path(self.store.path_in(Backend::Host));
+        self.store.source = Source::Path(self.store.host_path());
         self
     }
 
@@ -104,7 +113,7 @@ impl Layout {
     }
 
     pub fn seen_in(&self, mount: &Mount, path: &Path) -> PathBuf {
-        let relative = path.strip_prefix(mount.path_in(Backend::Host));
+        let relative = path.strip_prefix(mount.host_path());
         let mut seen = self.seen(mount);
         seen.extend(relative.unwrap_or(path));
         seen
@@ -117,17 +126,17 @@ impl Layout {
         let below = |mount: &Mount| {
             let relative = seen.strip_prefix(self.seen(mount)).ok()?;
             let plain = relative.iter().all(|part| part != "..");
-            plain.then(|| mount.path_in(Backend::Host).join(relative))
+            plain.then(|| mount.host_path().join(relative))
         };
-        match self.backend {
-            Backend::Host => Some(seen.to_owned()),
-            Backend::Podman => mounts.find_map(below),
+        if self.backend.isolates() {
+            return mounts.find_map(below);
         }
+        Some(seen.to_owned())
     }
 
     pub fn launcher(&self) -> PathBuf {
-        match (self.backend, &self.project.host_spack) {
-            (Backend::Host, Some(launcher)) => launcher.clone(),
+        match &self.project.host_spack {
+            Some(launcher) if self.backend.uses_host_spack() => launcher.clone(),
             _ => self.seen(&self.spack).join("bin/spack"),
         }
     }
@@ -141,20 +150,20 @@ impl Layout {
         self.seen_in(mount, &self.project.builtin_repository().root)
     }
 
-    /// Where Spack builds a directory that it will write to. The host has no overlay, so it copies.
+    /// Where Spack builds a directory that it will write to. Without an overlay, in a copy.
     pub fn build_dir(&self, mount: &Mount) -> PathBuf {
-        if self.backend == Backend::Podman {
+        if self.backend.has_overlays() {
             return mount.target.clone();
         }
         // The path is part of the DAG hash. Sessions share the wrapper, and its lock guards it.
         let session = (*mount == self.source).then_some(self.project.state_dir.as_path());
         let parts = [
-            &mount.path_in(Backend::Host),
+            &mount.host_path(),
             &self.seen(&self.store),
             session.unwrap_or(Path::new("")),
         ];
         let key = Digest::of(parts.map(|path| path.as_os_str().as_bytes()));
-        super::metadata::root(&self.project.cache).join(format!("copy-{}", key.short()))
+        metadata::root(&self.project.cache).join(format!("copy-{}", key.short()))
     }
 
     /// The mount that a `dev_path` stands for.
@@ -163,13 +172,34 @@ impl Layout {
         mounts.find(|mount| self.build_dir(mount) == dev_path)
     }
 
-    pub fn refresh_build_dir(&self, mount: &Mount) -> Result<()> {
-        if self.backend == Backend::Host {
-            let copy = self.build_dir(mount);
-            files::remove(&copy)?;
-            tree::copy(&self.seen(mount), &copy, &[tree::STATE_DIR])?;
+    /// Makes that copy afresh, if one is needed.
+    pub async fn refresh_build_dir(&self, mount: &Mount, cancel: &CancellationToken) -> Result<()> {
+        if self.backend.has_overlays() {
+            return Ok(());
         }
-        Ok(())
+        let (original, copy) = (self.seen(mount), self.build_dir(mount));
+        let refresh = move || {
+            files::remove(&copy)?;
+            tree::copy(&original, &copy, &[tree::STATE_DIR])
+        };
+        background(cancel, refresh).await
+    }
+
+    /// Where builds are staged, if `work` has a path that build systems could not work below.
+    pub(super) fn stages_elsewhere(&self, work: &WorkDir) -> Option<PathBuf> {
+        awkward(&self.seen(&work.state("build")))?;
+        let key = Digest::of([work.path().as_os_str().as_bytes()]).short();
+        Some(metadata::root(&self.project.cache).join(format!("stage-{key}")))
+    }
+
+    /// Empties such a place, and leaves a link to it where the stages would have been.
+    pub fn link_stages(&self, work: &WorkDir) -> files::Result<()> {
+        let Some(stages) = self.stages_elsewhere(work) else {
+            return Ok(());
+        };
+        files::fresh_dir(&stages)?;
+        let link = work.phase("build").join("stage");
+        symlink(stages, &link).at("create", &link)
     }
 
     pub fn mounts(&self, role: Role) -> Vec<Mount> {
@@ -213,7 +243,7 @@ impl Layout {
     fn masks(&self, mounts: &[Mount]) -> Vec<Mount> {
         let mut masks = Vec::new();
         for private in [&self.project.state_dir, &self.project.cache.join("records")] {
-            let holds = |mount: &&Mount| private.starts_with(mount.path_in(Backend::Host));
+            let holds = |mount: &&Mount| private.starts_with(mount.host_path());
             let around = mounts.iter().filter(holds).filter(|_| private.exists());
             masks.extend(around.map(|mount| empty(self.seen_in(mount, private))));
         }
@@ -242,13 +272,13 @@ impl Layout {
             ("SPACK_AGENT_STATE", state.to_owned()),
         ];
         paths.extend(self.project.site.clone().map(|at| ("SPACK_AGENT_SITE", at)));
-        if self.backend == Backend::Host {
+        if self.backend.uses_host_spack() {
             let mut search = self.launcher().with_file_name("").into_os_string();
             search.push(":");
             search.push(env::var_os("PATH").unwrap_or_default());
             paths.push(("PATH", search.into()));
             // Spack names its job server's pipe in MAKEFLAGS, unquoted.
-            let temporary = crate::spack::project::paths::awkward(&env::temp_dir());
+            let temporary = awkward(&env::temp_dir());
             paths.extend(temporary.map(|_| ("TMPDIR", "/tmp".into())));
             let python = env::var_os("SPACK_PYTHON").filter(|python| !python.is_empty());
             paths.extend(python.map(|python| ("SPACK_AGENT_PYTHON", python.into())));

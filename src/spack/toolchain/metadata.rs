@@ -7,26 +7,25 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, At, Cache, Digest, tree};
+use crate::files::{self, At, Cache, Digest, RunDir, tree};
 use crate::runner::Backend;
 use crate::spack::Project;
-use crate::spack::project::run_dir::SCRATCH;
 
-/// Everything below this directory can be made again.
+/// The top of these caches. Everything below it can be made again.
 pub fn root(cache: &Cache) -> PathBuf {
     cache.join("metadata")
 }
 
 /// For a pull request, the directory that takes all that its jobs would write to stores and caches.
 pub fn throwaway(project: &Project) -> Option<PathBuf> {
-    (project.is_pull_request).then(|| project.state_dir.join(SCRATCH))
+    (project.is_pull_request).then(|| project.state_dir.join(RunDir::SCRATCH))
 }
 
 #[derive(Clone, Debug)]
 pub struct Metadata {
-    /// For one Spack and one `builtin` repository.
+    /// The directory for one Spack and one `builtin` repository.
     family: PathBuf,
-    /// For one repository in front of them.
+    /// The index of one repository in front of them.
     pub index: PathBuf,
     /// The indexes that a new one is copied from. For a pull request they are the user's.
     seeds: PathBuf,
@@ -55,6 +54,7 @@ impl Metadata {
         self.family.join("shared")
     }
 
+    /// The externals that were detected in an image.
     pub fn tools(&self, key: Digest) -> PathBuf {
         self.family.join(format!("tools-{}.json", key.short()))
     }
@@ -81,7 +81,7 @@ impl Metadata {
         Ok(())
     }
 
-    /// Indexing `builtin` takes ten seconds or more, and is the same throughout a family.
+    /// Starts the index as a copy of a sibling's of `builtin`, which takes ten seconds to make.
     fn seed_index(&self) -> files::Result<()> {
         files::create_dir(&self.family.join("index"))?;
         let new = tempfile::tempdir_in(&self.family).at("write in", &self.family)?;

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use crate::files::{self, untrusted};
 use crate::git::ignored;
-use crate::runner::{Access, Backend, Mount, Source};
+use crate::runner::{Access, Mount, Source};
 use crate::spack::recipe::repository::MANIFEST;
 use crate::spack::{Layout, Result};
 use crate::text;
@@ -22,12 +22,12 @@ impl Layout {
     /// job.
     pub fn hidden(&self, mounts: &[Mount], is_models: bool) -> Result<Vec<Mount>> {
         // A recipe on the host can read the user's whole home.
-        if !is_models && self.backend == Backend::Host {
+        if !is_models && !self.backend.isolates() {
             return Ok(Vec::new());
         }
         let mut private = Vec::new();
         for checkout in self.users_checkouts() {
-            let root = checkout.path_in(Backend::Host);
+            let root = checkout.host_path();
             let mut paths = git_settings(&root);
             paths.retain(|file| holds_secret(file));
             if is_models {
@@ -65,10 +65,10 @@ impl Layout {
     fn users_checkouts(&self) -> impl Iterator<Item = &Mount> {
         let clones = self.project.cache.join("upstream").canonicalize().ok();
         // The host's Spack keeps what it runs with among its ignored files.
-        let spack = (self.backend == Backend::Podman).then_some(&self.spack);
+        let spack = (!self.backend.uses_host_spack()).then_some(&self.spack);
         let all = [&self.source, &self.packages].into_iter();
         all.chain(&self.builtin).chain(spack).filter(move |mount| {
-            let path = mount.path_in(Backend::Host);
+            let path = mount.host_path();
             clones.as_ref().is_none_or(|it| !path.starts_with(it))
         })
     }
@@ -91,7 +91,7 @@ impl Layout {
 /// The files of a checkout that a proof does not pass on: ignored ones that are named with a dot,
 /// or that hold a secret. Other ignored files stay, since a build may need them.
 pub struct Private<'a> {
-    checkout: &'a Path,
+    pub checkout: &'a Path,
     /// Asked of git when it is first needed.
     ignored: Option<Vec<PathBuf>>,
 }
@@ -153,7 +153,7 @@ fn learn(file: &Path) {
     }
 }
 
-/// Empty for anything but a small regular file.
+/// A small regular file's text. Empty for anything else.
 fn text(file: &Path) -> String {
     let (dir, name) = file.parent().zip(file.file_name()).unzip();
     let (dir, name) = (dir.unwrap_or(file), name.unwrap_or_default());

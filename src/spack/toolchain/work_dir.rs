@@ -1,15 +1,9 @@
-//! The directory of one verification: a fresh directory and a log for each phase, and the spec
-//! file.
+//! The files of one verification: a directory and a log for each phase, and the spec file.
 
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::metadata;
-use crate::files::{self, At, Digest};
+use crate::files;
 use crate::runner::{Access, Mount};
-use crate::spack::Layout;
-use crate::spack::project::paths;
 
 /// What a script's job makes in its directory just before the script starts.
 pub const SCRIPT_BEGUN: &str = ".begun";
@@ -66,7 +60,8 @@ impl WorkDir {
         self.log("first_failure")
     }
 
-    /// A log is made before its job, and a script may be silent or clear its directory.
+    /// Whether a script has started, by its marker or its output. It may be silent or clear its
+    /// directory, and an empty log is made before its job.
     pub fn script_has_begun(&self) -> bool {
         self.phase("script").join(SCRIPT_BEGUN).exists()
             || self.log("script").metadata().is_ok_and(|log| log.len() > 0)
@@ -84,24 +79,7 @@ impl WorkDir {
         files::fresh_dir(&self.phase(phase))
     }
 
-    /// Where builds are staged in place of this directory, if build systems could not work below
-    /// it.
-    pub(in crate::spack) fn stages_elsewhere(&self, layout: &Layout) -> Option<PathBuf> {
-        paths::awkward(&layout.seen(&self.state("build")))?;
-        let key = Digest::of([self.path.as_os_str().as_bytes()]).short();
-        Some(metadata::root(&layout.project.cache).join(format!("stage-{key}")))
-    }
-
-    /// Empties such a place, and leaves a link to it where the stages would have been.
-    pub fn link_stages(&self, layout: &Layout) -> files::Result<()> {
-        let Some(stages) = self.stages_elsewhere(layout) else {
-            return Ok(());
-        };
-        files::fresh_dir(&stages)?;
-        let link = self.phase("build").join("stage");
-        symlink(stages, &link).at("create", &link)
-    }
-
+    /// Mounts a phase's directory.
     pub fn state(&self, phase: &str) -> Mount {
         Mount::path(self.phase(phase), "/workspace/state", Access::ReadWrite)
     }
@@ -110,7 +88,7 @@ impl WorkDir {
         Mount::path(self.path.join("kit"), "/opt/spack-agent", Access::ReadOnly)
     }
 
-    pub(in crate::spack) fn spack_command(&self) -> Mount {
+    pub(super) fn spack_command(&self) -> Mount {
         let script = self.path.join("kit/spack.sh");
         Mount::path(script, "/usr/local/bin/spack", Access::ReadOnly)
     }

@@ -1,48 +1,38 @@
 //! The package's own tests. Those of the build have passed by now; the stand-alone ones run here.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{PhaseResult, Run};
 use crate::diagnosis::Category;
-use crate::spack::concretize::graph::Graph;
 use crate::spack::install::ledger::Ledger;
-use crate::spack::{Check, Phase, Role, Tests};
+use crate::spack::phase::{Halt, PhaseResult, Run};
+use crate::spack::{Check, Phase, Role, Tests, install};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Report {
-    Passed(Tests),
-    Failure(String),
+/// What `own_tests.py` reports.
+#[derive(Deserialize, JsonSchema)]
+pub struct Report {
+    passed: Tests,
+    failure: Option<String>,
 }
 
-impl Run<'_> {
-    pub(super) async fn own_tests(
-        &mut self,
-        graph: &Graph,
-        ledger: &Ledger<'_>,
-    ) -> PhaseResult<()> {
-        if !self.request.extras.test {
-            return Ok(());
-        }
-        self.start("test")?;
-        self.request.work.clear("test")?;
-        let mut job = self.job_on_spec(Role::Use, Phase::Test, graph, ledger)?;
-        job.argv = self.scripts.spack_python("own_tests.py", []);
-        let status = self.run(Phase::Test, &job).await?;
-        match (status, self.report(Phase::Test, "tests.json")?) {
-            (0, Some(Report::Passed(tests))) => {
-                self.finish(true, &tests.to_string());
-                self.result
-                    .checks
-                    .extend((!tests.is_empty()).then_some(Check::Tests));
-                self.result.tests = Some(tests);
-                Ok(())
-            }
-            (_, Some(Report::Failure(cause))) => {
-                self.result.checks.insert(Check::Tests);
-                Err(self.stated(Phase::Test, Category::Test, &cause))
-            }
-            _ => Err(Self::diagnosed(Phase::Test, &[job.log])),
-        }
+pub(super) async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
+    run.start("test")?;
+    run.work.clear("test")?;
+    let mut job = install::job(run, ledger, Role::Use, Phase::Test)?;
+    job.argv = run.scripts.spack_python("own_tests.py", []);
+    let status = run.job(Phase::Test, &job).await?;
+    let report = run.report(Phase::Test, "tests.json")?;
+    let report = report.filter(|it: &Report| status == 0 || it.failure.is_some());
+    let Some(Report { passed, failure }) = report else {
+        return Err(Halt::diagnosed(Phase::Test, &[job.log]));
+    };
+    if failure.is_some() || !passed.is_empty() {
+        run.result.checks.insert(Check::Tests);
     }
+    if let Some(cause) = failure {
+        return Err(run.stated(Phase::Test, Category::Test, &cause));
+    }
+    run.finish(true, &passed.to_string());
+    run.result.tests = Some(passed);
+    Ok(())
 }

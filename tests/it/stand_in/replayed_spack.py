@@ -1,10 +1,13 @@
 #!/usr/bin/env python3
 """Stands in for Spack by replaying what the real one printed and wrote.
 
-The recipe's flags.txt names the case: a folder of failure-logs, `pass`, or `wait`, which passes
-once a file named `go` appears in the build's folder. A second word is the case for clang.
+The recipe's flags.txt names the case: a directory of failure-logs, `pass`, or `wait`, which passes
+once a file named `go` appears in the build's directory. A second word is the case for clang.
 `large` and `loud` install the dependencies, and then need 8 MiB for a file or for their output.
+`vast` passes, and leaves a sparse terabyte in a dependency, whose digest takes longer than a test.
 """
+
+from __future__ import annotations
 
 import base64
 import hashlib
@@ -15,20 +18,21 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent.parent
 STATE = Path(os.environ["SPACK_AGENT_STATE"])
-KIT = Path(os.environ["SPACK_PYTHON"]).parent
+SCRIPTS = Path(os.environ["SPACK_PYTHON"]).parent
 RECIPE = next(Path.cwd().glob("spack_repo/*/packages/hello"))
-IS_CLANG = "llvm" in (KIT / "forced/packages.yaml").read_text()
+IS_CLANG = "llvm" in (SCRIPTS / "forced/packages.yaml").read_text()
 
 
-def recorded(name):
+def recorded(name: str) -> str:
     text = (HERE / "bin/replay" / name).read_text()
     return re.sub(r'"name": ?"gcc"', '"name": "llvm"', text) if IS_CLANG else text
 
 
-def solve(request):
+def concretize(request: dict[str, Any]) -> None:
     print(recorded("solve.log"))
     report = json.loads(recorded("report.json"))
     for node in report["nodes"].values():
@@ -37,7 +41,7 @@ def solve(request):
     (STATE / "report.json").write_text(json.dumps(report))
 
 
-def build(request):
+def build(request: dict[str, Any]) -> None:
     case = (RECIPE / "flags.txt").read_text().split()[-1 if IS_CLANG else 0]
     if case == "wait":
         print(f"waiting in {time.time_ns()}")
@@ -46,6 +50,10 @@ def build(request):
     elif case in ("large", "loud"):
         install_all([node for node in request["rebuild"] if "/hello-" not in prefix_of(node)])
         fill(case)
+    elif case == "vast":
+        install_all(request["rebuild"])
+        with next(store_root().glob("*/gcc-runtime-*")).joinpath("vast").open("wb") as file:
+            file.truncate(1 << 40)
     elif case != "pass":
         print((HERE / "failure-logs" / case / "install.log").read_text())
         (STATE / "failure/hello").mkdir(parents=True)
@@ -55,7 +63,7 @@ def build(request):
     install_all(request["rebuild"])
 
 
-def fill(case):
+def fill(case: str) -> None:
     if case == "loud":
         print(("x" * 4000 + "\n") * 2100)
         return
@@ -65,13 +73,17 @@ def fill(case):
         sys.exit(1)
 
 
-def prefix_of(node):
+def prefix_of(node: str) -> Any:
     return json.loads(recorded("report.json"))["nodes"][node]["prefix"]
 
 
-def install_all(stale):
-    config = json.loads((KIT / "forced/config.yaml").read_text())["config"]
-    store = Path(config["install_tree:"]["root"])
+def store_root() -> Path:
+    config = json.loads((SCRIPTS / "forced/config.yaml").read_text())["config"]
+    return Path(config["install_tree:"]["root"])
+
+
+def install_all(stale: list[str]) -> None:
+    store = store_root()
     for node in stale:
         if not (store / prefix_of(node)).exists():
             install(store / prefix_of(node))
@@ -82,10 +94,10 @@ def install_all(stale):
     (store / ".spack-db/new").replace(store / ".spack-db/index.json")
 
 
-def install(prefix):
+def install(prefix: Path) -> None:
     program = b"#!/bin/sh\necho hello, world\n"
-    for folder in ("bin", ".spack"):
-        (prefix / folder).mkdir(parents=True)
+    for directory in ("bin", ".spack"):
+        (prefix / directory).mkdir(parents=True)
     (prefix / "bin/hello").write_bytes(program)
     (prefix / "bin/hello").chmod(0o755)
     (prefix / ".spack/spack-build-env.txt").write_text("")
@@ -98,11 +110,11 @@ if sys.argv[1] == "load":
     print('export PATH="$SPACK_AGENT_PREFIX/bin:$PATH"')
 elif sys.argv[2].endswith("detect.py"):
     tools = json.loads(recorded("tools.json"))
-    Path(sys.argv[3]).write_text(json.dumps({"llvm": tools["gcc"], **tools}))
+    (STATE / "tools.json").write_text(json.dumps({"llvm": tools["gcc"], **tools}))
 elif sys.argv[2].endswith("loaded.py"):
     Path(sys.argv[4]).write_text(json.dumps({node: {"environment": {}} for node in sys.argv[5:]}))
 elif sys.argv[2].endswith("fetch.py"):
     (STATE / "sources.json").write_text("[]")
 else:
-    stage = solve if sys.argv[2].endswith("solve.py") else build
-    stage(json.loads(Path(sys.argv[3]).read_text()))
+    phase = concretize if sys.argv[2].endswith("concretize.py") else build
+    phase(json.loads(Path(sys.argv[3]).read_text()))

@@ -23,7 +23,7 @@ pub struct Objection {
     pub hint: String,
 }
 
-/// The warning, if the source is sound. `untried` is the reason, should no URL have been asked.
+/// Objects to a source, or passes it, perhaps with a warning. `untried` says why no URL was asked.
 pub fn judge(
     source: &Source,
     evidence: &Evidence<'_>,
@@ -97,7 +97,7 @@ struct Case<'a> {
     source: &'a Source,
     release: &'a Release,
     evidence: &'a Evidence<'a>,
-    /// Those that the recipe declares, and those that the checksum was seen with.
+    /// The other versions: those in the recipe, and those that the checksum was seen with.
     others: Vec<&'a str>,
 }
 
@@ -159,7 +159,7 @@ impl<'a> Case<'a> {
         self.release.twins.iter().any(is_same) || self.evidence.sightings.iter().any(is_others)
     }
 
-    /// Goes by the best witness that has anything to say. The best of all is the URL.
+    /// Judges whose archive it is, by the best evidence: its labels, its names, the records.
     fn judge_content(&self) -> Result<Option<String>, Objection> {
         let (source, this) = (self.source, self.source.version.as_str());
         let twin = self.release.twins.first().map(|it| it.version.as_str());
@@ -251,7 +251,7 @@ impl<'a> Case<'a> {
         self.release.twins.iter().any(|it| it.version == version)
     }
 
-    /// A name alone does not condemn a recipe that upstream has reviewed, unless it has a twin.
+    /// Objects that the archive is `other`'s, unless the recipe is upstream's and that is no twin.
     fn suspect(&self, other: &str, witness: &str) -> Result<Option<String>, Objection> {
         if self.is_twin(other) || !(self.evidence.is_upstreams)() {
             return Err(self.carries(other, witness));

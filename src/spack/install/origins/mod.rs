@@ -1,29 +1,29 @@
 //! Whether the sources of a build are the ones that its recipes mean.
 //!
 //! Spack finds a source by its checksum, in the cache and then on mirrors, and only then goes to
-//! its URL. So a build shows neither that the URL is right, nor that the checksum is this
-//! version's.
+//! its URL. So a build shows neither that the URL is right, nor that the checksum is the version's.
 
 mod history;
 mod judge;
 mod naming;
-mod source;
+pub mod source;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use super::downloads;
 use crate::diagnosis::{self, Diagnosis};
-use crate::files::{self, Digest, Lock, LockMode, untrusted};
-use crate::runner::{Backend, End, Network};
+use crate::files::{self, At, Digest, Lock, LockMode, untrusted};
+use crate::runner::{End, Network};
 use crate::spack::concretize::graph::Node;
-use crate::spack::scripts::{self, Scripts};
+use crate::spack::scripts::{self, REPORT_LIMIT, Scripts};
+use crate::spack::toolchain::layout::SOURCE_CACHE;
 use crate::spack::{Builder, Error, Phase, Result, Role, WorkDir};
 use crate::text;
 use judge::{Evidence, Objection};
@@ -31,65 +31,89 @@ use source::{Sighting, Source, Trial};
 
 /// The name of the job that tries URLs, and of its log.
 const JOB: &str = "sources";
-const REPORT_LIMIT: u64 = 16 << 20;
 
-/// What the concretization listed: the sources of the root, of edited recipes, and of versions with
-/// a twin.
-#[derive(Default, Deserialize)]
+/// What `origins.py` lists: the sources of the root, of edited recipes and of twin versions.
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Origins {
     sources: Vec<Source>,
     mirrors: Vec<String>,
 }
 
+/// What `try_urls.py` is to do.
+#[derive(Serialize, JsonSchema)]
+pub struct Request<'a> {
+    sources: Vec<SourceToTry<'a>>,
+    /// The mirrors that may be asked.
+    mirrors: &'a [String],
+    /// Follow the links on a recipe's `list_url` too.
+    may_search: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SourceToTry<'a> {
+    node: &'a str,
+    path: &'a str,
+    url: &'a str,
+    /// Those of its URLs that may be asked. With none, the archive is only read.
+    urls: &'a [String],
+    tag: Option<&'a str>,
+    is_git: bool,
+}
+
 /// The warnings, or why the sources will not do.
 pub type Finding = std::result::Result<Vec<String>, Box<Diagnosis>>;
 
-/// Where the examination works.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub builder: &'a Builder,
-    pub work: &'a WorkDir,
-    pub scripts: &'a Scripts,
+/// The positions of the sources that need the job, each with the URLs to try.
+type Wanted = Vec<(usize, Vec<String>)>;
+
+/// The sources that a concretization listed, and what has been learnt of them since.
+pub struct Examination<'a> {
+    builder: &'a Builder,
+    work: &'a WorkDir,
+    scripts: Scripts,
+    sources: Vec<Source>,
+    /// The mirrors that may be asked.
+    mirrors: Vec<String>,
 }
 
-impl Origins {
-    /// A build that follows no concretization, as a proof's does, has none.
-    pub fn listed_in(work: &WorkDir) -> Result<Self> {
-        let listed = scripts::report(
-            &work.phase("solve"),
-            "origins.json",
-            Phase::Concretize,
-            REPORT_LIMIT,
-        )?;
-        Ok(listed.unwrap_or_default())
+impl<'a> Examination<'a> {
+    /// A build that follows no concretization in `work`, as a proof's does, has nothing to examine.
+    pub fn of(builder: &'a Builder, work: &'a WorkDir, scripts: &Scripts) -> Result<Self> {
+        let phase = Phase::Concretize;
+        let listed = scripts::report(&work.phase(phase.key()), "origins.json", phase)?;
+        let mut listed: Origins = listed.unwrap_or_default();
+        (listed.mirrors).retain(|url| hindrance(builder, url, true).is_none());
+        Ok(Self {
+            builder,
+            work,
+            scripts: scripts.clone(),
+            sources: listed.sources,
+            mirrors: listed.mirrors,
+        })
     }
 
-    /// Runs a job only for a URL that is not on record and may be tried, or an archive to be read.
-    pub async fn examine(&mut self, place: Place<'_>) -> Result<Finding> {
+    /// Judges the sources. A job runs only for a URL that is not on record, or an unread archive.
+    pub async fn before_the_build(&mut self) -> Result<Finding> {
         if self.sources.is_empty() {
             return Ok(Ok(Vec::new()));
         }
-        place.work.clear(JOB)?;
-        let builder = place.builder;
-        let has_mirror = (self.mirrors.iter()).any(|url| hindrance(builder, url, true).is_none());
+        self.work.clear(JOB)?;
         let mut locks = Vec::new();
-        let mut wanted = self.wanted(builder, has_mirror)?;
-        if !wanted.is_empty() {
-            // Whoever had the turn before may have tried the same URLs.
-            locks = self.take_turn(builder).await?;
-            wanted = self.wanted(builder, has_mirror)?;
+        if !self.wanted()?.is_empty() {
+            // Whoever held the locks before may have tried the same URLs.
+            locks = self.lock_sources().await?;
+            self.try_out(self.wanted()?).await?;
         }
-        self.try_out(place, wanted).await?;
-        let finding = self.judge(place);
+        let finding = self.judge();
         drop(locks);
         finding
     }
 
     /// Reads the archives that only the build could fetch. `None` if there are none.
-    pub async fn examine_late(&mut self, place: Place<'_>) -> Result<Option<Finding>> {
-        let dir = place.builder.layout.downloads.path_in(Backend::Host);
+    pub async fn after_the_build(&mut self) -> Result<Option<Finding>> {
+        let dir = self.builder.layout.downloads.host_path();
         let has_come = |source: &Source| {
-            let cached = Path::new(downloads::SOURCE_CACHE).join(&source.path);
+            let cached = Path::new(SOURCE_CACHE).join(&source.path);
             source.labels.is_none() && matches!(untrusted::resolve(&dir, cached), Ok(Some(_)))
         };
         let late = (0..).zip(&self.sources).filter(|(_, it)| has_come(it));
@@ -97,23 +121,19 @@ impl Origins {
         if late.is_empty() {
             return Ok(None);
         }
-        self.try_out(place, late).await?;
-        self.judge(place).map(Some)
+        self.try_out(late).await?;
+        self.judge().map(Some)
     }
 
-    /// Judges a root that was built earlier, and whose archive has gone, by the other witnesses.
+    /// Notes that the root is built already, so that an archive of it that has gone will not come.
     pub fn do_without_archive(&mut self, root: &Node) {
-        for source in self
-            .sources
-            .iter_mut()
-            .filter(|it| it.node == root.hash.as_str())
-        {
-            source.is_built = true;
+        for source in &mut self.sources {
+            source.is_built = source.node == root.hash.as_str();
         }
     }
 
-    /// The positions of the sources that need the job, each with the URLs to try.
-    fn wanted(&self, builder: &Builder, has_mirror: bool) -> Result<Vec<(usize, Vec<String>)>> {
+    fn wanted(&self) -> Result<Wanted> {
+        let (builder, has_mirror) = (self.builder, !self.mirrors.is_empty());
         let mut wanted = Vec::new();
         for (at, source) in self.sources.iter().enumerate() {
             let has_given = source.has_given(&sightings(builder, source)?);
@@ -130,58 +150,48 @@ impl Origins {
     }
 
     /// Locks the sources in one order, so that verifications side by side download each once.
-    async fn take_turn(&self, builder: &Builder) -> Result<Vec<Lock>> {
-        let (project, mut locks) = (&builder.layout.project, Vec::new());
+    async fn lock_sources(&self) -> Result<Vec<Lock>> {
+        let (builder, project, mut locks) =
+            (self.builder, &self.builder.layout.project, Vec::new());
         let key = |it: &Source| Digest::of([&project.download_volume, &it.pin]);
         for key in self.sources.iter().map(key).collect::<BTreeSet<_>>() {
-            let path = format!("records/sources/{}.lock", key.short());
-            let path = project.cache.join(path);
-            locks.push(loop {
-                match Lock::try_take(&path, LockMode::Exclusive)? {
-                    Some(lock) => break lock,
-                    None => builder.pause().await?,
-                }
-            });
+            let path = (project.cache).join(format!("records/sources/{}.lock", key.short()));
+            locks.push(builder.lock(&path, LockMode::Exclusive, || ()).await?);
         }
         Ok(locks)
     }
 
-    async fn try_out(&mut self, place: Place<'_>, wanted: Vec<(usize, Vec<String>)>) -> Result<()> {
+    async fn try_out(&mut self, wanted: Wanted) -> Result<()> {
         if wanted.is_empty() {
             return Ok(());
         }
-        let Place {
-            builder,
-            work,
-            scripts,
-        } = place;
-        let order = |(at, urls): &(usize, _)| {
+        let (builder, work) = (self.builder, self.work);
+        let sources = wanted.iter().map(|(at, urls)| {
             let source = &self.sources[*at];
-            json!({
-                "node": source.node, "path": source.path, "url": source.url(),
-                "urls": urls, "tag": source.tag(), "is_git": source.is_git,
-            })
-        };
-        let mirrors = self.mirrors.iter();
-        let request = json!({
-            "sources": wanted.iter().map(order).collect::<Value>(),
-            "mirrors": mirrors.filter(|url| hindrance(builder, url, true).is_none()).collect::<Vec<_>>(),
-            "may_search": !files::offline(),
+            tracing::debug!(%source, urls = urls.len(), "trying a source");
+            SourceToTry {
+                node: &source.node,
+                path: &source.path,
+                url: source.url(),
+                urls,
+                tag: source.tag(),
+                is_git: source.is_git,
+            }
         });
+        let request = Request {
+            sources: sources.collect(),
+            mirrors: &self.mirrors,
+            may_search: !files::offline(),
+        };
         let mut job = builder.job(Role::Concretize, JOB, work)?;
         job.activity = "try the URLs".into();
         job.mounts.push(work.spec());
         let spec_file = builder.layout.seen(&work.spec()).display().to_string();
-        let request = scripts.request("try_urls.json", &request)?;
-        job.argv = scripts.spack_python("try_urls.py", [spec_file, request]);
+        let request = self.scripts.request("try_urls.json", &request)?;
+        job.argv = (self.scripts).spack_python("try_urls.py", [spec_file, request]);
         let end = builder.run_once(&job).await?.end;
 
-        let trials = scripts::report::<Vec<Trial>>(
-            &work.phase(JOB),
-            "trials.json",
-            Phase::Build,
-            REPORT_LIMIT,
-        )?;
+        let trials = scripts::report::<Vec<Trial>>(&work.phase(JOB), "trials.json", Phase::Build)?;
         let trials = match (end, trials) {
             (End::Exited(0), Some(trials)) if trials.len() == wanted.len() => trials,
             (End::Exited(status @ 129..), _) => {
@@ -200,10 +210,10 @@ impl Origins {
         Ok(())
     }
 
-    fn judge(&self, place: Place<'_>) -> Result<Finding> {
-        let (builder, mut warnings) = (place.builder, Vec::new());
+    fn judge(&self) -> Result<Finding> {
+        let (builder, mut warnings) = (self.builder, Vec::new());
         let project = &builder.layout.project;
-        let dir = builder.layout.downloads.path_in(Backend::Host);
+        let dir = builder.layout.downloads.host_path();
         for source in &self.sources {
             let earlier = sightings(builder, source)?;
             let evidence = Evidence {
@@ -215,14 +225,14 @@ impl Origins {
             let untried = why_untried(builder, source, source.url()).unwrap_or_default();
             match judge::judge(source, &evidence, untried) {
                 Ok(warning) => warnings.extend(warning.map(|it| text::redact(&text::plain(&it)))),
-                Err(objection) => return Ok(Err(diagnosis(place.work, source, &objection)?)),
+                Err(objection) => return Ok(Err(diagnosis(self.work, source, &objection)?)),
             }
             let now = source.sighting();
-            // An archive that is not here yet has passed no test, and a stranger's word is no
-            // record.
+            // An absent archive has passed no test, and a stranger's word is no record.
             let is_sound = now.gave || source.labels.is_some();
             if is_sound && !earlier.contains(&now) && !project.is_pull_request {
-                downloads::remember(&dir, &source.pin, json!(now).to_string())?;
+                let record = serde_json::to_string(&now).at("write in", &dir)?;
+                downloads::remember(&dir, &source.pin, record)?;
             }
         }
         Ok(Ok(warnings))
@@ -230,7 +240,7 @@ impl Origins {
 }
 
 fn sightings(builder: &Builder, source: &Source) -> Result<Vec<Sighting>> {
-    let dir = builder.layout.downloads.path_in(Backend::Host);
+    let dir = builder.layout.downloads.host_path();
     let records = downloads::remembered(&dir, &source.pin)?.into_iter();
     let read = records.filter_map(|json| serde_json::from_slice::<Sighting>(&json).ok());
     Ok(read.filter(|it| it.package == source.package).collect())
@@ -260,7 +270,7 @@ fn hindrance(builder: &Builder, url: &str, is_mirror: bool) -> Option<&'static s
     }
 }
 
-/// Adds the cause to the job's log, which is begun here if there was no job.
+/// Diagnoses an objection. Its cause is added to the job's log, even if there was no job.
 fn diagnosis(work: &WorkDir, source: &Source, objection: &Objection) -> Result<Box<Diagnosis>> {
     let log = work.log(JOB);
     let mut text = untrusted::read(&work.logs(), format!("{JOB}.log"), REPORT_LIMIT)?;

@@ -12,7 +12,7 @@ static DOTTED: LazyLock<Regex> =
 static EXTENSION: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?:\.tar)?\.(?:[gxl]z|bz2|zst|Z|t[gbx]z2?|tar|zip)$"));
 
-/// A release's candidates have the release's numbers, and other code.
+/// The words that mark a prerelease, which has a release's numbers and other code.
 const PRERELEASES: [&str; 5] = ["alpha", "beta", "dev", "pre", "rc"];
 
 #[derive(Debug, PartialEq, Eq)]
@@ -114,7 +114,7 @@ fn has_numbers_of(text: &str, version: &str) -> bool {
     })
 }
 
-/// As text without leading zeros, since a number may be of any length.
+/// The numbers in a text, without leading zeros. They stay text, since they may be of any length.
 fn numbers(text: &str) -> Vec<&str> {
     let runs = text.split(|c: char| !c.is_ascii_digit());
     let runs = runs.filter(|run| !run.is_empty());

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Source {
     /// The DAG hash, which with `path` and the first URL tells the scripts which one is meant.
     pub node: String,
@@ -23,7 +24,7 @@ pub struct Source {
     pub is_manual: bool,
     /// What it says of its own version. `None` while it is not in the cache.
     pub labels: Option<Vec<String>>,
-    /// Only for the source of a version that the recipe declares.
+    /// Set only for the source of a version that the recipe declares.
     pub release: Option<Release>,
     #[serde(skip)]
     pub trial: Option<Trial>,
@@ -32,7 +33,7 @@ pub struct Source {
     pub is_built: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Part {
     Archive,
@@ -40,10 +41,10 @@ enum Part {
     Patch,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Release {
     pub tag: Option<String>,
-    /// All that the recipe declares.
+    /// All the versions that the recipe declares.
     pub versions: Vec<String>,
     /// The others with the same pin.
     pub twins: Vec<Twin>,
@@ -51,33 +52,35 @@ pub struct Release {
     pub has_own_patch: bool,
 }
 
-#[derive(Debug, Deserialize)]
+/// Another version with the same checksum or commit.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Twin {
     pub version: String,
     /// Its tag, or else its URL.
     pub address: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// What came of trying a source.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Trial {
     /// `None` if only the mirrors were asked.
     pub answer: Option<Answer>,
-    /// One that has the file, where the URL did not give it.
+    /// A mirror that has the file, where the URL did not give it.
     pub mirror: Option<String>,
     /// Spack's public mirror answered, so public names do resolve here.
     pub is_online: bool,
     pub labels: Option<Vec<String>>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Answer {
     pub kind: Kind,
     pub url: String,
     pub detail: String,
 }
 
-#[derive(Debug, PartialEq, Eq, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Gave,

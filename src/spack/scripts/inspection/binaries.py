@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from contents import LIBRARY, PROGRAM_FOLDERS, Contents, first_bytes
+from contents import LIBRARY, PROGRAM_DIRS, Contents, first_bytes
+from messages import Library, Marks, NodeToSurvey
 from session import Session, Spack
 
 BATCH = 200
@@ -31,16 +33,22 @@ class Links(NamedTuple):
     found: dict[str, str | None]
 
 
-def origins(contents: Contents, with_c_sources: bool) -> dict[str, Any]:
+def marks(contents: Contents, with_c_sources: bool) -> Marks:
     compiled = contents.binaries + contents.archives
     return {
         "producers": producers(compiled),
         "c_sources": c_sources(compiled) if with_c_sources else [],
-        "system_gcc": output(["gcc", "--version"]).partition("\n")[0].partition(" ")[2],
+        "system_gcc": system_gcc(),
     }
 
 
-def libraries(contents: Contents, session: Session, spack: Spack) -> dict[str, Any]:
+@functools.lru_cache(maxsize=None)
+def system_gcc() -> str:
+    """How the system's gcc names itself in a `.comment` section."""
+    return output(["gcc", "--version"]).partition("\n")[0].partition(" ")[2]
+
+
+def libraries(contents: Contents, session: Session) -> list[Library]:
     """Each library that a binary names or misses, once for each kind of binary."""
     search = session.environment.get("LD_LIBRARY_PATH", "")
     with ThreadPoolExecutor(session.node["jobs"]) as pool:
@@ -51,27 +59,33 @@ def libraries(contents: Contents, session: Session, spack: Spack) -> dict[str, A
     commands = {it.resolve() for it in on_path if os.path.exists(it)}
     public = set(contents.public_libraries())
     supplier = Supplier(contents, links)
-    uses: dict[tuple[Any, ...], dict[str, Any]] = {}
+    uses: dict[tuple[object, ...], Library] = {}
     for binary, (needed, _, found) in links.items():
         is_command = binary.resolve() in commands and not LIBRARY.fullmatch(binary.name)
         for name, path in found.items():
             if name in needed or path is None:
                 is_supplied = path is None and not is_command
                 is_supplied = is_supplied and supplier.has(name, binary, binary in public)
-                use = {"name": name, "path": path, "by_command": is_command}
-                use.update(is_supplied=is_supplied, by_public=binary in public)
-                uses.setdefault(tuple(use.values()), {**use, "needed_by": contents.name(binary)})
-    silent = credit_externals(list(uses.values()), session.node, spack)
-    return {"libraries": list(uses.values()), "silent_externals": silent}
+                use = Library(
+                    name=name,
+                    path=path,
+                    needed_by=contents.name(binary),
+                    by_command=is_command,
+                    by_public=binary in public,
+                    is_supplied=is_supplied,
+                    external=None,
+                )
+                uses.setdefault((name, path, is_command, is_supplied, binary in public), use)
+    return list(uses.values())
 
 
 def read(binary: Path, search: str) -> Links:
     dynamic = output(["readelf", "-d", str(binary)])
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)
-    folders = ":".join(re.findall(r"\(RPATH\).*\[(.*)\]", dynamic))
-    folders = re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: str(binary.parent), folders)
+    directories = ":".join(re.findall(r"\(RPATH\).*\[(.*)\]", dynamic))
+    directories = re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: str(binary.parent), directories)
     found = ldd(str(binary), search) if needed else {}
-    return Links(needed, [it for it in folders.split(":") if it], found)
+    return Links(needed, [it for it in directories.split(":") if it], found)
 
 
 def ldd(binary: str, search: str = "") -> dict[str, str | None]:
@@ -88,7 +102,7 @@ class Supplier:
         self.own = {file.name for file in contents.files}
         self.links = links
         self.programs = [it for file, it in links.items() if not LIBRARY.fullmatch(file.name)]
-        commands = (first_bytes(it, 1 << 16) for it in contents.directly_in(PROGRAM_FOLDERS))
+        commands = (first_bytes(it, 1 << 16) for it in contents.directly_in(PROGRAM_DIRS))
         self.has_wrapper = any(it[:2] == b"#!" and b"LD_LIBRARY_PATH" in it for it in commands)
 
     def has(self, name: str, binary: Path, is_public: bool) -> bool:
@@ -99,8 +113,8 @@ class Supplier:
         if not LIBRARY.fullmatch(binary.name) and os.access(binary, os.X_OK):
             return False
         # A program's RPATH also serves the libraries and the plugins that it loads.
-        folders = (folder for program in self.programs for folder in program.search_path)
-        if any(os.path.exists(os.path.join(folder, name)) for folder in folders):
+        directories = (directory for program in self.programs for directory in program.search_path)
+        if any(os.path.exists(os.path.join(directory, name)) for directory in directories):
             return True
         # A plugin may count on the library that its host has loaded, or that is its host.
         public = (file.name for file in self.contents.public_libraries())
@@ -108,7 +122,7 @@ class Supplier:
         return not is_public and (name in public or any(loaded))
 
 
-def credit_externals(uses: list[dict[str, Any]], node: dict[str, Any], spack: Spack) -> list[str]:
+def credit_externals(uses: list[Library], node: NodeToSurvey, spack: Spack) -> list[str]:
     """Names the external that each library belongs to. Returns those with no known library."""
     shared = {}
     for name, external in node["externals"].items():
@@ -131,14 +145,14 @@ def credit_externals(uses: list[dict[str, Any]], node: dict[str, Any], spack: Sp
         stems = {Path(file).name.partition(".")[0] for file in files} | {name, f"lib{name}"}
         sources = {name, *filter(None, map(debian_source, files))}
         brought = {library for file in files for library in ldd(file)}
-        for use in (
-            use for use in uses if use["path"] and not use["path"].startswith(node["store"])
-        ):
+        for use in uses:
+            if not use["path"] or use["path"].startswith(node["store"]):
+                continue
             is_named = re.split(r"[-_.]", use["name"])[0] in stems or use["name"] in brought
             if is_named or debian_source(use["path"]) in sources:
                 use["external"] = name
         is_known = files or name in dpkg_query("--show", "-f", "${source:Package} ").split()
-        if not is_known and not any(use.get("external") == name for use in uses):
+        if not is_known and not any(use["external"] == name for use in uses):
             silent.append(name)
     return silent
 

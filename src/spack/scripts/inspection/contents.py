@@ -10,10 +10,12 @@ import re
 from pathlib import Path
 from typing import Any, Iterator
 
+from messages import Files
+
 ELF = b"\x7fELF"
 ARCHIVE = b"!<arch>\n"
-PROGRAM_FOLDERS = ("bin", "sbin")
-LIBRARY_FOLDERS = ("lib", "lib64")
+PROGRAM_DIRS = ("bin", "sbin")
+LIBRARY_DIRS = ("lib", "lib64")
 LIBRARY = re.compile(r".*\.(a|so(\.[\w.]+)?)")
 HEADER = re.compile(r"(.*/)?include/.*|.*\.(h|hh|hpp|hxx|H|cuh|inc|mod)")
 NOTICE = re.compile(
@@ -45,23 +47,23 @@ class Contents:
         """A file's path in the prefix, as text that JSON can hold."""
         return os.fsencode(os.path.relpath(file, self.prefix)).decode(errors="replace")
 
-    def directly_in(self, folders: tuple[str, ...]) -> list[Path]:
-        parents = [self.prefix / folder for folder in folders]
+    def directly_in(self, directories: tuple[str, ...]) -> list[Path]:
+        parents = [self.prefix / directory for directory in directories]
         return [file for parent in parents if parent.is_dir() for file in sorted(parent.iterdir())]
 
     def commands(self, search: str) -> list[Path]:
-        """What is in `bin`, in `sbin`, and in any other folder of the prefix on that `PATH`."""
+        """What is in `bin`, in `sbin`, and in any other directory of the prefix on that `PATH`."""
         inside = [it for it in map(Path, search.split(os.pathsep)) if self.prefix in it.parents]
-        folders = dict.fromkeys([*PROGRAM_FOLDERS, *map(self.name, inside)])
-        return self.directly_in(tuple(folders))
+        directories = dict.fromkeys([*PROGRAM_DIRS, *map(self.name, inside)])
+        return self.directly_in(tuple(directories))
 
     def public_libraries(self) -> list[Path]:
-        return [it for it in self.directly_in(LIBRARY_FOLDERS) if LIBRARY.fullmatch(it.name)]
+        return [it for it in self.directly_in(LIBRARY_DIRS) if LIBRARY.fullmatch(it.name)]
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> Files:
         filled = [self.name(file) for file in self.files if has_content(file)]
         compiled = set(map(self.name, self.binaries + self.archives))
-        entries = self.directly_in(PROGRAM_FOLDERS) + self.public_libraries()
+        entries = self.directly_in(PROGRAM_DIRS) + self.public_libraries()
         return {
             "built_here": (self.metadata / "spack-build-env.txt").is_file()
             and not (self.metadata / "binary_distribution").exists(),
@@ -81,7 +83,7 @@ class Contents:
         }
 
     def damaged(self) -> list[str]:
-        """What differs from Spack's manifest. Spack goes on writing its own folder afterwards."""
+        """What differs from Spack's manifest, outside `.spack`, which Spack goes on writing."""
         manifest = self.metadata / "install_manifest.json"
         if not manifest.is_file():
             return [self.name(manifest)]
@@ -93,10 +95,10 @@ class Contents:
 
 
 def files_below(top: Path, left_out: Path) -> Iterator[Path]:
-    for folder, folders, files in os.walk(top):
-        folders[:] = sorted(name for name in folders if Path(folder, name) != left_out)
-        links = [name for name in folders if Path(folder, name).is_symlink()]
-        yield from (Path(folder, name) for name in sorted(files + links))
+    for directory, directories, files in os.walk(top):
+        directories[:] = sorted(name for name in directories if Path(directory, name) != left_out)
+        links = [name for name in directories if Path(directory, name).is_symlink()]
+        yield from (Path(directory, name) for name in sorted(files + links))
 
 
 def is_for_use(name: str) -> bool:
@@ -107,12 +109,12 @@ def is_for_use(name: str) -> bool:
 
 def has_content(file: Path) -> bool:
     # pip describes a distribution of this name when it finds no project to install.
-    is_filler = any(folder.name.startswith("UNKNOWN-0.0.0") for folder in file.parents)
+    is_filler = any(directory.name.startswith("UNKNOWN-0.0.0") for directory in file.parents)
     return os.path.isfile(file) and file.stat().st_size > 0 and not is_filler
 
 
 def leads_nowhere(link: Path) -> bool:
-    """A link into the source or the recipes leads somewhere only while they are mounted."""
+    """Whether a link is dead, or will be once the source and the recipes are not mounted."""
     if not link.is_symlink():
         return False
     passing = {Path(os.environ["SPACK_AGENT_SOURCE"]), Path.cwd()} - set(link.parents)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-# This folder's modules must not stand in for the package's.
+# This directory's modules must not stand in for the package's.
 sys.path[:] = [it for it in sys.path if it != os.path.dirname(os.path.realpath(__file__))]
 del sys.argv[1:]
 

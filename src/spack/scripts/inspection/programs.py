@@ -11,9 +11,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from contents import ELF, LIBRARY, Contents, first_bytes
+from messages import Program, Start
 from session import HERE, Ended, Session
 
 # The next is tried only after a crash, since many a program crashes on arguments that it dislikes.
@@ -55,12 +55,11 @@ SOUGHT = re.compile(r"\nspack-agent: no input (.*)\n")
 OTHER_SHELLS = (".csh", ".tcsh", ".fish", ".zsh", ".ksh")
 
 
-def report(contents: Contents, session: Session) -> dict[str, Any]:
+def report(contents: Contents, session: Session) -> list[Program]:
     files = [file for file in contents.commands(session.environment["PATH"]) if is_program(file)]
     files = files if session.node["is_thorough"] else files[:SAMPLE]
     with ThreadPoolExecutor(session.node["jobs"]) as pool:
-        tried = pool.map(lambda file: examine(file, session), files)
-        return {"programs": [{"path": contents.name(f), **it} for f, it in zip(files, tried)]}
+        return list(pool.map(lambda file: examine(file, contents.name(file), session), files))
 
 
 def is_program(file: Path) -> bool:
@@ -78,13 +77,18 @@ def is_program(file: Path) -> bool:
     return os.access(file, os.X_OK) or not file.suffix
 
 
-def examine(file: Path, session: Session) -> dict[str, Any]:
+def examine(file: Path, name: str, session: Session) -> Program:
     is_script = not first_bytes(file).startswith(ELF)
-    found: dict[str, Any] = {"is_executable": os.access(file, os.X_OK), "starts": []}
-    found["is_empty"] = not first_bytes(file)
+    found = Program(
+        path=name,
+        is_executable=os.access(file, os.X_OK),
+        is_empty=not first_bytes(file),
+        absent_interpreter=None,
+        starts=[],
+    )
     if is_script and not found["is_empty"]:
         found["absent_interpreter"] = absent_interpreter(file, session.environment["PATH"])
-    is_unfit = found["is_empty"] or not found["is_executable"] or found.get("absent_interpreter")
+    is_unfit = found["is_empty"] or not found["is_executable"] or found["absent_interpreter"]
     if is_unfit or not session.is_confined:
         return found
 
@@ -94,8 +98,13 @@ def examine(file: Path, session: Session) -> dict[str, Any]:
         argv = [str(file), *arguments]
         ended = session.run(argv, busy, variables=variables, may_wait=not arguments)
         sought = SOUGHT.search(ended.output) if was_killed(ended) else None
-        start = {"crash": crash(ended, is_script), "output": SOUGHT.sub("", ended.output).strip()}
-        found["starts"].append({**start, "arguments": arguments, "sought": sought and sought[1]})
+        start = Start(
+            arguments=arguments,
+            crash=crash(ended, is_script),
+            output=SOUGHT.sub("", ended.output).strip(),
+            sought=sought[1] if sought else None,
+        )
+        found["starts"].append(start)
         if not start["crash"]:
             break
         print(f"$ {' '.join(argv)}\n{start['output']}\n[{start['crash']}]")

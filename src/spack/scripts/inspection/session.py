@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
+from messages import NodeToSurvey
+
 HERE = Path(__file__).parent
 # A process that has used no CPU for this many seconds is waiting for something.
 IDLE = 0.3
@@ -19,8 +21,8 @@ OUTPUT_LIMIT = 1 << 20
 
 # On the host, this keeps a program from the network, other processes, the store and $HOME.
 CONFINED = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--kill-child"]
-READ_ONLY = """for folder in "$1" "$2"; do
-    mount --rbind "$folder" "$folder" && mount -o remount,bind,ro "$folder" || exit
+READ_ONLY = """for directory in "$1" "$2"; do
+    mount --rbind "$directory" "$directory" && mount -o remount,bind,ro "$directory" || exit
 done
 shift 2
 "$@"
@@ -35,7 +37,7 @@ class Spack:
         self.answer = state / "answer.json"
 
     def ask(self, question: str, hashes: list[str]) -> Callable[[], Any]:
-        """Returns what waits for the answer."""
+        """Starts Spack on a question, and returns a function that waits for the answer."""
         process = subprocess.Popen([*self.argv, question, str(self.answer), *hashes])
 
         def wait() -> Any:
@@ -56,7 +58,7 @@ class Session:
     """One package, loaded with its run-time dependencies and nothing of the image's modules."""
 
     def __init__(
-        self, node: dict[str, Any], loaded: dict[str, Any], scratch: Path, confine: str | None
+        self, node: NodeToSurvey, loaded: dict[str, Any], scratch: Path, confine: str | None
     ) -> None:
         """`confine` names the store where no container protects it."""
         self.node = node
@@ -82,13 +84,6 @@ class Session:
             self.is_confined = self.run(["true"], busy=10, idle=10).status == 0
             self.launcher = self.launcher if self.is_confined else []
 
-    def report(self) -> dict[str, Any]:
-        return {
-            "load_error": self.loaded.get("error"),
-            "is_release": self.loaded.get("is_release", False),
-            "is_confined": self.is_confined,
-        }
-
     def interpreter(self, name: str) -> str | None:
         """The command of `python`, `perl` or `r`, if it is a run-time dependency."""
         found: str | None = self.loaded.get("interpreters", {}).get(name)
@@ -102,7 +97,7 @@ class Session:
         variables: dict[str, str] | None = None,
         may_wait: bool = False,
     ) -> Ended:
-        """Runs a command in an empty folder, for at most `busy` seconds of CPU or `idle` of none.
+        """Runs a command in an empty directory, for up to `busy` seconds of CPU or `idle` of none.
 
         Counting CPU time gives the same answer on a loaded machine. With `may_wait`, its input is
         open and silent, in place of empty.

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Keeps the modules that came with the image from standing in for a package's dependencies.
-# Sourced after `spack load`, with this folder in $SPACK_AGENT_IMAGE, and the names of the package's
+# Sourced after `spack load`, with this directory in $SPACK_AGENT_IMAGE, and the names of the package's
 # external dependencies in $SPACK_AGENT_EXTERNALS. A site that declares such a module may use them.
 case " $SPACK_AGENT_EXTERNALS" in
 *" py-"*) ;;

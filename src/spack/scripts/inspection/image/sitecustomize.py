@@ -9,4 +9,4 @@ script = sys.argv[0] if getattr(sys, "argv", None) else ""
 if not script.startswith("/usr/") and os.path.basename(script) != "spack":
     declared = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     hidden = {*site.getsitepackages(), site.getusersitepackages()}.difference(declared)
-    sys.path[:] = [folder for folder in sys.path if folder not in hidden]
+    sys.path[:] = [directory for directory in sys.path if directory not in hidden]

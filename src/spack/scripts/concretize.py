@@ -1,13 +1,12 @@
-"""Checks a recipe and concretizes a spec. Usage: spack python solve.py REQUEST
+"""Checks a recipe and concretizes a spec. Usage: spack python concretize.py REQUEST
 
-Leaves spec.json and report.json in $SPACK_AGENT_STATE.
+Leaves spec.json, report.json and origins.json in $SPACK_AGENT_STATE.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import os
 import sys
 import warnings
@@ -30,6 +29,7 @@ import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
 from effects import effects
+from messages import ConcretizeReport, ConcretizeRequest, NodeReport, read_request, write_report
 from origins import list_origins
 from recipe_files import recipe_files
 from sources import fetch_once
@@ -37,22 +37,19 @@ from sources import fetch_once
 WRAPPER = "compiler-wrapper"
 
 
-def main(request: dict[str, Any], state: Path) -> None:
-    def report(**fields: Any) -> None:
-        (state / "report.json").write_text(json.dumps(fields), encoding="utf-8")
-
+def main(request: ConcretizeRequest, state: Path) -> None:
     # What fails before the first report is a fault of the settings, not of a recipe.
     for section in spack.config.SECTION_SCHEMAS:
         spack.config.get(section)
-    report()
+    report({})
+    directories = [Path(directory) for directory in request["dirs"]]
     try:
-        folders = [Path(folder) for folder in request["folders"]]
-        check(request["name"], Path(request["recipe"]), folders, Path(request["checkout"]))
+        check(request["name"], Path(request["recipe"]), directories, Path(request["checkout"]))
     except Objection as objection:
         print(f"==> Error: {objection.cause}")
-        report(objection={"category": objection.category, "cause": objection.cause})
+        report({"objection": {"category": objection.category, "cause": objection.cause}})
         sys.exit(1)
-    report(checked=True)
+    report({"checked": True})
     print(request["heading"])
 
     wrapper = request["wrapper"]
@@ -68,25 +65,31 @@ def main(request: dict[str, Any], state: Path) -> None:
     allow_deprecated_if_asked_for(abstract)
     if request["generic"]:
         prefer_generic_target(abstract)
-    attempt = functools.partial(solve, abstract, request["prune"], request["test"])
+    attempt = functools.partial(concretize, abstract, request["prune"], request["test"])
     try:
         root = attempt()
     except spack.error.SpackError as error:
         if request["name_conflicts"]:
-            report(checked=True, conflict=declared_conflict(request["name"], str(error), attempt))
+            conflict = declared_conflict(request["name"], str(error), attempt)
+            report({"checked": True, "conflict": conflict})
         raise
     print(root.tree(hashes=True, hashlen=7, color=False))
-    list_origins(root, folders, state)
+    list_origins(root, directories)
     (state / "spec.json").write_text(root.to_json(), encoding="utf-8")
     nodes = {node.dag_hash(): describe(node) for node in root.traverse()}
     earlier = request["earlier"]
     found = effects(root, abstract, earlier, request["test"]) if earlier else []
-    report(checked=True, nodes=nodes, effects=found)
+    report({"checked": True, "nodes": nodes, "effects": found})
 
 
-def build_from(spec: Any, folder: str) -> None:
+def report(so_far: ConcretizeReport) -> None:
+    """Replaces the report, so that the controller knows how far a job got that then died."""
+    write_report("report.json", so_far)
+
+
+def build_from(spec: Any, directory: str) -> None:
     # Spec syntax would split a path at its commas.
-    spec.variants["dev_path"] = spack.variant.SingleValuedVariant("dev_path", folder)
+    spec.variants["dev_path"] = spack.variant.SingleValuedVariant("dev_path", directory)
 
 
 def allow_deprecated_if_asked_for(root: Any) -> None:
@@ -98,7 +101,7 @@ def allow_deprecated_if_asked_for(root: Any) -> None:
 
 
 def prefer_generic_target(root: Any) -> None:
-    """A target on the root alone would leave its build dependencies at the host's."""
+    """Prefers the host's family as the target of every node, build dependencies included."""
     named = root.architecture and root.architecture.target_concrete
     target = root.architecture.target if named else spack.platforms.host().default_target().family
     spack.config.set("packages:all:target", [str(target)], scope="command_line")
@@ -129,17 +132,17 @@ def wrapper_archive_can_be_had(version: str, may_download: bool) -> bool:
     return True
 
 
-def solve(abstract: Any, prune: bool, test: bool) -> Any:
-    """Solves the small problem, and the whole one if Spack's internals have moved."""
+def concretize(abstract: Any, prune: bool, test: bool) -> Any:
+    """Concretizes with the externals pruned, or in full if Spack's internals have moved."""
     tests = [abstract.name] if test else False
     if prune:
         try:
-            with externals_pruned(), shortcuts.for_a_solve():
+            with externals_pruned(), shortcuts.for_a_concretization():
                 return spack.concretize.concretize_one(abstract.copy(), tests=tests)
         except Exception as error:
             if isinstance(error, spack.error.SpackError) and "internal" not in str(error).lower():
                 raise
-            print(f"the pruned solve is not usable ({type(error).__name__}); solving in full")
+            print(f"pruning does not work ({type(error).__name__}); concretizing in full")
     return spack.concretize.concretize_one(abstract.copy(), tests=tests)
 
 
@@ -166,17 +169,17 @@ def externals_pruned() -> Iterator[None]:
             package.dependencies = dependencies
 
 
-def describe(node: Any) -> dict[str, Any]:
-    excused = [] if node.external else getattr(node.package, "unresolved_libraries", [])
+def describe(node: Any) -> NodeReport:
+    unresolved = [] if node.external else getattr(node.package, "unresolved_libraries", [])
     return {
         "files": recipe_files(node),
         "prefix": None if node.external else spack.store.STORE.layout.relative_path_for_spec(node),
-        "unresolved_libraries": list(excused),
+        "unresolved_libraries": list(unresolved),
     }
 
 
 if __name__ == "__main__":
-    # Said of the external Meson on every solve, and nothing that a recipe can mend.
+    # Said of the external Meson on every concretization, and nothing that a recipe can mend.
     warnings.filterwarnings("ignore", message="Spack is trying attach a Python dependency")
     shortcuts.for_the_whole_job()
-    main(json.loads(Path(sys.argv[1]).read_bytes()), Path(os.environ["SPACK_AGENT_STATE"]))
+    main(read_request(), Path(os.environ["SPACK_AGENT_STATE"]))

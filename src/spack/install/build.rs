@@ -1,0 +1,220 @@
+//! The build phase: installs the stale nodes of the spec file, or adopts the job that is doing so.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::failed_build::FailedBuild;
+use super::ledger::Ledger;
+use super::origins::{Examination, Finding};
+use crate::diagnosis::{Category, diagnose_packages};
+use crate::files::{self, Digest, untrusted, watch};
+use crate::runner::{Access, Job, Network};
+use crate::spack::concretize::graph::Node;
+use crate::spack::phase::{Halt, PhaseResult, Run};
+use crate::spack::{Check, DagHash, Error, Phase, Result, Role, WorkDir};
+
+const PHASE: Phase = Phase::Build;
+
+/// How to build.
+pub struct Order {
+    pub build_local_source: bool,
+    /// Run the root's build-time tests.
+    pub test: bool,
+    pub jobs: usize,
+}
+
+/// What `build.py` is to do.
+#[derive(Serialize, JsonSchema)]
+pub struct Request {
+    /// The nodes to install, whatever Spack's database says of them.
+    rebuild: Vec<DagHash>,
+    /// Those of them that may not come from a binary cache.
+    from_source: Vec<DagHash>,
+    local_source: Option<PathBuf>,
+    jobs: usize,
+    test: bool,
+    may_download: bool,
+}
+
+/// Examines the sources, and builds what the ledger does not vouch for.
+pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> PhaseResult<()> {
+    run.result.checks.insert(Check::Build);
+    run.start("build")?;
+    // Even when nothing is to be built, since a record of a build says nothing of a URL.
+    let mut sources = Examination::of(run.builder, run.work, &run.scripts)?;
+    let is_built = ledger.stale().next().is_none();
+    if is_built {
+        sources.do_without_archive(ledger.graph.root());
+    }
+    accept(run, sources.before_the_build().await?)?;
+    let detail = if is_built {
+        "already built from the same inputs".into()
+    } else {
+        let installed = install(run, ledger, order).await;
+        // A wrong source is the cause of whatever else went wrong.
+        if !matches!(installed, Err(Halt::Fault(_)))
+            && let Some(finding) = sources.after_the_build().await?
+        {
+            accept(run, finding)?;
+        }
+        installed?;
+        format!("built {}", summary(&run.result.built))
+    };
+    let cached = (ledger.graph.installable()).filter(|node| ledger.is_from_binary_cache(node));
+    run.result.from_binary_cache = cached.map(Node::to_string).collect();
+    run.finish(true, &detail);
+    Ok(())
+}
+
+fn accept(run: &mut Run<'_>, finding: Finding) -> PhaseResult<()> {
+    for warning in finding.map_err(|found| Halt::failed(PHASE, *found))? {
+        run.warn(warning);
+    }
+    Ok(())
+}
+
+/// Keeps the finished dependencies of a build that was interrupted or killed, unless that build can
+/// be adopted.
+pub async fn salvage(run: &Run<'_>, ledger: &mut Ledger<'_>) -> Result<()> {
+    if !ledger.leftovers()?.is_empty() && !can_adopt(run, ledger).await? {
+        run.builder.remove_jobs(run.work).await?;
+        ledger.take_over_leftovers().await?;
+    }
+    Ok(())
+}
+
+async fn can_adopt(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<bool> {
+    let job = job(run, ledger)?;
+    let is_claimed = ledger.is_claimed_by(claim(run, ledger));
+    let can_adopt = is_claimed && run.builder.runner.can_adopt(&job).await?;
+    tracing::debug!(
+        job = job.name,
+        is_claimed,
+        can_adopt,
+        "looked for a build to adopt"
+    );
+    Ok(can_adopt)
+}
+
+/// The build's name on the records. The stamps keep one that read an undone edit from adoption.
+fn claim(run: &Run<'_>, ledger: &Ledger<'_>) -> Digest {
+    let (inputs, root) = (ledger.inputs, ledger.graph.root());
+    let name = run.work.job_name(PHASE.key());
+    let identity = Digest::of([run.builder.runner.owner(), &name]);
+    Digest::of([identity, inputs.of(root), inputs.stamps_of(root)])
+}
+
+async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> PhaseResult<()> {
+    let (builder, job) = (run.builder, job(run, ledger)?);
+    let dependencies = ledger.stale_dependencies();
+    // None of them could be kept, and the verification is repeated in any case.
+    if let Some(path) = ledger.inputs.changed_for(&dependencies).await? {
+        let cause = format!("{} changed before the build", path.display());
+        return Err(run.stated(PHASE, Category::Unknown, &cause));
+    }
+    let build = async {
+        if can_adopt(run, ledger).await? {
+            let note = "adopting the build that an earlier run started";
+            builder.progress.note(note);
+        } else {
+            prepare(run, ledger, order).await?;
+        }
+        Result::Ok(run.job(PHASE, &job).await)
+    };
+    let watched = ledger.inputs.contents_for(&dependencies);
+    let (began, edits) = watch::during(watched, &builder.cancel, Box::pin(build)).await;
+    let status = began?;
+
+    // Dependencies can take hours, so they are kept whatever became of the rest. After a fault of
+    // the runner the job may still be going, and its claims must stand.
+    let mut built = ledger.finished()?;
+    if !matches!(status, Err(Halt::Fault(Error::Runner(_)))) {
+        ledger.record_dependencies(edits.as_ref()).await?;
+    }
+    built.retain(|node| !ledger.is_from_binary_cache(node));
+    run.result.built = built.iter().map(ToString::to_string).collect();
+
+    if matches!(status, Ok(1..) | Err(Halt::Failed(_))) {
+        FailedBuild::save(builder, run.spec, &run.work.phase(PHASE.key()), &job)?;
+    }
+    if status? != 0 {
+        let own = keep_failure_logs(run.work, ledger)?;
+        return Err(Halt::failed(PHASE, diagnose_packages(&own, &[job.log])?));
+    }
+    if let Some(node) = ledger.settle()? {
+        let cause = format!("Spack reported success, but did not install {node}");
+        return Err(run.stated(PHASE, Category::Install, &cause));
+    }
+    Ok(())
+}
+
+fn job(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<Job> {
+    let (layout, scripts) = (&run.builder.layout, &run.scripts);
+    let mut job = super::job(run, ledger, Role::Build, PHASE)?;
+    job.inputs = Some(ledger.inputs.of(ledger.graph.root()));
+    if layout.is_sealed {
+        let store = layout.seen(&layout.store).display().to_string();
+        let check = scripts.path("isolation.py");
+        job.argv = vec!["python3".into(), "-I".into(), check, store];
+    }
+    (job.argv).extend(scripts.spack_python("build.py", [scripts.path("build.json")]));
+    // Spack writes into a source that it builds in place.
+    for node in ledger.graph.nodes() {
+        let source = node.dev_path.as_ref().and_then(|it| layout.built_from(it));
+        for mount in job.mounts.iter_mut().filter(|it| Some(&**it) == source) {
+            mount.access = Access::Overlay;
+        }
+    }
+    Ok(job)
+}
+
+/// Clears away the last build and the stale nodes, and writes the request.
+async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>, order: &Order) -> Result<()> {
+    let (builder, layout, work) = (run.builder, &run.builder.layout, run.work);
+    builder.remove_jobs(work).await?;
+    FailedBuild::forget(&layout.project.cache, &work.phase(PHASE.key()))?;
+    work.clear(PHASE.key())?;
+    layout.link_stages(work)?;
+    ledger.claim(claim(run, ledger)).await?;
+    for source in (ledger.stale()).filter_map(|it| layout.built_from(it.dev_path.as_ref()?)) {
+        layout.refresh_build_dir(source, &builder.cancel).await?;
+    }
+    let from_source = ledger.stale().filter(|node| node.needs_source_build);
+    let request = Request {
+        rebuild: ledger.stale().map(|node| node.hash.clone()).collect(),
+        from_source: from_source.map(|node| node.hash.clone()).collect(),
+        local_source: (order.build_local_source).then(|| layout.build_dir(&layout.source)),
+        jobs: order.jobs,
+        test: order.test,
+        may_download: layout.project.network != Network::None,
+    };
+    run.scripts.request("build.json", &request).map(drop)
+}
+
+/// Copies the failed nodes' logs beside the others, and returns those that show a cause.
+fn keep_failure_logs(work: &WorkDir, ledger: &Ledger<'_>) -> files::Result<Vec<(String, PathBuf)>> {
+    let mut telling = Vec::new();
+    for node in ledger.stale() {
+        for kind in ["build", "test", "configure"] {
+            let left = format!("failure/{}/{kind}.log", node.name);
+            let copy = work.log(&format!("{}-{kind}", node.name));
+            // A configure log is full of probes that are meant to fail.
+            if untrusted::copy(&work.phase(PHASE.key()), left, &copy)? && kind != "configure" {
+                telling.push((node.name.clone(), copy));
+            }
+        }
+    }
+    Ok(telling)
+}
+
+/// Names what was built: the root, which is last, and how many others.
+fn summary(built: &[String]) -> String {
+    match built {
+        [] => "nothing".into(),
+        [root] => root.clone(),
+        [dependency, root] => format!("{root} and {dependency}"),
+        [dependencies @ .., root] => format!("{root} and {} dependencies", dependencies.len()),
+    }
+}

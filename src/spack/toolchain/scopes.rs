@@ -1,0 +1,90 @@
+//! The Spack configuration that every job gets, written beside its scripts.
+//!
+//! From lowest to highest priority, the scopes are `base` (defaults that a site may replace), the
+//! site's own directory, and `forced` (what a verdict depends on).
+
+use serde_json::{Map, Value, json};
+
+use super::externals::{LANGUAGES, Tools};
+use super::layout::{Layout, SOURCE_CACHE};
+use super::work_dir::WorkDir;
+use crate::files;
+use crate::spack::scripts::Scripts;
+
+/// Writes the scripts and both scopes into `work`. Each of `pins` is a package and what it must be.
+pub fn write(
+    layout: &Layout,
+    work: &WorkDir,
+    tools: &Tools,
+    pins: &[(&str, String)],
+) -> files::Result<Scripts> {
+    let mount = work.scripts();
+    let scripts = Scripts::write(mount.host_path(), layout.seen(&mount), layout.launcher())?;
+    for (scope, sections) in [
+        ("base", base(layout, tools)),
+        ("forced", forced(layout, work, tools, pins)),
+    ] {
+        for (key, value) in sections {
+            let file = format!("{scope}/{}.yaml", key.trim_end_matches(':'));
+            scripts.put(file, format!("{:#}\n", json!({key: value})).as_bytes())?;
+        }
+    }
+    Ok(scripts)
+}
+
+/// Whether the user wants Spack's concretizer just as it is.
+pub fn stock_concretizer() -> bool {
+    files::switch("SPACK_AGENT_STOCK_SOLVER")
+}
+
+/// A scope's files, by their top key. One that ends in a colon replaces the lower scopes' value,
+/// where others are merged with it.
+type Sections = Vec<(&'static str, Value)>;
+
+fn base(layout: &Layout, tools: &Tools) -> Sections {
+    let mut packages = Map::new();
+    for (name, externals) in &tools.externals {
+        let settings = json!({"externals": externals, "buildable": false});
+        packages.insert(name.clone(), settings);
+    }
+    // Images have clingo. The host's Spack may fetch it as it usually does.
+    let may_bootstrap = layout.backend.uses_host_spack() && layout.project.is_online();
+    let static_analysis = !stock_concretizer();
+    vec![
+        ("bootstrap", json!({"enable": may_bootstrap})),
+        ("concretizer", json!({"static_analysis": static_analysis})),
+        ("packages", packages.into()),
+        ("repos:", json!({"builtin": layout.builtin_root()})),
+    ]
+}
+
+fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, pins: &[(&str, String)]) -> Sections {
+    let compilers = LANGUAGES.map(|it| (it, tools.compiler(layout.toolchain, it).to_owned()));
+    let require = |(name, spec): &(&str, _)| ((*name).to_owned(), json!({"require:": [spec]}));
+    let packages: Map<_, _> = compilers.iter().chain(pins).map(require).collect();
+    let stages = layout.stages_elsewhere(work);
+    let config = json!({
+        "install_tree:": {
+            "root": layout.seen(&layout.store),
+            "projections": {
+                "all": "{architecture.platform}-{architecture.target}/{name}-{version}-{hash}"
+            },
+        },
+        "source_cache": layout.seen(&layout.downloads).join(SOURCE_CACHE),
+        "misc_cache": layout.seen(&layout.index),
+        "build_stage:": [stages.unwrap_or_else(|| "$SPACK_AGENT_STATE/stage".into())],
+        "test_stage": "$SPACK_AGENT_STATE/test",
+        "checksum": true,
+    });
+    let namespace = &layout.project.repository.namespace;
+    let mut sections = vec![
+        ("concretizer", json!({"reuse:": false})),
+        ("config", config),
+        ("modules", json!({"default": {"enable:": []}})),
+        ("packages", packages.into()),
+        ("repos", json!({namespace: layout.repository_root()})),
+        ("upstreams:", json!({})),
+    ];
+    sections.extend(layout.is_sealed.then(|| ("mirrors:", json!({}))));
+    sections
+}
