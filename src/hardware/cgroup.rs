@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::Path;
 
+use procfs::process::MountInfo;
+use procfs::{FromBufRead, ProcessCGroups};
+
 use super::Bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,35 +15,32 @@ pub struct Allowance {
     pub free: Bytes,
 }
 
-/// What a version calls things.
+/// The names of a cgroup version's files.
 struct Names {
-    controller: &'static str,
     limit: &'static str,
     usage: &'static str,
-    /// In `memory.stat`.
+    /// The lines of `memory.stat` that count cached files.
     cached: [&'static str; 2],
 }
 
 const VERSION_1: Names = Names {
-    controller: "memory",
     limit: "memory.limit_in_bytes",
     usage: "memory.usage_in_bytes",
     cached: ["total_active_file", "total_inactive_file"],
 };
 const VERSION_2: Names = Names {
-    controller: "",
     limit: "memory.max",
     usage: "memory.current",
     cached: ["active_file", "inactive_file"],
 };
 
-/// The tightest on the way to the root: Slurm and systemd set their limits on an ancestor.
+/// The tightest allowance on the way to the root, since Slurm and systemd limit an ancestor.
 ///
 /// The arguments are the text of `/proc/self/cgroup` and `/proc/self/mountinfo`.
 pub fn allowance(groups: &str, mounts: &str) -> Option<Allowance> {
-    mounts
-        .lines()
-        .filter_map(|mount| allowance_under(mount, groups))
+    let groups = ProcessCGroups::from_buf_read(groups.as_bytes()).ok()?;
+    (mounts.lines().flat_map(MountInfo::from_line))
+        .filter_map(|mount| allowance_under(&mount, &groups))
         .reduce(Allowance::tighter)
 }
 
@@ -69,26 +69,22 @@ impl Allowance {
     }
 }
 
-fn allowance_under(mount: &str, groups: &str) -> Option<Allowance> {
-    let (place, filesystem) = mount.split_once(" - ")?;
-    let lists = |list: &str, name| list.split(',').any(|item| item == name);
-    let names = match filesystem.split(' ').collect::<Vec<_>>()[..] {
-        ["cgroup2", ..] => VERSION_2,
-        ["cgroup", _, options] if lists(options, "memory") => VERSION_1,
+fn allowance_under(mount: &MountInfo, groups: &ProcessCGroups) -> Option<Allowance> {
+    let mut groups = groups.0.iter();
+    let (names, group) = match mount.fs_type.as_str() {
+        "cgroup2" => (VERSION_2, groups.find(|it| it.controllers.is_empty())?),
+        "cgroup" if mount.super_options.contains_key("memory") => {
+            let group = groups.find(|it| it.controllers.contains(&"memory".into()))?;
+            (VERSION_1, group)
+        }
         _ => return None,
     };
-    let group = groups.lines().find_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        lists(controllers, names.controller).then_some(group)
-    })?;
     // A container mounts only its own part of the hierarchy.
-    let mut fields = place.split(' ').skip(3);
-    let (subtree, mount_point) = (fields.next()?, Path::new(fields.next()?));
-    Path::new(group)
-        .strip_prefix(subtree)
+    Path::new(&group.pathname)
+        .strip_prefix(&mount.root)
         .ok()?
         .ancestors()
-        .filter_map(|group| Allowance::of(&mount_point.join(group), &names))
+        .filter_map(|group| Allowance::of(&mount.mount_point.join(group), &names))
         .reduce(Allowance::tighter)
 }
 

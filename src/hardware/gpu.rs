@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Bytes;
 
-/// Slurm grants GPUs by setting this. The management library ignores it.
+/// The variable by which Slurm grants GPUs. The management library ignores it.
 pub const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -70,7 +70,8 @@ fn describe(library: &Nvml, index: u32) -> Result<Card, NvmlError> {
     })
 }
 
-/// CUDA takes numbers and the beginnings of UUIDs, and stops at an entry such as `-1`.
+/// Whether a list names this card. CUDA takes numbers and the beginnings of UUIDs, and stops at an
+/// entry such as `-1`.
 fn is_visible(card: &Card, visible: &str) -> bool {
     let mut verdicts = visible.split(',').map(str::trim).map_while(|entry| {
         let by_number = entry.parse().ok().map(|index: u32| index == card.index);

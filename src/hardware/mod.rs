@@ -38,7 +38,7 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    /// For people: what there is, and how much of it.
+    /// What there is, and how much of it, as rows for people.
     pub fn facts(&self) -> Vec<(String, String)> {
         let memory = format!("{} of {} free", self.free_memory, self.memory);
         let mut facts = vec![
@@ -60,7 +60,7 @@ impl Hardware {
     }
 }
 
-/// The disk is that of `dir`, which need not exist yet.
+/// Measures this machine. The disk is that of `dir`, which need not exist yet.
 pub fn probe(dir: &Path) -> Hardware {
     let memory = memory();
     Hardware {
@@ -74,14 +74,14 @@ pub fn probe(dir: &Path) -> Hardware {
     }
 }
 
-/// At least 1.
+/// How many CPUs this process may use, which is at least 1.
 pub fn cpus() -> usize {
     // The standard library allows for CPU affinity and for quotas in both cgroup versions.
     let usable = thread::available_parallelism().map_or(1, NonZero::get);
     allocation().cpus.map_or(usable, |cpus| cpus.min(usable))
 }
 
-/// The most that this process and its children may hold, whatever is in use now.
+/// The most memory that this process and its children may hold, whatever is in use now.
 pub fn memory() -> Bytes {
     allowance()
         .map(|group| group.limit)
@@ -99,7 +99,7 @@ pub fn free_disk(dir: &Path) -> Option<Bytes> {
     ))
 }
 
-/// Its name, if `dir` is on one. The directory need not exist yet.
+/// The name of the network file system that `dir` is on, if any. `dir` need not exist yet.
 pub fn network_file_system(dir: &Path) -> Option<&'static str> {
     let disk = dir.ancestors().find_map(|path| statfs(path).ok())?;
     let mut known = NETWORK_FILE_SYSTEMS.into_iter();
@@ -113,7 +113,8 @@ fn system() -> System {
 }
 
 fn allowance() -> Option<cgroup::Allowance> {
-    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    // The name of any mount may be in another encoding.
+    let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
     cgroup::allowance(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
 }
 

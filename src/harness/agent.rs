@@ -1,40 +1,13 @@
-//! Who an agent is, what its role lets it do, and how one of its turns went.
+//! Who an agent is, and how one of its turns went.
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::event::{Note, ToolResult, Usage};
-use super::tool::{Effect, Failure, Tool};
-
-/// Fixed in the program, so that no layer of configuration can widen it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Main,
-    Code,
-    Web,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Main => "main",
-            Self::Code => "code",
-            Self::Web => "web",
-        }
-    }
-
-    pub fn permits(self, effect: Effect) -> bool {
-        use Effect::{Delegate, Draft, Edit, Fetch, Read, Run};
-        match self {
-            Self::Main => matches!(effect, Read | Run | Edit | Delegate),
-            Self::Code => matches!(effect, Read | Run | Draft | Delegate),
-            Self::Web => matches!(effect, Read | Fetch),
-        }
-    }
-}
+use super::event::{Ending, Note, ToolResult, Usage};
+use super::role::Role;
+use super::tool::{Failure, Tool};
 
 type BeforeEnd = dyn Fn(Turn) -> BoxFuture<'static, Vec<Note>> + Send + Sync;
 
@@ -47,7 +20,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// It sees `tools`, which no other agent does, and those that are registered for its role.
+    /// An agent that sees `tools`, which no other does, and those that are registered for its role.
     pub fn new(role: Role, instructions: impl Into<String>, tools: Vec<Tool>) -> Self {
         Self {
             role,
@@ -57,7 +30,8 @@ impl Agent {
         }
     }
 
-    /// Runs at the end of each turn, however it ends. Its notes are logged just before `turn/end`.
+    /// Adds a hook that runs at the end of each turn, however it ends. Its notes are logged just
+    /// before `turn/end`.
     #[must_use]
     pub fn before_end<F>(mut self, hook: impl Fn(Turn) -> F + Send + Sync + 'static) -> Self
     where
@@ -79,20 +53,6 @@ pub struct Turn {
     pub failure: Option<Failure>,
     /// The agent's own calls, without those of its workers.
     pub calls: Vec<ToolResult>,
-    /// With that of its workers.
+    /// What the turn cost, with its workers.
     pub usage: Usage,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    #[default]
-    Completed,
-    Cancelled,
-    ProbableInfiniteLoop,
-    StepLimit,
-    /// The provider, the budget or the log could not do its part.
-    Failed,
-    /// The process died. The next one to resume the session logs this.
-    Interrupted,
 }

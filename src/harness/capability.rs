@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::agent::{Agent, Turn};
+pub use super::event::Answer;
 use super::event::Reply;
 use super::kernel::Capability;
 use super::tool::{Call, Failure, Preview};
@@ -21,9 +21,9 @@ use super::view::View;
 
 /// What the program that opened the conversation tells the plugins.
 pub struct Host {
-    /// For the session log and the transcripts.
+    /// The directory of the session log and the transcripts.
     pub dir: PathBuf,
-    /// Takes the place of the provider's variable. It is never part of the configuration.
+    /// A key in place of the provider's variable. It is never part of the configuration.
     pub api_key: Option<SecretString>,
 }
 
@@ -33,20 +33,12 @@ impl Capability for Host {
 
 /// Asks a person. Only the program that opens a conversation can supply one.
 pub trait Approver: Send + Sync {
-    /// The future is dropped if the turn is cancelled, and that is a refusal.
+    /// Asks about one call. The future is dropped if the turn is cancelled, and that is a refusal.
     fn approve<'a>(&'a self, preview: &'a Preview) -> BoxFuture<'a, Answer>;
 }
 
 impl Capability for dyn Approver {
     const NAME: &'static str = "approver";
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Approved,
-    Declined,
-    NobodyToAsk,
 }
 
 /// The approver where there is no person.
@@ -60,10 +52,10 @@ impl Approver for Nobody {
 
 /// Decides what an agent says and calls next.
 pub trait Provider: Send + Sync {
-    /// Such as `gpt-5.4-nano at https://api.openai.com`.
+    /// Who answers, such as `gpt-5.4-nano at https://api.openai.com`.
     fn describe(&self) -> String;
 
-    /// The future is dropped if the turn is cancelled.
+    /// Answers a view. The future is dropped if the turn is cancelled.
     fn reply<'a>(
         &'a self,
         view: &'a View,
@@ -94,8 +86,8 @@ impl Capability for dyn SubAgents {
 }
 
 pub trait Network: Send + Sync {
-    /// Set up for `url`: the site's proxy and authorities, this program's User-Agent, a limit on
-    /// connecting, and no redirects.
+    /// An HTTP client for `url`, with the site's proxy and authorities, this program's User-Agent,
+    /// a limit on connecting, and no redirects.
     fn client(&self, url: &Url) -> Result<reqwest::ClientBuilder, Failure>;
 
     /// Whether a proxy, and not this machine, would look up the host and connect to it.
@@ -114,7 +106,7 @@ impl Capability for dyn Network {
 
 /// Files below a trusted `root`. A `path` that is absolute, or passes `..` or a link, is refused.
 pub trait Files: Send + Sync {
-    /// `None` if there is no such file. One of more than `limit` bytes is refused.
+    /// A file's bytes. `None` if there is no such file. One of more than `limit` bytes is refused.
     fn read(&self, root: &Path, path: &Path, limit: u64) -> Result<Option<Vec<u8>>, Failure>;
 
     /// Creates missing directories, and replaces the file whole or not at all.
@@ -122,7 +114,7 @@ pub trait Files: Send + Sync {
 
     fn remove(&self, root: &Path, path: &Path) -> Result<(), Failure>;
 
-    /// For a file of any size. `None` if there is no such file.
+    /// Opens a file of any size. `None` if there is no such file.
     fn open(&self, root: &Path, path: &Path) -> Result<Option<Box<dyn io::Read>>, Failure>;
 
     /// What a directory holds, by name.
@@ -132,7 +124,7 @@ pub trait Files: Send + Sync {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub name: PathBuf,
-    /// A link to a directory is not one.
+    /// Whether it is a directory. A link to one is not.
     pub is_dir: bool,
 }
 

@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::kernel::{Capability, Fault, Key, Plugin, Scope};
-use super::plugins;
 
 /// A plugin's table in the configuration: a struct whose `Default` gives the defaults.
 ///
 /// A file's `path`, `dir`, `*_path` and `*_folder` are resolved against the file's directory.
 pub trait Settings: Default + Serialize + DeserializeOwned {
-    /// For what the types alone do not rule out. It sees the result of all layers.
+    /// Checks what the types alone do not rule out. It sees the result of all layers.
     fn check(&self) -> Result<(), String> {
         Ok(())
     }
@@ -53,7 +52,7 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// `name` is its table's: `[plugins.NAME]`.
+    /// A plugin whose settings are in the table `[plugins.NAME]`.
     pub fn new<S: Settings>(
         name: &'static str,
         start: impl Fn(S, &mut Scope) -> Result<(), Fault> + Send + Sync + 'static,
@@ -93,7 +92,7 @@ impl Offer {
         self
     }
 
-    /// A layer mounts it with `enabled = true`.
+    /// Leaves the plugin off until a layer sets `enabled = true`.
     #[must_use]
     pub fn off_by_default(mut self) -> Self {
         self.presence = Presence::Off;
@@ -124,22 +123,12 @@ fn typed<S: Settings>(table: &Table) -> Result<S, String> {
 #[derive(Clone)]
 pub struct Catalogue {
     pub(super) offers: Vec<Offer>,
-    /// Name → TOML.
+    /// The TOML of each profile, by its name.
     pub(super) profiles: BTreeMap<&'static str, &'static str>,
 }
 
 impl Catalogue {
-    /// An agent with no tools.
-    pub fn standard() -> Self {
-        let mut catalogue = Self {
-            offers: plugins::standard(),
-            profiles: BTreeMap::from([("default", "")]),
-        };
-        super::workers::add_to(&mut catalogue);
-        catalogue
-    }
-
-    /// Replaces an offer of the same name.
+    /// Adds an offer, in place of any of the same name.
     pub fn add(&mut self, offer: Offer) {
         match self.offers.iter_mut().find(|old| old.name == offer.name) {
             Some(old) => *old = offer,

@@ -7,25 +7,25 @@ use std::sync::{Arc, Mutex};
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
-use super::agent::{Agent, Role, Turn};
 use super::capability::{Approver, Host, Nobody, Provider};
 use super::event::{Event, Record, Update, Usage};
 use super::kernel::{Capability, Kernel, Key, Plugin, State, locked};
 use super::plugins::{Claim, Gate, Journal, Loop, Prompt, SessionLog, Thread, session_log};
 use super::tool::AgentId;
-use super::{Config, Error, Result};
+use super::{Agent, Config, Error, Result, Role, Turn};
 
 const HOST: &str = "host";
 
 pub struct Setup {
-    /// For `session.sqlite` and the transcripts.
+    /// The directory of `session.sqlite` and the transcripts.
     pub dir: PathBuf,
     pub session: Session,
     pub api_key: Option<SecretString>,
     pub approver: Arc<dyn Approver>,
     /// Called as things happen, from any thread. It must not block for long.
     pub listener: Arc<dyn Fn(&Update) + Send + Sync>,
-    /// `None` is the main agent, with the prompt and the tools that the plugins registered.
+    /// Who is talked to. `None` is the main agent, with the prompt and the tools that the plugins
+    /// registered.
     pub agent: Option<Agent>,
 }
 
@@ -51,7 +51,8 @@ pub enum Session {
     Id(String),
 }
 
-/// Has a kernel of its own, which is undone when this is dropped. Share it with an `Arc`.
+/// An open session. It has a kernel of its own, which is undone when this is dropped. Share it with
+/// an `Arc`.
 pub struct Conversation {
     id: String,
     config: Config,
@@ -64,17 +65,19 @@ pub struct Conversation {
 
 struct Talk {
     thread: Thread,
-    /// A session is logged from its first message on, so that an empty one leaves nothing.
+    /// Whether its start is logged. That waits for the first message, so that an empty session
+    /// leaves nothing.
     has_begun: bool,
 }
 
 impl Conversation {
-    /// Contacts no model. A turn that a dead process left open is closed, and not run again.
+    /// Starts or resumes a session, and contacts no model. A turn that a dead process left open is
+    /// closed, and not run again.
     pub fn open(config: &Config, setup: Setup) -> Result<Self> {
         let mut plugins = vec![host(&setup)];
         plugins.extend(config.plugins());
         let kernel = Kernel::start(plugins)?;
-        need::<Gate>(&kernel)?.check_names(config)?;
+        need::<Gate>(&kernel)?.check_names(&config.declared_tools())?;
         let (journal, log) = (need::<Journal>(&kernel)?, kernel.get::<SessionLog>());
         let id = match (&setup.session, &log) {
             (Session::New, _) => new_id(),
@@ -131,7 +134,7 @@ impl Conversation {
         Ok(turns.turn(&mut talk.thread, &agent, text, cancel).await)
     }
 
-    /// For [`Session::Id`].
+    /// The session's id, for [`Session::Id`].
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -142,7 +145,7 @@ impl Conversation {
         provider.map_or_else(|| "no provider".into(), |provider| provider.describe())
     }
 
-    /// Of the whole session, with its workers and its earlier processes.
+    /// What the whole session has cost, with its workers and its earlier processes.
     pub fn usage(&self) -> Usage {
         self.journal.usage()
     }
@@ -153,7 +156,7 @@ impl Conversation {
         log.map_or(Ok(()), |log| log.replay(&self.id, visit))
     }
 
-    /// The last `count` that people sent in any session of the log, oldest first.
+    /// The last `count` messages that people sent in any session of the log, oldest first.
     pub fn earlier_messages(&self, count: u16) -> Result<Vec<String>> {
         let log = locked(&self.kernel).get::<SessionLog>();
         log.map_or(Ok(Vec::new()), |log| log.messages(count))
@@ -174,7 +177,7 @@ impl Conversation {
         let _talk = self.talk.try_lock().map_err(|_| busy())?;
         let mut kernel = locked(&self.kernel);
         if on {
-            return Ok(kernel.turn_on(plugin)?);
+            return kernel.turn_on(plugin);
         }
         // A log with a gap could not be replayed.
         if self.config.is_required(plugin) || [HOST, session_log::NAME].contains(&plugin) {
@@ -183,7 +186,7 @@ impl Conversation {
                 None,
             ));
         }
-        Ok(kernel.turn_off(plugin)?)
+        kernel.turn_off(plugin)
     }
 }
 
@@ -226,7 +229,7 @@ fn busy() -> Error {
     Error::new("the agent is in the middle of a turn", hint)
 }
 
-/// Sorts by time, and differs for two that start in one second.
+/// A session's id, which sorts by time, and differs for two that start in one second.
 fn new_id() -> String {
     let [a, b, c, ..] = uuid::Uuid::new_v4().into_bytes();
     let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");

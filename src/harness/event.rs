@@ -7,13 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::agent::{Ending, Role};
-use super::capability::Answer;
+use super::role::Role;
 use super::tool::{AgentId, Failure, Preview, Spec};
-use super::view::Compaction;
 use crate::{progress, text};
 
-/// Of the session log and of each line of a transcript.
+/// The format version of the session log, and of each line of a transcript.
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// What a screen hears. Text comes from a model or a tool: pass it through `text::plain`.
@@ -116,10 +114,44 @@ impl Event {
     }
 }
 
+/// How a turn ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    #[default]
+    Completed,
+    Cancelled,
+    ProbableInfiniteLoop,
+    StepLimit,
+    /// The provider, the budget or the log could not do its part.
+    Failed,
+    /// The process died. The next one to resume the session logs this.
+    Interrupted,
+}
+
+/// What came of asking a person to approve a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Approved,
+    Declined,
+    NobodyToAsk,
+}
+
+/// A way to shrink a view. It applies to the entries before the one numbered `before`, and never
+/// to the latest request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "band", rename_all = "snake_case")]
+pub enum Compaction {
+    Trim { before: usize, bytes: usize },
+    Reduce { before: usize },
+    Checkpoint { before: usize, bytes: usize },
+}
+
 /// A plugin's own event.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {
-    /// Such as `code/manifest`.
+    /// Its type, such as `code/manifest`.
     #[serde(rename = "type")]
     pub name: String,
     pub data: Value,
@@ -136,12 +168,12 @@ pub struct Reply {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// As the model wrote them, so perhaps not JSON.
+    /// The arguments as the model wrote them, so perhaps not JSON.
     pub arguments: String,
 }
 
 impl ToolCall {
-    /// Models write nothing at all for a tool without parameters.
+    /// The arguments as JSON. Models write nothing at all for a tool without parameters.
     pub fn parsed(&self) -> serde_json::Result<Value> {
         match self.arguments.trim() {
             "" => Ok(Value::Object(serde_json::Map::new())),
@@ -155,7 +187,7 @@ pub struct ToolResult {
     pub id: String,
     pub name: String,
     pub status: Status,
-    /// For people.
+    /// What people are shown.
     pub summary: String,
     /// What the model is given.
     pub content: String,
@@ -188,16 +220,16 @@ pub enum Status {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// That a model answered. The offline provider makes none.
+    /// The requests that a model answered. The offline provider makes none.
     pub requests: u64,
     pub input_tokens: u64,
-    /// Among the input tokens.
+    /// How many of the input tokens were cached.
     pub cached_tokens: u64,
     pub output_tokens: u64,
 }
 
 impl Usage {
-    /// The figures are a server's, so they may be anything.
+    /// Combines two counts, field by field. The figures are a server's, so they may be anything.
     fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
         Self {
             requests: with(self.requests, other.requests),

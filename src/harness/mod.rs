@@ -18,6 +18,7 @@ mod conversation;
 pub mod event;
 pub mod kernel;
 mod plugins;
+mod role;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -26,22 +27,33 @@ mod toolbox;
 mod view;
 pub mod workers;
 
-pub use agent::{Agent, Ending, Role, Turn};
+pub use agent::{Agent, Turn};
 pub use catalogue::{Catalogue, NoSettings, Offer, Settings};
 pub use config::{Config, Layers, Setting};
 pub use conversation::{Conversation, Session, Setup};
+pub use event::Ending;
 pub use plugins::session_log::Summary as SessionSummary;
 pub use plugins::{Prompt, SessionLog, Tools};
+pub use role::Role;
 pub use toolbox::Toolbox;
 pub use view::{Message, View};
 
 use crate::files;
 
+impl Catalogue {
+    /// The plugins of an agent with no tools, and the workers, which are off.
+    pub fn standard() -> Self {
+        let mut catalogue = Self {
+            offers: plugins::standard(),
+            profiles: [("default", "")].into(),
+        };
+        workers::add_to(&mut catalogue);
+        catalogue
+    }
+}
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Kernel(#[from] kernel::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] files::Error),

@@ -48,7 +48,7 @@ pub struct Spec {
 
 type Prepare = dyn Fn(Value) -> Result<Action, Failure> + Send + Sync;
 
-/// Cheap to clone.
+/// Something that an agent can call. Cheap to clone.
 #[derive(Clone)]
 pub struct Tool {
     pub spec: Spec,
@@ -58,7 +58,8 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// The schema comes from `A`, with its doc comments as descriptions, and allows no other field.
+    /// A tool whose schema comes from `A`, with its doc comments as descriptions, and allows no
+    /// other field.
     pub fn new<A: DeserializeOwned + JsonSchema>(
         name: &str,
         description: &str,
@@ -115,9 +116,9 @@ fn invalid(reason: &str) -> Failure {
 
 /// A validated call that has not been run.
 pub struct Action {
-    /// An [`Effect::Edit`] without one is refused.
+    /// What it would change. An [`Effect::Edit`] without one is refused.
     pub preview: Option<Preview>,
-    /// Whatever its tool's effect, and whatever the gate's settings.
+    /// Whether a person must approve it, whatever its tool's effect and the gate's settings.
     pub needs_approval: bool,
     work: Work,
 }
@@ -130,7 +131,8 @@ enum Work {
 }
 
 impl Action {
-    /// When `call.cancel` fires, `run` must end its jobs and return: it is awaited, not dropped.
+    /// An action that is still to be run. When `call.cancel` fires, `run` must end its jobs and
+    /// return: it is awaited, not dropped.
     pub fn new<F>(run: impl FnOnce(Call) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<Output, Failure>> + Send + 'static,
@@ -142,7 +144,7 @@ impl Action {
         }
     }
 
-    /// For a call that preparing has answered, such as an edit that is only to be shown.
+    /// An action that preparing has already answered, such as an edit that is only to be shown.
     pub fn done(output: Output) -> Self {
         Self {
             preview: None,
@@ -157,7 +159,8 @@ impl Action {
         self
     }
 
-    /// For a call that goes further than its tool usually does. With `None`, it does not.
+    /// Makes a person approve a call that goes further than its tool usually does. With `None`, it
+    /// does not.
     #[must_use]
     pub fn once_approved(mut self, preview: Option<Preview>) -> Self {
         self.needs_approval = preview.is_some();
@@ -165,7 +168,7 @@ impl Action {
         self
     }
 
-    /// The result is for a model, and so is redacted, whatever the tool.
+    /// Runs the action. The result is for a model, and so is redacted, whatever the tool.
     pub async fn run(self, call: Call) -> Result<Output, Failure> {
         let result = match self.work {
             Work::Done(output) => Ok(output),
@@ -178,9 +181,9 @@ impl Action {
 /// What a person sees before approving.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
-    /// Such as `Change runs/jets/config.yaml`.
+    /// One line, such as `Change runs/jets/config.yaml`.
     pub title: String,
-    /// In unified format.
+    /// The change, in unified format.
     pub diff: String,
     /// The command line that does the same, for when nobody can be asked.
     pub command: Option<String>,
@@ -209,12 +212,12 @@ impl AgentId {
         Self(format!("{self}/{name}"))
     }
 
-    /// 0 for the agent that a conversation is with.
+    /// How many agents are above it: 0 for the one that a conversation is with.
     pub fn depth(&self) -> usize {
         self.0.matches('/').count()
     }
 
-    /// Such as `web-2`.
+    /// Its last part, such as `web-2`.
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
@@ -229,8 +232,8 @@ impl fmt::Display for AgentId {
 /// The result of a call that did its work.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
-    /// For people, and the offline provider's answer. Its first line must stand alone, since that
-    /// is all that remains of an old call in a long conversation.
+    /// What people are shown, and the offline provider's answer. Its first line must stand alone,
+    /// since that is all that remains of an old call in a long conversation.
     pub summary: String,
     /// For the model: a string as it is, and anything else as JSON.
     pub data: Value,
@@ -285,7 +288,7 @@ impl Failure {
         self
     }
 
-    /// As a model may see it.
+    /// The failure without its secrets, as a model may see it.
     #[must_use]
     pub fn redacted(self) -> Self {
         Self {

@@ -33,7 +33,7 @@ impl Toolbox {
         plugins.insert(0, host(&Setup::new(PathBuf::new())));
         let kernel = Kernel::start(plugins)?;
         let gate = need::<Gate>(&kernel)?;
-        gate.check_names(config)?;
+        gate.check_names(&config.declared_tools())?;
         Ok(Self {
             gate,
             agent: Agent::new(Role::Main, "", Vec::new()),
@@ -45,7 +45,7 @@ impl Toolbox {
         self.gate.visible(&self.agent)
     }
 
-    /// Each call may have a person of its own to ask.
+    /// Passes a call through the gate and runs it. Each call may have a person of its own to ask.
     pub async fn call(
         &self,
         asked: &ToolCall,

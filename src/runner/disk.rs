@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{Access, Job, Mount, Source};
 use crate::files;
 
-/// A disk with less room than this is full for any job.
+/// How much is written to try a disk. One with less room is full for any job.
 const TRIAL_SIZE: usize = 64 << 10;
 
 /// A directory that the job writes to, and that takes no more.
@@ -24,7 +24,7 @@ pub(super) fn full_dir(job: &Job) -> Option<PathBuf> {
     })
 }
 
-/// The count of free blocks says nothing of quotas, inodes or root's reserve.
+/// Writes a small file. The count of free blocks says nothing of quotas, inodes or root's reserve.
 fn try_writing(dir: &Path) -> io::Result<()> {
     let mut file = tempfile::tempfile_in(dir)?;
     file.write_all(&vec![1; TRIAL_SIZE])?;

@@ -13,7 +13,7 @@ pub enum Error {
     Store(#[from] files::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Slurm(#[from] super::slurm::Error),
+    Slurm(#[from] SlurmError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Toolchain(#[from] ToolchainError),
@@ -54,7 +54,7 @@ pub enum Error {
         action: &'static str,
         reason: String,
     },
-    /// [`Runner::run`](super::Runner::run) reports this as an outcome.
+    /// A job that could not be started. [`Runner::run`](super::Runner::run) makes it an outcome.
     #[error("cannot start the job: {0}")]
     Start(String),
     #[error("Podman did not isolate the job as asked: {0}")]
@@ -134,6 +134,42 @@ pub enum Error {
         "wait for that job to end, or run `spack-agent reset` in the session that left it"
     ))]
     VolumeInUse { volume: String, user: String },
+}
+
+/// Why work cannot go to Slurm, or why a task cannot start.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum SlurmError {
+    #[error("cannot find {0}")]
+    #[diagnostic(help("run this on a cluster's login node, or leave out `--executor slurm`"))]
+    NoCommand(&'static str),
+    #[error("{program} failed: {reason}")]
+    #[diagnostic(help(
+        "`sinfo` shows the partitions; --partition, --account, --time, --cpus and --memory say \
+         what each task asks for"
+    ))]
+    Refused {
+        program: &'static str,
+        reason: String,
+    },
+    #[error("Slurm chooses the GPUs, so they cannot be named by number")]
+    #[diagnostic(help(
+        "`--gpus all` gives each task one; --sbatch-arg=--gres=... asks for others"
+    ))]
+    NumberedGpus,
+    #[error("each task would need {0} CPUs, and the largest node has {1}")]
+    #[diagnostic(help("with Slurm, --cpus is for one task"))]
+    TooManyCpus(usize, usize),
+    #[error("another command is watching these Slurm tasks, in {}", .0.display())]
+    #[diagnostic(help("wait for it, or stop it with Ctrl+C"))]
+    Busy(PathBuf),
+    #[error("Slurm cannot write its logs in {}, which has a backslash", .0.display())]
+    #[diagnostic(help("rename that directory, or leave out `--executor slurm`"))]
+    Backslash(PathBuf),
+    #[error("{} describes no such task", .0.display())]
+    #[diagnostic(help("only `--executor slurm` starts tasks, and each in its own program"))]
+    NoTask(PathBuf),
+    #[error("a later task has taken this one's place")]
+    Superseded,
 }
 
 impl Error {

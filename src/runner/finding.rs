@@ -70,7 +70,7 @@ impl Finding {
         Self::problem(topic, error.to_string(), remedy)
     }
 
-    /// The same, where jobs can do without what it concerns.
+    /// This finding as no more than a warning, where jobs can do without what it concerns.
     pub(super) fn tolerated(self) -> Self {
         let level = self.level.min(Level::Warning);
         Self { level, ..self }

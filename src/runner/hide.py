@@ -2,8 +2,8 @@
 
 Usage: hide.py LIST NOTE COMMAND...
 
-LIST holds the paths, each followed by a zero byte. A folder is covered by an empty one, and a file
-by the file NOTE. No other process sees the mounts, and they go with the command.
+LIST holds the paths, each followed by a zero byte. A directory is covered by an empty one, and a
+file by the file NOTE. No other process sees the mounts, and they go with the command.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def mount(source: bytes, target: bytes, kind: bytes | None, flags: int) -> None:
 
 
 def enter_namespace() -> None:
-    """Without privileges, this takes a user namespace too. The user keeps their ids in it."""
+    """Enters a new mount namespace. Without privileges that takes a user namespace too."""
     user, group = os.geteuid(), os.getegid()
     if libc.unshare(CLONE_NEWNS) != 0:
         check(libc.unshare(CLONE_NEWUSER | CLONE_NEWNS))

@@ -14,15 +14,15 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
-use super::job::{Job, JobInfo, Limits, Network, Source, Volume};
-use super::job_dir::{Dir, Record};
+use super::job::{Job, Limits, Network, Volume};
+use super::job_dir::{Dir, JobInfo, Record};
 use super::process::{self, Process};
 use super::status::KILLED;
 use super::{Finding, gpus, hidden, secrets, volume};
 use crate::files::{self, At, Cache};
 use crate::hardware::VISIBLE_GPUS;
 
-/// Carries the job's id, by which a process is known even after its parent has gone.
+/// The variable that holds the job's id, by which a process is known after its parent has gone.
 const MARKER: &str = "SPACK_AGENT_JOB";
 const NO_ISOLATION: &str = "the host backend has no isolation: recipes, scripts and agents can \
                             read and change whatever you can";
@@ -48,12 +48,8 @@ impl Host {
             let workdir = job.workdir.display();
             return Err(Error::Start(format!("{workdir} is not a directory")));
         }
-        for mount in &job.mounts {
-            if let Source::Volume(volume) = &mount.source
-                && !volume.dir.is_dir()
-            {
-                return Err(Error::VolumeGone(volume.name.clone()));
-            }
+        if let Some(volume) = job.volumes().find(|it| !it.dir.is_dir()) {
+            return Err(Error::VolumeGone(volume.name.clone()));
         }
         record.warnings = warnings(job);
         let launcher = hidden::launcher(job, &dir.path).await?;
@@ -98,10 +94,7 @@ impl Host {
     pub async fn exit_code(job: &JobInfo) -> Result<i32> {
         // A container takes its daemons with it, and so does a job here.
         kill(job).await?;
-        match job.dir.status() {
-            Some((status, _)) => Ok(status.exit),
-            None => Ok(KILLED),
-        }
+        Ok(job.exit_status().unwrap_or(KILLED))
     }
 
     pub fn jobs(&self) -> Result<Vec<JobInfo>> {
@@ -158,12 +151,12 @@ impl Host {
 
 /// Ends every process that a job has started.
 pub(super) async fn kill(job: &JobInfo) -> Result<()> {
-    let marker = format!("{MARKER}={}", job.dir.id);
+    let id = job.dir.id.to_string();
     let mut known: BTreeSet<Process> = job.process.into_iter().collect();
     // All are stopped before any is killed: a stopped parent neither forks nor orphans a child.
     let mut stopped = BTreeSet::new();
     loop {
-        known = process::family(|one| known.contains(&one) || one.has_variable(&marker));
+        known = process::family(|one| known.contains(&one) || one.has_variable(MARKER, &id));
         if known.is_subset(&stopped) {
             break;
         }
@@ -203,7 +196,7 @@ fn describe(dir: Dir, record: &Record) -> JobInfo {
     }
 }
 
-/// The user's own Spack settings would steer the job's Spack.
+/// Whether a job gets this variable of ours. The user's own Spack settings would steer its Spack.
 fn is_inherited(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     !name.starts_with("SPACK_") && !secrets::looks_secret(&name)

@@ -28,9 +28,9 @@ pub enum ImageState {
 pub struct ImageInfo {
     pub name: String,
     pub id: ImageId,
-    /// With the layers that it shares with other images.
+    /// Its size, with the layers that it shares with other images.
     pub size: Bytes,
-    /// No job would run in it today.
+    /// Whether its definition has changed, so that no job would run in it today.
     pub outdated: bool,
 }
 
@@ -85,10 +85,6 @@ impl Image {
         }
     }
 
-    pub(super) fn exact_name(self, base: Option<&str>) -> String {
-        self.definition().exact_name(base)
-    }
-
     pub(super) fn local_name(self) -> String {
         format!("localhost/{self}")
     }
@@ -109,7 +105,7 @@ impl<'a> Definition<'a> {
         for (_, parent) in &self.parents {
             parts.push(match parent {
                 Parent::Base => base.unwrap_or_default().to_owned(),
-                Parent::Built(image) => image.exact_name(base),
+                Parent::Built(image) => image.definition().exact_name(base),
                 Parent::Chosen(name) => name.clone(),
             });
         }
@@ -145,7 +141,7 @@ mod tests {
 
     #[test]
     fn another_base_outdates_every_descendant() {
-        let image = Image::Agent(Toolchain::named("clang"));
+        let image = Image::Agent(Toolchain::named("clang")).definition();
         let name = image.exact_name(None);
         assert!(name.starts_with("localhost/spack-agent-agent:clang-"));
         assert_ne!(name, image.exact_name(Some("site/debian")));

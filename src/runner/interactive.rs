@@ -64,7 +64,7 @@ impl Runner {
         Err(Error::Cancelled)
     }
 
-    /// A controller that was killed leaves its container stopped.
+    /// Removes the stopped containers of shells whose controller was killed.
     async fn remove_abandoned(&self) -> Result<()> {
         for job in self.jobs().await? {
             if job.name.starts_with(NAME) && job.dir.status().is_some() {

@@ -1,4 +1,4 @@
-//! What to run, and how it ended. Plain data that both backends understand.
+//! What to run, and how it ended. Plain data that every backend understands.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,8 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::backend::Backend;
 use super::gpus::{self, Gpu};
-use super::job_dir::Dir;
-use super::process::Process;
 use crate::files::Digest;
 use crate::hardware::Bytes;
 
@@ -18,15 +16,15 @@ use crate::hardware::Bytes;
 pub struct Job {
     /// What progress calls it, such as `build`.
     pub activity: String,
-    /// Unique among its owner's jobs, such as `03/gcc/build`.
+    /// A name that is unique among its owner's jobs, such as `03/gcc/build`.
     pub name: String,
-    /// Covers whatever the job reads that its other fields do not show.
+    /// A digest of whatever the job reads that its other fields do not show.
     pub inputs: Option<Digest>,
     /// Facts for other processes that find the job running.
     pub labels: BTreeMap<String, String>,
     pub image: ImageId,
     pub argv: Vec<String>,
-    /// As the job sees it; see [`Mount::path_in`].
+    /// The working directory, as the job sees it; see [`Mount::path_in`].
     pub workdir: PathBuf,
     pub env: BTreeMap<String, String>,
     /// Variables that are never written to a file, a label or a log.
@@ -37,7 +35,7 @@ pub struct Job {
     pub read_only_root: bool,
     pub network: Network,
     pub limits: Limits,
-    /// The job sees these and no others.
+    /// The only GPUs that the job sees.
     #[serde(serialize_with = "gpus::identify", skip_deserializing)]
     pub gpus: Vec<Gpu>,
     pub timeout: Option<Duration>,
@@ -47,24 +45,36 @@ pub struct Job {
     pub log: PathBuf,
 }
 
-/// A job that was started and has not been removed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobInfo {
-    /// The container's id, or the host backend's own.
-    pub id: String,
-    pub owner: String,
-    pub name: String,
-    pub running: bool,
-    pub labels: BTreeMap<String, String>,
-    pub(super) dir: Dir,
-    /// The process whose end is the job's end.
-    pub(super) process: Option<Process>,
-}
+impl Job {
+    /// A job with no command, mount, network, variable or limit.
+    pub fn new(activity: &str, name: String, image: ImageId, log: PathBuf) -> Self {
+        Self {
+            activity: activity.into(),
+            name,
+            inputs: None,
+            labels: BTreeMap::new(),
+            image,
+            argv: Vec::new(),
+            workdir: "/".into(),
+            env: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            mounts: Vec::new(),
+            read_only_root: false,
+            network: Network::None,
+            limits: Limits::default(),
+            gpus: Vec::new(),
+            timeout: None,
+            stdin: None,
+            log,
+        }
+    }
 
-impl JobInfo {
-    /// `None` while it runs, and if it was killed.
-    pub fn exit_status(&self) -> Option<i32> {
-        self.dir.status().map(|(status, _)| status.exit)
+    /// The volumes that it mounts.
+    pub(super) fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.mounts.iter().filter_map(|mount| match &mount.source {
+            Source::Volume(volume) => Some(volume),
+            _ => None,
+        })
     }
 }
 
@@ -93,12 +103,17 @@ pub struct Mount {
 }
 
 impl Mount {
-    pub fn path(source: impl Into<PathBuf>, target: impl Into<PathBuf>, access: Access) -> Self {
+    pub fn new(source: Source, target: impl Into<PathBuf>, access: Access) -> Self {
+        let target = target.into();
         Self {
-            source: Source::Path(source.into()),
-            target: target.into(),
+            source,
+            target,
             access,
         }
+    }
+
+    pub fn path(source: impl Into<PathBuf>, target: impl Into<PathBuf>, access: Access) -> Self {
+        Self::new(Source::Path(source.into()), target, access)
     }
 
     /// Where a job finds this mount. A backend that does not isolate mounts nothing.
@@ -142,14 +157,14 @@ impl Source {
 /// A named volume that exists.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volume {
-    /// With `SPACK_AGENT_VOLUME_PREFIX` already in front.
+    /// Its name, with `SPACK_AGENT_VOLUME_PREFIX` already in front.
     pub name: String,
     /// Where its files are on the host.
     #[serde(rename = "folder")]
     pub dir: PathBuf,
 }
 
-/// The host backend enforces none of these.
+/// What a job may do to a mount. The host backend enforces none of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Access {
@@ -159,8 +174,9 @@ pub enum Access {
     Overlay,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Network {
     /// Podman's own choice, or `slirp4netns` where that does not work.
     #[default]
@@ -170,8 +186,9 @@ pub enum Network {
     Bridge,
     Slirp4netns,
     Pasta,
-    /// A network made with `podman network create`.
+    /// A bridge network made with `podman network create`.
     #[serde(untagged)]
+    #[strum(serialize = "bridge")]
     Named(String),
 }
 

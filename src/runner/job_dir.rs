@@ -13,10 +13,31 @@ use uuid::Uuid;
 use super::error::{Error, Result};
 use super::job::{Job, Source};
 use super::process::Process;
-use super::status::Status;
+use super::status::{Accounting, Status};
 use crate::files::{self, At, Digest, Versioned};
 
 const CONTAINER: &str = "container";
+
+/// A job that was started and has not been removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobInfo {
+    /// The container's id, or the host backend's own.
+    pub id: String,
+    pub owner: String,
+    pub name: String,
+    pub running: bool,
+    pub labels: BTreeMap<String, String>,
+    pub(super) dir: Dir,
+    /// The process whose end is the job's end.
+    pub(super) process: Option<Process>,
+}
+
+impl JobInfo {
+    /// The exit status that the wrapper recorded. `None` while it runs, and if it was killed.
+    pub fn exit_status(&self) -> Option<i32> {
+        self.dir.status().map(|(status, _)| status.exit)
+    }
+}
 
 /// What is known about a job before it starts.
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,24 +47,14 @@ pub(super) struct Record {
     pub labels: BTreeMap<String, String>,
     pub volumes: Vec<String>,
     pub digest: Digest,
-    /// A job keeps writing to the file that it opened, whatever has that name now.
+    /// The identity of its log. A job keeps writing to the file that it opened, whatever has that
+    /// name now.
     pub log_inode: u64,
     pub started: Timestamp,
     pub accounting: Accounting,
     pub warnings: Vec<String>,
     /// The wrapper, on the host backend.
     pub process: Option<Process>,
-}
-
-/// Whose memory the wrapper's cgroup counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Accounting {
-    /// Other processes' too.
-    Shared,
-    Own,
-    /// The job's own, against a limit that took effect.
-    Limited,
 }
 
 impl Versioned for Record {
@@ -57,15 +68,11 @@ impl Record {
         let mut seen = job.clone();
         (seen.mounts).retain(|mount| !matches!(mount.source, Source::Hidden(_)));
         let json = serde_json::to_vec(&seen).map_err(|error| Error::Start(error.to_string()))?;
-        let volumes = job.mounts.iter().filter_map(|mount| match &mount.source {
-            Source::Volume(volume) => Some(volume.name.clone()),
-            Source::Path(_) | Source::Empty | Source::Hidden(_) => None,
-        });
         Ok(Self {
             owner: owner.to_owned(),
             name: job.name.clone(),
             labels: job.labels.clone(),
-            volumes: volumes.collect(),
+            volumes: job.volumes().map(|it| it.name.clone()).collect(),
             digest: Digest::of([json]),
             log_inode: fs::symlink_metadata(&job.log).at("read", &job.log)?.ino(),
             started: Timestamp::now(),
@@ -137,7 +144,8 @@ impl Dir {
         Ok(files::save(&self.path.join("job.json"), record)?)
     }
 
-    /// A job whose record cannot be read is never adopted, so the reason does not matter.
+    /// The job's record, if it can be read. Without one a job is never adopted, whatever the
+    /// reason.
     pub fn record(&self) -> Option<Record> {
         files::load(&self.path.join("job.json")).ok().flatten()
     }

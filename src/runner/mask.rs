@@ -9,7 +9,8 @@ use memchr::memmem;
 use nix::fcntl::OFlag;
 use secrecy::{ExposeSecret, SecretString};
 
-/// Local servers take keys such as `none`. Masking those would damage ordinary text.
+/// The length from which a value is masked. Local servers take keys such as `none`, and masking
+/// those would damage ordinary text.
 const SHORTEST_SECRET: usize = 8;
 const BLOCK: usize = 1 << 20;
 
@@ -46,7 +47,7 @@ impl Mask {
         found
     }
 
-    /// Works in place and by blocks, so a file of any size keeps its length and its mode.
+    /// Masks a file in place and by blocks, so that one of any size keeps its length and its mode.
     pub fn file(&self, path: &Path) -> io::Result<()> {
         let Some(overlap) = self.longest() else {
             return Ok(());

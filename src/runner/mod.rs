@@ -5,6 +5,7 @@ pub mod broker;
 mod disk;
 mod error;
 mod finding;
+mod gpu_trials;
 mod gpus;
 mod hidden;
 mod host;
@@ -40,8 +41,10 @@ use error::Result;
 pub use finding::{Finding, Level};
 pub use gpus::{Gpu, Gpus};
 use host::Host;
+use image::Definition;
 pub use image::{Image, ImageInfo, ImageState};
 pub use job::*;
+pub use job_dir::JobInfo;
 pub use mask::Mask;
 use podman::Podman;
 pub use toolchain::{Toolchain, ToolchainError};
@@ -53,7 +56,7 @@ use crate::progress::Progress;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub backend: Backend,
-    /// Identifies the session or command. Only its own jobs are adopted.
+    /// The session or command that the jobs belong to. Only its own jobs are adopted.
     pub owner: String,
     pub cache: Cache,
     pub heartbeat: Duration,
@@ -73,7 +76,7 @@ struct Shared {
     engine: Engine,
     cancel: CancellationToken,
     warned: Mutex<BTreeSet<String>>,
-    /// A Slurm task's, which its submitter built.
+    /// The one image of a Slurm task, which its submitter built.
     given_image: OnceLock<ImageId>,
 }
 
@@ -83,12 +86,14 @@ enum Engine {
 }
 
 impl Runner {
-    /// `cancel` ends jobs and image builds. Listing and removing still work afterwards.
+    /// Connects to the backend. `cancel` ends jobs and image builds. Listing and removing still
+    /// work afterwards.
     pub async fn start(
         settings: Settings,
         progress: Progress,
         cancel: CancellationToken,
     ) -> Result<Self> {
+        tracing::debug!(backend = %settings.backend, owner = settings.owner, "starting a runner");
         let engine = match settings.backend {
             Backend::Podman => Engine::Podman(Box::new(Podman::connect(&settings, &cancel).await?)),
             Backend::Host => Engine::Host(Host::new(&settings.cache)),
@@ -136,17 +141,18 @@ impl Runner {
         if let Some(given) = self.shared.given_image.get() {
             return Ok(given.clone());
         }
-        match self.engine() {
-            Engine::Podman(podman) => podman.image(image, self).await,
-            Engine::Host(_) => Ok(ImageId::host()),
-        }
+        self.build(image.definition()).await
     }
 
-    /// The same for an image that a skill defines, which is named `spack-agent-skill:<tag>`.
+    /// [`image`](Self::image) for one that a skill defines, which is named
+    /// `spack-agent-skill:<tag>`.
     pub async fn skill_image(&self, tag: &str, containerfile: &str) -> Result<ImageId> {
-        let definition = image::Definition::of_skill(tag, containerfile);
+        self.build(Definition::of_skill(tag, containerfile)).await
+    }
+
+    async fn build(&self, definition: Definition<'_>) -> Result<ImageId> {
         match self.engine() {
-            Engine::Podman(podman) => podman.image_from(definition, self).await,
+            Engine::Podman(podman) => podman.image(definition, self).await,
             Engine::Host(_) => Ok(ImageId::host()),
         }
     }
@@ -249,6 +255,12 @@ impl Runner {
 
     /// Kills and removes a job, keeping its log. It is no error if it has gone already.
     pub async fn remove(&self, job: &JobInfo) -> Result<()> {
+        tracing::debug!(
+            job = job.name,
+            owner = job.owner,
+            job.running,
+            "removing a job"
+        );
         // Should this be cut short, what is left must not be adopted.
         job.dir.void_status();
         match self.engine() {
@@ -263,7 +275,7 @@ impl Runner {
         self.remove_all(|owner| owner == self.owner()).await
     }
 
-    /// The same for each owner that `is_chosen`, none of whom may be starting a job.
+    /// Removes the jobs of each owner that `is_chosen`, none of whom may be starting a job.
     pub async fn remove_all(&self, is_chosen: impl Fn(&str) -> bool) -> Result<usize> {
         let mut jobs = self.jobs().await?;
         jobs.retain(|job| is_chosen(&job.owner));

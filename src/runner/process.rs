@@ -1,20 +1,21 @@
 //! Processes as `/proc` shows them: whether one still runs, and which ones a job has started.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::ffi::OsStr;
 use std::sync::LazyLock;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::{self as proc, Stat};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 static BOOT: LazyLock<Uuid> = LazyLock::new(|| {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let id = procfs::sys::kernel::random::boot_id().unwrap_or_default();
     id.trim().parse().unwrap_or_default()
 });
 
-/// A process id is used again, so the start time is part of the identity.
+/// One process. An id is used again, so the start time and the boot are part of the identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Process {
     pid: i32,
@@ -23,17 +24,13 @@ pub(super) struct Process {
     boot: Uuid,
 }
 
-#[derive(Debug, PartialEq)]
-struct Stat {
-    process: Process,
-    /// The parent, the leader of the group and the leader of the session.
-    leaders: [i32; 3],
-}
+/// A live process, with the ids of its parent, its group's leader and its session's leader.
+type Member = (Process, [i32; 3]);
 
 impl Process {
     /// The live process with this id.
     pub fn with_id(pid: i32) -> Option<Self> {
-        Stat::read(pid).map(|stat| stat.process)
+        Some(member(&proc::Process::new(pid).ok()?.stat().ok()?)?.0)
     }
 
     pub fn is_alive(self) -> bool {
@@ -49,87 +46,72 @@ impl Process {
 
     /// How many process namespaces it is in: a container's process has one more than its starter.
     pub fn nesting(self) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
-        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-        ids.map_or(0, |ids| ids.split_whitespace().count())
+        let status = proc::Process::new(self.pid).and_then(|it| it.status());
+        status
+            .ok()
+            .and_then(|it| it.nspid)
+            .map_or(0, |ids| ids.len())
     }
 
-    /// Whether the process started with `NAME=value` in its environment.
-    pub fn has_variable(self, entry: &str) -> bool {
-        fs::read(format!("/proc/{}/environ", self.pid)).is_ok_and(|entries| {
-            entries
-                .split(|byte| *byte == 0)
-                .any(|found| found == entry.as_bytes())
-        })
+    /// Whether the process started with this variable in its environment.
+    pub fn has_variable(self, name: &str, value: &str) -> bool {
+        let all = proc::Process::new(self.pid).and_then(|it| it.environ());
+        all.is_ok_and(|all| all.get(OsStr::new(name)).is_some_and(|it| it == value))
     }
 }
 
-impl Stat {
-    fn read(pid: i32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        Self::parse(pid, &String::from_utf8_lossy(&bytes))
-    }
-
-    fn parse(pid: i32, text: &str) -> Option<Self> {
-        // The name, in brackets, may itself hold spaces and brackets.
-        let fields: Vec<&str> = text.rsplit_once(") ")?.1.split(' ').collect();
-        if matches!(*fields.first()?, "Z" | "X") {
-            return None;
-        }
-        let id = |index: usize| fields.get(index)?.parse().ok();
-        Some(Self {
-            process: Process {
-                pid,
-                started: fields.get(19)?.parse().ok()?,
-                boot: *BOOT,
-            },
-            leaders: [id(1)?, id(2)?, id(3)?],
-        })
-    }
+/// `None` for a process that has ended, and only waits for its parent.
+fn member(stat: &Stat) -> Option<Member> {
+    let process = Process {
+        pid: stat.pid,
+        started: stat.starttime,
+        boot: *BOOT,
+    };
+    (!matches!(stat.state, 'Z' | 'X')).then_some((process, [stat.ppid, stat.pgrp, stat.session]))
 }
 
 /// The processes that `is_root` picks, with their descendants and the groups that they lead.
 pub(super) fn family(is_root: impl Fn(Process) -> bool) -> BTreeSet<Process> {
-    let all = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| Stat::read(entry.ok()?.file_name().to_str()?.parse().ok()?));
+    let all = proc::all_processes().into_iter().flatten();
+    let all = all.filter_map(|process| member(&process.ok()?.stat().ok()?));
     family_among(all.collect(), is_root)
 }
 
-fn family_among(all: Vec<Stat>, is_root: impl Fn(Process) -> bool) -> BTreeSet<Process> {
+fn family_among(all: Vec<Member>, is_root: impl Fn(Process) -> bool) -> BTreeSet<Process> {
     let (mut joined, mut others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|stat| is_root(stat.process));
+        all.into_iter().partition(|(process, _)| is_root(*process));
     let mut members = BTreeSet::new();
     while !joined.is_empty() {
-        let ids: BTreeSet<i32> = joined.iter().map(|stat| stat.process.pid).collect();
-        members.extend(joined.iter().map(|stat| stat.process));
+        let ids: BTreeSet<i32> = joined.iter().map(|(process, _)| process.pid).collect();
+        members.extend(joined.iter().map(|(process, _)| process));
         (joined, others) = others
             .into_iter()
-            .partition(|stat| stat.leaders.iter().any(|id| ids.contains(id)));
+            .partition(|(_, leaders)| leaders.iter().any(|id| ids.contains(id)));
     }
     members
 }
 
 #[cfg(test)]
 mod tests {
+    use procfs::FromRead;
+
     use super::*;
 
-    fn stat(pid: i32, leaders: [i32; 3]) -> Stat {
+    fn stat(pid: i32, leaders: [i32; 3]) -> Member {
         let process = Process {
             pid,
             started: 77,
             boot: *BOOT,
         };
-        Stat { process, leaders }
+        (process, leaders)
     }
 
     #[test]
     fn a_name_cannot_shift_the_fields() {
-        let rest = "1 2 3 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0";
-        let parsed = Stat::parse(9, &format!("9 (a) Z 8 (b) S {rest}"));
-        assert_eq!(parsed, Some(stat(9, [1, 2, 3])));
-        assert_eq!(Stat::parse(9, &format!("9 (a) Z {rest}")), None);
+        let rest = format!("1 2 3 {}77{}", "0 ".repeat(15), " 0".repeat(30));
+        let read = |start| member(&Stat::from_read(format!("{start} {rest}").as_bytes()).unwrap());
+        assert_eq!(read("9 (a) Z 8 (b) S"), Some(stat(9, [1, 2, 3])));
+        assert_eq!(read("9 (a) Z"), None);
     }
 
     #[test]

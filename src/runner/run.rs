@@ -15,15 +15,16 @@ use super::process::Process;
 use super::tail::{self, Tail};
 use super::{End, Engine, Job, JobInfo, Outcome, Runner, disk, status};
 use crate::files::{self, At};
+use crate::text;
 
 /// How long a job that someone is removing may still be listed after its processes have gone.
 const REMOVAL_TIME: Duration = Duration::from_millis(500);
 
 /// What the loss of Podman's service does to the wait for a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Loss {
-    Ends,
-    IsOutlasted,
+enum ServiceLoss {
+    EndsTheWait,
+    IsIgnored,
 }
 
 impl Runner {
@@ -32,17 +33,24 @@ impl Runner {
     /// A job that is cancelled, times out or cannot start is removed. Any other stays until the
     /// caller has saved its outcome and removes it.
     pub async fn run(&self, job: &Job) -> Result<Outcome> {
-        self.run_until(job, Loss::Ends).await
+        self.run_until(job, ServiceLoss::EndsTheWait).await
     }
 
     /// [`run`](Self::run), for a job that needs this process and so could never be adopted.
     ///
     /// If Podman's service stops, the job is still waited for, and its exit status is its own word.
     pub async fn run_to_end(&self, job: &Job) -> Result<Outcome> {
-        self.run_until(job, Loss::IsOutlasted).await
+        self.run_until(job, ServiceLoss::IsIgnored).await
     }
 
-    async fn run_until(&self, job: &Job, loss: Loss) -> Result<Outcome> {
+    async fn run_until(&self, job: &Job, loss: ServiceLoss) -> Result<Outcome> {
+        let outcome = self.start_and_watch(job, loss).await;
+        let result = outcome.as_ref().map(|it| (&it.end, it.wall_time));
+        tracing::debug!(job = job.name, ?result, "job ended");
+        outcome
+    }
+
+    async fn start_and_watch(&self, job: &Job, loss: ServiceLoss) -> Result<Outcome> {
         let (info, record) = match self.adopt_or_start(job).await {
             Ok(started) => started,
             Err(Error::Start(reason)) => return Ok(never_ran(End::CouldNotStart(reason))),
@@ -62,19 +70,26 @@ impl Runner {
 
     /// Whether [`run`](Self::run) would adopt this job, and so keep its log.
     pub async fn can_adopt(&self, job: &Job) -> Result<bool> {
-        let namesakes = self.namesakes(job).await?;
-        Ok(namesakes.iter().any(|info| adoptable(info, job).is_some()))
+        let same_named = self.same_named(job).await?;
+        Ok(same_named.iter().any(|info| adoptable(info, job).is_some()))
     }
 
-    pub(super) async fn namesakes(&self, job: &Job) -> Result<Vec<JobInfo>> {
+    pub(super) async fn same_named(&self, job: &Job) -> Result<Vec<JobInfo>> {
         let mut jobs = self.own_jobs().await?;
         jobs.retain(|info| info.name == job.name);
         Ok(jobs)
     }
 
     pub(super) async fn adopt_or_start(&self, job: &Job) -> Result<(JobInfo, Record)> {
-        for info in self.namesakes(job).await? {
-            match adoptable(&info, job) {
+        log_description(job);
+        for info in self.same_named(job).await? {
+            let record = adoptable(&info, job);
+            tracing::debug!(
+                job = job.name,
+                adopted = record.is_some(),
+                "job was started before"
+            );
+            match record {
                 Some(record) => return Ok((info, record)),
                 None => self.remove(&info).await?,
             }
@@ -110,7 +125,7 @@ impl Runner {
         info: &JobInfo,
         record: &Record,
         tail: &mut Tail<'_>,
-        loss: Loss,
+        loss: ServiceLoss,
     ) -> Result<Outcome> {
         let age = record.age_at(Timestamp::now());
         let timeout = async {
@@ -138,18 +153,18 @@ impl Runner {
         })
     }
 
-    /// Watches the job's process, which is quicker and cheaper than Podman's own polling.
-    async fn exit_code(&self, info: &JobInfo, loss: Loss) -> Result<i32> {
+    /// Waits for the job's end. Watching its process is quicker and cheaper than Podman's polling.
+    async fn exit_code(&self, info: &JobInfo, loss: ServiceLoss) -> Result<i32> {
         let start = Instant::now();
         while info.process.is_some_and(Process::is_alive) {
-            if let (Engine::Podman(podman), Loss::Ends) = (self.engine(), loss) {
+            if let (Engine::Podman(podman), ServiceLoss::EndsTheWait) = (self.engine(), loss) {
                 podman.check_service()?;
             }
             sleep(tail::pause(start.elapsed())).await;
         }
         match self.engine() {
             Engine::Podman(podman) => match podman.exit_code(info).await {
-                Err(Error::ServiceGone) if loss == Loss::IsOutlasted => {
+                Err(Error::ServiceGone) if loss == ServiceLoss::IsIgnored => {
                     info.exit_status().ok_or(Error::ServiceGone)
                 }
                 code => code,
@@ -196,13 +211,42 @@ impl Runner {
     }
 }
 
-/// A job that never started, or that a reboot or a full disk ended, has no outcome worth taking
-/// over.
+/// The record of a started job that can be taken over. One that never started, or that a reboot or
+/// a full disk ended, has no outcome worth that.
 fn adoptable(info: &JobInfo, job: &Job) -> Option<Record> {
     let record = info.dir.record()?;
     let status = info.dir.status();
     let has_outcome = status.map_or(info.running, |(status, _)| !status.lost_its_log());
     (has_outcome && record.describes(job)).then_some(record)
+}
+
+/// Writes a job to the debug log. Of its variables only the names show, since any may be private.
+fn log_description(job: &Job) {
+    let mask = Mask::new(job.secrets.values());
+    let argv = job
+        .argv
+        .iter()
+        .map(|word| text::redact(&mask.text(&**word)));
+    let mounts = job
+        .mounts
+        .iter()
+        .map(|it| (it.host_path(), &it.target, it.access));
+    tracing::debug!(
+        job = job.name,
+        argv = %text::shell_line(argv),
+        image = %job.image,
+        workdir = %job.workdir.display(),
+        mounts = ?mounts.collect::<Vec<_>>(),
+        read_only_root = job.read_only_root,
+        network = ?job.network,
+        limits = ?job.limits,
+        gpus = job.gpus.len(),
+        timeout = ?job.timeout,
+        env = ?job.env.keys(),
+        withheld = ?job.secrets.keys(),
+        log = %job.log.display(),
+        "job"
+    );
 }
 
 fn check(job: &Job) -> Result<()> {

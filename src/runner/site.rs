@@ -3,13 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-const PROXIES: [&str; 5] = [
-    "http_proxy",
-    "https_proxy",
-    "ftp_proxy",
-    "all_proxy",
-    "no_proxy",
-];
+pub(super) const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY"];
 
 const MIRRORS: [&str; 4] = [
     "pip_index_url",
@@ -18,15 +12,15 @@ const MIRRORS: [&str; 4] = [
     "npm_config_registry",
 ];
 
-/// Debian's, Red Hat's and SUSE's.
+/// Where Debian, Red Hat and SUSE keep the CA bundle.
 const SYSTEM_BUNDLES: [&str; 3] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
 ];
 
-/// Each tool has its own name for the CA bundle.
-pub(super) const BUNDLE_VARIABLES: [&str; 6] = [
+/// The variables by which tools are told of the CA bundle.
+const BUNDLE_VARIABLES: [&str; 6] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -35,14 +29,19 @@ pub(super) const BUNDLE_VARIABLES: [&str; 6] = [
     "NODE_EXTRA_CA_CERTS",
 ];
 
-/// These may hold passwords.
+/// The proxy variables that are set. They may hold passwords.
 pub(super) fn proxies() -> Vec<(String, String)> {
-    in_either_case(&PROXIES)
+    [in_either_case(&PROXIES), in_either_case(&["NO_PROXY"])].concat()
 }
 
-/// These may hold passwords.
+/// The variables of package mirrors that are set. They may hold passwords.
 pub(super) fn mirrors() -> Vec<(String, String)> {
     in_either_case(&MIRRORS)
+}
+
+/// Tells every tool that the CA bundle is at `path`.
+pub(super) fn bundle_variables(path: &str) -> [(String, String); 6] {
+    BUNDLE_VARIABLES.map(|name| (name.into(), path.into()))
 }
 
 pub(super) fn ca_bundle() -> Option<PathBuf> {
@@ -61,7 +60,7 @@ pub(super) fn ca_bundle_or(chosen: Option<PathBuf>) -> Option<PathBuf> {
 fn in_either_case(names: &[&str]) -> Vec<(String, String)> {
     names
         .iter()
-        .flat_map(|name| [(*name).to_owned(), name.to_ascii_uppercase()])
+        .flat_map(|name| [name.to_ascii_lowercase(), name.to_ascii_uppercase()])
         .filter_map(|name| env::var(&name).ok().map(|value| (name, value)))
         .collect()
 }

@@ -2,11 +2,10 @@
 
 use std::io::{BufReader, Read};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 use super::job::{End, Job};
-use super::job_dir::Accounting;
 use crate::hardware::Bytes;
 
 /// What a shell reports for a process that got SIGKILL.
@@ -15,7 +14,19 @@ pub(super) const KILLED: i32 = 137;
 /// How the wrapper exits if it cannot write the log or the status.
 const CANNOT_WRITE: i32 = 74;
 
-/// A contained job can write this file, so it can fail a job but never pass one.
+/// Whose memory the wrapper's cgroup counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Accounting {
+    /// Other processes' too.
+    Shared,
+    Own,
+    /// The job's own, against a limit that took effect.
+    Limited,
+}
+
+/// What the wrapper writes when a job ends. The job can write that file too, so it can fail a job
+/// but never pass one.
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub(super) struct Status {
     pub exit: i32,

@@ -13,7 +13,7 @@ pub fn volume_name(name: &str) -> String {
     format!("{}{name}", prefix())
 }
 
-/// Applies Podman's rule on both backends, which also keeps a name from being a path.
+/// Checks a name by Podman's rule, on every backend. That also keeps it from being a path.
 pub(super) fn check(name: &str) -> Result<()> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
     if name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.chars().all(allowed) {

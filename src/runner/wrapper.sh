@@ -3,7 +3,7 @@
 #
 # usage: wrapper.sh LOG STATUS STDIN SECRETS PIPE COMMAND...
 #
-# SECRETS is a file of `export` lines. PIPE is a free name in a writable folder.
+# SECRETS is a file of `export` lines. PIPE is a free name in a writable directory.
 
 job_log=$1 job_status=$2 job_stdin=$3 job_secrets=$4 job_pipe=$5
 shift 5

@@ -8,7 +8,7 @@ use super::{Fault, locked};
 
 type Listener = dyn Fn(&dyn Any) -> Result<(), Fault> + Send + Sync;
 
-/// Cheap to clone.
+/// The listeners of one kernel. Cheap to clone.
 #[derive(Clone, Default)]
 pub struct Bus(Arc<Mutex<Listeners>>);
 
@@ -19,7 +19,7 @@ struct Listeners {
 }
 
 impl Bus {
-    /// Returns what removes the listener.
+    /// Adds a listener, and returns what removes it.
     pub(super) fn listen<E: Any>(
         &self,
         listener: impl Fn(&E) -> Result<(), Fault> + Send + Sync + 'static,

@@ -13,45 +13,11 @@ pub use bus::Bus;
 pub use plugin::{Capability, Key, Plugin, Scope};
 use plugin::{Provided, Undo};
 
+use super::Error;
+use crate::text;
+
 /// Any error with a message and a hint. `?` makes one of every error of the library, and of text.
 pub type Fault = Box<dyn miette::Diagnostic + Send + Sync>;
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum Error {
-    #[error("the plugin {plugin} needs the capability `{capability}`, which no plugin provides")]
-    #[diagnostic(help("enable the plugin that provides it, or disable {plugin}"))]
-    Missing {
-        plugin: &'static str,
-        capability: &'static str,
-    },
-    #[error("the plugins {} and {} both provide the capability `{capability}`", plugins[0], plugins[1])]
-    #[diagnostic(help("disable one of them"))]
-    Doubled {
-        plugins: [&'static str; 2],
-        capability: &'static str,
-    },
-    #[error("plugins need one another in a circle: {}", .0.join(" → "))]
-    Circular(Vec<&'static str>),
-    #[error("the plugin {plugin} uses the capability `{capability}` without declaring it")]
-    Undeclared {
-        plugin: &'static str,
-        capability: &'static str,
-    },
-    #[error("the plugin {plugin} started without providing the capability `{capability}`")]
-    Withheld {
-        plugin: &'static str,
-        capability: &'static str,
-    },
-    #[error("no plugin called {0} is mounted")]
-    Unknown(String),
-    #[error("cannot start the plugin {plugin}: {reason}")]
-    Failed {
-        plugin: &'static str,
-        reason: String,
-        #[help]
-        hint: Option<String>,
-    },
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -62,7 +28,7 @@ pub enum State {
 }
 
 pub struct Kernel {
-    /// Each after those that it needs.
+    /// The plugins, each after those that it needs.
     slots: Vec<Slot>,
     provided: Provided,
     bus: Bus,
@@ -75,7 +41,7 @@ struct Slot {
 }
 
 impl Kernel {
-    /// If a plugin fails, those that had started are undone.
+    /// Starts the plugins. If a plugin fails, those that had started are undone.
     pub fn start(plugins: Vec<Plugin>) -> Result<Self, Error> {
         let ranks = ranks(&plugins)?;
         let mut ranked: Vec<_> = ranks.into_iter().zip(plugins).collect();
@@ -133,7 +99,7 @@ impl Kernel {
 
     fn find(&self, name: &str) -> Result<usize, Error> {
         let index = self.slots.iter().position(|slot| slot.plugin.name == name);
-        index.ok_or_else(|| Error::Unknown(name.to_owned()))
+        index.ok_or_else(|| Error::new(format!("no plugin called {name} is mounted"), None))
     }
 
     fn wake(&mut self) -> Result<(), Error> {
@@ -157,15 +123,15 @@ impl Kernel {
             effects: &mut slot.effects,
             bus: &self.bus,
         };
-        (slot.plugin.start)(&mut scope).map_err(|fault| Error::Failed {
-            plugin,
-            reason: crate::text::sentence(&*fault),
-            hint: fault.help().map(|hint| hint.to_string()),
+        (slot.plugin.start)(&mut scope).map_err(|fault| {
+            let reason = text::sentence(&*fault);
+            let hint = fault.help().map(|hint| hint.to_string());
+            Error::new(format!("cannot start the plugin {plugin}: {reason}"), hint)
         })?;
         let mut promised = slot.plugin.provides.iter();
         if let Some(key) = promised.find(|key| !self.provided.0.contains_key(key)) {
-            let capability = key.name;
-            return Err(Error::Withheld { plugin, capability });
+            let reason = format!("the plugin {plugin} started without providing the {key}");
+            return Err(Error::new(reason, None));
         }
         slot.state = State::Running;
         Ok(())
@@ -194,18 +160,19 @@ fn ranks(plugins: &[Plugin]) -> Result<Vec<usize>, Error> {
     let provider = |key: &Key| plugins.iter().position(|it| it.provides.contains(key));
     let mut needs = Vec::new();
     for (index, plugin) in plugins.iter().enumerate() {
+        let name = plugin.name;
         for key in &plugin.provides {
             if let Some(first) = provider(key).filter(|first| *first != index) {
-                return Err(Error::Doubled {
-                    plugins: [plugins[first].name, plugin.name],
-                    capability: key.name,
-                });
+                let first = plugins[first].name;
+                let reason = format!("the plugins {first} and {name} both provide the {key}");
+                return Err(Error::new(reason, Some("disable one of them".into())));
             }
         }
         let providers = plugin.inject.iter().map(|key| {
-            provider(key).ok_or(Error::Missing {
-                plugin: plugin.name,
-                capability: key.name,
+            provider(key).ok_or_else(|| {
+                let reason = format!("the plugin {name} needs the {key}, which no plugin provides");
+                let hint = format!("enable the plugin that provides it, or disable {name}");
+                Error::new(reason, Some(hint))
             })
         });
         needs.push(providers.collect::<Result<Vec<_>, _>>()?);
@@ -223,7 +190,12 @@ fn ranks(plugins: &[Plugin]) -> Result<Vec<usize>, Error> {
             };
             if let Some(start) = path.iter().position(|seen| *seen == next) {
                 let circle = path[start..].iter().chain([&next]);
-                return Err(Error::Circular(circle.map(|i| plugins[*i].name).collect()));
+                let circle = circle
+                    .map(|i| plugins[*i].name)
+                    .collect::<Vec<_>>()
+                    .join(" → ");
+                let reason = format!("plugins need one another in a circle: {circle}");
+                return Err(Error::new(reason, None));
             }
             path.push(next);
         }
@@ -231,7 +203,7 @@ fn ranks(plugins: &[Plugin]) -> Result<Vec<usize>, Error> {
     Ok(ranks.into_iter().flatten().collect())
 }
 
-/// One plugin's panic is no reason to stop the others.
+/// Locks a mutex, even a poisoned one: one plugin's panic is no reason to stop the others.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,20 +2,22 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Bus, Error, Fault};
 
 /// Something that one plugin offers to others: a type, or a `dyn Trait`.
 pub trait Capability: Send + Sync + 'static {
-    /// For messages.
+    /// What messages call it.
     const NAME: &'static str;
 }
 
+/// Identifies a capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     id: TypeId,
-    pub name: &'static str,
+    name: &'static str,
 }
 
 impl Key {
@@ -27,6 +29,12 @@ impl Key {
     }
 }
 
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "capability `{}`", self.name)
+    }
+}
+
 pub type Start = dyn Fn(&mut Scope) -> Result<(), Fault> + Send + Sync;
 pub(super) type Undo = Box<dyn FnOnce() + Send>;
 
@@ -34,11 +42,11 @@ pub struct Plugin {
     pub name: &'static str,
     pub inject: Vec<Key>,
     pub provides: Vec<Key>,
-    /// Called again when a plugin that was off or suspended comes back.
+    /// Starts the plugin. It is called again when one that was off or suspended comes back.
     pub start: Box<Start>,
 }
 
-/// Each value is an `Arc` of its key's capability.
+/// The capabilities that are there. Each value is an `Arc` of its key's capability.
 #[derive(Default)]
 pub(super) struct Provided(pub HashMap<Key, Box<dyn Any + Send + Sync>>);
 
@@ -89,9 +97,10 @@ impl Scope<'_> {
     }
 
     fn undeclared<C: Capability + ?Sized>(&self) -> Error {
-        Error::Undeclared {
-            plugin: self.plugin.name,
-            capability: C::NAME,
-        }
+        let (plugin, key) = (self.plugin.name, Key::of::<C>());
+        Error::new(
+            format!("the plugin {plugin} uses the {key} without declaring it"),
+            None,
+        )
     }
 }

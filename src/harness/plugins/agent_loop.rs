@@ -20,14 +20,14 @@ use crate::text;
 
 #[derive(Serialize, Deserialize)]
 struct Limits {
-    /// Replies in one turn of one agent.
+    /// The most replies in one turn of one agent.
     max_steps: NonZero<u32>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            max_steps: NonZero::<u32>::MIN.saturating_add(99),
+            max_steps: const { NonZero::new(100).unwrap() },
         }
     }
 }
@@ -38,7 +38,6 @@ pub struct Loop {
     limits: Limits,
     provider: Arc<dyn Provider>,
     gate: Arc<Gate>,
-    guard: Arc<Guard>,
     budget: Arc<Budget>,
     journal: Arc<Journal>,
 }
@@ -53,7 +52,6 @@ pub fn offer() -> Offer {
             limits,
             provider: scope.get()?,
             gate: scope.get()?,
-            guard: scope.get()?,
             budget: scope.get()?,
             journal: scope.get()?,
         };
@@ -198,7 +196,7 @@ impl Running<'_> {
             return Err(cancelled());
         }
         self.log(Event::Call(call.clone()))?;
-        let ruling = self.with.guard.judge(&mut self.repeats, call);
+        let ruling = self.repeats.judge(call);
         let outcome = match &ruling {
             Ok(_) => self.dispatch(call).await,
             Err(failure) => Err((Status::Refused, failure.clone())),
@@ -220,6 +218,7 @@ impl Running<'_> {
         if let Ok(Some(warning)) = &ruling {
             result.content = format!("{}\n\n{warning}", result.content);
         }
+        tracing::debug!(agent = %self.thread.id, tool = call.name, ?result.status, "a call ended");
         if let Event::Result(logged) = self.log(Event::Result(result))? {
             self.turn.calls.push(logged);
         }
@@ -264,6 +263,7 @@ impl Running<'_> {
             self.log(Event::Note(note))?;
         }
         let (ending, error) = (self.turn.ending, self.turn.failure.clone());
+        tracing::debug!(agent = %self.thread.id, ?ending, "a turn ended");
         self.log(Event::TurnEnd { ending, error }).map(drop)
     }
 }

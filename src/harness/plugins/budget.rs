@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::harness::event::Compaction;
 use crate::harness::kernel::Capability;
 use crate::harness::tool::Failure;
-use crate::harness::view::{Compaction, View};
-use crate::harness::{Offer, Settings};
+use crate::harness::{Offer, Settings, View};
 
 const LARGEST_CHECKPOINT: usize = 8000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Budget {
-    /// In tokens.
+    /// What the model holds, in tokens.
     window: usize,
     trim_percent: usize,
     reduce_percent: usize,
@@ -128,6 +128,7 @@ impl Budget {
             let hint = "send a shorter message, or raise plugins.budget.window";
             return Err(Failure::new(reason).hint(hint));
         }
-        Ok(step.map(|(_, step)| step))
+        let step = step.map(|(_, step)| step);
+        Ok(step.inspect(|step| tracing::debug!(tokens, self.window, ?step, "compacting a view")))
     }
 }

@@ -14,7 +14,7 @@ use crate::harness::capability::{Answer, Approver};
 use crate::harness::event::{Event, Status, ToolCall};
 use crate::harness::kernel::Capability;
 use crate::harness::tool::{Action, Effect, Failure, Preview, Tool};
-use crate::harness::{Agent, Config, Error, Offer, Settings};
+use crate::harness::{Agent, Error, Offer, Settings};
 use crate::text::{clip, suggest};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -55,11 +55,11 @@ pub fn offer() -> Offer {
 pub type Refusal = (Status, Failure);
 
 impl Gate {
-    /// A rule that names no tool would hold nothing back.
-    pub fn check_names(&self, config: &Config) -> Result<(), Error> {
+    /// Refuses a rule that names no registered or `declared` tool, and so would hold nothing back.
+    pub fn check_names(&self, declared: &[&str]) -> Result<(), Error> {
         let registered = self.tools.names();
         let mut known: BTreeSet<_> = registered.iter().map(String::as_str).collect();
-        known.extend(config.declared_tools());
+        known.extend(declared);
         let mut named = self.rules.deny.iter().chain(&self.rules.ask);
         let Some(name) = named.find(|name| !known.contains(name.as_str())) else {
             return Ok(());
@@ -139,6 +139,12 @@ impl Gate {
             preview: preview.clone(),
             answer,
         };
+        tracing::debug!(
+            tool = tool.spec.name,
+            ?effect,
+            ?answer,
+            "asked for approval"
+        );
         log(approval).map_err(refused)?;
         match answer {
             Answer::Approved => Ok((action, effect)),

@@ -11,10 +11,8 @@ use crate::harness::{NoSettings, Offer};
 const WARN_FROM: u32 = 3;
 const STOP_AT: u32 = 5;
 
-pub struct Guard {
-    warn_from: u32,
-    stop_at: u32,
-}
+/// The capability that the loop requires. Each turn has its own [`Repeats`].
+pub struct Guard;
 
 impl Capability for Guard {
     const NAME: &'static str = "guard";
@@ -22,8 +20,7 @@ impl Capability for Guard {
 
 pub fn offer() -> Offer {
     Offer::new("guard", |_: NoSettings, scope| {
-        let (warn_from, stop_at) = (WARN_FROM, STOP_AT);
-        Ok(scope.provide(Arc::new(Guard { warn_from, stop_at }))?)
+        Ok(scope.provide(Arc::new(Guard))?)
     })
     .provides::<Guard>()
 }
@@ -38,36 +35,35 @@ struct Seen {
     is_edit: bool,
 }
 
-impl Guard {
-    /// A warning to add to the result, or the answer to a call that must not run.
-    pub fn judge(&self, repeats: &mut Repeats, call: &ToolCall) -> Result<Option<String>, Failure> {
-        let seen = repeats.0.entry(identity(call)).or_default();
+impl Repeats {
+    /// Counts a call. Gives a warning to add to its result, or the answer to a call that must not
+    /// run.
+    pub fn judge(&mut self, call: &ToolCall) -> Result<Option<String>, Failure> {
+        let seen = self.0.entry(identity(call)).or_default();
         seen.times += 1;
         let repeat = format!(
             "{} was called {} times with the same arguments",
             call.name, seen.times
         );
-        if seen.times >= self.stop_at {
+        if seen.times >= STOP_AT {
             let failure = Failure::new(format!("probable infinite loop: {repeat}"));
             return Err(failure.hint("the last call was not run; say what to do differently"));
         }
-        let warning = format!(
-            "warning: {repeat}. Try something else: call {} ends the turn.",
-            self.stop_at
-        );
-        Ok((seen.times >= self.warn_from).then_some(warning))
+        let warning =
+            format!("warning: {repeat}. Try something else: call {STOP_AT} ends the turn.");
+        Ok((seen.times >= WARN_FROM).then_some(warning))
     }
-}
 
-impl Repeats {
-    /// After an edit, reading or checking again is no repeat. Making the same edit again still is.
+    /// Notes an edit. After an edit, reading or checking again is no repeat. Making the same edit
+    /// again still is.
     pub fn edited(&mut self, call: &ToolCall) {
         self.0.entry(identity(call)).or_default().is_edit = true;
         self.0.retain(|_, seen| seen.is_edit);
     }
 }
 
-/// Spacing, the order of keys, and parameters that are null make no difference.
+/// What makes two calls the same. Spacing, the order of keys, and parameters that are null make no
+/// difference.
 fn identity(call: &ToolCall) -> (String, String) {
     let canonical = call.parsed().map(|mut arguments| {
         if let Some(fields) = arguments.as_object_mut() {

@@ -45,7 +45,7 @@ impl Journal {
         session.clone_into(&mut locked(&self.tally).session);
     }
 
-    /// From now on it is in no event, and so in no request's text either.
+    /// Keeps a secret out of every later event, and so out of every request's text.
     pub fn hide(&self, secret: SecretString) {
         locked(&self.secrets).push(secret);
     }
@@ -54,19 +54,15 @@ impl Journal {
     pub(super) fn count(&self, record: &Record) {
         let mut tally = locked(&self.tally);
         tally.sequence = tally.sequence.max(record.sequence);
-        let number = record
-            .agent
-            .name()
-            .rsplit('-')
-            .next()
-            .and_then(|it| it.parse().ok());
+        let number = record.agent.name().rsplit_once('-');
+        let number = number.and_then(|(_, number)| number.parse().ok());
         tally.workers = tally.workers.max(number.unwrap_or(0));
         if let Event::Reply(reply) = &record.event {
             tally.usage += reply.usage;
         }
     }
 
-    /// Returns the event as it was logged.
+    /// Logs an event, and returns it as it was logged.
     pub fn record(&self, agent: &AgentId, event: Event) -> Result<Event, Failure> {
         let mut event = self.masked(event)?;
         event.redact(agent);
@@ -91,7 +87,7 @@ impl Journal {
         })
     }
 
-    /// For screens only. One that fails is no reason to stop.
+    /// Sends an update to the screens. One that fails is no reason to stop.
     pub(super) fn tell(&self, update: &Update) {
         drop(self.bus.emit(update));
     }
@@ -99,7 +95,7 @@ impl Journal {
     pub(super) fn new_worker(&self, parent: &AgentId, role: Role) -> AgentId {
         let mut tally = locked(&self.tally);
         tally.workers += 1;
-        parent.child(&format!("{}-{}", role.name(), tally.workers))
+        parent.child(&format!("{role}-{}", tally.workers))
     }
 
     pub fn usage(&self) -> Usage {

@@ -23,7 +23,8 @@ pub fn offer() -> Offer {
 }
 
 impl Prompt {
-    /// Sections stand in the order of their headings, until the plugin of `scope` stops.
+    /// Adds a section, until the plugin of `scope` stops. Sections stand in the order of their
+    /// headings.
     pub fn add(self: &Arc<Self>, scope: &mut Scope, heading: &'static str, text: &str) {
         locked(&self.0).insert(heading, text.trim().to_owned());
         let prompt = Arc::clone(self);

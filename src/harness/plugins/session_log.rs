@@ -50,7 +50,7 @@ pub fn offer() -> Offer {
     .provides::<SessionLog>()
 }
 
-/// While it lives, no other process adds to the session.
+/// The lock on a session. While it lives, no other process adds to that session.
 pub struct Claim {
     path: PathBuf,
     _lock: Lock,
@@ -73,7 +73,7 @@ pub struct Summary {
 impl SessionLog {
     pub const FILE: &str = "session.sqlite";
 
-    /// Creates it if need be.
+    /// Opens the log, and creates it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).at("find", path)?;
         let dir = path.parent().unwrap_or(&path);
@@ -143,7 +143,7 @@ impl SessionLog {
         })
     }
 
-    /// The one that was last added to comes last.
+    /// Every session. The one that was last added to comes last.
     pub fn sessions(&self) -> Result<Vec<Summary>> {
         const ALL: &str = "\
             SELECT session, last, turns, record ->> 'text' FROM events JOIN (

@@ -46,7 +46,7 @@ impl Thread {
         Ok(main)
     }
 
-    /// Returns the event as it was logged.
+    /// Logs an event, and returns it as it was logged.
     pub(super) fn log(&mut self, journal: &Journal, event: Event) -> Result<Event, Failure> {
         let event = journal.record(&self.id, event)?;
         self.view.apply(&event);

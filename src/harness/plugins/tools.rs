@@ -7,7 +7,8 @@ use crate::harness::kernel::{Capability, Fault, Scope, locked};
 use crate::harness::tool::Tool;
 use crate::harness::{NoSettings, Offer, Role};
 
-/// By name, so that the order of a request's tools does not depend on that of the plugins.
+/// The tools by name, so that the order of a request's tools does not depend on that of the
+/// plugins.
 #[derive(Default)]
 pub struct Tools(Mutex<BTreeMap<String, (Role, Tool)>>);
 
@@ -23,7 +24,7 @@ pub fn offer() -> Offer {
 }
 
 impl Tools {
-    /// They are withdrawn when the plugin of `scope` stops.
+    /// Adds tools for a role, until the plugin of `scope` stops.
     pub fn register(
         self: &Arc<Self>,
         scope: &mut Scope,

@@ -36,7 +36,7 @@ pub fn offer() -> Offer {
     .inject::<Host>()
 }
 
-/// A process that was killed may have left half a line.
+/// Opens a transcript, and ends the half line that a killed process may have left.
 fn append_to(path: &Path) -> io::Result<File> {
     let mut file = File::options()
         .read(true)

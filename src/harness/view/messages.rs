@@ -39,7 +39,8 @@ impl View {
     }
 }
 
-/// Joins neighbours of one role, since many models' chat templates demand that roles alternate.
+/// Adds a message. It joins neighbours of one role, since many models' chat templates demand that
+/// roles alternate.
 fn say(messages: &mut Vec<Message>, role: &'static str, text: &str, calls: &[Exchange]) {
     if text.is_empty() && calls.is_empty() {
         return;
@@ -80,7 +81,7 @@ fn say(messages: &mut Vec<Message>, role: &'static str, text: &str, calls: &[Exc
     }));
 }
 
-/// As the API's specification defines a function's name.
+/// Whether this is a function's name, as the API's specification defines one.
 fn is_name(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     (1..=64).contains(&text.len()) && text.bytes().all(is_allowed)

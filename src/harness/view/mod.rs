@@ -6,10 +6,8 @@
 mod messages;
 mod notes;
 
-use serde::{Deserialize, Serialize};
-
 use super::Role;
-use super::event::{Event, Status, ToolCall, ToolResult};
+use super::event::{Compaction, Event, Status, ToolCall, ToolResult};
 use super::tool::Spec;
 use crate::text::{clip, head_and_tail};
 pub use messages::Message;
@@ -47,15 +45,6 @@ enum Entry {
 pub struct Exchange {
     pub call: ToolCall,
     pub result: Option<ToolResult>,
-}
-
-/// Applies to the entries before the one numbered `before`, and never to the latest request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "band", rename_all = "snake_case")]
-pub enum Compaction {
-    Trim { before: usize, bytes: usize },
-    Reduce { before: usize },
-    Checkpoint { before: usize, bytes: usize },
 }
 
 impl View {

@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use crate::harness::capability::Answer;
-use crate::harness::event::Event;
+use crate::harness::event::{Answer, Event};
 use crate::text::{clip, is_path};
 
 const GOAL: usize = 1000;
@@ -15,13 +14,13 @@ const LINES: usize = 24;
 #[derive(Clone, Debug, Default)]
 pub struct Notes {
     goal: Option<String>,
-    /// The person's, kept apart so that no amount of talk pushes them out.
+    /// The person's decisions, kept apart so that no amount of talk pushes them out.
     decisions: Recent,
     exchanges: Recent,
     files: Recent,
 }
 
-/// Newest first, each once.
+/// The latest lines, newest first, each once.
 #[derive(Clone, Debug, Default)]
 struct Recent(VecDeque<String>);
 
@@ -63,7 +62,7 @@ impl Notes {
         }
     }
 
-    /// The four parts share `bytes` equally.
+    /// The notes as text, whose four parts share `bytes` equally.
     pub fn checkpoint(&self, bytes: usize) -> String {
         let share = bytes / 4;
         format!(

@@ -4,12 +4,12 @@
 //! isolates nothing, so there the broker is a loopback port that only keeps the key and the count.
 
 mod hosts;
-mod ledger;
 mod model;
 mod secrets;
 mod site;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod tunnel;
 
 use std::convert::Infallible;
@@ -40,15 +40,15 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{Access, Job, Mask, Mount, Network};
-use ledger::Ledger;
-pub use ledger::{Traffic, Trouble};
 use model::Model;
 pub use model::{Endpoint, error_message, root_cause};
 pub use site::{Site, is_loopback};
+use traffic::Meter;
+pub use traffic::{Traffic, Trouble};
 
 const FORWARDER: &str = include_str!("forward.py");
 const DIR_IN_CONTAINER: &str = "/run/broker";
-/// A container has its own loopback, so the port is always free.
+/// The forwarder's port. A container has its own loopback, so the port is always free.
 const PORT_IN_CONTAINER: u16 = 18080;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -91,18 +91,19 @@ struct Shared {
     signs_in: bool,
     proxies: Matcher,
     pass: String,
-    ledger: Ledger,
+    meter: Meter,
     closed: CancellationToken,
 }
 
 impl Broker {
-    /// The socket is below `private`, the runner's directory. The host backend has none.
+    /// Starts to listen: on a socket below `private`, the runner's directory, or without one on
+    /// loopback.
     pub async fn start(policy: &Policy, private: Option<&Path>) -> Result<Self, Error> {
-        let ledger = Ledger::default();
+        let meter = Meter::default();
         let proxies = policy.site.matcher();
         let shared = Arc::new(Shared {
             model: (policy.model.clone())
-                .map(|endpoint| Model::new(endpoint, &policy.site, ledger.clone()))
+                .map(|endpoint| Model::new(endpoint, &policy.site, meter.clone()))
                 .transpose()?,
             hosts: match private {
                 Some(_) => policy.hosts.clone(),
@@ -112,7 +113,7 @@ impl Broker {
             signs_in: policy.open && private.is_some() && policy.site.has_password(),
             proxies,
             pass: Uuid::new_v4().simple().to_string(),
-            ledger,
+            meter,
             closed: CancellationToken::new(),
         });
         let (port, dir) = if let Some(private) = private {
@@ -180,7 +181,7 @@ impl Broker {
     }
 
     pub fn finish(self) -> Traffic {
-        self.shared.ledger.traffic().clone()
+        self.shared.meter.traffic().clone()
     }
 }
 
@@ -229,7 +230,8 @@ impl Shared {
         })
     }
 
-    /// Compares digests, so that the time taken says nothing about the pass.
+    /// Whether a request has the job's stand-in key. Digests are compared, so that the time taken
+    /// says nothing of it.
     fn has_pass(&self, request: &Request<Incoming>) -> bool {
         let expected = Sha256::digest(format!("Bearer {}", self.pass));
         let given = request.headers().get(AUTHORIZATION);
@@ -244,6 +246,7 @@ fn whole(bytes: impl Into<Bytes>) -> Body {
 
 /// An error in OpenAI's form, which agents know how to show.
 fn refusal(status: StatusCode, reason: &str) -> Response<Body> {
+    tracing::debug!(%status, %reason, "the broker turns a request away");
     let error = serde_json::json!({"error": {"message": format!("spack-agent: {reason}")}});
     let mut response = Response::new(whole(error.to_string()));
     *response.status_mut() = status;

@@ -14,23 +14,25 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{Body, Error, Ledger, Mask, Site, Trouble, refusal, secrets, whole};
-use crate::text::Veil;
+use super::{Body, Error, Mask, Meter, Site, Trouble, refusal, secrets, whole};
+use crate::text::{self, Veil};
 
-/// A key also opens files, fine-tuning and accounts, so everything else is refused.
+/// The requests that are passed on. A key also opens files, fine-tuning and accounts, so everything
+/// else is refused.
 const ROUTES: [(Method, &str); 4] = [
     (Method::POST, "chat/completions"),
     (Method::POST, "responses"),
     (Method::POST, "responses/compact"),
     (Method::GET, "models"),
 ];
-/// `accept-encoding` is left out, because a compressed answer could hide the key.
+/// The headers that are passed on. `accept-encoding` is left out, because a compressed answer could
+/// hide the key.
 const REQUEST_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
 const RESPONSE_HEADERS: [&str; 3] = ["content-type", "retry-after", "retry-after-ms"];
 pub(super) const MAX_BODY: usize = 16 << 20;
-/// For a stream that is held back until its end, in which each token is an event.
+/// The limit on a stream that is held back until its end, in which each token is an event.
 const MAX_HELD: usize = 64 << 20;
-const MAX_MESSAGE_CHARS: usize = 300;
+const LONGEST_MESSAGE: usize = 300;
 
 /// An OpenAI-compatible server.
 #[derive(Clone, Debug)]
@@ -45,18 +47,18 @@ pub(super) struct Model {
     client: reqwest::Client,
     mask: Mask,
     veil: Mutex<Veil>,
-    ledger: Ledger,
+    meter: Meter,
 }
 
 impl Model {
-    pub fn new(endpoint: Endpoint, site: &Site, ledger: Ledger) -> Result<Self, Error> {
+    pub fn new(endpoint: Endpoint, site: &Site, meter: Meter) -> Result<Self, Error> {
         let client = site.client_for(&endpoint.base_url)?;
         Ok(Self {
             client: client.build().map_err(Error::Client)?,
             mask: Mask::new(&endpoint.key),
             veil: Mutex::default(),
             endpoint,
-            ledger,
+            meter,
         })
     }
 
@@ -69,7 +71,7 @@ impl Model {
             return refusal(StatusCode::NOT_FOUND, "only the model's paths are served");
         };
         let forwarded = self.forward(route, request).await;
-        forwarded.unwrap_or_else(|trouble| self.ledger.fail(trouble))
+        forwarded.unwrap_or_else(|trouble| self.meter.fail(trouble))
     }
 
     async fn forward(
@@ -86,7 +88,7 @@ impl Model {
         let (body, veil) = self.veiled(body)?;
         let spends = head.method == Method::POST;
         if spends {
-            self.ledger.admit(self.endpoint.max_requests)?;
+            self.meter.admit(self.endpoint.max_requests)?;
         }
         let mut url = self.endpoint.base_url.clone();
         url.set_path(&format!("{}/{route}", url.path().trim_end_matches('/')));
@@ -97,6 +99,7 @@ impl Model {
             request = request.bearer_auth(key.expose_secret());
         }
         let response = request.send().await.map_err(|e| self.unreachable(&e))?;
+        tracing::debug!(route, status = %response.status(), "the model's server answered");
         self.relay(response, spends, veil).await
     }
 
@@ -138,13 +141,13 @@ impl Model {
             counted: (0, 0),
             mask: self.mask.clone(),
             veil,
-            ledger: self.ledger.clone(),
+            meter: self.meter.clone(),
         };
         let mut trouble = None;
         let body = if answer.by_line {
             let frames = stream::try_unfold(answer, |mut answer| async {
                 let part = answer.next().await.map_err(|trouble| {
-                    answer.ledger.traffic().trouble = Some(trouble.clone());
+                    answer.meter.traffic().trouble = Some(trouble.clone());
                     io::Error::other(trouble)
                 })?;
                 Ok(part.map(|part| (Frame::data(part), answer)))
@@ -160,7 +163,7 @@ impl Model {
         };
         // Many servers have no list of models, and agents manage without one.
         if spends {
-            self.ledger.traffic().trouble = trouble;
+            self.meter.traffic().trouble = trouble;
         }
         let mut response = Response::new(body);
         *response.status_mut() = status;
@@ -190,11 +193,12 @@ struct Answer {
     upstream: reqwest::Response,
     by_line: bool,
     pending: Vec<u8>,
-    /// Some servers repeat a running total in every event.
+    /// The input and output tokens counted so far. Some servers repeat a running total in every
+    /// event.
     counted: (u64, u64),
     mask: Mask,
     veil: Veil,
-    ledger: Ledger,
+    meter: Meter,
 }
 
 impl Answer {
@@ -251,7 +255,7 @@ impl Answer {
         let value: Value = serde_json::from_slice(json).unwrap_or_default();
         let usage = &value.get("response").unwrap_or(&value)["usage"];
         let count = |names: [&str; 2]| names.iter().find_map(|name| usage[name].as_u64());
-        let mut traffic = self.ledger.traffic();
+        let mut traffic = self.meter.traffic();
         let raise = |sum: &mut u64, counted: &mut u64, reported: Option<u64>| {
             let more = reported.unwrap_or(0).saturating_sub(*counted);
             *counted += more;
@@ -264,7 +268,7 @@ impl Answer {
     }
 }
 
-/// The outer layers say only that a request failed.
+/// The innermost cause of an error. The outer layers say only that a request failed.
 pub fn root_cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     causes
@@ -282,9 +286,8 @@ pub fn error_message(body: &[u8]) -> String {
         &value["message"],
     ];
     let message = fields.into_iter().find_map(Value::as_str).unwrap_or(&text);
-    let words: Vec<_> = message.split_whitespace().collect();
-    if words.is_empty() {
-        return "no reason given".into();
+    match text::clip(message, LONGEST_MESSAGE) {
+        line if line.is_empty() => "no reason given".into(),
+        line => line,
     }
-    words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()
 }

@@ -136,7 +136,8 @@ fn pieces_below<'a>(value: &'a mut Value, name: &str, found: &mut Vec<(String, &
     }
 }
 
-/// `is_json` says that a string here is itself JSON, in which a secret has to be escaped.
+/// Puts the secrets back into every text. `is_json` says that a string here is itself JSON, in
+/// which a secret has to be escaped.
 fn restore_in(value: &mut Value, veil: &Veil, is_json: bool) {
     let streams_arguments = value["type"] == "response.function_call_arguments.delta";
     match value {

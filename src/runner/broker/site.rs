@@ -11,23 +11,22 @@ use super::Error;
 use super::tunnel::CONNECT_TIMEOUT;
 use crate::runner::{Access, Job, Mount, site};
 
-const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY"];
 const BUNDLE_IN_CONTAINER: &str = "/run/broker-ca.pem";
 
 #[derive(Clone, Debug, Default)]
 pub struct Site {
-    /// A proxy's address may hold a password.
+    /// The proxies' addresses, by variable. They may hold a password.
     proxies: BTreeMap<&'static str, SecretString>,
     no_proxy: String,
     ca_bundle: Option<PathBuf>,
 }
 
 impl Site {
-    /// `variable` looks one up in the environment.
+    /// Reads the settings. `variable` looks one up in the environment.
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
         let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
         Self {
-            proxies: PROXY_VARIABLES
+            proxies: site::PROXIES
                 .into_iter()
                 .filter_map(|name| Some((name, either_case(name)?.into())))
                 .collect(),
@@ -36,7 +35,7 @@ impl Site {
         }
     }
 
-    /// As this process's environment has it.
+    /// The site as this process's environment has it.
     pub fn from_env() -> Self {
         Self::read(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
     }
@@ -75,7 +74,8 @@ impl Site {
         self.matcher().intercept(&uri)
     }
 
-    /// It follows no redirect, which would take a key to another host.
+    /// An HTTP client with the proxy for `url`. It follows no redirect, which would take a key to
+    /// another host.
     pub fn client_for(&self, url: &Url) -> Result<reqwest::ClientBuilder, Error> {
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
@@ -91,25 +91,23 @@ impl Site {
         Ok(client.proxy(proxy))
     }
 
-    /// A job with a network gets the site's proxies, and must not use them for the broker.
+    /// Keeps a job that has a network from using the site's proxies for the broker.
     pub(super) fn bypass_for_loopback(&self, job: &mut Job) {
         let direct = format!("127.0.0.1,{}", self.no_proxy);
         set_in_both_cases(job, "NO_PROXY", direct.trim_end_matches(','));
     }
 
-    /// A tunnel's TLS ends in the container, so it must trust what this machine trusts.
+    /// Gives a job this machine's CA bundle, since a tunnel's TLS ends in the container.
     pub(super) fn share_authorities(&self, job: &mut Job) {
         if let Some(bundle) = &self.ca_bundle {
             let mount = Mount::path(bundle, BUNDLE_IN_CONTAINER, Access::ReadOnly);
             job.mounts.push(mount);
-            (job.env).extend(
-                site::BUNDLE_VARIABLES.map(|name| (name.into(), BUNDLE_IN_CONTAINER.into())),
-            );
+            job.env.extend(site::bundle_variables(BUNDLE_IN_CONTAINER));
         }
     }
 }
 
-/// A site's proxy would look for the server on its own machine.
+/// Whether a URL names this machine. A site's proxy would look for the server on its own.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -119,7 +117,7 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// Programs disagree on the spelling of the proxy variables.
+/// Sets a variable in upper and in lower case, since programs disagree on the proxy variables.
 pub(super) fn set_in_both_cases(job: &mut Job, name: &str, value: &str) {
     job.env.insert(name.to_lowercase(), value.into());
     job.env.insert(name.into(), value.into());

@@ -144,7 +144,7 @@ async fn an_error_is_passed_on_and_remembered_without_the_key_until_a_success() 
         status: 429,
         message: format!("slow down, {}", "*".repeat(KEY.len())),
     };
-    assert_eq!(broker.shared.ledger.traffic().trouble, Some(expected));
+    assert_eq!(broker.shared.meter.traffic().trouble, Some(expected));
 
     exchange(completion(&broker), &server, &answer("200 OK", "", "{}")).await;
     assert_eq!(broker.finish().trouble, None);

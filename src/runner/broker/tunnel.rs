@@ -24,19 +24,20 @@ pub(super) async fn open(shared: &Shared, request: Request<Incoming>) -> Respons
     let is_relayed = shared.signs_in && proxy_for(&shared.proxies, host, port).is_some();
     if !is_relayed && !hosts::allows(&shared.hosts, host, port) {
         let answer = refusal(StatusCode::FORBIDDEN, &format!("{name} is not allowed"));
-        shared.ledger.refuse(name);
+        shared.meter.refuse(name);
         return answer;
     }
     let dialled = tokio::time::timeout(CONNECT_TIMEOUT, dial(&shared.proxies, host, port)).await;
     let mut server = match dialled.unwrap_or_else(|elapsed| Err(elapsed.into())) {
         Ok(server) => server,
         Err(error) => {
-            return shared.ledger.fail(Trouble::Unreachable {
+            return shared.meter.fail(Trouble::Unreachable {
                 host: name,
                 reason: error.to_string(),
             });
         }
     };
+    tracing::debug!(host = name, is_relayed, "the broker opens a tunnel");
     shared.spawn(async move {
         if let Ok(client) = hyper::upgrade::on(request).await {
             // Either end hanging up is how a tunnel ends.

@@ -1,16 +1,18 @@
 //! The image that the others are built on: found, pulled, or made from Debian's packages.
 
 use super::tether::{self, Tether};
-use super::{Podman, build};
+use super::{Podman, step};
 use crate::files;
 use crate::runner::error::{Error, Result};
 use crate::runner::{ImageId, Runner};
 
 const LOCAL: &str = "localhost/spack-agent-base:trixie";
-/// A short name, so that the site's `registries.conf` says where it comes from.
+/// Debian's image, by a short name, so that the site's `registries.conf` says where it comes from.
 const PUBLISHED: &str = "debian:trixie-slim";
 const OFFLINE: &str = "SPACK_AGENT_OFFLINE forbids pulling it";
 
+/// Where a base image comes from.
+#[derive(Debug)]
 pub(super) enum Base<'a> {
     Present(&'a str, ImageId),
     /// The user's choice, which nothing replaces.
@@ -43,6 +45,7 @@ impl Podman {
     }
 
     async fn obtain(&self, source: Base<'_>, runner: &Runner) -> Result<ImageId> {
+        tracing::debug!(?source, "getting a base image");
         let name = match source {
             Base::Present(_, id) => return Ok(id),
             Base::Pull(name) => pull(name, runner).await?,
@@ -83,7 +86,7 @@ fn can_make() -> bool {
 async fn pull<'a>(name: &'a str, runner: &Runner) -> Result<&'a str> {
     let mut tether = Tether::new(tether::private_dir()?);
     tether.command.args(["podman", "pull", "--", name]);
-    build::step(tether, "pull", name, runner).await?;
+    step::run(tether, "pull", name, runner).await?;
     Ok(name)
 }
 
@@ -94,7 +97,7 @@ async fn make(runner: &Runner) -> Result<&'static str> {
     let mut tether = Tether::new(tether::private_dir_in(&parent)?);
     let script = r#"mmdebstrap --variant=minbase trixie base.tar && podman import base.tar "$0""#;
     tether.command.args(["/bin/sh", "-c", script, LOCAL]);
-    build::step(tether, "make", LOCAL, runner).await?;
+    step::run(tether, "make", LOCAL, runner).await?;
     Ok(LOCAL)
 }
 

@@ -1,6 +1,7 @@
 //! What is asked of a job's container with Podman's own command, since neither client can do it.
 
 use std::process::Stdio;
+use std::time::Instant;
 
 use serde_json::Value;
 use tokio::process::Command;
@@ -12,12 +13,15 @@ use crate::runner::{JobInfo, NetworkRecord};
 use crate::text;
 
 impl Podman {
-    /// bollard cannot read a container that has ended and is not yet cleaned up.
+    /// Podman's record of a job's network. bollard cannot read a container that has ended and is
+    /// not yet cleaned up.
     pub async fn network_record(&self, job: &JobInfo) -> Result<NetworkRecord> {
         let mut command = self.podman(&["container", "inspect", &job.id]);
+        let start = Instant::now();
         // Its own group keeps Ctrl+C from it.
         let output = command.stdin(Stdio::null()).process_group(0).output().await;
         let output = output.at("run", "podman")?;
+        tracing::debug!(result = %output.status, took = ?start.elapsed(), "Podman command ended");
         let listed: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
         network_record(&listed[0]).ok_or_else(|| Error::Podman {
             action: "show a container's network",
@@ -41,6 +45,7 @@ impl Podman {
         tether::keep_local(&mut command);
         command.args(&self.command[1..]).args(arguments);
         command.current_dir(self.private_dir());
+        tether::log_command(self.command.iter().chain(arguments).map(AsRef::as_ref));
         command
     }
 }

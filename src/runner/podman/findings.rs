@@ -1,6 +1,5 @@
 //! What Podman can and cannot do on this host.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -52,7 +51,7 @@ impl Podman {
         findings
     }
 
-    /// An image that is here already.
+    /// An image for trial jobs, if one is on this host already.
     pub async fn trial_image(&self) -> Option<ImageId> {
         let builder = self.image_state(Image::Builder(Toolchain::default())).await;
         match (builder, self.base_source().await) {
@@ -113,24 +112,12 @@ impl Podman {
 
     pub(super) fn trial_job(&self, image: &ImageId, argv: &[&str]) -> Job {
         let name = format!("trial/{}", Uuid::new_v4());
+        let log = self.private_dir().join(&name);
         Job {
-            activity: "trial".into(),
-            log: self.private_dir().join(&name),
-            name,
-            inputs: None,
-            labels: BTreeMap::new(),
-            image: image.clone(),
             argv: argv.iter().map(ToString::to_string).collect(),
-            workdir: "/".into(),
-            env: BTreeMap::new(),
-            secrets: BTreeMap::new(),
-            mounts: Vec::new(),
             read_only_root: true,
-            network: Network::None,
-            limits: Limits::default(),
-            gpus: Vec::new(),
             timeout: Some(Duration::from_mins(1)),
-            stdin: None,
+            ..Job::new("trial", name, image.clone(), log)
         }
     }
 }
@@ -138,7 +125,7 @@ impl Podman {
 /// Runs a job in silence, and removes it.
 pub(super) async fn try_job(job: &Job, runner: &Runner) -> Result<Outcome> {
     let outcome = runner.with_progress(Progress::new(|_| {})).run(job).await;
-    for trial in runner.namesakes(job).await? {
+    for trial in runner.same_named(job).await? {
         runner.remove(&trial).await?;
     }
     outcome

@@ -11,7 +11,8 @@ use crate::text;
 const KIND: &str = "nvidia.com/gpu";
 
 impl Podman {
-    /// A name can be listed and yet fail, or lead to another GPU, so only a container can tell.
+    /// Finds a GPU's CDI name by trying each. A name can be listed and yet fail, or lead to another
+    /// GPU, so only a container can tell.
     pub async fn attach_gpu(
         &self,
         card: Card,

@@ -3,14 +3,13 @@
 use podman_api::models::LibpodImageSummary;
 use podman_api::opts::ImageListOpts;
 
-use super::jobs::retry_races;
-use super::{ApiError, Podman};
+use super::{ApiError, Podman, api};
 use crate::hardware::Bytes;
 use crate::runner::error::{Error, Result};
 use crate::runner::image::SKILL_IMAGES;
 use crate::runner::{Image, ImageId, ImageInfo, ImageState};
 
-/// Each stage of each Containerfile sets it.
+/// The label of our images, which every `FROM` of every Containerfile sets.
 const LABEL: &str = "spack-agent.image";
 
 impl Podman {
@@ -24,13 +23,14 @@ impl Podman {
         })
     }
 
-    pub(super) fn exact_name(&self, image: Image) -> String {
-        image.exact_name(self.base_image.as_deref())
+    fn exact_name(&self, image: Image) -> String {
+        image.definition().exact_name(self.base_image.as_deref())
     }
 
-    /// Looks on this host only.
+    /// The id of the image with this name, if it is on this host.
     pub async fn image_id(&self, name: &str) -> Result<Option<ImageId>> {
-        match self.libpod.images().get(name).inspect().await {
+        let image = self.libpod.images().get(name);
+        match api::send("inspect image", name, image.inspect()).await {
             Ok(image) => Ok(image.id.map(ImageId)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(self.cannot("look an image up")(error)),
@@ -65,7 +65,8 @@ impl Podman {
         }
         // By id, an image with two names goes only by force, and force takes containers too.
         for name in names {
-            match self.libpod.images().get(name).delete().await {
+            let image = self.libpod.images().get(&name);
+            match api::send("remove image", &name, image.delete()).await {
                 Err(error) if error.is_not_found() => {}
                 removed => removed.map_err(self.cannot("remove an image"))?,
             }
@@ -75,12 +76,13 @@ impl Podman {
 
     async fn all_images(&self) -> Result<Vec<LibpodImageSummary>> {
         let (options, images) = (ImageListOpts::default(), self.libpod.images());
-        let listed = retry_races(|| images.list(&options)).await;
+        let listed = api::send_past_races("list images", "", || images.list(&options)).await;
         listed.map_err(self.cannot("list images"))
     }
 }
 
-/// `None` for an image that is not ours. A user's image that extends ours inherits the label.
+/// An image as `cache list` shows it, or `None` if it is not ours. The label alone does not tell,
+/// since a user's image that extends ours inherits it.
 fn describe(summary: LibpodImageSummary, current: &[(Image, String)]) -> Option<ImageInfo> {
     let names = summary.names.unwrap_or_default();
     let is_skills = |name: &String| name.starts_with(&format!("localhost/{SKILL_IMAGES}"));

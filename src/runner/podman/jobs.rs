@@ -6,7 +6,7 @@ use std::time::Duration;
 use bollard::errors::Error as CompatError;
 use bollard::models::HostConfig;
 use bollard::query_parameters::RemoveContainerOptionsBuilder;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
 use podman_api::models::ListContainer;
@@ -14,15 +14,12 @@ use podman_api::opts::{ContainerListFilter, ContainerListOpts};
 use tokio::time::sleep;
 
 use super::spec::{self, Controllers, Spec};
-use super::{ApiError, Podman, readback, tether, turn, workarounds};
+use super::{ApiError, Podman, api, readback, tether, volume_lock, workarounds};
 use crate::runner::error::{Error, Result};
-use crate::runner::job_dir::{Accounting, Dir, Record};
+use crate::runner::job_dir::{Dir, Record};
 use crate::runner::process::Process;
-use crate::runner::{Job, JobInfo, Network, Source};
-
-/// Podman fails a listing or a removal that meets another process's removal half-way.
-const RACE_RETRIES: u32 = 4;
-const RACE_PAUSE: Duration = Duration::from_millis(50);
+use crate::runner::status::Accounting;
+use crate::runner::{Job, JobInfo, Network};
 
 const QUICK_LOOKS: u32 = 10;
 const LOOK_PAUSE: Duration = Duration::from_millis(5);
@@ -53,6 +50,7 @@ impl Podman {
                 Error::Start(why)
                     if network == Network::Default && workarounds::blames_network(&why) =>
                 {
+                    tracing::debug!(%why, "the default network failed; trying slirp4netns");
                     network = Network::Slirp4netns;
                 }
                 other => return Err(other),
@@ -70,7 +68,8 @@ impl Podman {
         self.needs_slirp.load(Ordering::Relaxed)
     }
 
-    /// Root has them all. An ordinary user has those that systemd delegates, and none on cgroup v1.
+    /// The cgroup controllers that jobs can use. Root has them all. An ordinary user has those that
+    /// systemd delegates, and none on cgroup v1.
     pub(super) async fn controllers(&self) -> Result<Controllers> {
         let root = nix::unistd::geteuid().is_root();
         let host = if root {
@@ -94,25 +93,20 @@ impl Podman {
         spec: &Spec<'_>,
         network: &Network,
     ) -> Result<String> {
-        for mount in &job.mounts {
+        for volume in job.volumes() {
             // Podman would make an empty one without a word.
-            if let Source::Volume(volume) = &mount.source
-                && self.find_volume(&volume.name).await?.is_none()
-            {
+            if self.find_volume(&volume.name).await?.is_none() {
                 return Err(Error::VolumeGone(volume.name.clone()));
             }
         }
-        let dirs = job.mounts.iter().filter_map(|mount| match &mount.source {
-            Source::Volume(volume) => Some(&*volume.dir),
-            _ => None,
-        });
-        let _turn = turn::take(dirs.collect()).await;
+        let _locks = volume_lock::take(job.volumes().map(|it| &*it.dir).collect()).await;
         let (request, containers) = (spec.request(network), self.libpod.containers());
-        let mut created = containers.create(&request).await;
+        let create = || api::send("create container", name, containers.create(&request));
+        let mut created = create().await;
         if (created.as_ref()).is_err_and(|error| error.reason().contains("already in use")) {
             // The service of a killed controller had begun it, so it was in no list.
             self.remove_container(name).await?;
-            created = containers.create(&request).await;
+            created = create().await;
         }
         match created {
             Ok(created) => Ok(created.id),
@@ -141,7 +135,7 @@ impl Podman {
         };
         record.started = Timestamp::now();
         dir.save(record)?;
-        match self.compat.start_container(id, None).await {
+        match api::send("start container", id, self.compat.start_container(id, None)).await {
             Err(error) if error.status().is_some() => Err(Error::Start(error.reason())),
             started => started.map_err(self.cannot("start a container")),
         }
@@ -149,7 +143,8 @@ impl Podman {
 
     /// The container's settings, if it is as isolated as the job asks.
     pub async fn read_back(&self, id: &str, job: &Job) -> Result<HostConfig> {
-        let container = self.compat.inspect_container(id, None).await;
+        let container = self.compat.inspect_container(id, None);
+        let container = api::send("inspect container", id, container).await;
         let container = container.map_err(self.cannot("inspect a container"))?;
         match readback::breach(job, &container) {
             Some(breach) => Err(Error::Isolation(breach)),
@@ -168,15 +163,17 @@ impl Podman {
             }
             sleep(LOOK_PAUSE).await;
         }
-        let code = match self.compat.wait_container(&job.id, None).next().await {
-            Some(Ok(response)) => response.status_code,
-            Some(Err(CompatError::DockerContainerWaitError { code, .. })) => code,
-            Some(Err(error)) if error.is_not_found() => {
+        let mut answers = self.compat.wait_container(&job.id, None);
+        let answer = answers.next().map(Option::transpose);
+        let code = match api::send("wait for container", &job.id, answer).await {
+            Ok(Some(response)) => response.status_code,
+            Err(CompatError::DockerContainerWaitError { code, .. }) => code,
+            Err(error) if error.is_not_found() => {
                 job.dir.remove()?;
                 return Err(Error::JobGone(job.name.clone()));
             }
-            Some(Err(error)) => return Err(self.cannot("wait for a container")(error)),
-            None => return Err(Error::ServiceGone),
+            Err(error) => return Err(self.cannot("wait for a container")(error)),
+            Ok(None) => return Err(Error::ServiceGone),
         };
         Ok(i32::try_from(code).unwrap_or(-1))
     }
@@ -198,7 +195,8 @@ impl Podman {
     ) -> Result<Vec<ListContainer>> {
         let options = ContainerListOpts::builder().all(true).filter(filter());
         let (options, containers) = (options.build(), self.libpod.containers());
-        let listed = retry_races(|| containers.list(&options)).await;
+        let listed =
+            api::send_past_races("list containers", "", || containers.list(&options)).await;
         listed.map_err(self.cannot("list containers"))
     }
 
@@ -247,22 +245,9 @@ impl Podman {
     async fn remove_container(&self, id: &str) -> Result<()> {
         let options = RemoveContainerOptionsBuilder::new().force(true).build();
         let remove = || self.compat.remove_container(id, Some(options.clone()));
-        match retry_races(remove).await {
+        match api::send_past_races("remove container", id, remove).await {
             Err(error) if error.is_not_found() => Ok(()),
             removed => removed.map_err(self.cannot("remove a container")),
         }
     }
-}
-
-pub(super) async fn retry_races<T, E: ApiError, F: Future<Output = std::result::Result<T, E>>>(
-    request: impl Fn() -> F,
-) -> std::result::Result<T, E> {
-    for _ in 0..RACE_RETRIES {
-        match request().await {
-            Err(error) if error.status() == Some(500) => {}
-            answer => return answer,
-        }
-        sleep(RACE_PAUSE).await;
-    }
-    request().await
 }

@@ -4,6 +4,7 @@
 //! bollard starts, inspects, waits and removes. Builds use the command line, as only it takes
 //! resource limits and mounts.
 
+mod api;
 mod base;
 mod build;
 mod command_line;
@@ -14,9 +15,10 @@ mod jobs;
 mod readback;
 mod service;
 mod spec;
+mod step;
 mod tether;
 mod transfer;
-mod turn;
+mod volume_lock;
 mod volumes;
 mod workarounds;
 
@@ -30,10 +32,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{Error, Result};
 use super::{Settings, site};
-use crate::text;
+use api::ApiError;
 use service::Service;
 
-/// Removing a large build from a slow disk takes a while.
+/// The limit on one request. Removing a large build from a slow disk takes a while.
 const REQUEST_SECONDS: u64 = 600;
 
 pub(super) struct Podman {
@@ -57,6 +59,7 @@ impl Podman {
             && let Some(host) = &podman.info().await?.host
             && workarounds::needs_runc(host)
         {
+            tracing::debug!("crun refuses hybrid cgroups, so runc takes its place");
             return Self::serve(&["podman", "--runtime=runc"], settings, cancel).await;
         }
         Ok(podman)
@@ -93,7 +96,7 @@ impl Podman {
         })
     }
 
-    /// Private to this process, and removed when the service stops.
+    /// A directory that is private to this process, and is removed when the service stops.
     pub fn private_dir(&self) -> &Path {
         &self.service.dir
     }
@@ -106,9 +109,10 @@ impl Podman {
         }
     }
 
-    /// Asked for only when needed, since Podman takes up to a second to answer.
+    /// What `podman info` says. It is asked only when needed, since it takes up to a second.
     async fn info(&self) -> Result<&Info> {
-        let info = self.info.get_or_try_init(|| self.libpod.info()).await;
+        let ask = || api::send("info", "", self.libpod.info());
+        let info = self.info.get_or_try_init(ask).await;
         info.map_err(self.cannot("describe this host"))
     }
 
@@ -120,69 +124,5 @@ impl Podman {
             let reason = error.reason();
             Error::Podman { action, reason }
         }
-    }
-}
-
-/// What the errors of both clients can tell.
-trait ApiError {
-    /// The HTTP status, if Podman answered.
-    fn status(&self) -> Option<u16>;
-
-    fn reason(&self) -> String;
-
-    fn is_not_found(&self) -> bool {
-        self.status() == Some(404)
-    }
-}
-
-impl ApiError for podman_api::Error {
-    fn status(&self) -> Option<u16> {
-        match self {
-            Self::Fault { code, .. } => Some(code.as_u16()),
-            _ => None,
-        }
-    }
-
-    fn reason(&self) -> String {
-        match self {
-            Self::Fault { message, .. } => text::plain(without_echo(message)),
-            other => other.to_string(),
-        }
-    }
-}
-
-impl ApiError for bollard::errors::Error {
-    fn status(&self) -> Option<u16> {
-        match self {
-            Self::DockerResponseServerError { status_code, .. } => Some(*status_code),
-            _ => None,
-        }
-    }
-
-    fn reason(&self) -> String {
-        match self {
-            Self::DockerResponseServerError { message, .. } => text::plain(message.trim()),
-            other => other.to_string(),
-        }
-    }
-}
-
-/// podman-api appends the cause to a message that already ends with it.
-fn without_echo(message: &str) -> &str {
-    let splits = message.match_indices(": ");
-    splits
-        .map(|(at, _)| (&message[..at], &message[at + 2..]))
-        .find(|(before, cause)| before.ends_with(cause))
-        .map_or(message, |(before, _)| before)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cause_is_said_once() {
-        assert_eq!(without_echo("a: b: c: b: c"), "a: b: c");
-        assert_eq!(without_echo("a: b"), "a: b");
     }
 }

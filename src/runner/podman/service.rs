@@ -40,7 +40,7 @@ const REMEDIES: [(&str, &str); 5] = [
 ];
 
 pub(super) struct Service {
-    /// Private, and removed when the service stops.
+    /// Its private directory, which holds the socket and is removed when the service stops.
     pub dir: PathBuf,
     tether: Mutex<Child>,
 }
@@ -81,6 +81,7 @@ impl Service {
             }
             sleep(tail::pause(start.elapsed())).await;
         }
+        tracing::debug!(took = ?start.elapsed(), "the Podman service listens");
         Ok(service)
     }
 

@@ -25,7 +25,8 @@ pub(super) const DIR_LABEL: &str = "spack-agent.folder";
 /// Goes before each of the job's own labels.
 pub(super) const LABEL_PREFIX: &str = "spack-agent.label.";
 
-/// Enough for root to work in a user's directories. Without CHOWN, what it writes stays the user's.
+/// A job's capabilities: enough for root to work in a user's directories. Without CHOWN, what it
+/// writes stays the user's.
 pub(super) const CAPABILITIES: [&str; 2] = ["DAC_OVERRIDE", "FOWNER"];
 
 const CPU_PERIOD: u32 = 100_000;
@@ -58,7 +59,8 @@ pub(super) struct Spec<'a> {
 }
 
 impl<'a> Spec<'a> {
-    /// `scratch` is a private directory that has to last until the container has started.
+    /// Describes a job's container. `scratch` is a private directory that has to last until the
+    /// container has started.
     pub fn new(
         job: &'a Job,
         owner: &str,
@@ -96,17 +98,11 @@ impl<'a> Spec<'a> {
         }
         if let Some(bundle) = site::ca_bundle().filter(|_| job.network != Network::None) {
             mounts.push(Mount::path(bundle, BUNDLE, Access::ReadOnly));
-            let names = site::BUNDLE_VARIABLES.into_iter();
-            spec.env
-                .extend(names.map(|name| (name.into(), BUNDLE.into())));
+            spec.env.extend(site::bundle_variables(BUNDLE));
         }
         let has_tmp = job.mounts.iter().any(|m| m.target == Path::new("/tmp"));
         if job.read_only_root && !has_tmp {
-            mounts.push(Mount {
-                source: Source::Empty,
-                target: "/tmp".into(),
-                access: Access::ReadWrite,
-            });
+            mounts.push(Mount::new(Source::Empty, "/tmp", Access::ReadWrite));
         }
         if !job.gpus.is_empty() {
             spec.env
@@ -210,7 +206,7 @@ impl<'a> Spec<'a> {
             .user_namespace(namespace("host"))
             .user("0:0")
             .pid_namespace(namespace("private"))
-            .net_namespace(namespace(network_mode(network)))
+            .net_namespace(namespace(network.into()))
             .resource_limits(self.resources.clone())
             .devices(job.gpus.iter().map(|gpu| device(gpu.device.clone())))
             .r_limits(ulimits)
@@ -222,7 +218,7 @@ impl<'a> Spec<'a> {
     }
 }
 
-/// Podman takes a CDI name in place of a path.
+/// A device to pass in. Podman takes a CDI name in place of a path.
 fn device(path: Option<String>) -> LinuxDevice {
     LinuxDevice {
         path,
@@ -235,25 +231,15 @@ fn device(path: Option<String>) -> LinuxDevice {
     }
 }
 
-fn network_mode(network: &Network) -> &'static str {
-    match network {
-        Network::Default => "default",
-        Network::None => "none",
-        Network::Host => "host",
-        Network::Bridge | Network::Named(_) => "bridge",
-        Network::Slirp4netns => "slirp4netns",
-        Network::Pasta => "pasta",
-    }
-}
-
-/// The same for the same job, so that Podman itself refuses a second one.
+/// A container's name. It is the same for the same job, so that Podman refuses a second one.
 pub(super) fn container_name(owner: &str, job: &str) -> String {
     let readable = job.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let unique = Digest::of([owner, job]).short();
     format!("spack-agent-{readable:.40}-{unique}")
 }
 
-/// Podman stores a container's environment, so what may be secret goes in through a file.
+/// Writes the job's secrets and the proxies to a file, since Podman stores a container's
+/// environment.
 fn write_secrets(job: &Job, scratch: &Path) -> Result<PathBuf> {
     let mut proxies = site::proxies();
     proxies.retain(|(name, _)| {

@@ -1,6 +1,7 @@
 //! Starts a program that cannot outlive the controller, and that Ctrl+C does not reach.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use tokio::process::{Child, Command};
 use crate::files::At;
 use crate::runner::error::{Error, Result};
 
-/// Leaves room for two directories and a file name within the 107 bytes of a socket's path.
+/// The longest path that leaves room for two directories and a name in a socket's 107 bytes.
 const LONGEST_PARENT: usize = 60;
 
 /// A directory of mode 0700, whose path is short and needs no quoting in Podman's options.
@@ -55,14 +56,21 @@ pub(super) fn keep_local(command: &mut Command) {
     }
 }
 
+/// Writes a command line to the debug log.
+pub(super) fn log_command<'a>(words: impl Iterator<Item = &'a OsStr>) {
+    let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+    tracing::debug!(argv = %words.join(" "), "Podman command");
+}
+
+/// A program that is about to be started under `tether.sh`.
 pub(super) struct Tether {
-    /// Takes the program and its arguments.
+    /// The shell that runs it. The caller adds the program and its arguments.
     pub command: Command,
     dir: TempDir,
 }
 
 impl Tether {
-    /// The program runs in `dir`, which is removed when it ends.
+    /// Prepares to run a program in `dir`, which is removed when it ends.
     pub fn new(dir: TempDir) -> Self {
         let mut command = Command::new("/bin/sh");
         command
@@ -75,12 +83,14 @@ impl Tether {
         Self { command, dir }
     }
 
-    /// The program is ended when the child's `stdin` is dropped.
+    /// Starts the program. It is ended when the child's `stdin` is dropped.
     pub fn spawn(mut self, output: &File) -> Result<Child> {
         let failed = |source| Error::Spawn {
             program: "/bin/sh",
             source,
         };
+        // Before the program come the shell's own four arguments.
+        log_command(self.command.as_std().get_args().skip(4));
         let child = self
             .command
             .stdout(output.try_clone().map_err(failed)?)

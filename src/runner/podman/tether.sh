@@ -1,12 +1,12 @@
 #!/bin/sh
-# Runs a command until it ends or standard input closes, then removes a folder.
+# Runs a command until it ends or standard input closes, then removes a directory.
 #
-# usage: tether.sh FOLDER COMMAND...
+# usage: tether.sh DIRECTORY COMMAND...
 #
 # The controller holds the other end of standard input, so even its SIGKILL ends the command.
 # Only the command's process group is signalled: each container's monitor has left it.
 
-folder=$1
+dir=$1
 shift
 exec 3<&0 </dev/null
 
@@ -21,5 +21,5 @@ watcher=$!
 wait "$command"
 code=$?
 kill "$watcher" 2>/dev/null
-cd / && rm -rf "$folder"
+cd / && rm -rf "$dir"
 exit "$code"

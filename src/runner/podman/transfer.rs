@@ -7,9 +7,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::Podman;
-use super::build::step;
 use super::tether::{self, Tether};
+use super::{Podman, step};
 use crate::files::{At, Digest};
 use crate::runner::error::{Error, Result};
 use crate::runner::{ImageId, Runner};
@@ -17,7 +16,8 @@ use crate::runner::{ImageId, Runner};
 const MANIFEST: &str = "manifest.json";
 const MANIFEST_LIMIT: u64 = 1 << 20;
 
-/// Podman reads these keys in any case, so one that is spelt otherwise must not slip through.
+/// An entry of an archive's manifest. Podman reads these keys in any case, so one that is spelt
+/// otherwise must not slip through.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", deny_unknown_fields)]
 struct Listed {
@@ -32,7 +32,7 @@ impl Podman {
         File::create(file).at("create", file)?;
         let arguments = ["save", "--quiet", "--output=image.tar", &id.0];
         let name = format!("{:.12}", id.0);
-        step(self.beside(file, &arguments)?, "save", &name, runner).await
+        step::run(self.beside(file, &arguments)?, "save", &name, runner).await
     }
 
     pub async fn load(&self, id: Digest, file: &Path, runner: &Runner) -> Result<ImageId> {
@@ -42,12 +42,13 @@ impl Podman {
         }
         // `podman load` would also try formats whose names have not been checked.
         let arguments = ["pull", "--quiet", "docker-archive:image.tar"];
-        step(self.beside(file, &arguments)?, "load", &id.short(), runner).await?;
+        step::run(self.beside(file, &arguments)?, "load", &id.short(), runner).await?;
         let loaded = self.image_id(&id.to_string()).await?;
         loaded.ok_or_else(|| Error::ImageRefused(format!("it is not image {}", id.short())))
     }
 
-    /// Of several processes that want the same image, one loads it and the others wait.
+    /// Loads an image unless it is here. Of several processes that want the same image, one loads
+    /// it and the others wait.
     pub async fn load_once(&self, id: Digest, file: &Path, runner: &Runner) -> Result<()> {
         if self.image_id(&id.to_string()).await?.is_none() {
             let _lock = self.lock(&id.short(), runner).await?;

@@ -3,13 +3,12 @@
 use podman_api::models;
 use podman_api::opts::{ContainerListFilter, VolumeCreateOpts, VolumeListOpts};
 
-use super::jobs::retry_races;
 use super::spec::OWNER_LABEL;
-use super::{ApiError, Podman};
+use super::{ApiError, Podman, api};
 use crate::runner::error::{Error, Result};
 use crate::runner::{Volume, volume};
 
-/// Its value is the prefix that the volume was made under.
+/// The label whose value is the prefix that a volume was made under.
 const LABEL: &str = "spack-agent.volume-prefix";
 
 impl Podman {
@@ -20,7 +19,8 @@ impl Podman {
         let mut labels = vec![(LABEL, volume::prefix())];
         labels.extend(owner.map(|owner| (OWNER_LABEL, owner.to_owned())));
         let options = VolumeCreateOpts::builder().name(name).labels(labels);
-        let created = self.libpod.volumes().create(&options.build()).await;
+        let (options, volumes) = (options.build(), self.libpod.volumes());
+        let created = api::send("create volume", name, volumes.create(&options)).await;
         // A failure is none if another process has just made it.
         match (self.find_volume(name).await?, created) {
             (Some(volume), _) => Ok(volume),
@@ -32,13 +32,7 @@ impl Podman {
     pub async fn volumes(&self) -> Result<Vec<Volume>> {
         let prefix = volume::prefix();
         let mut all = self.all_volumes().await?;
-        all.retain(|one| {
-            is_ours(
-                &one.name,
-                one.labels.get(LABEL).map(String::as_str),
-                &prefix,
-            )
-        });
+        all.retain(|it| is_ours(&it.name, it.labels.get(LABEL).map(String::as_str), &prefix));
         all.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(all.into_iter().map(describe).collect())
     }
@@ -46,19 +40,16 @@ impl Podman {
     pub async fn scratch_volumes(&self) -> Result<Vec<(String, Volume)>> {
         let owned =
             |mut one: models::Volume| Some((one.labels.remove(OWNER_LABEL)?, describe(one)));
-        Ok(self
-            .all_volumes()
-            .await?
-            .into_iter()
-            .filter_map(owned)
-            .collect())
+        let all = self.all_volumes().await?;
+        Ok(all.into_iter().filter_map(owned).collect())
     }
 
     pub async fn remove_volume(&self, name: &str) -> Result<()> {
         if self.find_volume(name).await?.is_none() {
             return Ok(());
         }
-        match self.libpod.volumes().get(name).delete().await {
+        let volume = self.libpod.volumes().get(name);
+        match api::send("remove volume", name, volume.delete()).await {
             Err(error) if error.is_not_found() => Ok(()),
             Err(error) if error.status() == Some(409) => {
                 let users = || Some(ContainerListFilter::Volume(name.to_owned()));
@@ -73,7 +64,8 @@ impl Podman {
         }
     }
 
-    /// Asked for one volume, Podman would settle for any whose name starts the same way.
+    /// The volume of exactly this name. Asked for one volume, Podman would settle for any whose
+    /// name starts the same way.
     pub(super) async fn find_volume(&self, name: &str) -> Result<Option<Volume>> {
         let mut all = self.all_volumes().await?.into_iter();
         Ok(all.find(|volume| volume.name == name).map(describe))
@@ -81,7 +73,7 @@ impl Podman {
 
     async fn all_volumes(&self) -> Result<Vec<models::Volume>> {
         let (options, volumes) = (VolumeListOpts::default(), self.libpod.volumes());
-        let listed = retry_races(|| volumes.list(&options)).await;
+        let listed = api::send_past_races("list volumes", "", || volumes.list(&options)).await;
         listed.map_err(self.cannot("list volumes"))
     }
 }
@@ -93,7 +85,7 @@ fn describe(volume: models::Volume) -> Volume {
     }
 }
 
-/// A volume without the label was made by hand, or by the Python tool.
+/// Whether a volume is ours under this prefix. Without the label, only its name can tell.
 fn is_ours(name: &str, label: Option<&str>, prefix: &str) -> bool {
     match label {
         Some(made_under) => made_under == prefix,

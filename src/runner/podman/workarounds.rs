@@ -2,7 +2,6 @@
 //!
 //! Each goes into our own requests, so the user's `containers.conf` stays in force.
 
-use std::fs;
 use std::path::Path;
 
 use nix::sys::resource::{Resource, getrlimit};
@@ -41,8 +40,7 @@ fn has_hybrid_cgroups() -> bool {
 pub(super) fn ulimits() -> [(&'static str, u64); 2] {
     let hard = |resource| getrlimit(resource).map_or(PODMAN_ULIMIT, |(_, hard)| hard);
     // Podman lowers its own process limit to this.
-    let pid_max = fs::read_to_string("/proc/sys/kernel/pid_max").ok();
-    let pid_max = pid_max.and_then(|text| text.trim().parse().ok());
+    let pid_max = procfs::sys::kernel::pid_max().map(|it| it.unsigned_abs().into());
     let processes = hard(Resource::RLIMIT_NPROC).min(pid_max.unwrap_or(PODMAN_ULIMIT));
     [
         ("nofile", hard(Resource::RLIMIT_NOFILE).min(PODMAN_ULIMIT)),

@@ -8,10 +8,9 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::shared::{Array, Dir, Order, Reply, Ticket, Turn};
-use super::watch::Watch;
+use super::shared::{Array, Attempt, Dir, Order, Reply, Ticket};
 use super::{Error, Options, Size, Unit, Work, claims, commands};
-use crate::files::{self, At, Lock, LockMode};
+use crate::files::{self, At, HeldDir};
 use crate::runner::error::Result;
 use crate::runner::{ImageId, Runner, Toolchain};
 
@@ -19,7 +18,8 @@ use crate::runner::{ImageId, Runner, Toolchain};
 const CANCEL_PATIENCE: Duration = Duration::from_mins(1);
 const CANCEL_PAUSE: Duration = Duration::from_millis(250);
 
-/// Slurm limits the running tasks of one array only, so each array waits for the one before.
+/// A limit on the tasks that run at once. Slurm limits the running tasks of one array only, so each
+/// array waits for the one before.
 #[derive(Clone, Copy)]
 pub(super) struct Throttle<'a> {
     pub at_once: usize,
@@ -32,7 +32,7 @@ pub struct Batch {
     pub(super) options: Options,
     pub(super) runner: Runner,
     claim: PathBuf,
-    _lock: Lock,
+    _held: HeldDir,
 }
 
 impl Drop for Batch {
@@ -45,15 +45,15 @@ impl Drop for Batch {
 }
 
 impl Batch {
-    /// Every node has to see `dir` and the runner's cache, at the same paths.
+    /// Takes the directory for this command. Every node has to see `dir` and the runner's cache, at the same paths.
     pub fn open(dir: &Path, options: &Options, runner: &Runner) -> Result<Self> {
         // Slurm drops it from a log's path, and then puts no task's index there.
         if dir.to_string_lossy().contains('\\') {
             return Err(Error::Backslash(dir.to_owned()).into());
         }
-        let lock = Lock::try_take(&Dir::at(dir).lock(), LockMode::Exclusive)?;
+        let held = Dir::at(dir).run_dir().hold()?;
         Ok(Self {
-            _lock: lock.ok_or_else(|| Error::Busy(dir.to_owned()))?,
+            _held: held.ok_or_else(|| Error::Busy(dir.to_owned()))?,
             claim: claims::make(&runner.shared.settings.cache, dir)?,
             dir: Dir::at(dir),
             options: options.clone(),
@@ -61,28 +61,8 @@ impl Batch {
         })
     }
 
-    /// Takes over the units that were submitted before, and leaves the others for the watch to
-    /// submit.
-    ///
-    /// After an error, here or in the watch, the tasks go on until [`close`](Self::close).
-    pub async fn start<'a, W: Work>(
-        &'a self,
-        units: &'a [Unit<W>],
-        size: Size,
-        at_once: Option<usize>,
-    ) -> Result<Watch<'a, W>> {
-        let mut turns = Vec::new();
-        for unit in units {
-            self.hand_over(&unit.image).await?;
-            let order = self.order(unit)?;
-            let turn = self.dir.last_turn(&order, W::INCIDENTAL);
-            files::save(&turn.order(), &order)?;
-            turns.push(turn);
-        }
-        Ok(Watch::begin(self, units, turns, size, at_once))
-    }
-
-    fn order<W: Work>(&self, unit: &Unit<W>) -> Result<Order> {
+    /// What a task is told about a unit.
+    pub(super) fn order<W: Work>(&self, unit: &Unit<W>) -> Result<Order> {
         let settings = &self.runner.shared.settings;
         Ok(Order {
             kind: W::KIND.into(),
@@ -96,8 +76,8 @@ impl Batch {
 
     /// Whether a task has left a result for this unit, even one that cannot be read just now.
     pub fn has_result<W: Work>(&self, unit: &Unit<W>) -> Result<bool> {
-        let turn = self.dir.last_turn(&self.order(unit)?, W::INCIDENTAL);
-        Ok(match turn.read_reply() {
+        let attempt = self.dir.last_attempt(&self.order(unit)?, W::INCIDENTAL);
+        Ok(match attempt.read_reply() {
             Ok(Some(Reply::Done { output })) => {
                 W::Output::deserialize(output).is_ok_and(|output| W::is_settled(&output))
             }
@@ -107,7 +87,7 @@ impl Batch {
     }
 
     /// Writes an image where nodes look for it, once for all commands.
-    async fn hand_over(&self, image: &ImageId) -> Result<()> {
+    pub(super) async fn hand_over(&self, image: &ImageId) -> Result<()> {
         let dir = super::images(&self.runner.shared.settings.cache);
         let file = dir.join(format!("{image}.tar"));
         if !self.runner.backend().uses_images() || file.exists() {
@@ -120,7 +100,8 @@ impl Batch {
         Ok(fs::rename(saved, &file).at("write", &file)?)
     }
 
-    /// Nodes may not see this program, and it may be replaced while tasks wait for them.
+    /// Copies this program into the batch. Nodes may not see it, and it may be replaced while tasks
+    /// wait.
     fn provide_program(&self) -> Result<()> {
         let copy = self.dir.program();
         if copy.exists() {
@@ -137,11 +118,11 @@ impl Batch {
         Ok(())
     }
 
-    /// Submits these turns as one job, and gives their tickets and its id.
+    /// Submits these attempts as one job, and gives their tickets and its id.
     /// Even after an error they may run, so they must not be submitted again.
     pub(super) async fn submit(
         &self,
-        turns: Vec<Turn>,
+        attempts: Vec<Attempt>,
         is_array: bool,
         size: Size,
         throttle: Option<Throttle<'_>>,
@@ -149,15 +130,15 @@ impl Batch {
         self.provide_program()?;
         let name = format!("spack-agent-{:.12}", Uuid::new_v4().simple().to_string());
         let mut tickets = Vec::new();
-        for (index, turn) in turns.iter().enumerate() {
+        for (index, attempt) in attempts.iter().enumerate() {
             let array = name.clone();
             let ticket = Ticket { array, index };
-            files::save(&turn.ticket(), &ticket)?;
+            files::save(&attempt.ticket(), &ticket)?;
             tickets.push(ticket);
         }
         let array = self.dir.array(&name);
         Toolchain::copy_user_files(&array.with_extension("toolchains"))?;
-        files::save(&array, &Array { turns })?;
+        files::save(&array, &Array { attempts })?;
 
         let mut arguments = self.options.for_sbatch(size);
         // If the user's last option lacks its value, it takes this one, which is given twice.
@@ -185,7 +166,7 @@ impl Batch {
         let escaped = text(self.dir.path()).replace('%', "%%");
         let log = Dir::at(escaped.as_ref()).log(name, if is_array { "%a" } else { "0" });
         [
-            // Each turn has a directory of its own, so none may run twice.
+            // Each attempt has a directory of its own, so none may run twice.
             "--no-requeue".into(),
             format!("--job-name={name}"),
             format!("--chdir={}", text(self.dir.path())),
@@ -205,9 +186,8 @@ impl Batch {
         for name in &names {
             commands::scancel(name).await?;
         }
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
         let start = Instant::now();
-        while !(commands::squeue(&names).await?.values()).all(commands::Listed::has_ended) {
+        while !commands::have_ended(&names).await? {
             if start.elapsed() > CANCEL_PATIENCE {
                 let warning = "Slurm is still ending the tasks; `squeue --me` shows them";
                 self.runner.progress.warn(warning);
@@ -230,7 +210,7 @@ impl Batch {
         Ok(())
     }
 
-    /// Says that no task is left.
+    /// Records that no task is left.
     pub fn finish(&self) -> Result<()> {
         Ok(files::remove(&self.dir.program())?)
     }

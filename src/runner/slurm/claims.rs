@@ -5,15 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::commands::{self, Listed};
+use super::commands;
 use super::shared::Dir;
-use crate::files::{self, At, Cache, Digest, Lock, LockMode, Result};
+use crate::files::{self, At, Cache, Digest, Result};
 
 fn root(cache: &Cache) -> PathBuf {
     super::root(cache).join("batches")
 }
 
-/// Returns the link.
+/// Links to a batch's directory from the cache, and returns the link.
 pub(super) fn make(cache: &Cache, dir: &Path) -> Result<PathBuf> {
     let dir = std::path::absolute(dir).at("find", dir)?;
     let link = root(cache).join(Digest::of([dir.as_os_str().as_bytes()]).short());
@@ -31,7 +31,7 @@ pub async fn live_batch(cache: &Cache) -> Result<Option<PathBuf>> {
     for link in links.into_iter().flatten() {
         let link = link.at("list", &root)?.path();
         match fs::canonicalize(&link) {
-            Ok(dir) if is_live(&Dir::at(&dir)).await? => return Ok(Some(dir)),
+            Ok(dir) if is_live(&Dir::at(&dir)).await => return Ok(Some(dir)),
             Ok(_) => {}
             Err(_) => files::remove(&link)?,
         }
@@ -39,15 +39,12 @@ pub async fn live_batch(cache: &Cache) -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-async fn is_live(dir: &Dir) -> Result<bool> {
-    if Lock::try_take(&dir.lock(), LockMode::Shared)?.is_none() {
-        return Ok(true);
+async fn is_live(dir: &Dir) -> bool {
+    if dir.run_dir().is_held() {
+        return true;
     }
     let names = dir.arrays();
-    if names.is_empty() || !super::is_unfinished(dir.path()) {
-        return Ok(false);
-    }
-    let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let queue = commands::squeue(&names).await;
-    Ok(!queue.is_ok_and(|queue| queue.values().all(Listed::has_ended)))
+    !names.is_empty()
+        && super::is_unfinished(dir.path())
+        && !commands::have_ended(&names).await.unwrap_or(false)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::process::Stdio;
+use std::time::Instant;
 
 use tokio::process::Command;
 
@@ -27,7 +28,7 @@ const MISLEADING: [&str; 9] = [
     "SLURM_MEM_PER_",
 ];
 
-/// Any other state may still lead to a running task.
+/// The states of a task that has ended. Any other may still lead to a running task.
 const ENDED: [&str; 9] = [
     "BOOT_FAIL",
     "CANCELLED",
@@ -47,7 +48,7 @@ pub(super) struct Listed {
     pub reason: String,
 }
 
-/// By the array's name and the index in it.
+/// Slurm's tasks, by the array's name and the index in it.
 pub(super) type Queue = BTreeMap<(String, usize), Listed>;
 
 impl Listed {
@@ -76,14 +77,27 @@ fn environment(all: impl Iterator<Item = (OsString, OsString)>) -> BTreeMap<OsSt
     kept
 }
 
+/// Runs one of Slurm's commands, logs it, and gives what it printed.
 async fn call(program: &'static str, arguments: &[impl AsRef<str>]) -> Result<String> {
+    let arguments: Vec<_> = arguments.iter().map(AsRef::as_ref).collect();
+    let start = Instant::now();
+    let answer = output_of(program, &arguments).await;
+    let result = answer
+        .as_ref()
+        .map_or_else(ToString::to_string, |_| "ok".into());
+    let arguments = arguments.join(" ");
+    tracing::debug!(program, %arguments, %result, took = ?start.elapsed(), "Slurm command");
+    answer
+}
+
+async fn output_of(program: &'static str, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(which::which(program).map_err(|_| Error::NoCommand(program))?);
     command.env_clear().envs(environment(env::vars_os()));
     // Its own group keeps Ctrl+C from it, so no submission is left half known.
     command.stdin(Stdio::null()).process_group(0);
     let refused = |reason| Error::Refused { program, reason };
-    let output = command.args(arguments.iter().map(AsRef::as_ref)).output();
-    let output = output.await.map_err(|error| refused(error.to_string()))?;
+    let output = command.args(arguments).output().await;
+    let output = output.map_err(|error| refused(error.to_string()))?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
@@ -94,7 +108,7 @@ async fn call(program: &'static str, arguments: &[impl AsRef<str>]) -> Result<St
     Err(refused(text::one_line(&lines.join("; "), 600)))
 }
 
-/// Returns the job's id.
+/// Submits a job, and returns its id.
 pub(super) async fn sbatch(arguments: &[String]) -> Result<String> {
     let answer = call("sbatch", &[&["--parsable".into()], arguments].concat()).await?;
     let last = answer.lines().next_back().unwrap_or_default();
@@ -111,6 +125,12 @@ pub(super) async fn squeue(names: &[&str]) -> Result<Queue> {
     let all = ["--all", "--array", "--states=all", "--noheader"];
     let choice = [&user, &names, "--format=%j|%K|%T|%r"];
     Ok(queue(&call("squeue", &[&all[..], &choice].concat()).await?))
+}
+
+/// Whether no task of the arrays with these names can run any more.
+pub(super) async fn have_ended(names: &[String]) -> Result<bool> {
+    let queue = squeue(&names.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+    Ok(queue.values().all(Listed::has_ended))
 }
 
 fn queue(listing: &str) -> Queue {

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::commands::Listed;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -18,17 +20,24 @@ pub enum Loss {
     #[error("its Slurm task was lost before it could write in {}", .0.display())]
     #[diagnostic(help("every node has to see that directory, at the same path"))]
     Unseen(PathBuf),
-    #[error("on {node}: {message}")]
-    Fault {
-        node: String,
-        message: String,
-        #[help]
-        hint: Option<String>,
-    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Fault(Fault),
+}
+
+/// Why a node could not do the work.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, miette::Diagnostic)]
+#[error("on {node}: {message}")]
+pub struct Fault {
+    pub(super) node: String,
+    pub(super) message: String,
+    #[help]
+    pub(super) hint: Option<String>,
 }
 
 impl Loss {
-    /// Slurm forgets a job within minutes, but it also says in the task's log why it ended it.
+    /// Reads the cause from the queue, or else from the task's log, since Slurm forgets a job
+    /// within minutes.
     pub(super) fn of(listed: Option<&Listed>, log: &Path) -> Self {
         let text = std::fs::read(log).ok();
         let text = text.as_deref().map(String::from_utf8_lossy);
@@ -56,7 +65,7 @@ impl Loss {
 
     /// Whether the same task might end better another time.
     pub(super) fn may_pass(&self) -> bool {
-        !matches!(self, Self::OutOfMemory | Self::Fault { .. })
+        !matches!(self, Self::OutOfMemory | Self::Fault(_))
     }
 }
 

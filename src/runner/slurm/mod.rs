@@ -1,6 +1,6 @@
 //! Runs independent units of work as Slurm job arrays, each task a copy of this program.
 //!
-//! The submitter and the tasks share nothing but a [`dir`]. Slurm is asked only whether a task
+//! The submitter and the tasks share nothing but a directory. Slurm is asked only whether a task
 //! is still in its queue, so no accounting is needed, and any later process can take over.
 
 mod batch;
@@ -27,6 +27,7 @@ pub use shared::units_in;
 pub use task::{Node, Task};
 
 use super::ImageId;
+pub use super::error::SlurmError as Error;
 use crate::files::Cache;
 use crate::progress::Progress;
 
@@ -41,13 +42,14 @@ pub trait Work: Serialize + DeserializeOwned {
 
     async fn perform(self, node: &Node) -> Result<Self::Output, Self::Error>;
 
-    /// An output that says nothing of the work itself is not kept by a resume.
+    /// Whether a resume keeps this output. One that says nothing of the work itself is not kept.
     fn is_settled(_: &Self::Output) -> bool {
         true
     }
 }
 
-/// Units with the same name and work are the same unit, whichever process describes them.
+/// The work of one task. Units with the same name and work are the same unit, whichever process
+/// describes them.
 pub struct Unit<W> {
     pub name: String,
     pub work: W,
@@ -57,42 +59,7 @@ pub struct Unit<W> {
     pub progress: Progress,
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum Error {
-    #[error("cannot find {0}")]
-    #[diagnostic(help("run this on a cluster's login node, or leave out `--executor slurm`"))]
-    NoCommand(&'static str),
-    #[error("{program} failed: {reason}")]
-    #[diagnostic(help(
-        "`sinfo` shows the partitions; --partition, --account, --time, --cpus and --memory say \
-         what each task asks for"
-    ))]
-    Refused {
-        program: &'static str,
-        reason: String,
-    },
-    #[error("Slurm chooses the GPUs, so they cannot be named by number")]
-    #[diagnostic(help(
-        "`--gpus all` gives each task one; --sbatch-arg=--gres=... asks for others"
-    ))]
-    NumberedGpus,
-    #[error("each task would need {0} CPUs, and the largest node has {1}")]
-    #[diagnostic(help("with Slurm, --cpus is for one task"))]
-    TooManyCpus(usize, usize),
-    #[error("another command is watching these Slurm tasks, in {}", .0.display())]
-    #[diagnostic(help("wait for it, or stop it with Ctrl+C"))]
-    Busy(PathBuf),
-    #[error("Slurm cannot write its logs in {}, which has a backslash", .0.display())]
-    #[diagnostic(help("rename that directory, or leave out `--executor slurm`"))]
-    Backslash(PathBuf),
-    #[error("{} describes no such task", .0.display())]
-    #[diagnostic(help("only `--executor slurm` starts tasks, and each in its own program"))]
-    NoTask(PathBuf),
-    #[error("a later task has taken this one's place")]
-    Superseded,
-}
-
-/// Holds the images that nodes load, and the batches of commands that have no workspace.
+/// The directory of the images that nodes load, and of the batches of commands with no workspace.
 pub fn root(cache: &Cache) -> PathBuf {
     cache.join("slurm")
 }

@@ -6,7 +6,8 @@ use super::Error;
 use crate::hardware::Bytes;
 use crate::runner::Gpus;
 
-/// These would put a task where its submitter does not look for it, or start none.
+/// The options that a user may not give. They would put a task where its submitter does not look
+/// for it, or start none.
 const RESERVED: [(&str, Option<char>); 15] = [
     ("--array", Some('a')),
     ("--job-name", Some('J')),
@@ -32,7 +33,7 @@ const SWITCHES: [char; 4] = ['H', 'O', 's', 'v'];
 pub struct Options {
     pub partition: Option<String>,
     pub account: Option<String>,
-    /// For each task, as `sbatch` writes it.
+    /// The time limit of each task, as `sbatch` writes it.
     pub time: Option<String>,
     pub arguments: Vec<Argument>,
     /// How often a task that was lost is submitted again.
@@ -56,7 +57,8 @@ impl Size {
     /// What a task needs beside its container, for this program and Podman.
     pub const OVERHEAD: Bytes = Bytes(256 << 20);
 
-    /// Slurm would take a task with more CPUs than this node has, and keep it waiting for ever.
+    /// Refuses more CPUs than this node has. Slurm would take such a task, and keep it waiting for
+    /// ever.
     pub fn holds(self, cpus: usize) -> Result<(), Error> {
         if cpus > self.cpus {
             return Err(Error::TooManyCpus(cpus, self.cpus));
@@ -105,7 +107,7 @@ impl FromStr for Argument {
 }
 
 impl Options {
-    /// The user's own come last, and so replace ours.
+    /// The arguments of `sbatch`. The user's own come last, and so replace ours.
     pub(super) fn for_sbatch(&self, size: Size) -> Vec<String> {
         let own = self.arguments.iter().flat_map(|argument| &argument.0);
         let own: Vec<_> = own.cloned().collect();

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::Instant;
 
-/// The pauses double from this, and add up to about four minutes.
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const PAUSES: u32 = 9;
+/// Pauses that double, and add up to about four minutes.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .without_max_delay()
+    .with_max_times(9);
 
 /// Why an array was not submitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +21,7 @@ pub(super) enum Setback {
     Refused,
 }
 
+/// How a submission that failed is tried again.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Retry {
     Smaller,
@@ -26,16 +30,17 @@ pub(super) enum Retry {
     Never,
 }
 
+/// The size and the time of the next submission.
 pub(super) struct Pace {
     /// How many tasks the next array may have.
     pub most: usize,
-    pauses: u32,
+    pauses: ExponentialBackoff,
     not_before: Instant,
     awaits_others: bool,
 }
 
 impl Setback {
-    /// From what Slurm's command printed.
+    /// Reads it from what Slurm's command printed.
     pub fn of(reason: &str) -> Self {
         let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
         if says(&[
@@ -58,7 +63,7 @@ impl Pace {
     pub fn new() -> Self {
         Self {
             most: usize::MAX,
-            pauses: 0,
+            pauses: PAUSES.build(),
             not_before: Instant::now(),
             awaits_others: false,
         }
@@ -75,7 +80,8 @@ impl Pace {
         };
     }
 
-    /// Sites word their limits as they like, so any refusal may be of the array's size.
+    /// Decides what follows a failure. Sites word their limits as they like, so any refusal may be
+    /// of the array's size.
     pub fn failed(&mut self, setback: Setback, tasks: usize, has_others: bool) -> Retry {
         let is_answer = setback != Setback::NoAnswer;
         if is_answer && tasks > 1 {
@@ -83,9 +89,7 @@ impl Pace {
             return Retry::Smaller;
         }
         let may_pass = !is_answer || (setback == Setback::Full && !has_others);
-        if may_pass && self.pauses < PAUSES {
-            let pause = FIRST_PAUSE * (1 << self.pauses);
-            self.pauses += 1;
+        if may_pass && let Some(pause) = self.pauses.next() {
             self.not_before = Instant::now() + pause;
             self.awaits_others = false;
             return Retry::After(pause);

@@ -2,12 +2,12 @@
 //!
 //! ```text
 //! program, task.sh        what each task runs; there until the batch is finished
-//! arrays/NAME.json        the turns of an array's tasks, by index
+//! arrays/NAME.json        the attempts of an array's tasks, by index
 //! arrays/NAME-INDEX.log   what Slurm and the task printed
 //! arrays/NAME.toolchains  a copy of the user's toolchains, if there are any
 //! units/KEY/order.json    what is to be done
 //! units/KEY/lock          held by the task that is doing it
-//! units/KEY/N/            a turn at it: ticket.json, events.jsonl, reply.json, and its own files
+//! units/KEY/N/            an attempt at it: ticket.json, events.jsonl, reply.json, and its own files
 //! ```
 
 use std::fs;
@@ -16,15 +16,17 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::files::{self, Cache, Digest, Result, Versioned};
+use super::loss::Fault;
+use crate::files::{self, Cache, Digest, Result, RunDir, Versioned};
 use crate::runner::{Backend, ImageId};
 
+/// A batch's directory.
 #[derive(Clone, Debug)]
 pub(super) struct Dir(PathBuf);
 
 /// One submission of one unit. Its path is the owner of the task's jobs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Turn(pub PathBuf);
+pub(super) struct Attempt(pub PathBuf);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
@@ -38,10 +40,12 @@ pub(super) struct Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Array {
-    pub turns: Vec<Turn>,
+    #[serde(rename = "turns")]
+    pub attempts: Vec<Attempt>,
 }
 
-/// Written before `sbatch` is called, so that no task is ever unknown.
+/// Which task an attempt is. It is written before `sbatch` is called, so that no task is ever
+/// unknown.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Ticket {
     /// The Slurm job's name, which is its own.
@@ -52,15 +56,8 @@ pub(super) struct Ticket {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "lowercase")]
 pub(super) enum Reply {
-    Done {
-        output: Value,
-    },
-    /// The node could not do the work.
-    Fault {
-        node: String,
-        message: String,
-        hint: Option<String>,
-    },
+    Done { output: Value },
+    Fault(Fault),
 }
 
 impl Versioned for Order {
@@ -88,8 +85,9 @@ impl Dir {
         &self.0
     }
 
-    pub fn lock(&self) -> PathBuf {
-        self.0.join("lock")
+    /// The same directory, with the lock that its submitter holds.
+    pub fn run_dir(&self) -> RunDir {
+        RunDir::at(&self.0, "lock")
     }
 
     pub fn program(&self) -> PathBuf {
@@ -104,7 +102,7 @@ impl Dir {
         self.0.join(format!("arrays/{name}.json"))
     }
 
-    /// The names of all that were ever submitted from here.
+    /// The names of all arrays that were ever submitted from here.
     pub fn arrays(&self) -> Vec<String> {
         let names = names_in(&self.0.join("arrays"));
         let stem = |name: String| name.strip_suffix(".json").map(str::to_owned);
@@ -115,26 +113,31 @@ impl Dir {
         self.0.join(format!("arrays/{array}-{index}.log"))
     }
 
-    /// The latest turn at an order, or else the one before the first.
-    pub fn last_turn(&self, order: &Order, incidental: &[&str]) -> Turn {
+    /// The latest attempt at an order, or else the one before the first.
+    pub fn last_attempt(&self, order: &Order, incidental: &[&str]) -> Attempt {
         let mut work = order.work.clone();
         if let Some(fields) = work.as_object_mut() {
             fields.retain(|name, _| !incidental.contains(&name.as_str()));
         }
         let key = Digest::of([&order.kind, &order.name, &work.to_string()]);
-        Turn::last_in(&self.0.join("units").join(key.short()))
+        Attempt::last_in(&self.0.join("units").join(key.short()))
     }
 }
 
-/// For an onlooker: each unit's work, and the directory of its latest turn.
+/// Each unit's work, and the directory of its latest attempt, for the dashboard.
 pub fn units_in(batch: &Path) -> Vec<(Value, PathBuf)> {
     let units = batch.join("units");
-    let turns = names_in(&units).map(|key| Turn::last_in(&units.join(key)));
-    let ordered = |turn: Turn| Some((files::load::<Order>(&turn.order()).ok()??.work, turn.0));
-    turns.filter_map(ordered).collect()
+    let attempts = names_in(&units).map(|key| Attempt::last_in(&units.join(key)));
+    let ordered = |attempt: Attempt| {
+        Some((
+            files::load::<Order>(&attempt.order()).ok()??.work,
+            attempt.0,
+        ))
+    };
+    attempts.filter_map(ordered).collect()
 }
 
-impl Turn {
+impl Attempt {
     fn last_in(unit: &Path) -> Self {
         let numbers = names_in(unit).filter_map(|name| name.parse::<u32>().ok());
         Self(unit.join(numbers.max().unwrap_or(0).to_string()))
@@ -144,7 +147,7 @@ impl Turn {
         path.file_name()?.to_str()?.parse().ok()
     }
 
-    /// One that has never been submitted.
+    /// The next attempt at this unit, which has never been submitted.
     pub fn next(&self) -> Self {
         let last = self.0.parent().map(Self::last_in);
         let last = last.and_then(|last| Self::number(&last.0));
@@ -199,7 +202,7 @@ mod tests {
 
     #[test]
     fn a_unit_is_the_same_at_another_position() {
-        let turn = |spec: &str, earlier: usize| {
+        let attempt = |spec: &str, earlier: usize| {
             let order = Order {
                 kind: "cell".into(),
                 name: String::new(),
@@ -208,20 +211,22 @@ mod tests {
                 cache: Cache::at("cache".into()),
                 image: ImageId::host(),
             };
-            Dir::at("batch".as_ref()).last_turn(&order, &["earlier"]).0
+            Dir::at("batch".as_ref())
+                .last_attempt(&order, &["earlier"])
+                .0
         };
-        assert_eq!(turn("a+x", 2), turn("a+x", 5));
-        assert_ne!(turn("a+x", 2), turn("a+y", 2));
+        assert_eq!(attempt("a+x", 2), attempt("a+x", 5));
+        assert_ne!(attempt("a+x", 2), attempt("a+y", 2));
     }
 
     #[test]
-    fn only_the_latest_turn_stands_and_none_is_given_twice() {
+    fn only_the_latest_attempt_stands_and_none_is_given_twice() {
         let unit = tempfile::tempdir().unwrap();
-        let turn = |number: u32| Turn(unit.path().join(number.to_string()));
+        let attempt = |number: u32| Attempt(unit.path().join(number.to_string()));
         for number in [9, 10] {
-            files::create_dir(&turn(number).0).unwrap();
+            files::create_dir(&attempt(number).0).unwrap();
         }
-        assert!(turn(9).is_superseded() && !turn(10).is_superseded());
-        assert_eq!(turn(0).next().0, turn(11).0);
+        assert!(attempt(9).is_superseded() && !attempt(10).is_superseded());
+        assert_eq!(attempt(0).next().0, attempt(11).0);
     }
 }

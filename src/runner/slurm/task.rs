@@ -8,39 +8,42 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, Command};
-use tokio::time::{Instant, sleep};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Work;
-use super::shared::{Array, Order, Reply, Turn};
+use super::loss::Fault;
+use super::shared::{Array, Attempt, Order, Reply};
 use crate::files::{self, At, Digest, Lock, LockMode};
 use crate::progress::Progress;
 use crate::runner::error::{Error, Result};
-use crate::runner::{Backend, Runner, Settings};
+use crate::runner::{Engine, Runner, Settings};
 use crate::text;
 
 const HEARTBEAT: Duration = Duration::from_mins(1);
 
-/// Slurm signals all of a job's processes, one by one. A job that it has killed did not fail.
+/// How long a task waits for a signal of its own before it replies. Slurm signals a job's processes
+/// one by one, and a job that it has killed did not fail.
 const SIGNAL_SPREAD: Duration = Duration::from_millis(200);
 
-/// How often a task looks for a later turn, and how long that one waits for it to stop.
-const TURN_LOOK: Duration = Duration::from_secs(2);
-const TURN_PATIENCE: Duration = Duration::from_mins(2);
+/// How often a task looks for a later attempt, and how long that one waits for it to stop.
+const LOOK_PAUSE: Duration = Duration::from_secs(2);
+const HANDOVER_PATIENCE: Duration = Duration::from_mins(2);
 
+/// One task of an array, as the program on its node finds it.
 pub struct Task {
     array: PathBuf,
     index: usize,
-    turn: Turn,
+    attempt: Attempt,
     order: Order,
 }
 
 /// What work finds on its node.
 pub struct Node {
     pub name: String,
-    /// It has the unit's image, and builds none.
+    /// A runner that has the unit's image, and builds none.
     pub runner: Runner,
-    /// The task's own, which the submitter sees too.
+    /// The task's own directory, which the submitter sees too.
     pub dir: PathBuf,
     pub progress: Progress,
     pub cancel: CancellationToken,
@@ -49,13 +52,13 @@ pub struct Node {
 impl Task {
     pub fn open(array: &Path, index: usize) -> Result<Self> {
         let missing = || super::Error::NoTask(array.to_owned());
-        let turns = files::load::<Array>(array)?.ok_or_else(missing)?.turns;
-        let turn = turns.into_iter().nth(index).ok_or_else(missing)?;
+        let attempts = files::load::<Array>(array)?.ok_or_else(missing)?.attempts;
+        let attempt = attempts.into_iter().nth(index).ok_or_else(missing)?;
         Ok(Self {
-            order: files::load(&turn.order())?.ok_or_else(missing)?,
+            order: files::load(&attempt.order())?.ok_or_else(missing)?,
             array: array.to_owned(),
             index,
-            turn,
+            attempt,
         })
     }
 
@@ -63,17 +66,13 @@ impl Task {
         self.order.kind == W::KIND
     }
 
-    /// Gives way to a later turn, since Slurm may start a task that its submitter has given up.
+    /// Does the work, unless a later attempt takes its place. Slurm may start a task that its
+    /// submitter has given up.
     pub async fn run<W: Work>(&self, cancel: &CancellationToken) -> Result<()> {
-        let lock = cancel.run_until_cancelled(self.await_earlier_turns()).await;
-        let _lock = lock.ok_or(Error::Cancelled)?;
-        if self.turn.is_superseded() {
-            return Err(super::Error::Superseded.into());
-        }
         let stop = cancel.child_token();
-        let mut work = Box::pin(self.work::<W>(&stop));
-        while !self.turn.is_superseded() {
-            if let Ok(result) = tokio::time::timeout(TURN_LOOK, &mut work).await {
+        let mut work = Box::pin(self.work_in_order::<W>(&stop));
+        while !self.attempt.is_superseded() {
+            if let Ok(result) = timeout(LOOK_PAUSE, &mut work).await {
                 return result;
             }
         }
@@ -81,24 +80,28 @@ impl Task {
         work.await.or(Err(super::Error::Superseded.into()))
     }
 
-    /// Does without the lock where there are none, or where a dead node holds it.
-    async fn await_earlier_turns(&self) -> Option<Lock> {
-        let start = Instant::now();
-        loop {
-            let lock = Lock::try_take(&self.turn.lock(), LockMode::Exclusive).ok()?;
-            if lock.is_some() || self.turn.is_superseded() || start.elapsed() > TURN_PATIENCE {
-                return lock;
-            }
-            sleep(TURN_LOOK / 8).await;
+    /// Works once earlier attempts have stopped.
+    async fn work_in_order<W: Work>(&self, cancel: &CancellationToken) -> Result<()> {
+        // It does without the lock where there are none, or where a dead node holds it.
+        let path = self.attempt.lock();
+        let lock = Lock::wait(&path, LockMode::Exclusive, cancel, || ());
+        let _lock = timeout(HANDOVER_PATIENCE, lock).await;
+        if cancel.is_cancelled() {
+            return Err(Error::Cancelled);
         }
+        if self.attempt.is_superseded() {
+            return Err(super::Error::Superseded.into());
+        }
+        self.work::<W>(cancel).await
     }
 
-    /// An interrupted task leaves no reply, and so counts as lost.
+    /// Does the work and writes the reply. An interrupted task leaves no reply, and so counts as
+    /// lost.
     async fn work<W: Work>(&self, cancel: &CancellationToken) -> Result<()> {
         if !self.is::<W>() {
             return Err(super::Error::NoTask(self.array.clone()).into());
         }
-        let work = W::deserialize(&self.order.work).at("read", self.turn.order())?;
+        let work = W::deserialize(&self.order.work).at("read", self.attempt.order())?;
         let mut sweeper = self.start_sweeper()?;
         let mut is_clean = false;
         let reply = match self.prepare(cancel).await {
@@ -107,7 +110,7 @@ impl Task {
                 is_clean = self.sweep_with(&node.runner).await.is_ok();
                 match result.map(serde_json::to_value) {
                     Ok(output) => Reply::Done {
-                        output: output.at("write", self.turn.reply())?,
+                        output: output.at("write", self.attempt.reply())?,
                     },
                     Err(error) => fault(&error),
                 }
@@ -122,17 +125,17 @@ impl Task {
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        Ok(files::save(&self.turn.reply(), &reply)?)
+        Ok(files::save(&self.attempt.reply(), &reply)?)
     }
 
-    /// Removes what this task, or an earlier turn at its unit, has left on this node.
+    /// Removes what this task, or an earlier attempt at its unit, has left on this node.
     pub async fn sweep(&self) -> Result<()> {
         let runner = self.runner(Progress::new(drop), CancellationToken::new());
         self.sweep_with(&runner.await?).await
     }
 
     async fn sweep_with(&self, runner: &Runner) -> Result<()> {
-        let is_left = |owner: &str| self.turn.follows_or_is(Path::new(owner));
+        let is_left = |owner: &str| self.attempt.follows_or_is(Path::new(owner));
         for job in runner.jobs().await? {
             if is_left(&job.owner) {
                 runner.remove(&job).await?;
@@ -168,7 +171,7 @@ impl Task {
     async fn runner(&self, progress: Progress, cancel: CancellationToken) -> Result<Runner> {
         let settings = Settings {
             backend: self.order.backend,
-            owner: self.turn.0.display().to_string(),
+            owner: self.attempt.0.display().to_string(),
             cache: self.order.cache.clone(),
             heartbeat: HEARTBEAT,
             base_image: None,
@@ -177,7 +180,7 @@ impl Task {
     }
 
     async fn prepare(&self, cancel: &CancellationToken) -> Result<Node> {
-        let path = self.turn.events();
+        let path = self.attempt.events();
         let events = File::create(&path).at("create", &path)?;
         let progress = Progress::new(move |event| {
             // Losing sight of the work is no reason to stop it.
@@ -187,17 +190,17 @@ impl Task {
         let runner = self.runner(progress.clone(), cancel.clone()).await?;
         self.sweep_with(&runner).await?;
         let image = &self.order.image;
-        if self.order.backend == Backend::Podman {
+        if let Engine::Podman(podman) = runner.engine() {
             let file = super::images(&self.order.cache).join(format!("{image}.tar"));
             let id = Digest::try_from(image.to_string());
             let id = id.map_err(|error| Error::ImageRefused(error.to_string()))?;
-            runner.podman()?.load_once(id, &file, &runner).await?;
+            podman.load_once(id, &file, &runner).await?;
         }
         runner.shared.given_image.get_or_init(|| image.clone());
         Ok(Node {
             name: node_name(),
             runner,
-            dir: self.turn.0.clone(),
+            dir: self.attempt.0.clone(),
             progress,
             cancel: cancel.clone(),
         })
@@ -211,9 +214,9 @@ fn node_name() -> String {
 
 fn fault(error: &dyn miette::Diagnostic) -> Reply {
     let message = text::sentence(error);
-    Reply::Fault {
+    Reply::Fault(Fault {
         node: node_name(),
         message: text::redact(&text::plain(&message)),
         hint: error.help().map(|hint| hint.to_string()),
-    }
+    })
 }

@@ -18,14 +18,14 @@ if [ ! -w "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}" ] || is_remote "${XDG_DATA_HO
     own=${SPACK_AGENT_NODE_DIR:-/tmp}/spack-agent-$(id -u)
     case $own in *[,:]*)
         echo "error: Podman cannot keep images in $own, which has a comma or a colon" >&2
-        echo "hint: set SPACK_AGENT_NODE_DIR to a folder with a plain name" >&2
+        echo "hint: set SPACK_AGENT_NODE_DIR to a directory with a plain name" >&2
         exit 1
         ;;
     esac
     mkdir -m 700 "$own" 2>/dev/null || true
     if [ -L "$own" ] || [ "$(stat --format=%u -- "$own")" != "$(id -u)" ]; then
-        echo "error: $own is not a folder of yours" >&2
-        echo "hint: set SPACK_AGENT_NODE_DIR to a folder on each node's own disk" >&2
+        echo "error: $own is not a directory of yours" >&2
+        echo "hint: set SPACK_AGENT_NODE_DIR to a directory on each node's own disk" >&2
         exit 1
     fi
     export XDG_RUNTIME_DIR="$own/run" XDG_DATA_HOME="$own/data"

@@ -11,12 +11,14 @@ use tokio::time::{Instant, sleep};
 use super::batch::Throttle;
 use super::commands::{self, Listed, Queue};
 use super::pace::{Pace, Retry, Setback};
-use super::shared::{Reply, Ticket, Turn};
+use super::shared::{Attempt, Reply, Ticket};
 use super::{Batch, Loss, Size, Unit, Work};
 use crate::files::{self, At};
 use crate::runner::error::{Error, Result};
+use crate::text;
 
-/// The queue is asked less often as time passes, since a whole site shares Slurm's controller.
+/// The bounds of the pauses. The queue is asked less often as time passes, since a whole site
+/// shares Slurm's controller.
 const QUICKEST_LOOK: Duration = Duration::from_millis(250);
 const SLOWEST_LOOK: Duration = Duration::from_secs(30);
 const SLOWEST_READ: Duration = Duration::from_secs(2);
@@ -33,20 +35,24 @@ const ORDINARY_WAITS: [&str; 5] = [
     "JobArrayTaskLimit",
 ];
 
+/// What came of a unit.
+type Ended<W> = std::result::Result<<W as Work>::Output, Loss>;
+
+/// A batch's units, from their submission to their results.
 pub struct Watch<'a, W: Work> {
     batch: &'a Batch,
     units: &'a [Unit<W>],
     size: Size,
     at_once: Option<usize>,
-    /// By position among the units.
+    /// The tasks that are followed, by their unit's position.
     open: BTreeMap<usize, Followed>,
     due: Vec<Due>,
     pace: Pace,
-    /// The site's, once it has been asked for.
+    /// The site's limit on an array's tasks, once it has been asked for.
     array_limit: Option<usize>,
     /// The name and the id of the array that those which are due continue.
     last: Option<(String, String)>,
-    ended: VecDeque<(usize, std::result::Result<W::Output, Loss>)>,
+    ended: VecDeque<(usize, Ended<W>)>,
     queue: Queue,
     began: Instant,
     next_look: Instant,
@@ -56,15 +62,16 @@ pub struct Watch<'a, W: Work> {
 /// A unit that is to be submitted.
 struct Due {
     position: usize,
-    last: Turn,
+    last: Attempt,
     /// How often this command has submitted it.
     submissions: usize,
 }
 
+/// A task that was submitted, and has no result yet.
 struct Followed {
-    turn: Turn,
+    attempt: Attempt,
     ticket: Ticket,
-    /// A loss that an earlier command's task met with does not count against this command.
+    /// How often this command has submitted it. An earlier command's losses do not count.
     submissions: usize,
     /// How much of its events has been passed on.
     offset: u64,
@@ -72,17 +79,19 @@ struct Followed {
     ended: Option<Instant>,
 }
 
-impl<'a, W: Work> Watch<'a, W> {
-    /// `turns` are the units' latest.
-    pub(super) fn begin(
-        batch: &'a Batch,
+impl Batch {
+    /// Takes over the units that were submitted before, and leaves the others for the watch to
+    /// submit.
+    ///
+    /// After an error, here or in the watch, the tasks go on until [`close`](Self::close).
+    pub async fn start<'a, W: Work>(
+        &'a self,
         units: &'a [Unit<W>],
-        turns: Vec<Turn>,
         size: Size,
         at_once: Option<usize>,
-    ) -> Self {
-        let mut watch = Self {
-            batch,
+    ) -> Result<Watch<'a, W>> {
+        let mut watch = Watch {
+            batch: self,
             units,
             size,
             at_once,
@@ -97,27 +106,33 @@ impl<'a, W: Work> Watch<'a, W> {
             next_look: Instant::now(),
             told: BTreeSet::new(),
         };
-        for (position, turn) in turns.into_iter().enumerate() {
-            // Without its ticket a task cannot be followed, and it gives way to the next turn.
-            let ticket = files::load(&turn.ticket()).ok().flatten();
-            match (ticket, Self::reply(&turn)) {
+        for (position, unit) in units.iter().enumerate() {
+            self.hand_over(&unit.image).await?;
+            let order = self.order(unit)?;
+            let attempt = self.dir.last_attempt(&order, W::INCIDENTAL);
+            files::save(&attempt.order(), &order)?;
+            // Without its ticket a task cannot be followed, and it gives way to the next attempt.
+            let ticket = files::load(&attempt.ticket()).ok().flatten();
+            match (ticket, Watch::<W>::reply(&attempt)) {
                 (_, Ok(Some(Ok(output)))) if W::is_settled(&output) => {
                     watch.ended.push_back((position, Ok(output)));
                 }
-                (Some(ticket), Ok(None) | Err(_)) => watch.follow(position, turn, ticket, 0),
-                _ => watch.renew(position, turn, 0),
+                (Some(ticket), Ok(None) | Err(_)) => watch.follow(position, attempt, ticket, 0),
+                _ => watch.renew(position, attempt, 0),
             }
         }
         if watch.due.len() < units.len() {
             let (done, open) = (watch.ended.len(), watch.open.len());
             let note = format!("Slurm tasks from before: {done} done, {open} not yet");
-            batch.runner.progress.note(note);
+            self.runner.progress.note(note);
         }
-        watch
+        Ok(watch)
     }
+}
 
+impl<W: Work> Watch<'_, W> {
     /// The next unit to end, by its position. `None` once all have.
-    pub async fn next(&mut self) -> Result<Option<(usize, std::result::Result<W::Output, Loss>)>> {
+    pub async fn next(&mut self) -> Result<Option<(usize, Ended<W>)>> {
         let cancel = &self.batch.runner.shared.cancel;
         loop {
             if cancel.is_cancelled() {
@@ -145,9 +160,9 @@ impl<'a, W: Work> Watch<'a, W> {
         }
     }
 
-    fn follow(&mut self, position: usize, turn: Turn, ticket: Ticket, submissions: usize) {
+    fn follow(&mut self, position: usize, attempt: Attempt, ticket: Ticket, submissions: usize) {
         let followed = Followed {
-            turn,
+            attempt,
             ticket,
             submissions,
             offset: 0,
@@ -156,7 +171,7 @@ impl<'a, W: Work> Watch<'a, W> {
         self.open.insert(position, followed);
     }
 
-    fn renew(&mut self, position: usize, last: Turn, submissions: usize) {
+    fn renew(&mut self, position: usize, last: Attempt, submissions: usize) {
         self.due.push(Due {
             position,
             last,
@@ -171,7 +186,8 @@ impl<'a, W: Work> Watch<'a, W> {
         }
     }
 
-    /// A failure is an error only once no task is left to lose, and nothing is left to try.
+    /// Submits the units that are due. A failure is an error only once no task is left to lose, and
+    /// nothing is left to try.
     async fn submit(&mut self) -> Result<()> {
         while !self.due.is_empty() && self.pace.is_ready(!self.open.is_empty()) {
             if self.batch.runner.shared.cancel.is_cancelled() {
@@ -187,7 +203,9 @@ impl<'a, W: Work> Watch<'a, W> {
                 }
                 _ => (Setback::Refused, 1),
             };
-            let when = match self.pace.failed(setback, tasks, !self.open.is_empty()) {
+            let retry = self.pace.failed(setback, tasks, !self.open.is_empty());
+            tracing::debug!(?setback, tasks, ?retry, "a submission failed");
+            let when = match retry {
                 Retry::Smaller => continue,
                 Retry::After(_) => "for a few minutes",
                 Retry::AfterOthers => "once the other tasks have ended",
@@ -212,7 +230,7 @@ impl<'a, W: Work> Watch<'a, W> {
         for due in &mut self.due[..count] {
             due.last = due.last.next();
         }
-        let turns = self.due[..count].iter().map(|due| due.last.clone());
+        let attempts = self.due[..count].iter().map(|due| due.last.clone());
         // Slurm refuses to wait for a job that it has forgotten.
         let is_open = |name: &String| self.open.values().any(|it| it.ticket.array == *name);
         let last = self.last.as_ref().filter(|(name, _)| is_open(name));
@@ -221,7 +239,7 @@ impl<'a, W: Work> Watch<'a, W> {
         let is_array = self.array_limit != Some(0);
         let submitted = self
             .batch
-            .submit(turns.collect(), is_array, self.size, throttle);
+            .submit(attempts.collect(), is_array, self.size, throttle);
         let (tickets, job) = submitted.await?;
 
         let note = format!("tasks submitted to Slurm as job {job}: {count}");
@@ -235,7 +253,7 @@ impl<'a, W: Work> Watch<'a, W> {
         Ok(())
     }
 
-    /// Says whether Slurm answered. While it does not, no task counts as lost.
+    /// Reads the queue, and says whether Slurm answered. While it does not, no task counts as lost.
     async fn look(&mut self) -> bool {
         let names: BTreeSet<_> = self.open.values().map(|it| &*it.ticket.array).collect();
         let answer = commands::squeue(&Vec::from_iter(names)).await;
@@ -258,8 +276,7 @@ impl<'a, W: Work> Watch<'a, W> {
 
     fn collect(&mut self, is_fresh: bool) {
         for (position, mut task) in std::mem::take(&mut self.open) {
-            let units = self.units;
-            let unit = &units[position];
+            let unit = &self.units[position];
             match self.examine(unit, &mut task, is_fresh) {
                 None => drop(self.open.insert(position, task)),
                 Some(Err(loss))
@@ -267,20 +284,19 @@ impl<'a, W: Work> Watch<'a, W> {
                 {
                     let warning = format!("{}: {loss}; submitting it again", unit.name);
                     self.batch.runner.progress.warn(warning);
-                    self.renew(position, task.turn, task.submissions);
+                    self.renew(position, task.attempt, task.submissions);
                 }
-                Some(end) => self.ended.push_back((position, end)),
+                Some(end) => {
+                    tracing::debug!(unit = unit.name, loss = ?end.as_ref().err(), "a task ended");
+                    self.ended.push_back((position, end));
+                }
             }
         }
     }
 
-    /// A file that cannot be read is read again, since network file systems fail now and then.
-    fn examine(
-        &mut self,
-        unit: &Unit<W>,
-        task: &mut Followed,
-        is_fresh: bool,
-    ) -> Option<std::result::Result<W::Output, Loss>> {
+    /// What came of a task, once that is known. A file that cannot be read is read again later,
+    /// since network file systems fail now and then.
+    fn examine(&mut self, unit: &Unit<W>, task: &mut Followed, is_fresh: bool) -> Option<Ended<W>> {
         let Ticket { array, index } = task.ticket.clone();
         let log = self.batch.dir.log(&array, index);
         let listed = self.queue.get(&(array, index)).cloned();
@@ -288,17 +304,13 @@ impl<'a, W: Work> Watch<'a, W> {
         if listed.is_some_and(Listed::is_pending) {
             return None;
         }
-        let reply = Self::reply(&task.turn);
+        let reply = Self::reply(&task.attempt);
         let events = task.pass_on_events(unit);
         for error in [reply.as_ref().err(), events.as_ref().err()]
             .into_iter()
             .flatten()
         {
-            let cause = std::error::Error::source(error).map(|cause| format!(": {cause}"));
-            self.tell(format!(
-                "{error}{}; the tasks go on",
-                cause.unwrap_or_default()
-            ));
+            self.tell(format!("{}; the tasks go on", text::sentence(error)));
         }
         let unread = match reply {
             Ok(Some(end)) => return Some(end),
@@ -317,29 +329,22 @@ impl<'a, W: Work> Watch<'a, W> {
         }))
     }
 
-    fn reply(turn: &Turn) -> Result<Option<std::result::Result<W::Output, Loss>>> {
-        Ok(match turn.read_reply()? {
+    fn reply(attempt: &Attempt) -> Result<Option<Ended<W>>> {
+        Ok(match attempt.read_reply()? {
             None => None,
-            Some(Reply::Done { output }) => {
-                Some(Ok(W::Output::deserialize(output).at("read", turn.reply())?))
-            }
-            Some(Reply::Fault {
-                node,
-                message,
-                hint,
-            }) => Some(Err(Loss::Fault {
-                node,
-                message,
-                hint,
-            })),
+            Some(Reply::Done { output }) => Some(Ok(
+                W::Output::deserialize(output).at("read", attempt.reply())?
+            )),
+            Some(Reply::Fault(fault)) => Some(Err(Loss::Fault(fault))),
         })
     }
 }
 
 impl Followed {
-    /// Opens the file each time, since NFS promises another machine's writes only then.
+    /// Emits the task's new events. It opens the file each time, since NFS promises another
+    /// machine's writes only then.
     fn pass_on_events<W>(&mut self, unit: &Unit<W>) -> Result<()> {
-        let path = self.turn.events();
+        let path = self.attempt.events();
         let Some(mut file) = files::if_exists(File::open(&path)).at("read", &path)? else {
             return Ok(());
         };

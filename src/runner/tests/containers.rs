@@ -14,8 +14,8 @@ pub(super) fn podman(arguments: &[&str]) -> String {
     String::from_utf8(output.unwrap().stdout).unwrap()
 }
 
-pub(super) fn engine(builder: &Bench) -> &Podman {
-    match builder.runner.engine() {
+pub(super) fn engine(bench: &Bench) -> &Podman {
+    match bench.runner.engine() {
         Engine::Podman(podman) => podman,
         Engine::Host(_) => unreachable!(),
     }
@@ -27,18 +27,9 @@ fn may_have_network() -> bool {
     geteuid().is_root() || access("/dev/net/tun", AccessFlags::W_OK).is_ok()
 }
 
-fn mount(source: Source, target: &str, access: Access) -> Mount {
-    let target = target.into();
-    Mount {
-        source,
-        target,
-        access,
-    }
-}
-
 /// A directory with an odd name that holds `file`, `inner/` and `hidden/file`.
-fn checkout(builder: &Bench, name: &str) -> PathBuf {
-    let dir = builder.path(&format!("{name} {ODD}"));
+fn checkout(bench: &Bench, name: &str) -> PathBuf {
+    let dir = bench.path(&format!("{name} {ODD}"));
     for inner in ["inner", "hidden", ODD] {
         fs::create_dir_all(dir.join(inner)).unwrap();
     }
@@ -50,8 +41,8 @@ fn checkout(builder: &Bench, name: &str) -> PathBuf {
 
 #[tokio::test]
 async fn a_job_has_few_privileges_and_no_network() {
-    let builder = Bench::new(Backend::Podman).await;
-    let job = builder.job(
+    let bench = Bench::new(Backend::Podman).await;
+    let job = bench.job(
         "grep -E '^(NoNewPrivs|CapBnd)' /proc/self/status
          ls /sys/class/net
          touch file; chown 1 file 2>/dev/null || echo no chown
@@ -61,35 +52,35 @@ async fn a_job_has_few_privileges_and_no_network() {
     );
     let expected = "CapBnd:\t000000000000000a\nNoNewPrivs:\t1\n\
                     lo\nno chown\n0\n0\npinned\n";
-    assert_eq!(builder.output(&job).await, expected);
+    assert_eq!(bench.output(&job).await, expected);
 }
 
 #[tokio::test]
 async fn the_default_network_is_never_the_hosts() {
-    let builder = Bench::new(Backend::Podman).await;
-    let mut job = builder.job(
+    let bench = Bench::new(Backend::Podman).await;
+    let mut job = bench.job(
         r#"readlink /proc/self/ns/net
            grep -q '^[a-z0-9]*.00000000' /proc/net/route && test -s "$SSL_CERT_FILE""#,
     );
     job.network = Network::Default;
     let own = fs::read_link("/proc/self/ns/net").unwrap();
     if may_have_network() {
-        assert_ne!(builder.output(&job).await.trim(), own.to_str().unwrap());
+        assert_ne!(bench.output(&job).await.trim(), own.to_str().unwrap());
     } else {
-        let outcome = builder.runner.run(&job).await;
+        let outcome = bench.runner.run(&job).await;
         assert!(matches!(outcome, Err(Error::NoNetwork(_))), "{outcome:?}");
     }
 
     job.network = Network::Named("no-such-network".into());
-    let end = builder.end(&job).await;
+    let end = bench.end(&job).await;
     assert!(matches!(&end, End::CouldNotStart(why) if why.contains("no-such-network")));
 }
 
 #[tokio::test]
 async fn mounts_nest_and_only_the_writable_ones_change() {
-    let builder = Bench::new(Backend::Podman).await;
-    let (read, over) = (checkout(&builder, "read"), checkout(&builder, "over"));
-    let mut job = builder.job(
+    let bench = Bench::new(Backend::Podman).await;
+    let (read, over) = (checkout(&bench, "read"), checkout(&bench, "over"));
+    let mut job = bench.job(
         "for f in /file /tmp/file /read/file /read/inner/file /over/file /work/spec; do
              { echo new >$f; } 2>/dev/null && echo $f
          done
@@ -98,47 +89,48 @@ async fn mounts_nest_and_only_the_writable_ones_change() {
     job.read_only_root = true;
     job.mounts.extend([
         Mount::path(read.join("inner"), "/read/inner", Access::ReadWrite),
-        mount(Source::Empty, "/read/hidden", Access::ReadOnly),
-        mount(Source::Empty, &format!("/read/{ODD}"), Access::ReadOnly),
-        mount(Source::Empty, "/over/hidden", Access::ReadWrite),
+        Mount::new(Source::Empty, "/read/hidden", Access::ReadOnly),
+        Mount::new(Source::Empty, format!("/read/{ODD}"), Access::ReadOnly),
+        Mount::new(Source::Empty, "/over/hidden", Access::ReadWrite),
         Mount::path(&read, "/read", Access::ReadOnly),
         Mount::path(&over, "/over", Access::Overlay),
         Mount::path(read.join("file"), "/work/spec", Access::ReadOnly),
     ]);
     let expected = "/tmp/file\n/read/inner/file\n/over/file\nnew\nold\n";
-    assert_eq!(builder.output(&job).await, expected);
+    assert_eq!(bench.output(&job).await, expected);
     assert_eq!(fs::read(read.join("inner/file")).unwrap(), b"new\n");
     assert_eq!(fs::read(over.join("file")).unwrap(), b"old\n");
 
     job.mounts
         .push(Mount::path("/no/source", "/x", Access::ReadOnly));
-    let end = builder.end(&job).await;
+    let end = bench.end(&job).await;
     assert!(matches!(&end, End::CouldNotStart(why) if why.contains("/no/source")));
 }
 
 #[tokio::test]
 async fn an_overlay_leaves_its_volume_unchanged() {
-    let builder = Bench::new(Backend::Podman).await;
-    let volume = builder.runner.volume(builder.unique()).await.unwrap();
+    let bench = Bench::new(Backend::Podman).await;
+    let volume = bench.runner.volume(bench.unique()).await.unwrap();
     fs::write(volume.dir.join("old"), "").unwrap();
-    let mut job = builder.job("cd /store && rm old && touch new && ls");
+    let mut job = bench.job("cd /store && rm old && touch new && ls");
     let source = Source::Volume(volume.clone());
-    job.mounts.push(mount(source, "/store", Access::Overlay));
-    assert_eq!(builder.output(&job).await, "new\n");
+    job.mounts
+        .push(Mount::new(source, "/store", Access::Overlay));
+    assert_eq!(bench.output(&job).await, "new\n");
     assert!(volume.dir.join("old").exists() && !volume.dir.join("new").exists());
 }
 
 #[tokio::test]
 async fn a_child_killed_for_memory_is_not_an_ordinary_failure() {
-    let builder = Bench::new(Backend::Podman).await;
+    let bench = Bench::new(Backend::Podman).await;
     let limit = Bytes(64 << 20);
     let run = async |code| {
-        let mut job = builder.job(&format!("python3 -c 'b\"x\" * (256 << 20)'; exit {code}"));
+        let mut job = bench.job(&format!("python3 -c 'b\"x\" * (256 << 20)'; exit {code}"));
         job.limits = Limits {
             cpus: Some(1.5),
             memory: Some(limit),
         };
-        builder.runner.run(&job).await.unwrap()
+        bench.runner.run(&job).await.unwrap()
     };
     let (failed, survived) = (run(2).await, run(0).await);
     assert_eq!(survived.end, End::Exited(0));
@@ -158,34 +150,37 @@ async fn a_child_killed_for_memory_is_not_an_ordinary_failure() {
 
 #[tokio::test]
 async fn a_killed_wrapper_means_memory_only_under_a_limit() {
-    let builder = Bench::new(Backend::Podman).await;
-    let mut job = builder.job("kill -KILL $PPID");
-    assert_eq!(builder.end(&job).await, End::Exited(137));
+    let bench = Bench::new(Backend::Podman).await;
+    let mut job = bench.job("kill -KILL $PPID");
+    assert_eq!(bench.end(&job).await, End::Exited(137));
     job.limits.memory = Some(Bytes(64 << 20));
-    let outcome = builder.runner.run(&job).await.unwrap();
+    let outcome = bench.runner.run(&job).await.unwrap();
     assert_eq!(outcome.end == End::OutOfMemory, outcome.warnings.is_empty());
 }
 
 #[tokio::test]
 async fn a_written_status_cannot_pass_a_job() {
-    let builder = Bench::new(Backend::Podman).await;
-    let job = builder.job(r#"echo '{"exit": 0, "oom_kills": 0}' >/.job/status; kill -KILL $PPID"#);
-    assert_eq!(builder.end(&job).await, End::Exited(137));
+    let bench = Bench::new(Backend::Podman).await;
+    let job = bench.job(r#"echo '{"exit": 0, "oom_kills": 0}' >/.job/status; kill -KILL $PPID"#);
+    assert_eq!(bench.end(&job).await, End::Exited(137));
 }
 
 #[tokio::test]
 async fn weaker_isolation_than_asked_for_is_noticed() {
-    let builder = Bench::new(Backend::Podman).await;
-    let volume = builder.runner.volume(builder.unique()).await.unwrap();
-    let mut made = builder.job("true");
+    let bench = Bench::new(Backend::Podman).await;
+    let volume = bench.runner.volume(bench.unique()).await.unwrap();
+    let mut made = bench.job("true");
     made.network = Network::Host;
-    made.mounts
-        .push(mount(Source::Volume(volume), "/store", Access::ReadWrite));
-    builder.output(&made).await;
-    let id = &builder.runner.own_jobs().await.unwrap()[0].id;
+    made.mounts.push(Mount::new(
+        Source::Volume(volume),
+        "/store",
+        Access::ReadWrite,
+    ));
+    bench.output(&made).await;
+    let id = &bench.runner.own_jobs().await.unwrap()[0].id;
     // bollard has no name for the state between the exit and the clean-up.
     podman(&["container", "cleanup", id]);
-    engine(&builder).read_back(id, &made).await.unwrap();
+    engine(&bench).read_back(id, &made).await.unwrap();
     let changes: [fn(&mut Job); 7] = [
         |job| job.network = Network::None,
         |job| job.read_only_root = true,
@@ -198,18 +193,18 @@ async fn weaker_isolation_than_asked_for_is_noticed() {
     for change in changes {
         let mut asked = made.clone();
         change(&mut asked);
-        let checked = engine(&builder).read_back(id, &asked).await;
+        let checked = engine(&bench).read_back(id, &asked).await;
         assert!(matches!(checked, Err(Error::Isolation(_))), "{asked:?}");
     }
 }
 
 #[tokio::test]
 async fn a_dead_service_is_an_error_and_its_job_is_adopted() {
-    let mut builder = Bench::new(Backend::Podman).await;
-    let job = builder.job("echo ready; until [ -e gate ]; do sleep 0.02; done");
-    let dir = engine(&builder).private_dir().to_owned();
-    let (outcome, ()) = tokio::join!(builder.runner.run(&job), async {
-        builder.ready().await;
+    let mut bench = Bench::new(Backend::Podman).await;
+    let job = bench.job("echo ready; until [ -e gate ]; do sleep 0.02; done");
+    let dir = engine(&bench).private_dir().to_owned();
+    let (outcome, ()) = tokio::join!(bench.runner.run(&job), async {
+        bench.ready().await;
         let peer = tokio::net::UnixStream::connect(dir.join("socket")).await;
         let pid = peer.unwrap().peer_cred().unwrap().pid().unwrap();
         process::Process::with_id(pid)
@@ -217,55 +212,52 @@ async fn a_dead_service_is_an_error_and_its_job_is_adopted() {
             .signal(Signal::SIGKILL);
     });
     assert!(matches!(outcome, Err(Error::ServiceGone)), "{outcome:?}");
-    assert!(matches!(
-        builder.runner.jobs().await,
-        Err(Error::ServiceGone)
-    ));
+    assert!(matches!(bench.runner.jobs().await, Err(Error::ServiceGone)));
     assert!(!dir.exists());
 
-    builder.restart().await;
-    fs::write(builder.path("work/gate"), "").unwrap();
-    assert!(builder.runner.can_adopt(&job).await.unwrap());
-    assert_eq!(builder.output(&job).await, "ready\n");
+    bench.restart().await;
+    fs::write(bench.path("work/gate"), "").unwrap();
+    assert!(bench.runner.can_adopt(&job).await.unwrap());
+    assert_eq!(bench.output(&job).await, "ready\n");
 }
 
 #[tokio::test]
 async fn a_container_that_is_in_no_list_is_neither_in_the_way_nor_left() {
-    let builder = Bench::new(Backend::Podman).await;
-    let job = builder.job("echo done");
-    builder.output(&job).await;
-    let info = builder.runner.own_jobs().await.unwrap().remove(0);
+    let bench = Bench::new(Backend::Podman).await;
+    let job = bench.job("echo done");
+    bench.output(&job).await;
+    let info = bench.runner.own_jobs().await.unwrap().remove(0);
     let (_, name) = info.dir.announced().unwrap();
     let replace = || {
         podman(&["rm", "--force", &name]);
         podman(&["create", "--name", &name, &job.image.0, "true"]);
     };
     replace();
-    assert_eq!(builder.output(&job).await, "done\n");
+    assert_eq!(bench.output(&job).await, "done\n");
     replace();
-    assert_eq!(builder.runner.remove_own().await.unwrap(), 0);
+    assert_eq!(bench.runner.remove_own().await.unwrap(), 0);
     assert!(!podman(&["ps", "--all", "--format={{.Names}}"]).contains(&name));
     assert!(!info.dir.path.exists());
 }
 
 #[tokio::test]
 async fn the_service_and_its_directory_go_with_the_runner() {
-    let mut builder = Bench::new(Backend::Podman).await;
-    let dir = engine(&builder).private_dir().to_owned();
+    let mut bench = Bench::new(Backend::Podman).await;
+    let dir = engine(&bench).private_dir().to_owned();
     let mode = std::os::unix::fs::MetadataExt::mode(&dir.metadata().unwrap());
     assert_eq!(mode & 0o777, 0o700);
-    builder.restart().await;
+    bench.restart().await;
     eventually(|| !dir.exists()).await;
 }
 
 #[tokio::test]
 async fn findings_come_from_trials_that_leave_nothing() {
-    let builder = Bench::new(Backend::Podman).await;
-    let findings = builder.runner.findings().await;
+    let bench = Bench::new(Backend::Podman).await;
+    let findings = bench.runner.findings().await;
     for topic in ["podman", "user", "runtime", "storage", "limits", "network"] {
         let works = |one: &Finding| one.topic == topic && one.level != Level::Problem;
         let expected = topic != "network" || may_have_network();
         assert_eq!(findings.iter().any(works), expected, "{findings:#?}");
     }
-    assert_eq!(builder.runner.own_jobs().await.unwrap(), []);
+    assert_eq!(bench.runner.own_jobs().await.unwrap(), []);
 }

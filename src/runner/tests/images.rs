@@ -5,51 +5,51 @@ use super::*;
 
 #[tokio::test]
 async fn images_are_known_by_their_definition() {
-    let builder = Bench::new(Backend::Podman).await;
+    let bench = Bench::new(Backend::Podman).await;
     let gcc = Image::Builder(Toolchain::default());
-    let state = builder.runner.image_state(gcc).await.unwrap();
-    assert_eq!(state, ImageState::Current(builder.image.clone()));
-    let images = builder.runner.images().await.unwrap();
-    let listed = images.iter().find(|one| one.id == builder.image).unwrap();
+    let state = bench.runner.image_state(gcc).await.unwrap();
+    assert_eq!(state, ImageState::Current(bench.image.clone()));
+    let images = bench.runner.images().await.unwrap();
+    let listed = images.iter().find(|one| one.id == bench.image).unwrap();
     assert!(listed.name == "spack-agent-builder:gcc" && !listed.outdated);
 
-    let mut settings = builder.runner.shared.settings.clone();
+    let mut settings = bench.runner.shared.settings.clone();
     settings.base_image = Some("localhost/no-such-base".into());
-    let other = Runner::start(settings, Progress::new(|_| {}), builder.cancel.clone());
+    let other = Runner::start(settings, Progress::new(|_| {}), bench.cancel.clone());
     let other = other.await.unwrap();
     assert_eq!(other.image_state(gcc).await.unwrap(), ImageState::Outdated);
     let refused = other.image(gcc).await;
     assert!(matches!(refused, Err(Error::BaseMissing { .. })));
 
-    let mut job = builder.job("true");
+    let mut job = bench.job("true");
     job.image = ImageId("0123456789abcdef".repeat(4));
-    let outcome = builder.runner.run(&job).await;
+    let outcome = bench.runner.run(&job).await;
     assert!(matches!(outcome, Err(Error::ImageGone(_))), "{outcome:?}");
 }
 
 #[tokio::test]
-async fn the_gcc_image_builds_and_solves() {
-    let builder = Bench::new(Backend::Podman).await;
-    let job = builder.job(
+async fn the_gcc_image_has_compilers_ruff_and_clingo() {
+    let bench = Bench::new(Backend::Podman).await;
+    let job = bench.job(
         "set -e
          echo 'int main() {}' >a.c; gcc a.c; g++ -x c++ a.c; echo end >a.f90; gfortran a.f90
          ruff --version; /usr/bin/python3 -c 'import clingo; print(clingo.__version__)'",
     );
-    assert_eq!(builder.output(&job).await, "ruff 0.15.11\n5.8.3\n");
+    assert_eq!(bench.output(&job).await, "ruff 0.15.11\n5.8.3\n");
 }
 
 /// Builds one instruction on the gcc image, under two names.
-async fn build(builder: &Bench, script: &str) -> Result<()> {
-    let name = builder.unique();
-    let file = format!("FROM {}\nRUN export MARK={name}; {script}\n", builder.image);
+async fn build(bench: &Bench, script: &str) -> Result<()> {
+    let name = bench.unique();
+    let file = format!("FROM {}\nRUN export MARK={name}; {script}\n", bench.image);
     let options = [format!("--tag={name}:a"), format!("--tag={name}:b")];
-    engine(builder)
-        .build_file(&file, name, &options, &builder.runner)
+    engine(bench)
+        .build_file(&file, name, &options, &bench.runner)
         .await
 }
 
-fn finished(builder: &Bench) -> Option<bool> {
-    let events = builder.events.lock().unwrap();
+fn finished(bench: &Bench) -> Option<bool> {
+    let events = bench.events.lock().unwrap();
     match (events.first()?, events.last()?) {
         (Event::Started { .. }, Event::Finished { ok, .. }) => Some(*ok),
         _ => None,
@@ -58,46 +58,46 @@ fn finished(builder: &Bench) -> Option<bool> {
 
 #[tokio::test]
 async fn a_built_image_keeps_nothing_of_the_site_and_goes_only_when_unused() {
-    let builder = Bench::new(Backend::Podman).await;
+    let bench = Bench::new(Backend::Podman).await;
     let script = r#". /run/site/env && test -s "$PIP_CERT" && touch /built"#;
-    build(&builder, script).await.unwrap();
-    assert_eq!(finished(&builder), Some(true));
+    build(&bench, script).await.unwrap();
+    assert_eq!(finished(&bench), Some(true));
 
-    let name = format!("localhost/{}:b", builder.unique());
+    let name = format!("localhost/{}:b", bench.unique());
     let id = || podman(&["image", "inspect", "--format={{.Id}}", &name]);
-    let mut job = builder.job("ls /built /run/site/* 2>/dev/null; printenv PIP_CERT || true");
+    let mut job = bench.job("ls /built /run/site/* 2>/dev/null; printenv PIP_CERT || true");
     job.image = ImageId(id().trim().into());
-    assert_eq!(builder.output(&job).await, "/built\n");
-    let refused = builder.runner.remove_image(&job.image).await;
+    assert_eq!(bench.output(&job).await, "/built\n");
+    let refused = bench.runner.remove_image(&job.image).await;
     assert!(matches!(refused, Err(Error::ImageInUse { .. })));
     assert_eq!(id().trim(), job.image.0);
 
-    builder.runner.remove_own().await.unwrap();
-    builder.runner.remove_image(&job.image).await.unwrap();
+    bench.runner.remove_own().await.unwrap();
+    bench.runner.remove_image(&job.image).await.unwrap();
     assert_eq!(id().trim(), "");
 }
 
 #[tokio::test]
 async fn a_failed_build_gives_its_reason_and_its_log() {
-    let builder = Bench::new(Backend::Podman).await;
-    let failed = build(&builder, "echo 'E: no such package'; echo more; exit 1").await;
+    let bench = Bench::new(Backend::Podman).await;
+    let failed = build(&bench, "echo 'E: no such package'; echo more; exit 1").await;
     let Err(Error::Tool { reason, log, .. }) = failed else {
         panic!("{failed:?}");
     };
     assert_eq!(reason, "E: no such package");
     assert!(fs::read_to_string(log).unwrap().contains("\nmore\n"));
-    assert_eq!(finished(&builder), Some(false));
+    assert_eq!(finished(&bench), Some(false));
 }
 
 #[tokio::test]
 async fn an_interrupted_build_leaves_no_process() {
-    let builder = Bench::new(Backend::Podman).await;
-    let (built, ()) = tokio::join!(build(&builder, "sleep 600 & echo ready; wait"), async {
-        builder.ready().await;
-        eventually(|| builder.processes() > 0).await;
-        builder.cancel.cancel();
+    let bench = Bench::new(Backend::Podman).await;
+    let (built, ()) = tokio::join!(build(&bench, "sleep 600 & echo ready; wait"), async {
+        bench.ready().await;
+        eventually(|| bench.processes() > 0).await;
+        bench.cancel.cancel();
     });
     assert!(built.is_err_and(|error| error.is_cancelled()));
-    assert_eq!(finished(&builder), Some(false));
-    eventually(|| builder.processes() == 0).await;
+    assert_eq!(finished(&bench), Some(false));
+    eventually(|| bench.processes() == 0).await;
 }

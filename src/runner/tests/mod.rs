@@ -23,7 +23,6 @@ mod images;
 mod lifetime;
 mod output;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -87,24 +86,12 @@ impl Bench {
     fn job(&self, script: &str) -> Job {
         fs::create_dir_all(self.path("work")).unwrap();
         let work = Mount::path(self.path("work"), "/work", Access::ReadWrite);
+        let log = self.path("logs/job.log");
         Job {
-            activity: "test".into(),
-            name: "01/test".into(),
-            inputs: None,
-            labels: BTreeMap::new(),
-            image: self.image.clone(),
             argv: ["bash", "-c", script].map(String::from).into(),
             workdir: work.path_in(self.runner.backend()),
-            env: BTreeMap::new(),
-            secrets: BTreeMap::new(),
             mounts: vec![work],
-            read_only_root: false,
-            network: Network::None,
-            limits: Limits::default(),
-            gpus: Vec::new(),
-            timeout: None,
-            stdin: None,
-            log: self.path("logs/job.log"),
+            ..Job::new("test", "01/test".into(), self.image.clone(), log)
         }
     }
 
@@ -155,8 +142,7 @@ impl Bench {
     }
 
     fn processes(&self) -> usize {
-        let mark = format!("MARK={}", self.unique());
-        process::family(|process| process.has_variable(&mark)).len()
+        process::family(|process| process.has_variable("MARK", self.unique())).len()
     }
 }
 

@@ -205,7 +205,7 @@ mod tests {
     fn the_shipped_files_have_no_error_and_one_default() {
         Toolchain::check_files().unwrap();
         let defaults = Toolchain::all().iter().filter(|it| it.definition().default);
-        assert_eq!(Vec::from_iter(defaults), [&Toolchain::default()]);
+        assert_eq!(defaults.collect::<Vec<_>>(), [&Toolchain::default()]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::definition::{Definition, takes_base};
 use crate::files::{self, At, written};
 use crate::text;
 
-static SHIPPED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/containers");
+static SHIPPED: Dir<'_> = include_dir!("$OUT_DIR/containers");
 
 const LARGEST_FILE: u64 = 256 << 10;
 const KEYS: &str = "a toolchain needs name, mark, [compilers] with c, cxx and fortran, and [image] \
@@ -109,11 +109,10 @@ impl Registry {
 
 /// Where the user's toolchains are. A Slurm task is given a copy of its submitter's.
 fn user_dir() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from);
-    let absolute = |name| variable(name).filter(|path| path.is_absolute());
-    let config = absolute("XDG_CONFIG_HOME").or_else(|| Some(absolute("HOME")?.join(".config")));
-    let chosen = variable("SPACK_AGENT_TOOLCHAINS").filter(|it| !it.as_os_str().is_empty());
-    chosen.or_else(|| Some(config?.join("spack-agent/toolchains")))
+    let chosen = env::var_os("SPACK_AGENT_TOOLCHAINS").filter(|it| !it.is_empty());
+    chosen
+        .map(PathBuf::from)
+        .or_else(|| files::user_config("toolchains"))
 }
 
 fn paths_in(dir: &Path) -> files::Result<Vec<PathBuf>> {
@@ -190,8 +189,13 @@ mod tests {
         let child = MINE.replace("mine", "a").replace("t = 'gcc'", "t = 'mine'");
         let registry = with(&[&child, MINE]);
         assert!(registry.errors.is_empty(), "{:?}", registry.errors);
-        assert!(Vec::from_iter(registry.names()).ends_with(&["a", "mine"]));
-        let copied = Vec::from_iter(registry.user_files.into_keys());
+        assert!(
+            registry
+                .names()
+                .collect::<Vec<_>>()
+                .ends_with(&["a", "mine"])
+        );
+        let copied = registry.user_files.into_keys().collect::<Vec<_>>();
         assert_eq!(copied, ["0.toml", "1.toml", "layer"]);
     }
 

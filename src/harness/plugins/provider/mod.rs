@@ -17,7 +17,7 @@ use crate::harness::{Error, Offer, Settings};
 
 pub const OPENAI: &str = "https://api.openai.com/v1";
 const KEY_VARIABLE: &str = "OPENAI_API_KEY";
-const MOST_RETRIES: u32 = 10;
+const MOST_RETRIES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,7 +35,7 @@ struct Choice {
     model: String,
     /// The variable that holds the key. If it is empty, no key is sent.
     api_key_env: String,
-    retries: u32,
+    retries: usize,
     /// How long the server may be silent.
     timeout_seconds: NonZero<u32>,
 }
@@ -48,12 +48,13 @@ impl Default for Choice {
             model: "gpt-5.4-nano".into(),
             api_key_env: KEY_VARIABLE.into(),
             retries: 4,
-            timeout_seconds: NonZero::<u32>::MIN.saturating_add(299),
+            timeout_seconds: const { NonZero::new(300).unwrap() },
         }
     }
 }
 
-/// No message repeats a value, which might be a secret in the wrong place.
+/// Checks the provider's settings. No message repeats a value, which might be a secret in the wrong
+/// place.
 impl Settings for Choice {
     fn check(&self) -> Result<(), String> {
         if !self
@@ -117,6 +118,11 @@ pub fn offer() -> Offer {
         } else {
             Arc::new(offline::Offline)
         };
+        tracing::debug!(
+            provider = provider.describe(),
+            has_server,
+            "chose a provider"
+        );
         Ok(scope.provide(provider)?)
     })
     .inject::<Host>()

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use reqwest::header::{self, HeaderMap, HeaderValue};
@@ -22,7 +23,7 @@ use crate::runner::Mask;
 use crate::runner::broker::{error_message, root_cause};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-/// A server that asks for more is not waited for.
+/// The longest pause before a retry. A server that asks for more is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_mins(2);
 
 #[derive(Serialize)]
@@ -39,7 +40,7 @@ pub struct OpenAi {
     client: reqwest::Client,
     url: Url,
     model: String,
-    retries: u32,
+    backoff: ExponentialBuilder,
     has_key: bool,
     mask: Mask,
 }
@@ -69,7 +70,10 @@ impl OpenAi {
             client,
             url,
             model: choice.model.clone(),
-            retries: choice.retries,
+            backoff: ExponentialBuilder::new()
+                .with_min_delay(FIRST_WAIT)
+                .with_max_delay(LONGEST_WAIT)
+                .with_max_times(choice.retries),
             has_key,
             mask,
         })
@@ -159,26 +163,25 @@ impl Provider for OpenAi {
                 tools: view.tool_definitions(),
             });
             let body = body.map_err(|error| Failure::new(error.to_string()))?;
-            let mut tries = 0;
+            let (mut waits, mut tries) = (self.backoff.build(), 0);
             loop {
                 let (mut failure, asked) = match self.attempt(body.clone(), listener).await {
                     Ok(reply) => return Ok(reply),
                     Err(Trouble::Lasting(failure)) => return Err(failure),
                     Err(Trouble::Passing(failure, asked)) => (failure, asked),
                 };
-                let wait =
-                    asked.unwrap_or_else(|| (FIRST_WAIT * 2_u32.pow(tries)).min(LONGEST_WAIT));
                 tries += 1;
-                if wait > LONGEST_WAIT {
+                if let Some(wait) = asked.filter(|wait| *wait > LONGEST_WAIT) {
                     return Err(failure.hint(format!("it asks you to wait {} s", wait.as_secs())));
                 }
-                if tries > self.retries {
+                let Some(wait) = waits.next().map(|usual| asked.unwrap_or(usual)) else {
                     if tries > 1 {
                         failure.message = format!("{} (tried {tries} times)", failure.message);
                     }
                     return Err(failure);
-                }
+                };
                 let reason = failure.message;
+                tracing::debug!(tries, ?wait, %reason, "asking the model again");
                 listener(Piece::Retry { reason, wait });
                 tokio::time::sleep(wait).await;
             }
@@ -186,7 +189,8 @@ impl Provider for OpenAi {
     }
 }
 
-/// In milliseconds, in seconds, or as a date.
+/// How long a server asks to be left alone, which it says in milliseconds, in seconds, or as a
+/// date.
 fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
     let number =

@@ -15,9 +15,10 @@ use crate::harness::tool::Failure;
 use crate::runner::Mask;
 use crate::runner::broker::{error_message, root_cause};
 
-/// A stream spends some hundred bytes on each token.
+/// The limit on a stream, which spends some hundred bytes on each token.
 const LARGEST_STREAM: usize = 64 << 20;
-/// Of a reply's text and arguments together, and of one JSON document, which grows when parsed.
+/// The limit on a reply's text and arguments together, and on one JSON document, which grows when
+/// parsed.
 const LARGEST_REPLY: usize = 4 << 20;
 const MOST_CALLS: usize = 128;
 
@@ -32,7 +33,7 @@ fn cut(reason: &dyn std::fmt::Display) -> Trouble {
     Trouble::Passing(Failure::new(format!("the reply broke off: {reason}")), None)
 }
 
-/// Asking again would cost as much again.
+/// A reply that is too large. It is not retried, since that would cost as much again.
 fn excess(what: &str) -> Trouble {
     let hint = "ask for less at once, and check that --base-url is a model's server";
     Trouble::Lasting(Failure::new(format!("the reply has more than {what}")).hint(hint))
@@ -154,7 +155,8 @@ impl Parts {
         Ok(())
     }
 
-    /// Some servers leave out the index, or give every call the same, so a new id is a new call.
+    /// Adds a piece to its tool call. Some servers leave out the index, or give every call the
+    /// same, so a new id is a new call.
     fn add_to_call(&mut self, part: &Value) {
         let (index, id) = (
             part["index"].as_u64(),

@@ -56,7 +56,8 @@ pub struct AddressCheck {
 }
 
 impl AddressCheck {
-    /// Where to connect. The caller must not look the name up again, since the answer may change.
+    /// Checks an address, and says where to connect. The caller must not look the name up again,
+    /// since the answer may change.
     pub async fn admit(&self, url: &Url) -> Result<Vec<SocketAddr>, Refusal> {
         let ("http" | "https", Some(host), Some(port)) =
             (url.scheme(), url.host(), url.port_or_known_default())

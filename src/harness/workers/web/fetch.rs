@@ -33,16 +33,17 @@ pub enum Error {
 
 pub struct Fetcher {
     pub check: AddressCheck,
-    /// A proxy looks the name up again, so it must do its own refusing.
+    /// Whether the site's proxy is used. A proxy looks the name up again, so it must do its own
+    /// refusing.
     pub use_proxy: bool,
     pub max_bytes: usize,
-    /// For a page and its redirects together.
+    /// The time limit for a page and its redirects together.
     pub timeout: Duration,
 }
 
 #[derive(Debug)]
 pub struct Page {
-    /// After redirects.
+    /// Its address, after redirects.
     pub url: Url,
     pub text: String,
     /// The page goes on beyond the size limit.
@@ -59,6 +60,7 @@ impl Fetcher {
         for _ in 0..=MOST_REDIRECTS {
             let response = self.get(&url).await?;
             let (status, location) = (response.status(), response.headers().get(LOCATION));
+            tracing::debug!(host = url.host_str(), %status, "fetched a page");
             match location.and_then(|it| url.join(it.to_str().ok()?).ok()) {
                 Some(next) if status.is_redirection() => url = next,
                 _ if status.is_success() => return self.read(url, response).await,

@@ -31,7 +31,7 @@ struct Limits {
     allow: Vec<String>,
     use_proxy: bool,
     max_bytes: usize,
-    /// For each question.
+    /// The most pages for each question.
     max_pages: NonZero<usize>,
     timeout_seconds: NonZero<u32>,
 }
@@ -42,8 +42,8 @@ impl Default for Limits {
             allow: Vec::new(),
             use_proxy: false,
             max_bytes: 2 << 20,
-            max_pages: NonZero::<usize>::MIN.saturating_add(19),
-            timeout_seconds: NonZero::<u32>::MIN.saturating_add(29),
+            max_pages: const { NonZero::new(20).unwrap() },
+            timeout_seconds: const { NonZero::new(30).unwrap() },
         }
     }
 }

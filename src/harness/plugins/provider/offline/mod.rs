@@ -33,7 +33,8 @@ impl Provider for Offline {
     }
 }
 
-/// One call at a time, since each needs the one before it to have worked.
+/// The next call, or the answer. It makes one call at a time, since each needs the one before it to
+/// have worked.
 fn next(view: &View) -> Result<Reply, Failure> {
     if view.role != Some(Role::Main) {
         return Err(

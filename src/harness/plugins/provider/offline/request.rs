@@ -121,7 +121,8 @@ fn file(words: &[String], fits: impl Fn(&str) -> bool) -> Option<&str> {
     })
 }
 
-/// What the clause does not say comes from the rest of the request, and then from earlier calls.
+/// A tool's arguments. What the clause does not say comes from the rest of the request, and then
+/// from earlier calls.
 fn arguments(view: &View, tool: &str, clause: &[String], all: &[String]) -> Result<Value, String> {
     let spec = view.tools.iter().find(|spec| spec.name == tool);
     let parameters = &spec
@@ -183,7 +184,7 @@ fn skill(
     found.ok_or_else(|| format!("needs the name of a skill: {}", names.join(", ")))
 }
 
-/// From `set FIELD to VALUE` or `set FIELD=VALUE`.
+/// The edit that `set FIELD to VALUE` or `set FIELD=VALUE` asks for.
 fn edits(clause: &[String]) -> Value {
     let (field, value) = match clause {
         [_, field, _, value] => (field.as_str(), value.as_str()),

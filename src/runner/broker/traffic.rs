@@ -13,10 +13,10 @@ const MAX_REFUSED_HOSTS: usize = 10;
 pub struct Traffic {
     /// Requests for a completion that were sent on, whatever the answer.
     pub requests: u64,
-    /// As the model's server reported them.
+    /// The tokens, as the model's server reported them.
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// Each in the form that an allow-list takes.
+    /// The hosts that were refused, each in the form that an allow-list takes.
     pub refused_hosts: BTreeSet<String>,
     /// The latest failure, unless the model has answered since.
     pub trouble: Option<Trouble>,
@@ -41,10 +41,11 @@ pub enum Trouble {
     Opaque,
 }
 
+/// The traffic so far, which all of a broker's connections add to.
 #[derive(Clone, Default)]
-pub(super) struct Ledger(Arc<Mutex<Traffic>>);
+pub(super) struct Meter(Arc<Mutex<Traffic>>);
 
-impl Ledger {
+impl Meter {
     pub fn traffic(&self) -> MutexGuard<'_, Traffic> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

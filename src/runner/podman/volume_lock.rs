@@ -4,23 +4,18 @@
 //! volumes can therefore wait for each other for ever.
 
 use std::collections::BTreeSet;
-use std::fs::{File, TryLockError};
 use std::path::Path;
-use std::time::Duration;
 
-const PAUSE: Duration = Duration::from_millis(5);
+use crate::files::Lock;
 
-/// Held until dropped. `dirs` are the volumes' data directories.
-pub(super) async fn take(dirs: Vec<&Path>) -> Vec<File> {
+/// Locks the volumes that have these data directories.
+pub(super) async fn take(dirs: Vec<&Path>) -> Vec<Lock> {
     // No job can reach the directory above its volume, and so none can hold this lock.
     let in_order: BTreeSet<_> = dirs.into_iter().filter_map(Path::parent).collect();
     let mut held = Vec::new();
-    // A volume that has gone is for Podman to report.
-    for dir in in_order.into_iter().flat_map(File::open) {
-        while matches!(dir.try_lock(), Err(TryLockError::WouldBlock)) {
-            tokio::time::sleep(PAUSE).await;
-        }
-        held.push(dir);
+    for dir in in_order {
+        // A volume that has gone is for Podman to report.
+        held.extend(Lock::wait_for_dir(dir).await);
     }
     held
 }
