@@ -4,168 +4,166 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::Deserialize;
 use url::{Host, Url};
 
-use super::value::Value;
-use super::{AgentKind, AgentSettings, Checked, Document, WireApi, Workspace, paths, workspace};
+use super::value::{
+    Checked, Text, argument, count, each, existing, line, optional, refuse, seconds,
+};
+use super::{AgentKind, AgentSettings, Source, WireApi, Workspace, workspace};
+use crate::files::paths;
+use crate::files::written::forms::{Fault, Keyed};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_mins(15);
 const MAX_REQUESTS: u32 = 200;
-const WIRE_APIS: [(&str, WireApi); 2] = [
-    ("completions", WireApi::Completions),
-    ("responses", WireApi::Responses),
-];
 
-pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<AgentSettings> {
-    let dir = document.source.dir();
-    let settings = AgentSettings {
-        kind: document
-            .read("agent.kind", kind)?
-            .unwrap_or(AgentKind::Copilot),
-        model: document.read("agent.model", Value::argument)?,
-        timeout: document
-            .read("agent.agent_timeout_seconds", Value::seconds)?
-            .unwrap_or(TIMEOUT),
-        writable_dirs: writable_dirs(document, workspace)?,
-        allow_weakening: document.flag("agent.allow_weakening")?,
-        allow_tools: document.list("agent.allow_tools", Value::argument)?,
-        deny_tools: document.list("agent.deny_tools", Value::argument)?,
-        allow_all_paths: document.flag("agent.allow_all_paths")?,
-        allow_all_urls: document.flag("agent.allow_all_urls")?,
-        base_url: document.read("agent.base_url", base_url)?,
-        api_key_env: document.read("agent.api_key_env", variable_name)?,
-        allow_hosts: document.list("agent.allow_hosts", host)?,
-        command: document
-            .read("agent.command", |value| command(value, dir))?
-            .unwrap_or_default(),
-        wire_api: document
-            .read("agent.wire_api", |value| value.choice(&WIRE_APIS))?
-            .unwrap_or(WireApi::Completions),
-        max_requests: document
-            .read("agent.max_requests", Value::count)?
-            .unwrap_or(MAX_REQUESTS),
-        profile: document.read("agent.profile", |value| profile(value, dir))?,
-    };
-    check_together(document, &settings)?;
-    Ok(settings)
+/// The table as written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Table {
+    kind: Option<Keyed<AgentKind>>,
+    model: Option<Text>,
+    agent_timeout_seconds: Option<Keyed<f64>>,
+    writable_packages: Vec<Text>,
+    allow_weakening: Option<bool>,
+    allow_tools: Vec<Text>,
+    deny_tools: Vec<Text>,
+    allow_all_paths: Option<bool>,
+    allow_all_urls: Option<bool>,
+    base_url: Option<Text>,
+    api_key_env: Option<Text>,
+    wire_api: Option<WireApi>,
+    max_requests: Option<Keyed<i64>>,
+    allow_hosts: Vec<Text>,
+    command: Vec<Text>,
+    profile: Option<Text>,
 }
 
-/// Keys of another kind may stay in the file, so that changing `kind` is a one-line edit.
-fn check_together(document: &Document, settings: &AgentSettings) -> Checked<()> {
-    let refuse = |key, fault, hint| {
-        document
-            .get(key)
-            .map_or(Ok(()), |it| Err(it.mistake(fault, hint)))
-    };
-    if settings.kind == AgentKind::Command && settings.command.is_empty() {
-        let hint = "add a line such as command = [\"my-agent\", \"--non-interactive\"]";
-        refuse(
-            "agent.kind",
-            "is \"command\", but there is no agent.command",
-            hint,
-        )?;
+impl Table {
+    pub fn resolve(&self, workspace: &Workspace, source: &Source) -> Checked<AgentSettings> {
+        let settings = AgentSettings {
+            kind: self.kind.as_ref().map_or(AgentKind::Copilot, |kind| kind.1),
+            model: optional(&self.model, argument)?,
+            timeout: optional(&self.agent_timeout_seconds, seconds)?.unwrap_or(TIMEOUT),
+            writable_dirs: writable_dirs(&self.writable_packages, workspace)?,
+            allow_weakening: self.allow_weakening.unwrap_or(false),
+            allow_tools: each(&self.allow_tools, argument)?,
+            deny_tools: each(&self.deny_tools, argument)?,
+            allow_all_paths: self.allow_all_paths.unwrap_or(false),
+            allow_all_urls: self.allow_all_urls.unwrap_or(false),
+            base_url: optional(&self.base_url, base_url)?,
+            api_key_env: optional(&self.api_key_env, variable_name)?,
+            allow_hosts: each(&self.allow_hosts, host)?,
+            command: command(&self.command, source.dir())?,
+            wire_api: self.wire_api.unwrap_or(WireApi::Completions),
+            max_requests: optional(&self.max_requests, count)?.unwrap_or(MAX_REQUESTS),
+            profile: optional(&self.profile, |value| profile(value, source.dir()))?,
+        };
+        check_out_of_reach(&settings, workspace, &source.file)?;
+        self.check_together(settings.kind)?;
+        Ok(settings)
     }
-    if document.get("agent.kind").is_none() && !settings.command.is_empty() {
-        let hint = "add kind = \"command\"";
-        refuse(
-            "agent.command",
-            "would not be run, since the agent is Copilot by default",
-            hint,
-        )?;
+
+    /// Refuses keys that contradict one another. Those of another kind of agent may stay, so that
+    /// changing `kind` is a one-line edit.
+    fn check_together(&self, kind: AgentKind) -> Checked<()> {
+        if kind == AgentKind::Command && self.command.is_empty() {
+            let fault = "is \"command\", but there is no agent.command";
+            let hint = "add a line such as command = [\"my-agent\", \"--non-interactive\"]";
+            refuse(self.kind.as_ref(), fault, hint)?;
+        }
+        if self.kind.is_none() {
+            let fault = "would not be run, since the agent is Copilot by default";
+            refuse(self.command.first(), fault, "add kind = \"command\"")?;
+        }
+        if kind == AgentKind::Copilot && self.model.is_none() {
+            let fault = "needs a model, since an endpoint has no default";
+            let hint = "set agent.model to the name that the endpoint knows";
+            refuse(self.base_url.as_ref(), fault, hint)?;
+        }
+        if kind == AgentKind::Copilot && self.base_url.is_none() {
+            let fault = "is set, but there is no endpoint to send the key to";
+            let hint =
+                "set agent.base_url; a Copilot subscription reads COPILOT_GITHUB_TOKEN instead";
+            refuse(self.api_key_env.as_ref(), fault, hint)?;
+        }
+        Ok(())
     }
-    if settings.kind == AgentKind::Copilot && settings.model.is_none() {
-        let hint = "set agent.model to the name that the endpoint knows";
-        refuse(
-            "agent.base_url",
-            "needs a model, since an endpoint has no default",
-            hint,
-        )?;
-    }
-    if settings.kind == AgentKind::Copilot && settings.base_url.is_none() {
-        let hint = "set agent.base_url; a Copilot subscription reads COPILOT_GITHUB_TOKEN instead";
-        refuse(
-            "agent.api_key_env",
-            "is set, but there is no endpoint to send the key to",
-            hint,
-        )?;
-    }
-    Ok(())
 }
 
-fn kind(value: Value) -> Checked<AgentKind> {
-    value.choice(&AgentKind::ALL.map(|kind| (kind.name(), kind)))
-}
-
-fn profile(value: Value, dir: &Path) -> Checked<String> {
-    let name = value.line()?;
+fn profile(value: &Text, dir: &Path) -> Checked<String> {
+    let name = line(value)?;
     if name.contains('/') || Path::new(name).extension().is_some() {
-        return Ok(value.existing(dir)?.to_string_lossy().into_owned());
+        return Ok(existing(value, dir)?.to_string_lossy().into_owned());
     }
     Ok(name.to_owned())
 }
 
-fn writable_dirs(document: &Document, workspace: &Workspace) -> Checked<Vec<PathBuf>> {
-    let others = document.list("agent.writable_packages", |value| {
-        workspace::named_recipe(value, value.line()?, &workspace.repository)
+/// The directories of the goal's recipe and of the other `packages`, each once.
+fn writable_dirs(packages: &[Text], workspace: &Workspace) -> Checked<Vec<PathBuf>> {
+    let others = each(packages, |value| {
+        workspace::named_recipe(value, line(value)?, &workspace.repository)
     })?;
-    let profile = document.read("agent.profile", |it| profile(it, document.source.dir()))?;
     let mut seen = HashSet::new();
-    let dirs: Vec<PathBuf> = std::iter::once(&workspace.recipe)
-        .chain(&others)
-        .filter_map(|recipe| recipe.parent())
+    let recipes = std::iter::once(&workspace.recipe).chain(&others);
+    let dirs = recipes.filter_map(|recipe| recipe.parent());
+    Ok(dirs
         .filter(|dir| seen.insert(*dir))
         .map(Path::to_owned)
-        .collect();
-    for (what, path) in [
-        ("workspace.source_repository", &workspace.source),
-        ("the configuration file", &document.source.file),
-        ("agent.profile", &profile.unwrap_or_default().into()),
-    ] {
-        if let Some(dir) = dirs.iter().find(|dir| path.starts_with(dir)) {
-            let message = format!(
-                "{what} lies in {}, which the agent may write to",
-                dir.display()
-            );
-            return Err(document
-                .source
-                .mistake(None, message, "move it out of that directory"));
-        }
-    }
-    Ok(dirs)
+        .collect())
 }
 
-fn base_url(value: Value) -> Checked<Url> {
-    let url = Url::parse(value.line()?)
+/// Refuses to let the agent write to what it is judged by, or to what confines it.
+fn check_out_of_reach(settings: &AgentSettings, workspace: &Workspace, file: &Path) -> Checked<()> {
+    let profile = Path::new(settings.profile.as_deref().unwrap_or_default());
+    for (what, path) in [
+        ("workspace.source_repository", &*workspace.source),
+        ("the configuration file", file),
+        ("agent.profile", profile),
+    ] {
+        if let Some(dir) = settings
+            .writable_dirs
+            .iter()
+            .find(|dir| path.starts_with(dir))
+        {
+            let dir = dir.display();
+            let fault = format!("{what} lies in {dir}, which the agent may write to");
+            return Err(Fault::new(fault, "move it out of that directory"));
+        }
+    }
+    Ok(())
+}
+
+fn base_url(value: &Text) -> Checked<Url> {
+    let url = Url::parse(line(value)?)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or_else(|| {
-            value.mistake(
+            value.fault(
                 "is not an HTTP or HTTPS URL",
                 "write one such as http://localhost:8000/v1",
             )
         })?;
     let hint = "remove that part; put a key in an environment variable, and name it in api_key_env";
     if !url.username().is_empty() || url.password().is_some() {
-        return Err(value.mistake("holds credentials", hint));
+        return Err(value.fault("holds credentials", hint));
     }
     if url.query().is_some() || url.fragment().is_some() {
-        return Err(value.mistake("cannot have a `?` or `#` part", hint));
+        return Err(value.fault("cannot have a `?` or `#` part", hint));
     }
     let path = url.path().trim_end_matches('/');
     match ["/chat/completions", "/responses"]
         .iter()
         .find(|end| path.ends_with(*end))
     {
-        Some(end) => {
-            Err(value.mistake("names one operation, not the API", format!("remove {end}")))
-        }
+        Some(end) => Err(value.fault("names one operation, not the API", format!("remove {end}"))),
         None => Ok(url),
     }
 }
 
-fn variable_name(value: Value) -> Checked<String> {
-    let name = value.line()?;
+fn variable_name(value: &Text) -> Checked<String> {
+    let name = line(value)?;
     let is_name = !name.starts_with(|c: char| c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     // Many keys are valid names too. What gives them away is a long run that is no word.
@@ -177,14 +175,14 @@ fn variable_name(value: Value) -> Checked<String> {
     if is_name && !name.split('_').any(is_random) && text::redact(name) == name {
         return Ok(name.to_owned());
     }
-    Err(value.mistake(
+    Err(value.fault(
         "must be the name of an environment variable, not the key itself",
         "export the key as OPENAI_API_KEY, say, and write api_key_env = \"OPENAI_API_KEY\"",
     ))
 }
 
-fn host(value: Value) -> Checked<String> {
-    let text = value.line()?.to_ascii_lowercase();
+fn host(value: &Text) -> Checked<String> {
+    let text = line(value)?.to_ascii_lowercase();
     let name = match text.rsplit_once(':') {
         Some((name, port)) if port.parse::<u16>().is_ok_and(|port| port > 0) => name,
         _ => &text,
@@ -196,32 +194,28 @@ fn host(value: Value) -> Checked<String> {
     if is_plain && !name.starts_with('.') && Host::parse(name).is_ok() {
         return Ok(text);
     }
-    Err(value.mistake(
+    Err(value.fault(
         "has an item that is not a host",
         "write example.org, *.example.org or example.org:8443, with no scheme and no path",
     ))
 }
 
-fn command(value: Value, dir: &Path) -> Checked<Vec<String>> {
-    let items = value.items();
-    let Some(first) = items.first() else {
+/// The program and its arguments. A program beside the file becomes an absolute path.
+fn command(items: &[Text], dir: &Path) -> Checked<Vec<String>> {
+    let Some((first, arguments)) = items.split_first() else {
         return Ok(Vec::new());
     };
-    let program = first.line()?;
-    let local = (program
-        .contains('/')
-        .then(|| paths::expand_home(program))
-        .flatten())
-    .map(|path| dir.join(path))
-    .filter(|path| path.is_file());
-    if local.is_none() && !value.is_list() && program.contains(' ') {
+    let program = line(first)?;
+    let path = paths::expand_home(program).filter(|_| program.contains('/'));
+    let is_in_list = first.0.last().is_some_and(|step| step == "0");
+    let program = if path.is_some_and(|path| dir.join(path).is_file()) {
+        existing(first, dir)?.to_string_lossy().into_owned()
+    } else if !is_in_list && program.contains(' ') {
         let hint = "write each argument as its own item: [\"my-agent\", \"--non-interactive\"]";
-        return Err(value.mistake("is not split by a shell", hint));
-    }
-    let program = match local {
-        Some(_) => first.existing(dir)?.to_string_lossy().into_owned(),
-        None => first.argument()?,
+        return Err(first.fault("is not split by a shell", hint));
+    } else {
+        argument(first)?
     };
-    let arguments = items[1..].iter().map(|item| item.text().map(str::to_owned));
-    std::iter::once(Ok(program)).chain(arguments).collect()
+    let arguments = arguments.iter().map(|item| item.1.clone());
+    Ok(std::iter::once(program).chain(arguments).collect())
 }

@@ -4,14 +4,14 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{AgentKind, Checked, Config, Error, Mistake, Source};
+use super::{AgentKind, Config, Error, Mistake, Source};
 use crate::files::{self, At};
 use crate::spack::Spec;
 
-/// A line `#key = value` is a key that is switched off. Prose has a space after the `#`.
+/// The example file. A line `#key = value` is a key that is switched off; prose begins with `# `.
 pub const EXAMPLE: &str = include_str!("../../spack-agent.example.toml");
 
-/// Relative paths start from the current directory.
+/// The values to fill in. Relative paths start from the current directory.
 #[derive(Clone, Debug)]
 pub struct Init {
     pub source: PathBuf,
@@ -20,7 +20,7 @@ pub struct Init {
     pub agent: Option<AgentKind>,
 }
 
-/// Writes nothing unless the result would load.
+/// Writes the file, unless the result would not load.
 pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
     let target = Source::new(file, "");
     let mut text = EXAMPLE.to_owned();
@@ -41,7 +41,7 @@ pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
     if init.agent == Some(AgentKind::Command) {
         text = switch_on(&text, "command", None);
     }
-    let config = Config::resolve(&Source::new(file, &text)).map_err(Mistake::without_place)?;
+    let config = Config::parse(&Source::new(file, &text)).map_err(Mistake::without_place)?;
     // Written out, so that the choice holds when the checkout gains another repository.
     let root = written_path(
         &config.workspace.repository.root,
@@ -66,8 +66,8 @@ pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
     }
 }
 
-/// Relative where it can be, so that a project can be moved with its configuration.
-fn written_path(path: &Path, base: &Path) -> Checked<String> {
+/// A path as the file gives it: relative where it can be, so that a project can be moved.
+fn written_path(path: &Path, base: &Path) -> Result<String, Mistake> {
     let text = path
         .strip_prefix(base)
         .unwrap_or(path)

@@ -1,12 +1,11 @@
 //! `spack-agent.toml`, resolved and checked, so that nothing downstream checks again.
 //!
-//! A [`Document`] is the file as written. Each of its tables has a module that resolves it.
+//! A [`File`] is the file as written. Each of its tables has a module that resolves it.
 
 mod agent;
-mod document;
+mod file;
 mod goal;
 mod init;
-mod keys;
 pub mod project;
 mod runner;
 mod settings;
@@ -18,13 +17,16 @@ mod workspace;
 
 use std::path::{Path, PathBuf};
 
+use crate::files::written::forms;
+use crate::files::written::toml::{self, Document};
 use crate::files::{self, paths};
 use crate::runner::Backend;
-use document::Document;
+use file::File;
 pub use init::{Init, init};
 pub use runner::{CPUS, MIN_MEMORY, network_named};
 pub use settings::*;
 use source::{Mistake, Source};
+use value::Checked;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -42,23 +44,40 @@ pub enum Error {
     Store(#[from] files::Error),
 }
 
-type Checked<T> = Result<T, Mistake>;
-
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
-        Ok(Self::resolve(&Source::read(path)?)?)
+        Ok(Self::parse(&Source::read(path)?)?)
     }
 
-    fn resolve(source: &Source) -> Checked<Self> {
-        let document = Document::parse(source)?;
-        let goal = goal::resolve(&document)?;
-        let mut workspace = workspace::resolve(&document, &goal.spec)?;
-        let agent = agent::resolve(&document, &workspace)?;
-        let runner = runner::resolve(&document, &workspace)?;
+    fn parse(source: &Source) -> Result<Self, Mistake> {
+        let document = Document::parse(&source.text).map_err(|error| {
+            let message = format!("the file is not valid TOML: {}", error.message());
+            let at = error.span().map(|span| span.start);
+            source.mistake(at, message, toml::advice(&source.text, &error))
+        })?;
+        forms::read(document.value.clone())
+            .and_then(|file| Self::resolve(&file, source))
+            .map_err(|fault| file::mistake(source, &document, &fault))
+    }
+
+    fn resolve(file: &File, source: &Source) -> Checked<Self> {
+        let goal = file.goal.resolve()?;
+        let mut workspace = file
+            .workspace
+            .resolve(&file.goal.spec, &goal.spec, source.dir())?;
+        let agent = file.agent.resolve(&workspace, source)?;
+        let runner = file.runner.resolve(&workspace, source.dir())?;
         if runner.backend == Backend::Podman {
-            workspace::check_mountable(&document, &workspace)?;
+            file.workspace.check_mountable(&workspace)?;
             workspace.host_spack = None;
         }
+        tracing::debug!(
+            file = %source.file.display(),
+            recipe = %workspace.recipe.display(),
+            backend = ?runner.backend,
+            agent = agent.kind.name(),
+            "resolved the configuration"
+        );
         Ok(Self {
             file: source.file.clone(),
             state_dir: state_dir(&source.file),

@@ -1,11 +1,17 @@
 //! The `[runner]` table.
 
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::value::Value;
-use super::{Checked, Document, RunnerSettings, Workspace};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::value::{
+    Checked, Text, argument, because, count, directory, line, number, optional, refuse, seconds,
+};
+use super::{RunnerSettings, Workspace};
+use crate::files::written::forms::{Fault, Keyed, Problem};
 use crate::git::upstream;
 use crate::hardware::Bytes;
 use crate::runner::{Backend, Gpus, Limits, Network, Toolchain};
@@ -14,10 +20,9 @@ use crate::spack::{Repository, SOLVE_TIMEOUT};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const MAX_ITERATIONS: u32 = 5;
-/// Podman's own minimum.
+/// The least memory that Podman gives a container.
 pub const MIN_MEMORY: Bytes = Bytes(6 << 20);
 pub const CPUS: RangeInclusive<f64> = 0.01..=65536.0;
-const BACKENDS: [(&str, Backend); 2] = [("podman", Backend::Podman), ("host", Backend::Host)];
 const NETWORKS: [(&str, Network); 6] = [
     ("default", Network::Default),
     ("none", Network::None),
@@ -31,7 +36,7 @@ impl Default for RunnerSettings {
     fn default() -> Self {
         Self {
             backend: Backend::Podman,
-            toolchains: vec![Toolchain::Gcc],
+            toolchains: vec![Toolchain::default()],
             heartbeat: HEARTBEAT,
             max_iterations: MAX_ITERATIONS,
             solve_timeout: SOLVE_TIMEOUT,
@@ -48,111 +53,114 @@ impl Default for RunnerSettings {
     }
 }
 
-pub fn resolve(document: &Document, workspace: &Workspace) -> Checked<RunnerSettings> {
-    let settings = RunnerSettings {
-        backend: backend(document, workspace)?,
-        toolchains: document
-            .read("runner.toolchain", toolchains)?
-            .unwrap_or(vec![Toolchain::Gcc]),
-        heartbeat: document
-            .read("runner.poll_seconds", Value::seconds)?
-            .unwrap_or(HEARTBEAT),
-        max_iterations: document
-            .read("runner.max_iterations", Value::count)?
-            .unwrap_or(MAX_ITERATIONS),
-        solve_timeout: document
-            .read("runner.solve_timeout_seconds", Value::seconds)?
-            .unwrap_or(SOLVE_TIMEOUT),
-        limits: Limits {
-            cpus: document.read("runner.cpus", |value| value.number(CPUS))?,
-            memory: document.read("runner.memory", memory)?,
-        },
-        gpus: document.read("runner.gpus", gpus)?.unwrap_or_default(),
-        network: document
-            .read("runner.network", network)?
-            .unwrap_or_default(),
-        download_volume: document
-            .read("runner.download_volume", download_volume)?
-            .unwrap_or(downloads::DEFAULT_VOLUME.into()),
-        spack_ref: document.read("runner.spack_ref", reference)?,
-        spack_checkout: document.read("runner.spack_checkout", spack_checkout)?,
-        packages_checkout: document.read("runner.packages_checkout", packages_checkout)?,
-        spack_config: document.read("runner.spack_config", Value::dir)?,
-        base_image: document.read("runner.base_image", image)?,
-    };
-    if settings.backend == Backend::Host {
-        check_host(document, &settings)?;
-    }
-    Ok(settings)
+/// The table as written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Table {
+    backend: Option<Keyed<Backend>>,
+    toolchain: Option<Keyed<Vec<Text>>>,
+    poll_seconds: Option<Keyed<f64>>,
+    max_iterations: Option<Keyed<i64>>,
+    solve_timeout_seconds: Option<Keyed<f64>>,
+    cpus: Option<Keyed<f64>>,
+    /// A number or text.
+    memory: Option<Keyed<Value>>,
+    network: Option<Text>,
+    /// Numbers or text.
+    gpus: Keyed<Vec<Value>>,
+    download_volume: Option<Text>,
+    base_image: Option<Text>,
+    spack_ref: Option<Text>,
+    spack_checkout: Option<Text>,
+    packages_checkout: Option<Text>,
+    spack_config: Option<Text>,
 }
 
-fn backend(document: &Document, workspace: &Workspace) -> Checked<Backend> {
-    let has_spack = workspace.host_spack.is_some();
-    let Some(value) = document.get("runner.backend") else {
-        return Ok(if has_spack {
-            Backend::Host
-        } else {
-            Backend::Podman
-        });
-    };
-    match value.choice(&BACKENDS)? {
-        Backend::Host if !has_spack => Err(value.mistake(
-            "is \"host\", but there is no workspace.host_spack_executable",
-            "set that to the bin/spack to use",
-        )),
-        backend => Ok(backend),
+impl Table {
+    pub fn resolve(&self, workspace: &Workspace, dir: &Path) -> Checked<RunnerSettings> {
+        let default = RunnerSettings::default();
+        let settings = RunnerSettings {
+            backend: self.backend(workspace.host_spack.is_some())?,
+            toolchains: optional(&self.toolchain, toolchains)?.unwrap_or(default.toolchains),
+            heartbeat: optional(&self.poll_seconds, seconds)?.unwrap_or(HEARTBEAT),
+            max_iterations: optional(&self.max_iterations, count)?.unwrap_or(MAX_ITERATIONS),
+            solve_timeout: optional(&self.solve_timeout_seconds, seconds)?.unwrap_or(SOLVE_TIMEOUT),
+            limits: Limits {
+                cpus: optional(&self.cpus, |value| number(value, CPUS))?,
+                memory: optional(&self.memory, memory)?,
+            },
+            gpus: gpus(&self.gpus)?,
+            network: optional(&self.network, network)?.unwrap_or_default(),
+            download_volume: optional(&self.download_volume, volume)?
+                .unwrap_or(default.download_volume),
+            spack_ref: optional(&self.spack_ref, reference)?,
+            spack_checkout: optional(&self.spack_checkout, |it| spack_checkout(it, dir))?,
+            packages_checkout: optional(&self.packages_checkout, |it| packages_checkout(it, dir))?,
+            spack_config: optional(&self.spack_config, |it| directory(it, dir))?,
+            base_image: optional(&self.base_image, image)?,
+        };
+        if settings.backend == Backend::Host {
+            self.check_host(&settings.network)?;
+        }
+        Ok(settings)
+    }
+
+    fn backend(&self, has_spack: bool) -> Checked<Backend> {
+        match &self.backend {
+            Some(value @ Keyed(_, Backend::Host)) if !has_spack => Err(value.fault(
+                "is \"host\", but there is no workspace.host_spack_executable",
+                "set that to the bin/spack to use",
+            )),
+            Some(Keyed(_, backend)) => Ok(*backend),
+            None if has_spack => Ok(Backend::Host),
+            None => Ok(Backend::Podman),
+        }
+    }
+
+    /// Refuses what would make a result claim more than the host backend did.
+    fn check_host(&self, network: &Network) -> Checked<()> {
+        let hint = "remove the key, or set runner.backend = \"podman\"";
+        if *network == Network::None {
+            let fault = "is \"none\", but the host backend cannot cut off the network";
+            refuse(self.network.as_ref(), fault, hint)?;
+        }
+        let fault = "chooses a Spack, but the host backend runs workspace.host_spack_executable";
+        refuse(self.spack_checkout.as_ref(), fault, hint)
     }
 }
 
-/// Refuses what would make a result claim more than the host backend did.
-fn check_host(document: &Document, settings: &RunnerSettings) -> Checked<()> {
-    let hint = "remove the key, or set runner.backend = \"podman\"";
-    if let Some(value) = document
-        .get("runner.network")
-        .filter(|_| settings.network == Network::None)
-    {
-        return Err(value.mistake(
-            "is \"none\", but the host backend cannot cut off the network",
-            hint,
-        ));
-    }
-    match document.get("runner.spack_checkout") {
-        Some(value) => Err(value.mistake(
-            "chooses a Spack, but the host backend runs workspace.host_spack_executable",
-            hint,
-        )),
-        None => Ok(()),
-    }
-}
-
-fn toolchains(value: Value) -> Checked<Vec<Toolchain>> {
-    let choices = Toolchain::ALL.map(|toolchain| (toolchain.name(), toolchain));
+fn toolchains(list: &Keyed<Vec<Text>>) -> Checked<Vec<Toolchain>> {
     let mut chosen = Vec::new();
-    for item in value.items() {
+    for item in &list.1 {
         // As `--toolchain gcc,clang` is written.
-        for word in item.line()?.split(',') {
-            let toolchain = item.choose(word.trim(), &choices)?;
+        for word in line(item)?.split(',').map(str::trim) {
+            let toolchain: Toolchain = word.parse().map_err(|_| {
+                let known = Toolchain::all().iter().map(|it| it.name()).collect();
+                Fault::from(Problem::UnknownChoice(word.to_owned(), known)).at(item.0.clone())
+            })?;
             if !chosen.contains(&toolchain) {
                 chosen.push(toolchain);
             }
         }
     }
     if chosen.is_empty() {
-        return Err(value.mistake(
-            "is an empty list",
-            "name at least one, or leave the key out for gcc",
-        ));
+        let hint = "name at least one, or leave the key out for gcc";
+        return Err(list.fault("is an empty list", hint));
     }
     Ok(chosen)
 }
 
-fn memory(value: Value) -> Checked<Bytes> {
-    match value
-        .scalar()?
-        .parse()
-        .map_err(|error| value.because(&error))?
-    {
-        size if size < MIN_MEMORY => Err(value.mistake(
+/// A number or text, without its quotes.
+fn unquoted(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or(value.to_string(), |text| text.trim().to_owned())
+}
+
+fn memory(value: &Keyed<Value>) -> Checked<Bytes> {
+    let size = unquoted(&value.1).parse::<Bytes>();
+    match size.map_err(|error| because(value, &error))? {
+        size if size < MIN_MEMORY => Err(value.fault(
             format!("is {size}, less than the {MIN_MEMORY} that a container needs"),
             "add a unit, as in \"32g\", or leave the key out for no limit",
         )),
@@ -160,12 +168,12 @@ fn memory(value: Value) -> Checked<Bytes> {
     }
 }
 
-fn network(value: Value) -> Checked<Network> {
-    let name = value.line()?;
-    network_named(name).map_err(|hint| value.mistake(format!("cannot be {name:?}"), hint))
+fn network(value: &Text) -> Checked<Network> {
+    let name = line(value)?;
+    network_named(name).map_err(|hint| value.fault(format!("cannot be {name:?}"), hint))
 }
 
-/// The error is a hint.
+/// A mode, or the name of a Podman network. The error is a hint.
 pub fn network_named(name: &str) -> Result<Network, String> {
     let distance = |mode| strsim::osa_distance(&name.to_ascii_lowercase(), mode);
     match NETWORKS.into_iter().find(|(mode, _)| distance(*mode) <= 1) {
@@ -181,22 +189,22 @@ pub fn network_named(name: &str) -> Result<Network, String> {
     }
 }
 
-fn gpus(value: Value) -> Checked<Gpus> {
-    let words = value.items().into_iter().map(Value::scalar);
-    match words.collect::<Checked<Vec<_>>>()?.as_slice() {
-        [] => Ok(Gpus::None),
-        words => (words.join(",").parse()).map_err(|error| value.because(&error)),
+fn gpus(list: &Keyed<Vec<Value>>) -> Checked<Gpus> {
+    let words: Vec<_> = list.1.iter().map(unquoted).collect();
+    if words.is_empty() {
+        return Ok(Gpus::None);
     }
+    (words.join(",").parse()).map_err(|error| because(list, &error))
 }
 
-fn download_volume(value: Value) -> Checked<String> {
-    match value.line()? {
-        name if !is_podman_name(name) => Err(value.mistake(
+fn volume(value: &Text) -> Checked<String> {
+    match line(value)? {
+        name if !is_podman_name(name) => Err(value.fault(
             "is not the name of a volume",
             "use letters, digits, `_`, `.` and `-`, starting with a letter or digit; it is not a path",
         )),
         name if name.starts_with("spack-agent-store-") => {
-            Err(value.mistake("is the name of a store volume", "choose another"))
+            Err(value.fault("is the name of a store volume", "choose another"))
         }
         name => Ok(name.to_owned()),
     }
@@ -210,43 +218,46 @@ fn is_podman_name(name: &str) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
-fn image(value: Value) -> Checked<String> {
-    let name = value.argument()?;
+fn image(value: &Text) -> Checked<String> {
+    let name = argument(value)?;
     if name
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "_.-/:@".contains(c))
     {
         return Ok(name);
     }
-    Err(value.mistake(
+    Err(value.fault(
         "is not the name of an image",
         "write one such as localhost/site-debian:13",
     ))
 }
 
-fn reference(value: Value) -> Checked<String> {
-    match value.line()? {
+fn reference(value: &Text) -> Checked<String> {
+    match line(value)? {
         text if upstream::is_reference(text) => Ok(text.to_owned()),
-        text => Err(value.because(&upstream::Error::BadReference(text.to_owned()))),
+        text => Err(because(
+            value,
+            &upstream::Error::BadReference(text.to_owned()),
+        )),
     }
 }
 
-fn spack_checkout(value: Value) -> Checked<PathBuf> {
-    let path = value.dir()?;
+fn spack_checkout(value: &Text, dir: &Path) -> Checked<PathBuf> {
+    let path = directory(value, dir)?;
     if path.join("bin/spack").is_file() {
         return Ok(path);
     }
     let fault = format!("names {}, which has no bin/spack", path.display());
-    Err(value.mistake(fault, "name the top directory of a Spack checkout"))
+    Err(value.fault(fault, "name the top directory of a Spack checkout"))
 }
 
-fn packages_checkout(value: Value) -> Checked<PathBuf> {
-    let path = value.dir()?;
+fn packages_checkout(value: &Text, dir: &Path) -> Checked<PathBuf> {
+    let path = directory(value, dir)?;
     let is_builtin =
         |root: &PathBuf| Repository::open(root).is_ok_and(|it| it.namespace == "builtin");
     if Repository::find_in(&path).iter().any(is_builtin) {
         return Ok(path);
     }
     let fault = format!("names {}, which has no builtin repository", path.display());
-    Err(value.mistake(fault, "name the top directory of a clone of spack-packages"))
+    Err(value.fault(fault, "name the top directory of a clone of spack-packages"))
 }

@@ -56,6 +56,7 @@ impl Goal {
         !self.context.is_empty() || self.review.is_some()
     }
 
+    /// Whether the two are equal, apart from `review`.
     pub fn is_but_for_its_review(&self, other: &Self) -> bool {
         let review = other.review.clone();
         *other
@@ -122,7 +123,7 @@ impl AgentKind {
 }
 
 /// Which of OpenAI's two APIs an endpoint speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WireApi {
     Completions,

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Checked, Error, paths};
-use crate::files::{self, At, written};
+use super::Error;
+use crate::files::{self, At, paths, written};
 use crate::text;
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -21,6 +21,7 @@ static BEFORE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+/// An error in a configuration, with the line that it is on.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{message}{place}")]
 pub struct Mistake {
@@ -81,11 +82,7 @@ impl Source {
             return Err(refuse("is larger than 1 MiB", hint).into());
         }
         let bytes = written::bytes(path, MAX_BYTES as u64)?;
-        Ok(Self::decode(path, &bytes)?)
-    }
-
-    pub fn decode(path: &Path, bytes: &[u8]) -> Checked<Self> {
-        let text = written::decode(bytes).map_err(|error| {
+        let text = written::decode(&bytes).map_err(|error| {
             let start = Self::new(path, &error.before);
             let at = Some(start.text.len());
             start.mistake(at, "the file is not UTF-8 text", "save it as UTF-8")
@@ -93,7 +90,7 @@ impl Source {
         Ok(Self::new(path, &text))
     }
 
-    /// What relative paths start from.
+    /// The directory that relative paths start from.
     pub fn dir(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }

@@ -3,73 +3,82 @@
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
+use serde::Deserialize;
 
-use super::value::Value;
-use super::{Checked, Document, Workspace, paths};
+use super::Workspace;
+use super::value::{Checked, Text, because, directory, existing, optional, path_from, required};
+use crate::files::paths;
 use crate::spack::{Repository, Spec};
 
 const BUILTIN: &str = "repos/spack_repo/builtin";
 const RECIPE: &str = "package.py";
 
-pub fn resolve(document: &Document, spec: &Spec) -> Checked<Workspace> {
-    let source = document
-        .require("workspace.source_repository", "~/src/foo")?
-        .dir()?;
-    let checkout = document.require("workspace.writable_repository", "~/src/spack-packages")?;
-    let packages = checkout.dir()?;
-    let repository = match document.get("workspace.spack_repository") {
-        Some(value) => open_inside(value, &value.existing(&packages)?, &packages)?,
-        None => find_repository(checkout, &packages, spec)?,
-    };
-    let goal = document.require("goal.spec", "foo")?;
-    let recipe = match document.get("workspace.recipe_path") {
-        Some(value) => written_recipe(value, &repository)?,
-        None => named_recipe(goal, spec.name(), &repository)?,
-    };
-    let is_goal = recipe == paths::resolve_or_keep(&repository.recipe(spec.name()));
-    if let Some(other) = spec
-        .namespace()
-        .filter(|it| is_goal && *it != repository.namespace)
-    {
-        return Err(goal.mistake(
-            format!(
-                "takes its recipe from {other}, but the one to edit is in {}",
-                repository.namespace
-            ),
-            format!("remove `{other}.` from the spec, or set workspace.spack_repository"),
-        ));
-    }
-    let host_spack = document.read("workspace.host_spack_executable", |value| {
-        executable(value, document.source.dir())
-    })?;
-    Ok(Workspace {
-        source,
-        packages,
-        repository,
-        recipe,
-        host_spack,
-    })
+/// The table as written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Table {
+    source_repository: Text,
+    writable_repository: Text,
+    spack_repository: Option<Text>,
+    recipe_path: Option<Text>,
+    host_spack_executable: Option<Text>,
 }
 
-/// A container sees the writable repository and nothing above it.
-pub fn check_mountable(document: &Document, workspace: &Workspace) -> Checked<()> {
-    let top = workspace.repository.top();
-    match document.get("workspace.writable_repository") {
-        Some(value) if !top.starts_with(&workspace.packages) => Err(value.mistake(
+impl Table {
+    /// `goal` is `spec` as written, and `dir` is the file's directory.
+    pub fn resolve(&self, goal: &Text, spec: &Spec, dir: &Path) -> Checked<Workspace> {
+        let checkout =
+            |value, name, example| directory(required(value, ["workspace", name], example)?, dir);
+        let writable = &self.writable_repository;
+        let source = checkout(&self.source_repository, "source_repository", "~/src/foo")?;
+        let packages = checkout(writable, "writable_repository", "~/src/spack-packages")?;
+        let repository = match &self.spack_repository {
+            Some(value) => open_inside(value, &existing(value, &packages)?, &packages)?,
+            None => find_repository(writable, &packages, spec)?,
+        };
+        let recipe = match &self.recipe_path {
+            Some(value) => written_recipe(value, &repository)?,
+            None => named_recipe(goal, spec.name(), &repository)?,
+        };
+        let is_goal = recipe == paths::resolve_or_keep(&repository.recipe(spec.name()));
+        let own = &repository.namespace;
+        if let Some(other) = spec.namespace().filter(|it| is_goal && it != own) {
+            return Err(goal.fault(
+                format!("takes its recipe from {other}, but the one to edit is in {own}"),
+                format!("remove `{other}.` from the spec, or set workspace.spack_repository"),
+            ));
+        }
+        Ok(Workspace {
+            source,
+            packages,
+            repository,
+            recipe,
+            host_spack: optional(&self.host_spack_executable, |it| executable(it, dir))?,
+        })
+    }
+
+    /// Refuses a writable repository that starts below `spack_repo`: a container sees nothing
+    /// above it.
+    pub fn check_mountable(&self, workspace: &Workspace) -> Checked<()> {
+        let top = workspace.repository.top();
+        if top.starts_with(&workspace.packages) {
+            return Ok(());
+        }
+        Err(self.writable_repository.fault(
             "leaves out the spack_repo directory, which Spack needs to see",
             format!("name {}", top.display()),
-        )),
-        _ => Ok(()),
+        ))
     }
 }
 
-fn open_inside(value: Value, root: &Path, checkout: &Path) -> Checked<Repository> {
+/// Opens the repository at `root`, which must lie in `checkout` with its recipes.
+fn open_inside(value: &Text, root: &Path, checkout: &Path) -> Checked<Repository> {
     let inside = |path: &Path| {
         let path = paths::resolve_or_keep(path);
         if path.starts_with(checkout) {
             return Ok(());
         }
-        Err(value.mistake(
+        Err(value.fault(
             format!(
                 "leads to {}, outside the writable repository",
                 path.display()
@@ -81,13 +90,13 @@ fn open_inside(value: Value, root: &Path, checkout: &Path) -> Checked<Repository
         ))
     };
     inside(root)?;
-    let repository = Repository::open(root).map_err(|error| value.because(&error))?;
+    let repository = Repository::open(root).map_err(|error| because(value, &error))?;
     inside(&repository.packages_dir())?;
     Ok(repository)
 }
 
-/// `builtin`, or else the only repository that fits the spec.
-fn find_repository(value: Value, checkout: &Path, spec: &Spec) -> Checked<Repository> {
+/// Finds `builtin`, or else the only repository that fits the spec.
+fn find_repository(value: &Text, checkout: &Path, spec: &Spec) -> Checked<Repository> {
     let builtin = checkout.join(BUILTIN);
     if builtin.exists()
         && spec
@@ -107,7 +116,7 @@ fn find_repository(value: Value, checkout: &Path, spec: &Spec) -> Checked<Reposi
         &roots[..],
         &roots.iter().filter(fits).collect::<Vec<_>>()[..],
     ) {
-        ([], _) => Err(value.mistake(
+        ([], _) => Err(value.fault(
             format!(
                 "names {}, which holds no package repository",
                 checkout.display()
@@ -123,7 +132,7 @@ fn find_repository(value: Value, checkout: &Path, spec: &Spec) -> Checked<Reposi
                         .to_string_lossy()
                 })
                 .collect();
-            Err(value.mistake(
+            Err(value.fault(
                 format!("holds several package repositories: {}", names.join(", ")),
                 format!(
                     "set workspace.spack_repository to one, or write the spec as NAMESPACE.{}",
@@ -135,7 +144,7 @@ fn find_repository(value: Value, checkout: &Path, spec: &Spec) -> Checked<Reposi
 }
 
 /// The recipe of the package that `value` names.
-pub fn named_recipe(value: Value, name: &str, repository: &Repository) -> Checked<PathBuf> {
+pub fn named_recipe(value: &Text, name: &str, repository: &Repository) -> Checked<PathBuf> {
     if !repository.can_hold(name) {
         let likely = name
             .to_lowercase()
@@ -150,13 +159,13 @@ pub fn named_recipe(value: Value, name: &str, repository: &Repository) -> Checke
             "names {name:?}, which no package in {} can be called",
             repository.namespace
         );
-        return Err(value.mistake(fault, hint));
+        return Err(value.fault(fault, hint));
     }
     confined(value, &repository.recipe(name), repository)
 }
 
-fn written_recipe(value: Value, repository: &Repository) -> Checked<PathBuf> {
-    let mut path = value.path_from(&repository.root)?;
+fn written_recipe(value: &Text, repository: &Repository) -> Checked<PathBuf> {
+    let mut path = path_from(value, &repository.root)?;
     if path.extension().is_none() {
         path.push(RECIPE);
     }
@@ -165,7 +174,7 @@ fn written_recipe(value: Value, repository: &Repository) -> Checked<PathBuf> {
 
 /// Resolves a recipe's path, and makes sure that its directory is one package's and nothing more:
 /// that directory is what an agent may write to.
-fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathBuf> {
+fn confined(value: &Text, path: &Path, repository: &Repository) -> Checked<PathBuf> {
     let example = repository.subdirectory.join("zlib").join(RECIPE);
     let hint = format!(
         "give a path under {}, such as {}",
@@ -177,7 +186,7 @@ fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathB
             "leads to {}, which cannot be followed: {error}",
             path.display()
         );
-        value.mistake(
+        value.fault(
             fault,
             "remove the broken link or the file that is in the way",
         )
@@ -185,13 +194,13 @@ fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathB
     let packages = paths::resolve_or_keep(&repository.packages_dir());
     if !recipe.starts_with(&packages) && !recipe.starts_with(&repository.root) {
         let fault = format!("leaves the package repository, for {}", recipe.display());
-        return Err(value.mistake(fault, hint));
+        return Err(value.fault(fault, hint));
     }
     let dir = (recipe.parent())
         .filter(|dir| dir.parent() == Some(&packages))
         .filter(|_| recipe.ends_with(RECIPE) && (recipe.is_file() || !recipe.exists()))
         .and_then(|dir| dir.file_name()?.to_str())
-        .ok_or_else(|| value.mistake("is not a package.py in a package's own directory", &hint))?;
+        .ok_or_else(|| value.fault("is not a package.py in a package's own directory", &hint))?;
     let name = repository.name_of(dir);
     let proper = repository.recipe(&name);
     if !repository.can_hold(&name) || !proper.ends_with(Path::new(dir).join(RECIPE)) {
@@ -203,7 +212,7 @@ fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathB
             }
             _ => hint,
         };
-        return Err(value.mistake(
+        return Err(value.fault(
             format!("is in {dir:?}, a directory that Spack would not read"),
             hint,
         ));
@@ -211,11 +220,11 @@ fn confined(value: Value, path: &Path, repository: &Repository) -> Checked<PathB
     Ok(recipe)
 }
 
-fn executable(value: Value, base: &Path) -> Checked<PathBuf> {
-    let path = value.existing(base)?;
+fn executable(value: &Text, base: &Path) -> Checked<PathBuf> {
+    let path = existing(value, base)?;
     if path.is_file() && access(&path, AccessFlags::X_OK).is_ok() {
         return Ok(path);
     }
     let fault = format!("names {}, which is not a program", path.display());
-    Err(value.mistake(fault, "name bin/spack in a Spack checkout"))
+    Err(value.fault(fault, "name bin/spack in a Spack checkout"))
 }

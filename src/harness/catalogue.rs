@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::kernel::{Capability, Fault, Key, Plugin, Scope};
+use crate::files::written::forms;
 
 /// A plugin's table in the configuration: a struct whose `Default` gives the defaults.
 ///
@@ -44,7 +45,8 @@ pub struct Offer {
     pub(super) lists_only_grow: bool,
     pub(super) tools: &'static [&'static str],
     pub(super) defaults: Table,
-    pub(super) check_types: fn(&Table) -> Result<(), String>,
+    /// Reads its table as written, and gives it back in plain forms.
+    pub(super) read: fn(Value) -> Result<Value, forms::Fault>,
     pub(super) check: fn(&Table) -> Result<(), String>,
     inject: Vec<Key>,
     provides: Vec<Key>,
@@ -64,7 +66,7 @@ impl Offer {
             lists_only_grow: false,
             tools: &[],
             defaults: defaults.as_object().cloned().unwrap_or_default(),
-            check_types: |table| typed::<S>(table).map(drop),
+            read: |table| forms::read::<S>(table).map(|it| serde_json::json!(it)),
             check: |table| typed::<S>(table)?.check(),
             inject: Vec::new(),
             provides: Vec::new(),

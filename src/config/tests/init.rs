@@ -14,6 +14,13 @@ pub fn with_every_key(project: &Project) -> String {
     lines.join("\n").replace("~/src/", "").replace("~/", "")
 }
 
+fn keys() -> Vec<(&'static str, &'static str)> {
+    let keys = file::TABLES.map(|table| file::keys_of(table).iter().map(move |key| (table, *key)));
+    let keys: Vec<_> = keys.into_iter().flatten().collect();
+    assert!(keys.contains(&("runner", "cpus")));
+    keys
+}
+
 fn request(project: &Project, agent: Option<AgentKind>) -> Init {
     Init {
         source: project.root.join("foo"),
@@ -30,17 +37,16 @@ fn the_example_has_every_key_and_loads_with_all_of_them() {
     let agent = project.load(&text).unwrap().agent;
     assert_eq!(agent.base_url.unwrap().as_str(), "http://localhost:8000/v1");
     assert_eq!(agent.api_key_env.unwrap(), "OPENAI_API_KEY");
-    let source = Source::new(&project.file(), &text);
-    let document = Document::parse(&source).unwrap();
-    for key in keys::KEYS {
-        assert!(document.get(key).is_some(), "{key}");
+    let document = Document::parse(&text).unwrap();
+    for (table, name) in keys() {
+        assert!(document.value[table].get(name).is_some(), "{table}.{name}");
     }
 }
 
 #[test]
 fn the_reference_has_every_key() {
     let page = include_str!("../../../docs/configuration.md");
-    for (table, name) in keys::KEYS.map(keys::split) {
+    for (table, name) in keys() {
         let section = page
             .split("\n## ")
             .find(|it| it.starts_with(&format!("`[{table}]`")));

@@ -1,12 +1,13 @@
 //! Files that people write: any editor's encoding and line endings, and a bound on their size.
 
+pub mod forms;
 pub mod toml;
 pub mod yaml;
 
 use std::fs::{self, File};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 
 use super::untrusted::{self, refused};
 use super::{At, Result};
@@ -36,15 +37,15 @@ pub fn bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     untrusted::whole(open(path, limit)?, path, limit)
 }
 
-/// The text with its byte-order mark and line endings, so that an edit can keep them.
+/// A file's text, with its own line endings, so that an edit can keep them.
 pub fn read(path: &Path, limit: u64) -> Result<String> {
     decode(&bytes(path, limit)?).map_err(|error| refused(path, &error.to_string()))
 }
 
-/// UTF-8, or the UTF-16 with a mark that PowerShell's `>` and Notepad's "Unicode" write.
+/// Decodes UTF-8, or the UTF-16 with a mark that PowerShell's `>` and Notepad's "Unicode" write.
 pub fn decode(bytes: &[u8]) -> std::result::Result<String, NotText> {
-    let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);
-    let (text, is_damaged) = encoding.decode_without_bom_handling(bytes);
+    let (text, _, is_damaged) = UTF_8.decode(bytes);
+    // A NUL is valid UTF-8, but no text has one, and a parser may take it for the end.
     match text.find(|c| c == '\0' || (is_damaged && c == char::REPLACEMENT_CHARACTER)) {
         Some(at) => Err(NotText {
             before: text[..at].to_owned(),
@@ -53,13 +54,12 @@ pub fn decode(bytes: &[u8]) -> std::result::Result<String, NotText> {
     }
 }
 
-/// With Unix line endings and no byte-order mark.
+/// The text with Unix line endings.
 pub fn unix(text: &str) -> String {
-    let text = text.trim_start_matches('\u{feff}');
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// What a web page, a chat or a word processor leaves in a line, and an editor hardly shows.
+/// Advice on a line that does not parse, if it has what a web page or a word processor leaves.
 fn pasted(line: &str) -> Option<String> {
     let is_invisible =
         |c: &char| !c.is_ascii() && (c.is_whitespace() || "\u{200b}\u{feff}".contains(*c));

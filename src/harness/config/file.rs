@@ -1,22 +1,31 @@
 //! Finds profiles, and reads a profile or a patch into settings that know their line.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue, ValueDeserializer};
+use serde_json::Value;
 
-use super::{Setting, VERSION, readings};
-use crate::files::{self, At, written};
-use crate::harness::{Catalogue, Error, Result};
+use super::{Setting, VERSION};
+use crate::files::written::forms::{self, Fault, Problem};
+use crate::files::written::toml::{self, Document};
+use crate::files::{self, At, paths, written};
+use crate::harness::catalogue::{Catalogue, Table};
+use crate::harness::{Error, Result};
 use crate::text::suggest;
 
 const LARGEST_FILE: u64 = 64 << 10;
 const SHAPE: &str = "settings stand under a heading such as [plugins.budget]";
 
-/// A file, else one of the user's profiles, else a shipped one.
+/// A profile or a patch as written, without its `version`. Each plugin reads its own table.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    plugins: BTreeMap<String, Table>,
+}
+
+/// Reads a file, else one of the user's profiles, else a shipped one.
 pub fn profile(catalogue: &Catalogue, name: &str) -> Result<Vec<Setting>> {
     let is_toml = |path: &Path| path.extension().is_some_and(|it| it == "toml");
     if name.contains('/') || is_toml(Path::new(name)) {
@@ -62,86 +71,65 @@ fn parse(
     text: &str,
     dir: Option<&Path>,
 ) -> Result<Vec<Setting>> {
-    let origin = |offset: usize| {
-        let line = text
-            .bytes()
-            .take(offset)
-            .filter(|byte| *byte == b'\n')
-            .count()
-            + 1;
-        format!("{name}:{line}")
+    let origin = |at: Option<usize>| {
+        let before = text.get(..at.unwrap_or(0)).unwrap_or_default();
+        format!("{name}:{}", before.matches('\n').count() + 1)
     };
-    let mistake = |offset, reason: &str, hint: Option<&str>| {
-        Error::new(
-            format!("{}: {reason}", origin(offset)),
-            hint.map(str::to_owned),
-        )
+    let mistake = |at, reason: &str, hint: Option<&str>| {
+        Error::new(format!("{}: {reason}", origin(at)), hint.map(Into::into))
     };
-    let syntax = |error: toml::de::Error| {
-        mistake(
-            error.span().unwrap_or_default().start,
-            error.message(),
-            Some(&written::toml::advice(text, &error)),
-        )
-    };
-    let plain = |value: &Spanned<DeValue>| {
-        toml::Value::deserialize(ValueDeserializer::from(value.clone())).map_err(syntax)
-    };
-    let document = DeTable::parse(text).map_err(syntax)?.into_inner();
-    if let Some(version) = document.get("version") {
-        let offset = version.span().start;
-        match readings("version", &json!(plain(version)?)).find_map(|it| it.as_i64()) {
-            Some(VERSION) => {}
-            Some(found) if found > VERSION => {
-                let reason = format!("its version is {found}, and this program reads {VERSION}");
-                return Err(mistake(offset, &reason, Some("upgrade spack-agent")));
-            }
-            _ => return Err(mistake(offset, &format!("version must be {VERSION}"), None)),
+    let mut document = Document::parse(text).map_err(|error| {
+        let at = error.span().map(|span| span.start);
+        mistake(at, error.message(), Some(&toml::advice(text, &error)))
+    })?;
+    // Before the other keys, since a later version may have others.
+    let (mut value, at) = (document.value.take(), document.name_at(&[], "version"));
+    let version = value.as_object_mut().and_then(|it| it.remove("version"));
+    match version.map(forms::read::<i64>) {
+        None | Some(Ok(VERSION)) => {}
+        Some(Ok(found)) if found > VERSION => {
+            let reason = format!("its version is {found}, and this program reads {VERSION}");
+            return Err(mistake(at, &reason, Some("upgrade spack-agent")));
         }
+        _ => return Err(mistake(at, &format!("version must be {VERSION}"), None)),
     }
-    let mut settings = Vec::new();
-    for (key, value) in document
-        .iter()
-        .filter(|(key, _)| key.get_ref() != "version")
-    {
-        let Some(plugins) = value
-            .get_ref()
-            .as_table()
-            .filter(|_| key.get_ref() == "plugins")
-        else {
-            return Err(mistake(
-                key.span().start,
-                &format!("{key} is out of place"),
-                Some(SHAPE),
-            ));
+    let file: File = forms::read(value).map_err(|Fault { key, problem }| {
+        let (at, reason) = if let Problem::UnknownKey(name, _) = &problem {
+            (
+                document.name_at(&key, name),
+                format!("{name} is out of place"),
+            )
+        } else {
+            let name = key.last().map_or("", String::as_str);
+            (document.value_at(&key), format!("{name} {problem}"))
         };
-        for (plugin, table) in plugins {
-            let (offset, plugin): (_, &str) = (plugin.span().start, plugin.get_ref());
-            if catalogue.offers.iter().all(|offer| offer.name != plugin) {
-                return Err(catalogue.no_plugin(&origin(offset), plugin));
-            }
-            let not_a_table = || mistake(offset, &format!("{plugin} must be a table"), Some(SHAPE));
-            for (key, value) in table.get_ref().as_table().ok_or_else(not_a_table)? {
-                let value = resolved(key.get_ref(), json!(plain(value)?), dir);
-                settings.push(Setting::new(
-                    &origin(key.span().start),
-                    plugin,
-                    key.get_ref(),
-                    value,
-                ));
-            }
+        mistake(at, &reason, Some(SHAPE))
+    })?;
+    let mut settings = Vec::new();
+    for (plugin, table) in file.plugins {
+        let way = ["plugins".to_owned(), plugin.clone()];
+        if catalogue.offers.iter().all(|offer| offer.name != plugin) {
+            let at = document.name_at(&way[..1], &plugin);
+            return Err(catalogue.no_plugin(&origin(at), &plugin));
+        }
+        for (key, value) in table {
+            let (origin, value) = (
+                origin(document.name_at(&way, &key)),
+                resolved(&key, value, dir),
+            );
+            settings.push(Setting::new(&origin, &plugin, &key, value));
         }
     }
     Ok(settings)
 }
 
+/// The value, made absolute from the file's directory if its key is that of a path.
 fn resolved(key: &str, value: Value, dir: Option<&Path>) -> Value {
     let is_path = matches!(key.rsplit('_').next(), Some("path" | "folder"));
-    let text = value.as_str().filter(|text| !text.is_empty());
-    let (Some(path), Some(dir), true) = (text, dir, is_path) else {
+    let text = value.as_str().filter(|it| is_path && !it.trim().is_empty());
+    let Some((text, dir)) = text.zip(dir) else {
         return value;
     };
-    let home = path.strip_prefix("~/").zip(env::home_dir());
-    let path = home.map_or_else(|| dir.join(path), |(rest, home)| home.join(rest));
-    path.to_string_lossy().into()
+    let path = paths::expand_home(text).unwrap_or(text.into());
+    dir.join(path).to_string_lossy().into()
 }

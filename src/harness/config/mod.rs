@@ -18,6 +18,7 @@ use super::catalogue::{Catalogue, Offer, Presence, Table};
 use super::kernel::Plugin;
 use super::plugins::OPENAI;
 use super::{Error, Result};
+use crate::files::written::forms::{self, Fault, Problem};
 use crate::hardware::Bytes;
 use crate::text::suggest;
 
@@ -93,7 +94,7 @@ impl Catalogue {
         for patch in &layers.patches {
             files.push(file::read(self, "patch", patch)?);
         }
-        // `OPENAI_API_KEY` is the key of `OPENAI_BASE_URL`, so that layer parts nothing.
+        // `OPENAI_API_KEY` is the key of `OPENAI_BASE_URL`, so that layer never clears the key.
         self.apply(&mut config, &layers.environment)?;
         for layer in files.iter().chain([&layers.flags]) {
             let before = config.server();
@@ -133,7 +134,7 @@ impl Catalogue {
     }
 }
 
-/// What takes the earlier key away from a layer that names another server, unless it names one too.
+/// The setting that clears the key, for a layer that names another server and no key for it.
 fn withdrawal(layer: &[Setting]) -> Option<Setting> {
     let named = |key| (layer.iter()).rfind(|it| it.plugin == PROVIDER && it.key == key);
     let server = named("base_url").filter(|_| named("api_key_env").is_none())?;
@@ -152,10 +153,17 @@ impl Section {
         let mistake = |reason: &str, hint| {
             Error::new(format!("{origin}: plugins.{plugin}.{key} {reason}"), hint)
         };
+        let wrong = |fault: Fault| {
+            let hint = match &fault.problem {
+                Problem::UnknownChoice(word, known) => Some(suggest(word, known.iter().copied())),
+                Problem::Value { hint, .. } => Some(hint.clone()),
+                Problem::UnknownKey(..) | Problem::NotTable => None,
+            };
+            mistake(&fault.to_string(), hint)
+        };
         let mut origin = origin.clone();
         if key == ENABLED {
-            let switch = readings(key, value).find_map(|it| it.as_bool());
-            self.enabled = switch.ok_or_else(|| mistake("must be true or false", None))?;
+            self.enabled = forms::read(value.clone()).map_err(wrong)?;
             if !self.enabled && self.offer.presence == Presence::Required {
                 let hint = "every agent runs with this plugin; remove the line";
                 return Err(mistake("cannot be false", Some(hint.into())));
@@ -166,8 +174,7 @@ impl Section {
                 let hint = suggest(key, known.chain([ENABLED]));
                 return Err(mistake("is not a setting", Some(hint)));
             }
-            let value = (self.meant(key, value))
-                .map_err(|reason| mistake(&format!("is wrong: {reason}"), None))?;
+            let value = self.read(key, value).map_err(wrong)?;
             match (&mut self.settings[key], value) {
                 (Value::Array(old), Value::Array(more)) if self.offer.lists_only_grow => {
                     for item in more {
@@ -186,15 +193,14 @@ impl Section {
         Ok(())
     }
 
-    /// The first reading of a value that has the key's type, or what is wrong with it as written.
-    fn meant(&self, key: &str, value: &Value) -> std::result::Result<Value, String> {
-        let mut trial = self.settings.clone();
-        let mut attempt = |reading: Value| {
-            trial[key] = reading.clone();
-            (self.offer.check_types)(&trial).map(|()| reading)
-        };
-        let found = readings(key, value).find_map(|reading| attempt(reading).ok());
-        found.map_or_else(|| attempt(value.clone()), Ok)
+    /// A value in its plain form, as the plugin's own type reads it: `5` for `"5"`.
+    fn read(&self, key: &str, value: &Value) -> std::result::Result<Value, Fault> {
+        let size = value.as_str().filter(|_| key.ends_with("_bytes"));
+        let size = size.and_then(|text| text.parse::<Bytes>().ok());
+        let mut table = self.settings.clone();
+        table.retain(|_, value| !value.is_null());
+        table.insert(key.into(), size.map_or(value.clone(), |size| json!(size)));
+        Ok((self.offer.read)(table.into())?[key].take())
     }
 
     /// Each key, its value and its layer.
@@ -206,26 +212,8 @@ impl Section {
     }
 }
 
-/// A value as written, then what else it may mean: `"5"` and `5.0` are `5`, `"OpenAI"` is
-/// `"openai"`, `"2 MiB"` is a number of bytes, and one item is a list.
-fn readings(key: &str, value: &Value) -> impl Iterator<Item = Value> {
-    let text = value.as_str().map_or(value.to_string(), str::to_lowercase);
-    let text = text.trim();
-    let size = text.parse::<Bytes>().ok();
-    [
-        Some(value.clone()),
-        serde_json::from_str::<bool>(text).ok().map(Value::from),
-        (text.strip_suffix(".0").unwrap_or(text).parse::<i64>().ok()).map(Value::from),
-        size.filter(|_| key.ends_with("_bytes")).map(|it| json!(it)),
-        value.is_string().then(|| text.into()),
-        value.is_string().then(|| json!([value])),
-    ]
-    .into_iter()
-    .flatten()
-}
-
 impl Config {
-    /// With `explain`, each value is `{value, layer}`.
+    /// The settings as JSON. With `explain`, each value is `{value, layer}`.
     pub fn json(&self, explain: bool) -> Value {
         let table = |section: &Section| -> Value {
             let entries = section.values().map(|(key, value, layer)| {
@@ -244,7 +232,7 @@ impl Config {
         json!({"version": VERSION, "plugins": plugins})
     }
 
-    /// Can be read back as a profile. With `explain`, a comment names each value's layer.
+    /// The settings as a profile. With `explain`, a comment names each value's layer.
     pub fn toml(&self, explain: bool) -> String {
         let mut text = format!("version = {VERSION}\n");
         for section in &self.0 {
@@ -276,7 +264,7 @@ impl Config {
             .collect()
     }
 
-    /// Also those of plugins that are off, so that one patch serves every profile.
+    /// The tools of all plugins, even those that are off, so that one patch serves every profile.
     pub(super) fn declared_tools(&self) -> Vec<&'static str> {
         let names = self.0.iter().flat_map(|section| section.offer.tools);
         names.copied().collect()

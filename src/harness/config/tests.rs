@@ -26,7 +26,7 @@ fn each_mistake_is_named_with_its_line_and_no_secret_is_repeated() {
         ),
         (
             "[plugins.budget]\nwindow = '8k'",
-            ":2: plugins.budget.window is wrong: invalid type",
+            ":2: plugins.budget.window must be a whole number",
         ),
         ("[plugins.budget]\nwindow = 10", "window must be from 1000"),
         (
@@ -50,6 +50,7 @@ fn each_mistake_is_named_with_its_line_and_no_secret_is_repeated() {
             "api_key is not a setting",
         ),
         ("plugins.provider.api_key_env = 'sk-secret'", "not the key"),
+        ("plugins.provider.retries = 'sk-secret'", "a whole number"),
         (
             "plugins.provider.base_url = 'http://me:secret@localhost'",
             "must hold no password",
