@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 use super::estimate::{Need, Needs};
-use super::station::{self, Station};
+use super::launcher::{self, Launcher};
 use super::{Device, EventId, Skill, amount};
 use crate::hardware::{self, Bytes, Hardware};
 use crate::runner::slurm::{self, Size};
@@ -15,7 +15,7 @@ use crate::runner::{Gpu, Gpus, ImageId};
 /// An estimate fits if the limit is this many times as large.
 pub const MARGIN: f64 = 1.25;
 
-/// About the most work that a crash may cost one shard.
+/// The length that shards are cut to, which is about the most work that a crash may cost one.
 const SHARD_SECONDS: f64 = 600.0;
 
 /// What a Slurm task gets beyond the margin, since a kill costs it another wait in the queue.
@@ -33,6 +33,7 @@ pub struct Resources {
     pub slurm: Option<slurm::Options>,
 }
 
+/// What a command gets: the user's limits, within what the machine has.
 #[derive(Clone)]
 pub struct Budget {
     pub hardware: Hardware,
@@ -55,21 +56,21 @@ pub struct Share {
 }
 
 impl Budget {
-    pub async fn of(station: &Station<'_>, asked: &Resources) -> Result<Self> {
-        let Station {
+    pub async fn of(launcher: &Launcher<'_>, asked: &Resources) -> Result<Self> {
+        let Launcher {
             skill,
             runner,
             context,
             ..
-        } = station;
-        let hardware = hardware::probe(&station.scratch);
+        } = launcher;
+        let hardware = hardware::probe(&launcher.scratch);
         if let Some(options) = &asked.slurm {
-            return Self::on_slurm(station, asked, hardware, options).await;
+            return Self::on_slurm(launcher, asked, hardware, options).await;
         }
         let mut gpus = Vec::new();
         if skill.manifest.images.gpu.is_some() {
             // With the small image, so that the large one is built only if it will be used.
-            gpus = runner.usable_gpus(&asked.gpus, &station.image).await?;
+            gpus = runner.usable_gpus(&asked.gpus, &launcher.image).await?;
         } else if asked.gpus.insists() {
             return Err(skill.lacks("image for GPUs", "leave --gpus out"));
         }
@@ -77,8 +78,8 @@ impl Budget {
             true if skill.manifest.needs_gpu => {
                 return Err(Error::NeedsGpu(skill.name().to_owned()));
             }
-            true => station.image.clone(),
-            false => station::image(runner, skill, Device::Gpu).await?,
+            true => launcher.image.clone(),
+            false => launcher::image(runner, skill, Device::Gpu).await?,
         };
         let cpus = asked.cpus.map_or(hardware.cpus, NonZero::get);
         let memory = asked.memory.unwrap_or(hardware.free_memory);
@@ -89,6 +90,7 @@ impl Budget {
                 .warn(format!("only {cpus} CPUs and {memory} can be used here"));
         }
         let (cpus, memory) = (cpus.min(hardware.cpus), memory.min(hardware.memory));
+        tracing::debug!(cpus, %memory, gpus = gpus.len(), "chose what to use of this machine");
         Ok(Self {
             hardware,
             asked: asked.clone(),
@@ -101,18 +103,18 @@ impl Budget {
     }
 
     async fn on_slurm(
-        station: &Station<'_>,
+        launcher: &Launcher<'_>,
         asked: &Resources,
         hardware: Hardware,
         options: &slurm::Options,
     ) -> Result<Self> {
-        let skill = station.skill;
+        let skill = launcher.skill;
         let has_gpu = Size::wants_gpu(&asked.gpus)? || skill.manifest.needs_gpu;
         let image = match (has_gpu, &skill.manifest.images.gpu) {
-            (false, _) => station.image.clone(),
+            (false, _) => launcher.image.clone(),
             (true, None) => return Err(skill.lacks("image for GPUs", "leave --gpus out")),
             _ if asked.gpus == Gpus::None => return Err(Error::NeedsGpu(skill.name().to_owned())),
-            _ => station::image(&station.runner, skill, Device::Gpu).await?,
+            _ => launcher::image(&launcher.runner, skill, Device::Gpu).await?,
         };
         let node = slurm::largest_node(options).await?;
         let cpus = asked.cpus.map_or(1, NonZero::get);
@@ -131,9 +133,9 @@ impl Budget {
     }
 
     /// The same CPUs and GPUs, with the memory that is free now.
-    pub fn again(&self, station: &Station) -> Self {
+    pub fn again(&self, launcher: &Launcher) -> Self {
         let mut budget = self.clone();
-        budget.hardware = hardware::probe(&station.scratch);
+        budget.hardware = hardware::probe(&launcher.scratch);
         if self.asked.memory.is_none() && self.node.is_none() {
             budget.memory = budget.hardware.free_memory;
         }
@@ -154,7 +156,7 @@ impl Budget {
         }
     }
 
-    /// Any shard may land on any GPU, so the smallest counts.
+    /// The least free memory of any GPU, since a shard may land on any of them.
     pub fn gpu_memory(&self) -> Option<Bytes> {
         self.gpus.iter().map(|gpu| gpu.card.free_memory).min()
     }
@@ -234,11 +236,13 @@ impl Budget {
                 at_once.saturating_mul(amount::count(rounds.ceil()).max(1))
             }
         };
+        tracing::debug!(count, asked = ?self.asked.shards, seconds, startup, "chose a number of shards");
         Ok(split(needs, count))
     }
 }
 
-/// Runs of neighbouring events that take about equally long, so that merging keeps the order.
+/// Cuts the events into runs that take about equally long. Neighbours stay together, so that
+/// merging keeps the order.
 fn split(needs: &Needs, count: usize) -> Vec<Vec<EventId>> {
     let weight = |(_, need): &(EventId, Need)| need.seconds.max(1e-6);
     let mut rest = needs.0.as_slice();

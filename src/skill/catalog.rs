@@ -1,13 +1,13 @@
 //! Finds skills: in `--skills-dir`, then in the workspace, then in the program itself.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use include_dir::{Dir, include_dir};
-use serde::{Serialize, Serializer};
 use walkdir::WalkDir;
 
+use super::definition::{Files, Origin};
 use super::error::{Error, Result};
 use super::{Skill, Workspace, manifest};
 use crate::files::{self, At, written};
@@ -19,20 +19,11 @@ const LARGEST_SKILL: u64 = 16 << 20;
 const MOST_ENTRIES: usize = 2000;
 const STARTER_NAME: &str = "skill-name";
 
-/// Path in the skill's directory → content.
-pub(super) type Files = BTreeMap<String, Vec<u8>>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
-    BuiltIn,
-    Dir(PathBuf),
-}
-
 /// The skills' names and places. A broken skill is noticed when it is loaded, and harms no other.
 pub struct Catalog(BTreeMap<String, Origin>);
 
 impl Catalog {
-    /// Each of `dirs` holds skills, or is one.
+    /// Lists the skills. Each of `dirs` holds skills, or is one.
     pub fn find(workspace: &Workspace, dirs: &[PathBuf]) -> Result<Self> {
         let names = files::embedded(&BUILT_IN)
             .into_iter()
@@ -66,17 +57,12 @@ impl Catalog {
     }
 
     pub fn load(&self, name: &str) -> Result<Skill> {
+        tracing::debug!(name, origin = ?self.0.get(name), "loading a skill");
         match self.0.get(name) {
             Some(Origin::Dir(dir)) => Skill::read(dir),
             Some(Origin::BuiltIn) => {
-                let own = files::embedded(&BUILT_IN)
-                    .into_iter()
-                    .filter_map(|(path, bytes)| {
-                        Some((
-                            path.strip_prefix(name)?.strip_prefix('/')?.to_owned(),
-                            bytes.to_vec(),
-                        ))
-                    });
+                let files = BUILT_IN.get_dir(name).into_iter().flat_map(files::embedded);
+                let own = files.map(|(path, bytes)| (path[name.len() + 1..].into(), bytes.into()));
                 Skill::parse(name, Origin::BuiltIn, own.collect())
             }
             None => Err(Error::UnknownSkill {
@@ -143,19 +129,4 @@ fn name_of(dir: &Path) -> String {
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned()
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BuiltIn => f.write_str("built in"),
-            Self::Dir(dir) => dir.display().fmt(f),
-        }
-    }
-}
-
-impl Serialize for Origin {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
 }

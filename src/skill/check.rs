@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::error::{Error, Result};
+use super::events::{Event, Skipped};
 use super::expected::Expected;
+use super::launcher::Launcher;
 use super::log::{Mark, Section};
-use super::probe::{self, Event, Skipped};
 use super::record::Record;
-use super::station::Station;
-use super::{Context, EventId, Skill};
+use super::{Context, EventId, Skill, paths};
 use crate::files::{self, Digest};
 
-/// Each list is in ascending order.
+/// Which events are done. Each list is in ascending order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Completion {
     pub expected: Vec<EventId>,
@@ -68,7 +68,7 @@ impl Completion {
     }
 }
 
-/// Without `expected` and `output`, the log says which they are.
+/// Compares an output with the expected events. The log names whichever of them is not given.
 pub async fn check(
     skill: &Skill,
     log: &Path,
@@ -76,7 +76,7 @@ pub async fn check(
     output: Option<&Path>,
     context: &Context,
 ) -> Result<Completion> {
-    let log = probe::readable(log)?;
+    let log = paths::readable(log)?;
     let sections = skill.patterns.read(&log)?;
     let marks = sections.iter().filter_map(|section| section.mark.as_ref());
     let mut headings = marks.filter(|mark| matches!(mark, Mark::Run { .. }));
@@ -85,7 +85,7 @@ pub async fn check(
         return Err(Error::unusable(log, "it holds more than one run"));
     }
     let (path, expected) = expectation(skill, &log, heading, expected, context)?;
-    let output = output.map(super::workspace::absolute).transpose()?;
+    let output = output.map(paths::absolute).transpose()?;
 
     let (outputs, is_delivered) = if heading.is_some() {
         let (files, is_delivered) = own_files(&sections, output.as_deref(), context);
@@ -239,11 +239,11 @@ async fn extract(
     events: &[Event],
     context: &Context,
 ) -> Result<Vec<EventId>> {
-    let station = Station::open(skill, context, "check").await?;
+    let launcher = Launcher::open(skill, context, "check").await?;
     let extracted = async {
         let (events, mut found): (Vec<_>, _) = (events.iter().collect(), Vec::new());
         for output in outputs {
-            match station
+            match launcher
                 .completed("completion", script, log, output.as_deref(), &events)
                 .await
             {
@@ -255,5 +255,5 @@ async fn extract(
         }
         Ok(found)
     };
-    station.close(extracted.await).await
+    launcher.close(extracted.await).await
 }

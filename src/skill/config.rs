@@ -10,7 +10,9 @@ use serde_json::{Map, Value};
 
 use super::definition::TEMPLATE;
 use super::error::{Error, Result};
-use super::{Device, EventId, Skill, edit, events, template, workspace, yaml};
+use super::yaml::{self, edit};
+use super::{Device, EventId, Field, Skill, events, paths, template};
+use crate::files::paths::expand_home;
 
 #[derive(Clone, Debug)]
 pub(super) struct Config {
@@ -18,7 +20,7 @@ pub(super) struct Config {
     pub source: PathBuf,
     /// A mapping, whose path fields are absolute.
     pub value: Value,
-    /// What the user wrote, for the lines in messages.
+    /// The text that the user wrote, to give line numbers in messages.
     pub written: Arc<str>,
 }
 
@@ -26,10 +28,8 @@ impl Config {
     pub fn read(skill: &Skill, path: &Path) -> Result<Self> {
         let text = yaml::read(path)?;
         let mapping = yaml::mapping(&text).map_err(|reason| Error::unusable(path, reason))?;
-        // Such a file is what a failed copy or a forgotten save leaves. `{}` is meant.
-        if yaml::value(&text).is_ok_and(|value| value.is_null()) {
-            return Err(Error::Empty(path.to_owned()));
-        }
+        // An empty file is what a failed copy or a forgotten save leaves. `{}` is meant.
+        let mapping = mapping.ok_or_else(|| Error::Empty(path.to_owned()))?;
         let config = Self {
             source: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             value: mapping.into(),
@@ -82,17 +82,17 @@ impl Config {
         }
         let source = self.source.clone();
         self.map_paths(skill, |written| {
-            let expanded = match (written.strip_prefix("~"), std::env::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => source.parent().unwrap_or(&source).join(written),
-            };
+            let expanded = written.to_str().and_then(expand_home);
+            let expanded = source
+                .with_file_name("")
+                .join(expanded.as_deref().unwrap_or(written));
             if written.as_os_str().is_empty() || !expanded.exists() {
                 return Err(format!(
                     "{:?} does not exist",
                     expanded.display().to_string()
                 ));
             }
-            workspace::absolute(&expanded).map_err(|error| error.to_string())
+            paths::absolute(&expanded).map_err(|error| error.to_string())
         })?;
         Ok(self)
     }
@@ -107,21 +107,20 @@ impl Config {
         let broken = |problem: String| skill.broken(TEMPLATE, &problem);
         let plan = context! { batch, device => Serde(device) };
         let variables = context! { base => Serde(&self.value), plan };
-        let mut text = template::render(skill.text(TEMPLATE), &variables).map_err(broken)?;
-        let parse = |text: &str| {
-            yaml::mapping(text)
-                .map_err(|reason| broken(format!("its result is not valid: {reason}")))
-        };
-        let written = parse(&text)?;
+        let text = template::render(skill.text(TEMPLATE), &variables).map_err(broken)?;
+        let invalid = |reason| broken(format!("its result is not valid: {reason}"));
+        let written = yaml::mapping(&text).map_err(invalid)?;
+        let is_left_out = |key: &String| written.as_ref().is_none_or(|it| !it.contains_key(key));
         let rest = self.value.as_object().into_iter().flatten();
-        text = format!("{}\n", text.trim())
-            + &yaml::document(rest.filter(|(key, _)| !written.contains_key(*key)));
-        if yaml::value(&text).is_ok_and(|value| value.is_null()) {
-            text += "{}\n";
-        }
+        let rest = yaml::document(rest.filter(|(key, _)| is_left_out(key)));
+        let is_empty = written.is_none() && rest.is_empty();
+        let text = format!("{}\n{}", text.trim(), if is_empty { "{}\n" } else { &rest });
         let config = Self {
             source: self.source.clone(),
-            value: parse(&text)?.into(),
+            value: yaml::mapping(&text)
+                .map_err(invalid)?
+                .unwrap_or_default()
+                .into(),
             written: Arc::clone(&self.written),
         };
         let config = config.resolved(skill)?;
@@ -131,6 +130,10 @@ impl Config {
             ));
         }
         Ok((text, config))
+    }
+
+    pub fn set(&mut self, field: &Field, value: Value) -> Result<()> {
+        (field.set(&mut self.value, value)).map_err(|reason| Error::edit(field, reason))
     }
 
     /// Replaces each path in the path fields.
@@ -209,7 +212,7 @@ impl Config {
         )))
     }
 
-    /// What decides the results. Files count by their content, so their paths are left out.
+    /// The values that decide the results. Files count by their content, so paths are left out.
     pub fn physics(&self, skill: &Skill) -> Result<Value> {
         let mut physics = self.clone();
         physics.map_paths(skill, |_| Ok("a file".into()))?;

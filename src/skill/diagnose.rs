@@ -1,4 +1,4 @@
-//! `diagnose` and `apply`: a retry's two halves, for a person or a model to take one at a time.
+//! `diagnose` and `apply`: find a log's error, and change a configuration as a retry would.
 
 use std::collections::BTreeMap;
 use std::mem::discriminant;
@@ -12,7 +12,8 @@ use similar::TextDiff;
 use super::error::{Error, Result};
 use super::log::{Failure, Mark};
 use super::rules::{self, Change, Rule};
-use super::{Field, Skill, edit, events, probe, workspace, yaml};
+use super::yaml::{self, edit};
+use super::{Field, Skill, events, paths};
 use crate::files;
 
 #[derive(Debug, Serialize)]
@@ -51,11 +52,11 @@ impl FromStr for Edit {
     }
 }
 
-/// The failure that still stands in a log, or else the first that a retry mended. Changes nothing.
+/// The failure that still stands in a log, or else the first that a retry fixed. Changes nothing.
 pub fn diagnose(skill: &Skill, log: &Path) -> Result<Diagnosis> {
     // Shard → its latest failure, that failure's line, and whether a later attempt succeeded.
     let mut shards = BTreeMap::<usize, (Failure, Option<u64>, bool)>::new();
-    for section in skill.patterns.read(&probe::readable(log)?)? {
+    for section in skill.patterns.read(&paths::readable(log)?)? {
         match (section.mark, section.error) {
             (
                 Some(Mark::Attempt {
@@ -107,8 +108,8 @@ pub fn suggested(skill: &Skill, log: &Path, config: &Path) -> Result<Vec<Edit>> 
     let class = diagnose(skill, log)?.error_class;
     let class =
         class.ok_or_else(|| Error::NothingToApply(format!("{} shows no error", log.display())))?;
-    let changes =
-        rules::mend(&skill.rules, &class, &mut read(config)?.1).map_err(Error::NothingToApply)?;
+    let changes = rules::apply_all(&skill.rules, &class, &mut read(config)?.1)
+        .map_err(Error::NothingToApply)?;
     Ok(changes
         .into_iter()
         .map(|change| Edit(Rule::set(change.field, change.to)))
@@ -163,7 +164,7 @@ pub fn apply(skill: &Skill, config: &Path, edits: &[Edit], confirmed: bool) -> R
         text = edit::set(&text, &change.field, &change.to).map_err(refuse)?;
         changes.push(change);
     }
-    let config_path = workspace::absolute(config)?;
+    let config_path = paths::absolute(config)?;
     let name = config.display().to_string();
     let diff = TextDiff::from_lines(&before, &text)
         .unified_diff()
@@ -184,7 +185,7 @@ pub fn apply(skill: &Skill, config: &Path, edits: &[Edit], confirmed: bool) -> R
 fn read(config: &Path) -> Result<(String, Value)> {
     let text = yaml::read(config)?;
     let mapping = yaml::mapping(&text).map_err(|reason| Error::unusable(config, reason))?;
-    Ok((text, mapping.into()))
+    Ok((text, mapping.unwrap_or_default().into()))
 }
 
 fn is_like(old: &Value, new: &Value) -> bool {

@@ -164,7 +164,7 @@ pub enum Error {
         "undo the change and give the command again, which keeps the shards that had finished; or \
          discard them with --fresh"
     ))]
-    Disturbed(PathBuf),
+    SourceChanged(PathBuf),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -178,6 +178,11 @@ impl Error {
         }
     }
 
+    pub(super) fn edit(field: &Field, reason: String) -> Self {
+        let field = field.clone();
+        Self::Edit { field, reason }
+    }
+
     pub(super) fn unusable(path: impl Into<PathBuf>, reason: impl Into<String>) -> Self {
         Self::Unusable {
             path: path.into(),
@@ -186,7 +191,7 @@ impl Error {
     }
 }
 
-/// One item continues the sentence, and several get a line each.
+/// The end of a message: one item continues the sentence, and several get a line each.
 fn list(items: &[String]) -> String {
     match items {
         [one] => format!(" {one}"),

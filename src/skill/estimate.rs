@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::error::Result;
-use super::probe::{Event, Survey};
-use super::station::Station;
+use super::events::Event;
+use super::launcher::Launcher;
+use super::probe::Survey;
 use super::template::Formula;
 use super::{Device, EventId, Skill};
 use crate::files::{self, Digest, Versioned};
@@ -35,7 +36,7 @@ pub struct Needs(pub Vec<(EventId, Need)>);
 /// A finished job. A measurement that is missing is zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
-    /// Of the skill, the image and the device.
+    /// The digest of the skill, the image and the device.
     setup: Digest,
     estimated: Need,
     measured: Need,
@@ -96,22 +97,22 @@ impl Need {
 }
 
 impl<'a> Estimator<'a> {
-    pub fn new(station: &Station<'a>, survey: &'a Survey, device: Device) -> Self {
-        let skill = station.skill;
+    pub fn new(launcher: &Launcher<'a>, survey: &'a Survey, device: Device) -> Self {
+        let skill = launcher.skill;
         Self {
             skill,
             survey,
             device,
             setup: Digest::of([
                 &skill.digest.to_string(),
-                &station.image.to_string(),
+                &launcher.image.to_string(),
                 device.name(),
             ]),
-            path: station.context.workspace.report(skill, "measurements"),
+            path: launcher.context.workspace.report(skill, "measurements"),
         }
     }
 
-    /// A batch size that was not probed borrows the numbers of the next larger one.
+    /// Evaluates the formulas. A batch size that was not probed takes the next larger one's numbers.
     pub fn needs<'e>(
         &self,
         events: impl IntoIterator<Item = &'e Event>,
@@ -222,7 +223,7 @@ impl<'a> Estimator<'a> {
         }
     }
 
-    /// Estimates work without measurements, so a file that cannot be read stops nothing.
+    /// The measurements so far, or none if the file cannot be read: estimates work without them.
     fn load(&self) -> Measurements {
         files::load(&self.path).ok().flatten().unwrap_or_default()
     }

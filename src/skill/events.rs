@@ -1,22 +1,57 @@
-//! Lists of event ids, as people type them and as reports print them: `1-4, 7`.
+//! An input's events, and lists of their ids as people type and read them: `1-4, 7`.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use super::EventId;
 use crate::files::written;
 use crate::text::one_line;
 
-/// The most that a few characters may ask for: the ranges of a list, or a sample.
+/// The most events that the ranges of a list, or a sample, may ask for.
 pub const MOST: u64 = 100_000;
 
 /// A range, or else any word.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     crate::text::built_in(r#"([0-9]+)(?:[-–]|\s[-–]\s)([0-9]+)(?:[\s,;"']|$)|[^\s,;"']+"#)
 });
+
+/// Reason → the events that the probe leaves out for it.
+pub type Skipped = BTreeMap<String, Vec<EventId>>;
+
+/// One event of an input, as the probe describes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    #[serde(rename = "event_id", deserialize_with = "replied")]
+    pub id: EventId,
+    pub size_metric: serde_json::Number,
+    #[serde(default = "nothing")]
+    pub extra: Value,
+    #[serde(default, skip_serializing)]
+    pub per_batch: BTreeMap<String, Vec<f64>>,
+    #[serde(default, skip_serializing)]
+    pub skip: Option<String>,
+}
+
+impl Event {
+    /// An event of which only the id is known.
+    pub fn bare(id: EventId) -> Self {
+        Self {
+            id,
+            size_metric: 0.into(),
+            extra: nothing(),
+            per_batch: BTreeMap::new(),
+            skip: None,
+        }
+    }
+}
+
+pub fn nothing() -> Value {
+    serde_json::json!({})
+}
 
 /// Ids in the order in which they are written.
 #[derive(Default)]
@@ -49,7 +84,7 @@ impl List {
     }
 }
 
-/// A list whose items are ids or ranges, or text that holds them. An error has the item's index.
+/// The ids in a list of ids and ranges, or in text that holds them. An error has the item's index.
 pub fn listed(value: &Value) -> Result<Vec<EventId>, (usize, String)> {
     let mut list = List::default();
     let items = value
@@ -68,7 +103,7 @@ pub fn listed(value: &Value) -> Result<Vec<EventId>, (usize, String)> {
     Ok(list.ids)
 }
 
-/// Text with no brackets, such as a column of a table. `#` begins a comment.
+/// The ids in text with no brackets, such as a column of a table. `#` begins a comment.
 pub fn in_lines(text: &str) -> Result<Vec<EventId>, String> {
     let mut list = List::default();
     for (index, line) in written::unix(text).lines().enumerate() {
@@ -83,7 +118,7 @@ pub fn in_lines(text: &str) -> Result<Vec<EventId>, String> {
     Ok(list.ids)
 }
 
-/// Tables and dataframes write 7 as `7.0` or `"7"`.
+/// A whole number, in any form: tables and dataframes write 7 as `7.0` or `"7"`.
 pub fn whole(value: &Value) -> Option<i64> {
     match value {
         Value::Number(number) => number.as_i64().or_else(|| id(&number.to_string())),
@@ -112,7 +147,7 @@ impl<'de> Deserialize<'de> for Replied {
     }
 }
 
-pub fn replied<'de, D: Deserializer<'de>>(from: D) -> Result<EventId, D::Error> {
+fn replied<'de, D: Deserializer<'de>>(from: D) -> Result<EventId, D::Error> {
     Replied::deserialize(from).map(|id| id.0)
 }
 

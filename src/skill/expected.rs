@@ -4,12 +4,15 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::EventId;
 use super::error::{Error, Result};
-use super::probe::{Event, Skipped, Source, Survey};
-use super::{EventId, edit, events, yaml};
+use super::events::{self, Event, Skipped};
+use super::probe::Survey;
+use super::source::Source;
+use super::yaml::{self, edit};
 use crate::files::{self, Digest, Versioned, written};
 
-/// Several times a probe's largest reply, since it is indented.
+/// The limit on the report's size: several times a probe's largest reply, since it is indented.
 const LARGEST_REPORT: u64 = 256 << 20;
 
 /// The content of `reports/expected_events.json`.
@@ -68,7 +71,7 @@ impl Expected {
         Digest::of([serde_json::json!([input, self.ids]).to_string()])
     }
 
-    /// The report, or a list of ids that a user wrote, bare or under the report's key.
+    /// Reads the report, or a list of ids that a user wrote, bare or under the report's key.
     pub(super) fn read(path: &Path) -> Result<Self> {
         written::open(path, LARGEST_REPORT)?;
         let expected = match files::load(path) {

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::error::{Error, Result};
-use super::events::Replied;
-use super::probe::Event;
-use super::station::{Draft, LOG, Setting, Station, WORK};
+use super::events::{Event, Replied};
+use super::launcher::{JobBuilder, LOG, Launcher, Setting, WORK};
 use super::{Device, EventId, log};
 use crate::files::{self, Digest, untrusted, written};
 use crate::runner::End;
@@ -18,9 +17,10 @@ use crate::runner::End;
 const LARGEST_REPLY: u64 = 64 << 20;
 pub const REPLY: &str = "reply.json";
 
+/// A call of a helper that is being prepared.
 pub struct Call<'a> {
-    station: &'a Station<'a>,
-    pub draft: Draft<'a>,
+    launcher: &'a Launcher<'a>,
+    pub builder: JobBuilder<'a>,
     name: String,
     /// What messages call it.
     role: &'static str,
@@ -32,13 +32,13 @@ pub struct Reply {
     role: &'static str,
 }
 
-impl Station<'_> {
+impl Launcher<'_> {
     /// Begins a call, in a fresh directory of this name.
     pub fn call(&self, name: &str, role: &'static str) -> Result<Call<'_>> {
         files::fresh_dir(&self.scratch.join(name))?;
         Ok(Call {
-            station: self,
-            draft: self.draft(name)?,
+            launcher: self,
+            builder: self.builder(name)?,
             name: name.to_owned(),
             role,
         })
@@ -59,8 +59,8 @@ impl Station<'_> {
         }
         let mut call = self.call(name, "completion extractor")?;
         let (log, output) = (
-            call.draft.show(log),
-            output.map(|path| call.draft.show(path)),
+            call.builder.show(log),
+            output.map(|path| call.builder.show(path)),
         );
         let request = json!({"output": output, "events": events});
         let reply = call.run(script, Some(log), REPLY, &request).await?;
@@ -70,7 +70,7 @@ impl Station<'_> {
 }
 
 impl Call<'_> {
-    /// Without an `input`, the helper's `--in` is the request.
+    /// Runs the helper. Without an `input`, its `--in` is the request.
     pub async fn run(
         mut self,
         script: &str,
@@ -78,27 +78,27 @@ impl Call<'_> {
         out: &str,
         request: &Value,
     ) -> Result<Reply> {
-        let request = self.draft.give("request.json", &request.to_string())?;
+        let request = self.builder.give("request.json", &request.to_string())?;
         let argv = vec![
             "python3".into(),
-            format!("{}/{script}", self.draft.skill),
+            format!("{}/{script}", self.builder.skill),
             "--in".into(),
             input.unwrap_or_else(|| request.clone()),
             "--out".into(),
-            format!("{}/{out}", self.draft.work),
+            format!("{}/{out}", self.builder.work),
         ];
         let setting = Setting {
             device: Device::Cpu,
             threads: 1,
             seed: 0,
         };
-        let mut job = self.draft.job(&self.name, argv, setting)?;
+        let mut job = self.builder.finish(&self.name, argv, setting)?;
         job.env.insert("SKILL_REQUEST".into(), request);
         // Its directory is new, so a job that a killed command left is of no use.
         job.inputs = Some(Digest::of([Uuid::new_v4()]));
-        let outcome = self.station.runner.run(&job).await?;
+        let outcome = self.launcher.runner.run(&job).await?;
         let reply = Reply {
-            work: self.station.scratch.join(&self.name).join(WORK),
+            work: self.launcher.scratch.join(&self.name).join(WORK),
             role: self.role,
         };
         match outcome.end {

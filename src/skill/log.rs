@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::EventId;
 use super::error::Result;
-use super::probe::Source;
+use super::source::Source;
 use crate::diagnosis::scanner::{self, Matcher, Pattern, Scanner, Severity};
 use crate::files::{self, Digest};
 use crate::text;
@@ -36,6 +36,7 @@ pub struct Failure {
     pub cause: String,
 }
 
+/// A line that the engine writes into a run's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Mark {
@@ -62,7 +63,7 @@ pub(super) enum Mark {
 }
 
 impl Mark {
-    /// Of all the marks in a log.
+    /// The format version of all the marks in a log.
     pub const VERSION: u64 = 1;
 
     /// The version in a log's first mark, whatever else that holds.
@@ -112,7 +113,7 @@ pub(super) struct Entry {
 }
 
 pub(super) struct Patterns {
-    /// The mark's own comes first.
+    /// The first pattern finds the marks.
     table: Vec<Pattern<Option<String>>>,
     scanner: Scanner,
 }
@@ -169,7 +170,7 @@ impl Patterns {
         section.events.pop_first()
     }
 
-    /// The lines before the first mark are the first section, so there is always one.
+    /// Splits a log at its marks. The lines before the first one are a section too.
     pub fn read(&self, log: &Path) -> Result<Vec<Section>> {
         let (mut sections, mut current) = (Vec::new(), Section::default());
         let mut version = None;

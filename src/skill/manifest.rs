@@ -1,6 +1,6 @@
 //! `skill.yaml` as it is written. The comments here are the descriptions in its JSON schema.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
 
 use schemars::JsonSchema;
@@ -139,6 +139,12 @@ impl Formula {
 }
 
 impl Manifest {
+    /// The batch sizes that a plan chooses among, largest first.
+    pub(super) fn batch_sizes(&self) -> Vec<u32> {
+        let sizes: BTreeSet<_> = self.estimation.batch_sizes.iter().collect();
+        sizes.into_iter().rev().map(|size| size.get()).collect()
+    }
+
     pub fn allows(&self, field: &Field) -> bool {
         self.allowed_fields
             .iter()

@@ -8,10 +8,10 @@ use super::log::Patterns;
 use super::{EventId, amount};
 use crate::progress::{Event, Progress};
 
-/// Events can end faster than anyone reads.
+/// The least time between reports, since events can end faster than anyone reads.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// After this part of the work, only the pace counts.
+/// The fraction of the work after which the time left comes from the pace alone.
 const SETTLED: f64 = 0.1;
 
 #[derive(Clone)]
@@ -106,7 +106,7 @@ impl Meter {
     }
 }
 
-/// The forecast at first, and then the pace so far, in which start-up time soon ceases to matter.
+/// The seconds left: by the forecast at first, and then more and more by the pace so far.
 fn remaining(forecast: f64, elapsed: f64, work_done: f64, work_left: f64) -> f64 {
     let forecast = (forecast - elapsed).max(elapsed / 10.0);
     if work_done <= 0.0 {

@@ -2,47 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::config::Config;
 use super::error::{Error, Result};
+use super::events::{Event, Skipped, ranges};
 use super::helper::REPLY;
-use super::station::Station;
-use super::{EventId, Skill, events, ranges, workspace};
-use crate::files::{self, At, Digest, tree};
+use super::launcher::Launcher;
+use super::source::{Source, Sources};
+use crate::files::{self, Digest};
 use crate::text::one_line;
 
 const MESSAGE_WIDTH: usize = 600;
 const MOST_MESSAGES: usize = 30;
-
-/// What may lie in a directory that a job is shown, and decides no result.
-pub const NOT_READ: &[&str] = &[
-    tree::STATE_DIR,
-    ".git",
-    "__pycache__",
-    ".ruff_cache",
-    ".venv",
-    "venv",
-];
-
-/// Reason → the events that the probe leaves out for it.
-pub type Skipped = BTreeMap<String, Vec<EventId>>;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Event {
-    #[serde(rename = "event_id", deserialize_with = "events::replied")]
-    pub id: EventId,
-    pub size_metric: serde_json::Number,
-    #[serde(default = "nothing")]
-    pub extra: Value,
-    #[serde(default, skip_serializing)]
-    pub per_batch: BTreeMap<String, Vec<f64>>,
-    #[serde(default, skip_serializing)]
-    pub skip: Option<String>,
-}
 
 #[derive(Deserialize)]
 struct Findings {
@@ -52,44 +27,11 @@ struct Findings {
     errors: Vec<String>,
     #[serde(default)]
     warnings: Vec<String>,
-    #[serde(default = "nothing")]
+    #[serde(default = "super::events::nothing")]
     extra: Value,
 }
 
-impl Event {
-    /// An event of which only the id is known.
-    pub fn bare(id: EventId) -> Self {
-        Self {
-            id,
-            size_metric: 0.into(),
-            extra: nothing(),
-            per_batch: BTreeMap::new(),
-            skip: None,
-        }
-    }
-}
-
-fn nothing() -> Value {
-    json!({})
-}
-
-/// A file or a directory that a job reads.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
-    pub path: PathBuf,
-    pub digest: Digest,
-}
-
-/// Everything outside the skill and the configuration that decides a result.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sources {
-    pub input: Source,
-    /// Those of the path fields, in order.
-    pub files: Vec<Source>,
-    pub upstream: Option<Source>,
-    pub upstream_commit: Option<String>,
-}
-
+/// What the probe found in an input.
 pub struct Survey {
     pub sources: Sources,
     /// The events to run, in the input's order. There is at least one.
@@ -101,57 +43,7 @@ pub struct Survey {
     pub batch_sizes: Vec<u32>,
 }
 
-impl Source {
-    pub fn is_intact(&self) -> bool {
-        Self::take(&self.path).is_ok_and(|now| now == *self)
-    }
-
-    fn take(path: &Path) -> Result<Self> {
-        let digest = if path.is_dir() {
-            tree::digest(path, NOT_READ)?
-        } else {
-            Digest::of_file(&readable(path)?)?
-        };
-        Ok(Self {
-            path: path.to_owned(),
-            digest,
-        })
-    }
-}
-
-impl Sources {
-    pub fn all(&self) -> impl Iterator<Item = &Source> {
-        [&self.input]
-            .into_iter()
-            .chain(&self.files)
-            .chain(&self.upstream)
-    }
-
-    pub fn digest(&self) -> Digest {
-        Digest::of(self.all().map(|source| source.digest))
-    }
-}
-
-/// The absolute path of something that can be mounted, and read more than once.
-pub fn readable(path: &Path) -> Result<PathBuf> {
-    let kind = fs::metadata(path).at("read", path)?;
-    if !kind.is_file() && !kind.is_dir() {
-        return Err(Error::unusable(
-            path,
-            "it is neither a regular file nor a directory",
-        ));
-    }
-    workspace::absolute(path)
-}
-
-/// The sizes that a plan chooses among, largest first.
-pub fn candidates(skill: &Skill) -> Vec<u32> {
-    let sizes = skill.manifest.estimation.batch_sizes.iter();
-    let sizes: BTreeSet<u32> = sizes.map(|size| size.get()).collect();
-    sizes.into_iter().rev().collect()
-}
-
-impl Station<'_> {
+impl Launcher<'_> {
     pub async fn survey(&self, input: &Path, config: &Config) -> Result<Survey> {
         let activity = self.context.progress.start("probe");
         let survey = self.take_survey(input, config).await;
@@ -168,26 +60,19 @@ impl Station<'_> {
     async fn take_survey(&self, input: &Path, config: &Config) -> Result<Survey> {
         let skill = self.skill;
         let wanted = config.events(skill)?;
-        let mut batch_sizes = candidates(skill);
+        let mut batch_sizes = skill.manifest.batch_sizes();
         batch_sizes.extend(config.batch(skill)?);
         batch_sizes.sort_unstable_by(|a, b| b.cmp(a));
         batch_sizes.dedup();
+        let (paths, upstream) = (config.paths(skill)?, self.upstream.as_ref());
         let sources = Sources {
             input: Source::take(input)?,
-            files: config
-                .paths(skill)?
+            files: paths
                 .iter()
-                .map(|path| Source::take(path))
+                .map(|it| Source::take(it))
                 .collect::<Result<_>>()?,
-            upstream: self
-                .upstream
-                .as_ref()
-                .map(|checkout| Source::take(&checkout.path))
-                .transpose()?,
-            upstream_commit: self
-                .upstream
-                .as_ref()
-                .and_then(|checkout| checkout.commit.clone()),
+            upstream: upstream.map(|it| Source::take(&it.path)).transpose()?,
+            upstream_commit: upstream.and_then(|it| it.commit.clone()),
         };
         let findings = self.findings(&sources, config, &batch_sizes).await?;
         let refuse = |problems| Error::Input {
@@ -245,6 +130,7 @@ impl Station<'_> {
         })
     }
 
+    /// The probe's reply, from the last command if that asked the same.
     async fn findings(
         &self,
         sources: &Sources,
@@ -253,12 +139,9 @@ impl Station<'_> {
     ) -> Result<Findings> {
         // The reply covers every batch size, so the one that a plan went on to choose is no change.
         let mut question = config.value.clone();
-        self.skill
-            .manifest
-            .config
-            .batch
-            .iter()
-            .for_each(|field| field.erase(&mut question));
+        if let Some(field) = &self.skill.manifest.config.batch {
+            field.erase(&mut question);
+        }
         let question = json!([
             self.skill.digest,
             self.image,
@@ -272,13 +155,15 @@ impl Station<'_> {
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
         {
+            tracing::debug!(reply = %kept.display(), "reusing the probe's reply: nothing has changed");
             return Ok(findings);
         }
 
+        tracing::debug!(input = %sources.input.path.display(), "probing: no reply is kept for this");
         let mut call = self.call("probe", "probe")?;
-        let input = call.draft.show(&sources.input.path);
+        let input = call.builder.show(&sources.input.path);
         let request =
-            json!({"config": call.draft.show_config(config)?.value, "batch_sizes": batch_sizes});
+            json!({"config": call.builder.show_config(config)?.value, "batch_sizes": batch_sizes});
         let reply = call
             .run(
                 &self.skill.manifest.input.helper,

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::estimate::Need;
+use super::events::Skipped;
 use super::log::{Failure, INCOMPLETE};
-use super::probe::{Skipped, Source, Sources};
 use super::rules::Change;
-use super::{Device, EventId, yaml};
+use super::source::{Source, Sources};
+use super::{Device, EventId, amount, yaml};
 use crate::diagnosis::Place;
 use crate::files::{Digest, Versioned};
 use crate::hardware::Bytes;
@@ -21,7 +22,7 @@ use crate::runner::{Backend, ImageId};
 pub struct Record {
     pub skill: String,
     pub skill_digest: Digest,
-    /// Of the part of the skill that the shards depend on.
+    /// The digest of the part of the skill that the shards depend on.
     #[serde(default)]
     pub shard_digest: Option<Digest>,
     pub version: String,
@@ -38,7 +39,7 @@ pub struct Record {
     /// The part of `config` that decides the results.
     pub physics: Value,
     pub output: PathBuf,
-    /// Set just before the output is put in place, so that a crash there leaves no unknown file.
+    /// Set just before the output is put in place, so that after a crash the file is known as ours.
     pub output_digest: Option<Digest>,
     /// Whether completion is read from the output, and not only from the log. Where a record does
     /// not say, its skill does.
@@ -63,7 +64,7 @@ pub struct Shard {
     pub attempts: Vec<Attempt>,
 }
 
-/// Saved before its job starts, so that a later process can describe the job again and adopt it.
+/// One try at a shard. It is saved before its job starts, so that a later process can adopt that.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
     /// Without the shard's list of events.
@@ -83,7 +84,8 @@ pub struct Attempt {
     pub ending: Option<Ending>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// How an attempt ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ending {
     pub seconds: f64,
     pub peak_memory: Option<Bytes>,
@@ -92,9 +94,20 @@ pub struct Ending {
     /// The shard's events that the output lacks.
     pub missing: Vec<EventId>,
     pub failure: Option<Failure>,
-    /// Of the gravest error in the attempt's log.
+    /// Where the gravest error is in the attempt's log.
     #[serde(default)]
     pub place: Option<Place>,
+}
+
+impl Ending {
+    /// What the attempt used. A measurement that is missing is zero.
+    pub fn measured(&self) -> Need {
+        Need {
+            host_memory_mib: self.peak_memory.map_or(0.0, amount::mib),
+            gpu_memory_mib: self.gpu_peak_mib.unwrap_or(0.0),
+            seconds: self.seconds,
+        }
+    }
 }
 
 impl Shard {
@@ -140,7 +153,7 @@ impl Shard {
 }
 
 impl Record {
-    /// Where the copy is that stays with an output.
+    /// The path of the record's copy that stays with an output.
     pub fn beside(output: &Path) -> PathBuf {
         output.with_added_extension("run.json")
     }

@@ -133,7 +133,11 @@ impl Rule {
 }
 
 /// Applies a class's rules in order, or says why none of them changes anything.
-pub(super) fn mend(rules: &Rules, class: &str, config: &mut Value) -> Result<Vec<Change>, String> {
+pub(super) fn apply_all(
+    rules: &Rules,
+    class: &str,
+    config: &mut Value,
+) -> Result<Vec<Change>, String> {
     let mut changes = Vec::new();
     let mut obstacle = format!("the skill has no retry rule for `{class}`");
     for rule in rules.get(class).into_iter().flatten() {

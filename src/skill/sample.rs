@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::error::{Error, Result};
-use super::station::{Station, WORK};
-use super::{Context, Skill, events, workspace};
+use super::launcher::{Launcher, WORK};
+use super::{Context, Skill, events, paths};
 use crate::files::{self, tree, untrusted};
 
 const DIR: &str = "sample";
@@ -36,13 +36,13 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
         return Err(Error::LargeSample(count));
     }
     let default = context.workspace.data(skill).join(DIR);
-    let dir = workspace::absolute(request.dir.as_ref().unwrap_or(&default))?;
+    let dir = paths::absolute(request.dir.as_ref().unwrap_or(&default))?;
 
-    let station = Station::open(skill, context, "sample").await?;
+    let launcher = Launcher::open(skill, context, "sample").await?;
     let activity = context.progress.start("sample");
     let generated = async {
-        let call = station.call("generator", "sample generator")?;
-        files::create_dir(&station.scratch.join("generator").join(WORK).join(DIR))?;
+        let call = launcher.call("generator", "sample generator")?;
+        files::create_dir(&launcher.scratch.join("generator").join(WORK).join(DIR))?;
         let question = json!({"events": request.events, "seed": request.seed});
         let reply = call.run(&generator.helper, None, DIR, &question).await?;
         let made = untrusted::resolve(&reply.work, DIR)?
@@ -64,7 +64,7 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
             return Err(Error::occupied(path, "--out", &"it exists already"));
         }
         for (name, path) in names.iter().zip(&files) {
-            workspace::publish(&made.join(name), path)?;
+            paths::publish(&made.join(name), path)?;
         }
         files::remove(&made)?;
         let base_config = Some(dir.join("base.yaml")).filter(|path| files.contains(path));
@@ -74,7 +74,7 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
             files,
         })
     };
-    let result = station.close(generated.await).await;
+    let result = launcher.close(generated.await).await;
     activity.finish(result.is_ok(), "");
     result
 }

@@ -14,14 +14,14 @@ use super::yaml;
 use crate::files::written::yaml::DEEPEST;
 use crate::text::one_line;
 
-/// Instructions, each of which may allocate about 64 bytes.
+/// The most instructions for one evaluation. Each may allocate about 64 bytes.
 const FUEL: u64 = 1_000_000;
 const LARGEST_TEMPLATE: usize = 32 << 10;
 const LARGEST_FORMULA: usize = 4 << 10;
-/// minijinja recurses for each operator of a chain. Only what is used takes memory.
+/// The stack size: minijinja recurses for each operator of a chain. Only what is used takes memory.
 const STACK: usize = 256 << 20;
-/// Fuel does not pay for comparing what lists hold.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The time limit, for work that uses no fuel, such as comparing large lists.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 const RUNAWAY: &str = "it runs too long, or makes too much text";
 
 pub const ENV_VARIABLES: &[&str] = &["skill", "upstream", "device", "threads", "seed"];
@@ -64,7 +64,7 @@ fn to_json(state: &State, value: &Value) -> Result<String, Error> {
     Ok(yaml::inline(&json))
 }
 
-/// A list may hold another many times over, so a cheap value can be a vast text.
+/// Charges fuel for a value's size as text, which is vast if a list holds another many times over.
 fn pay_for(state: &State, value: &Value, depth: usize) -> Result<(), Error> {
     state.consume_fuel(1 + value.as_str().map_or(0, str::len) as u64 / 64)?;
     match value.kind() {
@@ -91,17 +91,17 @@ fn extreme(all: &[Value], pick: fn(Value, Value) -> Value) -> Result<Value, Erro
     found.ok_or_else(|| Error::new(ErrorKind::InvalidOperation, "min and max take numbers"))
 }
 
-/// Makes the items in a thread that is left behind if one of them takes longer than `patience`.
-fn apart<T: Send + 'static>(
+/// Makes the items in a thread that is left behind if one of them takes longer than `limit`.
+fn in_thread<T: Send + 'static>(
     mut items: impl Iterator<Item = Result<T, String>> + Send + 'static,
-    patience: Duration,
+    limit: Duration,
 ) -> impl FnMut() -> Result<T, String> {
     let (sender, receiver) = mpsc::channel();
     let started = thread::Builder::new()
         .stack_size(STACK)
         .spawn(move || drop(items.try_for_each(|item| sender.send(item))));
     move || match &started {
-        Ok(_) => receiver.recv_timeout(patience).map_err(|_| RUNAWAY)?,
+        Ok(_) => receiver.recv_timeout(limit).map_err(|_| RUNAWAY)?,
         Err(error) => Err(format!("no thread can be started for it: {error}")),
     }
 }
@@ -117,7 +117,7 @@ fn contained<T: Send + 'static>(
     }
     let source = source.to_owned();
     let work = move || work(&source).map_err(|error| explain(&error, &source));
-    apart(iter::once_with(work), PATIENCE)()
+    in_thread(iter::once_with(work), TIME_LIMIT)()
 }
 
 pub fn render(source: &str, variables: &Value) -> Result<String, String> {
@@ -194,11 +194,11 @@ impl Formula {
         Ok(Self { source, expression })
     }
 
-    /// Each call of the result gives the amount for the next set of variables.
+    /// Evaluates it for each set of variables. Each call of the result gives the next amount.
     pub fn amounts(&self, each: Vec<Value>) -> impl FnMut() -> Result<f64, String> + use<> {
         let formula = self.clone();
         let amounts = each.into_iter().map(move |it| formula.evaluate(it));
-        apart(amounts, PATIENCE)
+        in_thread(amounts, TIME_LIMIT)
     }
 
     fn evaluate(&self, variables: Value) -> Result<f64, String> {
@@ -267,7 +267,7 @@ mod tests {
     fn work_that_burns_no_fuel_is_left_behind() {
         let (_never, waiting) = mpsc::channel::<()>();
         let endless = iter::once_with(move || Ok(waiting.recv()));
-        assert_eq!(apart(endless, Duration::ZERO)().unwrap_err(), RUNAWAY);
+        assert_eq!(in_thread(endless, Duration::ZERO)().unwrap_err(), RUNAWAY);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A run as an onlooker sees it: from its record, its plan, and the logs of its running shards.
+//! A run as the dashboard sees it: from its record, its plan, and the logs of its running shards.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -11,15 +11,15 @@ use serde::Serialize;
 
 use super::error::Result;
 use super::estimate::{Measurements, Need, Sample};
+use super::launcher::LOG;
 use super::log::{Failure, Patterns};
-use super::probe::Source;
-use super::record::{Attempt, Record, Shard};
+use super::record::{Attempt, Ending, Record, Shard};
 use super::run::{Notice, attempt_name};
-use super::station::LOG;
-use super::{Catalog, Device, EventId, ResourcePlan, Workspace, amount, ranges};
+use super::source::Source;
+use super::{Catalog, Device, EventId, ResourcePlan, Workspace, ranges};
 use crate::diagnosis::Place;
 use crate::files::tree::Stamps;
-use crate::files::{self, Digest, Lock};
+use crate::files::{self, Digest};
 use crate::hardware::Bytes;
 use crate::text;
 
@@ -29,12 +29,13 @@ const STRIDE: u64 = 4 << 20;
 pub struct Watch {
     workspace: Workspace,
     catalog: Catalog,
-    /// By the logs of running attempts.
+    /// Keyed by the path of the log.
     followers: Mutex<HashMap<PathBuf, Follower>>,
     /// The digests of outputs and parts, which are taken again only when a file's stamp changes.
     digests: Mutex<HashMap<PathBuf, (Stamps, Digest)>>,
 }
 
+/// How far a running attempt's log has been read.
 struct Follower {
     /// Tells a log from that of an earlier run.
     started: Timestamp,
@@ -140,16 +141,15 @@ impl Watch {
 
     /// The skill's last `run` or `test`. A plan stands for a run that has not begun.
     pub fn look(&self, skill: &str, activity: &str) -> Result<Option<RunView>> {
-        let dir = self.workspace.all_runs().join(skill);
-        let report = |name: &str| dir.join(format!("reports/{name}.json"));
-        let scratch = dir.join("tmp").join(activity);
-        let lock = scratch.with_extension("lock");
+        let dir = self.workspace.run_dir(skill, activity);
+        let report = |name: &str| dir.path().join(format!("reports/{name}.json"));
+        let scratch = dir.path().join("tmp").join(activity);
         // Asked twice, so that a run that begins or ends meanwhile is not taken for a killed one.
-        let was_held = Lock::is_held(&lock);
+        let was_held = dir.is_held();
         // In this order, a notice that says "begun" never comes with an earlier command's record.
-        let notice = Notice::read(&lock);
+        let notice = Notice::read(&dir);
         let record = files::load::<Record>(&report(&format!("{activity}_record")))?;
-        let is_live = was_held || Lock::is_held(&lock);
+        let is_live = was_held || dir.is_held();
         let plan = files::load::<ResourcePlan>(&report("resource_plan"))?;
         let plan = plan.filter(|_| activity == "run");
         if record.is_none() && plan.is_none() && notice.is_none() && !is_live {
@@ -178,7 +178,7 @@ impl Watch {
         }))
     }
 
-    /// A record's run. As for `check`, only those files count that are as the run left them.
+    /// The view of a record. As for `check`, a file counts only if it is as the run left it.
     fn recorded(&self, mut record: Record, scratch: &Path, is_live: bool) -> RunView {
         let output = record.finished.and(record.output_digest);
         let output = output.map(|digest| Source {
@@ -287,7 +287,7 @@ impl Watch {
 }
 
 impl RunView {
-    /// A command that has saved no record, and so has nothing of the `earlier` run's to show.
+    /// The view of a command that has saved no record. The one on disk is the `earlier` run's.
     fn unbegun(notice: Notice, earlier: Option<Self>) -> Self {
         let is_done = |shard: &&ShardView| shard.state == State::Complete;
         Self {
@@ -352,11 +352,7 @@ impl AttemptView {
             threads: attempt.threads,
             memory_limit: attempt.memory_limit,
             estimated: attempt.estimate,
-            measured: ending.map(|ending| Need {
-                host_memory_mib: ending.peak_memory.map_or(0.0, amount::mib),
-                gpu_memory_mib: ending.gpu_peak_mib.unwrap_or(0.0),
-                seconds: ending.seconds,
-            }),
+            measured: ending.map(Ending::measured),
             failure: ending.and_then(|ending| ending.failure.clone()),
             log: Path::new(name).join(LOG).display().to_string(),
             place: ending.and_then(|ending| ending.place),

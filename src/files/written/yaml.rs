@@ -13,16 +13,10 @@ const MOST_REPEATED: usize = 100_000;
 const MESSAGE_CHARS: usize = 400;
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    parse_as(text, false)
-}
-
-/// With `strict_booleans`, only `true` and `false` are booleans.
-pub fn parse_as<T: DeserializeOwned>(text: &str, strict_booleans: bool) -> Result<T, String> {
     if text.len() as u64 > LARGEST {
         return Err(too_large(LARGEST));
     }
     let mut options = serde_saphyr::Options::default();
-    options.strict_booleans = strict_booleans;
     options.with_snippet = false;
     options.alias_limits.max_total_replayed_events = MOST_REPEATED;
     if let Some(budget) = &mut options.budget {
@@ -77,7 +71,7 @@ fn explained(text: &str, error: &Error) -> String {
     }
 }
 
-/// A message may quote a value of any length.
+/// Cuts a message short, since it may quote a value of any length.
 fn shortened(message: String, ending: &str) -> String {
     match message.char_indices().nth(MESSAGE_CHARS) {
         Some((end, _)) => format!("{}{ending}", &message[..end]),

@@ -9,17 +9,17 @@ use serde_json::json;
 use super::Run;
 use crate::diagnosis::Place;
 use crate::files::{self, Digest};
-use crate::runner::{Backend, End, Gpu, Job, Limits, Outcome};
+use crate::runner::{End, Gpu, Job, Limits, Outcome};
 use crate::skill::budget::{MARGIN, Share};
 use crate::skill::check::Completion;
 use crate::skill::config::Config;
 use crate::skill::error::{Error, Result};
 use crate::skill::estimate::Need;
+use crate::skill::launcher::{Setting, WORK};
 use crate::skill::log::{self, Failure, GPU_UNUSABLE, INCOMPLETE, OUT_OF_MEMORY, UNKNOWN};
 use crate::skill::meter::Meter;
-use crate::skill::probe::Source;
 use crate::skill::record::{Attempt, Ending, Shard};
-use crate::skill::station::{Setting, WORK};
+use crate::skill::source::Source;
 use crate::skill::{Device, amount, helper, ranges, template};
 
 /// The directory and the job of a shard's attempt, which count from 1.
@@ -36,11 +36,12 @@ impl Run<'_> {
         };
         let name = name(index, shard.attempts.len() - 1);
         let job = self.job(&name, &shard, attempt)?;
-        if !self.station.runner.can_adopt(&job).await? {
-            self.station.remove(&name).await?;
+        if !self.launcher.runner.can_adopt(&job).await? {
+            tracing::debug!(name, "not adopted: no job matches this attempt");
+            self.launcher.remove(&name).await?;
             return Ok(false);
         }
-        self.station
+        self.launcher
             .context
             .progress
             .note(format!("adopting the job of shard {}", index + 1));
@@ -52,14 +53,14 @@ impl Run<'_> {
         &self,
         index: usize,
         estimate: Need,
-        allotment: Share,
+        share: Share,
         gpu: Option<&Gpu>,
         meter: &Meter,
     ) -> Result<()> {
-        if self.station.context.cancel.is_cancelled() {
+        if self.launcher.context.cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let attempt = self.next_attempt(index, estimate, allotment, gpu)?;
+        let attempt = self.next_attempt(index, estimate, share, gpu)?;
         let shard = self.shard(index);
         let job = self.job(&name(index, shard.attempts.len()), &shard, &attempt)?;
         self.update(|record| record.shards[index].attempts.push(attempt.clone()))?;
@@ -71,14 +72,19 @@ impl Run<'_> {
         &self,
         index: usize,
         estimate: Need,
-        allotment: Share,
+        share: Share,
         gpu: Option<&Gpu>,
     ) -> Result<Attempt> {
-        let (shard, backend) = (self.shard(index), self.station.context.backend);
+        let (shard, backend) = (self.shard(index), self.launcher.context.backend);
         let asked = &self.budget.asked;
-        files::remove(&self.station.scratch.join(name(index, shard.attempts.len())))?;
+        files::remove(
+            &self
+                .launcher
+                .scratch
+                .join(name(index, shard.attempts.len())),
+        )?;
         let is_limited =
-            backend == Backend::Podman || asked.memory.is_some() || asked.slurm.is_some();
+            backend.enforces_limits() || asked.memory.is_some() || asked.slurm.is_some();
         Ok(Attempt {
             config: self.config_of(&shard)?.value,
             backend,
@@ -86,33 +92,28 @@ impl Run<'_> {
             device: self.budget.device(),
             gpu: gpu.map(|gpu| gpu.card.uuid.clone()),
             node: None,
-            threads: allotment.threads,
+            threads: share.threads,
             cpu_limit: asked
                 .cpus
-                .map(|_| amount::of(self.budget.cpus) / amount::of(allotment.at_once)),
+                .map(|_| amount::of(self.budget.cpus) / amount::of(share.at_once)),
             // Even unasked, so that a shard that overruns is killed, and not its neighbours.
-            memory_limit: is_limited.then_some(allotment.memory_each),
+            memory_limit: is_limited.then_some(share.memory_each),
             estimate,
             ending: None,
         })
     }
 
     pub(super) fn job(&self, name: &str, shard: &Shard, attempt: &Attempt) -> Result<Job> {
-        let (skill, mut draft) = (self.station.skill, self.station.draft(name)?);
+        let (skill, mut builder) = (self.launcher.skill, self.launcher.builder(name)?);
         let (sources, seed) = {
             let record = self.record();
             (record.sources.clone(), record.seed)
         };
-        let mut config = draft.show_config(&Config {
+        let mut config = builder.show_config(&Config {
             value: attempt.config.clone(),
             ..self.config.clone()
         })?;
-        let field = &skill.manifest.config.events;
-        let listed = field.set(&mut config.value, json!(shard.event_ids));
-        listed.map_err(|reason| Error::Edit {
-            field: field.clone(),
-            reason,
-        })?;
+        config.set(&skill.manifest.config.events, json!(shard.event_ids))?;
 
         let setting = Setting {
             device: attempt.device,
@@ -120,11 +121,11 @@ impl Run<'_> {
             seed,
         };
         let files = context! {
-            config => draft.give("config.yaml", &config.text())?,
-            input => draft.show(&sources.input.path),
-            output => format!("{}/{}", draft.work, skill.manifest.output.name),
+            config => builder.give("config.yaml", &config.text())?,
+            input => builder.show(&sources.input.path),
+            output => format!("{}/{}", builder.work, skill.manifest.output.name),
         };
-        let variables = merge_maps([draft.variables(setting), files]);
+        let variables = merge_maps([builder.variables(setting), files]);
         let words = skill
             .manifest
             .command
@@ -146,7 +147,7 @@ impl Run<'_> {
                 memory: attempt.memory_limit,
             },
             gpus: gpus.cloned().collect(),
-            ..draft.job(name, argv, setting)?
+            ..builder.finish(name, argv, setting)?
         })
     }
 
@@ -159,11 +160,11 @@ impl Run<'_> {
     }
 
     async fn watch(&self, index: usize, job: &Job, attempt: &Attempt, meter: &Meter) -> Result<()> {
-        let station = self.station;
-        let listener = meter.listener(self.label(index), Arc::clone(&station.skill.patterns));
-        let outcome = station.runner.with_progress(listener).run(job).await?;
+        let launcher = self.launcher;
+        let listener = meter.listener(self.label(index), Arc::clone(&launcher.skill.patterns));
+        let outcome = launcher.runner.with_progress(listener).run(job).await?;
         let concluded = self.conclude(index, job, attempt, &outcome, meter).await;
-        let removed = station.remove(&job.name).await;
+        let removed = launcher.remove(&job.name).await;
         concluded.and(removed)
     }
 
@@ -177,15 +178,22 @@ impl Run<'_> {
         meter: &Meter,
     ) -> Result<()> {
         let (shard, sources) = (self.shard(index), self.record().sources.clone());
-        self.vigil
-            .confirm(&sources, &self.station.context.progress)?;
+        self.source_watch
+            .confirm(&sources, &self.launcher.context.progress)?;
         let ending = self.judge(&shard, job, outcome).await?;
         let failure = ending.failure.clone();
+        let class = failure.as_ref().map(|it| it.error_class.as_str());
+        tracing::debug!(
+            job = job.name,
+            class,
+            missing = ending.missing.len(),
+            "judged an attempt"
+        );
         match (&outcome.end, &failure) {
             (End::OutOfMemory, _) => self.learn_of_kill(attempt)?,
             (_, Some(_)) => {}
             (_, None) => {
-                self.learn(attempt, &ending)?;
+                self.estimator.learn(attempt.estimate, ending.measured())?;
                 meter.done(&shard.event_ids);
             }
         }
@@ -204,7 +212,7 @@ impl Run<'_> {
     pub(super) fn end(&self, index: usize, ending: Ending) -> Result<()> {
         if let Some(Failure { error_class, cause }) = &ending.failure {
             let note = format!("shard {} failed, {error_class}: {cause}", index + 1);
-            self.station.context.progress.note(note);
+            self.launcher.context.progress.note(note);
         }
         self.update(|record| {
             if let Some(last) = record.shards[index].attempts.last_mut() {
@@ -214,9 +222,9 @@ impl Run<'_> {
         self.append_to_log(index)
     }
 
-    /// An exit code can fail an attempt, but only the output can pass it.
+    /// Decides how an attempt ended. An exit code can fail it, but only the output can pass it.
     async fn judge(&self, shard: &Shard, job: &Job, outcome: &Outcome) -> Result<Ending> {
-        let skill = self.station.skill;
+        let skill = self.launcher.skill;
         let sections = skill.patterns.read(&job.log)?;
         let logged = sections
             .iter()
@@ -233,10 +241,9 @@ impl Run<'_> {
             seconds: outcome.wall_time.as_secs_f64(),
             peak_memory: own_peak.map(amount::bytes).or(outcome.peak_memory),
             gpu_peak_mib: sections.iter().find_map(|section| section.gpu_peak_mib),
-            output: None,
             missing: shard.event_ids.clone(),
-            failure: None,
             place: (sections.iter()).find_map(|it| Place::of(&job.log, it.error.as_ref()?.1)),
+            ..Ending::default()
         };
         let output = helper::product(&job.log.with_file_name(WORK), &skill.manifest.output.name);
         ending.failure = match (&outcome.end, output) {
@@ -248,16 +255,11 @@ impl Run<'_> {
                 });
             }
             (End::OutOfMemory, _) => {
-                let limit = job
-                    .limits
-                    .memory
-                    .map(|limit| format!(", at a limit of {limit}"));
+                let limit = job.limits.memory.map(|it| format!(", at a limit of {it}"));
+                let limit = limit.unwrap_or_default();
                 failure(
                     OUT_OF_MEMORY,
-                    format!(
-                        "it was killed for lack of memory{}",
-                        limit.unwrap_or_default()
-                    ),
+                    format!("it was killed for lack of memory{limit}"),
                 )
             }
             (End::Exited(0), None) => logged.or(failure(
@@ -275,10 +277,10 @@ impl Run<'_> {
                         let (name, events) =
                             (format!("{}/completion", job.name), self.events_of(shard));
                         let found = self
-                            .station
+                            .launcher
                             .completed(&name, &extractor.helper, &job.log, Some(&path), &events)
                             .await;
-                        self.station.remove(&name).await?;
+                        self.launcher.remove(&name).await?;
                         found
                     }
                 };
@@ -312,16 +314,7 @@ impl Run<'_> {
         Ok(ending)
     }
 
-    fn learn(&self, attempt: &Attempt, ending: &Ending) -> Result<()> {
-        let measured = Need {
-            host_memory_mib: ending.peak_memory.map_or(0.0, amount::mib),
-            gpu_memory_mib: ending.gpu_peak_mib.unwrap_or(0.0),
-            seconds: ending.seconds,
-        };
-        self.estimator.learn(attempt.estimate, measured)
-    }
-
-    /// A job that was killed needed more than its limit, by an amount that nobody knows.
+    /// Records that a killed job needed more than its limit. How much more is not known.
     pub(super) fn learn_of_kill(&self, attempt: &Attempt) -> Result<()> {
         let at_least = attempt
             .memory_limit

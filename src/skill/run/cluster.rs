@@ -17,11 +17,11 @@ use crate::runner::{End, Gpus, Job, Outcome};
 use crate::skill::Device;
 use crate::skill::budget::Share;
 use crate::skill::error::{Error, Result};
+use crate::skill::launcher::{Launcher, WORK};
 use crate::skill::log::{Failure, LOST, OUT_OF_MEMORY, TIMED_OUT};
 use crate::skill::meter::Meter;
-use crate::skill::probe::{NOT_READ, Sources};
 use crate::skill::record::{Attempt, Ending};
-use crate::skill::station::{Station, WORK};
+use crate::skill::source::{NOT_READ, Sources};
 
 #[derive(Serialize, Deserialize)]
 pub struct ShardWork {
@@ -58,7 +58,7 @@ impl Work for ShardWork {
             let stamps = Stamps::take([&source.path], NOT_READ)?;
             let is_touched = stamps.changed_since(since).is_some();
             if is_touched && !source.is_intact() {
-                return Err(Error::Disturbed(source.path.clone()));
+                return Err(Error::SourceChanged(source.path.clone()));
             }
         }
         Ok(Ran {
@@ -73,18 +73,18 @@ impl Work for ShardWork {
     }
 }
 
-fn dir(station: &Station) -> PathBuf {
-    station.scratch.join("slurm")
+fn dir(launcher: &Launcher) -> PathBuf {
+    launcher.scratch.join("slurm")
 }
 
 /// Whether a command that was killed has left tasks with Slurm.
-pub(super) fn has_tasks(station: &Station) -> bool {
-    slurm::is_unfinished(&dir(station))
+pub(super) fn has_tasks(launcher: &Launcher) -> bool {
+    slurm::is_unfinished(&dir(launcher))
 }
 
-pub(super) async fn cancel_tasks(station: &Station<'_>) -> Result<()> {
-    if has_tasks(station) {
-        let batch = Batch::open(&dir(station), &Options::default(), &station.runner)?;
+pub(super) async fn cancel_tasks(launcher: &Launcher<'_>) -> Result<()> {
+    if has_tasks(launcher) {
+        let batch = Batch::open(&dir(launcher), &Options::default(), &launcher.runner)?;
         batch.clear().await?;
     }
     Ok(())
@@ -97,18 +97,23 @@ impl Run<'_> {
         pending: &[usize],
         options: &Options,
     ) -> Result<Share> {
-        let (allotment, needs) = self.allot(self.budget, pending, 1)?;
-        let is_taking_over = has_tasks(self.station);
-        let batch = Batch::open(&dir(self.station), options, &self.station.runner)?;
+        let (share, needs) = self.allot(self.budget, pending, 1)?;
+        let is_taking_over = has_tasks(self.launcher);
+        let batch = Batch::open(&dir(self.launcher), options, &self.launcher.runner)?;
         let mut fresh = Vec::new();
         for (&index, needs) in pending.iter().zip(&needs) {
             let shard = self.shard(index);
             let is_open = !shard.attempts.is_empty() && shard.ending().is_none();
             if !(is_open && (is_taking_over || self.is_unjudged(index, &batch)?)) {
-                let estimate = needs.together(self.station.skill);
-                fresh.push((index, self.next_attempt(index, estimate, allotment, None)?));
+                let estimate = needs.together(self.launcher.skill);
+                fresh.push((index, self.next_attempt(index, estimate, share, None)?));
             }
         }
+        tracing::debug!(
+            pending = pending.len(),
+            fresh = fresh.len(),
+            "starting a round on Slurm"
+        );
         self.update(|record| {
             for (index, attempt) in fresh {
                 record.shards[index].attempts.push(attempt);
@@ -120,11 +125,11 @@ impl Run<'_> {
         let fault = batch
             .close(self.follow(&batch, pending, &meter).await)
             .await;
-        if matches!(fault, Err(Error::Disturbed(_))) {
+        if matches!(fault, Err(Error::SourceChanged(_))) {
             // A job may have read the change, and a resume after it is undone could not tell.
             batch.clear().await?;
         }
-        fault?.map_or(Ok(allotment), Err)
+        fault?.map_or(Ok(share), Err)
     }
 
     /// Whether a task has finished a shard's last attempt, for a command that then stopped.
@@ -154,7 +159,8 @@ impl Run<'_> {
         Ok((unit, attempt))
     }
 
-    /// Returns the first fault of a node or a file, for which the other tasks are not stopped.
+    /// Judges each task as it ends. Returns the first fault of a node or a file, which stops no
+    /// other task.
     async fn follow(
         &self,
         batch: &Batch,
@@ -163,7 +169,7 @@ impl Run<'_> {
     ) -> Result<Option<Error>> {
         let (mut units, mut attempts) = (Vec::new(), Vec::new());
         for &index in pending {
-            let patterns = Arc::clone(&self.station.skill.patterns);
+            let patterns = Arc::clone(&self.launcher.skill.patterns);
             let (unit, attempt) = self.unit(index, meter.listener(self.label(index), patterns))?;
             units.push(unit);
             attempts.push(attempt);
@@ -193,7 +199,7 @@ impl Run<'_> {
                     | Error::Start { .. }),
                 ) => {
                     let warning = format!("shard {}: {fault}", index + 1);
-                    self.station.context.progress.warn(warning);
+                    self.launcher.context.progress.warn(warning);
                     first.get_or_insert(fault);
                 }
                 other => other?,
@@ -202,7 +208,7 @@ impl Run<'_> {
         Ok(first)
     }
 
-    /// The tasks of an array are all of one size.
+    /// The size that serves every attempt, since the tasks of an array are all alike.
     fn size(&self, attempts: &[Attempt]) -> Size {
         let limits = attempts.iter().filter_map(|attempt| attempt.memory_limit);
         let is_counted = self.budget.node.is_some_and(|node| node.memory.is_some());
@@ -214,6 +220,7 @@ impl Run<'_> {
         }
     }
 
+    /// Records an attempt whose task ended with no reply.
     fn lose(&self, index: usize, attempt: &Attempt, loss: &Loss) -> Result<()> {
         let class = match loss {
             Loss::TimedOut => TIMED_OUT,
@@ -229,13 +236,9 @@ impl Run<'_> {
             cause: format!("{loss}{}", hint.unwrap_or_default()),
         };
         let ending = Ending {
-            seconds: 0.0,
-            peak_memory: None,
-            gpu_peak_mib: None,
-            output: None,
             missing: self.shard(index).event_ids,
             failure: Some(failure),
-            place: None,
+            ..Ending::default()
         };
         self.end(index, ending)
     }

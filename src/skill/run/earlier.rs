@@ -6,10 +6,10 @@ use super::{Mode, Overwrite, RunRequest, cluster};
 use crate::files;
 use crate::runner::ImageId;
 use crate::skill::error::{Error, Result};
-use crate::skill::probe::Source;
+use crate::skill::launcher::Launcher;
+use crate::skill::paths;
 use crate::skill::record::Record;
-use crate::skill::station::Station;
-use crate::skill::workspace;
+use crate::skill::source::Source;
 
 /// What a `run` does about the last one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,14 +27,19 @@ pub(super) struct Last {
     pub record: Option<Record>,
     /// This command has to continue it.
     is_binding: bool,
-    /// It lends this command what that leaves unsaid.
+    /// Its seed, output and log stand in for those that this command does not give.
     is_resumed: bool,
     /// It is not to be done again, if this command is the same.
     is_kept: bool,
 }
 
 impl Last {
-    pub fn read(station: &Station, path: &Path, request: &RunRequest, mode: Mode) -> Result<Self> {
+    pub fn read(
+        launcher: &Launcher,
+        path: &Path,
+        request: &RunRequest,
+        mode: Mode,
+    ) -> Result<Self> {
         let start = match mode {
             Mode::Run(start) => start,
             Mode::Test(_) => Start::Fresh,
@@ -46,11 +51,13 @@ impl Last {
         };
         let is_binding = match start {
             Start::Fresh => false,
-            _ if request.resources.slurm.is_none() && cluster::has_tasks(station) => {
+            _ if request.resources.slurm.is_none() && cluster::has_tasks(launcher) => {
                 return Err(Error::OnSlurm);
             }
             Start::Resume if record.is_none() => {
-                return Err(Error::NoRun(station.context.workspace.runs(station.skill)));
+                return Err(Error::NoRun(
+                    launcher.context.workspace.runs(launcher.skill),
+                ));
             }
             Start::Resume => true,
             Start::Continue => record.as_ref().is_some_and(Record::has_work_at_stake),
@@ -82,7 +89,14 @@ impl Last {
             return Err(Error::Changed(differences));
         }
         let is_kept = self.is_kept && last.finished.is_some() && differences.is_empty();
-        Ok((self.is_binding || is_kept).then_some(last))
+        let (is_binding, differences) = (self.is_binding, differences.len());
+        tracing::debug!(
+            is_binding,
+            is_kept,
+            differences,
+            "the last run goes on if binding or kept"
+        );
+        Ok((is_binding || is_kept).then_some(last))
     }
 }
 
@@ -98,7 +112,7 @@ pub(super) fn continued(earlier: Record, new: Record) -> Result<Record> {
     if let Some(whole) = &whole
         && whole.path != new.output
     {
-        workspace::publish(&whole.path, &new.output)?;
+        paths::publish(&whole.path, &new.output)?;
     }
     for shard in shards.iter_mut().filter(|_| whole.is_none()) {
         shard.lose_output_if(|part| !part.is_intact());
@@ -115,11 +129,12 @@ pub(super) fn continued(earlier: Record, new: Record) -> Result<Record> {
     })
 }
 
-/// An image that was removed cannot be had again, so a new one of the same definition has to do.
-pub(super) fn warn_of_new_image(station: &Station, record: &Record, image: &ImageId) {
+/// Warns if the image differs from an earlier attempt's. A removed image cannot be had again, so
+/// this is no error.
+pub(super) fn warn_of_new_image(launcher: &Launcher, record: &Record, image: &ImageId) {
     let mut attempts = record.shards.iter().flat_map(|shard| &shard.attempts);
     if record.finished.is_none() && attempts.any(|attempt| attempt.image != *image) {
-        station
+        launcher
             .context
             .progress
             .warn("the image has been rebuilt since the run began; the record names each shard's");
@@ -127,19 +142,19 @@ pub(super) fn warn_of_new_image(station: &Station, record: &Record, image: &Imag
 }
 
 /// Clears away the last run of this kind, and says how many jobs it had left.
-pub(super) async fn discard(station: &Station<'_>, record: &Path, last: &Last) -> Result<usize> {
+pub(super) async fn discard(launcher: &Launcher<'_>, record: &Path, last: &Last) -> Result<usize> {
     if let Some(last) = &last.record
         && last.finished.is_none()
         && let done @ 1.. = last.shards_done()
     {
         let total = last.shards.len();
-        station.context.progress.warn(format!(
+        launcher.context.progress.warn(format!(
             "starting afresh; the last run had finished {done} of {total} shards"
         ));
     }
-    cluster::cancel_tasks(station).await?;
-    let jobs = station.runner.remove_own().await?;
+    cluster::cancel_tasks(launcher).await?;
+    let jobs = launcher.runner.remove_own().await?;
     files::remove(record)?;
-    files::fresh_dir(&station.scratch)?;
+    files::fresh_dir(&launcher.scratch)?;
     Ok(jobs)
 }

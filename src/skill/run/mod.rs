@@ -2,14 +2,14 @@
 
 mod attempt;
 mod cluster;
+mod destinations;
 mod earlier;
 mod notice;
 mod output;
-mod places;
 mod rounds;
+mod source_watch;
 mod summary;
 mod traces;
-mod vigil;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -22,26 +22,27 @@ use super::check::Completion;
 use super::config::Config;
 use super::error::{Error, Result};
 use super::estimate::Estimator;
+use super::events::Event;
 use super::expected::Expected;
+use super::launcher::Launcher;
 use super::log::Mark;
 use super::plan::Layout;
-use super::probe::{self, Event, Survey};
+use super::probe::Survey;
 use super::record::{Record, Shard};
-use super::station::{self, Station};
-use super::{Context, Device, EventId, Skill, workspace};
+use super::{Context, Device, EventId, Skill, paths};
 use crate::files;
 use crate::runner::Gpus;
 pub(super) use attempt::name as attempt_name;
 pub use cluster::ShardWork;
+use destinations::Destinations;
+pub use destinations::Overwrite;
 pub use earlier::Start;
 use earlier::{Last, continued, discard, warn_of_new_image};
+use notice::HeldNotice;
 pub(super) use notice::Notice;
-use notice::Posted;
-pub use places::Overwrite;
-use places::Places;
+use source_watch::SourceWatch;
 use summary::ShardSummary;
 pub use summary::Summary;
-use vigil::Vigil;
 
 #[derive(Clone, Debug)]
 pub struct RunRequest {
@@ -51,7 +52,7 @@ pub struct RunRequest {
     pub log: Option<PathBuf>,
     pub overwrite: Overwrite,
     pub resources: Resources,
-    /// A resume keeps the run's own.
+    /// If none is given, a resume keeps the run's own.
     pub seed: Option<u64>,
     /// How often a failed shard is run again.
     pub retries: usize,
@@ -66,7 +67,7 @@ enum Mode {
 
 /// A run in progress.
 struct Run<'a> {
-    station: &'a Station<'a>,
+    launcher: &'a Launcher<'a>,
     activity: &'static str,
     budget: &'a Budget,
     estimator: &'a Estimator<'a>,
@@ -74,8 +75,8 @@ struct Run<'a> {
     events: BTreeMap<EventId, &'a Event>,
     record: Mutex<Record>,
     record_path: PathBuf,
-    places: Places,
-    vigil: Vigil,
+    destinations: Destinations,
+    source_watch: SourceWatch,
     /// The log's first line.
     heading: Mark,
 }
@@ -86,7 +87,7 @@ pub async fn run(
     start: Start,
     context: &Context,
 ) -> Result<Summary> {
-    in_turn(skill, request, Mode::Run(start), context).await
+    locked(skill, request, Mode::Run(start), context).await
 }
 
 /// Runs one event as `run` would, by default the one that needs most memory.
@@ -96,7 +97,7 @@ pub async fn test(
     event: Option<EventId>,
     context: &Context,
 ) -> Result<Summary> {
-    in_turn(skill, request, Mode::Test(event), context).await
+    locked(skill, request, Mode::Test(event), context).await
 }
 
 impl Mode {
@@ -108,7 +109,7 @@ impl Mode {
         }
     }
 
-    /// Keeps a test's files apart from a run's.
+    /// What the names of a test's files begin with, to keep them apart from a run's.
     fn prefix(self) -> &'static str {
         if matches!(self, Self::Test(_)) {
             "test_"
@@ -118,58 +119,64 @@ impl Mode {
     }
 }
 
-/// Holds the workspace's lock, and leaves word in it of how far the command came.
-async fn in_turn(
+/// Executes the command under the workspace's lock, and notes there how far it came.
+async fn locked(
     skill: &Skill,
     request: &RunRequest,
     mode: Mode,
     context: &Context,
 ) -> Result<Summary> {
-    let lock = station::take_turn(skill, context, mode.activity()).await?;
-    let mut notice = Posted::on(lock, &request.input);
-    match Box::pin(conduct(skill, request, mode, context, &mut notice)).await {
+    let activity = mode.activity();
+    let dir = context.workspace.run_dir(skill.name(), activity);
+    let held = dir.hold()?.ok_or_else(|| Error::Busy {
+        activity,
+        dir: dir.path().to_owned(),
+    })?;
+    let mut notice = HeldNotice::on(held, &request.input);
+    match Box::pin(execute(skill, request, mode, context, &mut notice)).await {
         Err(error @ Error::Interrupted { .. }) => Err(error),
         Err(_) if context.cancel.is_cancelled() => Err(Error::Cancelled),
         result => result.inspect_err(|error| notice.fail(error)),
     }
 }
 
-async fn conduct(
+async fn execute(
     skill: &Skill,
     request: &RunRequest,
     mode: Mode,
     context: &Context,
-    notice: &mut Posted,
+    notice: &mut HeldNotice,
 ) -> Result<Summary> {
-    let input = probe::readable(&request.input)?;
+    let input = paths::readable(&request.input)?;
     let config = Config::read(skill, &request.config)?;
     let activity = mode.activity();
-    let station = Station::open_in_turn(skill, context, activity, None).await?;
+    let launcher = Launcher::open_held(skill, context, activity).await?;
     let report = |name: String| context.workspace.report(skill, &name);
     let record_path = report(format!("{activity}_record"));
     let expected_path = report(format!("{}{}", mode.prefix(), Expected::REPORT));
     files::refuse_newer::<Expected>(&expected_path)?;
-    let last = Last::read(&station, &record_path, request, mode)?;
+    let last = Last::read(&launcher, &record_path, request, mode)?;
 
     let mut read = [config.paths(skill)?, vec![input.clone()]].concat();
-    read.extend(station.upstream.iter().map(|it| it.path.clone()));
-    let taken = [&read[..], &[workspace::absolute(&config.source)?]].concat();
-    let mut places = Places::of(&station, request, mode, last.resumed(), taken)?;
+    read.extend(launcher.upstream.iter().map(|it| it.path.clone()));
+    let taken = [&read[..], &[paths::absolute(&config.source)?]].concat();
+    let mut destinations = Destinations::of(&launcher, request, mode, last.resumed(), taken)?;
 
     // Up to `close`, an error leaves the jobs of a killed run alone, for a resume that is in order.
-    let vigil = Vigil::over(read)?;
+    let source_watch = SourceWatch::over(read)?;
     let mut asked = request.resources.clone();
     if asked.gpus == Gpus::Auto && last.binding().is_some_and(|it| it.device == Device::Cpu) {
+        tracing::debug!("staying on CPUs, where the run began");
         asked.gpus = Gpus::None;
     }
-    let budget = Budget::of(&station, &asked).await?;
-    let surveyed = station.survey(&input, &config).await;
-    station.remove("probe").await?;
+    let budget = Budget::of(&launcher, &asked).await?;
+    let surveyed = launcher.survey(&input, &config).await;
+    launcher.remove("probe").await?;
     let mut survey = surveyed?;
     if let Mode::Test(event) = mode {
-        keep_one(&station, &mut survey, &config, &budget, event)?;
+        keep_one(&launcher, &mut survey, &config, &budget, event)?;
     }
-    let estimator = Estimator::new(&station, &survey, budget.device());
+    let estimator = Estimator::new(&launcher, &survey, budget.device());
     let divide = |budget: &Budget| -> Result<Vec<Shard>> {
         let layout = Layout::of(skill, &config, &survey.events, &estimator, budget)?;
         Ok(layout.shards.into_iter().map(Shard::of).collect())
@@ -188,21 +195,21 @@ async fn conduct(
         skipped_events: survey.skipped.clone(),
         config: config.value.clone(),
         physics: config.physics(skill)?,
-        output: places.output.clone(),
+        output: destinations.output.clone(),
         output_digest: None,
         confirmed: Some(skill.manifest.completion.is_some()),
         lost_in_merge: Vec::new(),
-        log: places.log.clone(),
+        log: destinations.log.clone(),
         shards: divide(&budget)?,
     };
     let earlier = last.continued_by(&record)?;
     record.started = earlier.map_or(record.started, |earlier| earlier.started);
-    places.claim(&record, last.record.as_ref())?;
+    destinations.claim(&record, last.record.as_ref())?;
     if let Some(earlier) = earlier {
         record = continued(earlier.clone(), record)?;
-        warn_of_new_image(&station, &record, &budget.image);
-    } else if discard(&station, &record_path, &last).await? > 0 {
-        record.shards = divide(&budget.again(&station))?;
+        warn_of_new_image(&launcher, &record, &budget.image);
+    } else if discard(&launcher, &record_path, &last).await? > 0 {
+        record.shards = divide(&budget.again(&launcher))?;
     }
 
     let expected = Expected::of(&survey);
@@ -211,7 +218,7 @@ async fn conduct(
         files::save(&report(Expected::kept(expected.digest())), &expected)?;
     }
     let run = Run {
-        station: &station,
+        launcher: &launcher,
         activity,
         budget: &budget,
         estimator: &estimator,
@@ -219,8 +226,8 @@ async fn conduct(
         events: survey.events.iter().map(|it| (it.id, it)).collect(),
         record: Mutex::new(record),
         record_path,
-        places,
-        vigil,
+        destinations,
+        source_watch,
         heading: Mark::Run {
             schema_version: Mark::VERSION,
             skill: skill.name().to_owned(),
@@ -229,21 +236,22 @@ async fn conduct(
             digest: expected.digest(),
         },
     };
-    let result = station.close(run.finish(request.retries, notice).await);
+    let result = launcher.close(run.finish(request.retries, notice).await);
     result.await.map_err(|error| run.explained(error, mode))
 }
 
+/// Limits the survey to the event of a test.
 fn keep_one(
-    station: &Station,
+    launcher: &Launcher,
     survey: &mut Survey,
     config: &Config,
     budget: &Budget,
     event: Option<EventId>,
 ) -> Result<()> {
-    let estimator = Estimator::new(station, survey, budget.device());
+    let estimator = Estimator::new(launcher, survey, budget.device());
     let id = event.unwrap_or(estimator.needs(&survey.events, config, 1)?.heaviest());
     if event.is_none() {
-        station
+        launcher
             .context
             .progress
             .note(format!("event {id} needs most memory"));
@@ -286,11 +294,11 @@ impl Run<'_> {
             .collect()
     }
 
-    /// Has an interruption say what is kept.
+    /// Turns an interruption into an error that says how many shards are kept.
     fn explained(&self, error: Error, mode: Mode) -> Error {
         let record = self.record();
         match mode {
-            Mode::Run(start) if self.station.context.cancel.is_cancelled() => Error::Interrupted {
+            Mode::Run(start) if self.launcher.context.cancel.is_cancelled() => Error::Interrupted {
                 done: record.shards_done(),
                 total: record.shards.len(),
                 was_fresh: start == Start::Fresh,
@@ -299,7 +307,7 @@ impl Run<'_> {
         }
     }
 
-    async fn finish(&self, retries: usize, notice: &mut Posted) -> Result<Summary> {
+    async fn finish(&self, retries: usize, notice: &mut HeldNotice) -> Result<Summary> {
         self.update(|_| {})?;
         notice.begin();
         self.write_log()?;
@@ -322,7 +330,7 @@ impl Run<'_> {
         Ok(Summary {
             completion: Completion {
                 skipped_events: record.skipped_events.clone(),
-                confirmed: self.station.skill.manifest.completion.is_some(),
+                confirmed: self.launcher.skill.manifest.completion.is_some(),
                 ..Completion::of(self.events.keys().copied(), completed)
             },
             output: record.finished.map(|_| record.output.clone()),

@@ -1,14 +1,14 @@
 //! What the latest `run` or `test` says of itself in its lock file.
 //!
 //! Until a command has saved a record, the one in the workspace is an earlier command's. The notice
-//! keeps an onlooker from taking that for the new one's, also after a refusal or a kill.
+//! keeps the dashboard from taking that for the new one's, also after a refusal or a kill.
 
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::files::Lock;
+use crate::files::{HeldDir, RunDir};
 use crate::skill::error::Error;
 use crate::text;
 
@@ -23,20 +23,20 @@ pub struct Notice {
     pub hint: Option<String>,
 }
 
-/// A notice, and the lock whose file holds it.
-pub(super) struct Posted {
+/// A notice, and the directory whose lock file holds it.
+pub(super) struct HeldNotice {
     notice: Notice,
-    lock: Lock,
+    dir: HeldDir,
 }
 
 impl Notice {
-    pub fn read(lock: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(lock).ok()?).ok()
+    pub fn read(dir: &RunDir) -> Option<Self> {
+        serde_json::from_str(&dir.signature()?).ok()
     }
 }
 
-impl Posted {
-    pub fn on(lock: Lock, input: &Path) -> Self {
+impl HeldNotice {
+    pub fn on(dir: HeldDir, input: &Path) -> Self {
         let notice = Notice {
             started: Timestamp::now(),
             input: std::path::absolute(input).unwrap_or_else(|_| input.to_owned()),
@@ -44,7 +44,7 @@ impl Posted {
             cause: None,
             hint: None,
         };
-        let mut posted = Self { notice, lock };
+        let mut posted = Self { notice, dir };
         posted.sign();
         posted
     }
@@ -60,10 +60,10 @@ impl Posted {
         self.sign();
     }
 
-    /// A notice that cannot be written is no reason to stop, or to hide another error.
+    /// Writes the notice. A failure is no reason to stop, or to hide another error.
     fn sign(&mut self) {
         if let Ok(text) = serde_json::to_string(&self.notice) {
-            let _ = self.lock.sign(&text);
+            let _ = self.dir.sign(&text);
         }
     }
 }

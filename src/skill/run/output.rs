@@ -14,28 +14,28 @@ use crate::files::seal::{self, Comment};
 use crate::files::{self, At, Digest};
 use crate::skill::check::Completion;
 use crate::skill::error::{Error, Result};
+use crate::skill::launcher::{LOG, WORK};
 use crate::skill::log::Mark;
-use crate::skill::probe::Source;
 use crate::skill::record::{Record, Shard};
-use crate::skill::station::{LOG, WORK};
-use crate::skill::{EventId, helper, ranges, workspace};
+use crate::skill::source::Source;
+use crate::skill::{EventId, helper, paths, ranges};
 
 const MERGE: &str = "merge";
 
 impl Run<'_> {
     /// Puts the output in place, unless merging lost events.
     pub(super) async fn deliver(&self) -> Result<()> {
-        let (station, record) = (self.station, self.record().clone());
-        let manifest = &station.skill.manifest;
+        let (launcher, record) = (self.launcher, self.record().clone());
+        let manifest = &launcher.skill.manifest;
         let whole = match (record.shards.as_slice(), &manifest.output.helper) {
             ([_, _, ..], Some(merger)) => {
-                let activity = station.context.progress.start(MERGE);
+                let activity = launcher.context.progress.start(MERGE);
                 let joined = self.merge(merger, &record.shards).await;
                 let is_whole = joined.as_ref().is_ok_and(|(_, lost)| lost.is_empty());
                 activity.finish(is_whole, "");
                 let (whole, lost) = joined?;
                 if !is_whole {
-                    station.context.progress.warn(format!(
+                    launcher.context.progress.warn(format!(
                         "the merger lost events: {}; it wrote {}",
                         ranges(&lost),
                         whole.display()
@@ -51,14 +51,14 @@ impl Run<'_> {
             (shards, _) => {
                 parts(shards)
                     .pop()
-                    .ok_or_else(|| Error::NoRun(station.scratch.clone()))?
+                    .ok_or_else(|| Error::NoRun(launcher.scratch.clone()))?
                     .path
             }
         };
         let digest = Digest::of_file(&whole)?;
-        self.places.confirm_output()?;
+        self.destinations.confirm_output()?;
         self.update(|record| record.output_digest = Some(digest))?;
-        workspace::publish(&whole, &record.output)?;
+        paths::publish(&whole, &record.output)?;
         let finished = Some(Timestamp::now());
         // The copy comes first, since the next run may discard a record that says "finished".
         let copy = Record {
@@ -71,21 +71,17 @@ impl Run<'_> {
         self.write_log()
     }
 
-    /// What follows the delivery, and may be repeated if the command was killed in between.
+    /// Saves the record beside the output, and removes the parts. It is safe to repeat after a kill.
     pub(super) fn wrap_up(&self) -> Result<()> {
-        let (station, record) = (self.station, self.record().clone());
+        let (launcher, record) = (self.launcher, self.record().clone());
         // The next run replaces the record in the workspace, and this copy stays with its output.
         files::save(&Record::beside(&record.output), &record)?;
 
-        files::remove(&station.scratch.join(MERGE))?;
+        files::remove(&launcher.scratch.join(MERGE))?;
         for (index, shard) in record.shards.iter().enumerate() {
             for number in 0..shard.attempts.len() {
-                files::remove(
-                    &station
-                        .scratch
-                        .join(attempt::name(index, number))
-                        .join(WORK),
-                )?;
+                let dir = launcher.scratch.join(attempt::name(index, number));
+                files::remove(&dir.join(WORK))?;
             }
         }
         Ok(())
@@ -93,11 +89,11 @@ impl Run<'_> {
 
     /// What the merger makes of the shards' parts, in a call of that `name`.
     async fn merged(&self, merger: &str, name: &str, shards: &[Shard]) -> Result<PathBuf> {
-        let (station, manifest) = (self.station, &self.station.skill.manifest);
-        let mut call = station.call(name, "merger")?;
-        let dir = station.scratch.join(name).join("parts");
+        let (launcher, manifest) = (self.launcher, &self.launcher.skill.manifest);
+        let mut call = launcher.call(name, "merger")?;
+        let dir = launcher.scratch.join(name).join("parts");
         files::create_dir(&dir)?;
-        let (seen, mut listed) = (call.draft.show(&dir), Vec::new());
+        let (seen, mut listed) = (call.builder.show(&dir), Vec::new());
         for (index, (shard, part)) in shards.iter().zip(parts(shards)).enumerate() {
             let name = format!("{index:06}-{}", manifest.output.name);
             let copy = dir.join(&name);
@@ -120,7 +116,7 @@ impl Run<'_> {
 
     /// The merged output, and the events that are not in it.
     async fn merge(&self, merger: &str, shards: &[Shard]) -> Result<(PathBuf, Vec<EventId>)> {
-        let (station, manifest) = (self.station, &self.station.skill.manifest);
+        let (launcher, manifest) = (self.launcher, &self.launcher.skill.manifest);
         let whole = self.merged(merger, MERGE, shards).await?;
         let Some(extractor) = &manifest.completion else {
             let parts = parts(shards);
@@ -143,7 +139,7 @@ impl Run<'_> {
             self.record().log.clone(),
             self.events.values().copied().collect::<Vec<_>>(),
         );
-        let found = station
+        let found = launcher
             .completed(
                 "merge/completion",
                 &extractor.helper,
@@ -216,7 +212,7 @@ impl Run<'_> {
         };
         to.write_all(mark.line().as_bytes())?;
         let path = self
-            .station
+            .launcher
             .scratch
             .join(attempt::name(index, number))
             .join(LOG);

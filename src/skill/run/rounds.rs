@@ -6,23 +6,23 @@ use std::sync::{Mutex, PoisonError};
 use futures_util::future::join_all;
 
 use super::Run;
+use crate::skill::amount;
 use crate::skill::budget::{Budget, Share};
 use crate::skill::config::Config;
-use crate::skill::error::{Error, Result};
+use crate::skill::error::Result;
 use crate::skill::estimate::{Need, Needs};
 use crate::skill::log::{LOST, OUT_OF_MEMORY, TIMED_OUT};
 use crate::skill::meter::Meter;
 use crate::skill::record::Shard;
 use crate::skill::rules::{self, Change, Rule};
-use crate::skill::{amount, probe};
 
 impl Run<'_> {
     pub(super) async fn rounds(&self, retries: usize) -> Result<()> {
-        let activity = self.station.context.progress.start(self.activity);
+        let activity = self.launcher.context.progress.start(self.activity);
         let sources = self.record().sources.clone();
         let result = tokio::select! {
             result = self.run_and_retry(retries) => result,
-            never = self.vigil.keep(&sources, &self.station.context.progress) => match never {},
+            never = self.source_watch.keep(&sources, &self.launcher.context.progress) => match never {},
         };
         let total = self.record().shards.len();
         let done = total - self.pending().len();
@@ -41,7 +41,7 @@ impl Run<'_> {
     }
 
     async fn run_and_retry(&self, retries: usize) -> Result<()> {
-        let progress = &self.station.context.progress;
+        let progress = &self.launcher.context.progress;
         let mut pending = self.pending();
         if let kept @ 1.. = self.record().shards.len() - pending.len() {
             progress.note(format!("shards kept from before: {kept}"));
@@ -52,12 +52,11 @@ impl Run<'_> {
                 break;
             }
             let asked = &self.budget.asked;
-            let allotment = match &asked.slurm {
+            let share = match &asked.slurm {
                 Some(options) => self.round_on_slurm(&pending, options).await?,
                 None => self.round(&pending, most).await?,
             };
-            let can_ask_for_more =
-                asked.slurm.is_some() && allotment.memory_each < self.budget.memory;
+            let can_ask_for_more = asked.slurm.is_some() && share.memory_each < self.budget.memory;
             let failed = std::mem::take(&mut pending)
                 .into_iter()
                 .filter(|_| retries_left > 0);
@@ -68,13 +67,22 @@ impl Run<'_> {
                     continue;
                 };
                 let number = index + 1;
-                match self.remedy(&shard, &failure.error_class)? {
+                let remedy = self.remedy(&shard, &failure.error_class)?;
+                let (class, obstacle) = (&failure.error_class, remedy.as_ref().err());
+                tracing::debug!(
+                    number,
+                    class,
+                    retries_left,
+                    obstacle,
+                    "looked for a retry rule"
+                );
+                match remedy {
                     Ok(changes) => {
                         let words: Vec<_> = changes.iter().map(ToString::to_string).collect();
                         progress.note(format!("retrying shard {number} with {}", words.join(", ")));
                         self.update(|record| record.shards[index].changes.extend(changes))?;
                     }
-                    Err(_) if failure.error_class == OUT_OF_MEMORY && allotment.at_once > 1 => {
+                    Err(_) if failure.error_class == OUT_OF_MEMORY && share.at_once > 1 => {
                         progress.note(format!(
                             "retrying shard {number} alone, with all of the memory"
                         ));
@@ -103,7 +111,7 @@ impl Run<'_> {
         shards: &[usize],
         most: usize,
     ) -> Result<(Share, Vec<Needs>)> {
-        let skill = self.station.skill;
+        let skill = self.launcher.skill;
         let mut needs = Vec::new();
         let share = budget.share(skill, shards.len().min(most), |threads| {
             needs = shards
@@ -123,10 +131,12 @@ impl Run<'_> {
         let left: BTreeMap<_, _> = each
             .map(|(id, need)| (*id, need.seconds.max(1e-6)))
             .collect();
-        let shards = needs.iter().map(|needs| needs.together(self.station.skill));
+        let shards = needs
+            .iter()
+            .map(|needs| needs.together(self.launcher.skill));
         let forecast: f64 = shards.map(|need| self.estimator.refine(need).seconds).sum();
         Meter::new(
-            &self.station.context.progress,
+            &self.launcher.context.progress,
             self.activity,
             self.events.len(),
             left,
@@ -136,16 +146,16 @@ impl Run<'_> {
 
     pub(super) fn warn_of_shortfall(&self, budget: &Budget, needs: &[Needs]) {
         let all = Needs(needs.iter().flat_map(|needs| &needs.0).copied().collect());
-        let need = self.estimator.refine(all.together(self.station.skill));
+        let need = self.estimator.refine(all.together(self.launcher.skill));
         if let Some(shortfall) = budget.shortfall(need) {
             let warning = format!("event {} needs {shortfall}", all.heaviest());
-            self.station.context.progress.warn(warning);
+            self.launcher.context.progress.warn(warning);
         }
     }
 
     /// Gives each of these shards one attempt.
     async fn round(&self, pending: &[usize], most: usize) -> Result<Share> {
-        let skill = self.station.skill;
+        let skill = self.launcher.skill;
         let (planned, needs) = self.allot(self.budget, pending, most)?;
         let meter = self.meter(&needs, planned.at_once);
 
@@ -159,42 +169,36 @@ impl Run<'_> {
             return Ok(planned);
         }
         // Only now is the memory free that those jobs held.
-        let budget = self.budget.again(self.station);
-        let (allotment, needs) = self.allot(&budget, &rest, most)?;
+        let budget = self.budget.again(self.launcher);
+        let (share, needs) = self.allot(&budget, &rest, most)?;
         let estimates = needs.iter().map(|needs| needs.together(skill));
         let queue: VecDeque<_> = rest.into_iter().zip(estimates).collect();
+        tracing::debug!(shards = queue.len(), ?share, "starting a round");
         self.warn_of_shortfall(&budget, &needs);
         let queue = Mutex::new(queue);
         let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || waiting().pop_front();
-        let places = (0..allotment.at_once).map(async |place| {
+        let workers = (0..share.at_once).map(async |worker| {
             while let Some((index, estimate)) = next() {
-                let attempt = self.attempt(
-                    index,
-                    estimate,
-                    allotment,
-                    self.budget.gpus.get(place),
-                    &meter,
-                );
-                // The other places finish what they have begun, which a resume then keeps.
+                let attempt =
+                    self.attempt(index, estimate, share, self.budget.gpus.get(worker), &meter);
+                // The other workers finish what they have begun, which a resume then keeps.
                 attempt.await.inspect_err(|_| waiting().clear())?;
             }
             Ok(())
         });
-        join_all(places).await.into_iter().collect::<Result<()>>()?;
-        Ok(allotment)
+        join_all(workers)
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
+        Ok(share)
     }
 
     /// The run's configuration, with what retries have changed for this shard.
     pub(super) fn config_of(&self, shard: &Shard) -> Result<Config> {
         let mut config = self.config.clone();
         for Change { field, to, .. } in &shard.changes {
-            field
-                .set(&mut config.value, to.clone())
-                .map_err(|reason| Error::Edit {
-                    field: field.clone(),
-                    reason,
-                })?;
+            config.set(field, to.clone())?;
         }
         Ok(config)
     }
@@ -210,10 +214,10 @@ impl Run<'_> {
         shard: &Shard,
         class: &str,
     ) -> Result<std::result::Result<Vec<Change>, String>> {
-        let skill = self.station.skill;
+        let skill = self.launcher.skill;
         let mut config = self.config_of(shard)?;
         let before = config.batch(skill)?;
-        let mut changes = match rules::mend(&skill.rules, class, &mut config.value) {
+        let mut changes = match rules::apply_all(&skill.rules, class, &mut config.value) {
             Ok(changes) => changes,
             obstacle => return Ok(obstacle),
         };
@@ -229,11 +233,9 @@ impl Run<'_> {
         };
         // There may be just one retry, so it is not spent on a size that is known to be too large.
         let threads = shard.attempts.last().map_or(1, |last| last.threads);
-        let (mut shrunk, budget) = (config.clone(), self.budget.again(self.station));
-        for size in probe::candidates(skill)
-            .into_iter()
-            .filter(|size| Some(*size) < after)
-        {
+        let (mut shrunk, budget) = (config.clone(), self.budget.again(self.launcher));
+        let sizes = skill.manifest.batch_sizes().into_iter();
+        for size in sizes.filter(|size| Some(*size) < after) {
             let need = self
                 .estimator
                 .needs(self.events_of(shard), &shrunk, threads)?
@@ -241,6 +243,10 @@ impl Run<'_> {
             if budget.shortfall(self.estimator.refine(need)).is_none() {
                 break;
             }
+            tracing::debug!(
+                size,
+                "shrinking the batch further, since the estimate does not fit"
+            );
             _ = field.set(&mut shrunk.value, size.into());
         }
         if let Ok(Some(further)) =

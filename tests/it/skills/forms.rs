@@ -55,7 +55,7 @@ fn a_skill_and_a_configuration_from_windows_run_as_clean_ones() {
     toy.call("apply --config config.yaml --yes").exits(0);
     assert_eq!(
         toy.read("config.yaml"),
-        "\u{feff}gain: 1.0\r\nbatch_size: 50\r\nevents: [0-1, '3']\r\n"
+        "gain: 1.0\r\nbatch_size: 50\r\nevents: [0-1, '3']\r\n"
     );
 }
 

@@ -1,5 +1,8 @@
 //! Reads YAML as Python does, and writes YAML that versions 1.1 and 1.2 read alike.
 
+pub mod edit;
+mod tree;
+
 use std::fmt::Write;
 use std::path::Path;
 
@@ -9,15 +12,15 @@ use serde_json::{Map, Value};
 
 use super::error::Result;
 use crate::files::written;
+use crate::files::written::yaml::LARGEST;
 pub use crate::files::written::yaml::parse;
-use crate::files::written::yaml::{LARGEST, parse_as};
 
 /// A text file that a user wrote, as it is.
 pub fn read(path: &Path) -> Result<String> {
     Ok(written::read(path, LARGEST)?)
 }
 
-/// For an enum whose names are in lower case.
+/// Reads an enum whose names are in lower case from a name in any case.
 pub fn any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     from: D,
 ) -> std::result::Result<T, D::Error> {
@@ -33,39 +36,19 @@ pub fn unquoted(written: &Value) -> Value {
 
 /// Any value, as Python's reader sees it: `no` is false, but `n` and `y` are letters.
 pub fn value(text: &str) -> std::result::Result<Value, String> {
-    let mut lenient = parse_as(text, false)?;
-    keep_letters(&mut lenient, &parse_as(text, true)?);
-    Ok(lenient)
+    Ok(tree::value(&parse(text)?, text))
 }
 
-fn keep_letters(lenient: &mut Value, strict: &Value) {
-    match (lenient, strict) {
-        (Value::Array(items), Value::Array(others)) => {
-            items
-                .iter_mut()
-                .zip(others)
-                .for_each(|(item, other)| keep_letters(item, other));
-        }
-        (Value::Object(items), Value::Object(_)) => {
-            items
-                .iter_mut()
-                .for_each(|(key, item)| keep_letters(item, &strict[key]));
-        }
-        (value, Value::String(letter)) if letter.len() == 1 => *value = strict.clone(),
-        _ => {}
-    }
-}
-
-/// A document whose top is a mapping. An empty document is an empty mapping.
-pub fn mapping(text: &str) -> std::result::Result<Map<String, Value>, String> {
+/// A document whose top is a mapping. `None` if it is empty.
+pub fn mapping(text: &str) -> std::result::Result<Option<Map<String, Value>>, String> {
     match value(text)? {
-        Value::Object(mapping) => Ok(mapping),
-        Value::Null => Ok(Map::new()),
+        Value::Object(mapping) => Ok(Some(mapping)),
+        Value::Null => Ok(None),
         _ => Err("it does not consist of `key: value` lines".into()),
     }
 }
 
-/// One line for each key.
+/// Writes a mapping, with one line for each key.
 pub fn document<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
     entries
         .into_iter()
@@ -75,7 +58,7 @@ pub fn document<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Value)>) 
         })
 }
 
-/// A value on one line.
+/// Writes a value on one line.
 pub fn inline(value: &Value) -> String {
     match value {
         Value::Array(items) => format!(
@@ -100,8 +83,8 @@ pub fn inline(value: &Value) -> String {
     }
 }
 
-/// A key of digits stays bare, since it was a number when it was read.
-pub fn key(name: &str) -> String {
+/// Writes a key, quoted if need be. Digits stay bare, since they were read as a number.
+fn key(name: &str) -> String {
     const WORDS: [&str; 7] = ["null", "true", "false", "yes", "no", "on", "off"];
     let is_bare = !name.is_empty()
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -130,7 +113,10 @@ mod tests {
 
     #[test]
     fn an_axis_is_not_a_boolean() {
-        let read = value("axes: [x, y, n]\nnoise: no").unwrap();
-        assert_eq!(read, json!({"axes": ["x", "y", "n"], "noise": false}));
+        let read = value("é: [x, &up Y, n]\nnoise: no\nup: *up").unwrap();
+        assert_eq!(
+            read,
+            json!({"é": ["x", "Y", "n"], "noise": false, "up": "Y"})
+        );
     }
 }

@@ -1,48 +1,22 @@
-//! A skill's files, parsed and checked against one another, so that nothing later checks again.
+//! Parses a skill's files, and collects all their problems, so that an author sees them at once.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::catalog::{Files, Origin};
-use super::error::{Error, Result};
-use super::log::Patterns;
-use super::manifest::{self, Manifest};
-use super::rules::Rules;
-use super::template::{self, CONFIG_VARIABLES, ENV_VARIABLES, FILE_VARIABLES, Formula};
-use super::{Device, Field, edit, events, yaml};
-use crate::files::{self, At, Cache, Digest, written};
+use super::{Files, Formulas, GUIDE, MANIFEST, Origin, PATTERNS, RULES, Skill, TEMPLATE};
+use crate::files::{Digest, written};
 use crate::git::upstream;
+use crate::skill::log::Patterns;
+use crate::skill::manifest::{self, Manifest};
+use crate::skill::rules::Rules;
+use crate::skill::template::{self, CONFIG_VARIABLES, ENV_VARIABLES, FILE_VARIABLES, Formula};
+use crate::skill::yaml::{self, edit};
+use crate::skill::{Field, events};
 
-pub(super) const TEMPLATE: &str = "templates/config.yaml.j2";
-const MANIFEST: &str = "skill.yaml";
-const GUIDE: &str = "SKILL.md";
-const PATTERNS: &str = "log_patterns.yaml";
-const RULES: &str = "retry_rules.yaml";
 const MOST_PATTERNS: usize = 200;
-
-pub struct Skill {
-    pub manifest: Manifest,
-    pub description: String,
-    /// `SKILL.md`, without its front matter.
-    pub guidance: String,
-    pub rules: Rules,
-    pub origin: Origin,
-    pub digest: Digest,
-    pub(super) patterns: std::sync::Arc<Patterns>,
-    pub(super) formulas: Formulas,
-    files: Files,
-}
-
-pub(super) struct Formulas {
-    pub host_memory: Formula,
-    pub gpu_memory: Option<Formula>,
-    pub seconds: Formula,
-}
 
 #[derive(Deserialize)]
 struct FrontMatter {
@@ -50,163 +24,47 @@ struct FrontMatter {
     description: String,
 }
 
-/// Collects problems, so that an author sees them all at once.
 struct Review<'a> {
     files: &'a Files,
     problems: Vec<String>,
 }
 
-impl Skill {
-    /// What a person or an agent needs to know to use it.
-    pub fn described(&self) -> serde_json::Value {
-        serde_json::json!({
-            "name": self.name(),
-            "description": self.description,
-            "origin": self.origin,
-            "guidance": self.guidance,
-            "allowed_fields": self.manifest.allowed_fields,
-            "command": self.manifest.command,
-            "estimation": self.manifest.estimation,
-        })
+/// The skill that the files define, or all that is wrong with them.
+pub fn skill(name: &str, origin: Origin, files: Files) -> Result<Skill, Vec<String>> {
+    let mut review = Review {
+        files: &files,
+        problems: Vec::new(),
+    };
+    let (guide, manifest) = (review.guide(name), review.manifest(name));
+    let (patterns, rules) = (review.patterns(), review.rules());
+    if let Some(source) = review.text(TEMPLATE) {
+        review.keep(TEMPLATE, template::check(source, CONFIG_VARIABLES));
     }
-
-    pub(super) fn parse(name: &str, origin: Origin, mut files: Files) -> Result<Self> {
-        for (name, bytes) in &mut files {
-            if let Some(text) = as_on_unix(name, bytes) {
-                *bytes = text.into_bytes();
-            }
-        }
-        let mut review = Review {
-            files: &files,
-            problems: Vec::new(),
-        };
-        let guide = review.guide(name);
-        let manifest = review.manifest(name);
-        let patterns = review.patterns();
-        let rules = review.rules();
-        if let Some(source) = review.text(TEMPLATE) {
-            review.keep(TEMPLATE, template::check(source, CONFIG_VARIABLES));
-        }
-        let formulas = manifest
-            .as_ref()
-            .and_then(|manifest| review.formulas(manifest));
-        if let (Some(manifest), Some(patterns), Some(rules)) = (&manifest, &patterns, &rules) {
-            review.agreement(manifest, patterns, rules);
-        }
-        let problems = review.problems;
-        match (guide, manifest, patterns, rules, formulas) {
-            (
-                Some((description, guidance)),
-                Some(manifest),
-                Some(patterns),
-                Some(rules),
-                Some(formulas),
-            ) if problems.is_empty() => {
-                // Better advice changes no result.
-                let parts = files.iter().filter(|(name, _)| *name != GUIDE);
-                let digest = Digest::of(parts.flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
-                let patterns = patterns.into();
-                Ok(Self {
-                    manifest,
-                    description,
-                    guidance,
-                    rules,
-                    origin,
-                    digest,
-                    patterns,
-                    formulas,
-                    files,
-                })
-            }
-            _ => Err(Error::Broken {
-                skill: format!("{name} ({origin})"),
-                problems,
-            }),
-        }
-    }
-
-    /// The digest of what decides a shard's part: all but the guide and, if no other script or
-    /// command names it, the merger. So a merger can be mended without running the shards again.
-    pub(super) fn shard_digest(&self) -> Digest {
-        let merger = self.manifest.output.helper.as_deref().unwrap_or(GUIDE);
-        let others =
-            || (self.files.iter()).filter(|(name, _)| ![GUIDE, merger].contains(&&***name));
-        let stem = Path::new(merger).file_stem().unwrap_or_default();
-        let names_it = |text: &[u8]| memchr::memmem::find(text, stem.as_encoded_bytes()).is_some();
-        let is_shared = self.text(MANIFEST).matches(merger).count() > 1
-            || others().any(|(name, bytes)| name != MANIFEST && names_it(bytes));
-        if is_shared {
-            return self.digest;
-        }
-        Digest::of(others().flat_map(|(name, bytes)| [name.as_bytes(), bytes]))
-    }
-
-    pub fn name(&self) -> &str {
-        &self.manifest.name
-    }
-
-    pub(super) fn text(&self, file: &str) -> &str {
-        str::from_utf8(self.files.get(file).map_or(&[], Vec::as_slice)).unwrap_or_default()
-    }
-
-    pub(super) fn containerfile(&self, device: Device) -> &str {
-        let images = &self.manifest.images;
-        self.text(
-            images
-                .gpu
-                .as_ref()
-                .filter(|_| device == Device::Gpu)
-                .unwrap_or(&images.cpu),
-        )
-    }
-
-    /// A fault that shows only with real values.
-    pub(super) fn broken(&self, place: &str, problem: &str) -> Error {
-        let skill = format!("{} ({})", self.name(), self.origin);
-        Error::Broken {
-            skill,
-            problems: vec![format!("{place}: {problem}")],
-        }
-    }
-
-    pub(super) fn lacks(&self, what: &'static str, remedy: &'static str) -> Error {
-        Error::Lacks {
-            skill: self.name().to_owned(),
-            what,
-            remedy,
-        }
-    }
-
-    /// A copy in the cache for jobs to mount, which no edit of the skill disturbs.
-    pub(super) fn unpack(&self, cache: &Cache) -> Result<PathBuf> {
-        let dir = cache.join(format!("skills/{}-{}", self.name(), self.digest.short()));
-        for (name, bytes) in &self.files {
-            let path = dir.join(name);
-            if !fs::read(&path).is_ok_and(|found| found == *bytes) {
-                files::write(&path, bytes)?;
-                fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).at("write", &path)?;
-            }
-        }
-        Ok(dir)
-    }
-}
-
-/// A definition or a script, so that the editor that saved it changes neither its effect nor the
-/// skill's digest. Data is left as it is.
-fn as_on_unix(name: &str, bytes: &[u8]) -> Option<String> {
-    let text = written::unix(&written::decode(bytes).ok()?);
-    let extension = Path::new(name).extension().unwrap_or_default();
-    let is_source = [MANIFEST, GUIDE, PATTERNS, RULES, TEMPLATE].contains(&name)
-        || extension == "py"
-        || extension == "sh"
-        || name.contains("Containerfile")
-        || name.contains("Dockerfile")
-        || text.starts_with("#!");
-    is_source.then_some(text)
+    let formulas = manifest.as_ref().and_then(|it| review.formulas(it));
+    let (Some(manifest), Some(patterns), Some(rules)) = (manifest, patterns, rules) else {
+        return Err(review.problems);
+    };
+    review.agreement(&manifest, &patterns, &rules);
+    let rest = guide.zip(formulas).filter(|_| review.problems.is_empty());
+    let ((description, guidance), formulas) = rest.ok_or(review.problems)?;
+    // The guide is left out, since better advice changes no result.
+    let parts = files.iter().filter(|(name, _)| *name != GUIDE);
+    Ok(Skill {
+        manifest,
+        description,
+        guidance,
+        rules,
+        origin,
+        digest: Digest::of(parts.flat_map(|(name, bytes)| [name.as_bytes(), bytes])),
+        patterns: patterns.into(),
+        formulas,
+        files,
+    })
 }
 
 impl<'a> Review<'a> {
-    fn keep<T>(&mut self, place: &str, result: std::result::Result<T, impl ToString>) -> Option<T> {
+    /// The value, or else `None` and a noted problem.
+    fn keep<T>(&mut self, place: &str, result: Result<T, impl ToString>) -> Option<T> {
         result
             .map_err(|problem| self.require(false, place, &problem.to_string()))
             .ok()
@@ -229,12 +87,9 @@ impl<'a> Review<'a> {
 
     /// `file:line`, for a field of a file that has been parsed.
     fn place(&self, file: &str, field: &str) -> String {
-        let line = self.files.get(file).and_then(|bytes| {
-            edit::line(
-                str::from_utf8(bytes).ok()?,
-                field.parse::<Field>().ok()?.steps(),
-            )
-        });
+        let text = self.files.get(file).and_then(|it| str::from_utf8(it).ok());
+        let both = text.zip(field.parse::<Field>().ok());
+        let line = both.and_then(|(text, field)| edit::line(text, field.steps()));
         line.map_or(file.to_owned(), |line| format!("{file}:{line}"))
     }
 
@@ -292,17 +147,17 @@ impl<'a> Review<'a> {
 
     fn manifest(&mut self, name: &str) -> Option<Manifest> {
         let text = self.text(MANIFEST)?;
-        // Before the keys are read, since a later version may have others.
-        let version = self
-            .keep(MANIFEST, yaml::mapping(text))?
-            .get("schema_version")
-            .and_then(|version| u64::try_from(events::whole(version)?).ok());
-        let known = (version == Some(manifest::VERSION)).then_some(());
-        self.keep(
-            MANIFEST,
-            known.ok_or("this program reads only `schema_version: 1`"),
-        )?;
-        let mut manifest: Manifest = self.keep(MANIFEST, yaml::parse(text))?;
+        let parsed = yaml::parse::<Manifest>(text);
+        // A later version may have other keys, and then that is the problem to name.
+        let version = match &parsed {
+            Ok(manifest) => Some(manifest.schema_version),
+            Err(_) => (self.keep(MANIFEST, yaml::mapping(text))?)
+                .and_then(|keys| events::whole(keys.get("schema_version")?)?.try_into().ok()),
+        };
+        if version != Some(manifest::VERSION) {
+            return self.keep(MANIFEST, Err("this program reads only `schema_version: 1`"));
+        }
+        let mut manifest = self.keep(MANIFEST, parsed)?;
         for value in manifest.estimation.parameters.values_mut() {
             *value = yaml::unquoted(value);
         }
@@ -449,6 +304,7 @@ impl<'a> Review<'a> {
         })
     }
 
+    /// Checks the files against one another.
     fn agreement(&mut self, manifest: &Manifest, patterns: &Patterns, rules: &Rules) {
         self.require(
             manifest.completion.is_some() || patterns.marks_events(),

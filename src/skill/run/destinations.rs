@@ -8,10 +8,10 @@ use super::{Mode, RunRequest};
 use crate::files::seal::{self, Objection};
 use crate::files::{self, At, Digest};
 use crate::skill::error::{Error, Result};
+use crate::skill::launcher::Launcher;
 use crate::skill::log::Mark;
 use crate::skill::record::Record;
-use crate::skill::station::Station;
-use crate::skill::{EventId, ranges, workspace};
+use crate::skill::{EventId, paths, ranges};
 
 /// Which files an output or a log may replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Overwrite {
     Anything,
 }
 
-pub(super) struct Places {
+pub(super) struct Destinations {
     pub output: PathBuf,
     pub log: PathBuf,
     overwrite: Overwrite,
@@ -35,30 +35,30 @@ pub(super) struct Places {
     replaced: Option<Digest>,
 }
 
-impl Places {
-    /// As asked, or as the `resumed` run had them, or in the workspace.
+impl Destinations {
+    /// The paths as asked, or as the `resumed` run had them, or in the workspace.
     pub fn of(
-        station: &Station,
+        launcher: &Launcher,
         request: &RunRequest,
         mode: Mode,
         resumed: Option<&Record>,
         mut taken: Vec<PathBuf>,
     ) -> Result<Self> {
-        let dir = station.context.workspace.runs(station.skill);
+        let dir = launcher.context.workspace.runs(launcher.skill);
         taken.extend(["tmp", "reports"].map(|name| dir.join(name)));
-        let name = &station.skill.manifest.output.name;
+        let name = &launcher.skill.manifest.output.name;
         let default = dir.join(format!("{}{name}", mode.prefix()));
         let output = request.output.as_ref().or(resumed.map(|it| &it.output));
-        let output = workspace::destination(output.unwrap_or(&default), &taken)?;
+        let output = paths::destination(output.unwrap_or(&default), &taken)?;
         files::refuse_newer::<Record>(&Record::beside(&output))?;
 
         taken.extend([output.clone(), Record::beside(&output)]);
         let default = dir.join(format!("logs/{}.log", mode.activity()));
         let log = request.log.as_ref().or(resumed.map(|it| &it.log));
-        let log = workspace::destination(log.unwrap_or(&default), &taken)?;
+        let log = paths::destination(log.unwrap_or(&default), &taken)?;
         Ok(Self {
             is_last_test: matches!(mode, Mode::Test(_)) && request.output.is_none(),
-            is_last_log: log == workspace::absolute(&default)?,
+            is_last_log: log == paths::absolute(&default)?,
             overwrite: request.overwrite,
             replaced: None,
             output,
@@ -98,7 +98,7 @@ impl Places {
         Err(Error::occupied(&self.output, "--output", &reason))
     }
 
-    /// The workspace's last log has to make way for any run, so it is moved aside if it must stay.
+    /// Refuses to replace somebody's log. The workspace's own is moved aside instead.
     fn claim_log(&self, new: &Record, last: Option<&Record>) -> Result<()> {
         let last = last.filter(|last| last.log == self.log);
         // The log of a run that was killed has grown beyond its seal.

@@ -1,4 +1,4 @@
-//! Where one command's jobs run: the runner, the image, the checkout and a scratch directory.
+//! Starts one command's jobs, with its runner, image, checkout and scratch directory.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,21 +11,20 @@ use super::error::{Error, Result};
 use super::{Context, Device, Skill, template};
 use crate::files::{self, Lock, LockMode};
 use crate::git::upstream::{Checkout, Origin};
-use crate::runner::{self, Access, Backend, ImageId, Job, Limits, Mount, Network, Runner};
+use crate::runner::{self, Access, ImageId, Job, Limits, Mount, Network, Runner};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
-const LOCK_PAUSE: Duration = Duration::from_millis(100);
 const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
 
 /// In a job's directory: the one part that the job can write, and what it printed.
 pub const WORK: &str = "work";
 pub const LOG: &str = "log";
 
-pub struct Station<'a> {
+pub struct Launcher<'a> {
     pub skill: &'a Skill,
     pub context: &'a Context,
     pub runner: Runner,
-    /// This command's own, below `tmp/`.
+    /// This command's own directory, below `tmp/`.
     pub scratch: PathBuf,
     pub upstream: Option<Checkout>,
     /// The helpers' image.
@@ -34,9 +33,9 @@ pub struct Station<'a> {
     _lock: Option<Lock>,
 }
 
-/// A job in the making, which learns where it will find each thing.
-pub struct Draft<'a> {
-    station: &'a Station<'a>,
+/// Collects a job's mounts, and says where the job will find each.
+pub struct JobBuilder<'a> {
+    launcher: &'a Launcher<'a>,
     dir: PathBuf,
     mounts: Vec<Mount>,
     pub skill: String,
@@ -52,23 +51,19 @@ pub struct Setting {
     pub seed: u64,
 }
 
-impl<'a> Station<'a> {
-    pub async fn open(
-        skill: &'a Skill,
-        context: &'a Context,
-        activity: &'static str,
-    ) -> Result<Self> {
-        let lock = take_turn(skill, context, activity).await?;
-        Self::open_in_turn(skill, context, activity, Some(lock)).await
+impl<'a> Launcher<'a> {
+    /// Waits until no other command of this kind is at work in the workspace, and then opens.
+    pub async fn open(skill: &'a Skill, context: &'a Context, activity: &str) -> Result<Self> {
+        let dir = context.workspace.run_dir(skill.name(), activity);
+        let lock = Lock::wait(dir.lock_file(), LockMode::Exclusive, &context.cancel, || ());
+        Ok(Self {
+            _lock: Some(lock.await?.ok_or(Error::Cancelled)?),
+            ..Self::open_held(skill, context, activity).await?
+        })
     }
 
-    /// For a command that has taken its turn. Without `lock`, the caller keeps that.
-    pub async fn open_in_turn(
-        skill: &'a Skill,
-        context: &'a Context,
-        activity: &'static str,
-        lock: Option<Lock>,
-    ) -> Result<Self> {
+    /// Obtains the checkout and the image, for a command that holds its lock already.
+    pub async fn open_held(skill: &'a Skill, context: &'a Context, activity: &str) -> Result<Self> {
         let Context {
             workspace,
             cache,
@@ -106,7 +101,7 @@ impl<'a> Station<'a> {
             upstream,
             image,
             unpacked,
-            _lock: lock,
+            _lock: None,
         })
     }
 
@@ -128,46 +123,25 @@ impl<'a> Station<'a> {
         Ok(())
     }
 
-    /// Begins a job whose files are in this directory of the scratch directory.
-    pub fn draft(&self, name: &str) -> Result<Draft<'_>> {
+    /// Begins a job whose files are in the directory `name` below the scratch directory.
+    pub fn builder(&self, name: &str) -> Result<JobBuilder<'_>> {
         let dir = self.scratch.join(name);
         files::create_dir(&dir.join(WORK))?;
-        let mut draft = Draft {
-            station: self,
+        let mut builder = JobBuilder {
+            launcher: self,
             mounts: Vec::new(),
             skill: String::new(),
             work: String::new(),
             upstream: None,
             dir,
         };
-        draft.work = draft.mount(&draft.dir.join(WORK), Path::new(WORK), Access::ReadWrite);
-        draft.skill = draft.mount(&self.unpacked, Path::new("skill"), Access::ReadOnly);
+        builder.work = builder.mount(&builder.dir.join(WORK), Path::new(WORK), Access::ReadWrite);
+        builder.skill = builder.mount(&self.unpacked, Path::new("skill"), Access::ReadOnly);
         if let Some(checkout) = &self.upstream {
-            draft.upstream =
-                Some(draft.mount(&checkout.path, Path::new("upstream"), Access::ReadOnly));
+            builder.upstream =
+                Some(builder.mount(&checkout.path, Path::new("upstream"), Access::ReadOnly));
         }
-        Ok(draft)
-    }
-}
-
-/// One command of each kind works in a workspace at a time. A short one waits for its turn.
-pub async fn take_turn(skill: &Skill, context: &Context, activity: &'static str) -> Result<Lock> {
-    let dir = context.workspace.runs(skill);
-    let path = dir.join(format!("tmp/{activity}.lock"));
-    // The dashboard takes the lock for an instant, to see whether it is free.
-    let mut tries = 0;
-    loop {
-        tries += 1;
-        match Lock::try_take(&path, LockMode::Exclusive)? {
-            Some(lock) => return Ok(lock),
-            None if tries > 2 && matches!(activity, "run" | "test") => {
-                return Err(Error::Busy { activity, dir });
-            }
-            None => (context.cancel)
-                .run_until_cancelled(tokio::time::sleep(LOCK_PAUSE))
-                .await
-                .ok_or(Error::Cancelled)?,
-        }
+        Ok(builder)
     }
 }
 
@@ -178,10 +152,10 @@ pub async fn image(runner: &Runner, skill: &Skill, device: Device) -> Result<Ima
         .await?)
 }
 
-impl Draft<'_> {
+impl JobBuilder<'_> {
     fn mount(&mut self, source: &Path, place: &Path, access: Access) -> String {
         let mount = Mount::path(source, Path::new("/workspace").join(place), access);
-        let seen = mount.path_in(self.station.context.backend);
+        let seen = mount.path_in(self.launcher.context.backend);
         self.mounts.push(mount);
         seen.to_string_lossy().into_owned()
     }
@@ -206,7 +180,7 @@ impl Draft<'_> {
     /// The configuration as the job is to see it, with the files that it names shown.
     pub fn show_config(&mut self, config: &Config) -> Result<Config> {
         let mut seen = config.clone();
-        seen.map_paths(self.station.skill, |path| Ok(self.show(path).into()))?;
+        seen.map_paths(self.launcher.skill, |path| Ok(self.show(path).into()))?;
         Ok(seen)
     }
 
@@ -220,7 +194,7 @@ impl Draft<'_> {
         context! { skill, upstream, device => device.name(), threads, seed }
     }
 
-    /// On the host, a job would find some other copy of a directory whose name the variable splits.
+    /// Refuses a directory with a colon on a search path, where the job would find some other copy.
     fn check_search_path(&self, name: &str, value: &str) -> Result<()> {
         let mut dirs = self.upstream.iter().chain([&self.skill]);
         match dirs.find(|dir| dir.contains(':') && value.contains(*dir)) {
@@ -235,13 +209,13 @@ impl Draft<'_> {
         }
     }
 
-    pub fn job(self, name: &str, argv: Vec<String>, setting: Setting) -> Result<Job> {
-        let Station {
+    pub fn finish(self, name: &str, argv: Vec<String>, setting: Setting) -> Result<Job> {
+        let Launcher {
             skill,
             context,
             image,
             ..
-        } = self.station;
+        } = self.launcher;
         let threads = THREAD_VARIABLES.map(|name| (name.to_owned(), setting.threads.to_string()));
         let mut env = BTreeMap::from(threads);
         // Lines have to reach the log before a kill does, and the checkout has to stay as it is.
@@ -250,7 +224,7 @@ impl Draft<'_> {
         );
         // The files that a job is given are in UTF-8, whatever the host's locale is.
         env.insert("PYTHONUTF8".into(), "1".into());
-        if context.backend == Backend::Podman {
+        if context.backend.isolates() {
             env.insert("HOME".into(), "/tmp".into());
         }
         for (name, source) in &skill.manifest.env {

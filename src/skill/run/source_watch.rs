@@ -8,28 +8,28 @@ use std::time::{Duration, Instant};
 use crate::files::tree::Stamps;
 use crate::progress::Progress;
 use crate::skill::error::{Error, Result};
-use crate::skill::probe::{NOT_READ, Sources};
+use crate::skill::source::{NOT_READ, Sources};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 /// A pause is this many times as long as the look before it, so that large trees cost little.
 const REST: u32 = 100;
 
-pub(super) struct Vigil {
+pub(super) struct SourceWatch {
     roots: Vec<PathBuf>,
     state: Mutex<State>,
 }
 
 enum State {
-    Calm(Stamps),
+    Unchanged(Stamps),
     /// Final, since a job that still runs may have read the change even if it is undone.
-    Disturbed(PathBuf),
+    Changed(PathBuf),
 }
 
-impl Vigil {
-    /// To be begun before the digests are taken.
+impl SourceWatch {
+    /// Starts to watch. Call it before the digests are taken.
     pub fn over(roots: Vec<PathBuf>) -> Result<Self> {
-        let state = State::Calm(Stamps::take(&roots, NOT_READ)?).into();
+        let state = State::Unchanged(Stamps::take(&roots, NOT_READ)?).into();
         Ok(Self { roots, state })
     }
 
@@ -41,7 +41,7 @@ impl Vigil {
             tokio::time::sleep(pause).await;
             let start = Instant::now();
             // Any other error recurs when a shard ends, unless it was a passing one.
-            if let Err(error @ Error::Disturbed(_)) = self.confirm(sources, progress) {
+            if let Err(error @ Error::SourceChanged(_)) = self.confirm(sources, progress) {
                 progress.warn(error.to_string());
                 return std::future::pending().await;
             }
@@ -49,12 +49,12 @@ impl Vigil {
         }
     }
 
-    /// Reads a source again only if one of its files has a new time, size or inode.
+    /// Fails if a source has changed. It is read again only if a file has a new time, size or inode.
     pub fn confirm(&self, sources: &Sources, progress: &Progress) -> Result<()> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let before = match &*state {
-            State::Calm(stamps) => stamps,
-            State::Disturbed(path) => return Err(Error::Disturbed(path.clone())),
+            State::Unchanged(stamps) => stamps,
+            State::Changed(path) => return Err(Error::SourceChanged(path.clone())),
         };
         let now = Stamps::take(&self.roots, NOT_READ)?;
         for source in sources.all() {
@@ -63,15 +63,15 @@ impl Vigil {
             };
             let path = path.to_owned();
             if !source.is_intact() {
-                *state = State::Disturbed(path.clone());
-                return Err(Error::Disturbed(path));
+                *state = State::Changed(path.clone());
+                return Err(Error::SourceChanged(path));
             }
             progress.warn(format!(
                 "{} was touched during the run, and holds what it held before",
                 path.display()
             ));
         }
-        *state = State::Calm(now);
+        *state = State::Unchanged(now);
         Ok(())
     }
 }

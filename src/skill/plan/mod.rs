@@ -1,5 +1,7 @@
 //! `plan`: checks an input, chooses the largest batch that fits, and writes the configuration.
 
+mod target;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -8,13 +10,14 @@ use super::budget::{Budget, Resources, Share};
 use super::config::Config;
 use super::error::{Error, Result};
 use super::estimate::{Estimator, Need};
+use super::events::{Event, Skipped};
 use super::expected::Expected;
-use super::probe::{self, Event, Skipped};
-use super::replan::{Drafts, Target};
-use super::station::Station;
-use super::{Context, Device, EventId, Skill, amount};
+use super::launcher::Launcher;
+use super::{Context, Device, EventId, Skill, amount, paths};
 use crate::files::{self, Versioned};
 use crate::hardware::Bytes;
+pub use target::what_a_plan_replaces;
+use target::{Candidates, Target};
 
 #[derive(Clone, Debug)]
 pub struct PlanRequest {
@@ -55,12 +58,12 @@ pub struct Plan {
     pub heaviest_event: EventId,
     /// One shard's peaks, and the whole run's time.
     pub estimate: Need,
-    /// Why this and no other, in sentences.
+    /// The reasons for these choices, in sentences.
     pub explanation: Vec<String>,
 }
 
 pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Result<ResourcePlan> {
-    let input = probe::readable(&request.input)?;
+    let input = paths::readable(&request.input)?;
     let target = Target::of(skill, request, &input, &context.workspace)?;
 
     let report = |name| context.workspace.report(skill, name);
@@ -68,14 +71,14 @@ pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Re
     files::refuse_newer::<ResourcePlan>(&plan_path)?;
     files::refuse_newer::<Expected>(&expected_path)?;
 
-    let station = Station::open(skill, context, "plan").await?;
+    let launcher = Launcher::open(skill, context, "plan").await?;
     let planned = async {
-        let budget = Budget::of(&station, &request.resources).await?;
-        let drafts = target.drafts(budget.device());
-        let (_, largest) = drafts.at(drafts.sizes.first().copied().flatten())?;
-        let survey = station.survey(&input, &largest).await?;
-        let estimator = Estimator::new(&station, &survey, budget.device());
-        let (text, plan) = choose(skill, &drafts, &survey.events, &estimator, &budget)?;
+        let budget = Budget::of(&launcher, &request.resources).await?;
+        let candidates = target.candidates(budget.device());
+        let (_, largest) = candidates.at(candidates.sizes.first().copied().flatten())?;
+        let survey = launcher.survey(&input, &largest).await?;
+        let estimator = Estimator::new(&launcher, &survey, budget.device());
+        let (text, plan) = choose(skill, &candidates, &survey.events, &estimator, &budget)?;
         target.write(text, survey.sources.input.digest)?;
         let expected = Expected::of(&survey);
         files::save(&expected_path, &expected)?;
@@ -92,7 +95,7 @@ pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Re
         files::save(&plan_path, &report)?;
         Ok(report)
     };
-    station.close(planned.await).await
+    launcher.close(planned.await).await
 }
 
 /// How a configuration's events are best run.
@@ -123,6 +126,7 @@ impl Layout {
             })?;
             let shards = budget.split(skill, &needs, share.at_once)?;
             if shards.len() >= share.at_once {
+                tracing::debug!(shards = shards.len(), ?share, "divided the events");
                 let raw = needs.together(skill);
                 return Ok(Self {
                     shards,
@@ -137,16 +141,17 @@ impl Layout {
     }
 }
 
+/// The configuration with the largest batch that fits, and its plan.
 fn choose(
     skill: &Skill,
-    drafts: &Drafts,
+    candidates: &Candidates,
     events: &[Event],
     estimator: &Estimator,
     budget: &Budget,
 ) -> Result<(String, Plan)> {
     let mut explanation = Vec::new();
-    for &batch in &drafts.sizes {
-        let (text, config) = drafts.at(batch)?;
+    for &batch in &candidates.sizes {
+        let (text, config) = candidates.at(batch)?;
         let layout = Layout::of(skill, &config, events, estimator, budget)?;
         let Layout {
             share,
@@ -157,10 +162,12 @@ fn choose(
         } = layout;
         let at = batch.map_or(String::new(), |size| format!("at batch size {size}, "));
         if let Some(shortfall) = budget.shortfall(need) {
+            tracing::debug!(batch, heaviest, shortfall, "the batch size does not fit");
             explanation.push(format!("{at}event {heaviest} would need {shortfall}"));
             continue;
         }
         let peak = amount::bytes(need.host_memory_mib);
+        tracing::debug!(batch, heaviest, %peak, "chose the largest batch size that fits");
         let on_gpu = budget.gpu_memory().map(|free| {
             format!(
                 ", and {} of a GPU's {free}",
@@ -179,7 +186,7 @@ fn choose(
             ));
         }
         let shards = layout.shards.len();
-        explanation.push(crowding(&layout, budget));
+        explanation.push(shards_at_once(&layout, budget));
         let at_once = budget.node.map_or(share.at_once, |_| shards);
         let share = Share { at_once, ..share };
 
@@ -207,8 +214,8 @@ fn choose(
     )))
 }
 
-/// Why no more shards run at once.
-fn crowding(layout: &Layout, budget: &Budget) -> String {
+/// Says how many shards run at once, and why no more.
+fn shards_at_once(layout: &Layout, budget: &Budget) -> String {
     if budget.node.is_some() {
         return "each shard is a Slurm task; the time leaves out their wait in the queue".into();
     }

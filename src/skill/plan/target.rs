@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use similar::TextDiff;
 
-use super::config::Config;
-use super::error::{Error, Result};
-use super::{Device, PlanRequest, Skill, Workspace, edit, probe, workspace, yaml};
+use super::PlanRequest;
 use crate::files::seal::{self, Comment};
 use crate::files::{self, Digest};
+use crate::skill::config::Config;
+use crate::skill::error::{Error, Result};
+use crate::skill::yaml::{self, edit};
+use crate::skill::{Device, Skill, Workspace, paths};
 
 pub(super) struct Target<'a> {
     skill: &'a Skill,
@@ -22,7 +24,7 @@ pub(super) struct Target<'a> {
 }
 
 /// The configurations that a plan chooses among.
-pub(super) struct Drafts<'a> {
+pub(super) struct Candidates<'a> {
     target: &'a Target<'a>,
     device: Device,
     /// Largest first, or only `None` for a skill that has no batch size.
@@ -36,26 +38,22 @@ impl<'a> Target<'a> {
         input: &Path,
         workspace: &Workspace,
     ) -> Result<Self> {
-        let generated = workspace::absolute(&workspace.generated_config(skill))?;
+        let generated = paths::absolute(&workspace.generated_config(skill))?;
         let base = match &request.base_config {
             Some(path) => Config::read(skill, path)?,
             None => Config::empty(generated.clone()),
         };
-        let source = workspace::absolute(&base.source)?;
+        let source = paths::absolute(&base.source)?;
         // The generated file may serve as its own base, but another base is never replaced.
         let mut taken = [base.paths(skill)?, vec![input.to_owned()]].concat();
         if source != generated {
-            if base
-                .value
-                .as_object()
-                .is_some_and(serde_json::Map::is_empty)
-            {
+            if base.value == serde_json::json!({}) {
                 return Err(Error::Empty(source));
             }
             taken.push(source.clone());
         }
         let path = request.config_out.as_ref().unwrap_or(&generated);
-        let path = workspace::destination(path, &taken)?;
+        let path = paths::destination(path, &taken)?;
         let is_own_base = request.base_config.is_some() && source == path;
         Ok(Self {
             is_edited_in_place: is_own_base
@@ -69,7 +67,7 @@ impl<'a> Target<'a> {
         })
     }
 
-    pub fn drafts(&self, device: Device) -> Drafts<'_> {
+    pub fn candidates(&self, device: Device) -> Candidates<'_> {
         let mut sizes = sizes(self.skill);
         if self.is_edited_in_place
             && let Ok(own @ Some(_)) = self.base.batch(self.skill)
@@ -77,14 +75,15 @@ impl<'a> Target<'a> {
             sizes.retain(|size| *size < own);
             sizes.insert(0, own);
         }
-        Drafts {
+        Candidates {
             target: self,
             device,
             sizes,
         }
     }
 
-    /// The file is judged only now, since it may have been edited while the probe ran.
+    /// Writes the file, unless that would lose the user's work. This is checked only now, since the
+    /// file may have been edited while the probe ran.
     pub fn write(&self, text: String, input: Digest) -> Result<()> {
         let present = yaml::read(&self.path).ok();
         let refuse = |reason: String| Error::Configured {
@@ -117,7 +116,7 @@ impl<'a> Target<'a> {
     }
 }
 
-impl Drafts<'_> {
+impl Candidates<'_> {
     /// The text and the value at this batch size.
     pub fn at(&self, batch: Option<u32>) -> Result<(String, Config)> {
         let Target { skill, base, .. } = self.target;
@@ -128,12 +127,8 @@ impl Drafts<'_> {
         if let Some((field, size)) = skill.manifest.config.batch.as_ref().zip(batch)
             && base.batch(skill).ok() != Some(batch)
         {
-            let refuse = |reason| Error::Edit {
-                field: field.clone(),
-                reason,
-            };
-            text = edit::set(&text, field, &size.into()).map_err(refuse)?;
-            field.set(&mut config.value, size.into()).map_err(refuse)?;
+            text = edit::set(&text, field, &size.into()).map_err(|it| Error::edit(field, it))?;
+            config.set(field, size.into())?;
         }
         Ok((text, config))
     }
@@ -142,7 +137,7 @@ impl Drafts<'_> {
 /// What a plan on another file, `base`, would take from `current`, as a diff: its physics, or
 /// anything that the user has written there.
 pub fn what_a_plan_replaces(skill: &Skill, current: &Path, base: &Path) -> Result<Option<String>> {
-    if workspace::absolute(base)? == workspace::absolute(current)? {
+    if paths::absolute(base)? == paths::absolute(current)? {
         return Ok(None);
     }
     let base = Config::read(skill, base)?;
@@ -174,7 +169,7 @@ fn other_physics(skill: &Skill, current: &Path, base: &Config) -> Result<Option<
     Ok(Some(new))
 }
 
-/// Unlike `Config::physics`, this keeps the paths: another file is other physics.
+/// The configuration without its tuning. Unlike `Config::physics`, this keeps the paths.
 fn physics(skill: &Skill, mut config: Config) -> Config {
     let manifest = &skill.manifest;
     for field in manifest.allowed_fields.iter().chain(&manifest.config.batch) {
@@ -184,6 +179,6 @@ fn physics(skill: &Skill, mut config: Config) -> Config {
 }
 
 fn sizes(skill: &Skill) -> Vec<Option<u32>> {
-    let sizes: Vec<_> = probe::candidates(skill).into_iter().map(Some).collect();
+    let sizes: Vec<_> = skill.manifest.batch_sizes().into_iter().map(Some).collect();
     if sizes.is_empty() { vec![None] } else { sizes }
 }
