@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Config, RunnerSettings};
+use super::{Config, RunnerSettings, Workspace};
 use crate::context::Context;
 use crate::files::{self, Digest, tree};
 use crate::git::upstream::Upstream;
@@ -21,11 +21,13 @@ pub async fn start_runner_for(
     context: &Context,
 ) -> Result<Runner> {
     let settings = runner::Settings {
+        backend: settings.backend,
+        owner: dir.display().to_string(),
+        cache: context.cache.clone(),
         heartbeat: settings.heartbeat,
         base_image: settings.base_image.clone(),
-        ..runner_settings(settings.backend, dir, context)
     };
-    start(settings, context).await
+    Ok(Runner::start(settings, context.progress.clone(), context.cancel.clone()).await?)
 }
 
 pub use start_bare_runner as start_caretaker;
@@ -36,26 +38,31 @@ pub async fn start_bare_runner(
     state_dir: &Path,
     context: &Context,
 ) -> Result<Runner> {
-    start(runner_settings(backend, state_dir, context), context).await
-}
-
-fn runner_settings(backend: Backend, state_dir: &Path, context: &Context) -> runner::Settings {
-    runner::Settings {
+    let settings = RunnerSettings {
         backend,
-        owner: state_dir.display().to_string(),
-        cache: context.cache.clone(),
-        heartbeat: std::time::Duration::from_secs(10),
-        base_image: None,
-    }
-}
-
-async fn start(settings: runner::Settings, context: &Context) -> Result<Runner> {
-    Ok(Runner::start(settings, context.progress.clone(), context.cancel.clone()).await?)
+        ..RunnerSettings::default()
+    };
+    start_runner_for(&settings, state_dir, context).await
 }
 
 /// Finds the checkouts, and clones those that are missing if `context` allows it.
 pub async fn obtain(config: &Config, context: &Context) -> Result<Project> {
-    let (workspace, settings) = (&config.workspace, &config.runner);
+    obtain_for(
+        &config.runner,
+        &config.workspace,
+        &config.state_dir,
+        context,
+    )
+    .await
+}
+
+/// [`obtain`], for settings that need not come from a file. `workspace.recipe` is not used.
+pub async fn obtain_for(
+    settings: &RunnerSettings,
+    workspace: &Workspace,
+    state_dir: &Path,
+    context: &Context,
+) -> Result<Project> {
     let choices = Choices {
         source: workspace.source.clone(),
         packages: workspace.packages.clone(),
@@ -65,7 +72,7 @@ pub async fn obtain(config: &Config, context: &Context) -> Result<Project> {
         spack_checkout: settings.spack_checkout.clone(),
         packages_checkout: settings.packages_checkout.clone(),
         site: settings.spack_config.clone(),
-        state_dir: config.state_dir.clone(),
+        state_dir: state_dir.to_owned(),
         download_volume: settings.download_volume.clone(),
         network: settings.network.clone(),
         limits: settings.limits,
@@ -91,13 +98,14 @@ pub fn missing_checkouts(config: &Config, context: &Context) -> Vec<Upstream> {
     .collect()
 }
 
+/// The digest of the directories that the agent may edit.
 pub fn recipes_digest(config: &Config) -> files::Result<Digest> {
     let dirs = config.agent.writable_dirs.iter();
     let digests = dirs.map(|dir| tree::digest(dir, tree::BYPRODUCTS));
     Ok(Digest::of(digests.collect::<files::Result<Vec<_>>>()?))
 }
 
-/// The settings that a resume may change, and that choose what a recipe is built with.
+/// The digest of the settings that a resume may change, and that choose what builds a recipe.
 pub fn settings_digest(config: &Config) -> Digest {
     let it = &config.runner;
     let checkouts = (&it.spack_checkout, &it.packages_checkout, &it.spack_config);

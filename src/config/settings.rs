@@ -95,8 +95,9 @@ pub struct AgentSettings {
     pub profile: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum AgentKind {
     Copilot,
     Builtin,
@@ -108,12 +109,7 @@ impl AgentKind {
     pub const ALL: [Self; 4] = [Self::Copilot, Self::Builtin, Self::Command, Self::Rules];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Copilot => "copilot",
-            Self::Builtin => "builtin",
-            Self::Command => "command",
-            Self::Rules => "rules",
-        }
+        self.into()
     }
 
     /// Whether it is a program, which needs the agent's image.

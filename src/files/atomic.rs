@@ -17,7 +17,7 @@ pub trait Versioned: Serialize + DeserializeOwned {
     const IS_CACHE: bool = false;
 }
 
-/// Unless it is a cache, a value never replaces one of a newer version.
+/// Writes a value. Unless it is a cache, it never replaces one of a newer version.
 pub fn save<T: Versioned>(path: &Path, value: &T) -> Result<()> {
     #[derive(Serialize)]
     struct Stored<'a, T> {

@@ -11,7 +11,7 @@ use std::path::Path;
 use super::{At, Digest, Result};
 
 const LABEL: &str = "spack-agent seal";
-/// More than the longest seal.
+/// How much of a file's end is read, which is more than the longest seal.
 const TAIL: u64 = 128;
 
 /// How a format writes a comment.
@@ -63,7 +63,8 @@ pub fn is_vacant(path: &Path) -> bool {
     !path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
 }
 
-/// `None` if the path is vacant, or its file has an unbroken seal, for `input` if one is given.
+/// Why a file may not be replaced. `None` if the path is vacant, or its file has an unbroken seal,
+/// for `input` if one is given.
 pub fn objection(path: &Path, input: Option<Digest>) -> Result<Option<Objection>> {
     if is_vacant(path) {
         return Ok(None);

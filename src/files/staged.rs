@@ -20,7 +20,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Missing directories are created, and an existing file keeps its permissions.
+    /// Writes the content. Missing directories are created, and a file keeps its permissions.
     pub fn write(target: &Path, produce: impl FnOnce(&mut File) -> io::Result<()>) -> Result<Self> {
         fs::create_dir_all(dir_of(target)).at("create", dir_of(target))?;
         let written = Self::open(target).and_then(|mut staged| {

@@ -68,17 +68,13 @@ impl Config {
     /// Gives the fields that mean something to the engine the one form that a package expects.
     fn resolved(mut self, skill: &Skill) -> Result<Self> {
         let fields = &skill.manifest.config;
-        let ids = self.listed_events(skill)?.map(Value::from);
-        let batch = fields
-            .batch
-            .as_ref()
-            .and_then(|field| Some((field, events::whole(field.get(&self.value)?)?.into())));
-        for (field, plain) in ids
-            .map(|ids| (&fields.events, ids))
-            .into_iter()
-            .chain(batch)
+        if let Some(ids) = self.listed_events(skill)? {
+            self.set(&fields.events, ids.into())?;
+        }
+        if let Some(field) = &fields.batch
+            && let Some(size) = field.get(&self.value).and_then(events::whole)
         {
-            (field.set(&mut self.value, plain)).map_err(|reason| self.refuse(&reason))?;
+            self.set(field, size.into())?;
         }
         let source = self.source.clone();
         self.map_paths(skill, |written| {
@@ -143,7 +139,7 @@ impl Config {
         mut replace: impl FnMut(&Path) -> std::result::Result<PathBuf, String>,
     ) -> Result<()> {
         for field in &skill.manifest.config.paths {
-            let refuse = |config: &Self, reason| config.refuse(&format!("`{field}`: {reason}"));
+            let refuse = |reason| self.refuse(&format!("`{field}`: {reason}"));
             let Some(mut value) = field.get(&self.value).cloned() else {
                 continue;
             };
@@ -153,13 +149,11 @@ impl Config {
             };
             for item in items {
                 if let Value::String(path) = item {
-                    *path = replace(Path::new(path))
-                        .map_err(|reason| refuse(self, reason))?
-                        .to_string_lossy()
-                        .into_owned();
+                    let new = replace(Path::new(path)).map_err(refuse)?;
+                    *path = new.to_string_lossy().into_owned();
                 }
             }
-            (field.set(&mut self.value, value)).map_err(|reason| refuse(self, reason))?;
+            self.set(field, value)?;
         }
         Ok(())
     }

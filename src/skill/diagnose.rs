@@ -83,18 +83,13 @@ pub fn diagnose(skill: &Skill, log: &Path) -> Result<Diagnosis> {
         }
     }
     let found = shards.into_values().min_by_key(|(.., resolved)| *resolved);
-    let (failure, line, resolved) = found
-        .map_or((None, None, false), |(failure, line, resolved)| {
-            (Some(failure), line, resolved)
-        });
-    let (error_class, cause) = failure.map(|it| (it.error_class, it.cause)).unzip();
+    let (line, resolved) = found.as_ref().map_or((None, false), |it| (it.1, it.2));
+    let (error_class, cause) = found.map(|(it, ..)| (it.error_class, it.cause)).unzip();
+    let rules = error_class
+        .as_ref()
+        .and_then(|class| skill.rules.get(class));
     Ok(Diagnosis {
-        retry_rules: error_class
-            .iter()
-            .filter_map(|class| skill.rules.get(class))
-            .flatten()
-            .cloned()
-            .collect(),
+        retry_rules: rules.cloned().unwrap_or_default(),
         allowed_fields: skill.manifest.allowed_fields.clone(),
         error_class,
         cause,
@@ -146,16 +141,9 @@ pub fn apply(skill: &Skill, config: &Path, edits: &[Edit], confirmed: bool) -> R
                 change.to, change.from
             )));
         }
-        if let Some(batch) = skill
-            .manifest
-            .config
-            .batch
-            .as_ref()
-            .filter(|batch| rule.field.covers(batch))
-            && batch
-                .get(&value)
-                .and_then(events::whole)
-                .is_none_or(|size| size <= 0)
+        if let Some(batch) = &skill.manifest.config.batch
+            && rule.field.covers(batch)
+            && batch.get(&value).and_then(events::whole) < Some(1)
         {
             return Err(refuse(format!(
                 "`{batch}`, the batch size, has to be a positive whole number"

@@ -37,7 +37,7 @@ impl Field {
             })
     }
 
-    /// Adds the mappings on the way that are missing, but never an element to a list.
+    /// Sets the field. Missing mappings on the way are added, but a list never grows.
     pub fn set(&self, config: &mut Value, new: Value) -> Result<(), String> {
         let mut value = config;
         for step in &self.steps {
@@ -57,7 +57,7 @@ impl Field {
         Ok(())
     }
 
-    /// Makes two configurations that differ only in this field equal.
+    /// Removes the field, so that two configurations that differ only in it become equal.
     pub(super) fn erase(&self, config: &mut Value) {
         erase(config, &self.steps);
     }
@@ -70,11 +70,8 @@ fn erase(value: &mut Value, steps: &[String]) {
     };
     match value {
         Value::Array(items) => {
-            if let Some(item) = step
-                .parse()
-                .ok()
-                .and_then(|index: usize| items.get_mut(index))
-            {
+            let index = step.parse::<usize>().ok();
+            if let Some(item) = index.and_then(|index| items.get_mut(index)) {
                 erase(item, rest);
             }
         }
@@ -110,13 +107,8 @@ impl FromStr for Field {
             let is_key = |key: &&str| {
                 !key.is_empty() && !key.contains(|c: char| c == ']' || c.is_whitespace())
             };
-            steps.push(
-                pieces
-                    .next()
-                    .filter(is_key)
-                    .ok_or_else(malformed)?
-                    .to_owned(),
-            );
+            let key = pieces.next().filter(is_key).ok_or_else(malformed)?;
+            steps.push(key.to_owned());
             for piece in pieces {
                 let index = piece
                     .strip_suffix(']')

@@ -222,13 +222,8 @@ impl Run<'_> {
             obstacle => return Ok(obstacle),
         };
         let after = config.batch(skill)?;
-        let Some(field) = skill
-            .manifest
-            .config
-            .batch
-            .as_ref()
-            .filter(|_| class.ends_with(OUT_OF_MEMORY) && after < before)
-        else {
+        let has_shrunk = class.ends_with(OUT_OF_MEMORY) && after < before;
+        let (Some(field), true) = (&skill.manifest.config.batch, has_shrunk) else {
             return Ok(Ok(changes));
         };
         // There may be just one retry, so it is not spent on a size that is known to be too large.
