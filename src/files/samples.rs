@@ -1,4 +1,4 @@
-//! For tests: the files that each version of a format was stored as, in `tests/fixtures/formats`.
+//! For tests: tables of cases, and the samples of each format in `tests/fixtures/formats`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,15 @@ use serde_json::{Value, json};
 
 use super::Versioned;
 use crate::files;
+
+/// The rows of a table with one `input -> result` to a line. In an input, `; ` is a line break.
+pub fn rows(table: &str) -> impl Iterator<Item = (String, &str)> {
+    let rows = table
+        .trim()
+        .lines()
+        .map(|row| row.split_once(" -> ").unwrap());
+    rows.map(|(input, result)| (input.trim().replace("; ", "\n"), result))
+}
 
 pub fn path(version: u64, name: &str) -> PathBuf {
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/formats");

@@ -57,40 +57,49 @@ pub struct Share {
 
 impl Budget {
     pub async fn of(launcher: &Launcher<'_>, asked: &Resources) -> Result<Self> {
-        let Launcher {
-            skill,
-            runner,
-            context,
-            ..
-        } = launcher;
-        let hardware = hardware::probe(&launcher.scratch);
-        if let Some(options) = &asked.slurm {
-            return Self::on_slurm(launcher, asked, hardware, options).await;
-        }
+        let (skill, runner) = (launcher.skill, &launcher.runner);
+        let (manifest, hardware) = (&skill.manifest, hardware::probe(&launcher.scratch));
         let mut gpus = Vec::new();
-        if skill.manifest.images.gpu.is_some() {
+        let wants_gpu = if asked.slurm.is_some() {
+            Size::wants_gpu(&asked.gpus)? || manifest.needs_gpu && asked.gpus != Gpus::None
+        } else if manifest.images.gpu.is_some() {
             // With the small image, so that the large one is built only if it will be used.
             gpus = runner.usable_gpus(&asked.gpus, &launcher.image).await?;
-        } else if asked.gpus.insists() {
-            return Err(skill.lacks("image for GPUs", "leave --gpus out"));
-        }
-        let image = match gpus.is_empty() {
-            true if skill.manifest.needs_gpu => {
-                return Err(Error::NeedsGpu(skill.name().to_owned()));
-            }
-            true => launcher.image.clone(),
-            false => launcher::image(runner, skill, Device::Gpu).await?,
+            !gpus.is_empty()
+        } else {
+            asked.gpus.insists()
         };
-        let cpus = asked.cpus.map_or(hardware.cpus, NonZero::get);
-        let memory = asked.memory.unwrap_or(hardware.free_memory);
-        if cpus > hardware.cpus || memory > hardware.memory {
-            let Hardware { cpus, memory, .. } = hardware;
-            context
-                .progress
-                .warn(format!("only {cpus} CPUs and {memory} can be used here"));
-        }
-        let (cpus, memory) = (cpus.min(hardware.cpus), memory.min(hardware.memory));
-        tracing::debug!(cpus, %memory, gpus = gpus.len(), "chose what to use of this machine");
+        let image = match (wants_gpu, &manifest.images.gpu) {
+            (true, Some(_)) => launcher::image(runner, skill, Device::Gpu).await?,
+            (true, None) => return Err(skill.lacks("image for GPUs", "leave --gpus out")),
+            (false, _) if manifest.needs_gpu => {
+                let problem = format!(
+                    "the skill {} needs a GPU, and none is to be used",
+                    skill.name()
+                );
+                return Err(Error::refused(problem, "`--gpus all` says why none can be"));
+            }
+            (false, _) => launcher.image.clone(),
+        };
+        let (cpus, memory, node) = if let Some(options) = &asked.slurm {
+            let mut node = slurm::largest_node(options).await?;
+            node.has_gpu = wants_gpu;
+            let cpus = asked.cpus.map_or(1, NonZero::get);
+            node.holds(cpus)?;
+            let most = node.memory.unwrap_or(hardware.memory);
+            let most = Bytes(most.0.saturating_sub(Size::OVERHEAD.0));
+            (cpus, asked.memory.unwrap_or(most), Some(node))
+        } else {
+            let cpus = asked.cpus.map_or(hardware.cpus, NonZero::get);
+            let memory = asked.memory.unwrap_or(hardware.free_memory);
+            if cpus > hardware.cpus || memory > hardware.memory {
+                let Hardware { cpus, memory, .. } = hardware;
+                let warning = format!("only {cpus} CPUs and {memory} can be used here");
+                launcher.context.progress.warn(warning);
+            }
+            (cpus.min(hardware.cpus), memory.min(hardware.memory), None)
+        };
+        tracing::debug!(cpus, %memory, wants_gpu, on_slurm = node.is_some(), "chose a budget");
         Ok(Self {
             hardware,
             asked: asked.clone(),
@@ -98,37 +107,7 @@ impl Budget {
             memory,
             gpus,
             image,
-            node: None,
-        })
-    }
-
-    async fn on_slurm(
-        launcher: &Launcher<'_>,
-        asked: &Resources,
-        hardware: Hardware,
-        options: &slurm::Options,
-    ) -> Result<Self> {
-        let skill = launcher.skill;
-        let has_gpu = Size::wants_gpu(&asked.gpus)? || skill.manifest.needs_gpu;
-        let image = match (has_gpu, &skill.manifest.images.gpu) {
-            (false, _) => launcher.image.clone(),
-            (true, None) => return Err(skill.lacks("image for GPUs", "leave --gpus out")),
-            _ if asked.gpus == Gpus::None => return Err(Error::NeedsGpu(skill.name().to_owned())),
-            _ => launcher::image(&launcher.runner, skill, Device::Gpu).await?,
-        };
-        let node = slurm::largest_node(options).await?;
-        let cpus = asked.cpus.map_or(1, NonZero::get);
-        node.holds(cpus)?;
-        let most = node.memory.unwrap_or(hardware.memory);
-        let most = Bytes(most.0.saturating_sub(Size::OVERHEAD.0));
-        Ok(Self {
-            hardware,
-            asked: asked.clone(),
-            cpus,
-            memory: asked.memory.unwrap_or(most),
-            gpus: Vec::new(),
-            image,
-            node: Some(Size { has_gpu, ..node }),
+            node,
         })
     }
 
@@ -272,14 +251,11 @@ mod tests {
     use super::*;
 
     fn needs(seconds: &[f64]) -> Needs {
-        Needs(
-            (0..)
-                .zip(seconds.iter().map(|&seconds| Need {
-                    seconds,
-                    ..Need::default()
-                }))
-                .collect(),
-        )
+        let need = |&seconds| Need {
+            seconds,
+            ..Need::default()
+        };
+        Needs((0..).zip(seconds.iter().map(need)).collect())
     }
 
     #[test]
@@ -292,10 +268,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn every_event_is_in_one_shard_and_no_shard_is_empty(

@@ -25,11 +25,8 @@ pub struct Catalog(BTreeMap<String, Origin>);
 impl Catalog {
     /// Lists the skills. Each of `dirs` holds skills, or is one.
     pub fn find(workspace: &Workspace, dirs: &[PathBuf]) -> Result<Self> {
-        let names = files::embedded(&BUILT_IN)
-            .into_iter()
-            .filter_map(|(path, _)| path.strip_suffix("/skill.yaml"));
-        let mut found: BTreeMap<_, _> = names
-            .map(|name| (name.to_owned(), Origin::BuiltIn))
+        let mut found: BTreeMap<_, _> = (BUILT_IN.dirs())
+            .map(|dir| (name_of(dir.path()), Origin::BuiltIn))
             .collect();
         let own = Some(workspace.skills()).filter(|dir| dir.is_dir());
         for dir in own.iter().chain(dirs.iter().rev()) {
@@ -38,16 +35,10 @@ impl Catalog {
             for entry in fs::read_dir(&dir).at("read", &dir)? {
                 candidates.push(entry.at("read", &dir)?.path());
             }
-            candidates.retain(|path| {
-                ["skill.yaml", "SKILL.md"]
-                    .iter()
-                    .any(|file| path.join(file).exists())
-            });
-            found.extend(
-                candidates
-                    .into_iter()
-                    .map(|path| (name_of(&path), Origin::Dir(path))),
-            );
+            candidates.retain(|it| it.join("skill.yaml").exists() || it.join("SKILL.md").exists());
+            for path in candidates {
+                found.insert(name_of(&path), Origin::Dir(path));
+            }
         }
         Ok(Self(found))
     }
@@ -65,10 +56,15 @@ impl Catalog {
                 let own = files.map(|(path, bytes)| (path[name.len() + 1..].into(), bytes.into()));
                 Skill::parse(name, Origin::BuiltIn, own.collect())
             }
-            None => Err(Error::UnknownSkill {
-                name: name.to_owned(),
-                known: self.0.keys().cloned().collect(),
-            }),
+            None => {
+                let known = Vec::from_iter(self.names()).join(", ");
+                let hint =
+                    format!("the skills are {known}; --skills-dir adds a directory of others");
+                Err(Error::refused(
+                    format!("there is no skill named {name:?}"),
+                    hint,
+                ))
+            }
         }
     }
 }
@@ -110,11 +106,19 @@ impl Skill {
     /// Writes a new skill into a directory of its name below `parent`.
     pub fn create(name: &str, parent: &Path) -> Result<Self> {
         if !manifest::is_name(name) {
-            return Err(Error::BadName(name.to_owned()));
+            let hint = "use lower-case letters, digits, `-` and `_`, and begin with a letter";
+            return Err(Error::refused(
+                format!("{name:?} cannot be the name of a skill"),
+                hint,
+            ));
         }
         let dir = parent.join(name);
         if fs::symlink_metadata(&dir).is_ok() {
-            return Err(Error::Exists(dir));
+            let problem = format!("{} exists already", dir.display());
+            return Err(Error::refused(
+                problem,
+                "remove it, or choose another place",
+            ));
         }
         for (file, bytes) in files::embedded(&STARTER) {
             let text = String::from_utf8_lossy(bytes).replace(STARTER_NAME, name);
@@ -125,8 +129,5 @@ impl Skill {
 }
 
 fn name_of(dir: &Path) -> String {
-    dir.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    dir.file_name().unwrap_or_default().display().to_string()
 }

@@ -172,7 +172,13 @@ fn expectation(
             Ok((path.to_owned(), with_details(expected, probed)))
         }
         (None, Some(probed)) => Ok((default, probed)),
-        (None, None) => Err(Error::OtherEvents(default)),
+        (None, None) => Err(Error::refused(
+            format!(
+                "{} does not hold the events of this log's run",
+                default.display()
+            ),
+            "`plan` writes it for an input; --expected names another file",
+        )),
     }
 }
 
@@ -191,9 +197,8 @@ fn with_details(mut expected: Expected, probed: Option<Expected>) -> Expected {
 
 fn is_there(output: &Path, context: &Context) -> bool {
     if !output.is_file() {
-        context
-            .progress
-            .warn(format!("the output {} does not exist", output.display()));
+        let warning = format!("the output {} does not exist", output.display());
+        context.progress.warn(warning);
     }
     output.is_file()
 }

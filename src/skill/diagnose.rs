@@ -58,24 +58,13 @@ pub fn diagnose(skill: &Skill, log: &Path) -> Result<Diagnosis> {
     let mut shards = BTreeMap::<usize, (Failure, Option<u64>, bool)>::new();
     for section in skill.patterns.read(&paths::readable(log)?)? {
         match (section.mark, section.error) {
-            (
-                Some(Mark::Attempt {
-                    shard,
-                    failure: Some(failure),
-                    ..
-                }),
-                error,
-            ) => {
-                let line = error
-                    .filter(|(found, _)| *found == failure)
-                    .map(|(_, line)| line);
-                shards.insert(shard, (failure, line, false));
-            }
-            (Some(Mark::Attempt { shard, .. }), _) => {
-                shards
-                    .entry(shard)
-                    .and_modify(|(.., resolved)| *resolved = true);
-            }
+            (Some(Mark::Attempt { shard, failure, .. }), error) => match failure {
+                Some(failure) => {
+                    let line = error.filter(|(found, _)| *found == failure).map(|it| it.1);
+                    shards.insert(shard, (failure, line, false));
+                }
+                None => _ = shards.entry(shard).and_modify(|it| it.2 = true),
+            },
             (_, Some((failure, line))) => {
                 shards.entry(0).or_insert((failure, Some(line), false));
             }
@@ -100,27 +89,27 @@ pub fn diagnose(skill: &Skill, log: &Path) -> Result<Diagnosis> {
 
 /// The edits that a retry would make to this configuration after this log.
 pub fn suggested(skill: &Skill, log: &Path, config: &Path) -> Result<Vec<Edit>> {
+    let refuse = |reason| {
+        let problem = format!("there is nothing to apply: {reason}");
+        Error::refused(problem, "name a change with --set FIELD=VALUE")
+    };
     let class = diagnose(skill, log)?.error_class;
-    let class =
-        class.ok_or_else(|| Error::NothingToApply(format!("{} shows no error", log.display())))?;
-    let changes = rules::apply_all(&skill.rules, &class, &mut read(config)?.1)
-        .map_err(Error::NothingToApply)?;
-    Ok(changes
-        .into_iter()
-        .map(|change| Edit(Rule::set(change.field, change.to)))
-        .collect())
+    let class = class.ok_or_else(|| refuse(format!("{} shows no error", log.display())))?;
+    let changes = rules::apply_all(&skill.rules, &class, &mut read(config)?.1).map_err(refuse)?;
+    let edit = |change: Change| Edit(Rule::set(change.field, change.to));
+    Ok(changes.into_iter().map(edit).collect())
 }
 
 /// Makes all of the edits or none, and writes the file only if `confirmed`.
 pub fn apply(skill: &Skill, config: &Path, edits: &[Edit], confirmed: bool) -> Result<Applied> {
-    if let Some(Edit(rule)) = edits
-        .iter()
-        .find(|Edit(rule)| !skill.manifest.allows(&rule.field))
-    {
-        return Err(Error::Forbidden {
-            field: rule.field.clone(),
-            allowed: skill.manifest.allowed_fields.clone(),
-        });
+    let mut fields = edits.iter().map(|Edit(rule)| &rule.field);
+    if let Some(field) = fields.find(|field| !skill.manifest.allows(field)) {
+        let allowed = super::field::listed(&skill.manifest.allowed_fields);
+        let hint = format!("the skill allows only these fields: {allowed}");
+        return Err(Error::refused(
+            format!("`{field}` may not be changed"),
+            hint,
+        ));
     }
     let (before, mut value) = read(config)?;
     let (mut text, mut changes) = (before.clone(), Vec::new());

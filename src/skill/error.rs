@@ -48,12 +48,6 @@ pub enum Error {
         flag: &'static str,
         reason: String,
     },
-    #[error("{} is left alone, since {reason}", path.display())]
-    #[diagnostic(help(
-        "name it as --base-config to keep its values, name another file with --config-out, or add \
-         --force to replace it"
-    ))]
-    Configured { path: PathBuf, reason: String },
     #[error("{} holds no setting, so the defaults would decide the physics", .0.display())]
     #[diagnostic(help(
         "write your settings into it; `plan` without --base-config takes the defaults"
@@ -62,9 +56,6 @@ pub enum Error {
     #[error("the last run may be unfinished, and its record cannot be read")]
     #[diagnostic(help("--fresh discards it"))]
     DamagedRun(#[source] files::Error),
-    #[error("there is no skill named {name:?}")]
-    #[diagnostic(help("the skills are {}; --skills-dir adds a directory of others", known.join(", ")))]
-    UnknownSkill { name: String, known: Vec<String> },
     #[error("the skill {skill} is broken:{}", list(problems))]
     #[diagnostic(help(
         "`pkg-assistant skill schema` describes skill.yaml, and docs/skill-format.md the rest"
@@ -73,25 +64,6 @@ pub enum Error {
         skill: String,
         problems: Vec<String>,
     },
-    #[error("{0:?} cannot be the name of a skill")]
-    #[diagnostic(help("use lower-case letters, digits, `-` and `_`, and begin with a letter"))]
-    BadName(String),
-    #[error("{} exists already", .0.display())]
-    #[diagnostic(help("remove it, or choose another place"))]
-    Exists(PathBuf),
-    #[error("the skill {skill} has no {what}")]
-    #[diagnostic(help("{remedy}"))]
-    Lacks {
-        skill: String,
-        what: &'static str,
-        remedy: &'static str,
-    },
-    #[error("a sample cannot have {0} events")]
-    #[diagnostic(help("ask for {} at most", super::events::MOST))]
-    LargeSample(u64),
-    #[error("the skill {0} needs a GPU, and none is to be used")]
-    #[diagnostic(help("`--gpus all` says why none can be"))]
-    NeedsGpu(String),
     #[error("the package cannot use the GPU: {cause}")]
     #[diagnostic(help(
         "install a driver that is recent enough for the CUDA in the skill's image, and give \
@@ -99,14 +71,6 @@ pub enum Error {
         log.display()
     ))]
     GpuUnusable { cause: String, log: PathBuf },
-    #[error("{} is for {}, but {} was made from {other}", expected.display(), input.display(), result.display())]
-    #[diagnostic(help("name the expected events of that input, or a plain list of ids"))]
-    OtherInput {
-        expected: PathBuf,
-        input: PathBuf,
-        result: PathBuf,
-        other: String,
-    },
     #[error("cannot use {}: {reason}", path.display())]
     Unusable { path: PathBuf, reason: String },
     #[error("the {helper} failed: {reason}")]
@@ -126,31 +90,8 @@ pub enum Error {
         "check the skill's `command`, and that its image or this host has that program"
     ))]
     Start { program: String, reason: String },
-    #[error("{0}")]
-    #[diagnostic(help(
-        "allow more memory, or leave that event out of the configuration's event list"
-    ))]
-    TooLarge(String),
-    #[error("`{field}` may not be changed")]
-    #[diagnostic(help(
-        "the skill allows only these fields: {}",
-        super::field::listed(allowed)
-    ))]
-    Forbidden { field: Field, allowed: Vec<Field> },
     #[error("cannot change `{field}`: {reason}")]
     Edit { field: Field, reason: String },
-    #[error("there is nothing to apply: {0}")]
-    #[diagnostic(help("name a change with --set FIELD=VALUE"))]
-    NothingToApply(String),
-    #[error("another `{activity}` is at work in {}", dir.display())]
-    #[diagnostic(help("wait for it, or give this one another --workspace"))]
-    Busy {
-        activity: &'static str,
-        dir: PathBuf,
-    },
-    #[error("{} does not hold the events of this log's run", .0.display())]
-    #[diagnostic(help("`plan` writes it for an input; --expected names another file"))]
-    OtherEvents(PathBuf),
     #[error("there is no run to resume in {}", .0.display())]
     #[diagnostic(help("leave out --resume, or name the run's --workspace"))]
     NoRun(PathBuf),
@@ -165,11 +106,20 @@ pub enum Error {
          discard them with --fresh"
     ))]
     SourceChanged(PathBuf),
+    /// Any other reason why a command cannot be done as it was given.
+    #[error("{problem}")]
+    #[diagnostic(help("{hint}"))]
+    Refused { problem: String, hint: String },
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    pub(super) fn refused(problem: String, hint: impl Into<String>) -> Self {
+        let hint = hint.into();
+        Self::Refused { problem, hint }
+    }
+
     pub(super) fn occupied(path: &Path, flag: &'static str, reason: &impl ToString) -> Self {
         Self::Occupied {
             path: path.to_owned(),

@@ -119,12 +119,7 @@ impl<'a> Estimator<'a> {
         config: &Config,
         threads: usize,
     ) -> Result<Needs> {
-        let Self {
-            skill,
-            survey,
-            device,
-            ..
-        } = self;
+        let (skill, survey, device) = (self.skill, self.survey, self.device);
         let batch = config.batch(skill)?;
         let column = survey
             .batch_sizes

@@ -51,19 +51,19 @@ impl Expected {
 
     /// Refuses a result that was made from another input than these events are of.
     pub(super) fn is_for(&self, path: &Path, result: &Path, made_from: &Source) -> Result<()> {
-        match &self.input {
-            Some(input) if input.digest != made_from.digest => Err(Error::OtherInput {
-                expected: path.to_owned(),
-                input: input.path.clone(),
-                result: result.to_owned(),
-                other: if input.path == made_from.path {
-                    "another version of it".into()
-                } else {
-                    made_from.path.display().to_string()
-                },
-            }),
-            _ => Ok(()),
-        }
+        let Some(input) = (self.input.as_ref()).filter(|it| it.digest != made_from.digest) else {
+            return Ok(());
+        };
+        let other = if input.path == made_from.path {
+            "another version of it".into()
+        } else {
+            made_from.path.display().to_string()
+        };
+        let (path, input, result) = (path.display(), input.path.display(), result.display());
+        Err(Error::refused(
+            format!("{path} is for {input}, but {result} was made from {other}"),
+            "name the expected events of that input, or a plain list of ids",
+        ))
     }
 
     pub fn digest(&self) -> Digest {

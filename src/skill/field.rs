@@ -1,16 +1,16 @@
-//! A path into a configuration, such as `noise.sigma` or `sizes[0]`.
+//! Names one value in a package's configuration, and gets, sets or removes it.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 const DEEPEST: usize = 16;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A path into the configuration, such as `noise.sigma` or `sizes[0]`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct Field {
     text: String,
@@ -149,19 +149,6 @@ impl PartialEq for Field {
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.text)
-    }
-}
-
-impl JsonSchema for Field {
-    fn schema_name() -> Cow<'static, str> {
-        "Field".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schemars::json_schema!({
-            "description": "A path into the configuration, such as `noise.sigma` or `sizes[0]`.",
-            "type": "string",
-        })
     }
 }
 

@@ -64,13 +64,8 @@ impl<'a> Launcher<'a> {
 
     /// Obtains the checkout and the image, for a command that holds its lock already.
     pub async fn open_held(skill: &'a Skill, context: &'a Context, activity: &str) -> Result<Self> {
-        let Context {
-            workspace,
-            cache,
-            progress,
-            cancel,
-            ..
-        } = context;
+        let (workspace, cache) = (&context.workspace, &context.cache);
+        let (progress, cancel) = (&context.progress, &context.cancel);
         let scratch = workspace.runs(skill).join("tmp").join(activity);
         let upstream = match &skill.manifest.upstream {
             None => None,
@@ -185,13 +180,9 @@ impl JobBuilder<'_> {
     }
 
     pub fn variables(&self, setting: Setting) -> Value {
-        let Setting {
-            device,
-            threads,
-            seed,
-        } = setting;
+        let (device, threads, seed) = (setting.device.name(), setting.threads, setting.seed);
         let (skill, upstream) = (self.skill.as_str(), self.upstream.as_deref());
-        context! { skill, upstream, device => device.name(), threads, seed }
+        context! { skill, upstream, device, threads, seed }
     }
 
     /// Refuses a directory with a colon on a search path, where the job would find some other copy.
@@ -210,12 +201,7 @@ impl JobBuilder<'_> {
     }
 
     pub fn finish(self, name: &str, argv: Vec<String>, setting: Setting) -> Result<Job> {
-        let Launcher {
-            skill,
-            context,
-            image,
-            ..
-        } = self.launcher;
+        let Launcher { skill, context, .. } = self.launcher;
         let threads = THREAD_VARIABLES.map(|name| (name.to_owned(), setting.threads.to_string()));
         let mut env = BTreeMap::from(threads);
         // Lines have to reach the log before a kill does, and the checkout has to stay as it is.
@@ -238,7 +224,7 @@ impl JobBuilder<'_> {
             name: name.to_owned(),
             inputs: None,
             labels: BTreeMap::new(),
-            image: image.clone(),
+            image: self.launcher.image.clone(),
             argv,
             workdir: self.work.into(),
             env,

@@ -36,6 +36,13 @@ pub struct Failure {
     pub cause: String,
 }
 
+impl Failure {
+    pub fn new(error_class: &str, cause: impl Into<String>) -> Self {
+        let (error_class, cause) = (error_class.to_owned(), cause.into());
+        Self { error_class, cause }
+    }
+}
+
 /// A line that the engine writes into a run's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -148,11 +155,8 @@ impl Patterns {
     }
 
     pub fn has_class(&self, class: &str) -> bool {
-        [OUT_OF_MEMORY, INCOMPLETE, UNKNOWN].contains(&class)
-            || self
-                .table
-                .iter()
-                .any(|pattern| pattern.error_class.as_deref() == Some(class))
+        let mut own = self.table.iter().filter_map(|it| it.error_class.as_deref());
+        [OUT_OF_MEMORY, INCOMPLETE, UNKNOWN].contains(&class) || own.any(|it| it == class)
     }
 
     pub fn marks_events(&self) -> bool {
@@ -199,10 +203,7 @@ impl Patterns {
         if let Some((class, severity)) = errors.min_by_key(|(_, severity)| Reverse(*severity))
             && (section.error.is_none() || severity > section.severity)
         {
-            let failure = Failure {
-                error_class: class.clone(),
-                cause: text::one_line(text, LINE_WIDTH),
-            };
+            let failure = Failure::new(class, text::one_line(text, LINE_WIDTH));
             (section.error, section.severity) = (Some((failure, number)), severity);
         }
         for &index in patterns {

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Field;
+use crate::git::upstream;
 
 pub const VERSION: u64 = 1;
 
@@ -139,6 +141,54 @@ impl Formula {
 }
 
 impl Manifest {
+    /// What is wrong with it that its types do not rule out. `name` is its directory's.
+    pub(super) fn problems(&self, name: &str) -> Vec<String> {
+        let (config, estimation, output) = (&self.config, &self.estimation, &self.output.name);
+        let mut problems = Vec::new();
+        let mut require =
+            |holds: bool, problem: &str| problems.extend((!holds).then(|| problem.into()));
+        let other_name = format!("its `name` is not the directory's, {name}");
+        require(self.name == name, &other_name);
+        require(
+            is_name(name),
+            "a name has only a-z, 0-9, `-` and `_`, and begins with a letter",
+        );
+        require(!self.command.is_empty(), "`command` is empty");
+        let is_plain = Path::new(output).file_name() == Some(output.as_ref());
+        require(is_plain, "`output.name` is not a plain file name");
+        let has_gpu = self.images.gpu.is_some();
+        require(has_gpu || !self.needs_gpu, "`needs_gpu` needs `images.gpu`");
+        require(
+            !has_gpu || estimation.gpu_memory_mib.is_some(),
+            "`images.gpu` needs `estimation.gpu_memory_mib`",
+        );
+        require(
+            config.batch.is_some() != estimation.batch_sizes.is_empty(),
+            "`config.batch_field` and `estimation.batch_sizes` need each other",
+        );
+        let are_few = estimation.batch_sizes.len() <= 64;
+        require(are_few, "there are more than 64 `estimation.batch_sizes`");
+        require(
+            (0.0..f64::INFINITY).contains(&estimation.startup_seconds),
+            "`estimation.startup_seconds` is not an amount of time",
+        );
+        require(
+            config.batch.iter().all(|field| self.allows(field)),
+            "`config.batch_field` is not in `allowed_fields`",
+        );
+        for field in config.paths.iter().chain([&config.events]) {
+            let overlaps = |allowed: &Field| allowed.covers(field) || field.covers(allowed);
+            let problem =
+                format!("`{field}` says what is run, so it cannot be in `allowed_fields`");
+            require(!self.allowed_fields.iter().any(overlaps), &problem);
+        }
+        require(
+            (self.upstream.iter()).all(|it| upstream::is_reference(&it.pin)),
+            "`upstream.pin` is not a commit hash or a tag",
+        );
+        problems
+    }
+
     /// The batch sizes that a plan chooses among, largest first.
     pub(super) fn batch_sizes(&self) -> Vec<u32> {
         let sizes: BTreeSet<_> = self.estimation.batch_sizes.iter().collect();

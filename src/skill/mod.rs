@@ -64,8 +64,9 @@ pub struct Context {
     pub cancel: CancellationToken,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Device {
     Cpu,
     Gpu,
@@ -73,9 +74,6 @@ pub enum Device {
 
 impl Device {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "cpu",
-            Self::Gpu => "gpu",
-        }
+        self.into()
     }
 }

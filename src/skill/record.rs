@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::estimate::Need;
 use super::events::Skipped;
@@ -127,10 +127,8 @@ impl Shard {
     pub fn lose_output_if(&mut self, is_gone: impl FnOnce(&Source) -> bool) {
         let ending = self.attempts.last_mut().and_then(|it| it.ending.as_mut());
         if let Some(ending) = ending.filter(|it| it.output.as_ref().is_some_and(is_gone)) {
-            ending.failure = Some(Failure {
-                error_class: INCOMPLETE.into(),
-                cause: "its output has since been changed or removed".into(),
-            });
+            let cause = "its output has since been changed or removed";
+            ending.failure = Some(Failure::new(INCOMPLETE, cause));
             (ending.output, ending.missing) = (None, self.event_ids.clone());
         }
     }
@@ -144,11 +142,8 @@ impl Shard {
             return Vec::new();
         };
         let missing = BTreeSet::from_iter(&ending.missing);
-        self.event_ids
-            .iter()
-            .filter(|id| !missing.contains(id))
-            .copied()
-            .collect()
+        let ids = self.event_ids.iter().copied();
+        ids.filter(|id| !missing.contains(id)).collect()
     }
 }
 
@@ -156,6 +151,12 @@ impl Record {
     /// The path of the record's copy that stays with an output.
     pub fn beside(output: &Path) -> PathBuf {
         output.with_added_extension("run.json")
+    }
+
+    /// The output as it was put in place, if the run has finished.
+    pub fn delivered(&self) -> Option<Source> {
+        let (path, digest) = (self.output.clone(), self.finished.and(self.output_digest)?);
+        Some(Source { path, digest })
     }
 
     pub fn shards_done(&self) -> usize {
@@ -200,27 +201,18 @@ impl Record {
             ));
         }
         if self.backend != new.backend {
-            let [was, is] = [self, new].map(|record| yaml::inline(&json!(record.backend)));
-            found.push(format!("the backend was {was}, and is {is}"));
+            let [was, is] = [self, new].map(|record| record.backend.name());
+            found.push(format!("the backend was {was:?}, and is {is:?}"));
         }
-        let keys = [self, new]
-            .into_iter()
-            .filter_map(|record| record.physics.as_object());
-        for key in keys
-            .flat_map(serde_json::Map::keys)
-            .collect::<BTreeSet<_>>()
-        {
+        let physics = [self, new].map(|record| record.physics.as_object());
+        let keys: BTreeSet<_> = physics.iter().flatten().flat_map(|it| it.keys()).collect();
+        for key in keys {
             if self.physics.get(key) != new.physics.get(key) {
-                let shown = |record: &Self| {
-                    record.config.get(key).map_or("unset".into(), |value| {
-                        crate::text::one_line(&yaml::inline(value), 100)
-                    })
-                };
-                found.push(format!(
-                    "`{key}` was {}, and is {}",
-                    shown(self),
-                    shown(new)
-                ));
+                let [was, is] = [self, new].map(|record| match record.config.get(key) {
+                    Some(value) => crate::text::one_line(&yaml::inline(value), 100),
+                    None => "unset".into(),
+                });
+                found.push(format!("`{key}` was {was}, and is {is}"));
             }
         }
         found

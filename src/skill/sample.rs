@@ -33,7 +33,11 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
     let generator = generator
         .ok_or_else(|| skill.lacks("sample generator", "give `plan` an input of your own"))?;
     if let Some(count) = request.events.filter(|count| *count > events::MOST) {
-        return Err(Error::LargeSample(count));
+        let problem = format!("a sample cannot have {count} events");
+        return Err(Error::refused(
+            problem,
+            format!("ask for {} at most", events::MOST),
+        ));
     }
     let default = context.workspace.data(skill).join(DIR);
     let dir = paths::absolute(request.dir.as_ref().unwrap_or(&default))?;
@@ -48,13 +52,9 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
         let made = untrusted::resolve(&reply.work, DIR)?
             .ok_or_else(|| reply.fault("it removed its directory"))?;
         let entries = tree::entries(&made, &[])?.into_iter();
-        let names: Vec<_> = entries
-            .filter(|(_, kind)| kind.is_file())
-            .map(|(name, _)| name)
-            .collect();
-        let input = names
-            .iter()
-            .find(|name| name.to_string_lossy().starts_with("input."));
+        let names = entries.filter_map(|(name, kind)| kind.is_file().then_some(name));
+        let names: Vec<_> = names.collect();
+        let input = (names.iter()).find(|name| name.to_string_lossy().starts_with("input."));
         let input = dir.join(input.ok_or_else(|| reply.fault("it wrote no file named input.*"))?);
         let files: Vec<_> = names.iter().map(|name| dir.join(name)).collect();
         if let Some(path) = files

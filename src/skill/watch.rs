@@ -180,11 +180,7 @@ impl Watch {
 
     /// The view of a record. As for `check`, a file counts only if it is as the run left it.
     fn recorded(&self, mut record: Record, scratch: &Path, is_live: bool) -> RunView {
-        let output = record.finished.and(record.output_digest);
-        let output = output.map(|digest| Source {
-            path: record.output.clone(),
-            digest,
-        });
+        let output = record.delivered();
         let is_gone = !is_live && output.as_ref().is_some_and(|it| !self.is_intact(it));
         for shard in record.shards.iter_mut().filter(|_| !is_live) {
             shard.lose_output_if(|part| is_gone || output.is_none() && !self.is_intact(part));

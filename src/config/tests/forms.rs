@@ -29,33 +29,23 @@ fn encodings_and_line_endings_make_no_difference() {
 #[test]
 fn a_value_with_one_possible_meaning_is_accepted() {
     let project = Project::new();
-    for (key, clean, others) in [
-        (
-            "runner.memory",
-            "'32g'",
-            &["'32G'", "'32 GiB'", "34_359_738_368"][..],
-        ),
-        (
-            "runner.cpus",
-            "12",
-            &["'12'", "12.0", "+12", "0xc", "' 12 '"],
-        ),
-        ("runner.max_iterations", "3", &["'3'", "3.0"]),
-        (
-            "runner.toolchain",
-            "['gcc', 'oneapi']",
-            &["'GCC, oneAPI'", "['gcc', 'oneapi', 'gcc']"],
-        ),
-        ("runner.network", "'none'", &["'None'", "' none '"]),
-        ("runner.gpus", "'none'", &["'NONE'", "''", "[]"]),
-        ("runner.gpus", "'0,1'", &["[0, 1]", "['0', '1']", "'0, 1'"]),
-        ("agent.kind", "'rules'", &["'Rules'"]),
-        ("agent.allow_weakening", "true", &["'True'"]),
-        ("goal.expect_files", "['bin/a']", &["'bin/a'"]),
-    ] {
-        let load = |value: &str| json!(project.with(&format!("{key} = {value}")).unwrap());
-        for other in others {
-            assert_eq!(load(other), load(clean), "{key} = {other}");
+    let cases = r"
+runner.memory = '32g'                -> '32G' | '32 GiB' | 34_359_738_368
+runner.cpus = 12                     -> '12' | 12.0 | +12 | 0xc | ' 12 '
+runner.max_iterations = 3            -> '3' | 3.0
+runner.toolchain = ['gcc', 'oneapi'] -> 'GCC, oneAPI' | ['gcc', 'oneapi', 'gcc']
+runner.network = 'none'              -> 'None' | ' none '
+runner.gpus = 'none'                 -> 'NONE' | '' | []
+runner.gpus = '0,1'                  -> [0, 1] | ['0', '1'] | '0, 1'
+agent.kind = 'rules'                 -> 'Rules'
+agent.allow_weakening = true         -> 'True'
+goal.expect_files = ['bin/a']        -> 'bin/a'
+";
+    for (clean, others) in rows(cases) {
+        let load = |line: &str| json!(project.with(line).unwrap());
+        let (key, _) = clean.split_once(" = ").unwrap();
+        for line in others.split(" | ").map(|value| format!("{key} = {value}")) {
+            assert_eq!(load(&line), load(&clean), "{line}");
         }
     }
 }

@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::files;
+use crate::files::samples::rows;
 
 const BUILTIN: &str = "spack-packages/repos/spack_repo/builtin";
 const MINIMAL: &str = r#"[workspace]
@@ -97,10 +98,16 @@ impl Project {
     }
 
     #[track_caller]
-    fn refuses(&self, cases: &[(&str, &str)]) {
-        for (lines, expected) in cases {
-            let shown = self.shown(self.with(lines));
-            assert!(shown.contains(expected), "{lines}\n{shown}");
+    fn refuses(&self, lines: &str, expected: &str) {
+        let shown = self.shown(self.with(lines));
+        assert!(shown.contains(expected), "{lines}\n{shown}");
+    }
+
+    /// Checks a table of `lines -> part of the error`.
+    #[track_caller]
+    fn refuses_each(&self, table: &str) {
+        for (lines, expected) in rows(table) {
+            self.refuses(&lines, expected);
         }
     }
 }
@@ -183,11 +190,10 @@ runner.spack_config = 'foo'                  -> /runner/spack_config "ROOT/foo"
 fn each_key_sets_its_own_field_and_no_other() {
     let project = Project::new();
     let baseline = json!(project.with("").unwrap());
-    for row in FIELDS.trim().lines() {
-        let (line, result) = row.split_once(" -> ").unwrap();
+    for (line, result) in rows(FIELDS) {
         let mut expected = baseline.clone();
         project.apply(result, &mut expected);
-        assert_eq!(json!(project.with(line).unwrap()), expected, "{line}");
+        assert_eq!(json!(project.with(&line).unwrap()), expected, "{line}");
     }
 }
 

@@ -40,7 +40,7 @@ pub fn of_any_file(bytes: &[u8]) {
 }
 
 /// Some rows of `FIELDS`, in any order.
-fn rows() -> impl Strategy<Value = Vec<(&'static str, &'static str)>> {
+fn some_rows() -> impl Strategy<Value = Vec<(&'static str, &'static str)>> {
     let rows = FIELDS.lines().filter_map(|row| row.split_once(" -> "));
     subsequence(rows.collect::<Vec<_>>(), 1..12).prop_shuffle()
 }
@@ -71,7 +71,7 @@ proptest! {
     }
 
     #[test]
-    fn keys_in_any_company_and_order_set_their_own_fields(rows in rows()) {
+    fn keys_in_any_company_and_order_set_their_own_fields(rows in some_rows()) {
         PROJECT.with(|project| {
             let mut expected = json!(project.with("").unwrap());
             for (_, result) in &rows {
@@ -84,7 +84,7 @@ proptest! {
 
     #[test]
     fn a_mistake_is_shown_on_its_own_line(
-        rows in rows(),
+        rows in some_rows(),
         place in any::<Index>(),
         wrong in r#"(runner\.bakend = 1|runner\.backend = (7|'vm'|podman|"podman))( # é)?"#,
     ) {

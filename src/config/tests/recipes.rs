@@ -26,24 +26,19 @@ fn a_recipe_can_be_named_in_several_ways() {
 #[test]
 fn a_recipe_is_a_package_py_in_its_own_directory() {
     let project = Project::new();
-    for (written, expected) in [
-        ("../../zlib/package.py", "leaves the package repository"),
-        (
-            "packages/new/../../../x/package.py",
-            "leaves the package repository",
-        ),
-        ("packages/package.py", "a package's own directory"),
-        ("packages", "a package's own directory"),
-        ("build_systems/package.py", "a package's own directory"),
-        ("packages/zlib/old/package.py", "a package's own directory"),
-        ("packages/zlib/recipe.py", "a package's own directory"),
-        (
-            "packages/py-foo/package.py",
-            "Spack looks for packages/py_foo/package.py",
-        ),
-        ("packages/7zip", "Spack looks for packages/_7zip/package.py"),
-    ] {
-        project.refuses(&[(&format!("workspace.recipe_path = '{written}'"), expected)]);
+    let cases = r"
+../../zlib/package.py              -> leaves the package repository
+packages/new/../../../x/package.py -> leaves the package repository
+packages/package.py                -> a package's own directory
+packages                           -> a package's own directory
+build_systems/package.py           -> a package's own directory
+packages/zlib/old/package.py       -> a package's own directory
+packages/zlib/recipe.py            -> a package's own directory
+packages/py-foo/package.py         -> Spack looks for packages/py_foo/package.py
+packages/7zip                      -> Spack looks for packages/_7zip/package.py
+";
+    for (written, expected) in rows(cases) {
+        project.refuses(&format!("workspace.recipe_path = '{written}'"), expected);
     }
 }
 
@@ -59,39 +54,20 @@ fn no_link_leads_out() {
     symlink(&outside, project.root.join("spack-packages/linked")).unwrap();
     project.write("spack-packages/v1/repo.yaml", "repo: {namespace: old}");
     symlink(&outside, project.root.join("spack-packages/v1/packages")).unwrap();
-    project.refuses(&[
-        (
-            "workspace.recipe_path = 'packages/linked'",
-            "leaves the package repository",
-        ),
-        (
-            "workspace.recipe_path = 'packages/linked/../zlib'",
-            "leaves the package repository",
-        ),
-        ("goal.spec = 'linked'", "leaves the package repository"),
-        ("goal.spec = 'file'", "leaves the package repository"),
-        ("goal.spec = 'dangling'", "cannot be followed"),
-        (
-            "agent.writable_packages = ['linked']",
-            "leaves the package repository",
-        ),
-        (
-            "agent.writable_packages = ['../x']",
-            "no package in builtin can be called",
-        ),
-        (
-            "workspace.spack_repository = 'linked'",
-            "outside the writable repository",
-        ),
-        (
-            "workspace.spack_repository = '..'",
-            "outside the writable repository",
-        ),
-        (
-            "workspace.spack_repository = 'v1'",
-            "outside the writable repository",
-        ),
-    ]);
+    project.refuses_each(
+        r"
+workspace.recipe_path = 'packages/linked'         -> leaves the package repository
+workspace.recipe_path = 'packages/linked/../zlib' -> leaves the package repository
+goal.spec = 'linked'                              -> leaves the package repository
+goal.spec = 'file'                                -> leaves the package repository
+goal.spec = 'dangling'                            -> cannot be followed
+agent.writable_packages = ['linked']              -> leaves the package repository
+agent.writable_packages = ['../x']                -> no package in builtin can be called
+workspace.spack_repository = 'linked'             -> outside the writable repository
+workspace.spack_repository = '..'                 -> outside the writable repository
+workspace.spack_repository = 'v1'                 -> outside the writable repository
+",
+    );
 }
 
 #[test]
@@ -107,7 +83,7 @@ fn the_recipes_directory_is_the_first_writable_one() {
     );
     let lines =
         format!("goal.spec = 'zlib'\nworkspace.source_repository = '{BUILTIN}/packages/zlib'");
-    project.refuses(&[(&lines, "which the agent may write to")]);
+    project.refuses(&lines, "which the agent may write to");
 }
 
 #[test]
@@ -124,7 +100,7 @@ fn the_repository_is_found_where_there_is_no_doubt() {
     };
     project.repository("site/spack_repo/one", "a");
     assert_eq!(namespace("new"), "one");
-    project.refuses(&[(&lines("builtin.a"), "the one to edit is in one")]);
+    project.refuses(&lines("builtin.a"), "the one to edit is in one");
     for inner in ["site/spack_repo", "site/spack_repo/one"] {
         let result = project.with(&format!("workspace.writable_repository = '{inner}'"));
         assert!(project.shown(result).ends_with("hint: name site"));
@@ -132,18 +108,12 @@ fn the_repository_is_found_where_there_is_no_doubt() {
     project.repository("site/spack_repo/two", "b");
     assert_eq!(namespace("b"), "two");
     assert_eq!(namespace("two.new"), "two");
-    project.refuses(&[
-        (
-            &lines("new"),
-            "several package repositories: spack_repo/one, spack_repo/two",
-        ),
-        (
-            "workspace.writable_repository = 'foo'",
-            "holds no package repository",
-        ),
-        (
-            "workspace.spack_repository = 'repos'",
-            "it has no repo.yaml",
-        ),
-    ]);
+    let several = "several package repositories: spack_repo/one, spack_repo/two";
+    project.refuses(&lines("new"), several);
+    project.refuses_each(
+        r"
+workspace.writable_repository = 'foo'                -> holds no package repository
+workspace.spack_repository = 'repos'                 -> it has no repo.yaml
+",
+    );
 }

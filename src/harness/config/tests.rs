@@ -1,6 +1,7 @@
 use miette::Diagnostic;
 
 use super::*;
+use crate::files::samples::rows;
 
 fn patched(patches: &[&str]) -> Result<Config> {
     let dir = tempfile::tempdir().unwrap();
@@ -15,52 +16,29 @@ fn patched(patches: &[&str]) -> Result<Config> {
 
 #[test]
 fn each_mistake_is_named_with_its_line_and_no_secret_is_repeated() {
-    for (patch, expected) in [
-        (
-            "\n[plugins.budgte]",
-            "0.toml:2: there is no plugin called budgte | did you mean budget?",
-        ),
-        (
-            "[plugins.budget]\nwindwo = 1",
-            ":2: plugins.budget.windwo is not a setting | did you mean window?",
-        ),
-        (
-            "[plugins.budget]\nwindow = '8k'",
-            ":2: plugins.budget.window must be a whole number",
-        ),
-        ("[plugins.budget]\nwindow = 10", "window must be from 1000"),
-        (
-            "[plugins.budget]\ntrim_percent = 80",
-            "must rise, from 1 to 100 | set here: trim_percent by patch",
-        ),
-        ("[plugins.loop]\nmax_steps = 0", "max_steps is wrong"),
-        ("[plugins.files]\nenabled = 'no'", "must be true or false"),
-        ("[budget]\nwindow = 9000", ":1: budget is out of place"),
-        ("plugins.budget = 3", "budget must be a table"),
-        (
-            "version = 2\nnew = 1",
-            "its version is 2, and this program reads 1 | upgrade",
-        ),
-        ("\n\nwindow = ", "0.toml:3: "),
-        ("plugins.provider.model = “a”", "use straight quotes"),
-        (&format!("a = {}", "[".repeat(50_000)), "0.toml:1: "),
-        (&"#".repeat(65 << 10), "it is larger than 64 KiB"),
-        (
-            "plugins.provider.api_key = 'sk-secret'",
-            "api_key is not a setting",
-        ),
-        ("plugins.provider.api_key_env = 'sk-secret'", "not the key"),
-        ("plugins.provider.retries = 'sk-secret'", "a whole number"),
-        (
-            "plugins.provider.base_url = 'http://me:secret@localhost'",
-            "must hold no password",
-        ),
-        (
-            "plugins.provider.base_url = 'localhost:8000'",
-            "must be a URL",
-        ),
-    ] {
-        let error = patched(&[patch]).err().unwrap();
+    let cases = r"
+; [plugins.budgte] -> 0.toml:2: there is no plugin called budgte | did you mean budget?
+[plugins.budget]; windwo = 1 -> :2: plugins.budget.windwo is not a setting | did you mean window?
+[plugins.budget]; window = '8k' -> :2: plugins.budget.window must be a whole number
+[plugins.budget]; window = 10 -> window must be from 1000
+[plugins.budget]; trim_percent = 80 -> must rise, from 1 to 100 | set here: trim_percent by patch
+[plugins.loop]; max_steps = 0 -> max_steps is wrong
+[plugins.files]; enabled = 'no' -> must be true or false
+[budget]; window = 9000 -> :1: budget is out of place
+plugins.budget = 3 -> budget must be a table
+version = 2; new = 1 -> its version is 2, and this program reads 1 | upgrade
+; ; window = -> 0.toml:3:
+plugins.provider.model = “a” -> use straight quotes
+plugins.provider.api_key = 'sk-secret' -> api_key is not a setting
+plugins.provider.api_key_env = 'sk-secret' -> not the key
+plugins.provider.retries = 'sk-secret' -> a whole number
+plugins.provider.base_url = 'http://me:secret@localhost' -> must hold no password
+plugins.provider.base_url = 'localhost:8000' -> must be a URL
+";
+    let deep = (format!("a = {}", "[".repeat(50_000)), "0.toml:1: ");
+    let large = ("#".repeat(65 << 10), "it is larger than 64 KiB");
+    for (patch, expected) in rows(cases).chain([deep, large]) {
+        let error = patched(&[&patch]).err().unwrap();
         let hint = error.help().map(|hint| hint.to_string());
         let said = format!("{error} | {}", hint.unwrap_or_default());
         assert!(

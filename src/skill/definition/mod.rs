@@ -125,19 +125,14 @@ impl Skill {
 
     /// The error for a fault in the skill that shows only with real values.
     pub(super) fn broken(&self, place: &str, problem: &str) -> Error {
-        let skill = format!("{} ({})", self.name(), self.origin);
         Error::Broken {
-            skill,
+            skill: format!("{} ({})", self.name(), self.origin),
             problems: vec![format!("{place}: {problem}")],
         }
     }
 
-    pub(super) fn lacks(&self, what: &'static str, remedy: &'static str) -> Error {
-        Error::Lacks {
-            skill: self.name().to_owned(),
-            what,
-            remedy,
-        }
+    pub(super) fn lacks(&self, what: &str, hint: &str) -> Error {
+        Error::refused(format!("the skill {} has no {what}", self.name()), hint)
     }
 
     /// Copies the skill to the cache for jobs to mount, so that an edit of it does not reach them.

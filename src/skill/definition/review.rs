@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 
 use super::{Files, Formulas, GUIDE, MANIFEST, Origin, PATTERNS, RULES, Skill, TEMPLATE};
 use crate::files::{Digest, written};
-use crate::git::upstream;
 use crate::skill::log::Patterns;
 use crate::skill::manifest::{self, Manifest};
 use crate::skill::rules::Rules;
@@ -161,75 +160,15 @@ impl<'a> Review<'a> {
         for value in manifest.estimation.parameters.values_mut() {
             *value = yaml::unquoted(value);
         }
-        let Manifest {
-            images,
-            output,
-            config,
-            estimation,
-            ..
-        } = &manifest;
-
-        let mut require = |holds: bool, problem: &str| {
-            if !holds {
-                let field = edit::named_in(problem).map(String::from);
-                let place = self.place(MANIFEST, &field.unwrap_or_default());
-                self.require(holds, &place, problem);
-            }
-        };
-        require(
-            manifest.name == name,
-            &format!("its `name` is not the directory's, {name}"),
-        );
-        require(
-            manifest::is_name(name),
-            "a name has only a-z, 0-9, `-` and `_`, and begins with a letter",
-        );
-        require(!manifest.command.is_empty(), "`command` is empty");
-        require(
-            Path::new(&output.name).file_name() == Some(output.name.as_ref()),
-            "`output.name` is not a plain file name",
-        );
-        require(
-            images.gpu.is_some() || !manifest.needs_gpu,
-            "`needs_gpu` needs `images.gpu`",
-        );
-        require(
-            images.gpu.is_none() || estimation.gpu_memory_mib.is_some(),
-            "`images.gpu` needs `estimation.gpu_memory_mib`",
-        );
-        require(
-            config.batch.is_some() != estimation.batch_sizes.is_empty(),
-            "`config.batch_field` and `estimation.batch_sizes` need each other",
-        );
-        require(
-            estimation.batch_sizes.len() <= 64,
-            "there are more than 64 `estimation.batch_sizes`",
-        );
-        require(
-            (0.0..f64::INFINITY).contains(&estimation.startup_seconds),
-            "`estimation.startup_seconds` is not an amount of time",
-        );
-        require(
-            config.batch.iter().all(|field| manifest.allows(field)),
-            "`config.batch_field` is not in `allowed_fields`",
-        );
-        for field in config.paths.iter().chain([&config.events]) {
-            let overlaps = manifest
-                .allowed_fields
-                .iter()
-                .any(|allowed| allowed.covers(field) || field.covers(allowed));
-            require(
-                !overlaps,
-                &format!("`{field}` says what is run, so it cannot be in `allowed_fields`"),
+        for problem in manifest.problems(name) {
+            let field = edit::named_in(&problem).map(String::from);
+            self.require(
+                false,
+                &self.place(MANIFEST, &field.unwrap_or_default()),
+                &problem,
             );
         }
-        if let Some(source) = &manifest.upstream {
-            require(
-                upstream::is_reference(&source.pin),
-                "`upstream.pin` is not a commit hash or a tag",
-            );
-        }
-
+        let (images, output) = (&manifest.images, &manifest.output);
         let helpers = [
             Some(&manifest.input),
             manifest.completion.as_ref(),

@@ -2,6 +2,7 @@
 
 mod target;
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,8 @@ use super::launcher::Launcher;
 use super::{Context, Device, EventId, Skill, amount, paths};
 use crate::files::{self, Versioned};
 use crate::hardware::Bytes;
+use target::Target;
 pub use target::what_a_plan_replaces;
-use target::{Candidates, Target};
 
 #[derive(Clone, Debug)]
 pub struct PlanRequest {
@@ -74,11 +75,10 @@ pub async fn plan(skill: &Skill, request: &PlanRequest, context: &Context) -> Re
     let launcher = Launcher::open(skill, context, "plan").await?;
     let planned = async {
         let budget = Budget::of(&launcher, &request.resources).await?;
-        let candidates = target.candidates(budget.device());
-        let (_, largest) = candidates.at(candidates.sizes.first().copied().flatten())?;
+        let (_, largest) = target.at(target.sizes[0], budget.device())?;
         let survey = launcher.survey(&input, &largest).await?;
         let estimator = Estimator::new(&launcher, &survey, budget.device());
-        let (text, plan) = choose(skill, &candidates, &survey.events, &estimator, &budget)?;
+        let (text, plan) = choose(skill, &target, &survey.events, &estimator, &budget)?;
         target.write(text, survey.sources.input.digest)?;
         let expected = Expected::of(&survey);
         files::save(&expected_path, &expected)?;
@@ -144,22 +144,16 @@ impl Layout {
 /// The configuration with the largest batch that fits, and its plan.
 fn choose(
     skill: &Skill,
-    candidates: &Candidates,
+    target: &Target,
     events: &[Event],
     estimator: &Estimator,
     budget: &Budget,
 ) -> Result<(String, Plan)> {
     let mut explanation = Vec::new();
-    for &batch in &candidates.sizes {
-        let (text, config) = candidates.at(batch)?;
+    for &batch in &target.sizes {
+        let (text, config) = target.at(batch, budget.device())?;
         let layout = Layout::of(skill, &config, events, estimator, budget)?;
-        let Layout {
-            share,
-            heaviest,
-            raw,
-            need,
-            ..
-        } = layout;
+        let (share, heaviest, need) = (layout.share, layout.heaviest, layout.need);
         let at = batch.map_or(String::new(), |size| format!("at batch size {size}, "));
         if let Some(shortfall) = budget.shortfall(need) {
             tracing::debug!(batch, heaviest, shortfall, "the batch size does not fit");
@@ -179,8 +173,8 @@ fn choose(
             budget.memory,
             on_gpu.unwrap_or_default()
         ));
-        if (need.host_memory_mib - raw.host_memory_mib).abs() >= 1.0 {
-            let formula = amount::bytes(raw.host_memory_mib);
+        if (need.host_memory_mib - layout.raw.host_memory_mib).abs() >= 1.0 {
+            let formula = amount::bytes(layout.raw.host_memory_mib);
             explanation.push(format!(
                 "measured peaks corrected the skill's estimate of {formula}"
             ));
@@ -208,10 +202,10 @@ fn choose(
         };
         return Ok((text, plan));
     }
-    Err(Error::TooLarge(format!(
-        "nothing fits: {}",
-        explanation.pop().unwrap_or_default()
-    )))
+    Err(Error::refused(
+        format!("nothing fits: {}", explanation.pop().unwrap_or_default()),
+        "allow more memory, or leave that event out of the configuration's event list",
+    ))
 }
 
 /// Says how many shards run at once, and why no more.
@@ -225,13 +219,7 @@ fn shards_at_once(layout: &Layout, budget: &Budget) -> String {
         Device::Gpu if at_once == budget.gpus.len() => "one for each GPU",
         Device::Cpu if at_once == budget.cpus => "one for each CPU",
         _ if one_more > amount::mib(budget.memory) => "memory has no room for another",
-        _ if budget
-            .asked
-            .shards
-            .is_some_and(|count| count.get() == at_once) =>
-        {
-            "as asked"
-        }
+        _ if budget.asked.shards == NonZero::new(at_once) => "as asked",
         _ => "the work does not divide further",
     };
     format!("shards at once: {at_once}, {reason}")

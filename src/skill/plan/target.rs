@@ -21,13 +21,7 @@ pub(super) struct Target<'a> {
     is_generated: bool,
     /// It is its own base and holds the user's edits, so only a batch that is too large is changed.
     is_edited_in_place: bool,
-}
-
-/// The configurations that a plan chooses among.
-pub(super) struct Candidates<'a> {
-    target: &'a Target<'a>,
-    device: Device,
-    /// Largest first, or only `None` for a skill that has no batch size.
+    /// The batch sizes to choose among, largest first, or only `None` for a skill that has none.
     pub sizes: Vec<Option<u32>>,
 }
 
@@ -55,40 +49,33 @@ impl<'a> Target<'a> {
         let path = request.config_out.as_ref().unwrap_or(&generated);
         let path = paths::destination(path, &taken)?;
         let is_own_base = request.base_config.is_some() && source == path;
+        let is_edited_in_place =
+            is_own_base && !request.force && seal::objection(&path, None)?.is_some();
+        let mut sizes = sizes(skill);
+        if is_edited_in_place && let Ok(own @ Some(_)) = base.batch(skill) {
+            sizes.retain(|size| *size < own);
+            sizes.insert(0, own);
+        }
         Ok(Self {
-            is_edited_in_place: is_own_base
-                && !request.force
-                && seal::objection(&path, None)?.is_some(),
             is_generated: path == generated,
+            is_edited_in_place,
             skill,
             request,
             base,
             path,
-        })
-    }
-
-    pub fn candidates(&self, device: Device) -> Candidates<'_> {
-        let mut sizes = sizes(self.skill);
-        if self.is_edited_in_place
-            && let Ok(own @ Some(_)) = self.base.batch(self.skill)
-        {
-            sizes.retain(|size| *size < own);
-            sizes.insert(0, own);
-        }
-        Candidates {
-            target: self,
-            device,
             sizes,
-        }
+        })
     }
 
     /// Writes the file, unless that would lose the user's work. This is checked only now, since the
     /// file may have been edited while the probe ran.
     pub fn write(&self, text: String, input: Digest) -> Result<()> {
         let present = yaml::read(&self.path).ok();
-        let refuse = |reason: String| Error::Configured {
-            path: self.path.clone(),
-            reason,
+        let refuse = |reason: String| {
+            let problem = format!("{} is left alone, since {reason}", self.path.display());
+            let hint = "name it as --base-config to keep its values, name another file with \
+                        --config-out, or add --force to replace it";
+            Error::refused(problem, hint)
         };
         if self.is_edited_in_place {
             return match present {
@@ -114,14 +101,12 @@ impl<'a> Target<'a> {
         let text = seal::sealed(text, Comment::Hash, Some(input));
         Ok(files::write(&self.path, text)?)
     }
-}
 
-impl Candidates<'_> {
     /// The text and the value at this batch size.
-    pub fn at(&self, batch: Option<u32>) -> Result<(String, Config)> {
-        let Target { skill, base, .. } = self.target;
-        if !self.target.is_edited_in_place {
-            return base.render(skill, batch, self.device);
+    pub fn at(&self, batch: Option<u32>, device: Device) -> Result<(String, Config)> {
+        let Self { skill, base, .. } = self;
+        if !self.is_edited_in_place {
+            return base.render(skill, batch, device);
         }
         let (mut text, mut config) = (base.written.to_string(), base.clone());
         if let Some((field, size)) = skill.manifest.config.batch.as_ref().zip(batch)

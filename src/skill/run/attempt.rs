@@ -41,9 +41,7 @@ impl Run<'_> {
             self.launcher.remove(&name).await?;
             return Ok(false);
         }
-        self.launcher
-            .context
-            .progress
+        self.progress()
             .note(format!("adopting the job of shard {}", index + 1));
         self.watch(index, &job, attempt, meter).await?;
         Ok(true)
@@ -178,8 +176,7 @@ impl Run<'_> {
         meter: &Meter,
     ) -> Result<()> {
         let (shard, sources) = (self.shard(index), self.record().sources.clone());
-        self.source_watch
-            .confirm(&sources, &self.launcher.context.progress)?;
+        self.source_watch.confirm(&sources, self.progress())?;
         let ending = self.judge(&shard, job, outcome).await?;
         let failure = ending.failure.clone();
         let class = failure.as_ref().map(|it| it.error_class.as_str());
@@ -212,7 +209,7 @@ impl Run<'_> {
     pub(super) fn end(&self, index: usize, ending: Ending) -> Result<()> {
         if let Some(Failure { error_class, cause }) = &ending.failure {
             let note = format!("shard {} failed, {error_class}: {cause}", index + 1);
-            self.launcher.context.progress.note(note);
+            self.progress().note(note);
         }
         self.update(|record| {
             if let Some(last) = record.shards[index].attempts.last_mut() {
@@ -226,16 +223,8 @@ impl Run<'_> {
     async fn judge(&self, shard: &Shard, job: &Job, outcome: &Outcome) -> Result<Ending> {
         let skill = self.launcher.skill;
         let sections = skill.patterns.read(&job.log)?;
-        let logged = sections
-            .iter()
-            .find_map(|section| section.error.clone())
-            .map(|(failure, _)| failure);
-        let failure = |class: &str, cause: String| {
-            Some(Failure {
-                error_class: class.into(),
-                cause,
-            })
-        };
+        let logged = sections.iter().find_map(|it| Some(it.error.clone()?.0));
+        let failure = |class, cause: String| Some(Failure::new(class, cause));
         let own_peak = sections.iter().find_map(|section| section.host_peak_mib);
         let mut ending = Ending {
             seconds: outcome.wall_time.as_secs_f64(),
@@ -267,32 +256,25 @@ impl Run<'_> {
                 "it exited with 0, and wrote no output".into(),
             )),
             (End::Exited(0), Some(path)) => {
-                let found = match &skill.manifest.completion {
-                    None => Ok(sections
-                        .iter()
-                        .flat_map(|section| &section.events)
-                        .copied()
-                        .collect()),
-                    Some(extractor) => {
-                        let (name, events) =
-                            (format!("{}/completion", job.name), self.events_of(shard));
-                        let found = self
-                            .launcher
-                            .completed(&name, &extractor.helper, &job.log, Some(&path), &events)
-                            .await;
-                        self.launcher.remove(&name).await?;
-                        found
-                    }
+                let found = if let Some(extractor) = &skill.manifest.completion {
+                    let (name, events) =
+                        (format!("{}/completion", job.name), self.events_of(shard));
+                    let (script, output) = (&extractor.helper, Some(&*path));
+                    let found = self
+                        .launcher
+                        .completed(&name, script, &job.log, output, &events);
+                    let found = found.await;
+                    self.launcher.remove(&name).await?;
+                    found
+                } else {
+                    Ok(sections.iter().flat_map(|it| &it.events).copied().collect())
                 };
                 match found {
                     Err(error @ Error::Helper { .. }) => failure(INCOMPLETE, error.to_string()),
                     found => {
                         ending.missing =
                             Completion::of(shard.event_ids.iter().copied(), found?).missing;
-                        ending.output = Some(Source {
-                            digest: Digest::of_file(&path)?,
-                            path,
-                        });
+                        ending.output = Some(Source::take(&path)?);
                         let cause = format!(
                             "it exited with 0, and events are missing: {}",
                             ranges(&ending.missing)

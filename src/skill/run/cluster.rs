@@ -199,7 +199,7 @@ impl Run<'_> {
                     | Error::Start { .. }),
                 ) => {
                     let warning = format!("shard {}: {fault}", index + 1);
-                    self.launcher.context.progress.warn(warning);
+                    self.progress().warn(warning);
                     first.get_or_insert(fault);
                 }
                 other => other?,
@@ -231,10 +231,7 @@ impl Run<'_> {
             self.learn_of_kill(attempt)?;
         }
         let hint = miette::Diagnostic::help(loss).map(|hint| format!("; {hint}"));
-        let failure = Failure {
-            error_class: class.into(),
-            cause: format!("{loss}{}", hint.unwrap_or_default()),
-        };
+        let failure = Failure::new(class, format!("{loss}{}", hint.unwrap_or_default()));
         let ending = Ending {
             missing: self.shard(index).event_ids,
             failure: Some(failure),

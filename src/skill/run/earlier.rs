@@ -102,13 +102,8 @@ impl Last {
 
 /// The earlier run's shards under the new request, which gives the same results.
 pub(super) fn continued(earlier: Record, new: Record) -> Result<Record> {
+    let whole = earlier.delivered().filter(Source::is_intact);
     let mut shards = earlier.shards;
-    let delivered = earlier.finished.and(earlier.output_digest);
-    let whole = delivered.map(|digest| Source {
-        path: earlier.output,
-        digest,
-    });
-    let whole = whole.filter(Source::is_intact);
     if let Some(whole) = &whole
         && whole.path != new.output
     {

@@ -31,6 +31,7 @@ use super::probe::Survey;
 use super::record::{Record, Shard};
 use super::{Context, Device, EventId, Skill, paths};
 use crate::files;
+use crate::progress::Progress;
 use crate::runner::Gpus;
 pub(super) use attempt::name as attempt_name;
 pub use cluster::ShardWork;
@@ -102,19 +103,17 @@ pub async fn test(
 
 impl Mode {
     fn activity(self) -> &'static str {
-        if matches!(self, Self::Test(_)) {
-            "test"
-        } else {
-            "run"
+        match self {
+            Self::Run(_) => "run",
+            Self::Test(_) => "test",
         }
     }
 
     /// What the names of a test's files begin with, to keep them apart from a run's.
     fn prefix(self) -> &'static str {
-        if matches!(self, Self::Test(_)) {
-            "test_"
-        } else {
-            ""
+        match self {
+            Self::Run(_) => "",
+            Self::Test(_) => "test_",
         }
     }
 }
@@ -128,9 +127,12 @@ async fn locked(
 ) -> Result<Summary> {
     let activity = mode.activity();
     let dir = context.workspace.run_dir(skill.name(), activity);
-    let held = dir.hold()?.ok_or_else(|| Error::Busy {
-        activity,
-        dir: dir.path().to_owned(),
+    let held = dir.hold()?.ok_or_else(|| {
+        let problem = format!(
+            "another `{activity}` is at work in {}",
+            dir.path().display()
+        );
+        Error::refused(problem, "wait for it, or give this one another --workspace")
     })?;
     let mut notice = HeldNotice::on(held, &request.input);
     match Box::pin(execute(skill, request, mode, context, &mut notice)).await {
@@ -272,6 +274,10 @@ fn keep_one(
 }
 
 impl Run<'_> {
+    fn progress(&self) -> &Progress {
+        &self.launcher.context.progress
+    }
+
     fn record(&self) -> MutexGuard<'_, Record> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -287,11 +293,8 @@ impl Run<'_> {
     }
 
     fn events_of(&self, shard: &Shard) -> Vec<&Event> {
-        shard
-            .event_ids
-            .iter()
-            .filter_map(|id| self.events.get(id).copied())
-            .collect()
+        let ids = shard.event_ids.iter();
+        ids.filter_map(|id| self.events.get(id).copied()).collect()
     }
 
     /// Turns an interruption into an error that says how many shards are kept.

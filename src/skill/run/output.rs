@@ -40,10 +40,7 @@ impl Run<'_> {
                         ranges(&lost),
                         whole.display()
                     ));
-                    self.write_log_of(&[Mark::Part(Source {
-                        digest: Digest::of_file(&whole)?,
-                        path: whole,
-                    })])?;
+                    self.write_log_of(&[Mark::Part(Source::take(&whole)?)])?;
                     return self.update(|record| record.lost_in_merge = lost);
                 }
                 whole
@@ -130,38 +127,21 @@ impl Run<'_> {
                 }
             }
             let lost = dropped.iter().flat_map(|&index| &shards[index].event_ids);
-            return Ok((
-                whole,
-                Vec::from_iter(lost.copied().collect::<BTreeSet<_>>()),
-            ));
+            let lost: BTreeSet<_> = lost.copied().collect();
+            return Ok((whole, Vec::from_iter(lost)));
         };
-        let (log, events) = (
-            self.record().log.clone(),
-            self.events.values().copied().collect::<Vec<_>>(),
-        );
-        let found = launcher
-            .completed(
-                "merge/completion",
-                &extractor.helper,
-                &log,
-                Some(&whole),
-                &events,
-            )
-            .await?;
-        Ok((
-            whole,
-            Completion::of(self.events.keys().copied(), found).missing,
-        ))
+        let (log, script) = (self.record().log.clone(), &extractor.helper);
+        let events: Vec<_> = self.events.values().copied().collect();
+        let found = launcher.completed("merge/completion", script, &log, Some(&whole), &events);
+        let lost = Completion::of(self.events.keys().copied(), found.await?).missing;
+        Ok((whole, lost))
     }
 
     /// Writes the log afresh: every attempt that has ended, and where the results are.
     pub(super) fn write_log(&self) -> Result<()> {
         let record = self.record().clone();
-        self.write_log_of(&match record.finished.and(record.output_digest) {
-            Some(digest) => vec![Mark::Output(Source {
-                path: record.output,
-                digest,
-            })],
+        self.write_log_of(&match record.delivered() {
+            Some(output) => vec![Mark::Output(output)],
             None => parts(&record.shards).into_iter().map(Mark::Part).collect(),
         })
     }

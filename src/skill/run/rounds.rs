@@ -18,11 +18,11 @@ use crate::skill::rules::{self, Change, Rule};
 
 impl Run<'_> {
     pub(super) async fn rounds(&self, retries: usize) -> Result<()> {
-        let activity = self.launcher.context.progress.start(self.activity);
+        let activity = self.progress().start(self.activity);
         let sources = self.record().sources.clone();
         let result = tokio::select! {
             result = self.run_and_retry(retries) => result,
-            never = self.source_watch.keep(&sources, &self.launcher.context.progress) => match never {},
+            never = self.source_watch.keep(&sources, self.progress()) => match never {},
         };
         let total = self.record().shards.len();
         let done = total - self.pending().len();
@@ -41,7 +41,7 @@ impl Run<'_> {
     }
 
     async fn run_and_retry(&self, retries: usize) -> Result<()> {
-        let progress = &self.launcher.context.progress;
+        let progress = self.progress();
         let mut pending = self.pending();
         if let kept @ 1.. = self.record().shards.len() - pending.len() {
             progress.note(format!("shards kept from before: {kept}"));
@@ -136,7 +136,7 @@ impl Run<'_> {
             .map(|needs| needs.together(self.launcher.skill));
         let forecast: f64 = shards.map(|need| self.estimator.refine(need).seconds).sum();
         Meter::new(
-            &self.launcher.context.progress,
+            self.progress(),
             self.activity,
             self.events.len(),
             left,
@@ -149,7 +149,7 @@ impl Run<'_> {
         let need = self.estimator.refine(all.together(self.launcher.skill));
         if let Some(shortfall) = budget.shortfall(need) {
             let warning = format!("event {} needs {shortfall}", all.heaviest());
-            self.launcher.context.progress.warn(warning);
+            self.progress().warn(warning);
         }
     }
 

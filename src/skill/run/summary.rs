@@ -35,16 +35,13 @@ pub struct ShardSummary {
 
 impl ShardSummary {
     pub(super) fn of(shard: &Shard) -> Self {
-        let ending = shard.ending();
+        let (ending, last) = (shard.ending(), shard.attempts.last());
         Self {
             events: shard.event_ids.len(),
             attempts: shard.attempts.len(),
             seconds: ending.map(|ending| ending.seconds),
             peak_memory: ending.and_then(|ending| ending.peak_memory),
-            estimated_memory: shard
-                .attempts
-                .last()
-                .map(|last| amount::bytes(last.estimate.host_memory_mib)),
+            estimated_memory: last.map(|it| amount::bytes(it.estimate.host_memory_mib)),
             changes: shard.changes.clone(),
             failure: ending.and_then(|ending| ending.failure.clone()),
         }
