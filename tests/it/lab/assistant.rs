@@ -16,30 +16,22 @@ impl Lab {
     }
 
     pub fn start_assistant(&self, args: &[&str]) -> Running {
-        Running::start(self.in_lab(ASSISTANT, args))
+        Running::start(self.assistant_command(args))
+    }
+
+    pub fn assistant_command(&self, args: &[&str]) -> Command {
+        self.launch(ASSISTANT, args)
     }
 
     /// With `typed` on its standard input, which is no terminal.
     pub fn assistant_reading(&self, typed: &str, args: &[&str]) -> Finished {
         self.write("typed", typed);
         let shell = ["-c", r#"exec "$0" "$@" <typed"#, ASSISTANT];
-        Running::start(self.in_lab("sh", &[&shell, args].concat())).finish()
+        Running::start(self.launch("sh", &[&shell, args].concat())).finish()
     }
 
     pub fn assistant_on_terminal(&self, args: &[&str]) -> Terminal {
-        Terminal::start(self.in_lab("setsid", &[&["--ctty", ASSISTANT], args].concat()))
-    }
-
-    /// The developer's own model stays out of it.
-    fn in_lab(&self, program: &str, args: &[&str]) -> Command {
-        let mut words = self.launcher.iter().map(String::as_str).chain([program]);
-        let mut command = Command::new(words.next().unwrap());
-        command.args(words);
-        for variable in ["OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"] {
-            command.env_remove(variable);
-        }
-        command.args(args).current_dir(self.root()).envs(&self.env);
-        command
+        Terminal::start(self.launch("setsid", &[&["--ctty", ASSISTANT], args].concat()))
     }
 
     /// The ids of the containers of a skill's `run`, running or not.

@@ -5,12 +5,15 @@ mod assistant;
 mod odd;
 mod process;
 mod terminal;
+mod volumes;
+mod warm;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -24,6 +27,24 @@ pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 /// A shell command that prints a passing verdict.
 pub const GOOD_VERDICT: &str = r"printf '=== VERDICT ===\nexit_code=0\ngoal_met=yes\n'";
 
+/// The developer's own accounts and preferences, and those of a CI service.
+const NOT_INHERITED: [&str; 14] = [
+    "CLICOLOR_FORCE",
+    "COPILOT_CLI_PATH",
+    "COPILOT_GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GH_TOKEN",
+    "GITHUB_ACTIONS",
+    "GITHUB_GRAPHQL_URL",
+    "GITHUB_STEP_SUMMARY",
+    "GITHUB_TOKEN",
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "OPENAI_MODEL",
+    "SPACK_AGENT_GITHUB_TOKEN",
+    "SPACK_AGENT_LOG",
+];
+
 pub struct Lab {
     dir: TempDir,
     /// Dotted key → value.
@@ -31,19 +52,33 @@ pub struct Lab {
     pub env: BTreeMap<String, String>,
     /// Put in front of the program, such as `unshare --net`.
     pub launcher: Vec<String>,
+    /// Whether the test has had a `spack-agent` in its own hands, which it may have killed.
+    may_have_jobs: AtomicBool,
 }
 
 impl Lab {
-    /// `hello`, in a repository of its own, with the real Spack.
+    /// `hello`, in a repository of its own, with the real Spack. Its dependencies are installed.
     pub fn real() -> Self {
-        let mut lab = Self::new("lab");
+        let lab = Self::with_upstream();
+        lab.warm_up();
+        lab
+    }
+
+    /// As [`Lab::real`], but with no store yet.
+    pub fn cold() -> Self {
+        let lab = Self::with_upstream();
+        let (archive, checksum) = lab.pack();
+        lab.edit_recipe("CHECKSUM", &checksum);
+        lab.add_to_cache(&archive);
+        lab
+    }
+
+    fn with_upstream() -> Self {
         for name in ["spack", "spack-packages", "compiler-wrapper"] {
             upstream(name);
         }
-        let (archive, checksum) = lab.pack();
-        lab.edit_recipe("CHECKSUM", &checksum);
+        let mut lab = Self::new("lab");
         lab.set("goal.expect_commands", vec!["hello | grep 'hello, world'"]);
-        lab.add_to_cache(&archive);
         lab
     }
 
@@ -65,6 +100,13 @@ impl Lab {
         lab
     }
 
+    /// As [`Lab::replayed`], on the host backend, for a test whose point is not the container.
+    pub fn replayed_on_host(case: &str) -> Self {
+        let mut lab = Self::replayed(case);
+        lab.on_host(&lab.path("spack/bin/spack"));
+        lab
+    }
+
     fn new(namespace: &str) -> Self {
         let dir = tempfile::Builder::new()
             .prefix("lab")
@@ -80,6 +122,7 @@ impl Lab {
             env: env.map(|(name, value)| (name.to_owned(), value)).into(),
             settings: BTreeMap::new(),
             launcher: Vec::new(),
+            may_have_jobs: AtomicBool::new(false),
             dir,
         };
         let repository = format!("spack_repo/{namespace}");
@@ -204,35 +247,33 @@ impl Lab {
 
     /// The program, as a user in the lab's directory would call it.
     pub fn command(&self, args: &[&str]) -> Command {
+        self.may_have_jobs.store(true, Ordering::Relaxed);
+        self.configured(args)
+    }
+
+    fn configured(&self, args: &[&str]) -> Command {
         let line = |(key, value)| format!("{key} = {value}\n");
         self.write(
             "spack-agent.toml",
             &self.settings.iter().map(line).collect::<String>(),
         );
-        let mut words = self.launcher.iter().map(String::as_str).collect::<Vec<_>>();
-        words.push(env!("CARGO_BIN_EXE_spack-agent"));
-        let mut command = Command::new(words[0]);
-        command
-            .args(&words[1..])
-            .args(args)
-            .current_dir(self.root());
-        for token in [
-            "COPILOT_GITHUB_TOKEN",
-            "SPACK_AGENT_GITHUB_TOKEN",
-            "GH_ENTERPRISE_TOKEN",
-            "GITHUB_GRAPHQL_URL",
-            "GH_TOKEN",
-            "GITHUB_TOKEN",
-            "COPILOT_CLI_PATH",
-        ] {
-            command.env_remove(token);
+        self.launch(env!("CARGO_BIN_EXE_spack-agent"), args)
+    }
+
+    /// Any program, in the lab's directory and with the lab's environment.
+    fn launch(&self, program: &str, args: &[&str]) -> Command {
+        let mut words = self.launcher.iter().map(String::as_str).chain([program]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).args(args).current_dir(self.root());
+        for variable in NOT_INHERITED {
+            command.env_remove(variable);
         }
         command.envs(&self.env);
         command
     }
 
     pub fn exec(&self, args: &[&str]) -> Finished {
-        Running::start(self.command(args)).finish()
+        Running::start(self.configured(args)).finish()
     }
 
     pub fn run(&self) -> Finished {
@@ -276,25 +317,6 @@ impl Lab {
         ids.lines().map(str::to_owned).collect()
     }
 
-    pub fn volume(&self, name: &str) -> String {
-        format!(
-            "{}spack-agent-{name}",
-            self.env["SPACK_AGENT_VOLUME_PREFIX"]
-        )
-    }
-
-    /// Where the gcc store's files are.
-    pub fn store(&self) -> PathBuf {
-        self.volume_dir("store-gcc")
-    }
-
-    pub fn volume_dir(&self, name: &str) -> PathBuf {
-        let name = self.volume(name);
-        podman(&["volume", "inspect", "--format={{.Mountpoint}}", &name])
-            .trim()
-            .into()
-    }
-
     /// The one installed `hello`.
     pub fn prefix(&self) -> PathBuf {
         let entries = walkdir::WalkDir::new(self.store()).max_depth(2).into_iter();
@@ -307,23 +329,11 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         // Nothing here may panic, since a failed test is unwinding through it.
-        let _ = self.command(&["reset"]).output();
-        let volumes =
-            ["downloads", "store-gcc", "store-clang", "store-oneapi"].map(|name| self.volume(name));
-        let mut remove = Command::new("podman");
-        let _ = remove
-            .args(["volume", "rm", "--force"])
-            .args(volumes)
-            .output();
-        let prefix = &self.env["SPACK_AGENT_VOLUME_PREFIX"];
-        for kind in ["records", "volumes"] {
-            let entries = fs::read_dir(shared_cache().join("spack-agent").join(kind));
-            for entry in entries.into_iter().flatten().flatten() {
-                if entry.file_name().to_string_lossy().starts_with(prefix) {
-                    let _ = fs::remove_dir_all(entry.path());
-                }
-            }
+        let is_at_risk = *self.may_have_jobs.get_mut() || std::thread::panicking();
+        if is_at_risk && self.path(".spack-agent/session.json").exists() {
+            let _ = self.configured(&["reset"]).output();
         }
+        self.remove_volumes();
     }
 }
 
@@ -338,6 +348,11 @@ pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 pub fn copy(from: &Path, into: &Path) {
     stdout_of(Command::new("cp").arg("-R").args([from, into]));
+}
+
+/// Whether this is the quick tier, which has no checkouts and fails at any call of Podman.
+fn is_quick() -> bool {
+    std::env::var_os("SPACK_AGENT_TEST_QUICK").is_some()
 }
 
 fn users_checkouts() -> PathBuf {
@@ -358,7 +373,7 @@ pub fn upstream(name: &str) -> PathBuf {
 
 /// The tests' own cache, which borrows nothing but the user's checkouts.
 fn shared_cache() -> PathBuf {
-    let cache = Path::new(SCRATCH).join("cache");
+    let cache = Path::new(SCRATCH).join(if is_quick() { "quick" } else { "cache" });
     let _ = fs::create_dir_all(cache.join("spack-agent"));
     let link = cache.join("spack-agent/upstream");
     if fs::read_link(&link).is_ok_and(|target| target != users_checkouts()) {

@@ -89,7 +89,8 @@ impl Drop for Running {
 }
 
 pub struct Finished {
-    code: Option<i32>,
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -142,11 +143,11 @@ impl Finished {
 
     /// The goal was not met, and this is how the last attempt failed.
     #[track_caller]
-    pub fn fails(self, stage: &str, category: &str, cause: &str) -> Self {
+    pub fn fails(self, phase: &str, category: &str, cause: &str) -> Self {
         let this = self.exits(2);
         let last = this.last();
         let found = [&last["failed_stage"], &last["category"]];
-        assert_eq!(found, [stage, category], "{}", this.stderr);
+        assert_eq!(found, [phase, category], "{}", this.stderr);
         assert!(last["cause"].as_str().unwrap().contains(cause), "{last}");
         this
     }
@@ -156,8 +157,11 @@ impl Finished {
 pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
     while !has_happened() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(25));
+        let waited = start.elapsed();
+        assert!(waited < PATIENCE, "gave up waiting for {what}");
+        // Most commands end at once, and some conditions cost a process to look at.
+        let [shortest, longest] = [2, 50].map(Duration::from_millis);
+        std::thread::sleep((waited / 10).clamp(shortest, longest));
     }
 }
 

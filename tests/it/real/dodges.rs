@@ -175,12 +175,12 @@ fn neither_a_recipe_that_did_not_load_nor_a_kill_makes_a_dodge_the_baseline() {
         &recipe.replace("(CMakePackage)", "(CMakePackge)"),
     );
     let spell = "sed -i s/Packge/Package/ package.py";
-    let excuse = format!("{spell}; {}", member(r#"unresolved_libraries = ["*"]"#));
+    let exempt = format!("{spell}; {}", member(r#"unresolved_libraries = ["*"]"#));
     let hide =
         member(r#"@run_before("build")\n    def hide(self):\n        env["MAKEFLAGS"] = "-i""#);
     plans(
         &mut lab,
-        &[&excuse, spell, &format!("{HARD_CODE}; {prefer}; {hide}")],
+        &[&exempt, spell, &format!("{HARD_CODE}; {prefer}; {hide}")],
     );
     let run = lab.run().exits(2);
     let status = run

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::build_cache::serve_from_build_cache;
 use crate::lab::{GOOD_VERDICT, Lab, contents, copy, podman_run, upstream};
 
 const CAUSE: &str = "'count' undeclared";
@@ -124,7 +125,8 @@ fn a_local_source_is_built_as_it_is_and_never_written_to() {
 #[test]
 fn a_deleted_or_altered_prefix_is_rebuilt() {
     let lab = Lab::real();
-    lab.run().verified();
+    // The ledger vouches for the dependencies that the lab came with.
+    assert_eq!(lab.run().verified().last()["built"], json!(["hello@1.0"]));
     assert_eq!(lab.run().verified().last()["built"], json!([]));
     std::fs::remove_dir_all(lab.prefix()).unwrap();
     assert_eq!(lab.run().verified().last()["built"], json!(["hello@1.0"]));
@@ -205,19 +207,7 @@ fn a_binary_cache_serves_dependencies_but_no_recipe_that_is_being_verified() {
     );
     lab.write(greet.join("flags.txt"), "");
     lab.edit_recipe("depends_on(", "depends_on('greet')\n    depends_on(");
-    let push = "spack buildcache push --unsigned --update-index $SPACK_AGENT_STATE/mirror greet";
-    lab.set("goal.expect_commands", push);
-    lab.run().verified();
-
-    lab.unset("goal.expect_commands");
-    let mirror = lab.path("site/mirror");
-    let mirrors = format!(
-        "mirrors: {{lab: {{url: '{}', signed: false}}}}",
-        mirror.display()
-    );
-    lab.write("site/mirrors.yaml", &mirrors);
-    copy(&lab.path(".spack-agent/work/01/expect/mirror"), &mirror);
-    lab.set("runner.spack_config", "site");
+    serve_from_build_cache(&mut lab, "greet");
     lab.write(greet.join("flags.txt"), "-DBROKEN");
     assert_eq!(
         lab.run().verified().last()["from_binary_cache"],

@@ -7,7 +7,8 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
 use serde_json::json;
 
-use crate::lab::{Lab, Running, copy, podman, stdout_of, wait_until};
+use super::build_cache::serve_from_build_cache;
+use crate::lab::{Lab, Running, podman, stdout_of, wait_until};
 
 const PACKAGES: &str = "packages/spack_repo/lab/packages";
 
@@ -36,7 +37,7 @@ fn compilers(lab: &Lab) -> Vec<String> {
 
 #[test]
 fn an_interrupt_leaves_no_compiler() {
-    let lab = Lab::real();
+    let lab = Lab::cold();
     let (running, _) = compiling(&lab);
     running.stop(Signal::SIGINT).exits(130);
     assert_eq!(compilers(&lab), [""; 0]);
@@ -106,16 +107,7 @@ fn what_a_binary_cache_spares_is_no_reason_to_build_again_and_an_early_exit_is_n
     });
     lab.edit(b, "'a')", "'a', type='build')");
     lab.edit_recipe("    depends_on(", "    depends_on('b')\n    depends_on(");
-    let push = "spack buildcache push --unsigned --update-index $SPACK_AGENT_STATE/mirror b";
-    lab.set("goal.expect_commands", push);
-    lab.run().verified();
-
-    lab.unset("goal.expect_commands");
-    let mirror = lab.path("site/mirror");
-    let mirrors = json!({"mirrors": {"lab": {"url": mirror, "signed": false}}});
-    lab.write("site/mirrors.yaml", &mirrors.to_string());
-    copy(&lab.path(".spack-agent/work/01/expect/mirror"), &mirror);
-    lab.set("runner.spack_config", "site");
+    serve_from_build_cache(&mut lab, "b");
     podman(&["volume", "rm", &lab.volume("store-gcc")]);
     let first = lab.run().verified().last();
     assert_eq!(first["from_binary_cache"], json!(["b@1.0"]));

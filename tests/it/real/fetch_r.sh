@@ -1,5 +1,5 @@
 #!/bin/bash
-# In a Debian container: unpacks Debian's R into /archives, with a bin/R that works from any folder.
+# In a Debian container: unpacks Debian's R into /archives, with a bin/R that works from any directory.
 set -eu
 apt-get update --quiet
 apt-get install --yes --quiet --download-only --no-install-recommends r-base-core

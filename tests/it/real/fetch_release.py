@@ -13,11 +13,11 @@ from urllib.request import urlopen
 
 from pip._internal.models.index import PyPI
 
-project, file, folder = sys.argv[1:]
+project, file, directory = sys.argv[1:]
 index = os.environ.get("PIP_INDEX_URL", PyPI.simple_url).rstrip("/")
 with urlopen(f"{index}/{project}/") as page:
     link = re.search(rf'href="([^"]*\b{re.escape(file)})["#]', page.read().decode())
     if not link:
         sys.exit(f"{project} has no {file}")
     with urlopen(urljoin(page.url, html.unescape(link[1]))) as download:
-        Path(folder, file).write_bytes(download.read())
+        Path(directory, file).write_bytes(download.read())

@@ -12,9 +12,9 @@ fn before_the_build(command: &str) -> String {
     format!("        Executable(\"sh\")(\"-c\", {command:?})\n{BUILD}")
 }
 
-/// A lab, and the stand-in for its site's proxy, which takes a password and refuses every request.
-fn behind_a_proxy() -> (Lab, ScriptedModel) {
-    let (mut lab, proxy) = (Lab::real(), ScriptedModel::start(vec![Reply::status(403)]));
+/// Gives the lab a stand-in for a site's proxy, which takes a password and refuses every request.
+fn behind_a_proxy(mut lab: Lab) -> (Lab, ScriptedModel) {
+    let proxy = ScriptedModel::start(vec![Reply::status(403)]);
     let address = proxy.url().replace("//", "//me:Zq7x-proxy@");
     for name in ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"] {
         lab.env.insert(name.into(), address.replace("/v1", ""));
@@ -25,7 +25,7 @@ fn behind_a_proxy() -> (Lab, ScriptedModel) {
 
 #[test]
 fn a_password_that_a_build_prints_is_in_no_log_report_or_proof_that_is_passed_on() {
-    let (lab, _proxy) = behind_a_proxy();
+    let (lab, _proxy) = behind_a_proxy(Lab::real());
     lab.write(
         "source/says",
         "echo error: at $https_proxy, with Zq7x-proxy; ls -A; test -z $https_proxy\n",
@@ -65,7 +65,7 @@ fn a_password_that_a_build_prints_is_in_no_log_report_or_proof_that_is_passed_on
 
 #[test]
 fn a_strangers_recipe_changes_no_volume_and_reads_no_credential_of_the_site() {
-    let (lab, proxy) = behind_a_proxy();
+    let (lab, proxy) = behind_a_proxy(Lab::cold());
     let mirror = "mirrors:\n  own:\n    url: file:///absent\n    access_token: \"Zq7x-mirror\"\n";
     lab.write("site/mirrors.yaml", mirror);
     let site = lab.path("site").display().to_string();

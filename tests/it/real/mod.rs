@@ -1,5 +1,6 @@
 //! With the real Spack. These need the upstream checkouts; see `scripts/test`.
 
+mod build_cache;
 mod builtin;
 mod copilot;
 mod dodges;
@@ -8,10 +9,10 @@ mod false_passes;
 mod faults;
 mod leaks;
 mod matrix;
+mod phases;
 mod proofs;
 mod shell;
 mod sources;
-mod stages;
 mod text;
 mod tred;
 mod upstream_recipes;

@@ -147,14 +147,14 @@ fn a_real_recipe_is_proven_once_its_source_is_in_the_cache() {
     let isolation = &run["metadata"]["spackAgent_isolation"];
     assert_eq!(isolation["inside"]["interfaces"], json!(["lo"]));
     assert_eq!(isolation["podman"]["mode"], "none");
-    let solved = &definition["internalParameters"];
+    let concrete = &definition["internalParameters"];
     assert!(
-        solved["externals"]
+        concrete["externals"]
             .as_array()
             .unwrap()
-            .contains(&solved["compilers"]["c"])
+            .contains(&concrete["compilers"]["c"])
     );
-    let spec: Value = serde_json::from_str(solved["specFile"].as_str().unwrap()).unwrap();
+    let spec: Value = serde_json::from_str(concrete["specFile"].as_str().unwrap()).unwrap();
     for node in spec["spec"]["nodes"].as_array().unwrap() {
         assert_eq!(node["arch"]["target"], std::env::consts::ARCH, "{node}");
     }

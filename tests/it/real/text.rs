@@ -13,7 +13,7 @@ const SPEC: &str = r#"hello@1.0:~loud cflags="-O2 -g -DBROKEN -Dcount=7" %gcc ^g
 
 /// The program prints 7 only if the spec's flags have reached the compiler.
 fn lab() -> Lab {
-    let mut lab = Lab::real();
+    let mut lab = Lab::cold();
     let variant = "    variant(\"loud\", default=True, description=\"Shout\")\n";
     lab.edit_recipe("    depends_on(", &format!("{variant}    depends_on("));
     lab.set("goal.spec", SPEC);
@@ -40,8 +40,8 @@ fn one_spec_is_run_verified_and_proven_from_odd_paths() {
     let cache = lab.path("cache");
     move_cache(&mut lab, &cache);
     let run = lab.run().verified().last();
-    let solved = lab.json(".spack-agent/work/01/spec.json");
-    let parameters = &solved["spec"]["nodes"][0]["parameters"];
+    let concrete = lab.json(".spack-agent/work/01/spec.json");
+    let parameters = &concrete["spec"]["nodes"][0]["parameters"];
     assert_eq!(parameters["loud"], false);
 
     let report = lab.exec(&["verify", SPEC, "--json"]).exits(0).json();

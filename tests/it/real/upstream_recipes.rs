@@ -123,7 +123,7 @@ pub fn move_to_host(lab: &mut Lab) {
 
 #[test]
 fn a_recipe_installs_on_the_host_and_its_spack_is_not_modified() {
-    let mut lab = Lab::real();
+    let mut lab = Lab::cold();
     move_to_host(&mut lab);
     let spack = upstream("spack");
     let files = || {

@@ -43,7 +43,7 @@ pub struct GitHub {
 }
 
 impl GitHub {
-    /// The repositories are `folder/OWNER/NAME.git`.
+    /// The repositories are `dir/OWNER/NAME.git`.
     pub fn serve(dir: &Path) -> Self {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();

@@ -1,4 +1,4 @@
-//! The check, the concretization, and repairs by rule.
+//! The phases before a build, and repairs by rule.
 
 use std::path::Path;
 
@@ -44,14 +44,14 @@ fn a_repositorys_own_style_is_enforced_and_nothing_is_rewritten() {
 }
 
 #[test]
-fn an_impossible_spec_fails_in_the_solve() {
+fn an_impossible_spec_fails_to_concretize() {
     let mut lab = Lab::real();
     lab.set("goal.spec", "hello@1.0 %gcc@4");
     lab.run().fails("solve", "concretization", "");
 }
 
 #[test]
-fn a_solve_has_a_time_limit() {
+fn a_concretization_has_a_time_limit() {
     let mut lab = Lab::real();
     lab.edit_recipe("    url =", "    __import__('time').sleep(3600)\n    url =");
     lab.set("runner.solve_timeout_seconds", 2);
@@ -61,7 +61,7 @@ fn a_solve_has_a_time_limit() {
 }
 
 #[test]
-fn the_pruned_solve_gives_the_stock_solvers_graph() {
+fn the_pruned_concretization_gives_the_stock_concretizers_graph() {
     let mut lab = Lab::real();
     let dependencies = r#"depends_on("meson", type="build")
     depends_on("zlib-api")
@@ -88,7 +88,7 @@ fn a_library_that_the_compiler_misses_is_added_by_rule() {
 
 #[test]
 fn the_example_is_repaired_by_rule() {
-    let lab = Lab::real();
+    let lab = Lab::cold();
     copy(
         &Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/heatrod"),
         lab.root(),
