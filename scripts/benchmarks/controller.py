@@ -59,16 +59,16 @@ def job_times(shop: Workshop) -> tuple[float, float]:
 
     def assistant(*args: str) -> None:
         argv = [str(Path(program()).with_name("pkg-assistant")), *args, "--quiet"]
-        done = subprocess.run(argv, cwd=shop.folder, env=shop.environment, capture_output=True)
+        done = subprocess.run(argv, cwd=shop.directory, env=shop.environment, capture_output=True)
         assert done.returncode == 0, done.stderr
 
     assistant("skill", "new", "trivial")
-    manifest = shop.folder / "workspaces/skills/trivial/skill.yaml"
+    manifest = shop.directory / "workspaces/skills/trivial/skill.yaml"
     command = "command: " + json.dumps(["sh", "-c", TRIVIAL, "{{ output }}"])
     # With no completion extractor, a shard is one job.
     text = re.sub("(?m)^completion:\n.*\n", "", manifest.read_text())
     manifest.write_text(re.sub("(?m)^command: .*", lambda _: command, text))
-    (shop.folder / "input").write_text("".join(f"{event} 1\n" for event in range(MANY)))
+    (shop.directory / "input").write_text("".join(f"{event} 1\n" for event in range(MANY)))
     job = ["--skill=trivial", "--input=input", "--cpus=1"]
     assistant("plan", *job)
 
@@ -76,7 +76,7 @@ def job_times(shop: Workshop) -> tuple[float, float]:
         return seconds(lambda: assistant("run", *job, f"--shards={shards}"))
 
     run(FEW)
-    record = shop.folder / "workspaces/runs/trivial/reports/run_record.json"
+    record = shop.directory / "workspaces/runs/trivial/reports/run_record.json"
     image = json.loads(record.read_text())["shards"][0]["attempts"][0]["image"]
 
     def direct() -> None:
@@ -89,7 +89,7 @@ def job_times(shop: Workshop) -> tuple[float, float]:
 
 
 def watch_a_build(shop: Workshop, on_terminal: bool) -> dict[str, float]:
-    project = shop.folder / f"heatrod-{on_terminal}"
+    project = shop.directory / f"heatrod-{on_terminal}"
     shutil.copytree(TOP / "examples/heatrod", project)
     with next(project.glob("packages/**/package.py")).open("a") as recipe:
         # A recipe of its own, or the second would be built already.

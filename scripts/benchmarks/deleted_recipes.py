@@ -49,33 +49,33 @@ def configure(shop: Workshop, row: dict[str, str], options: argparse.Namespace) 
     }
     lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items()]
     agent = options.agent.read_text() if options.agent else '[agent]\nkind = "rules"\n'
-    (shop.folder / "spack-agent.toml").write_text("".join(lines) + agent)
+    (shop.directory / "spack-agent.toml").write_text("".join(lines) + agent)
 
 
 def attempt(shop: Workshop, row: dict[str, str], options: argparse.Namespace) -> Any:
     """The status of one run. The recipe is put back afterwards, since others may depend on it."""
     configure(shop, row, options)
-    file, source = archive(row), shop.folder / "source"
+    file, source = archive(row), shop.directory / "source"
     shop.agent("cache", "add", str(file))
     shutil.rmtree(source)
     source.mkdir()
     subprocess.run(["tar", "-xf", file, "-C", source, "--strip-components=1"], check=True)
 
-    folder = shop.recipe(name_of(row)).parent
+    directory = shop.recipe(name_of(row)).parent
     if not options.repair:
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
     status = shop.agent("run")
     if options.save:
         saved = options.save / name_of(row)
         saved.mkdir(parents=True, exist_ok=True)
         (saved / "status.json").write_text(json.dumps(status, indent=2))
-        for kept in [*folder.glob("package.py"), *shop.folder.glob(".spack-agent/step_*")]:
+        for kept in [*directory.glob("package.py"), *shop.directory.glob(".spack-agent/step_*")]:
             if kept.is_file():
                 shutil.copy(kept, saved)
-    shutil.rmtree(folder, ignore_errors=True)
-    original = CACHE / "upstream/spack-packages" / folder.relative_to(shop.packages)
+    shutil.rmtree(directory, ignore_errors=True)
+    original = CACHE / "upstream/spack-packages" / directory.relative_to(shop.packages)
     # With new times, so that Spack indexes it again.
-    shutil.copytree(original, folder, copy_function=shutil.copy)
+    shutil.copytree(original, directory, copy_function=shutil.copy)
     return status
 
 

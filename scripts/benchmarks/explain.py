@@ -21,8 +21,8 @@ MAX_RATIO, MAX_MEGABYTES = 3, 64
 def main() -> None:
     missed = []
     rows: list[list[object]] = [["Log", "rg -c, s", "explain, s", "Ratio", "explain, MB"]]
-    with tempfile.TemporaryDirectory() as folder:
-        patterns, log = Path(folder, "patterns"), Path(folder, "log")
+    with tempfile.TemporaryDirectory() as directory:
+        patterns, log = Path(directory, "patterns"), Path(directory, "log")
         patterns.write_text("\n".join(all_patterns()))
         for name, filler, size in [
             ("1 GB of real build output", build_output(), GIGABYTE),

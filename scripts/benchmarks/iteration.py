@@ -25,7 +25,7 @@ STOPWATCH = """
         with open(self.prefix.seconds, "w") as file:
             file.write(str(time.time() - os.path.getmtime(self.env_path)))
 """
-TARGETS = {"solver-cache miss": 5, "solver-cache hit": 3}
+TARGETS = {"concretization cache miss": 5, "concretization cache hit": 3}
 
 
 def main() -> None:
@@ -60,14 +60,14 @@ def measure(shop: Workshop, name: str, spec: str) -> dict[str, tuple[float, floa
         container(f"spack install {spec}").check_returncode()
 
     def after_an_edit(work: Callable[[], None]) -> float:
-        # A new attribute changes the hash, and what the solver is told.
+        # A new attribute changes the hash, and what the concretizer is told.
         with shop.recipe(name).open("a") as file:
             number = len(shop.recipe(name).read_text())
             file.write(f'\n    variant("v{number}", default=False, description="An edit")\n')
         return seconds(work) - own_build_time(shop, name)
 
     def after_a_miss(work: Callable[[], None]) -> float:
-        shop.forget_solves()
+        shop.forget_concretizations()
         return seconds(work)
 
     def after_a_hit(work: Callable[[], None]) -> float:
@@ -79,8 +79,8 @@ def measure(shop: Workshop, name: str, spec: str) -> dict[str, tuple[float, floa
         for work in (stock, ours):
             misses.append(after_a_miss(work))
             hits.append(after_a_hit(work))
-        results.setdefault("solver-cache miss", []).append(misses)
-        results.setdefault("solver-cache hit", []).append(hits)
+        results.setdefault("concretization cache miss", []).append(misses)
+        results.setdefault("concretization cache hit", []).append(hits)
         edits = [after_an_edit(work) for work in (stock, ours)]
         results.setdefault("edited and rebuilt", []).append(edits)
     return {
@@ -91,7 +91,7 @@ def measure(shop: Workshop, name: str, spec: str) -> dict[str, tuple[float, floa
 
 def own_build_time(shop: Workshop, name: str) -> float:
     """The phases of the latest install."""
-    volume = f"{shop.folder.name}-spack-agent-store-gcc"
+    volume = f"{shop.directory.name}-spack-agent-store-gcc"
     inspect = ["podman", "volume", "inspect", "--format={{.Mountpoint}}", volume]
     store = Path(subprocess.check_output(inspect, text=True).strip())
     records = store.glob(f"*/{name}-*/seconds")

@@ -58,12 +58,12 @@ def main() -> None:
     count = int(sys.argv[1]) if sys.argv[1:] else 10_000
     server = HTTPServer(("127.0.0.1", 0), ScriptedModel)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    with tempfile.TemporaryDirectory() as folder:
-        patch, typed = Path(folder, "patch.toml"), Path(folder, "typed")
+    with tempfile.TemporaryDirectory() as directory:
+        patch, typed = Path(directory, "patch.toml"), Path(directory, "typed")
         patch.write_text(f"[plugins]\nbudget.window = {WINDOW}\nprovider.api_key_env = ''\n")
         typed.write_text("".join(f"Tell me of data/run-{n}.hepmc\n" for n in range(count)))
         argv = [program().removesuffix("spack-agent") + "pkg-assistant", "chat"]
-        argv += [f"--workspace={folder}", f"--patch={patch}"]
+        argv += [f"--workspace={directory}", f"--patch={patch}"]
         argv += [f"--base-url=http://127.0.0.1:{server.server_port}/v1"]
         with typed.open() as lines:
             quiet = subprocess.DEVNULL
@@ -72,7 +72,7 @@ def main() -> None:
         start = time.perf_counter()
         subprocess.run([*argv, "--resume"], input=b"", capture_output=True, check=True)
         resume = time.perf_counter() - start
-        size = Path(folder, "logs/agent/session.sqlite").stat().st_size
+        size = Path(directory, "logs/agent/session.sqlite").stat().st_size
     assert len(turns) == count
     times = report(count // PARTS)
     print(f"The log holds {size / 1e6:.0f} MB, and resuming it takes {resume:.1f} s.")

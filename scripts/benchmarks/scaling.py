@@ -31,11 +31,11 @@ Work = Callable[[int], Cost]
 
 def measure(shop: Workshop, *argv: str) -> tuple[Cost, Any]:
     """The memory is the program's own peak, where `wait4` would give that of Podman's service."""
-    output, errors = shop.folder / "output.json", shop.folder / "errors"
+    output, errors = shop.directory / "output.json", shop.directory / "errors"
     kib, start = 0, time.perf_counter()
     with output.open("wb") as out, errors.open("wb") as err:
         process = subprocess.Popen(
-            [*argv, "--json"], cwd=shop.folder, env=shop.environment, stdout=out, stderr=err
+            [*argv, "--json"], cwd=shop.directory, env=shop.environment, stdout=out, stderr=err
         )
     while process.poll() is None:
         with contextlib.suppress(OSError):
@@ -49,8 +49,8 @@ def measure(shop: Workshop, *argv: str) -> tuple[Cost, Any]:
 
 
 def matrix(shop: Workshop) -> Work:
-    """Real jobs, with the tests' stand-in for Spack, so that no solver hides the rest."""
-    spack, repository = shop.folder / "spack", shop.folder / "hello/spack_repo/builtin"
+    """Real jobs, with the tests' stand-in for Spack, so that no concretization hides the rest."""
+    spack, repository = shop.directory / "spack", shop.directory / "hello/spack_repo/builtin"
     shutil.copytree(FIXTURES / "replay", spack / "bin/replay")
     shutil.copy(TOP / "tests/it/stand_in/replayed_spack.py", spack / "bin/spack")
     (spack / "bin/spack").chmod(0o755)
@@ -77,7 +77,7 @@ def skill(shop: Workshop) -> Work:
     measure(shop, assistant, "skill", "new", "sums")
 
     def work(events: int) -> Cost:
-        (shop.folder / "input").write_text("".join(f"{event} 1 2\n" for event in range(events)))
+        (shop.directory / "input").write_text("".join(f"{event} 1 2\n" for event in range(events)))
         job = ["--input=input", "--shards=2"]
         steps = [["plan", *job], ["run", *job, "--force"], ["check"]]
         costs, results = zip(*(measure(shop, assistant, *it, "--skill=sums") for it in steps))
@@ -89,7 +89,7 @@ def skill(shop: Workshop) -> Work:
 
 def log(shop: Workshop, filler: bytes) -> Work:
     def work(megabytes: int) -> Cost:
-        (shop.folder / "log").write_bytes(filler * (megabytes * 10**6 // len(filler)) + FAILURE)
+        (shop.directory / "log").write_bytes(filler * (megabytes * 10**6 // len(filler)) + FAILURE)
         runs = [measure(shop, program(), "explain", "log") for _ in range(3)]
         assert all(diagnosis["category"] == "link" for _, diagnosis in runs)
         return min(cost for cost, _ in runs)

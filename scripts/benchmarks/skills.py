@@ -35,14 +35,14 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 class Bench:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
         self.peak_kib = 0
 
     def assistant(self, command: str, *args: str) -> Any:
         argv = [str(Path(program()).with_name("pkg-assistant")), command, "--skill=tred", *args]
         argv += ["--json", "--quiet"]
-        with subprocess.Popen(argv, cwd=self.folder, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(argv, cwd=self.directory, stdout=subprocess.PIPE) as process:
             assert process.stdout
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
@@ -53,7 +53,7 @@ class Bench:
     def python(self, *args: str) -> str:
         """Runs Python in TRED's image, with one thread."""
         mounts = {
-            self.folder: "/work",
+            self.directory: "/work",
             TOP / "skills/tred": "/skill:ro",
             TOP / "scripts/benchmarks": "/bench:ro",
             CACHE / "upstream/tred": "/tred:ro",
@@ -71,8 +71,8 @@ class Bench:
         )
 
     def configure(self, batch: int) -> None:
-        base = (self.folder / "base.yaml").read_text()
-        (self.folder / "config.yaml").write_text(f"{base}batch_scheme: [{batch}, 4]\n")
+        base = (self.directory / "base.yaml").read_text()
+        (self.directory / "config.yaml").write_text(f"{base}batch_scheme: [{batch}, 4]\n")
 
     def run(self, cpus: int) -> Any:
         files = ["--input=input.hdf5", "--config=config.yaml"]
@@ -123,7 +123,7 @@ def planning(bench: Bench) -> None:
         config = {"response_path": "response.npz", "threshold": 5}
         config.update(module_yaml="module.yaml", tile_yaml="tile.yaml")
         request = {"config": config, "batch_sizes": [100, 50, 25, 12, 6, 3, 1]}
-        (bench.folder / "request").write_text(json.dumps(request))
+        (bench.directory / "request").write_text(json.dumps(request))
         probe = int(bench.python("-c", PROBE, "--in=input.hdf5", "--out=reply"))
         peaks = [probe // 1024, bench.peak_kib // 1024]
         rows.append([10**6, len(plan["expected_events"]), f"{wall:.1f}", f"{busy:.1f}", *peaks])
@@ -136,7 +136,7 @@ def memory(bench: Bench) -> None:
         bench.python("/bench/tred_inputs.py", name)
         bench.configure(batch)
         # An earlier input's peak would correct this one's estimate.
-        shutil.rmtree(bench.folder / "workspaces")
+        shutil.rmtree(bench.directory / "workspaces")
         (shard,) = bench.run(1)["shards"]
         estimate, peak = shard["estimated_memory"], shard["peak_memory"]
         rows.append([name, batch, estimate >> 20, peak >> 20, f"{estimate / peak - 1:+.0%}"])
@@ -148,8 +148,8 @@ def main(names: list[str]) -> None:
     if not set(names) <= set(parts):
         sys.exit(f"choose from: {', '.join(parts)}")
     for name in names or parts:
-        with tempfile.TemporaryDirectory(prefix="bench") as folder:
-            bench = Bench(Path(folder))
+        with tempfile.TemporaryDirectory(prefix="bench") as directory:
+            bench = Bench(Path(directory))
             # Builds the image, if need be.
             bench.assistant("sample", "--out=.")
             parts[name](bench)

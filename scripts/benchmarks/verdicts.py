@@ -114,7 +114,7 @@ def name_of(spec: str) -> str:
 def plan(shop: Workshop, spec: str, recipe: str) -> Any:
     """The status of a run whose agent hands in that recipe, and nothing else."""
     path = shop.recipe(name_of(spec)).relative_to(shop.packages)
-    agent = shop.folder / "agent"
+    agent = shop.directory / "agent"
     agent.write_text(f"#!/bin/sh\ncat >{path} <<'RECIPE'\n{recipe}RECIPE\n")
     agent.chmod(0o755)
     settings: dict[str, object] = {
@@ -131,7 +131,7 @@ def plan(shop: Workshop, spec: str, recipe: str) -> Any:
 
 
 def verify(shop: Workshop, spec: str) -> Any:
-    (shop.folder / "spack-agent.toml").unlink(missing_ok=True)
+    (shop.directory / "spack-agent.toml").unlink(missing_ok=True)
     flags = ["--packages=packages", "--spack-config=site", "--network=none"]
     return shop.agent("verify", spec, *flags)["results"][0]
 
@@ -212,7 +212,7 @@ def measure_cost(shop: Workshop) -> None:
         parts, wholes = [], []
         for _ in range(5):
             wholes.append(seconds(lambda: shop.agent("run")))
-            result = json.loads((shop.folder / ".spack-agent/step_01_result.json").read_bytes())
+            result = json.loads((shop.directory / ".spack-agent/step_01_result.json").read_bytes())
             jobs = result["verifications"][0]["jobs"]
             parts.append(sum(job["seconds"] for job in jobs if job["stage"] == "inspect"))
         part, whole = statistics.median(parts), statistics.median(wholes)
@@ -221,8 +221,8 @@ def measure_cost(shop: Workshop) -> None:
 
 
 def prepare(shop: Workshop, rows: list[dict[str, str]]) -> None:
-    (shop.folder / "site").mkdir(exist_ok=True)
-    (shop.folder / "site/packages.yaml").write_text(SITE)
+    (shop.directory / "site").mkdir(exist_ok=True)
+    (shop.directory / "site/packages.yaml").write_text(SITE)
     shop.aim_at(rows[0]["spec"])
     # This builds the image, which fetching an archive needs.
     shop.agent("config", "--dag")

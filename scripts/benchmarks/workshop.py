@@ -54,41 +54,41 @@ def podman_run(*args: str) -> subprocess.CompletedProcess[str]:
 
 def archive(row: dict[str, str]) -> Path:
     """The source of a table's row, from Debian or from pip's index. The gcc image must exist."""
-    folder = Path(os.environ["target"], "tmp/archives")  # noqa: SIM112
-    if (folder / row["file"]).exists():
-        return folder / row["file"]
-    folder.mkdir(parents=True, exist_ok=True)
+    directory = Path(os.environ["target"], "tmp/archives")  # noqa: SIM112
+    if (directory / row["file"]).exists():
+        return directory / row["file"]
+    directory.mkdir(parents=True, exist_ok=True)
     if row.get("pypi_project"):
         fetch = [sys.executable, str(TOP / "tests/it/real/fetch_release.py"), row["pypi_project"]]
-        subprocess.run([*fetch, row["file"], str(folder)], check=True)
+        subprocess.run([*fetch, row["file"], str(directory)], check=True)
     else:
         script = (TOP / "tests/it/real/fetch_source.sh").read_text()
-        volume = f"--volume={folder}:/archives"
+        volume = f"--volume={directory}:/archives"
         command = ["bash", "-c", script, "fetch", row["debian_source"]]
         podman_run("--network=host", volume, IMAGE, *command).check_returncode()
-    return folder / row["file"]
+    return directory / row["file"]
 
 
 class Workshop:
     """A copy of spack-packages that may be edited, with a cache and volumes of its own."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.packages = folder / "packages"
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.packages = directory / "packages"
         self.environment = {
             **os.environ,
-            "SPACK_AGENT_VOLUME_PREFIX": f"{folder.name}-",
-            "XDG_CACHE_HOME": str(folder / "cache"),
+            "SPACK_AGENT_VOLUME_PREFIX": f"{directory.name}-",
+            "XDG_CACHE_HOME": str(directory / "cache"),
         }
         ignored = shutil.ignore_patterns(".git")
         shutil.copytree(CACHE / "upstream/spack-packages", self.packages, True, ignored)
-        (folder / "source").mkdir()
-        (folder / "cache/spack-agent").mkdir(parents=True)
-        (folder / "cache/spack-agent/upstream").symlink_to(CACHE / "upstream")
+        (directory / "source").mkdir()
+        (directory / "cache/spack-agent").mkdir(parents=True)
+        (directory / "cache/spack-agent/upstream").symlink_to(CACHE / "upstream")
 
     def recipe(self, name: str) -> Path:
-        folder = "repos/spack_repo/builtin/packages/" + name.replace("-", "_")
-        return self.packages / folder / "package.py"
+        directory = "repos/spack_repo/builtin/packages/" + name.replace("-", "_")
+        return self.packages / directory / "package.py"
 
     def aim_at(self, spec: str, more: dict[str, object] | None = None) -> None:
         settings = {
@@ -100,13 +100,13 @@ class Workshop:
             **(more or {}),
         }
         lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items()]
-        (self.folder / "spack-agent.toml").write_text("".join(lines))
+        (self.directory / "spack-agent.toml").write_text("".join(lines))
 
     def agent(self, *args: str, **variables: str) -> Any:
         """Runs spack-agent, and returns its JSON. It may miss its goal, but must do its work."""
         result = subprocess.run(
             [program(), *args, "--json", "--quiet"],
-            cwd=self.folder,
+            cwd=self.directory,
             env={**self.environment, **variables},
             capture_output=True,
             text=True,
@@ -116,22 +116,22 @@ class Workshop:
             raise RuntimeError(result.stderr)
         return json.loads(result.stdout)
 
-    def forget_solves(self) -> None:
-        """Empties Spack's solver cache, and leaves its index."""
-        for cache in self.folder.glob("cache/spack-agent/metadata/*/index/*/concretization"):
+    def forget_concretizations(self) -> None:
+        """Empties Spack's concretization cache, and leaves its index."""
+        for cache in self.directory.glob("cache/spack-agent/metadata/*/index/*/concretization"):
             shutil.rmtree(cache)
 
     def stock(self) -> Callable[[str], subprocess.CompletedProcess[str]]:
         """Runs shell commands with stock Spack, and the last run's mounts, caches and settings."""
-        kit = self.folder / "stock"
-        shutil.rmtree(kit, ignore_errors=True)
-        shutil.copytree(self.folder / ".spack-agent/work/01/kit", kit)
-        (kit / "base/concretizer.yaml").unlink()
+        scripts = self.directory / "stock"
+        shutil.rmtree(scripts, ignore_errors=True)
+        shutil.copytree(self.directory / ".spack-agent/work/01/kit", scripts)
+        (scripts / "base/concretizer.yaml").unlink()
         options = [
             "--network=none",
             "--workdir=/workspace/packages",
-            f"--volume={kit}:/opt/spack-agent",
-            f"--volume={kit}/spack.sh:/usr/local/bin/spack",
+            f"--volume={scripts}:/opt/spack-agent",
+            f"--volume={scripts}/spack.sh:/usr/local/bin/spack",
             "--env=SPACK_PYTHON=/opt/spack-agent/python.sh",
             "--env=SPACK_AGENT_BYTECODE=/var/cache/spack-agent/shared/bytecode",
             "--env=SPACK_AGENT_STATE=/tmp",
@@ -147,12 +147,12 @@ class Workshop:
 
 @contextlib.contextmanager
 def workshop() -> Iterator[Workshop]:
-    with tempfile.TemporaryDirectory(prefix="bench") as folder:
-        shop = Workshop(Path(folder))
+    with tempfile.TemporaryDirectory(prefix="bench") as directory:
+        shop = Workshop(Path(directory))
         try:
             yield shop
         finally:
             shop.agent("reset")
             kinds = ("downloads", "store-gcc", "store-clang")
-            volumes = [f"{shop.folder.name}-spack-agent-{it}" for it in kinds]
+            volumes = [f"{shop.directory.name}-spack-agent-{it}" for it in kinds]
             subprocess.run(["podman", "volume", "rm", "-f", *volumes], capture_output=True)

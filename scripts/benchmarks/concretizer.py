@@ -1,4 +1,4 @@
-"""Whether the pruned solve gives the stock solver's hashes. Usage: solver.py [SPEC...]"""
+"""Whether pruning leaves the stock concretizer's hashes. Usage: concretizer.py [SPEC...]"""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def main(specs: list[str]) -> int:
 
 def graph(shop: Workshop, stock: str) -> tuple[list[str], float]:
     """A line for each node, with its hash; none if there is no solution."""
-    shop.forget_solves()
+    shop.forget_concretizations()
     start = time.perf_counter()
     dag = shop.agent("config", "--dag", SPACK_AGENT_STOCK_SOLVER=stock)["dag"][0]
-    assert "solving in full" not in dag["graph"], "the pruned solve fell back"
+    assert "in full" not in dag["graph"], "the pruned concretization fell back"
     if dag["cause"]:
         print(dag["cause"], file=sys.stderr)
     nodes = [line for line in dag["graph"].splitlines() if "platform=" in line]
