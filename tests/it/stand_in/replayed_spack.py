@@ -113,6 +113,8 @@ elif sys.argv[2].endswith("detect.py"):
     (STATE / "tools.json").write_text(json.dumps({"llvm": tools["gcc"], **tools}))
 elif sys.argv[2].endswith("loaded.py"):
     Path(sys.argv[4]).write_text(json.dumps({node: {"environment": {}} for node in sys.argv[5:]}))
+elif sys.argv[2].endswith("satisfies.py"):
+    (STATE / "satisfies.json").write_text("true")
 elif sys.argv[2].endswith("fetch.py"):
     (STATE / "sources.json").write_text("[]")
 else:
