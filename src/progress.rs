@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 /// Something a person who is watching would want to know. Text is free of control codes.
+///
+/// A Slurm task writes its events to a file, so their serialized names are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
-    /// A new part of the work, such as an attempt.
+    /// A new section of the work, such as an attempt.
     Section(String),
     /// An activity began: a phase, a planner or an image build.
     Started {
@@ -41,14 +43,18 @@ pub enum Event {
     Diff(String),
     Note(String),
     Warning(String),
-    /// So many pieces of work are about to run side by side, each in a lane.
-    Lanes(usize),
-    Lane {
+    /// So many parts, such as the cells of a matrix, are about to run in parallel.
+    #[serde(rename = "Lanes")]
+    Parallel(usize),
+    /// An event of one of those parts.
+    #[serde(rename = "Lane")]
+    Part {
         name: String,
         event: Box<Event>,
     },
-    /// `ok` is `None` for work that was skipped.
-    LaneEnded {
+    /// One of those parts ended. `ok` is `None` if it was skipped.
+    #[serde(rename = "LaneEnded")]
+    PartEnded {
         name: String,
         ok: Option<bool>,
     },
@@ -67,7 +73,7 @@ impl Progress {
         (self.0)(event);
     }
 
-    /// Announces an activity, whose end the result announces.
+    /// Announces an activity. [`Activity::finish`] announces its end.
     pub fn start(&self, activity: impl Into<String>) -> Activity {
         let name = activity.into();
         self.emit(Event::Started {
@@ -82,18 +88,13 @@ impl Progress {
 
     /// Announces `count` parts that run in parallel. Each has to be ended with [`Self::end_part`].
     pub fn parallel(&self, count: usize) {
-        self.emit(Event::Lanes(count));
+        self.emit(Event::Parallel(count));
     }
 
     /// Announces the end of a part. `ok` is `None` if it was skipped.
     pub fn end_part(&self, name: &str, ok: Option<bool>) {
         let name = name.to_owned();
-        self.emit(Event::LaneEnded { name, ok });
-    }
-
-    #[must_use]
-    pub fn lane(&self, name: &str) -> Self {
-        self.part(name)
+        self.emit(Event::PartEnded { name, ok });
     }
 
     /// The progress of one part, whose events carry its name.
@@ -101,7 +102,7 @@ impl Progress {
     pub fn part(&self, name: &str) -> Self {
         let (whole, name) = (self.clone(), name.to_owned());
         Self::new(move |event| {
-            whole.emit(Event::Lane {
+            whole.emit(Event::Part {
                 name: name.clone(),
                 event: Box::new(event),
             });

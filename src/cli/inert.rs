@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::text::plain;
 
-/// All that this program uses: reset, bold, dim, red, green, yellow and cyan.
+/// The escape sequences that this program uses: reset, bold, dim, red, green, yellow and cyan.
 const STYLES: [&str; 7] = ["[0m", "[1m", "[2m", "[31m", "[32m", "[33m", "[36m"];
 const ESCAPE: char = '\x1b';
 
@@ -14,7 +14,7 @@ pub fn in_github_actions() -> bool {
     crate::files::switch("GITHUB_ACTIONS")
 }
 
-/// Without control codes, apart from this program's styles if the stream `has_colours`.
+/// Removes control codes, apart from this program's styles if the stream `has_colours`.
 pub fn text(text: &str, has_colours: bool) -> String {
     let text = if has_colours {
         with_own_styles(text)
@@ -39,7 +39,7 @@ fn with_own_styles(text: &str) -> String {
     kept + &plain(&text[done..])
 }
 
-/// GitHub's runner obeys `::` at the start of a line, however indented, and `##[` anywhere.
+/// Breaks up workflow commands: `::` at the start of a line, however indented, and `##[` anywhere.
 fn without_commands(text: &str) -> String {
     let disarm = |line: &str| {
         if line.trim_start().starts_with("::") {
@@ -52,7 +52,8 @@ fn without_commands(text: &str) -> String {
     text.replace("##[", "## [")
 }
 
-/// What could be obeyed occurs only in strings, where an escape stands for the same value.
+/// Prints JSON with escapes for all that could be obeyed. That occurs only in strings, so the
+/// value stays the same.
 pub fn json(document: &Value) -> String {
     let mut text = String::new();
     for character in format!("{document:#}\n")

@@ -1,18 +1,13 @@
 //! `mcp`, for both programs.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::parser::ValueSource;
-use clap::{ArgMatches, Command, FromArgMatches};
+use clap::{ArgMatches, Args as _, Command};
 use tokio_util::sync::CancellationToken;
 
-use super::selection::Selection;
-use super::{Exit, Result};
-use crate::config::{self, Config};
+use crate::commands::{Exit, Result, Selection};
 use crate::harness::{Catalogue, Layers, Toolbox};
 use crate::mcp;
-use crate::runner::Backend;
 use crate::tools::Recipes;
 
 #[derive(Debug, clap::Args)]
@@ -32,17 +27,20 @@ pub struct Args {
     gate: Gate,
 
     #[command(flatten)]
-    selection: Forwarded,
+    selection: Selection,
 }
 
-pub async fn recipes(file: &Path, args: &Args, cancel: &CancellationToken) -> Result<Exit> {
+/// Serves the tools of `spack-agent`. `matches` is its whole command line.
+pub async fn recipes(
+    file: &Path,
+    args: &Args,
+    matches: &ArgMatches,
+    cancel: &CancellationToken,
+) -> Result<Exit> {
     let recipes = Recipes {
         config: file.to_owned(),
-        selection: args.selection.0.clone(),
-        is_on_host: |file| match Config::load(file) {
-            Err(config::Error::NotFound(_)) => Ok(false),
-            loaded => Ok(loaded?.runner.backend == Backend::Host),
-        },
+        selection: args.selection.clone(),
+        flags: (matches.subcommand()).map_or(Vec::new(), |(_, own)| as_written(own)),
     };
     let mut catalogue = Catalogue::standard();
     catalogue.add(recipes.offer());
@@ -68,46 +66,13 @@ pub async fn serve(
     })
 }
 
-/// The flags of a [`Selection`], checked, and kept as they were written.
-#[derive(Debug)]
-struct Forwarded(Vec<OsString>);
-
-impl clap::Args for Forwarded {
-    fn augment_args(command: Command) -> Command {
-        Selection::augment_args(command)
+/// The [`Selection`]'s flags that were given, each as `--NAME=VALUE`.
+fn as_written(matches: &ArgMatches) -> Vec<String> {
+    let mut words = Vec::new();
+    for flag in Selection::augment_args(Command::new("")).get_arguments() {
+        let name = flag.get_long().unwrap_or_default();
+        let values = matches.get_raw(flag.get_id().as_str()).unwrap_or_default();
+        words.extend(values.map(|value| format!("--{name}={}", value.display())));
     }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Selection::augment_args_for_update(command)
-    }
-}
-
-impl FromArgMatches for Forwarded {
-    fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
-        let mut flags = Vec::new();
-        for flag in <Self as clap::Args>::augment_args(Command::new("")).get_arguments() {
-            let (id, name) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-            let is_given = matches.value_source(id) == Some(ValueSource::CommandLine);
-            for value in matches
-                .get_raw(id)
-                .filter(|_| is_given)
-                .into_iter()
-                .flatten()
-            {
-                let mut word = OsString::from(format!("--{name}"));
-                if flag.get_action().takes_values() {
-                    word.extend(["=".as_ref(), value]);
-                }
-                flags.push(word);
-            }
-        }
-        Ok(Self(flags))
-    }
-
-    fn update_from_arg_matches(
-        &mut self,
-        matches: &ArgMatches,
-    ) -> std::result::Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|new| *self = new)
-    }
+    words
 }

@@ -4,43 +4,76 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use console::style;
-use serde::Serialize;
+use miette::Diagnostic;
 use serde_json::{Value, json};
 
-use super::{Fault, inert};
-use crate::{files, text};
+use super::inert;
+use crate::commands::{ErrorReport, Exit, Report};
+use crate::text;
 
-#[derive(Clone, Copy, Debug)]
+// The flags of both programs that choose the form of their output.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Output {
-    json: bool,
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// Keep all that jobs print on the screen, as is the default off a terminal
+    #[arg(long, short, global = true, conflicts_with = "quiet")]
+    verbose: bool,
+
+    /// Leave out what jobs print
+    #[arg(long, short, global = true)]
+    quiet: bool,
+}
+
+/// How much of what jobs print is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json }
+    pub fn verbosity(self) -> Verbosity {
+        match (self.quiet, self.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (_, true) => Verbosity::Verbose,
+            _ => Verbosity::Normal,
+        }
     }
 
-    /// Prints a command's one result.
-    pub fn report(self, value: &impl Serialize, text: impl FnOnce() -> String) {
+    /// Prints a command's report, as JSON or with `describe`, and returns its exit status.
+    pub fn report<R: Report>(self, report: &R, describe: impl FnOnce(&R) -> String) -> Exit {
+        self.either(|| report.document(), || describe(report));
+        report.exit()
+    }
+
+    /// Prints an error that left no report.
+    pub fn fault(self, fault: &dyn Diagnostic) -> Exit {
+        let error = ErrorReport::of(fault);
+        print_error(&error);
+        self.either(|| json!({"error": error}), String::new);
+        Exit::CouldNotWork
+    }
+
+    /// Prints whichever form was asked for, on standard output.
+    pub fn either(self, document: impl FnOnce() -> Value, text: impl FnOnce() -> String) {
         if self.json {
-            print(&inert::json(&json!(value)));
+            print(&inert::json(&document()));
         } else {
             print(&inert::text(&text(), console::colors_enabled()));
         }
     }
-
-    /// Prints an error that left no result.
-    pub fn fault(self, fault: &Fault) {
-        explain(fault);
-        self.report(&json!({"error": fault_json(fault)}), String::new);
-    }
 }
 
-/// A closed pipe or a lost terminal is the reader's business, and no reason to stop a build.
+/// Writes to standard output. A closed pipe or a lost terminal is no reason to stop a build.
 pub fn print(text: &str) {
     let _ = io::stdout().write_all(text.as_bytes());
 }
 
+/// Writes to standard error, without anything that a terminal or a CI runner would obey.
 pub fn eprint(text: &str) {
     command(&inert::text(text, console::colors_enabled_stderr()));
 }
@@ -50,32 +83,19 @@ pub fn command(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// `error:`, the causes, then `hint:`.
-pub fn explain(fault: &Fault) {
+/// Prints `error:` with the causes, then `hint:`, on standard error.
+pub fn print_error(error: &ErrorReport) {
     let label = |text| style(text).for_stderr().bold();
-    let mut text = format!("{} {}\n", label("error:").red(), message(fault));
-    if let Some(hint) = hint(fault) {
-        let hint = text::plain(&hint);
-        let _ = writeln!(text, "{} {hint}", label("hint:").cyan());
+    let mut text = format!("{} {}\n", label("error:").red(), error.message);
+    if let Some(hint) = &error.hint {
+        let _ = writeln!(text, "{} {}", label("hint:").cyan(), text::plain(hint));
     }
     eprint(&text);
 }
 
-pub fn fault_json(fault: &Fault) -> Value {
-    json!({"message": message(fault), "hint": hint(fault)})
-}
-
-/// Any write can meet a full disk, and the remedy is always the same.
-fn hint(fault: &Fault) -> Option<String> {
-    if fault.source().is_some_and(files::is_disk_full) {
-        return Some(files::MAKE_ROOM.into());
-    }
-    fault.help().map(|hint| hint.to_string())
-}
-
-/// An error and its causes, in one sentence.
-pub fn message(fault: &Fault) -> String {
-    text::plain(&text::sentence(&**fault))
+/// [`print_error`], for an error that does not take the place of a report.
+pub fn explain(error: &dyn Diagnostic) {
+    print_error(&ErrorReport::of(error));
 }
 
 /// Lines up cells in columns. A row's last cell may be as long as it likes.
@@ -98,9 +118,10 @@ pub fn table(indent: usize, rows: &[Vec<String>]) -> String {
     text
 }
 
-/// `1 attempt`, `2 attempts`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+/// An indented table of labels and values, without the rows that have no value.
+pub fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    let row = |(label, value): (&str, Option<String>)| Some(vec![label.to_owned(), value?]);
+    table(2, &Vec::from_iter(rows.into_iter().filter_map(row)))
 }
 
 #[cfg(test)]

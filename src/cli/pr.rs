@@ -2,17 +2,15 @@
 
 use std::fmt::Write;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use console::style;
-use serde_json::json;
 
 use super::output::{self, Output, table};
-use super::{Exit, Result};
-use crate::config::Config;
+use crate::commands::pr::{self, Outcome};
+use crate::commands::{Exit, Interrupted, Result, refusal};
 use crate::context::Context;
-use crate::git::is_reference;
-use crate::github::{Proposal, Slug, Wishes};
+use crate::github::Proposal;
 use crate::text;
 
 /// How many of the files that are left out are named.
@@ -21,62 +19,8 @@ const SHOWN: usize = 20;
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Open a draft pull request for the verified recipe, or update the one that is open
-    Open(Open),
+    Open(pr::Open),
 }
-
-#[derive(Debug, clap::Args)]
-pub struct Open {
-    /// Where it goes [default: the remote upstream, or origin, or what that is a fork of]
-    #[arg(long, value_name = "OWNER/NAME")]
-    repo: Option<Slug>,
-
-    /// The branch to merge into [default: the repository's default branch]
-    #[arg(long, value_name = "BRANCH", value_parser = branch)]
-    base: Option<String>,
-
-    /// The branch in your fork [default: spack-agent/PACKAGE]
-    #[arg(long, value_name = "BRANCH", value_parser = branch)]
-    branch: Option<String>,
-
-    /// Its title [default: "PACKAGE: " and the change]
-    #[arg(long, value_name = "TEXT", value_parser = title)]
-    title: Option<String>,
-
-    /// An offline proof to mention [default: those with `prove`'s default names]
-    #[arg(long, value_name = "FILE")]
-    proof: Vec<PathBuf>,
-
-    #[command(flatten)]
-    commit: Commit,
-
-    /// Show everything, and send nothing
-    #[arg(long)]
-    dry_run: bool,
-
-    /// Send it without asking
-    #[arg(long, short, conflicts_with = "dry_run")]
-    yes: bool,
-}
-
-#[derive(Debug, clap::Args)]
-struct Commit {
-    /// Add a Signed-off-by line to the commit
-    #[arg(long)]
-    signoff: bool,
-
-    /// Replace the recipe's directory on the branch, although someone else has changed it
-    #[arg(long)]
-    overwrite: bool,
-
-    /// Send the recipe although a new line of it looks like a token or a password
-    #[arg(long)]
-    allow_secrets: bool,
-}
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("nothing was sent, since there is no terminal to ask at")]
-#[diagnostic(help("add --yes to send it, or --dry-run only to see it"))]
-struct CannotAsk;
 
 pub async fn run(
     file: &Path,
@@ -85,65 +29,40 @@ pub async fn run(
     context: &Context,
 ) -> Result<Exit> {
     let Command::Open(args) = command;
-    let wishes = Wishes {
-        repository: args.repo.as_ref(),
-        base: args.base.as_deref(),
-        branch: args.branch.as_deref(),
-        title: args.title.as_deref(),
-        proofs: &args.proof,
-        signs_off: args.commit.signoff,
-        overwrites: args.commit.overwrite,
-        allows_secrets: args.commit.allow_secrets,
-    };
-    let mut proposal = Proposal::prepare(&Config::load(file)?, &wishes, context).await?;
-    let document = |proposal: &Proposal, outcome: &str, url: Option<&str>| {
-        let mut document = json!(proposal);
-        (document["outcome"], document["url"]) = (json!(outcome), json!(url));
-        document
-    };
+    let mut pull = pr::prepare(file, args, context).await?;
     if args.dry_run {
-        let text = || describe(&proposal);
-        output.report(&document(&proposal, "dry-run", None), text);
-        return Ok(Exit::Met);
+        return Ok(output.report(&pull, |it| describe(&it.proposal)));
     }
-    output::eprint(&describe(&proposal));
-    if !args.yes && !ask(context).await? {
-        output.report(&document(&proposal, "declined", None), || {
-            "nothing was sent\n".into()
-        });
-        return Ok(Exit::NotMet);
+    output::eprint(&describe(&pull.proposal));
+    if args.yes || ask(context).await? {
+        pr::send(&mut pull, context).await?;
+    } else {
+        pull.outcome = Outcome::Declined;
     }
-    let outcome = proposal.number.map_or("opened", |_| "updated");
-    let url = text::plain(&proposal.publish(context).await?);
-    output.report(&document(&proposal, outcome, Some(&url)), || {
-        format!("{}: {url}\n", style(outcome).green().bold())
-    });
-    Ok(Exit::Met)
+    Ok(output.report(&pull, |it| match &it.url {
+        Some(url) => format!("{}: {url}\n", style(it.outcome).green().bold()),
+        None => "nothing was sent\n".into(),
+    }))
 }
 
 async fn ask(context: &Context) -> Result<bool> {
     if !io::stdin().is_terminal() {
-        return Err(CannotAsk.into());
+        return Err(refusal(
+            "nothing was sent, since there is no terminal to ask at",
+            "add --yes to send it, or --dry-run only to see it",
+        ));
     }
     output::eprint("Send this to GitHub? [y/N] ");
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok());
-    let answer = context
-        .cancel
-        .run_until_cancelled(answer)
-        .await
-        .ok_or("interrupted")?;
+    let answer = context.cancel.run_until_cancelled(answer).await;
+    let answer = answer.ok_or(Interrupted)?;
     let answer = answer.ok().flatten().unwrap_or_default().to_lowercase();
     Ok(matches!(answer.trim(), "y" | "yes"))
 }
 
 fn describe(proposal: &Proposal) -> String {
-    let Proposal {
-        repository,
-        base,
-        fork,
-        branch,
-        ..
-    } = proposal;
+    let (repository, base) = (&proposal.repository, &proposal.base);
+    let (fork, branch) = (&proposal.fork, &proposal.branch);
     let action = match proposal.number {
         Some(number) => format!("update {repository}#{number}"),
         None => format!("open a draft against {base} of {repository}"),
@@ -192,20 +111,4 @@ fn describe(proposal: &Proposal) -> String {
         }
     }
     text + "\n"
-}
-
-fn branch(text: &str) -> std::result::Result<String, &'static str> {
-    let is_part = |it: &str| !it.is_empty() && !it.starts_with('.') && !it.ends_with('.');
-    let is_valid = is_reference(text) && text.split('/').all(is_part);
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or("that cannot be the name of a branch")
-}
-
-fn title(text: &str) -> std::result::Result<String, &'static str> {
-    let text = text.trim();
-    let is_valid = (1..=256).contains(&text.chars().count()) && !text.contains(char::is_control);
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or("give one line of at most 256 characters")
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
-use serde_json::json;
+use serde::Serialize;
 
 use super::output::{self, Output};
-use super::{Exit, Result};
-use crate::files;
+use crate::commands::{Exit, Report, Result};
+use crate::{files, text};
 
 pub fn completions<A: CommandFactory>(shell: Shell) -> Exit {
     let (mut command, mut script) = (A::command(), Vec::new());
@@ -18,6 +18,13 @@ pub fn completions<A: CommandFactory>(shell: Shell) -> Exit {
     output::print(&String::from_utf8_lossy(&script));
     Exit::Met
 }
+
+#[derive(Serialize)]
+struct Manual {
+    pages: Vec<PathBuf>,
+}
+
+impl Report for Manual {}
 
 /// Writes a page for the program, and one for each of its commands.
 pub fn manual<A: CommandFactory>(dir: &Path, output: Output) -> Result<Exit> {
@@ -35,9 +42,8 @@ pub fn manual<A: CommandFactory>(dir: &Path, output: Output) -> Result<Exit> {
         pages.push(path);
     }
     pages.sort();
-    output.report(&json!({"pages": pages}), || {
-        let count = output::count(pages.len(), "page");
+    Ok(output.report(&Manual { pages }, |it| {
+        let count = text::count(it.pages.len(), "page");
         format!("wrote {count} into {}\n", dir.display())
-    });
-    Ok(Exit::Met)
+    }))
 }

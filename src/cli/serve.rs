@@ -1,16 +1,15 @@
 //! `serve`, of both programs: the dashboard, or its report.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::args::DEFAULT_CONFIG;
 use super::output::{self, Output};
-use super::{Exit, Result};
+use crate::commands::overwrite::{self, Force};
+use crate::commands::{DEFAULT_CONFIG, Exit, Report, Result, session};
 use crate::config;
-use crate::files::{self, At, Cache};
+use crate::files::{self, Cache};
 use crate::repair::session::Dir;
 use crate::web::{self, Chat, Server, Site};
 
@@ -25,17 +24,31 @@ pub struct Args {
     html: Option<PathBuf>,
 
     #[command(flatten)]
-    force: super::overwrite::Force,
+    force: Force,
 }
 
-/// `verify` needs no configuration file, so only one that was named has to exist.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Served<'a> {
+    File {
+        html: &'a Path,
+    },
+    Address {
+        url: &'a str,
+        port: u16,
+        token: &'a str,
+    },
+}
+
+impl Report for Served<'_> {}
+
+/// The site of `spack-agent`. Only a configuration file that was named has to exist.
 pub fn recipes(file: &Path) -> Result<Site> {
-    let dir = config::state_dir(file);
-    if file != Path::new(DEFAULT_CONFIG) && !file.exists() && !dir.exists() {
-        return Err(config::Error::NotFound(file.to_owned()).into());
+    if file != Path::new(DEFAULT_CONFIG) {
+        session::existing_dir(file)?;
     }
     Ok(Site::Recipes {
-        session: Dir::new(&dir),
+        session: Dir::new(&config::state_dir(file)),
         cache: Cache::from_env()?,
     })
 }
@@ -47,20 +60,19 @@ pub async fn run(
     output: Output,
     cancel: &CancellationToken,
 ) -> Result<Exit> {
-    if let Some(path) = &args.html {
-        args.force.spare_report(path)?;
-        files::create_dir(path.parent().unwrap_or(path))?;
-        // In place, since the path may be a pipe or a device.
-        fs::write(path, super::overwrite::sealed(web::report(&site))).at("write", path)?;
-        let text = || format!("wrote {}\n", path.display());
-        output.report(&json!({"html": path}), text);
-        return Ok(Exit::Met);
+    if let Some(html) = &args.html {
+        args.force.check_report(html)?;
+        files::create_dir(html.parent().unwrap_or(html))?;
+        overwrite::write_report(html, web::report(&site))?;
+        let text = format!("wrote {}\n", html.display());
+        return Ok(output.report(&Served::File { html }, |_| text));
     }
     let server = Server::listen(args.port).await?;
     let (address, token) = (server.address(), server.token());
-    let url = format!("http://{address}/#token={token}");
-    let document = json!({"url": url, "port": address.port(), "token": token});
-    output.report(&document, || format!("{url}\n"));
+    let (url, port) = (&format!("http://{address}/#token={token}"), address.port());
+    output.report(&Served::Address { url, port, token }, |_| {
+        format!("{url}\n")
+    });
     output::eprint("The dashboard is at that address, which holds its token. Ctrl+C stops it.\n");
     server.serve(site, chat, cancel).await?;
     Ok(Exit::Interrupted)

@@ -3,37 +3,32 @@
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
-use console::{StyledObject, Term, style};
-use indicatif::{ProgressBar, ProgressStyle};
+use console::Term;
+use indicatif::ProgressBar;
 use nix::sys::termios::{self, LocalFlags, SetArg, Termios};
 use nix::unistd;
 
-use super::board::Board;
-use super::output::eprint;
+use super::output::{Verbosity, eprint};
+use super::parallel::Parts;
+use super::style::{TICK, diff_line, duration, ending, look, paint};
+use crate::debug_log;
 use crate::progress::{Event, Progress};
 
 /// How many of a job's last lines a terminal shows.
 const WINDOW: usize = 5;
 const DIFF_LINES: usize = 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verbosity {
-    Quiet,
-    Normal,
-    Verbose,
-}
-
 pub fn progress(verbosity: Verbosity) -> Progress {
     let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
+    let wants_lines = verbosity == Verbosity::Verbose || debug_log::is_on();
     let screen = Mutex::new(Screen {
         verbosity,
-        is_live: io::stderr().is_terminal() && !is_dumb && verbosity != Verbosity::Verbose,
+        is_live: io::stderr().is_terminal() && !is_dumb && !wants_lines,
         spinner: None,
-        hush: None,
+        no_echo: None,
         window: VecDeque::new(),
-        board: None,
+        parts: None,
     });
     Progress::new(move |event| {
         let mut screen = screen.lock().unwrap_or_else(PoisonError::into_inner);
@@ -45,15 +40,15 @@ struct Screen {
     verbosity: Verbosity,
     is_live: bool,
     spinner: Option<ProgressBar>,
-    hush: Option<Hush>,
+    no_echo: Option<NoEcho>,
     window: VecDeque<String>,
-    board: Option<Board>,
+    parts: Option<Parts>,
 }
 
-/// While it lives, the terminal does not echo `^C`, which would push the live lines out of place.
-struct Hush(Termios);
+/// Keeps the terminal from echoing `^C`, which would push the live lines out of place.
+struct NoEcho(Termios);
 
-impl Hush {
+impl NoEcho {
     fn begin() -> Option<Self> {
         // A job in the background that changed these settings would be suspended.
         if unistd::tcgetpgrp(io::stderr()).ok()? != unistd::getpgrp() {
@@ -67,7 +62,7 @@ impl Hush {
     }
 }
 
-impl Drop for Hush {
+impl Drop for NoEcho {
     fn drop(&mut self) {
         if unistd::tcgetpgrp(io::stderr()) == Ok(unistd::getpgrp()) {
             let _ = termios::tcsetattr(io::stderr(), SetArg::TCSANOW, &self.0);
@@ -114,16 +109,16 @@ impl Screen {
                 self.stop_spinning();
                 self.line(&ending(&activity, Some(ok), elapsed, &detail));
             }
-            Event::Lanes(count) => {
-                self.board = Some(Board::new(count, self.is_live, self.verbosity));
+            Event::Parallel(count) => {
+                self.parts = Some(Parts::new(count, self.is_live, self.verbosity));
             }
-            Event::Lane { name, event } => {
-                if let Some(board) = &mut self.board {
-                    board.show(&name, *event);
+            Event::Part { name, event } => {
+                if let Some(parts) = &mut self.parts {
+                    parts.show(&name, *event);
                 }
             }
-            Event::LaneEnded { name, ok } => {
-                self.board.take_if(|board| board.end(&name, ok));
+            Event::PartEnded { name, ok } => {
+                self.parts.take_if(|parts| parts.end(&name, ok));
             }
             Event::Diff(diff) => self.diff(&diff),
             Event::Note(text) => self.line(&format!("  {text}")),
@@ -135,8 +130,8 @@ impl Screen {
 
     fn line(&self, text: &str) {
         let print = || eprint(&format!("{text}\n"));
-        match (&self.board, &self.spinner) {
-            (Some(board), _) => board.line(text),
+        match (&self.parts, &self.spinner) {
+            (Some(parts), _) => parts.line(text),
             (_, Some(spinner)) => spinner.suspend(print),
             _ => print(),
         }
@@ -154,13 +149,10 @@ impl Screen {
     fn spin(&mut self, activity: String) {
         self.stop_spinning();
         let template = "  {spinner:.cyan} {prefix} {elapsed:.dim}{msg}";
-        let look =
-            ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_spinner());
-        let spinner = ProgressBar::new_spinner()
-            .with_style(look)
-            .with_prefix(activity);
-        self.hush = Hush::begin();
-        spinner.enable_steady_tick(Duration::from_millis(125));
+        let spinner = ProgressBar::new_spinner().with_style(look(template));
+        spinner.set_prefix(activity);
+        self.no_echo = NoEcho::begin();
+        spinner.enable_steady_tick(TICK);
         self.spinner = Some(spinner);
     }
 
@@ -178,42 +170,9 @@ impl Screen {
 
     fn stop_spinning(&mut self) {
         self.window.clear();
-        self.hush = None;
+        self.no_echo = None;
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
         }
-    }
-}
-
-/// `ok` is `None` for what was skipped.
-pub fn ending(what: &str, ok: Option<bool>, elapsed: Duration, detail: &str) -> String {
-    let mark = match ok {
-        Some(true) => paint("✓").green(),
-        Some(false) => paint("✗").red(),
-        None => paint("-").yellow(),
-    };
-    let elapsed = paint(format!("({})", duration(elapsed))).dim();
-    format!("  {mark} {what} {elapsed} {detail}")
-        .trim_end()
-        .to_owned()
-}
-
-pub fn diff_line(line: &str) -> StyledObject<&str> {
-    match line.as_bytes().first() {
-        Some(b'+') => paint(line).green(),
-        Some(b'-') => paint(line).red(),
-        _ => paint(line).dim(),
-    }
-}
-
-pub fn paint<T>(text: T) -> StyledObject<T> {
-    style(text).for_stderr()
-}
-
-pub fn duration(elapsed: Duration) -> String {
-    match elapsed.as_secs() {
-        0..60 => format!("{:.1} s", elapsed.as_secs_f64()),
-        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
     }
 }

@@ -27,7 +27,7 @@ const MOST_OPEN: usize = 64;
 #[derive(Default)]
 pub struct Questions(Mutex<VecDeque<(String, Preview)>>);
 
-/// For one call.
+/// The approver of one call.
 pub struct Asker {
     way: Way,
     questions: Arc<Questions>,
@@ -36,6 +36,7 @@ pub struct Asker {
     open: Mutex<Option<InputRequiredResult>>,
 }
 
+/// How the client can be asked.
 enum Way {
     None,
     Request(Peer<RoleServer>),
@@ -105,7 +106,7 @@ impl Approver for Asker {
     }
 }
 
-/// The box starts empty, so a client that accepts forms unseen approves nothing.
+/// The question as a form with one box. It starts empty, so a client that accepts forms unseen approves nothing.
 fn form(preview: &Preview) -> ElicitRequest {
     let message = text::plain(&format!("{}?\n\n{}", preview.title, preview.diff));
     let approve = json!({"type": "boolean", "title": "Approve", "default": false});

@@ -27,7 +27,8 @@ use crate::progress::{Event, Progress};
 use crate::text;
 use approval::{Asker, Questions};
 
-/// Arguments are paths and specs. Parsed, a message can take a hundred times its size.
+/// The most bytes of a message. Arguments are only paths and specs, and parsing one can take a
+/// hundred times its size in memory.
 const LARGEST_MESSAGE: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -39,11 +40,11 @@ struct Server {
     program: &'static str,
     toolbox: Arc<Toolbox>,
     questions: Arc<Questions>,
-    /// Each call holds a share until its jobs are gone.
+    /// Lets the server wait for its calls: each holds a read lock until its jobs are gone.
     at_work: Arc<RwLock<()>>,
 }
 
-/// Returns when the input has ended or `cancel` has fired, and every call has cleaned up.
+/// Answers calls until the input has ended or `cancel` has fired, and every call has cleaned up.
 pub async fn serve(
     program: &'static str,
     toolbox: Toolbox,
@@ -69,7 +70,8 @@ pub async fn serve(
     ending.map_err(Error)
 }
 
-/// Fires when it is read. rmcp would let calls go on for longer than clients wait before a kill.
+/// An empty reader that follows the input, and cancels the calls when that ends. rmcp would let
+/// them go on for longer than clients wait before a kill.
 struct AtEnd(CancellationToken);
 
 impl AsyncRead for AtEnd {
@@ -135,7 +137,7 @@ fn described(tool: Tool) -> rmcp::model::Tool {
     rmcp::model::Tool::new(name, description, schema.unwrap_or_default()).annotate(hints)
 }
 
-/// A goal that was not met is a result, as exit status 2 is. Only status 1 is an error.
+/// A tool's result in MCP's form. A goal that was not met is a result, and not an error.
 fn reply(result: Result<Output, Failure>) -> CallToolResult {
     match result {
         Ok(mut output) => {
@@ -148,7 +150,7 @@ fn reply(result: Result<Output, Failure>) -> CallToolResult {
     }
 }
 
-/// Tells a client that asked what is happening. One that reads slowly misses the older lines.
+/// Sends progress to a client that asked for it. One that reads slowly misses the older lines.
 fn progress(context: &RequestContext<RoleServer>) -> Progress {
     let Some(token) = context.meta.get_progress_token() else {
         return Progress::new(drop);
@@ -163,7 +165,9 @@ fn progress(context: &RequestContext<RoleServer>) -> Progress {
             drop(peer.notify_progress(notice).await);
         }
     });
-    Progress::new(move |event| drop(line(event).map(|line| sender.send(text::redact(&line)))))
+    Progress::new(move |event| {
+        drop(line(event).map(|line| sender.send(text::redact(&text::plain(&line)))))
+    })
 }
 
 fn line(event: Event) -> Option<String> {
@@ -176,7 +180,12 @@ fn line(event: Event) -> Option<String> {
             ..
         } => Some(format!("{activity}: {done} of {total}")),
         Event::Section(text) | Event::Note(text) | Event::Warning(text) => Some(text),
-        Event::Lane { event, .. } => line(*event),
+        Event::Part { name, event } => Some(format!("{name}: {}", line(*event)?)),
+        Event::PartEnded { name, ok } => Some(match ok {
+            Some(true) => format!("{name}: passed"),
+            Some(false) => format!("{name}: failed"),
+            None => format!("{name}: skipped"),
+        }),
         _ => None,
     }
 }

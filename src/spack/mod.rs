@@ -43,7 +43,7 @@ pub use spec::Spec;
 pub use task::perform;
 pub use toolchain::builder::Builder;
 pub use toolchain::layout::{Layout, Role};
-pub use toolchain::store::{STORE_PREFIX, forget_store, pull_request_store_volume, store_volume};
+pub use toolchain::store::{STORE_PREFIX, forget_store, store_volume};
 pub use toolchain::work_dir::WorkDir;
 pub use verify::script::judge_script;
 pub use verify::{Extras, Request, preview, verify};

@@ -1,45 +1,57 @@
-//! The programs' operations, as tools for a model: the built-in agent's, or an MCP client's.
+//! The commands as tools for a model: the built-in agent's, or an MCP client's.
 
-mod assistant;
-mod edits;
-mod plan;
 mod recipes;
 mod skills;
 
 use std::path::Path;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use recipes::Recipes;
-pub use skills::Skills;
+pub use skills::catalogue;
 
+use crate::commands::{Exit, Report};
+use crate::context::Context;
+use crate::files::Cache;
 use crate::git::ignored;
-use crate::harness::tool::{Action, Call, Failure, Output};
+use crate::harness::tool::{Action, Failure, Output};
 
-/// As much as a program's main thread has.
+/// The stack size of a command's thread: that of a program's main thread.
 const STACK: usize = 8 << 20;
 const LONGEST_LIST: usize = 100;
-/// One of these is in a log's name, as in `run.log.gz`, `slurm-7.out` and `spack-build-out.txt`.
+/// Words that mark a file's name as a log's, as in `run.log.gz`, `slurm-7.out` and `spack-build-out.txt`.
 const LOG_WORDS: [&str; 5] = ["log", "out", "err", "stdout", "stderr"];
 
-/// An action that runs as a command does, on a thread of its own, where it may block.
-pub fn command(work: impl AsyncFnOnce(Call) -> Result<Output, Failure> + Send + 'static) -> Action {
+type Result<T> = std::result::Result<T, Failure>;
+
+// The arguments of a tool that takes none.
+#[derive(Deserialize, JsonSchema)]
+struct Nothing {}
+
+/// An action that runs a command on a thread of its own, where it may block.
+fn command(work: impl AsyncFnOnce(Context) -> Result<Output> + Send + 'static) -> Action {
     Action::new(|call| async move {
+        let context = Context {
+            cache: Cache::from_env()?,
+            progress: call.progress,
+            cancel: call.cancel,
+        };
         let runtime = tokio::runtime::Handle::current();
         let (sender, receiver) = tokio::sync::oneshot::channel();
         (std::thread::Builder::new().stack_size(STACK))
-            .spawn(move || drop(sender.send(runtime.block_on(work(call)))))
+            .spawn(move || drop(sender.send(runtime.block_on(work(context)))))
             .map_err(|error| Failure::new(format!("cannot start: {error}")))?;
         let result = receiver.await;
         result.unwrap_or_else(|_| Err(Failure::new("the tool crashed")))
     })
 }
 
-/// For a file of which a tool tells what it holds. `workspace` has the tools' own files.
+/// Refuses to show a model a file that git ignores, apart from the tools' own in `workspace`.
 ///
-/// People ignore their logs too, so those are read, and redacted like every result.
-fn require_readable(path: &Path, workspace: Option<&Path>) -> Result<(), Failure> {
+/// People have git ignore their logs too, so those are read, and redacted like every result.
+fn require_readable(path: &Path, workspace: Option<&Path>) -> Result<()> {
     require_file(path)?;
     let real = path.canonicalize().unwrap_or_default();
     let name = real.file_name().unwrap_or_default().to_string_lossy();
@@ -56,8 +68,8 @@ fn require_readable(path: &Path, workspace: Option<&Path>) -> Result<(), Failure
     Err(Failure::new(reason).hint("the user can run the command, or have git track the file"))
 }
 
-/// A pipe could keep a tool waiting for ever, or be the stream that its calls come on.
-fn require_file(path: &Path) -> Result<(), Failure> {
+/// Refuses all but a regular file. A pipe could block a tool for ever, or carry its very calls.
+fn require_file(path: &Path) -> Result<()> {
     if path.exists() && !path.is_file() || path.as_os_str() == "-" {
         return Err(Failure::new(format!(
             "{} is not a regular file",
@@ -67,36 +79,38 @@ fn require_file(path: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Events may also be in a directory.
-fn require_input(path: &Path) -> Result<(), Failure> {
+/// [`require_file`] for a skill's input, which may also be a directory.
+fn require_input(path: &Path) -> Result<()> {
     if path.is_dir() {
         return Ok(());
     }
     require_file(path)
 }
 
-/// A command's `--json`, with each long list cut short and its length beside it, as `NAME_count`.
-pub fn abridged(report: &impl Serialize) -> Value {
-    fn abridge(value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(abridge),
-            Value::Object(fields) => {
-                let mut counts = Vec::new();
-                for (name, value) in fields.iter_mut() {
-                    if let Some(items) = value.as_array_mut().filter(|it| it.len() > LONGEST_LIST) {
-                        counts.push((format!("{name}_count"), json!(items.len())));
-                        items.truncate(LONGEST_LIST);
-                    }
-                    abridge(value);
+/// A report as a tool's result.
+fn output(summary: impl Into<String>, report: &impl Report) -> Output {
+    let mut document = report.document();
+    abridge(&mut document);
+    Output::new(summary, document).met(report.exit() == Exit::Met)
+}
+
+/// Cuts each long list short, and puts its length beside it as `NAME_count`.
+fn abridge(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(abridge),
+        Value::Object(fields) => {
+            let mut counts = Vec::new();
+            for (name, value) in fields.iter_mut() {
+                if let Some(items) = value.as_array_mut().filter(|it| it.len() > LONGEST_LIST) {
+                    counts.push((format!("{name}_count"), json!(items.len())));
+                    items.truncate(LONGEST_LIST);
                 }
-                fields.extend(counts);
+                abridge(value);
             }
-            _ => {}
+            fields.extend(counts);
         }
+        _ => {}
     }
-    let mut value = json!(report);
-    abridge(&mut value);
-    value
 }
 
 #[cfg(test)]
@@ -106,8 +120,10 @@ mod tests {
     #[test]
     fn a_long_list_is_cut_and_counted() {
         let ids: Vec<_> = (0..500).collect();
+        let mut document = json!([{"expected": ids, "missing": [7]}]);
+        abridge(&mut document);
         assert_eq!(
-            abridged(&json!([{"expected": ids, "missing": [7]}])),
+            document,
             json!([{"expected": ids[..100], "expected_count": 500, "missing": [7]}])
         );
     }

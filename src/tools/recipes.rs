@@ -1,39 +1,30 @@
-//! The tools of `spack-agent`. Each runs this program's command of the same name, with `--json`.
-//!
-//! A process of its own keeps a command's output off the protocol's stream, and lets it remove its
-//! containers even if the server is killed.
+//! The tools of `spack-agent`. Each calls the command of the same name.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::abridged;
-use crate::harness::tool::{Action, Call, Effect, Failure, Output, Preview, Tool};
+use super::{Nothing, Result, command, output, require_readable};
+use crate::commands::{self, ErrorReport, Exit, Report, Selection};
+use crate::commands::{doctor, explain, prove, session, verify};
+use crate::context::Context;
+use crate::harness::tool::{Action, Effect, Failure, Output, Preview, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
 use crate::runner::Toolchain;
 use crate::spack::Spec;
-use crate::text::clip;
+use crate::text;
 
-const TOOLCHAIN: &str = "--toolchain=";
+const TOOLCHAIN_FLAG: &str = "--toolchain=";
 
-type Result<T> = std::result::Result<T, Failure>;
-
-/// What the user chose when starting the server. A model cannot change it.
+/// What the user chose when starting the server. A model can change only the toolchains.
 pub struct Recipes {
     pub config: PathBuf,
-    /// The flags that `verify` and `prove` share, each as `--NAME=VALUE`.
-    pub selection: Vec<OsString>,
-    /// Whether a configuration chooses the host backend. Asked for each call, as the command asks.
-    pub is_on_host: fn(&Path) -> Result<bool>,
+    pub selection: Selection,
+    /// The selection as the user wrote it, each flag as `--NAME=VALUE`, to show in a question.
+    pub flags: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +32,6 @@ struct Verify {
     /// What to build, such as `zlib-ng@2.2` or `hdf5 +mpi`.
     #[schemars(length(min = 1))]
     specs: Vec<String>,
-    /// Some of gcc, clang and oneapi. By default, the user's choice.
     toolchains: Option<Vec<String>>,
     /// Also run each package's own tests.
     test: Option<bool>,
@@ -65,9 +55,6 @@ struct Explain {
     logs: Vec<PathBuf>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Nothing {}
-
 impl Recipes {
     pub fn offer(self) -> Offer {
         let recipes = Arc::new(self);
@@ -78,157 +65,174 @@ impl Recipes {
     }
 
     fn tools(self: &Arc<Self>) -> Vec<Tool> {
-        vec![
-            self.tool(
-                "verify",
-                "Check, concretize, build and inspect Spack specs from the recipes as they are now, in \
-                 throwaway containers, or on the host if the user approves. A failure comes with \
-                 its cause. This can take hours.",
-                Effect::Run,
-                |recipes, it: Verify| {
-                    let mut args = recipes.selected(&it.toolchains.unwrap_or_default())?;
-                    args.extend(switch("--test", it.test));
-                    args.extend(switch("--variants", it.variants));
-                    with_specs(args, &it.specs)
-                },
-            ),
-            self.tool(
-                "prove",
-                "Prove that a spec builds from an empty store with no network, and write the proof.",
-                Effect::Run,
-                |recipes, it: Prove| {
-                    let mut args = recipes.selected(it.toolchain.as_slice())?;
-                    args.extend(switch("--twice", it.twice));
-                    with_specs(args, &[it.spec])
-                },
-            )
-            .choices("toolchain", &Toolchain::ALL.map(Toolchain::name)),
-            self.tool(
-                "explain",
-                "Find the first cause, its category and a hint in a failed Spack build's logs.",
-                Effect::Read,
-                |_, Explain { logs }| {
-                    logs.iter().try_for_each(|log| super::require_readable(log, None))?;
-                    let logs = logs.into_iter().map(Into::into);
-                    Ok(std::iter::once("--".into()).chain(logs).collect())
-                },
-            ),
-            self.tool(
-                "status",
-                "Show the state and the attempts of the repair session.",
-                Effect::Read,
-                |_, Nothing {}| Ok(Vec::new()),
-            ),
-            self.tool(
-                "doctor",
-                "Say what this host can and cannot do, with a remedy for each problem.",
-                Effect::Read,
-                |_, Nothing {}| Ok(Vec::new()),
-            ),
-        ]
+        let names: Vec<_> = Toolchain::all().iter().map(|it| it.name()).collect();
+        let mut verify = self.tool(
+            "verify",
+            "Check, concretize, build and inspect Spack specs from the recipes as they are now, in \
+             throwaway containers, or on the host if the user approves. A failure comes with \
+             its cause. This can take hours.",
+            Effect::Run,
+            Self::verify,
+        );
+        let mut listed = names.join(", ");
+        if let Some((others, last)) = listed.rsplit_once(", ") {
+            listed = format!("{others} and {last}");
+        }
+        verify.spec.parameters["properties"]["toolchains"]["description"] =
+            format!("Some of {listed}. By default, the user's choice.").into();
+        let prove = self.tool(
+            "prove",
+            "Prove that a spec builds from an empty store with no network, and write the proof.",
+            Effect::Run,
+            Self::prove,
+        );
+        let explain = self.tool(
+            "explain",
+            "Find the first cause, its category and a hint in a failed Spack build's logs.",
+            Effect::Read,
+            |_, Explain { logs }| {
+                (logs.iter()).try_for_each(|log| require_readable(log, None))?;
+                let excerpt = false;
+                let request = explain::Request { logs, excerpt };
+                Ok(action("explain", async move |it| {
+                    explain::explain(&request, &it.cancel).await
+                }))
+            },
+        );
+        let status = self.tool(
+            "status",
+            "Show the state and the attempts of the repair session.",
+            Effect::Read,
+            |recipes, Nothing {}| {
+                let file = recipes.config.clone();
+                Ok(action("status", async move |_| session::status(&file)))
+            },
+        );
+        let doctor = self.tool(
+            "doctor",
+            "Say what this host can and cannot do, with a remedy for each problem.",
+            Effect::Read,
+            |recipes, Nothing {}| {
+                let file = recipes.config.clone();
+                Ok(action("doctor", async move |it| {
+                    Ok(doctor::doctor(&file, it).await)
+                }))
+            },
+        );
+        let prove = prove.choices("toolchain", &names);
+        vec![verify, prove, explain, status, doctor]
     }
 
     fn tool<A: DeserializeOwned + JsonSchema + 'static>(
         self: &Arc<Self>,
-        name: &'static str,
+        name: &str,
         description: &str,
         effect: Effect,
-        arguments: fn(&Self, A) -> Result<Vec<OsString>>,
+        prepare: fn(&Self, A) -> Result<Action>,
     ) -> Tool {
         let recipes = Arc::clone(self);
-        Tool::new(name, description, effect, move |given| {
-            let mut config = OsString::from("--config=");
-            config.push(&recipes.config);
-            let mut argv = vec![name.into(), config];
-            argv.extend(arguments(&recipes, given)?);
-            // A spec can hold flags that make a compiler run anything. `prove` refuses the host.
-            let needs_approval = name == "verify" && (recipes.is_on_host)(&recipes.config)?;
-            let preview = needs_approval.then(|| on_host(&argv));
-            argv.splice(1..1, ["--json".into(), "--quiet".into()]);
-            Ok(Action::new(move |call| run(name, argv, call)).once_approved(preview))
-        })
+        Tool::new(name, description, effect, move |it| prepare(&recipes, it))
     }
 
-    fn selected(&self, toolchains: &[String]) -> Result<Vec<OsString>> {
-        let mut args = self.selection.clone();
+    fn verify(&self, args: Verify) -> Result<Action> {
+        let request = verify::Request {
+            selection: self.selection(&args.toolchains.unwrap_or_default())?,
+            specs: args
+                .specs
+                .iter()
+                .map(|it| spec(it))
+                .collect::<Result<_>>()?,
+            test: args.test.unwrap_or_default(),
+            variants: args.variants.unwrap_or_default(),
+            ..verify::Request::default()
+        };
+        // A spec can hold flags that make a compiler run anything. `prove` refuses such a backend.
+        let (settings, _) = request.selection.settings(&self.config).map_err(failure)?;
+        let (needs_approval, file) = (!settings.backend.isolates(), self.config.clone());
+        tracing::debug!(needs_approval, "prepared a call of verify");
+        let preview = needs_approval.then(|| self.question(&request));
+        let action = action("verify", async move |context| {
+            let verified = verify::verify(&file, &request, context).await?;
+            Ok(verified.saved.map(|()| verified.report)?)
+        });
+        Ok(action.once_approved(preview))
+    }
+
+    fn prove(&self, args: Prove) -> Result<Action> {
+        let request = prove::Request {
+            selection: self.selection(&Vec::from_iter(args.toolchain))?,
+            spec: Some(spec(&args.spec)?),
+            twice: args.twice.unwrap_or_default(),
+            ..prove::Request::default()
+        };
+        let file = self.config.clone();
+        Ok(action("prove", async move |it| {
+            prove::prove(&file, &request, it).await
+        }))
+    }
+
+    /// The user's selection, with the call's toolchains if it names any.
+    fn selection(&self, toolchains: &[String]) -> Result<Selection> {
+        let mut selection = self.selection.clone();
         if !toolchains.is_empty() {
-            args.retain(|it| !it.to_string_lossy().starts_with(TOOLCHAIN));
+            let parsed = toolchains.iter().map(|name| Ok(name.parse()?));
+            selection.toolchain = parsed.collect::<Result<_>>()?;
         }
-        let known = Toolchain::ALL.map(Toolchain::name);
-        for name in toolchains {
-            if !known.contains(&name.as_str()) {
-                let hint = format!("the toolchains are {}", known.join(", "));
-                return Err(Failure::new(format!("there is no toolchain {name}")).hint(hint));
-            }
-            args.push(format!("{TOOLCHAIN}{name}").into());
+        Ok(selection)
+    }
+
+    /// Asks for a verification on the host, and shows the command that does the same.
+    fn question(&self, request: &verify::Request) -> Preview {
+        let config = format!("--config={}", self.config.display());
+        let mut words = vec!["spack-agent".into(), "verify".into(), config];
+        words.extend(
+            (self
+                .flags
+                .iter()
+                .filter(|it| !it.starts_with(TOOLCHAIN_FLAG)))
+            .cloned(),
+        );
+        let toolchains = request.selection.toolchain.iter();
+        words.extend(toolchains.map(|it| format!("{TOOLCHAIN_FLAG}{it}")));
+        words.extend(request.test.then(|| "--test".into()));
+        words.extend(request.variants.then(|| "--variants".into()));
+        words.push("--".into());
+        words.extend(request.specs.iter().map(Spec::to_string));
+        let command = text::shell_line(&words);
+        Preview {
+            title: format!("Run on this host, with no container: {command}"),
+            diff: String::new(),
+            command: Some(command),
         }
-        Ok(args)
     }
 }
 
-fn on_host(argv: &[OsString]) -> Preview {
-    let words: Vec<_> = argv.iter().map(|word| word.to_string_lossy()).collect();
-    let quoted = shlex::try_join(words.iter().map(AsRef::as_ref));
-    let command = format!("spack-agent {}", quoted.unwrap_or_else(|_| words.join(" ")));
-    Preview {
-        title: format!("Run on this host, with no container: {command}"),
-        diff: String::new(),
-        command: Some(command),
-    }
+fn spec(text: &str) -> Result<Spec> {
+    (text.parse()).map_err(|why| Failure::new(format!("{text:?} is not a spec: {why}")))
 }
 
-fn switch(flag: &str, is_on: Option<bool>) -> Option<OsString> {
-    (is_on == Some(true)).then(|| flag.into())
+#[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
+fn failure(error: commands::Error) -> Failure {
+    let ErrorReport { message, hint } = ErrorReport::of(&*error);
+    Failure { message, hint }
 }
 
-fn with_specs(mut args: Vec<OsString>, specs: &[String]) -> Result<Vec<OsString>> {
-    args.push("--".into());
-    for text in specs {
-        let spec = text.parse::<Spec>();
-        let spec = spec.map_err(|why| Failure::new(format!("{text:?} is not a spec: {why}")))?;
-        args.push(spec.as_str().into());
-    }
-    Ok(args)
-}
-
-async fn run(name: &str, argv: Vec<OsString>, call: Call) -> Result<Output> {
-    let failed = |error| Failure::new(format!("cannot run {name}: {error}"));
-    let mut command = tokio::process::Command::new(std::env::current_exe().map_err(failed)?);
-    command.args(argv).process_group(0).stdin(Stdio::null());
-    let command = command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().map_err(failed)?;
-    let id = child.id().map(|id| Pid::from_raw(id.cast_signed()));
-    let stderr = child.stderr.take();
-    let told = tokio::spawn(async move {
-        let (mut lines, mut last) = (BufReader::new(stderr?).split(b'\n'), None);
-        while let Ok(Some(line)) = lines.next_segment().await {
-            let line = clip(&String::from_utf8_lossy(&line), 500);
-            if !line.is_empty() {
-                call.progress.note(&*last.insert(line));
-            }
+/// Runs a command. What would exit with 0 or 2 is a result, and all else is a failure.
+fn action<R: Report>(
+    name: &'static str,
+    work: impl AsyncFnOnce(&Context) -> commands::Result<R> + Send + 'static,
+) -> Action {
+    command(async move |context| -> Result<Output> {
+        let ended = Box::pin(work(&context)).await;
+        if context.cancel.is_cancelled() {
+            return Err(Failure::new("cancelled"));
         }
-        last
-    });
-    let mut ended = std::pin::pin!(child.wait_with_output());
-    let Some(ended) = call.cancel.run_until_cancelled(&mut ended).await else {
-        id.map(|id| kill(id, Signal::SIGTERM));
-        ended.await.map_err(failed)?;
-        return Err(Failure::new("cancelled"));
-    };
-    let ended = ended.map_err(failed)?;
-    let Ok(report) = serde_json::from_slice::<Value>(&ended.stdout) else {
-        let last = told.await.ok().flatten().unwrap_or_default();
-        return Err(Failure::new(format!(
-            "{name} ended with {}: {last}",
-            ended.status
-        )));
-    };
-    match (ended.status.code(), Failure::deserialize(&report["error"])) {
-        (Some(code @ (0 | 2)), _) => Ok(Output::new(name, abridged(&report)).met(code == 0)),
-        (_, Ok(failure)) => Err(failure),
-        _ => Err(Failure::new(format!(
-            "{name} could not do its work: {}",
-            abridged(&report)
-        ))),
-    }
+        let report = ended.map_err(failure)?;
+        let output = output(name, &report);
+        if report.exit() == Exit::CouldNotWork {
+            let reason = format!("{name} could not do its work: {}", output.data);
+            return Err(Failure::new(reason));
+        }
+        Ok(output)
+    })
 }

@@ -7,7 +7,7 @@ pub const STYLE: &str = concat!(
     include_str!("assets/chat.css"),
 );
 
-/// Joined, not imported, since a report has no server to import from.
+/// All scripts as one text, since a report has no server to import from.
 pub const SCRIPT: &str = concat!(
     include_str!("assets/dom.js"),
     include_str!("assets/api.js"),
@@ -20,11 +20,12 @@ pub const SCRIPT: &str = concat!(
     include_str!("assets/app.js"),
 );
 
-/// With Trusted Types and no policy, the browser refuses to turn any string into markup.
+/// The content security policy. It requires Trusted Types and allows none, so the browser refuses
+/// to turn any string into markup.
 pub const POLICY: &str = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// `head` brings in the style and the script.
+/// The page's HTML. `head` brings in the style and the script.
 pub fn page(program: &str, head: &str) -> String {
     let page = include_str!("assets/index.html").replace("{program}", program);
     page.replace("<!-- head -->", head)

@@ -25,11 +25,11 @@ pub struct Entry {
     pub files: Files,
 }
 
-/// Files are named by their paths from `root`, and no link below it is followed.
+/// An entry's logs and graphs, named by their paths from `root`. No link below it is followed.
 pub struct Files {
     root: PathBuf,
     logs: BTreeMap<String, Log>,
-    /// By the name of its work directory.
+    /// Spec files, by the names of their work directories.
     graphs: BTreeMap<String, PathBuf>,
 }
 
@@ -128,7 +128,7 @@ impl Files {
         Some(name.to_owned())
     }
 
-    /// Has a listed log open at its cause.
+    /// Records where a listed log's cause is, so that the page opens it there.
     pub fn mark(&mut self, name: &str, cause: Option<Place>) {
         if let Some(log) = self.logs.get_mut(name) {
             log.cause = cause;
@@ -141,20 +141,6 @@ impl Files {
         let names = self.logs.keys().filter(|name| path.ends_with(name));
         names.max_by_key(|name| name.len()).cloned()
     }
-
-    /// Lists a cell's files, and puts their names in place of its paths.
-    pub fn cell(&mut self, cell: &mut Value, work: &WorkDir, transcript: &Path) {
-        cell["graph"] = json!(self.work(work));
-        // The path may be that of a copy, which `verify --logs` made.
-        let file = cell["log"]
-            .as_str()
-            .and_then(|it| Path::new(it).file_name());
-        let log = file.and_then(|file| self.log(&work.logs().join(file)));
-        if let Some(log) = &log {
-            self.mark(log, serde_json::from_value(cell["place"].clone()).ok());
-        }
-        cell["log"] = json!(log.or(self.log(transcript)));
-    }
 }
 
 pub fn children(dir: &Path) -> Vec<PathBuf> {
@@ -164,7 +150,7 @@ pub fn children(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// With every text plain and redacted.
+/// Makes every string in `value` plain, and redacts it.
 pub fn cleaned(value: Value) -> Value {
     match value {
         Value::String(text) => text::redact(&text::plain(&text)).into(),

@@ -3,38 +3,24 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::Result;
+use super::cell::{Row, State};
 use super::entry::{Entry, Files, children};
-use crate::files::Runs;
-use crate::files::{self, Cache, Versioned};
+use crate::commands::Report as _;
+use crate::commands::verify::Report;
+use crate::files::{Cache, Runs};
 use crate::runner::slurm;
-use crate::spack::matrix::CellState;
+use crate::spack::matrix::{Cell, CellState};
 use crate::spack::proof::ProofRecord;
-use crate::spack::{Cluster, WorkDir};
-
-const REPORT: &str = "report.json";
-
-/// `verify`'s report, which is written when it ends.
-#[derive(Default, Serialize, Deserialize)]
-struct Report {
-    results: Vec<Value>,
-    #[serde(default)]
-    interrupted: bool,
-    #[serde(flatten)]
-    rest: Map<String, Value>,
-}
-
-impl Versioned for Report {
-    const VERSION: u64 = 1;
-}
+use crate::spack::{Cluster, Outcome, WorkDir};
 
 /// Where a command's work is done: in its run directory, or in the directories of its Slurm tasks.
 struct Places {
     root: PathBuf,
-    /// Each with what its task was ordered to do, which is null without Slurm.
+    /// Each directory, after its Slurm task's order, which is null without Slurm.
     dirs: Vec<(Value, PathBuf)>,
 }
 
@@ -51,7 +37,7 @@ impl Places {
         Self { root, dirs }
     }
 
-    /// With what Slurm printed, if anything.
+    /// A list of files that starts with what Slurm printed, if anything.
     fn files(&self) -> Files {
         let mut files = Files::below(&self.root);
         files.logs_in(&self.root.join("arrays"));
@@ -59,91 +45,93 @@ impl Places {
     }
 
     /// The work directory that a cell names, although the cache may have moved since.
-    fn work(&self, cell: &Value) -> Option<WorkDir> {
-        let name = Path::new(cell["work"].as_str()?).file_name()?.to_str()?;
+    fn work(&self, cell: &Cell) -> Option<WorkDir> {
+        let name = cell.work.as_deref()?.file_name()?.to_str()?;
         // After a resume, the tasks of two flips may have directories of the same name.
-        let is_its = |(order, _): &&(Value, _)| order.is_null() || order["spec"] == cell["spec"];
+        let is_its =
+            |(order, _): &&(Value, _)| order.is_null() || order["spec"] == cell.spec.as_str();
         let own = self.dirs.iter().filter(is_its);
         let mut all = own.map(|(_, it)| WorkDir::new(it, name));
         all.find(|work| work.path().is_dir())
     }
 
-    fn cells_so_far(&self, unfinished: &str) -> Result<Vec<Value>> {
-        let mut cells = Vec::new();
+    /// The cells of a command that has left no report, each with its work directory.
+    fn cells_so_far(&self, unfinished: State) -> Result<Vec<(Row, Option<WorkDir>)>> {
+        let mut rows = Vec::new();
         for (order, dir) in &self.dirs {
-            let before = cells.len();
-            for work in children(dir).into_iter().filter(|path| path.is_dir()) {
-                if let Some(mut cell) = CellState::load(&work)?.map(|it| json!(it))
-                    && let Some(fields) = cell.as_object_mut()
-                {
-                    let has_begun = WorkDir::new(&work, "").logs().exists();
-                    let outcome = if has_begun { unfinished } else { "waiting" };
-                    fields.entry("outcome").or_insert(outcome.into());
-                    fields.insert("work".into(), json!(work));
-                    cells.push(cell);
-                }
+            let before = rows.len();
+            for path in children(dir).into_iter().filter(|path| path.is_dir()) {
+                let work =
+                    WorkDir::new(dir, &path.file_name().unwrap_or_default().to_string_lossy());
+                let state = if work.logs().exists() {
+                    unfinished
+                } else {
+                    State::Waiting
+                };
+                let row = CellState::load(&path)?.map(|cell| match cell {
+                    CellState::Ended(cell) => Row::ended(*cell),
+                    cell @ CellState::Planned { .. } => Row { cell, state },
+                });
+                rows.extend(row.map(|row| (row, Some(work))));
             }
-            if cells.len() == before && !order.is_null() {
-                let (spec, toolchain) = (&order["spec"], &order["toolchain"]);
-                cells.push(json!({"spec": spec, "toolchain": toolchain, "outcome": "waiting"}));
+            // A task that has not begun is known only by its order.
+            if rows.len() == before
+                && let Ok(cell) = CellState::deserialize(order)
+            {
+                let state = State::Waiting;
+                rows.push((Row { cell, state }, None));
             }
         }
-        Ok(cells)
+        Ok(rows)
     }
 }
 
 pub fn verification(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
-    let places = Places::of(dir, cache);
-    let is_live = Runs::at(dir).is_held();
-    let report = files::load::<Report>(&dir.join(REPORT))?;
-    let unfinished = if is_live { "running" } else { "interrupted" };
-    let has_ended = report.is_some();
-    let Report {
-        mut results,
-        interrupted,
-        rest,
-    } = report.unwrap_or_default();
-    if !has_ended {
-        results = places.cells_so_far(unfinished)?;
-    }
-    if results.is_empty() && !has_ended && !is_live {
+    let (places, is_live) = (Places::of(dir, cache), Runs::at(dir).is_held());
+    let report = Report::load(dir)?;
+    let (rows, state) = if let Some(report) = &report {
+        let row = |cell: &Cell| (Row::ended(cell.clone()), places.work(cell));
+        (report.results.iter().map(row).collect(), gravest(report))
+    } else {
+        let state = State::unfinished(is_live);
+        (places.cells_so_far(state)?, state)
+    };
+    if rows.is_empty() && report.is_none() && !is_live {
         return Ok(None);
     }
 
-    let (mut files, mut specs, mut seen) = (places.files(), Vec::new(), HashSet::new());
-    for cell in &mut results {
-        let spec = cell["spec"].as_str().unwrap_or_default().to_owned();
-        specs.extend(seen.insert(spec.clone()).then_some(spec));
-        if interrupted && cell["outcome"] == "error" && cell["cause"] == "interrupted" {
-            cell["outcome"] = json!("interrupted");
-        }
-        if let Some(work) = places.work(cell) {
-            files.cell(cell, &work, &work.log("all"));
-        }
-    }
-    let outcomes = || results.iter().map(|cell| &cell["outcome"]);
-    let gravest = ["error", "failed", "passed"].into_iter();
-    let mut gravest = gravest.filter(|outcome| outcomes().any(|it| it == outcome));
-    let state = if interrupted {
-        "interrupted"
-    } else {
-        gravest.next().unwrap_or("skipped")
-    };
-    let mut details = Value::from(rest);
-    details["results"] = results.into();
-    details["interrupted"] = (interrupted || !(has_ended || is_live)).into();
+    let mut files = places.files();
+    let mut details = report.as_ref().map_or(json!({}), Report::document);
+    details["results"] = (rows.iter())
+        .map(|(row, work)| match work {
+            Some(work) => row.linked(&mut files, work, &work.log("all")),
+            None => row.document(),
+        })
+        .collect();
+    details["interrupted"] = (state == State::Interrupted).into();
+    let mut seen = HashSet::new();
+    let specs = rows.iter().map(|(row, _)| row.spec().as_str());
+    let specs: Vec<_> = specs.filter(|spec| seen.insert(*spec)).collect();
     Ok(Some(Entry {
         title: match &specs[..] {
-            [] if has_ended => "no recipe has changed".into(),
+            [] if report.is_some() => "no recipe has changed".into(),
             [] => "starting".into(),
             [first, _, _, _, ..] => format!("{first} and {} more", specs.len() - 1),
             all => all.join(", "),
         },
-        state: json!(if has_ended { state } else { unfinished }),
+        state: json!(state),
         started: Runs::started(dir),
         details,
         files,
     }))
+}
+
+fn gravest(report: &Report) -> State {
+    if report.interrupted {
+        return State::Interrupted;
+    }
+    let mut outcomes = [Outcome::Error, Outcome::Failed, Outcome::Passed].into_iter();
+    State::Ended((outcomes.find(|it| report.count(*it) > 0)).unwrap_or(Outcome::Skipped))
 }
 
 pub fn proof(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
@@ -172,7 +160,7 @@ pub fn proof(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
     Ok(Some(Entry {
         state: match worst {
             Some(worst) if record.results.len() >= record.expected => worst.clone(),
-            _ => json!(if is_live { "running" } else { "interrupted" }),
+            _ => json!(State::unfinished(is_live)),
         },
         started: Runs::started(dir),
         details: json!({"results": record.results}),

@@ -2,10 +2,12 @@
 
 mod access;
 mod assets;
+mod cell;
 mod chat;
 mod entry;
 mod matrix;
 mod report;
+mod response;
 mod server;
 mod session;
 mod site;
@@ -17,6 +19,7 @@ pub use report::report;
 pub use server::Server;
 pub use site::Site;
 
+use crate::commands::ErrorReport;
 use crate::{files, harness, repair, skill};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -61,10 +64,8 @@ pub enum Error {
 type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    /// As `--json` shows an error.
+    /// The error in the form that `--json` gives it.
     fn document(&self) -> serde_json::Value {
-        let message = crate::text::sentence(self);
-        let hint = miette::Diagnostic::help(self).map(|hint| hint.to_string());
-        entry::cleaned(serde_json::json!({"error": {"message": message, "hint": hint}}))
+        entry::cleaned(serde_json::json!({"error": ErrorReport::of(self)}))
     }
 }

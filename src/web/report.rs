@@ -44,12 +44,12 @@ pub fn report(site: &Site) -> String {
 }
 
 fn excerpt(entry: &Entry, name: &str) -> Result<Value> {
-    let pages = telling_pages(&entry.log(name)?).at("read", name)?;
+    let pages = key_pages(&entry.log(name)?).at("read", name)?;
     Ok(json!({"pages": pages}))
 }
 
 /// The beginning, the cause's surroundings and the end, with no line twice.
-fn telling_pages(log: &Pages) -> io::Result<Vec<Page>> {
+fn key_pages(log: &Pages) -> io::Result<Vec<Page>> {
     let mut pages = Vec::new();
     let mut end = 0;
     let last = Position::Before(u64::MAX);
@@ -84,7 +84,7 @@ mod tests {
             let [above, below] = [before, after].map(|count| "make\n".repeat(count));
             let log = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&log, format!("first\n{above}cause\n{below}last")).unwrap();
-            let pages = telling_pages(&Pages {
+            let pages = key_pages(&Pages {
                 cause: Place::of(log.path(), before as u64 + 2),
                 file: log.into_file(),
                 is_growing: false,

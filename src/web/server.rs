@@ -3,9 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{self, Token};
 use super::assets::{self, POLICY, SCRIPT, STYLE};
+use super::response::in_thread;
 use super::{Chat, Error, Result, Site};
 use crate::diagnosis::Position;
 use crate::files::At;
@@ -36,7 +37,7 @@ type Shared = State<Arc<Site>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stretch {
+struct Range {
     from: Option<u64>,
     before: Option<u64>,
 }
@@ -117,13 +118,6 @@ async fn authorize(token: State<Arc<Token>>, request: Request, next: Next) -> Re
     Ok(next.run(request).await)
 }
 
-/// Reading may wait for a network file system.
-pub(super) async fn in_thread(
-    work: impl FnOnce() -> Result<Value> + Send + 'static,
-) -> Result<Json<Value>> {
-    tokio::task::spawn_blocking(work).await?.map(Json)
-}
-
 async fn overview(State(site): Shared, has_chat: bool) -> Result<Json<Value>> {
     let mut overview = in_thread(move || Ok(site.overview(&site.entries()))).await?;
     overview["chat"] = has_chat.into();
@@ -147,10 +141,10 @@ async fn graph(
 async fn log(
     State(site): Shared,
     Path((collection, id, name)): Path<(String, String, String)>,
-    stretch: std::result::Result<Query<Stretch>, QueryRejection>,
+    range: std::result::Result<Query<Range>, QueryRejection>,
 ) -> Result<Json<Value>> {
-    let stretch = stretch?;
-    let position = match (stretch.from, stretch.before) {
+    let range = range?;
+    let position = match (range.from, range.before) {
         (None, None) => Position::Opening,
         (Some(offset), None) => Position::From(offset),
         (None, Some(offset)) => Position::Before(offset),
@@ -163,31 +157,4 @@ async fn log(
         Ok(json!(log.page(position).at("read", &name)?))
     })
     .await
-}
-
-impl From<QueryRejection> for Error {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::BadRequest(rejection.body_text())
-    }
-}
-
-impl From<JsonRejection> for Error {
-    fn from(rejection: JsonRejection) -> Self {
-        Self::BadRequest(rejection.body_text())
-    }
-}
-
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let status = match self {
-            Self::BadRequest(_) => StatusCode::BAD_REQUEST,
-            Self::Token => StatusCode::UNAUTHORIZED,
-            Self::Foreign(_) => StatusCode::FORBIDDEN,
-            Self::Busy | Self::NotAsked => StatusCode::CONFLICT,
-            Self::NotFound(_) => StatusCode::NOT_FOUND,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        let challenge = matches!(self, Self::Token).then_some([("www-authenticate", "Bearer")]);
-        (status, challenge, Json(self.document())).into_response()
-    }
 }

@@ -5,13 +5,14 @@ use std::io::Read;
 use serde_json::{Value, json};
 
 use super::Result;
+use super::cell::{self, Row};
 use super::entry::{Entry, Files};
 use crate::files::untrusted;
 use crate::repair::session::{Attempt, Dir, Outcome, Session, State, Status};
 use crate::runner::Toolchain;
-use crate::spack::matrix::Cell;
+use crate::spack::matrix::{Cell, CellState};
 
-/// The page shows this much of a diff, and links to the whole.
+/// How many bytes of a diff the page shows. It links to the whole.
 const DIFF_LIMIT: u64 = 64 << 10;
 
 pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
@@ -61,19 +62,20 @@ fn cell(
 ) -> Option<Value> {
     let spec = &session.goals[attempt.goal].goal.spec;
     let mut verifications = attempt.verifications.iter();
-    let mut cell = match verifications.find(|it| it.toolchain == toolchain) {
-        Some(verification) => json!(Cell::recorded(spec, verification.clone())),
-        None if matches!(attempt.outcome, Outcome::Verifying | Outcome::Interrupted) => {
-            let is_running = is_live && attempt.outcome == Outcome::Verifying;
-            let outcome = if is_running { "running" } else { "interrupted" };
-            json!({"spec": spec, "toolchain": toolchain, "outcome": outcome})
-        }
+    let row = match verifications.find(|it| it.toolchain == toolchain) {
+        Some(verification) => Row::ended(Cell::recorded(spec, verification.clone())),
+        None if matches!(attempt.outcome, Outcome::Verifying | Outcome::Interrupted) => Row {
+            cell: CellState::Planned {
+                spec: spec.clone(),
+                toolchain,
+            },
+            state: cell::State::unfinished(is_live && attempt.outcome == Outcome::Verifying),
+        },
         None => return None,
     };
     let one_of_several = (session.toolchains.len() > 1).then_some(toolchain);
     let work = dir.work(attempt.step, one_of_several);
-    files.cell(&mut cell, &work, &dir.step_file(attempt.step, ".log"));
-    Some(cell)
+    Some(row.linked(files, &work, &dir.step_file(attempt.step, ".log")))
 }
 
 /// The diff's first whole lines.

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, Files, children};
 use super::{Error, Result, matrix, session};
-use crate::files::Cache;
-use crate::files::Runs;
+use crate::files::{Cache, Runs};
 use crate::repair::session::Dir;
 use crate::skill::Watch;
 
@@ -25,12 +24,8 @@ pub enum Site {
     Skills(Watch),
 }
 
-enum Source<'a> {
-    Session(Dir),
-    Verification(PathBuf, &'a Cache),
-    Proof(PathBuf, &'a Cache),
-    Skill(&'a Watch, String, &'static str),
-}
+/// Reads one entry. `None` if there is nothing to show.
+type Source<'a> = Box<dyn Fn() -> Result<Option<Entry>> + 'a>;
 
 impl Site {
     pub(super) fn program(&self) -> &'static str {
@@ -40,17 +35,17 @@ impl Site {
         }
     }
 
-    /// By their paths in the API. One that cannot be read keeps no other from being shown.
+    /// All entries, by their paths in the API. One that cannot be read keeps no other from being shown.
     pub(super) fn entries(&self) -> Vec<(String, Result<Entry>)> {
         let sources = self.sources().into_iter();
-        let read = sources.filter_map(|(path, source)| Some((path, source.read().transpose()?)));
+        let read = sources.filter_map(|(path, source)| Some((path, source().transpose()?)));
         read.collect()
     }
 
     pub(super) fn entry(&self, collection: &str, id: &str) -> Result<Entry> {
         let wanted = format!("{collection}/{id}");
         let found = self.sources().into_iter().find(|(path, _)| *path == wanted);
-        let entry = found.map(|(_, source)| source.read()).transpose()?;
+        let entry = found.map(|(_, source)| source()).transpose()?;
         entry.flatten().ok_or(Error::NotFound(wanted))
     }
 
@@ -70,54 +65,41 @@ impl Site {
     }
 
     fn sources(&self) -> Vec<(String, Source<'_>)> {
+        let mut sources: Vec<(_, Source)> = Vec::new();
         match self {
             Self::Recipes { session, cache } => {
-                let sessions = [
-                    ("current".to_owned(), session.clone()),
-                    ("previous".to_owned(), session.previous()),
-                ];
-                let sessions = sessions
-                    .into_iter()
-                    .map(|(id, dir)| (format!("sessions/{id}"), Source::Session(dir)));
+                for (id, dir) in [
+                    ("current", session.clone()),
+                    ("previous", session.previous()),
+                ] {
+                    let read = Box::new(move || session::entry(&dir));
+                    sources.push((format!("sessions/{id}"), read));
+                }
                 let runs = children(&Runs::root(cache)).into_iter().rev();
-                let runs = runs.filter_map(|dir| Source::of_run(&dir, cache));
-                sessions.chain(runs).collect()
+                sources.extend(runs.filter_map(|dir| of_run(dir, cache)));
             }
-            Self::Verification { dir, cache } => Source::of_run(dir, cache).into_iter().collect(),
+            Self::Verification { dir, cache } => sources.extend(of_run(dir.clone(), cache)),
             Self::Skills(watch) => {
-                let of_each = |activity| {
-                    watch.skills().into_iter().map(move |skill| {
+                for activity in ["run", "test"] {
+                    for skill in watch.skills() {
                         let path = format!("{activity}s/{skill}");
-                        (path, Source::Skill(watch, skill, activity))
-                    })
-                };
-                ["run", "test"].into_iter().flat_map(of_each).collect()
+                        sources.push((path, Box::new(move || skill_run(watch, &skill, activity))));
+                    }
+                }
             }
         }
+        sources
     }
 }
 
-impl<'a> Source<'a> {
-    fn of_run(dir: &Path, cache: &'a Cache) -> Option<(String, Self)> {
-        let (id, owned) = (dir.file_name()?.to_str()?, dir.to_owned());
-        match Runs::command(dir)? {
-            "verify" => Some((
-                format!("verifications/{id}"),
-                Self::Verification(owned, cache),
-            )),
-            "prove" => Some((format!("proofs/{id}"), Self::Proof(owned, cache))),
-            _ => None,
-        }
-    }
-
-    fn read(&self) -> Result<Option<Entry>> {
-        match self {
-            Self::Session(dir) => session::entry(dir),
-            Self::Verification(dir, cache) => matrix::verification(dir, cache),
-            Self::Proof(dir, cache) => matrix::proof(dir, cache),
-            Self::Skill(watch, skill, activity) => skill_run(watch, skill, activity),
-        }
-    }
+fn of_run(dir: PathBuf, cache: &Cache) -> Option<(String, Source<'_>)> {
+    let (collection, read): (_, fn(&Path, &Cache) -> _) = match Runs::command(&dir)? {
+        "verify" => ("verifications", matrix::verification),
+        "prove" => ("proofs", matrix::proof),
+        _ => return None,
+    };
+    let path = format!("{collection}/{}", dir.file_name()?.to_str()?);
+    Some((path, Box::new(move || read(&dir, cache))))
 }
 
 fn skill_run(watch: &Watch, skill: &str, activity: &str) -> Result<Option<Entry>> {

@@ -164,8 +164,13 @@ fn cache_adds_lists_and_prunes() {
     let listed = || lab.exec(&["cache", "list"]).exits(0);
     lab.exec(&["cache", "prune"]).exits(0).says("indexes");
     listed().says("(1 archive)").says("store-gcc");
+    // The store of a toolchain whose file is gone.
+    let volumes = lab.env["SPACK_AGENT_VOLUME_PREFIX"].clone() + "volumes";
+    let gone = lab.volume("store-gone");
+    lab.write(format!("cache/spack-agent/{volumes}/{gone}/file"), "");
+    listed().says("store-gone");
     lab.exec(&["cache", "prune", "--stores"]).exits(0);
-    assert!(!listed().says("(1 archive)").stdout.contains("store-gcc"));
+    assert!(!listed().says("(1 archive)").stdout.contains("store-g"));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::io::Write;
 use std::path::Path;
 
 use flate2::write::GzEncoder;
+use nix::sys::signal::Signal;
+use nix::sys::stat::Mode;
 use serde_json::Value;
 
 use crate::lab::{FIXTURES, Lab};
@@ -71,4 +73,14 @@ fn only_a_log_that_cannot_be_read_is_an_error() {
     lab.exec(&["explain", "source"])
         .exits(1)
         .says("cannot read source");
+}
+
+#[test]
+fn an_interrupt_ends_the_wait_for_a_log_that_never_ends() {
+    let lab = Lab::replayed("pass");
+    nix::unistd::mkfifo(&lab.path("pipe"), Mode::S_IRWXU).unwrap();
+    let running = lab.start(&["explain", "pipe"]);
+    // This returns once the program has opened the other end.
+    let _writer = File::options().write(true).open(lab.path("pipe")).unwrap();
+    running.stop(Signal::SIGINT).exits(130).says("interrupted");
 }

@@ -270,6 +270,8 @@ fn the_official_client_verifies_and_explains_within_the_gate() {
     assert_eq!(names(seen), "explain prove status verify");
     let results = &seen["results"];
     assert_eq!(results[0]["results"][0]["outcome"], "passed", "{results}");
+    let progress = seen["progress"].to_string();
+    assert!(progress.contains("hello@1.0 (gcc): "), "{progress}");
     assert_eq!(results[1]["category"], "compile");
     assert_eq!(results[2]["state"], "none");
     let refusals = [
@@ -291,12 +293,12 @@ fn a_verification_on_the_host_needs_approval() {
     lab.exec(&["status"]).exits(0);
     let calls = json!([["verify", {"specs": ["hello cflags=-O1"]}]]);
     let plans = json!([{"calls": calls, "answer": {"action": "decline"}}]);
-    let seen = &sessions(&lab, &[AGENT, "mcp"], &plans)[0];
+    let seen = &sessions(&lab, &[AGENT, "mcp", "--memory", "2g"], &plans)[0];
     says(
         &seen["questions"][0],
         "with no container: spack-agent verify",
     );
-    says(&seen["questions"][0], "-- 'hello cflags=-O1'");
+    says(&seen["questions"][0], "--memory=2g -- 'hello cflags=-O1'");
     says(&seen["results"][0], "declined");
 }
 

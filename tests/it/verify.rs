@@ -11,7 +11,7 @@ use crate::lab::{Lab, Running, podman, stdout_of, wait_until};
 
 const RECIPE: &str = "spack_repo/builtin/packages/hello/package.py";
 
-/// With a cache of its own, so that the only runs in it are this test's.
+/// A lab with a cache of its own, so that the only runs in it are this test's.
 fn lab(cases: &str) -> Lab {
     let mut lab = Lab::replayed(cases);
     let cache = lab.path("cache").display().to_string();
@@ -19,7 +19,7 @@ fn lab(cases: &str) -> Lab {
     lab
 }
 
-/// Starts it in the recipe's directory, where there is no configuration file.
+/// Starts `verify` in the recipe's directory, where there is no configuration file.
 fn verify(lab: &Lab, args: &[&str]) -> Running {
     let spack = lab.path("spack").display().to_string();
     let head = ["verify", "--network=none", "--spack-checkout", &spack];

@@ -1,91 +1,77 @@
-//! What is at hand: `skills`, `hardware`, and the `skill` commands for authors.
+//! `skills`, `hardware`, and the `skill` commands for authors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
-use super::args::SkillCommand;
+use super::word;
 use crate::cli::output::{self, Output, table};
-use crate::cli::{Exit, Fault, Result};
-use crate::skill::{self, Catalog, Skill, Workspace};
-use crate::{hardware, text};
+use crate::commands::skills::{self, Described, Listed, Skills};
+use crate::commands::{Exit, Result};
+use crate::text;
 
-pub fn list(catalog: &Catalog, output: Output) -> Exit {
-    let (mut entries, mut rows) = (Vec::new(), Vec::new());
-    for name in catalog.names() {
-        let (entry, text) = match catalog.load(name) {
-            Ok(skill) => (skill.described(), skill.description),
-            Err(error) => (
-                json!({"name": name, "error": output::message(&Fault::from(error))}),
-                format!(
-                    "broken; `pkg-assistant skill validate {}` says why",
-                    text::shell_word(name)
-                ),
-            ),
-        };
-        entries.push(entry);
-        rows.push(vec![name.to_owned(), text]);
-    }
-    output.report(&json!({"skills": entries}), || table(0, &rows));
-    Exit::Met
+#[derive(Debug, clap::Subcommand)]
+pub enum SkillCommand {
+    /// Write a small skill that works, to start from
+    New {
+        name: String,
+        /// The directory to put it in [default: WORKSPACE/skills]
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+    },
+    /// Check a skill's files, without running anything
+    Validate {
+        /// A skill's name or its directory
+        skill: String,
+    },
+    /// Print the JSON schema of skill.yaml
+    Schema,
+}
+
+pub fn list(skills: &Skills, output: Output) -> Result<Exit> {
+    let row = |listed: &Listed| match listed {
+        Listed::Usable(Described(skill)) => vec![skill.name().into(), skill.description.clone()],
+        Listed::Broken { name, .. } => {
+            let command = format!("pkg-assistant skill validate {}", text::shell_word(name));
+            vec![name.clone(), format!("broken; `{command}` says why")]
+        }
+    };
+    Ok(output.report(&skills.list()?, |it| {
+        table(0, &Vec::from_iter(it.skills.iter().map(row)))
+    }))
 }
 
 pub fn hardware(workspace: &Path, output: Output) -> Exit {
-    let found = hardware::probe(workspace);
-    output.report(&found, || {
-        let facts = found.facts().into_iter();
-        let rows: Vec<_> = facts.map(|(name, value)| vec![name, value]).collect();
-        table(0, &rows)
-    });
-    Exit::Met
+    output.report(&skills::hardware(workspace), |it| {
+        let rows = it
+            .facts()
+            .into_iter()
+            .map(|(name, value)| vec![name, value]);
+        table(0, &Vec::from_iter(rows))
+    })
 }
 
-pub fn author(
-    command: &SkillCommand,
-    catalog: &Catalog,
-    workspace: &Workspace,
-    output: Output,
-) -> Result<Exit> {
-    match command {
-        SkillCommand::Schema => output::print(&format!("{:#}\n", skill::schema())),
+pub fn author(skills: &Skills, command: &SkillCommand, output: Output) -> Result<Exit> {
+    Ok(match command {
+        SkillCommand::Schema => {
+            output::print(&format!("{:#}\n", skills::schema()));
+            Exit::Met
+        }
         SkillCommand::New { name, into } => {
-            let skill = Skill::create(name, into.as_ref().unwrap_or(&workspace.skills()))?;
-            let option = into
-                .as_ref()
-                .map(|dir| format!(" --skills-dir {}", super::jobs::word(dir)));
-            output.report(&skill.described(), || {
-                format!(
-                    "wrote {}\nit works as it is: pkg-assistant sample --skill {name}{}\n",
-                    skill.origin,
-                    option.unwrap_or_default()
-                )
-            });
+            let option = (into.as_ref()).map(|dir| format!(" --skills-dir {}", word(dir)));
+            let command =
+                format!("pkg-assistant sample --skill {name}") + &option.unwrap_or_default();
+            output.report(&skills.create(name, into.as_deref())?, |it| {
+                format!("wrote {}\nit works as it is: {command}\n", it.0.origin)
+            })
         }
         SkillCommand::Validate { skill } => {
-            let is_dir = !catalog.names().any(|name| name == skill)
-                && (Path::new(skill).is_dir() || skill.contains('/'));
-            match if is_dir {
-                Skill::read(Path::new(skill))
-            } else {
-                catalog.load(skill)
-            } {
-                Ok(skill) => output.report(
-                    &json!({"name": skill.name(), "valid": true, "problems": []}),
-                    || format!("the skill {} ({}) is valid\n", skill.name(), skill.origin),
-                ),
-                Err(error) => {
-                    let skill::Error::Broken { problems, .. } = &error else {
-                        return Err(error.into());
-                    };
-                    output.report(
-                        &json!({"name": skill, "valid": false, "problems": problems}),
-                        String::new,
-                    );
-                    output::explain(&error.into());
-                    return Ok(Exit::NotMet);
-                }
+            let validation = skills.validate(skill)?;
+            if let Err(error) = &validation.result {
+                output::explain(error);
             }
+            output.report(&validation, |it| match &it.result {
+                Ok(skill) => format!("the skill {} ({}) is valid\n", it.name, skill.origin),
+                Err(_) => String::new(),
+            })
         }
-    }
-    Ok(Exit::Met)
+    })
 }

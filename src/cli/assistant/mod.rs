@@ -6,117 +6,88 @@ mod catalog;
 mod jobs;
 mod retry;
 
-use std::sync::Arc;
+use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
 
-use super::output::Output;
-use super::{Exit, Result, reference, serve, terminal};
-use crate::files::Cache;
-use crate::skill::{Catalog, Context, ShardWork, Start, Watch, Workspace};
-use crate::tools::Skills;
+use super::{context, mcp, reference, serve};
+use crate::commands::skills::Skills;
+use crate::commands::{Exit, Result, conversations, task};
+use crate::skill::{Start, Watch, Workspace};
 use crate::web::{Chat, Site};
+use crate::{text, tools};
 pub use args::Args;
-use args::{Command, Named};
+use args::Command;
+use jobs::Jobs;
 
-impl Args {
-    fn skills(&self) -> Result<Arc<Skills>> {
-        Ok(Arc::new(Skills {
-            workspace: Workspace::at(&self.workspace)?,
-            dirs: self.skills_dir.clone(),
-            backend: self.backend,
-            cache: Cache::from_env()?,
-        }))
-    }
+const NOT_PLANNED: &str =
+    "there is no configuration; run `pkg-assistant plan` first, or name one with --config";
+
+#[derive(Debug, clap::Args)]
+struct Named {
+    /// The skill; `pkg-assistant skills` lists them
+    #[arg(long = "skill", value_name = "NAME")]
+    name: String,
 }
 
-pub async fn dispatch(args: &Args, output: Output, cancel: &CancellationToken) -> Result<Exit> {
-    let workspace = Workspace::at(&args.workspace)?;
-    let catalog = || Catalog::find(&workspace, &args.skills_dir);
-    let load = |skill: &Named| catalog()?.load(&skill.name);
-    let context = || -> Result<Context> {
-        Ok(Context {
-            workspace: workspace.clone(),
-            backend: args.backend,
-            cache: Cache::from_env()?,
-            progress: terminal::progress(args.reporting.verbosity()),
-            cancel: cancel.clone(),
+pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
+    let output = args.output;
+    let skills = &Skills {
+        workspace: Workspace::at(&args.workspace)?,
+        dirs: args.skills_dir.clone(),
+        backend: args.backend,
+    };
+    let jobs = || -> Result<_> {
+        let context = skills.context(context(output, cancel)?);
+        Ok(Jobs {
+            skills,
+            output,
+            context,
         })
     };
     match &args.command {
-        Command::Chat(talk) => agent::chat(args, talk, output, cancel).await,
-        Command::Ask(ask) => agent::ask(args, ask, output, cancel).await,
-        Command::Sessions(sessions) => agent::sessions(sessions, &workspace, output),
-        Command::Skills => Ok(catalog::list(&catalog()?, output)),
+        Command::Chat(talk) => agent::chat(skills, talk, output, cancel).await,
+        Command::Ask(ask) => agent::ask(skills, ask, output, cancel).await,
+        Command::Sessions(sessions) => {
+            let logged = conversations::sessions(&skills.workspace, sessions)?;
+            Ok(output.report(&logged, agent::describe_sessions))
+        }
+        Command::Skills => catalog::list(skills, output),
         Command::Hardware => Ok(catalog::hardware(&args.workspace, output)),
-        Command::Skill { command } => catalog::author(command, &catalog()?, &workspace, output),
-        Command::Sample(sample) => {
-            Box::pin(jobs::sample(
-                &load(&sample.skill)?,
-                sample,
-                output,
-                &context()?,
-            ))
-            .await
-        }
-        Command::Plan(plan) => {
-            Box::pin(jobs::plan(&load(&plan.skill)?, plan, output, &context()?)).await
-        }
-        Command::Test { job, event_id } => {
-            Box::pin(jobs::test(
-                &load(&job.skill)?,
-                job,
-                *event_id,
-                output,
-                &context()?,
-            ))
-            .await
-        }
+        Command::Skill { command } => catalog::author(skills, command, output),
+        Command::Sample(sample) => jobs()?.sample(sample).await,
+        Command::Plan(plan) => jobs()?.plan(plan).await,
+        Command::Test { job, event_id } => jobs()?.test(job, *event_id).await,
         Command::Run { job, resume, fresh } => {
             let start = match (resume, fresh) {
                 (true, _) => Start::Resume,
                 (_, true) => Start::Fresh,
                 _ => Start::Continue,
             };
-            Box::pin(jobs::run(
-                &load(&job.skill)?,
-                job,
-                start,
-                output,
-                &context()?,
-            ))
-            .await
+            jobs()?.run(job, start).await
         }
-        Command::Check(check) => {
-            Box::pin(jobs::check(
-                &load(&check.skill)?,
-                check,
-                output,
-                &context()?,
-            ))
-            .await
-        }
-        Command::Diagnose { skill, log } => {
-            retry::diagnose(&load(skill)?, log.as_deref(), &workspace, output)
-        }
-        Command::Apply(apply) => retry::apply(&load(&apply.skill)?, apply, &workspace, output),
-        Command::Task(args) => {
-            args.run(async |task| Ok(task.run::<ShardWork>(cancel).await?))
-                .await
-        }
+        Command::Check(check) => jobs()?.check(check).await,
+        Command::Diagnose(diagnose) => retry::diagnose(skills, diagnose, output),
+        Command::Apply(apply) => retry::apply(skills, apply, output),
+        Command::Task(request) => task::perform(request, cancel).await,
         Command::Serve { serve, talk } => {
-            let Some((config, setup)) = agent::configure(args, talk, output)? else {
+            let Some((config, setup)) = agent::configure(skills, talk, output)? else {
                 return Ok(Exit::Met);
             };
             let chat = Chat::new(config, setup, cancel);
-            let site = Site::Skills(Watch::new(workspace.clone(), catalog()?));
+            let site = Site::Skills(Watch::new(skills.workspace.clone(), skills.catalog()?));
             serve::run(site, Some(chat), serve, output, cancel).await
         }
         Command::Mcp(gate) => {
-            let catalogue = args.skills()?.catalogue();
-            super::mcp::serve("pkg-assistant", &catalogue, gate, cancel).await
+            mcp::serve("pkg-assistant", &tools::catalogue(skills), gate, cancel).await
         }
         Command::Completions { shell } => Ok(reference::completions::<Args>(*shell)),
         Command::Man { dir } => reference::manual::<Args>(dir, output),
     }
+}
+
+/// A path as one would type it in the current directory.
+fn word(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    text::shell_path(&path.strip_prefix(here).unwrap_or(path).to_string_lossy())
 }

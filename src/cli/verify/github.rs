@@ -6,13 +6,14 @@ use std::io::Write;
 use std::path::Path;
 
 use super::markdown;
-use super::report::{Report, cause};
 use crate::cli::output;
+use crate::commands::verify::Report;
 use crate::files::{self, At};
-use crate::spack::matrix::Outcome;
+use crate::spack::Outcome;
 use crate::text;
 
-/// The runner reads both streams, and standard output may be one JSON document.
+/// Prints the annotations and appends the step's summary. The annotations go to standard error,
+/// which the runner reads too, since standard output may be one JSON document.
 pub fn publish(report: &Report) -> files::Result<()> {
     output::command(&annotations(report));
     let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
@@ -33,7 +34,7 @@ pub fn annotations(report: &Report) -> String {
         let recipe = report.recipes.get(cell.spec.name());
         let recipe = recipe.map_or(Path::new(""), |recipe| recipe);
         let title = format!("{} {}", cell.name(), cell.outcome());
-        text += &annotation(level, recipe, 1, &title, &cause(cell));
+        text += &annotation(level, recipe, 1, &title, &cell.full_cause());
     }
     for it in &report.findings {
         text += &annotation("warning", &it.file, it.line, &it.rule, &it.message);

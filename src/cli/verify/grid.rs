@@ -4,16 +4,18 @@ use std::fmt::Write;
 
 use console::{StyledObject, style};
 
-use super::report::{Report, cause, remarks};
+use super::remarks;
 use crate::cli::output::table;
-use crate::spack::matrix::{Cell, Outcome};
+use crate::commands::verify::Report;
+use crate::spack::Outcome;
+use crate::spack::matrix::Cell;
 use crate::text;
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
     for cell in report.not_passed() {
         let _ = writeln!(text, "{}: {}", outcome(cell).bold(), cell.name());
-        for line in cause(cell).lines() {
+        for line in cell.full_cause().lines() {
             let _ = writeln!(text, "  | {line}");
         }
         if let Some(log) = cell

@@ -2,8 +2,10 @@
 
 use std::fmt::Write;
 
-use super::report::{Report, cause, remarks};
-use crate::spack::matrix::{Cell, Outcome};
+use super::remarks;
+use crate::commands::verify::Report;
+use crate::spack::Outcome;
+use crate::spack::matrix::Cell;
 use crate::text;
 
 pub fn render(report: &Report) -> String {
@@ -38,9 +40,9 @@ fn case(cell: &Cell, report: &Report) -> String {
         ),
         cell.seconds,
     );
-    let message = attribute(&cause(cell));
+    let message = attribute(&cell.full_cause());
     let kind = cell.category().map_or("error".into(), |it| it.to_string());
-    let body = escaped(&cell.excerpt().map_or(cause(cell), str::to_owned));
+    let body = escaped(cell.excerpt().unwrap_or(&cell.full_cause()));
     let element = |tag| format!("<{tag} type=\"{kind}\" message=\"{message}\">{body}</{tag}>");
     let inner = match cell.outcome() {
         Outcome::Passed => {
@@ -60,7 +62,7 @@ fn case(cell: &Cell, report: &Report) -> String {
     text
 }
 
-/// A reader would turn its line ends and tabs into spaces.
+/// Escapes an attribute's value, also its line ends and tabs, which a reader would make spaces.
 fn attribute(text: &str) -> String {
     escaped(text).replace('\n', "&#10;").replace('\t', "&#9;")
 }

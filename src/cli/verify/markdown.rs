@@ -3,12 +3,16 @@
 
 use std::fmt::Write;
 
-use super::report::{Report, cause, context, remarks};
-use crate::spack::matrix::{Cell, Outcome};
+use super::remarks;
+use crate::commands::verify::Report;
+use crate::spack::Outcome;
+use crate::spack::matrix::Cell;
 use crate::text::markdown::{block, code, row};
 
-/// GitHub refuses a comment of more than 65,536 characters.
+/// The most bytes of a report. GitHub refuses a comment of more than 65,536 characters.
 const BUDGET: usize = 60_000;
+/// How much of an excerpt is shown. The cause and its context come first in it.
+const EXCERPT_LINES: usize = 30;
 
 pub fn render(report: &Report) -> String {
     let mut parts = vec![format!("### spack-agent verify: {}\n", report.totals())];
@@ -91,9 +95,10 @@ fn entry(cell: &Cell) -> String {
 }
 
 fn explanation(cell: &Cell) -> String {
-    let (name, cause) = (code(&cell.name()), code(&cause(cell)));
+    let (name, cause) = (code(&cell.name()), code(&cell.full_cause()));
     let mut text = format!("\n**{}** {name}: {cause}\n", cell.outcome());
-    let context = context(cell).join("\n");
+    let lines = cell.excerpt().unwrap_or_default().lines();
+    let context = Vec::from_iter(lines.take(EXCERPT_LINES)).join("\n");
     if !context.is_empty() {
         let log = block(&context);
         let _ = write!(

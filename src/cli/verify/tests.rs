@@ -1,7 +1,9 @@
 //! The formats, on text that tries to be more than text, and the exit codes.
 
 use super::*;
-use crate::spack::matrix::{Cell, Outcome};
+use crate::commands::Report as _;
+use crate::commands::verify::Report;
+use crate::runner::Toolchain;
 
 const HOSTILE: &str = "a <b> & \"c\" ``` @team\n::error::100% \u{1}]]>";
 
@@ -10,15 +12,9 @@ fn report(outcomes: &[Outcome]) -> Report {
     let cell = |outcome: &Outcome| Cell::sample(&spec, *outcome, HOSTILE);
     Report {
         results: outcomes.iter().map(cell).collect(),
-        findings: Vec::new(),
-        warnings: Vec::new(),
-        interrupted: false,
         recipes: [("foo".into(), "foo/package.py".into())].into(),
-        toolchains: vec![Toolchain::Gcc],
-        spack_commit: None,
-        packages_commit: None,
-        packages: PathBuf::new(),
-        logs: PathBuf::new(),
+        toolchains: vec![Toolchain::default()],
+        ..Report::default()
     }
 }
 

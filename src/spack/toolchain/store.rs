@@ -19,11 +19,6 @@ pub fn store_volume(toolchain: Toolchain) -> String {
     format!("{STORE_PREFIX}{toolchain}")
 }
 
-/// The store that pull requests shared in version 0.1.0, which `cache prune` still removes.
-pub fn pull_request_store_volume(toolchain: Toolchain) -> String {
-    format!("{}-pr", store_volume(toolchain))
-}
-
 /// An empty store for a pull request. The user's would do under an overlay, but the ledger has to
 /// read what a build left.
 pub(super) fn throwaway(scratch: &Path, toolchain: Toolchain) -> Result<Volume> {

@@ -16,7 +16,7 @@ const FIRST_STEPS = {
 /** What `main` holds: `place` names it, `stamp` is what it was drawn from, and `view` polls itself. */
 let shown = {};
 let turn = 0;
-/** Kept, with what was typed in it, while other pages are looked at. */
+/** The chat page. It is kept, with what was typed in it, while other pages are looked at. */
 let chatView;
 
 function route() {

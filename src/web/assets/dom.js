@@ -2,7 +2,7 @@
 
 const $ = (selector, within = document) => within.querySelector(selector);
 
-/** What `data-action` names. Elements carry no listeners, so that `morph` can keep them. */
+/** The handlers that `data-action` names. Elements carry no listeners, so that `morph` can keep them. */
 const actions = {};
 
 function filled(element, attributes, children) {
@@ -64,7 +64,7 @@ function duration(seconds) {
 const moment = (time) =>
   time && new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 
-/** A browser may forbid storage, and the page then forgets on reloading. */
+/** Values that survive a reload, unless the browser forbids storage. */
 const memory = {
   get(key) {
     try { return localStorage.getItem(key); } catch { return null; }

@@ -113,7 +113,7 @@ addEventListener("keydown", (event) => {
 
 const outlines = new Map();
 
-/** A spec file does not change once it is there, so it is fetched once. */
+/** The card with a cell's graph. A spec file does not change, so it is fetched once. */
 async function graphCard(entry, cell, label) {
   if (!cell?.graph) return {};
   const path = `${entry.path}/graphs/${cell.graph}`;

@@ -52,7 +52,7 @@ class LogView {
     memory.set("wrap", isOn);
   }
 
-  /** One change at a time, so that pages never arrive out of order. */
+  /** Runs `work` after all earlier work, so that pages never arrive out of order. */
   inTurn(work) {
     const done = this.queue.then(() => this.element.isConnected && work());
     this.queue = done.catch((error) => (this.extent.textContent = error.message));
@@ -63,7 +63,7 @@ class LogView {
     return this.frame.scrollHeight - this.frame.scrollTop - this.frame.clientHeight;
   }
 
-  /** With no query, it goes to the cause, or else to the end. */
+  /** Shows the page that `query` names. With none, that of the cause, or else the end. */
   go(query) {
     return this.inTurn(() => this.open(query));
   }
@@ -112,7 +112,7 @@ class LogView {
     if (this.isFull && this.below - this.sheets.lastChild.offsetHeight > NEAR) this.sheets.lastChild.remove();
   }
 
-  /** Says whether it got any further. */
+  /** Adds the next page, and says whether it got any further. */
   async extendDown() {
     const last = this.sheets.lastChild;
     const page = await ask(this.path, { from: last.page.end });

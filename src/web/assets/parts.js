@@ -4,7 +4,7 @@ const TONES = {
   good: ["passed", "verified", "proven", "confirmed", "complete"],
   bad: ["failed", "stuck", "error", "undone", "agent-failed", "altered", "not-reproduced", "unreadable",
     "refused", "incomplete"],
-  warn: ["skipped", "interrupted", "accepted", "imported", "unconfirmed", "outdated", "disputed"],
+  warn: ["skipped", "interrupted", "accepted", "unconfirmed", "outdated", "disputed"],
   live: ["running", "planning", "verifying"],
 };
 const MARKS = { good: "✓", bad: "✕", warn: "–", live: "●", idle: "○" };
@@ -16,7 +16,7 @@ const badge = (state) => h("span", { class: `badge ${tone(state)}` }, marked(sta
 const quiet = (...children) => h("span", { class: "quiet" }, children);
 const code = (text) => text && h("code", null, text);
 
-/** Messages put code between backticks. */
+/** A message, with what stands between backticks as code. */
 const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? code(part) : part));
 
 const card = (title, aside, ...children) =>
@@ -25,7 +25,7 @@ const card = (title, aside, ...children) =>
 const columns = (left, right) =>
   h("div", { class: "columns" }, h("div", { class: "column" }, left), h("div", { class: "column" }, right));
 
-/** `log` is the one that matters most. */
+/** An entry's heading, with a link to `log`, the one that matters most. */
 function heading(entry, kind, log, remark) {
   const label = entry.state === "running" ? "Follow the log" : "Open the log";
   return h("header", null,

@@ -3,7 +3,7 @@
 const distinct = (items) => [...new Set(items)];
 const compilers = (cell) => distinct(Object.values(cell.compilers ?? {})).join(", ");
 
-/** `rows` are pairs of a label and cells, and a cell is chosen by its index in `all`. */
+/** The table of outcomes. `rows` pair a label with cells, and `chosen` is among `all`. */
 function grid(entry, rows, all, chosen) {
   const toolchains = entry.toolchains ?? distinct(all.map((cell) => cell.toolchain));
   const remark = (cell) => (cell.category ? words(cell.category) : compilers(cell));
@@ -19,7 +19,7 @@ function grid(entry, rows, all, chosen) {
       toolchains.map((name) => shown(cells.find((cell) => cell.toolchain === name)))))))));
 }
 
-/** Of cells that have one cause. */
+/** The card for cells that share one cause. */
 function cellCause(entry, cells) {
   const [cell] = cells;
   const where = cell.package && !cell.spec.startsWith(cell.package) ? ` in ${cell.package}` : "";
@@ -73,22 +73,7 @@ function attempt(entry, it) {
     h("div", { class: "row" }, file(it.log, "Transcript"), file(it.diff, "Whole diff"), file(it.script_file, "Script")));
 }
 
-/** The Python tool's session. What its values mean is not known, so they stand as they are. */
-function importedPage(entry) {
-  const written = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const fields = (value) => facts(Object.fromEntries(Object.entries(value).map(([key, it]) => [key, written(it)])));
-  const { attempts: _, ...others } = entry.recorded;
-  const attempts = entry.attempts.map(({ step, log, recorded }) =>
-    card(step == null ? "Attempt" : `Step ${step}`, logLink(entry, log, { class: "end" }),
-      recorded instanceof Object ? fields(recorded) : code(written(recorded))));
-  return [
-    heading(entry, "Repair session", entry.attempts.findLast((it) => it.log)?.log, entry.reason),
-    columns([attempts, logList(entry)], card("As recorded", null, fields(attempts.length > 0 ? others : entry.recorded))),
-  ];
-}
-
 async function sessionPage(entry, query) {
-  if (entry.state === "imported") return importedPage(entry);
   const built = entry.attempts.filter((it) => it.cells.length > 0);
   const all = built.flatMap((it) => it.cells);
   const chosen = all[query.get("cell")] ?? built.at(-1)?.cells[0];

@@ -1,7 +1,7 @@
 //! The chat: one conversation of the built-in agent, which every open page sees and can answer.
 
-mod board;
 mod routes;
+mod transcript;
 
 use std::sync::{Arc, Mutex};
 
@@ -12,25 +12,26 @@ use super::entry::cleaned;
 use super::{Error, Result};
 use crate::harness::kernel::locked;
 use crate::harness::{Config, Conversation, Session, Setup};
-use board::Board;
 pub(super) use routes::routes;
+use transcript::Transcript;
 
 pub struct Chat {
     config: Config,
-    /// Its approver and its listener are replaced by a board's.
+    /// How to open a conversation. A transcript takes the place of its approver and its listener.
     setup: Setup,
-    /// Opened when it is first asked for, so that only looking at runs writes nothing.
-    talk: Mutex<Option<Talk>>,
+    /// `None` until it is first asked for, so that only looking at runs writes nothing.
+    current: Mutex<Option<Current>>,
     /// Held for as long as a turn lasts.
     turn: Arc<tokio::sync::Mutex<()>>,
     cancel: CancellationToken,
 }
 
+/// The conversation that is open.
 #[derive(Clone)]
-struct Talk {
+struct Current {
     conversation: Arc<Conversation>,
-    board: Arc<Board>,
-    /// Of the latest turn.
+    transcript: Arc<Transcript>,
+    /// Cancels the latest turn.
     stop: Arc<Mutex<CancellationToken>>,
 }
 
@@ -39,7 +40,7 @@ impl Chat {
         Self {
             config,
             setup,
-            talk: Mutex::default(),
+            current: Mutex::default(),
             turn: Arc::default(),
             cancel: cancel.clone(),
         }
@@ -50,41 +51,43 @@ impl Chat {
         drop(self.turn.lock().await);
     }
 
-    fn talk(&self) -> Result<Talk> {
-        let mut talk = locked(&self.talk);
-        if let Some(talk) = &*talk {
-            return Ok(talk.clone());
+    fn current(&self) -> Result<Current> {
+        let mut current = locked(&self.current);
+        if let Some(current) = &*current {
+            return Ok(current.clone());
         }
-        Ok(talk.insert(self.open(self.setup.session.clone())?).clone())
+        Ok(current
+            .insert(self.open(self.setup.session.clone())?)
+            .clone())
     }
 
-    fn open(&self, session: Session) -> Result<Talk> {
-        let board = Arc::new(Board::default());
-        let listening = Arc::clone(&board);
+    fn open(&self, session: Session) -> Result<Current> {
+        let transcript = Arc::new(Transcript::default());
+        let listening = Arc::clone(&transcript);
         let setup = Setup {
             session,
             api_key: self.setup.api_key.clone(),
-            approver: board.clone(),
-            listener: Arc::new(move |update| listening.hear(update)),
+            approver: transcript.clone(),
+            listener: Arc::new(move |update| listening.update(update)),
             ..Setup::new(self.setup.dir.clone())
         };
         let conversation = Conversation::open(&self.config, setup)?;
-        conversation.history(|record| board.keep(record))?;
-        Ok(Talk {
+        conversation.history(|record| transcript.keep(record))?;
+        Ok(Current {
             conversation: conversation.into(),
-            board,
+            transcript,
             stop: Arc::default(),
         })
     }
 
-    /// With the records whose sequence numbers are above `after`.
+    /// The state of the chat, with the records whose sequence numbers are above `after`.
     fn document(&self, after: u32) -> Result<Value> {
-        let Talk {
+        let Current {
             conversation,
-            board,
+            transcript,
             ..
-        } = self.talk()?;
-        let mut document = board.document(after);
+        } = self.current()?;
+        let mut document = transcript.document(after);
         document["session"] = json!(conversation.id());
         document["provider"] = cleaned(json!(conversation.provider()));
         document["usage"] = json!(conversation.usage());
@@ -98,24 +101,24 @@ impl Chat {
         }
         let turn = Arc::clone(&self.turn).try_lock_owned();
         let turn = turn.map_err(|_| Error::Busy)?;
-        let (talk, stop) = (self.talk()?, self.cancel.child_token());
-        *locked(&talk.stop) = stop.clone();
-        talk.board.begin();
+        let (current, stop) = (self.current()?, self.cancel.child_token());
+        *locked(&current.stop) = stop.clone();
+        current.transcript.begin();
         tokio::spawn(async move {
-            let ended = talk.conversation.send(&text, &stop).await;
-            talk.board.end(ended.err().map(Error::from), turn);
+            let ended = current.conversation.send(&text, &stop).await;
+            current.transcript.end(ended.err().map(Error::from), turn);
         });
         Ok(())
     }
 
     fn stop(&self) -> Result<()> {
-        locked(&self.talk()?.stop).cancel();
+        locked(&self.current()?.stop).cancel();
         Ok(())
     }
 
     fn start_afresh(&self) -> Result<()> {
         let _turn = self.turn.try_lock().map_err(|_| Error::Busy)?;
-        *locked(&self.talk) = Some(self.open(Session::New)?);
+        *locked(&self.current) = Some(self.open(Session::New)?);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Chat;
 use crate::harness::capability::Answer;
 use crate::web::Result;
-use crate::web::server::in_thread;
+use crate::web::response::in_thread;
 
 type Shared = State<Arc<Chat>>;
 type Body<T> = std::result::Result<Json<T>, JsonRejection>;
@@ -72,5 +72,8 @@ async fn answer(chat: Shared, Path(id): Path<String>, body: Body<Decision>) -> R
     } else {
         Answer::Declined
     };
-    act(chat, move |chat| chat.talk()?.board.answer(&id, answer)).await
+    act(chat, move |chat| {
+        chat.current()?.transcript.answer(&id, answer)
+    })
+    .await
 }

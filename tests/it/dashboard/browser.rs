@@ -14,7 +14,7 @@ pub const ESCAPE: &str = "\u{e00c}";
 pub const END: &str = "\u{e010}";
 pub const HOME: &str = "\u{e011}";
 
-/// Only ends a test that hangs.
+/// How long to wait for the page. It serves only to end a test that hangs.
 const PATIENCE: Duration = Duration::from_mins(2);
 
 pub struct Browser {

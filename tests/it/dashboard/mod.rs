@@ -17,7 +17,7 @@ const SECRET: &str = "ghp_Zq7made0up1value2for3tests4only5Zq7x";
 
 struct Dashboard {
     process: Running,
-    /// With the token.
+    /// The page's address, with the token.
     url: String,
     origin: String,
     bearer: String,

@@ -25,20 +25,6 @@ fn assert_opens_at_the_cause(browser: &Browser) {
 }
 
 #[test]
-fn the_python_tools_session_is_shown_as_text() {
-    let lab = replayed("pass");
-    let session = json!({"goal": "hello", "done": true, "attempts": [{"step": 1, "note": MARKUP}]});
-    lab.write(".spack-agent/session.json", &session.to_string());
-    lab.write(".spack-agent/step_01.log", "its own log\n");
-    let dashboard = Dashboard::of(lab.start(&Dashboard::ARGS));
-    let browser = Browser::at(&dashboard.url);
-    browser.shows("h1 + .badge", "imported");
-    browser.shows("main", MARKUP);
-    browser.press("l");
-    browser.sees(".line", "its own log");
-}
-
-#[test]
 fn a_session_is_shown_as_it_runs_and_a_huge_log_opens_from_a_few_bytes() {
     let mut lab = replayed("compile-gcc");
     lab.agent("echo wait >flags.txt");

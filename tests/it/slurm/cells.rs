@@ -10,7 +10,7 @@ use super::{Slurm, containers};
 use crate::lab::{Lab, podman, wait_until};
 use crate::verify::column;
 
-/// With a cache of its own.
+/// A lab with a cache of its own.
 fn lab(cases: &str) -> Lab {
     let mut lab = Lab::replayed(cases);
     let cache = lab.path("cache").display().to_string();
@@ -18,7 +18,7 @@ fn lab(cases: &str) -> Lab {
     lab
 }
 
-/// Copies take long to write, and a node that has the images never reads them.
+/// Puts stand-ins where images would be saved. Saving is slow, and this node never reads them.
 fn skip_saving_images(lab: &Lab) {
     for image in podman(&["images", "--quiet", "--no-trunc"]).lines() {
         let id = image.trim_start_matches("sha256:");

@@ -15,7 +15,7 @@ pub struct Slurm {
 }
 
 impl Slurm {
-    /// It has four CPUs, and two GPUs that are none. `settings` are lines of `slurm.conf`.
+    /// Starts a node with four CPUs and two made-up GPUs. `settings` are lines of `slurm.conf`.
     pub fn start(lab: &mut Lab, settings: &[&str]) -> Self {
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/local-slurm"))
             .args(settings)

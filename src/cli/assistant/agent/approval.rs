@@ -11,14 +11,14 @@ use nix::fcntl::OFlag;
 use nix::sys::termios::{self, FlushArg};
 
 use crate::cli::output::eprint;
-use crate::cli::terminal::{diff_line, paint};
+use crate::cli::style::{diff_line, paint};
 use crate::harness::capability::{Answer, Approver};
 use crate::harness::tool::Preview;
 use crate::text;
 
 const POLL: Duration = Duration::from_millis(30);
 
-/// Text on a pipe is never an approval, and neither is an answer to a diff that went to a file.
+/// Whether a person can be asked: the diff goes to a terminal, and the answer comes from one.
 pub fn has_person() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
@@ -35,13 +35,8 @@ impl Approver for Person {
             eprint(&describe(preview));
             loop {
                 eprint(&format!("  {} [y/N] ", paint("Approve?").bold()));
-                match line()
-                    .await
-                    .unwrap_or_default()
-                    .trim()
-                    .to_lowercase()
-                    .as_str()
-                {
+                let answer = line().await.unwrap_or_default().to_lowercase();
+                match answer.trim() {
                     "y" | "yes" => return Answer::Approved,
                     "" | "n" | "no" => return Answer::Declined,
                     _ => {}
@@ -59,7 +54,7 @@ pub fn describe(preview: &Preview) -> String {
     text
 }
 
-/// Holds no thread, so a cancelled question cannot swallow the next line.
+/// Reads a line by polling. A blocked thread would swallow the line after a cancelled question.
 async fn line() -> io::Result<String> {
     // Opened anew, since the shell shares the flags of standard input. `su` leaves only /dev/tty.
     let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();

@@ -5,17 +5,20 @@ use std::io::{self, IsTerminal};
 use nix::sys::termios::{self, SetArg};
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
-use serde_json::json;
+use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Args, Talk, conclude, open, report, sessions};
-use crate::cli::output::{self, Output, count, eprint, table};
-use crate::cli::terminal::paint;
-use crate::cli::{CLEAN_UP_TIME, Exit, Fault, Result};
+use super::{InSession, Talk, conclude, open, sessions};
+use crate::cli::CLEAN_UP_TIME;
+use crate::cli::output::{self, Output, eprint, table};
+use crate::cli::style::paint;
+use crate::commands::skills::Skills;
+use crate::commands::{Error, Exit, Result, refusal};
+use crate::harness::event::Usage;
 use crate::harness::kernel::State;
-use crate::harness::{Conversation, Error, Turn};
-use crate::text::plain;
+use crate::harness::{Conversation, Turn};
+use crate::text::{count, plain};
 
 const HISTORY: u16 = 1000;
 const END_BRACKETED_PASTE: &str = "\x1b[?2004l\n";
@@ -27,21 +30,25 @@ const HELP: &str = "\
 Ctrl+C cancels a turn, and removes its containers.
 ";
 
+#[derive(Serialize)]
+struct Turns {
+    turns: Vec<Turn>,
+    usage: Usage,
+}
+
 pub async fn chat(
-    args: &Args,
+    skills: &Skills,
     talk: &Talk,
     output: Output,
     cancel: &CancellationToken,
 ) -> Result<Exit> {
-    let Some(conversation) = open(args, talk, !args.reporting.json, output)? else {
+    let Some(conversation) = open(skills, talk, !output.json, output)? else {
         return Ok(Exit::Met);
     };
     let mut input = Input::new(&conversation)?;
     let (id, provider) = (conversation.id(), conversation.provider());
-    eprint(&format!(
-        "{}\n",
-        paint(format!("{provider}; session {id}; /help lists commands")).dim()
-    ));
+    let aside = |text: String| eprint(&format!("{}\n", paint(text).dim()));
+    aside(format!("{provider}; session {id}; /help lists commands"));
     let mut has_log = sessions::recall(&conversation)?;
     let (mut turns, mut exit) = (Vec::new(), Exit::Met);
     while let Some(line) = input.next(cancel).await? {
@@ -53,7 +60,7 @@ pub async fn chat(
             _ => send(&conversation, &line, cancel).await.map(|turn| {
                 has_log = conversation.can_be_resumed();
                 let ended = conclude(&turn);
-                if args.reporting.json {
+                if output.json {
                     eprint(&format!("{}\n", plain(turn.answer.trim())));
                     turns.push(turn);
                 }
@@ -61,7 +68,7 @@ pub async fn chat(
             }),
         };
         let ended = ended.unwrap_or_else(|fault| {
-            output::explain(&fault);
+            output::explain(&*fault);
             Exit::CouldNotWork
         });
         // A person has seen what went wrong. A script learns of it from the exit status.
@@ -73,13 +80,11 @@ pub async fn chat(
         }
     }
     if has_log {
-        eprint(&format!(
-            "{}\n",
-            paint(format!("to go on: chat --session {id}")).dim()
-        ));
+        aside(format!("to go on: chat --session {id}"));
     }
-    let fields = json!({"turns": turns, "usage": conversation.usage()});
-    output.report(&report(&conversation, fields), String::new);
+    let usage = conversation.usage();
+    let report = InSession::of(&conversation, Turns { turns, usage });
+    output.report(&report, |_| String::new());
     Ok(if cancel.is_cancelled() {
         Exit::Interrupted
     } else {
@@ -87,7 +92,7 @@ pub async fn chat(
     })
 }
 
-/// A message may begin with a path.
+/// Whether a word is a chat command such as `/help`, and not a path that begins a message.
 fn is_command(word: &str) -> bool {
     (word.strip_prefix('/')).is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
 }
@@ -97,12 +102,10 @@ fn command(conversation: &Conversation, words: &[&str]) -> Result<()> {
         ["/help"] => eprint(HELP),
         ["/usage"] => {
             let usage = conversation.usage();
+            let requests = usize::try_from(usage.requests).unwrap_or(usize::MAX);
             eprint(&format!(
                 "{}; {} tokens in ({} cached), {} out\n",
-                count(
-                    usize::try_from(usage.requests).unwrap_or(usize::MAX),
-                    "model request"
-                ),
+                count(requests, "model request"),
                 usage.input_tokens,
                 usage.cached_tokens,
                 usage.output_tokens
@@ -122,13 +125,13 @@ fn command(conversation: &Conversation, words: &[&str]) -> Result<()> {
         ["/plugin", name, state @ ("on" | "off")] => conversation.switch(name, *state == "on")?,
         _ => {
             let reason = format!("there is no command {}", words.join(" "));
-            return Err(Error::new(reason, Some("/help lists them".into())).into());
+            return Err(refusal(reason, "/help lists them"));
         }
     }
     Ok(())
 }
 
-/// The first Ctrl+C cancels the turn. If that hangs, a later one ends the process.
+/// Runs one turn. The first Ctrl+C cancels it, and if that hangs, a later one ends the process.
 async fn send(
     conversation: &Conversation,
     text: &str,
@@ -153,13 +156,13 @@ async fn send(
 }
 
 struct Input {
-    /// Away while a thread waits for a line with it.
+    /// `None` while a thread has it, to wait for a line.
     editor: Option<DefaultEditor>,
     is_typed: bool,
 }
 
 impl Input {
-    /// The history comes from the session log, which holds no key.
+    /// Opens the line editor. Its history comes from the session log, which holds no key.
     fn new(conversation: &Conversation) -> Result<Self> {
         let config = Config::builder()
             .max_history_size(HISTORY.into())
@@ -184,7 +187,7 @@ impl Input {
         })
     }
 
-    /// `None` at the end of the input, or once the program is to stop.
+    /// Reads a line. `None` at the end of the input, or once the program is to stop.
     async fn next(&mut self, program: &CancellationToken) -> Result<Option<String>> {
         let Some(mut editor) = self.editor.take().filter(|_| !program.is_cancelled()) else {
             return Ok(None);
@@ -217,6 +220,6 @@ impl Input {
     }
 }
 
-fn cannot_read(error: impl std::fmt::Display) -> Fault {
+fn cannot_read(error: impl std::fmt::Display) -> Error {
     format!("cannot read a message: {error}").into()
 }

@@ -101,15 +101,3 @@ pub struct Ask {
     #[command(flatten)]
     pub talk: Talk,
 }
-
-#[derive(Debug, clap::Args)]
-pub struct Sessions {
-    /// Show this session, in place of the list
-    pub id: Option<String>,
-    /// Rebuild what the model was sent in the session's Nth request
-    #[arg(long, value_name = "N", requires = "id")]
-    pub request: Option<usize>,
-    /// The log of all sessions [default: WORKSPACE/logs/agent/session.sqlite]
-    #[arg(long, value_name = "FILE")]
-    pub session_log: Option<PathBuf>,
-}

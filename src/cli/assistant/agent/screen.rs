@@ -2,14 +2,14 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Mutex;
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use super::approval;
-use crate::cli::inert;
-use crate::cli::output::{eprint, print};
-use crate::cli::terminal::{self, Verbosity, diff_line, duration, paint};
+use crate::cli::output::{Verbosity, eprint, print};
+use crate::cli::style::{TICK, diff_line, duration, look, paint};
+use crate::cli::{inert, terminal};
+use crate::debug_log;
 use crate::harness::capability::Answer;
 use crate::harness::event::{Event, Record, Status, Update};
 use crate::harness::kernel::locked;
@@ -27,12 +27,12 @@ struct State {
     /// The start of a line that may yet turn out to be a workflow command.
     held: String,
     waiting: Option<ProgressBar>,
-    /// Of the running tool. It is dropped with the call, so that no spinner outlives one.
+    /// The running tool's progress. It is dropped with the call, so that no spinner outlives one.
     job: Option<Progress>,
 }
 
 impl Screen {
-    /// Unless it `streams`, answers are the caller's to print.
+    /// With `streams` it prints answers as they arrive. Without, the caller prints them.
     pub fn new(verbosity: Verbosity, streams: bool) -> Self {
         Self(Mutex::new(State {
             verbosity,
@@ -102,11 +102,10 @@ impl State {
     }
 
     fn wait(&mut self) {
-        if io::stderr().is_terminal()
-            && let Ok(look) = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim}")
-        {
-            let spinner = ProgressBar::new_spinner().with_style(look);
-            spinner.enable_steady_tick(Duration::from_millis(125));
+        if io::stderr().is_terminal() && !debug_log::is_on() {
+            let spinner = ProgressBar::new_spinner();
+            spinner.set_style(look("{spinner:.cyan} {elapsed:.dim}"));
+            spinner.enable_steady_tick(TICK);
             self.waiting = Some(spinner);
         }
     }

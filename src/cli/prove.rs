@@ -1,19 +1,24 @@
-//! A proof's verdict, for a person.
+//! The report of `prove`, as text.
 
 use std::fmt::Write;
 
 use console::style;
 
-use crate::cli::output::{count, table};
+use super::output::table;
+use crate::commands::prove::Verdicts;
 use crate::diagnosis::Category;
 use crate::files::archive::Difference;
 use crate::spack::proof::{Facts, Failure, Kind, Verdict};
-use crate::text;
+use crate::text::{self, count};
 
 /// How many differences are shown as text. The JSON has them all.
 const SHOWN: usize = 40;
 
-pub(super) fn describe(verdict: &Verdict) -> String {
+pub fn describe(verdicts: &Verdicts) -> String {
+    verdicts.results.iter().map(one).collect()
+}
+
+fn one(verdict: &Verdict) -> String {
     let good = |word| style(word).green().bold();
     let bad = |word| style(word).red().bold();
     let (word, text) = match verdict {

@@ -1,22 +1,26 @@
-//! All that a `verify` found. Every format is rendered from this.
+//! All that a `verify` found. Every format, and the dashboard, is a view of this.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use crate::cli::Exit;
+use crate::commands::overwrite::REPORT;
+use crate::commands::{self, Exit};
+use crate::files::{self, Versioned};
 use crate::runner::Toolchain;
+use crate::spack::Outcome;
 use crate::spack::Spec;
-use crate::spack::matrix::{Cell, Outcome};
+use crate::spack::matrix::Cell;
 use crate::spack::recipe::review::Finding;
+use crate::text;
 
-const EXCERPT_LINES: usize = 30;
-
-#[derive(Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     /// By spec, then by toolchain.
+    #[serde(deserialize_with = "redacted_cells")]
     pub results: Vec<Cell>,
     pub findings: Vec<Finding>,
     /// What the results do not cover. What they quote of a recipe is Markdown code.
@@ -32,12 +36,52 @@ pub struct Report {
     pub logs: PathBuf,
 }
 
-impl Report {
-    pub fn document(&self) -> Value {
+impl Versioned for Report {
+    const VERSION: u64 = 1;
+}
+
+/// Reads stored cells. Redaction may have left a mark in a spec, where its brackets do not parse.
+fn redacted_cells<'de, D: Deserializer<'de>>(stored: D) -> Result<Vec<Cell>, D::Error> {
+    let mut cells = Vec::<Value>::deserialize(stored)?;
+    for cell in &mut cells {
+        if let Some(Value::String(spec)) = cell.get_mut("spec") {
+            *spec = spec.replace(text::HIDDEN, "redacted");
+        }
+    }
+    serde_json::from_value(cells.into()).map_err(D::Error::custom)
+}
+
+impl commands::Report for Report {
+    fn exit(&self) -> Exit {
+        let are_all_skipped = self.count(Outcome::Skipped) == self.results.len();
+        // With no result, a warning is of a change that nothing could test.
+        let has_changed = !self.results.is_empty() || !self.warnings.is_empty();
+        if self.interrupted {
+            Exit::Interrupted
+        } else if self.count(Outcome::Error) > 0 {
+            Exit::CouldNotWork
+        } else {
+            Exit::met_if(self.count(Outcome::Failed) == 0 && !(are_all_skipped && has_changed))
+        }
+    }
+
+    fn document(&self) -> Value {
         let mut document = json!(self);
-        document["schema_version"] = json!(1);
-        crate::text::redact_json(&mut document);
+        document["schema_version"] = json!(Self::VERSION);
+        text::redact_json(&mut document);
         document
+    }
+}
+
+impl Report {
+    /// Reads the report in a run directory. `None` until the command has ended.
+    pub fn load(dir: &Path) -> files::Result<Option<Self>> {
+        files::load(&dir.join(REPORT))
+    }
+
+    pub(super) fn save(&self, dir: &Path) -> files::Result<()> {
+        let document = commands::Report::document(self);
+        files::write(&dir.join(REPORT), format!("{document:#}\n"))
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {
@@ -47,20 +91,7 @@ impl Report {
             .count()
     }
 
-    pub(super) fn exit(&self) -> Exit {
-        let are_all_skipped = self.count(Outcome::Skipped) == self.results.len();
-        // With no result, a warning is of a change that nothing could test.
-        let has_changed = !self.results.is_empty() || !self.warnings.is_empty();
-        if self.count(Outcome::Error) > 0 {
-            Exit::CouldNotWork
-        } else if self.count(Outcome::Failed) > 0 || (are_all_skipped && has_changed) {
-            Exit::NotMet
-        } else {
-            Exit::Met
-        }
-    }
-
-    /// `4 passed, 1 failed`.
+    /// The count of each outcome, such as `4 passed, 1 failed`.
     pub fn totals(&self) -> String {
         if self.results.is_empty() {
             let has_changed = !self.warnings.is_empty();
@@ -109,27 +140,24 @@ impl Report {
     }
 }
 
-/// What a grid says after the outcome: the kind of failure, or the compilers and the tests.
-pub fn remarks(cell: &Cell) -> Vec<String> {
-    if cell.outcome() != Outcome::Passed {
-        return cell.category().iter().map(ToString::to_string).collect();
-    }
-    let mut remarks: Vec<_> = cell.compilers.values().cloned().collect();
-    remarks.dedup();
-    if remarks.is_empty() {
-        remarks.push("no compiler declared".into());
-    }
-    remarks.extend(cell.tests.as_ref().map(ToString::to_string));
-    remarks
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The cause, and the dependency that it is in.
-pub fn cause(cell: &Cell) -> String {
-    cell.full_cause()
-}
-
-/// The beginning of the excerpt, which is where the cause and its context are.
-pub fn context(cell: &Cell) -> Vec<&str> {
-    let lines = cell.excerpt().into_iter().flat_map(str::lines);
-    lines.take(EXCERPT_LINES).collect()
+    #[test]
+    fn a_stored_report_opens_although_a_secret_was_taken_out_of_a_spec() {
+        let spec = format!("foo key=ghp_{}", "a1B2".repeat(9)).parse().unwrap();
+        let report = Report {
+            results: vec![Cell::error(
+                &spec,
+                Toolchain::default(),
+                &commands::Interrupted,
+            )],
+            ..Report::default()
+        };
+        let dir = tempfile::tempdir().unwrap();
+        report.save(dir.path()).unwrap();
+        let stored = Report::load(dir.path()).unwrap().unwrap();
+        assert_eq!(stored.results[0].spec.as_str(), "foo key=redacted");
+    }
 }

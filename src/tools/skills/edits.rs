@@ -1,15 +1,15 @@
 //! `apply_suggestion`: shows an edit of a configuration, and writes exactly what was approved.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Skills;
+use super::{require_readable, unplanned};
+use crate::commands::skills::{self, Skills};
 use crate::harness::tool::{Action, Failure, Output, Preview};
-use crate::skill::{self, Applied, Edit};
+use crate::skill::{Applied, Edit};
 use crate::text;
 
 #[derive(Deserialize, JsonSchema)]
@@ -62,14 +62,14 @@ impl Step {
     }
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "the form of every tool")]
-pub(super) fn prepare(skills: Arc<Skills>, args: Suggestion) -> Result<Action, Failure> {
+pub(super) fn prepare(skills: &Skills, args: Suggestion) -> Result<Action, Failure> {
     let skill = skills.load(&args.skill)?;
-    let config = skills.config(&skill, args.config)?;
+    let config = (skills.config(&skill, args.config.as_deref())).ok_or_else(unplanned)?;
+    require_readable(skills, &config)?;
     let edits = args.edits.into_iter().map(Step::edit);
     let edits = edits.collect::<Result<Vec<_>, _>>()?;
-    let shown = skill::apply(&skill, &config, &edits, false)?;
-    let command = command_line(&skills, skill.name(), &shown);
+    let shown = skills::apply(&skill, &config, &edits, false)?;
+    let command = command_line(skills, skill.name(), &shown);
     if !args.confirmed || shown.changes.is_empty() {
         return Ok(Action::done(output(&shown, command.as_deref())));
     }
@@ -79,12 +79,12 @@ pub(super) fn prepare(skills: Arc<Skills>, args: Suggestion) -> Result<Action, F
         command,
     };
     let action = Action::new(|_| async move {
-        let now = skill::apply(&skill, &config, &edits, false)?;
+        let now = skills::apply(&skill, &config, &edits, false)?;
         if (&now.config_path, &now.diff) != (&shown.config_path, &shown.diff) {
             let reason = format!("{} changed after the edit was shown", config.display());
             return Err(Failure::new(reason).hint("suggest the edit again"));
         }
-        Ok(output(&skill::apply(&skill, &config, &edits, true)?, None))
+        Ok(output(&skills::apply(&skill, &config, &edits, true)?, None))
     });
     Ok(action.previewed(preview))
 }
@@ -114,7 +114,12 @@ fn command_line(skills: &Skills, skill: &str, applied: &Applied) -> Option<Strin
         rest.extend(["--set".into(), format!("{}={}", change.field, change.to)]);
     }
     rest.push("--yes".into());
-    skills.command_line("apply", &[("--config", &applied.config_path)], &rest)
+    super::command_line(
+        skills,
+        "apply",
+        &[("--config", &applied.config_path)],
+        &rest,
+    )
 }
 
 #[cfg(test)]
@@ -124,7 +129,6 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
-    use crate::files::Cache;
     use crate::harness::tool::{AgentId, Call, Effect, Tool};
     use crate::progress::Progress;
     use crate::runner::Backend;
@@ -132,21 +136,20 @@ mod tests {
 
     const BEFORE: &str = "gain: 1.0\nbatch_size: 100  # by hand\n";
 
-    struct Desk(tempfile::TempDir, Tool);
+    struct Fixture(tempfile::TempDir, Tool);
 
-    impl Desk {
+    impl Fixture {
         fn new() -> Self {
             let dir = tempfile::tempdir().unwrap();
             let workspace = Workspace::at(dir.path()).unwrap();
             Skill::create("toy", &workspace.skills()).unwrap();
             fs::write(dir.path().join("config.yaml"), BEFORE).unwrap();
-            let skills = Arc::new(Skills {
+            let skills = Skills {
                 workspace,
                 dirs: Vec::new(),
-                backend: Backend::Host,
-                cache: Cache::at(dir.path().join("cache")),
-            });
-            Self(dir, skills.tools().unwrap().pop().unwrap())
+                backend: Backend::default(),
+            };
+            Self(dir, super::super::tools(&skills).unwrap().pop().unwrap())
         }
 
         fn config(&self) -> PathBuf {
@@ -171,35 +174,35 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_confirmed_edit_is_one_and_it_writes_nothing_until_it_is_run() {
-        let desk = Desk::new();
+        let fixture = Fixture::new();
         let halve = json!({"field": "batch_size", "factor": 0.5});
-        let shown = desk.suggest(&halve, false).unwrap();
-        assert_eq!(desk.1.effect_of(&shown), Effect::Read);
+        let shown = fixture.suggest(&halve, false).unwrap();
+        assert_eq!(fixture.1.effect_of(&shown), Effect::Read);
         assert_eq!(shown.run(call()).await.unwrap().data["written"], false);
 
-        let action = desk.suggest(&halve, true).unwrap();
-        assert_eq!(desk.1.effect_of(&action), Effect::Edit);
+        let action = fixture.suggest(&halve, true).unwrap();
+        assert_eq!(fixture.1.effect_of(&action), Effect::Edit);
         let preview = action.preview.clone().unwrap();
         assert!(preview.diff.contains("+batch_size: 50  # by hand"));
-        assert_eq!(fs::read_to_string(desk.config()).unwrap(), BEFORE);
+        assert_eq!(fs::read_to_string(fixture.config()).unwrap(), BEFORE);
         action.run(call()).await.unwrap();
-        let after = fs::read_to_string(desk.config()).unwrap();
+        let after = fs::read_to_string(fixture.config()).unwrap();
         assert_eq!(after, BEFORE.replace("100", "50"));
     }
 
     #[tokio::test]
     async fn an_approval_is_void_once_the_file_differs_from_what_was_shown() {
-        let desk = Desk::new();
-        let action = desk.suggest(&json!({"field": "batch_size", "factor": 0.5}), true);
-        fs::write(desk.config(), "batch_size: 8\n").unwrap();
+        let fixture = Fixture::new();
+        let action = fixture.suggest(&json!({"field": "batch_size", "factor": 0.5}), true);
+        fs::write(fixture.config(), "batch_size: 8\n").unwrap();
         let failure = action.unwrap().run(call()).await.unwrap_err();
         assert!(failure.message.contains("changed after"), "{failure}");
-        assert_eq!(fs::read(desk.config()).unwrap(), b"batch_size: 8\n");
+        assert_eq!(fs::read(fixture.config()).unwrap(), b"batch_size: 8\n");
     }
 
     #[test]
     fn a_forbidden_or_malformed_edit_is_refused_before_anyone_is_asked() {
-        let desk = Desk::new();
+        let fixture = Fixture::new();
         for (edit, reason) in [
             (json!({"field": "gain", "value": 2}), "may not be changed"),
             (json!({"field": "batch_size"}), "takes a `value`"),
@@ -207,7 +210,7 @@ mod tests {
             (json!({"field": "batch_size", "op": "add"}), "one of"),
             (json!({"field": "batch_size", "to": 1}), "not among"),
         ] {
-            let failure = desk.suggest(&edit, true).err().unwrap();
+            let failure = fixture.suggest(&edit, true).err().unwrap();
             assert!(failure.message.contains(reason), "{failure}");
         }
     }

@@ -17,11 +17,11 @@ use crate::web::{Error, Result};
 use crate::{progress, text};
 
 #[derive(Default)]
-pub struct Board(Mutex<State>);
+pub struct Transcript(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// By sequence number.
+    /// The conversation's events, by sequence number.
     records: BTreeMap<u32, Record>,
     is_busy: bool,
     /// The reply that is arriving.
@@ -34,14 +34,14 @@ struct State {
 }
 
 struct Question {
-    /// Never used again, so an answer is to the very diff that was shown.
+    /// A random name that is never used again, so an answer is to the very diff that was shown.
     id: Uuid,
     preview: Preview,
     reply: oneshot::Sender<Answer>,
 }
 
-impl Board {
-    pub fn hear(&self, update: &Update) {
+impl Transcript {
+    pub fn update(&self, update: &Update) {
         match update {
             Update::Logged(record) => self.keep(record.clone()),
             Update::Text { agent, text } if agent.depth() == 0 => locked(&self.0).draft += text,
@@ -80,7 +80,7 @@ impl Board {
         (state.is_busy, state.error) = (true, None);
     }
 
-    /// Gives up the `turn` in the same instant, so that whoever sees the end can begin the next.
+    /// Marks a turn's end, and unlocks `turn` at once, so that whoever sees it can begin the next.
     pub fn end(&self, error: Option<Error>, turn: OwnedMutexGuard<()>) {
         let mut state = locked(&self.0);
         (state.is_busy, state.error) = (false, error.map(|it| it.document()["error"].take()));
@@ -119,7 +119,7 @@ impl Board {
     }
 }
 
-impl Approver for Board {
+impl Approver for Transcript {
     fn approve<'a>(&'a self, preview: &'a Preview) -> BoxFuture<'a, Answer> {
         let (reply, answer) = oneshot::channel();
         let questions = &mut locked(&self.0).questions;
@@ -134,13 +134,13 @@ impl Approver for Board {
 }
 
 fn activity(event: &progress::Event) -> Option<String> {
-    use progress::Event::{Advanced, Lane, Note, Output, Started, Warning};
+    use progress::Event::{Advanced, Note, Output, Part, Started, Warning};
     match event {
         Started { activity } => Some(activity.clone()),
         Output { activity, line } => Some(format!("{activity}: {line}")),
         Advanced { done, total, .. } => Some(format!("{done} of {total} events")),
         Note(text) | Warning(text) => Some(text.clone()),
-        Lane { event, .. } => activity(event),
+        Part { event, .. } => activity(event),
         _ => None,
     }
 }

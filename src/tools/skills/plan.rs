@@ -1,15 +1,16 @@
 //! `plan`: sizes a job. It keeps the generated configuration's values, unless a person approves.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Skills, abridged, command, require_input};
+use super::{command_line, job, require_readable};
+use crate::commands::skills::{self, Skills};
 use crate::harness::tool::{Action, Failure, Output, Preview};
 use crate::runner::Backend;
 use crate::skill::{self, PlanRequest, ResourcePlan, Resources, Skill};
+use crate::tools::{self, Result, require_input};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Plan {
@@ -21,7 +22,7 @@ pub(super) struct Plan {
     base_config_path: Option<PathBuf>,
 }
 
-pub(super) fn prepare(skills: Arc<Skills>, args: Plan) -> Result<Action, Failure> {
+pub(super) fn prepare(skills: &Skills, args: Plan) -> Result<Action> {
     let skill = skills.load(&args.skill)?;
     let generated = skills.workspace.generated_config(&skill);
     let mut request = PlanRequest {
@@ -33,31 +34,24 @@ pub(super) fn prepare(skills: Arc<Skills>, args: Plan) -> Result<Action, Failure
     };
     require_input(&request.input)?;
     for config in request.base_config.iter().chain([&generated]) {
-        skills.require_readable(config)?;
+        require_readable(skills, config)?;
     }
-    let shown = question(&skills, &skill, &request)?;
-    let preview = shown.clone();
+    let shown = question(skills, &skill, &request)?;
+    let (preview, own) = (shown.clone(), skills.clone());
     // With a preview, the action runs only after the person's approval.
     request.force = shown.is_some();
-    let action = command(async move |call| {
-        if question(&skills, &skill, &request)? != shown {
+    let action = job(skills, async move |context| {
+        if question(&own, &skill, &request)? != shown {
             let reason = "the configuration or its base changed in the meantime";
             return Err(Failure::new(reason).hint("call `plan` again"));
         }
-        let context = skills.context(call);
-        Ok(output(
-            &Box::pin(skill::plan(&skill, &request, &context)).await?,
-        ))
+        Ok(output(&skills::plan(&skill, &request, context).await?))
     });
     Ok(action.once_approved(preview))
 }
 
 /// What a person must approve, if the plan would replace physics or the user's edits.
-fn question(
-    skills: &Skills,
-    skill: &Skill,
-    request: &PlanRequest,
-) -> Result<Option<Preview>, Failure> {
+fn question(skills: &Skills, skill: &Skill, request: &PlanRequest) -> Result<Option<Preview>> {
     let generated = skills.workspace.generated_config(skill);
     if !generated.exists() {
         return Ok(None);
@@ -71,8 +65,8 @@ fn question(
         skill.name().to_owned(),
         "--force".into(),
     ];
-    if skills.backend == Backend::Host {
-        rest.extend(["--backend", "host"].map(String::from));
+    if skills.backend != Backend::default() {
+        rest.extend(["--backend", skills.backend.name()].map(String::from));
     }
     let paths = [
         ("--input", &*request.input),
@@ -82,7 +76,7 @@ fn question(
     Ok(change.map(|diff| Preview {
         title: format!("Plan anew, in place of what {} holds", generated.display()),
         diff,
-        command: skills.command_line("plan", &paths, &rest),
+        command: command_line(skills, "plan", &paths, &rest),
     }))
 }
 
@@ -95,5 +89,5 @@ fn output(report: &ResourcePlan) -> Output {
         report.config_path.display(),
     )];
     lines.extend(report.plan.explanation.iter().cloned());
-    Output::new(lines.join("\n"), abridged(report))
+    tools::output(lines.join("\n"), report)
 }

@@ -1,60 +1,57 @@
-//! Shows work that runs side by side: a line for each lane on a terminal, and named lines
-//! elsewhere.
+//! Shows parts that run in parallel: a live line for each on a terminal, and named lines elsewhere.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget};
 
-use super::output::eprint;
-use super::terminal::{Verbosity, duration, ending, paint};
+use super::output::{Verbosity, eprint};
+use super::style::{TICK, duration, ending, look, paint};
 use crate::progress::Event;
 
-const TICK: Duration = Duration::from_millis(125);
-
-pub struct Board {
+pub struct Parts {
     is_live: bool,
     verbosity: Verbosity,
     bars: MultiProgress,
     total: ProgressBar,
-    lanes: BTreeMap<String, Lane>,
+    rows: BTreeMap<String, Row>,
 }
 
-struct Lane {
+struct Row {
     bar: ProgressBar,
     began: Instant,
-    /// What its ending says: the failure, or else what was built.
+    /// The detail for its last line: the failure, or else what was built.
     summary: String,
 }
 
-impl Board {
-    pub fn new(lanes: usize, is_live: bool, verbosity: Verbosity) -> Self {
+impl Parts {
+    pub fn new(count: usize, is_live: bool, verbosity: Verbosity) -> Self {
         let bars = MultiProgress::with_draw_target(if is_live {
             ProgressDrawTarget::stderr()
         } else {
             ProgressDrawTarget::hidden()
         });
         let style = look("  {bar:24.cyan/dim} {pos}/{len} {elapsed:.dim}").progress_chars("━╸─");
-        let total = bars.add(ProgressBar::new(lanes as u64).with_style(style));
+        let total = bars.add(ProgressBar::new(count as u64).with_style(style));
         total.enable_steady_tick(TICK);
         Self {
             is_live,
             verbosity,
             bars,
             total,
-            lanes: BTreeMap::new(),
+            rows: BTreeMap::new(),
         }
     }
 
     pub fn show(&mut self, name: &str, event: Event) {
-        let row = self.lanes.entry(name.to_owned()).or_insert_with(|| {
+        let row = self.rows.entry(name.to_owned()).or_insert_with(|| {
             let style = look("  {spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
             let bar = ProgressBar::new_spinner().with_style(style);
             let bar = self
                 .bars
                 .insert_before(&self.total, bar.with_prefix(name.to_owned()));
             bar.enable_steady_tick(TICK);
-            Lane {
+            Row {
                 bar,
                 began: Instant::now(),
                 summary: String::new(),
@@ -105,10 +102,10 @@ impl Board {
         }
     }
 
-    /// Says whether this lane was the last.
+    /// Replaces a part's live line with its ending, and says whether it was the last part.
     pub fn end(&mut self, name: &str, ok: Option<bool>) -> bool {
-        // A lane that was interrupted before its turn has shown nothing.
-        if let Some(row) = self.lanes.remove(name) {
+        // A part that was interrupted before its turn has shown nothing.
+        if let Some(row) = self.rows.remove(name) {
             row.bar.finish_and_clear();
             self.bars.remove(&row.bar);
             self.line(&ending(name, ok, row.began.elapsed(), &row.summary));
@@ -124,8 +121,4 @@ impl Board {
     pub fn line(&self, text: &str) {
         self.bars.suspend(|| eprint(&format!("{text}\n")));
     }
-}
-
-fn look(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_spinner())
 }

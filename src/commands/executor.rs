@@ -1,9 +1,7 @@
-//! The flags that send work to Slurm, and the hidden command that each of its tasks runs.
+//! Where a command's work runs: here, or as a Slurm array.
 
-use std::path::PathBuf;
-
-use super::{Exit, Result};
-use crate::runner::slurm::{Argument, Options, Task};
+use super::{Error, Result, refusal};
+use crate::runner::slurm::{Argument, Options};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 enum Kind {
@@ -46,13 +44,13 @@ pub struct Executor {
     resubmit: Option<usize>,
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("{0} is for Slurm, and this would run here")]
-#[diagnostic(help("add `--executor slurm`"))]
-struct NotOnSlurm(&'static str);
+fn not_on_slurm(flag: &str) -> Error {
+    let problem = format!("{flag} is for Slurm, and this would run here");
+    refusal(problem, "add `--executor slurm`")
+}
 
 impl Executor {
-    /// `None` for work on this machine.
+    /// Slurm's options, or `None` for work on this machine.
     pub fn slurm(&self) -> Result<Option<Options>> {
         if self.kind == Kind::Slurm {
             return Ok(Some(Options {
@@ -71,13 +69,13 @@ impl Executor {
             ("--resubmit", self.resubmit.is_some()),
         ];
         match flags.into_iter().find(|(_, is_given)| *is_given) {
-            Some((flag, _)) => Err(NotOnSlurm(flag).into()),
+            Some((flag, _)) => Err(not_on_slurm(flag)),
             None => Ok(None),
         }
     }
 }
 
-/// For commands that can be resumed only on Slurm.
+/// The same with `--resume`, for commands that can be resumed only on Slurm.
 #[derive(Debug, Default, clap::Args)]
 pub struct Resumable {
     #[command(flatten)]
@@ -91,30 +89,8 @@ pub struct Resumable {
 impl Resumable {
     pub fn slurm(&self) -> Result<Option<Options>> {
         match self.executor.slurm()? {
-            None if self.resume => Err(NotOnSlurm("--resume").into()),
+            None if self.resume => Err(not_on_slurm("--resume")),
             options => Ok(options),
         }
-    }
-}
-
-#[derive(Debug, clap::Args)]
-pub struct TaskArgs {
-    array: PathBuf,
-    index: usize,
-    /// Only remove the containers that the task has left
-    #[arg(long)]
-    sweep: bool,
-}
-
-impl TaskArgs {
-    /// `perform` knows the program's kinds of work.
-    pub async fn run(&self, perform: impl AsyncFnOnce(&Task) -> Result<()>) -> Result<Exit> {
-        let task = Task::open(&self.array, self.index)?;
-        if self.sweep {
-            task.sweep().await?;
-        } else {
-            Box::pin(perform(&task)).await?;
-        }
-        Ok(Exit::Met)
     }
 }

@@ -1,39 +1,37 @@
 //! `--force`, and which files a report, a proof or an archive may replace without it.
 
-use std::fs::File;
+use std::fmt::Display;
+use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Result;
+use super::{Error, Result, refusal};
 use crate::files::seal::{self, Comment, Objection};
+use crate::files::{self, At};
 use crate::spack::proof::{self, Order, Statement};
 
-#[derive(Clone, Copy, Debug, clap::Args)]
+/// The name of `verify`'s report in a directory of logs.
+pub(super) const REPORT: &str = "report.json";
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Force {
     /// Replace a file that this program did not write, or that has been changed since
     #[arg(long)]
     force: bool,
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("{} is left alone, since {reason}", path.display())]
-#[diagnostic(help("name another path, or add --force to replace it"))]
-struct Occupied {
-    path: PathBuf,
-    reason: String,
-}
-
-/// A report in XML, HTML or Markdown, with the seal by which the next one may replace it.
-pub fn sealed(report: String) -> String {
-    seal::sealed(report, Comment::Markup, None)
+/// Writes a report in XML, HTML or Markdown, with the seal by which the next one may replace it.
+pub fn write_report(path: &Path, report: String) -> files::Result<()> {
+    // In place, since the path may be a pipe or a device.
+    fs::write(path, seal::sealed(report, Comment::Markup, None)).at("write", path)
 }
 
 impl Force {
-    /// Refuses to go on if a report would destroy something. A directory gets a `report.json`.
-    pub fn spare_report(self, path: &Path) -> Result<()> {
+    /// Fails if a report at `path`, or a `report.json` in that directory, would destroy something.
+    pub fn check_report(self, path: &Path) -> Result<()> {
         #[derive(Deserialize)]
         struct Report {
             #[serde(rename = "schema_version")]
@@ -42,16 +40,16 @@ impl Force {
             _results: IgnoredAny,
         }
         if !path.is_dir() {
-            return self.spare(path, |path| matches!(seal::objection(path, None), Ok(None)));
+            return self.check(path, |path| matches!(seal::objection(path, None), Ok(None)));
         }
-        self.spare(&path.join("report.json"), |path| {
+        self.check(&path.join(REPORT), |path| {
             let file = File::open(path).map(BufReader::new);
             file.is_ok_and(|file| serde_json::from_reader::<_, Report>(file).is_ok())
         })
     }
 
     /// The same for a proof, its log and its bundle. A proof replaces only that of the same spec.
-    pub fn spare_proof(self, order: &Order) -> Result<()> {
+    pub(super) fn check_proof(self, order: &Order) -> Result<()> {
         let earlier = Statement::read(order.out)
             .ok()
             .and_then(std::result::Result::ok);
@@ -60,31 +58,34 @@ impl Force {
         {
             let (spec, toolchain) = (earlier.spec(), earlier.toolchain());
             let reason = format!("it is the proof of {spec} with {toolchain}");
-            let path = order.out.to_owned();
-            return Err(Occupied { path, reason }.into());
+            return Err(occupied(order.out, reason));
         }
-        self.spare(order.out, |_| earlier.is_some())?;
-        self.spare(&proof::log_of(order.out), |_| earlier.is_some())?;
+        self.check(order.out, |_| earlier.is_some())?;
+        self.check(&proof::log_of(order.out), |_| earlier.is_some())?;
         (order.bundle).map_or(Ok(()), |path| {
-            self.spare(path, |path| holds_proof(path) == Some(true))
+            self.check(path, |path| holds_proof(path) == Some(true))
         })
     }
 
     /// The same for exported downloads.
-    pub fn spare_export(self, path: &Path) -> Result<()> {
+    pub(super) fn check_export(self, path: &Path) -> Result<()> {
         // A link is refused when the archive is written, with --force too.
-        self.spare(path, |path| {
+        self.check(path, |path| {
             path.is_symlink() || holds_proof(path) == Some(false)
         })
     }
 
-    fn spare(self, path: &Path, is_ours: impl FnOnce(&Path) -> bool) -> Result<()> {
+    fn check(self, path: &Path, is_ours: impl FnOnce(&Path) -> bool) -> Result<()> {
         if self.force || seal::is_vacant(path) || is_ours(path) {
             return Ok(());
         }
-        let (path, reason) = (path.to_owned(), Objection::NotOurs.to_string());
-        Err(Occupied { path, reason }.into())
+        Err(occupied(path, Objection::NotOurs))
     }
+}
+
+fn occupied(path: &Path, reason: impl Display) -> Error {
+    let problem = format!("{} is left alone, since {reason}", path.display());
+    refusal(problem, "name another path, or add --force to replace it")
 }
 
 /// Whether one of this program's archives is a bundle, or `None` for any other file.

@@ -1,0 +1,73 @@
+//! Calls the command of `spack-agent` that was asked for, and prints its report.
+
+use clap::CommandFactory;
+use tokio_util::sync::CancellationToken;
+
+use super::args::{Args, Command};
+use super::{
+    cache, configuration, doctor, explain, mcp, output, pr, prove, reference, serve, session,
+    verify,
+};
+use crate::commands::{self, Exit, Result};
+
+pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
+    let (file, output) = (&args.config, args.output);
+    let context = || super::context(output, cancel);
+    Ok(match &args.command {
+        Command::Run(request) => {
+            let ended = commands::session::run(file, request, &context()?).await?;
+            output::eprint("\n");
+            let exit = output.report(&ended, |it| session::describe(&it.status));
+            ended.error.iter().for_each(output::print_error);
+            exit
+        }
+        Command::Status => output.report(&commands::session::status(file)?, session::describe),
+        Command::Result { log } => {
+            let judged = commands::session::result(file, log.as_deref(), &context()?).await?;
+            output.report(&judged, |it| session::describe(&it.0))
+        }
+        Command::Reset => {
+            let reset = commands::session::reset(file, &context()?).await?;
+            output.report(&reset, session::describe_reset)
+        }
+        Command::Verify(request) => {
+            Box::pin(verify::run(file, request, output, &context()?)).await?
+        }
+        Command::Prove(request) => {
+            let verdicts = commands::prove::prove(file, request, &context()?).await?;
+            output::eprint("\n");
+            output.report(&verdicts, prove::describe)
+        }
+        Command::Pr { command } => Box::pin(pr::run(file, command, output, &context()?)).await?,
+        Command::Shell(request) => commands::shell::shell(file, request, &context()?).await?,
+        Command::Config { dag } => {
+            let resolved = commands::configuration::show(file, *dag, &context()?).await?;
+            output.report(&resolved, configuration::describe)
+        }
+        Command::Init(request) => {
+            let written = commands::configuration::init(file, request)?;
+            output.report(&written, configuration::describe_init)
+        }
+        Command::Explain(request) => {
+            let diagnosis = commands::explain::explain(request, cancel).await?;
+            output.report(&diagnosis, |it| explain::describe(it, request.excerpt))
+        }
+        Command::Doctor => {
+            let checkup = commands::doctor::doctor(file, &context()?).await;
+            output.report(&checkup, doctor::describe)
+        }
+        Command::Cache { command } => {
+            let done = commands::cache::cache(file, command, &context()?).await?;
+            output.report(&done, cache::describe)
+        }
+        Command::Task(request) => commands::task::perform(request, cancel).await?,
+        Command::Serve(args) => {
+            serve::run(serve::recipes(file)?, None, args, output, cancel).await?
+        }
+        Command::Mcp(args) => {
+            mcp::recipes(file, args, &Args::command().get_matches(), cancel).await?
+        }
+        Command::Completions { shell } => reference::completions::<Args>(*shell),
+        Command::Man { dir } => reference::manual::<Args>(dir, output)?,
+    })
+}

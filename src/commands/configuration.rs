@@ -1,0 +1,182 @@
+//! The commands on a configuration file: `init` and `config`.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::parsers::one_of;
+use super::{Exit, Report, Result};
+use crate::config::{self, AgentKind, Config, project};
+use crate::context::Context;
+use crate::git::upstream::Checkout;
+use crate::repair;
+use crate::runner::{self, Access, Image, Source, Toolchain, Volume};
+use crate::spack::{self, Layout, Project, Role, Spec};
+
+#[derive(Debug, clap::Args)]
+pub struct Init {
+    /// The spec to install, such as zlib@1.3.1
+    spec: Spec,
+
+    /// The project being packaged
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    source: PathBuf,
+
+    /// A clone of spack-packages, or another package repository
+    #[arg(long, value_name = "DIR")]
+    packages: PathBuf,
+
+    /// Who plans the repairs [default: copilot]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    #[arg(value_parser = one_of(&AgentKind::ALL, AgentKind::name))]
+    agent: Option<AgentKind>,
+
+    /// Replace an existing file
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Serialize)]
+pub struct Written {
+    pub file: PathBuf,
+}
+
+impl Report for Written {}
+
+/// Writes a commented configuration file.
+pub fn init(file: &Path, request: &Init) -> Result<Written> {
+    let init = config::Init {
+        source: request.source.clone(),
+        packages: request.packages.clone(),
+        spec: request.spec.clone(),
+        agent: request.agent,
+    };
+    config::init(file, &init, request.force)?;
+    Ok(Written { file: file.into() })
+}
+
+/// A configuration, with all that follows from it.
+#[derive(Serialize)]
+pub struct Resolved {
+    #[serde(flatten)]
+    config: Config,
+    images: Vec<String>,
+    volumes: Vec<String>,
+    /// The checkouts that a run would clone first. Until then, the mounts are not known.
+    missing_checkouts: Vec<&'static str>,
+    checkouts: Checkouts,
+    pub mounts: Vec<Mount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dag: Vec<Dag>,
+}
+
+#[derive(Serialize)]
+struct Checkouts {
+    #[serde(flatten)]
+    found: Option<FoundCheckouts>,
+}
+
+#[derive(Serialize)]
+struct FoundCheckouts {
+    spack: Checkout,
+    packages: Checkout,
+    builtin: Option<Checkout>,
+    compiler_wrapper: Option<Checkout>,
+}
+
+/// One mount of a build job.
+#[derive(Serialize)]
+pub struct Mount {
+    pub source: String,
+    pub target: PathBuf,
+    pub access: Access,
+}
+
+/// The spec as one toolchain concretizes it, or why it does not.
+#[derive(Serialize)]
+pub struct Dag {
+    pub toolchain: Toolchain,
+    pub graph: String,
+    pub cause: Option<String>,
+}
+
+impl Report for Resolved {
+    fn exit(&self) -> Exit {
+        Exit::met_if(self.dag.iter().all(|dag| dag.cause.is_none()))
+    }
+}
+
+/// Resolves a configuration. Only with `concretizes` does it clone anything or run a job.
+pub async fn show(file: &Path, concretizes: bool, context: &Context) -> Result<Resolved> {
+    let config = Config::load(file)?;
+    let mut dag = Vec::new();
+    if concretizes {
+        for (toolchain, preview) in Box::pin(repair::concretize(&config, context)).await? {
+            dag.push(Dag {
+                toolchain,
+                graph: preview.concretizer_output,
+                cause: preview.failure.map(|failure| failure.diagnosis.cause),
+            });
+        }
+    }
+    let missing = project::missing_checkouts(&config, context);
+    let project = if missing.is_empty() {
+        Some(project::obtain(&config, context).await?)
+    } else {
+        None
+    };
+    let found = project.clone().map(|project| FoundCheckouts {
+        spack: project.spack,
+        packages: project.packages,
+        builtin: project.builtin.map(|builtin| builtin.checkout),
+        compiler_wrapper: project.compiler_wrapper,
+    });
+    let stores = (config.runner.toolchains.iter()).map(|it| spack::store_volume(*it));
+    let volumes = stores.chain([config.runner.download_volume.clone()]);
+    Ok(Resolved {
+        images: images(&config).iter().map(Image::to_string).collect(),
+        volumes: volumes.map(|name| runner::volume_name(&name)).collect(),
+        missing_checkouts: missing.iter().map(|upstream| upstream.name()).collect(),
+        checkouts: Checkouts { found },
+        mounts: project.map(|it| mounts(it, &config)).unwrap_or_default(),
+        dag,
+        config,
+    })
+}
+
+/// The images that a run needs.
+pub(super) fn images(config: &Config) -> Vec<Image> {
+    if !config.runner.backend.uses_images() {
+        return Vec::new();
+    }
+    let toolchains = &config.runner.toolchains;
+    let agent = toolchains.first().filter(|_| config.agent.kind.is_cli());
+    let builders = toolchains.iter().copied().map(Image::Builder);
+    builders.chain(agent.copied().map(Image::Agent)).collect()
+}
+
+fn mounts(project: Project, config: &Config) -> Vec<Mount> {
+    let (backend, toolchain) = (config.runner.backend, config.runner.toolchains[0]);
+    if !backend.isolates() {
+        return Vec::new();
+    }
+    // Only their names are shown, so the volumes need not exist.
+    let volume = |name: &str| Volume {
+        name: runner::volume_name(name),
+        dir: "/nonexistent".into(),
+    };
+    let store = volume(&spack::store_volume(toolchain));
+    let downloads = volume(&project.download_volume);
+    let layout = Layout::new(project, toolchain, backend, store, downloads);
+    let shown = |mount: runner::Mount| Mount {
+        source: match mount.source {
+            Source::Path(path) => path.display().to_string(),
+            Source::Volume(volume) => format!("volume {}", volume.name),
+            Source::Empty => "an empty directory".into(),
+            Source::Hidden(_) => "hidden".into(),
+        },
+        target: mount.target,
+        access: mount.access,
+    };
+    layout.mounts(Role::Build).into_iter().map(shown).collect()
+}

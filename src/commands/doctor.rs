@@ -1,0 +1,131 @@
+//! `doctor`: what this host can and cannot do. It builds, pulls and clones nothing.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{ErrorReport, Exit, Report, configuration};
+use crate::config::{self, AgentKind, Config, project};
+use crate::context::Context;
+use crate::git::upstream::Upstream;
+use crate::repair::agent::Planner;
+use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Toolchain};
+use crate::{files, hardware};
+
+#[derive(Serialize)]
+pub struct Checkup {
+    /// No finding is a problem.
+    ready: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Report for Checkup {
+    fn exit(&self) -> Exit {
+        if self.ready {
+            return Exit::Met;
+        }
+        Exit::CouldNotWork
+    }
+}
+
+/// Checks the host against the configuration file, or against the defaults if that does not load.
+pub async fn doctor(file: &Path, context: &Context) -> Checkup {
+    let loaded = Config::load(file);
+    let mut findings = vec![match &loaded {
+        Ok(config) => Finding::ok("configuration", config.file.display().to_string()),
+        Err(config::Error::NotFound(_)) => {
+            let file = file.display();
+            let detail = format!("there is no {file}, so the defaults are checked");
+            Finding::ok("configuration", detail)
+        }
+        Err(error) => problem("configuration", error),
+    }];
+    let (config, host) = (loaded.as_ref().ok(), hardware::probe(file));
+    let (cpus, free, memory) = (host.cpus, host.free_memory, host.memory);
+    let resources = format!("{cpus} CPUs, {free} of {memory} free");
+    findings.push(Finding::ok("hardware", resources));
+    findings.extend(backend(config, context).await);
+    findings.extend(checkouts(config, context).await);
+    findings.extend(config.map(agent));
+    let ready = findings.iter().all(|it| it.level != Level::Problem);
+    Checkup { ready, findings }
+}
+
+async fn backend(config: Option<&Config>, context: &Context) -> Vec<Finding> {
+    let backend = config.map_or(Backend::default(), |config| config.runner.backend);
+    let runner = match config {
+        Some(config) => project::start_runner(config, context).await,
+        None => project::start_bare_runner(backend, Path::new("doctor"), context).await,
+    };
+    let runner = match runner {
+        Ok(runner) => runner,
+        Err(error) => return vec![problem(backend.name(), &error)],
+    };
+    let mut findings = runner.findings().await;
+    let gpus = config.map_or(&Gpus::None, |config| &config.runner.gpus);
+    findings.extend(runner.gpu_findings(gpus).await);
+    let usual = vec![Image::Builder(Toolchain::default())];
+    for image in config.map_or(usual, configuration::images) {
+        findings.push(match runner.image_state(image).await {
+            Ok(ImageState::Current(_)) => Finding::ok("image", format!("{image} is current")),
+            Ok(ImageState::Outdated) => Finding::ok("image", format!("{image} will be rebuilt")),
+            Ok(ImageState::Missing) => Finding::ok("image", format!("{image} will be built")),
+            Err(error) => problem("image", &error),
+        });
+    }
+    findings
+}
+
+async fn checkouts(config: Option<&Config>, context: &Context) -> Vec<Finding> {
+    let absent = |upstream| missing_checkout(upstream, context);
+    let spack = if let Some(config) = config {
+        let missing = project::missing_checkouts(config, context);
+        if !missing.is_empty() {
+            return missing.into_iter().map(absent).collect();
+        }
+        match project::obtain(config, context).await {
+            Ok(project) => project.spack,
+            Err(error) => return vec![problem("spack", &error)],
+        }
+    } else if let Some(cached) = Upstream::Spack.cached(&context.cache) {
+        cached
+    } else {
+        return vec![absent(Upstream::Spack)];
+    };
+    let commit = spack.commit.as_deref().unwrap_or("no commit");
+    let detail = format!("{} ({commit:.12})", spack.path.display());
+    vec![Finding::ok("spack", detail)]
+}
+
+fn missing_checkout(upstream: Upstream, context: &Context) -> Finding {
+    let (name, pin) = (upstream.name(), upstream.pin());
+    let place = context.cache.join("upstream").join(name);
+    let place = place.display();
+    let obstacle = if files::offline() {
+        "no checkout, and SPACK_AGENT_OFFLINE forbids cloning"
+    } else if which::which("git").is_err() {
+        "no checkout, and no git to clone one"
+    } else {
+        return Finding::ok(name, format!("will be cloned into {place}"));
+    };
+    let remedy = format!("put a checkout of spack/{name} at {pin} in {place}");
+    Finding::problem(name, obstacle, remedy)
+}
+
+fn agent(config: &Config) -> Finding {
+    let kind = config.agent.kind;
+    if kind == AgentKind::Rules {
+        return Finding::ok("agent", "rules, which need no model");
+    }
+    let detail = format!("{} is set up; no model was asked", kind.name());
+    match Planner::new(&config.agent, config.runner.backend) {
+        Ok(_) => Finding::ok("agent", detail),
+        Err(error) => problem("agent", &error),
+    }
+}
+
+fn problem(topic: &str, error: &dyn miette::Diagnostic) -> Finding {
+    let ErrorReport { message, hint } = ErrorReport::of(error);
+    let remedy = hint.unwrap_or_else(|| "mend that, and run `spack-agent doctor` again".into());
+    Finding::problem(topic, message, remedy)
+}

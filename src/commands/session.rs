@@ -1,0 +1,127 @@
+//! The commands on a repair session: `run`, `status`, `result` and `reset`.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{ErrorReport, Exit, Report, Result};
+use crate::config::{self, Config};
+use crate::context::Context;
+use crate::github::{self, Reference, Slug};
+use crate::repair::session::{Dir, State, Status};
+use crate::repair::{self, Judgement, Mode};
+
+#[derive(Debug, clap::Args)]
+pub struct Run {
+    /// Continue the session, and adopt its build if that is still running
+    #[arg(long)]
+    resume: bool,
+
+    /// Add a pull request's unresolved comments to the goal: its number, OWNER/NAME#NUMBER or its
+    /// URL
+    #[arg(long, value_name = "PR")]
+    review: Option<Reference>,
+
+    /// Where it is [default: the remote upstream, or origin, or what that is a fork of]
+    #[arg(long, value_name = "OWNER/NAME", requires = "review")]
+    repo: Option<Slug>,
+}
+
+/// The session as `run` left it.
+#[derive(Serialize)]
+pub struct Ended {
+    #[serde(flatten)]
+    pub status: Status,
+    /// What stopped the run before it could reach a verdict.
+    pub error: Option<ErrorReport>,
+}
+
+impl Report for Ended {
+    fn exit(&self) -> Exit {
+        match self.status.state {
+            _ if self.error.is_some() => Exit::CouldNotWork,
+            State::Interrupted => Exit::Interrupted,
+            state => Exit::met_if(state.is_finished()),
+        }
+    }
+}
+
+/// Verifies the recipe, and repairs it until it passes.
+pub async fn run(file: &Path, request: &Run, context: &Context) -> Result<Ended> {
+    let mut config = Config::load(file)?;
+    for toolchain in &config.runner.toolchains {
+        config.goal.spec.allows(*toolchain)?;
+    }
+    if let Some(pull) = &request.review {
+        let review = github::review(&config, pull, request.repo.as_ref(), context);
+        config.goal.review = Some(review.await?);
+    }
+    let mode = if request.resume {
+        Mode::Resume
+    } else {
+        Mode::Fresh
+    };
+    let ending = Box::pin(repair::run(&config, mode, github::token(), context)).await?;
+    Ok(Ended {
+        status: ending.status,
+        error: ending.fault.map(|fault| ErrorReport::of(&fault)),
+    })
+}
+
+impl Report for Status {}
+
+pub fn status(file: &Path) -> Result<Status> {
+    Ok(Status::read(&Dir::new(&config::state_dir(file)))?)
+}
+
+/// The session after `result`.
+#[derive(Serialize)]
+pub struct Judged(pub Status);
+
+impl Report for Judged {
+    fn exit(&self) -> Exit {
+        Exit::met_if(self.0.state.is_finished())
+    }
+}
+
+/// Judges a log by its verdict: `log`, or else the last attempt's.
+pub async fn result(file: &Path, log: Option<&Path>, context: &Context) -> Result<Judged> {
+    let (judgement, status) = repair::judge_log(&config::state_dir(file), log, context).await?;
+    context.progress.note(match judgement {
+        Judgement::Finished => "the session is finished, and is left alone",
+        Judgement::Accepted => "the log's verdict is a pass",
+        Judgement::Failed => "the log shows a failure, which the next resume hands to the planner",
+        Judgement::Overruled => "a log cannot override what the controller found",
+    });
+    Ok(Judged(status))
+}
+
+#[derive(Serialize)]
+pub struct Reset {
+    #[serde(rename = "folder")]
+    pub dir: PathBuf,
+    pub removed_jobs: usize,
+    /// The subdirectories with sessions that this program did not write.
+    pub kept: Vec<String>,
+}
+
+impl Report for Reset {}
+
+/// Empties the session's directory, and removes its jobs.
+pub async fn reset(file: &Path, context: &Context) -> Result<Reset> {
+    let dir = existing_dir(file)?;
+    Ok(Reset {
+        removed_jobs: repair::reset(&dir, context).await?,
+        kept: Dir::new(&dir).foreign_sessions(),
+        dir,
+    })
+}
+
+/// The session's directory. An error if neither it nor the configuration file exists.
+pub fn existing_dir(file: &Path) -> Result<PathBuf> {
+    let dir = config::state_dir(file);
+    if !file.exists() && !dir.exists() {
+        return Err(config::Error::NotFound(file.to_owned()).into());
+    }
+    Ok(dir)
+}

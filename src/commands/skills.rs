@@ -1,0 +1,177 @@
+//! The commands of `pkg-assistant`.
+//!
+//! Most are functions of [`skill`], and are re-exported here. [`Skills`] loads the skill that they
+//! take, and gives the defaults of their requests.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+use super::{ErrorReport, Exit, Report};
+use crate::context::Context;
+use crate::hardware::Hardware;
+pub use crate::hardware::probe as hardware;
+use crate::runner::Backend;
+use crate::skill::{
+    self, Applied, Catalog, Completion, Diagnosis, Overwrite, ResourcePlan, Resources, RunRequest,
+    Sample, Skill, Summary, Workspace,
+};
+pub use crate::skill::{apply, check, diagnose, plan, run, sample, schema, suggested, test};
+
+type Result<T, E = skill::Error> = std::result::Result<T, E>;
+
+impl Report for Applied {}
+impl Report for Diagnosis {}
+impl Report for Hardware {}
+impl Report for ResourcePlan {}
+impl Report for Sample {}
+
+impl Report for Completion {
+    fn exit(&self) -> Exit {
+        Exit::met_if(self.missing.is_empty())
+    }
+}
+
+impl Report for Summary {
+    fn exit(&self) -> Exit {
+        self.completion.exit()
+    }
+}
+
+/// Where skills are found, and where their jobs run.
+#[derive(Clone)]
+pub struct Skills {
+    pub workspace: Workspace,
+    /// Directories of further skills.
+    pub dirs: Vec<PathBuf>,
+    pub backend: Backend,
+}
+
+/// A skill, as a report of what is needed to use it.
+pub struct Described(pub Box<Skill>);
+
+impl Serialize for Described {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.described().serialize(serializer)
+    }
+}
+
+impl Report for Described {}
+
+#[derive(Serialize)]
+pub struct Listing {
+    pub skills: Vec<Listed>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Listed {
+    Usable(Described),
+    Broken { name: String, error: String },
+}
+
+impl Report for Listing {}
+
+#[derive(Serialize)]
+pub struct Validation {
+    pub name: String,
+    valid: bool,
+    problems: Vec<String>,
+    /// The skill, or the error that lists the problems.
+    #[serde(skip)]
+    pub result: Result<Skill>,
+}
+
+impl Report for Validation {
+    fn exit(&self) -> Exit {
+        Exit::met_if(self.valid)
+    }
+}
+
+impl Skills {
+    pub fn catalog(&self) -> Result<Catalog> {
+        Catalog::find(&self.workspace, &self.dirs)
+    }
+
+    pub fn load(&self, name: &str) -> Result<Skill> {
+        self.catalog()?.load(name)
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        let catalog = self.catalog()?;
+        let skills = catalog.names().map(|name| match catalog.load(name) {
+            Ok(skill) => Listed::Usable(Described(skill.into())),
+            Err(error) => Listed::Broken {
+                name: name.to_owned(),
+                error: ErrorReport::of(&error).message,
+            },
+        });
+        let skills = skills.collect();
+        Ok(Listing { skills })
+    }
+
+    /// Writes a small skill that works, in `parent` or else in the workspace.
+    pub fn create(&self, name: &str, parent: Option<&Path>) -> Result<Described> {
+        let skill = Skill::create(name, parent.unwrap_or(&self.workspace.skills()))?;
+        Ok(Described(skill.into()))
+    }
+
+    /// Checks the files of a skill, given by its name or its directory.
+    pub fn validate(&self, skill: &str) -> Result<Validation> {
+        let (catalog, dir) = (self.catalog()?, Path::new(skill));
+        let is_known = catalog.names().any(|name| name == skill);
+        let result = if !is_known && (dir.is_dir() || skill.contains('/')) {
+            Skill::read(dir)
+        } else {
+            catalog.load(skill)
+        };
+        let (name, problems) = match result {
+            Ok(ref found) => (found.name(), Vec::new()),
+            Err(skill::Error::Broken { ref problems, .. }) => (skill, problems.clone()),
+            Err(error) => return Err(error),
+        };
+        Ok(Validation {
+            name: name.to_owned(),
+            valid: result.is_ok(),
+            problems,
+            result,
+        })
+    }
+
+    /// The context of the commands that run jobs.
+    pub fn context(&self, context: Context) -> skill::Context {
+        skill::Context {
+            workspace: self.workspace.clone(),
+            backend: self.backend,
+            cache: context.cache,
+            progress: context.progress,
+            cancel: context.cancel,
+        }
+    }
+
+    /// The configuration that was named, or else the one that `plan` wrote, if it has run.
+    pub fn config(&self, skill: &Skill, named: Option<&Path>) -> Option<PathBuf> {
+        let generated = Some(self.workspace.generated_config(skill)).filter(|it| it.exists());
+        named.map(Path::to_owned).or(generated)
+    }
+
+    /// The log that was named, or else the last run's.
+    pub fn log(&self, skill: &Skill, named: Option<&Path>) -> PathBuf {
+        named.map_or_else(|| self.workspace.run_log(skill), Path::to_owned)
+    }
+
+    /// A request for [`test`] or [`run`], with the defaults for all but its input. `None` if
+    /// there is no [`Self::config`].
+    pub fn job(&self, skill: &Skill, input: &Path, config: Option<&Path>) -> Option<RunRequest> {
+        Some(RunRequest {
+            input: input.to_owned(),
+            config: self.config(skill, config)?,
+            output: None,
+            log: None,
+            overwrite: Overwrite::SameInput,
+            resources: Resources::default(),
+            seed: None,
+            retries: 1,
+        })
+    }
+}

@@ -1,0 +1,228 @@
+//! `verify`: chooses the specs, builds each with each toolchain, and reviews their recipes.
+
+mod destinations;
+mod pull;
+mod report;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use destinations::Destinations;
+use pull::Pull;
+pub use report::Report;
+
+use super::executor::Resumable;
+use super::selection::Setup;
+use super::{Result, Selection};
+use crate::context::Context;
+use crate::files::{self, HeldDir};
+use crate::github::Checkout;
+use crate::spack::install::downloads;
+use crate::spack::matrix::{self, Matrix};
+use crate::spack::recipe::review::{Finding, review};
+use crate::spack::{Affected, Changes, Cluster, Extras, Project, Spec, Submission};
+use crate::text;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Request {
+    /// What to build, such as zlib-ng@2.2 or "hdf5 +mpi"
+    #[arg(value_name = "SPEC", required_unless_present_any = ["changed", "pr"])]
+    pub specs: Vec<Spec>,
+
+    /// Also build what the changes since this branch left BASE can affect
+    #[arg(long, value_name = "BASE")]
+    pub changed: Option<String>,
+
+    /// Also build each spec with each of its boolean variants flipped
+    #[arg(long)]
+    pub variants: bool,
+
+    /// Rebuild each spec's own package, and run its tests
+    #[arg(long)]
+    pub test: bool,
+
+    /// Rebuild each spec's own package, although nothing has changed
+    #[arg(long)]
+    pub rebuild: bool,
+
+    /// How many cells run at once [default: as many as the CPUs and the memory allow]
+    #[arg(long, value_name = "N")]
+    pub parallel: Option<NonZero<usize>>,
+
+    #[command(flatten)]
+    pub destinations: Destinations,
+
+    #[command(flatten)]
+    pub pull: Pull,
+
+    #[command(flatten)]
+    pub selection: Selection,
+
+    #[command(flatten)]
+    pub executor: Resumable,
+}
+
+/// A verification that has ended.
+pub struct Verified {
+    pub report: Report,
+    /// The result of storing `report.json`. The report is worth showing even if that failed.
+    pub saved: files::Result<()>,
+    /// The run directory, with the logs that the report names.
+    pub dir: HeldDir,
+    /// The checkout of the request's pull request.
+    pub pull: Option<Checkout>,
+}
+
+pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result<Verified> {
+    let set_up = Box::pin(request.set_up(file, context)).await;
+    let repository = (set_up.as_ref().ok()).map(|(setup, _)| &setup.project.repository);
+    let logs = request.destinations.prepare(repository);
+    let ((mut setup, pull), logs) = (set_up?, logs?);
+    // A spec that names its compiler is skipped with the others, and must not be skipped with all.
+    for spec in &request.specs {
+        let fitting = setup.toolchains.iter().find(|it| spec.allows(**it).is_ok());
+        spec.allows(*fitting.unwrap_or(&setup.toolchains[0]))?;
+    }
+
+    let repository = &setup.project.repository.clone();
+    let base = (pull.as_ref().map(|it| &it.base)).or(request.changed.as_ref());
+    let changes = match base {
+        Some(base) => Some(Changes::since(repository, base)?),
+        None => Changes::since(repository, "HEAD").ok(),
+    };
+    let since_base = base.and(changes.as_ref());
+    setup.project.base = since_base.map(|it| it.fork().to_owned());
+    let mut selected = request.select(since_base, &setup).await?;
+    matrix::check_size(&selected.specs, &setup.toolchains)?;
+    for warning in &selected.warnings {
+        context.progress.warn(warning.clone());
+    }
+    if let Some(links @ 1..) = pull.as_ref().map(|it| it.cut_links) {
+        let links = text::count(links, "link");
+        let warning = format!("built without {links} to outside the pull request");
+        selected.warnings.push(warning);
+    }
+
+    let cluster = request.cluster(&mut setup, &selected.specs).await?;
+    let project = &setup.project;
+    let (recipes, findings) = review_recipes(&selected.specs, project, changes.as_ref());
+    let matrix = Matrix {
+        project,
+        runner: &setup.runner,
+        cluster: cluster.as_ref(),
+        toolchains: &setup.toolchains,
+        extras: Extras {
+            rebuild: request.rebuild,
+            test: request.test,
+            name_conflicts: true,
+            ..Extras::default()
+        },
+        flip_variants: request.variants,
+        skip_if: &selected.excuses,
+        cells_at_once: request.parallel.map(NonZero::get),
+        logs: logs.as_deref(),
+        progress: &context.progress,
+        cancel: &context.cancel,
+    };
+    let work_dir = cluster.as_ref().map_or(setup.dir.path(), Cluster::dir);
+    let report = Report {
+        results: Box::pin(matrix.verify(&selected.specs)).await,
+        findings,
+        warnings: selected.warnings,
+        interrupted: context.cancel.is_cancelled(),
+        recipes,
+        toolchains: setup.toolchains.clone(),
+        spack_commit: project.spack.commit.clone(),
+        packages_commit: project.packages.commit.clone(),
+        packages: project.packages.path.clone(),
+        logs: logs.unwrap_or(work_dir.to_owned()),
+    };
+    Ok(Verified {
+        saved: report.save(setup.dir.path()).and(report.save(&report.logs)),
+        report,
+        dir: setup.dir,
+        pull,
+    })
+}
+
+/// Posts `text` on the pull request, in place of this program's last comment there.
+pub async fn comment(pull: &Checkout, text: &str, context: &Context) -> Result<()> {
+    let url = text::plain(&pull.comment(text).await?);
+    context.progress.note(format!("the report is at {url}"));
+    Ok(())
+}
+
+impl Request {
+    async fn set_up(&self, file: &Path, context: &Context) -> Result<(Setup, Option<Checkout>)> {
+        let (spec, mut selection) = (self.specs.first(), self.selection.clone());
+        let pull = self.pull.check_out(file, &selection, spec, context).await?;
+        if let Some(checkout) = &pull {
+            selection.packages = Some(checkout.root.clone());
+        }
+        let mut setup = selection.resolve(file, spec, "verify", context).await?;
+        setup.project.is_pull_request = pull.is_some();
+        Ok((setup, pull))
+    }
+
+    /// The specs that were named, then those that the changes reach, and none twice.
+    async fn select(&self, changes: Option<&Changes<'_>>, setup: &Setup) -> Result<Affected> {
+        let mut selected = Affected::default();
+        if let Some(changes) = changes {
+            let (project, mut cached) = (&setup.project, Vec::new());
+            // A resume must choose the same sample, whatever was downloaded meanwhile.
+            if self.executor.slurm()?.is_none() {
+                cached = downloads::list(&setup.runner.volume(&project.download_volume).await?)?;
+            }
+            selected = Affected::by(changes, &setup.toolchains, &cached)?;
+            selected.mind_other_repositories(changes, &project.packages.path);
+        }
+        let (named, affected) = (&self.specs, selected.specs.len());
+        tracing::debug!(named = named.len(), affected, "selected the specs");
+        selected.excuses.retain(|spec, _| !named.contains(spec));
+        selected.specs.splice(..0, named.iter().cloned());
+        let mut seen = HashSet::new();
+        selected.specs.retain(|spec| seen.insert(spec.clone()));
+        Ok(selected)
+    }
+
+    async fn cluster(&self, setup: &mut Setup, specs: &[Spec]) -> Result<Option<Cluster>> {
+        let Some(options) = &self.executor.slurm()? else {
+            return Ok(None);
+        };
+        let flags = [self.variants, self.test, self.rebuild];
+        let submission = Submission {
+            options,
+            resume: self.executor.resume,
+            identity: serde_json::json!(["verify", specs, setup.toolchains, flags]),
+            results_in_source: None,
+        };
+        let cluster = Cluster::open(&mut setup.project, &setup.runner, &submission);
+        Ok(Some(cluster.await?))
+    }
+}
+
+/// Each package's recipe, from the top of the clone, and what reviewers would ask of them all.
+fn review_recipes(
+    specs: &[Spec],
+    project: &Project,
+    changes: Option<&Changes>,
+) -> (BTreeMap<String, PathBuf>, Vec<Finding>) {
+    let top = changes.and_then(|changes| changes.top().ok());
+    let top = top.unwrap_or(project.packages.path.clone());
+    let relative = |path: &Path| path.strip_prefix(&top).unwrap_or(path).to_owned();
+    let recipe = |spec: &Spec| (spec.name().into(), project.repository.recipe(spec.name()));
+    let mut recipes: BTreeMap<_, _> = specs.iter().map(recipe).collect();
+    let mut findings = Vec::new();
+    for recipe in recipes.values_mut() {
+        // A recipe that is missing is its cells' error.
+        if let Ok(now) = fs::read(&recipe) {
+            let before = changes.and_then(|changes| changes.before(recipe));
+            let now = String::from_utf8_lossy(&now);
+            findings.extend(review(&relative(recipe), before.as_deref(), &now));
+        }
+        *recipe = relative(recipe);
+    }
+    (recipes, findings)
+}

@@ -1,0 +1,79 @@
+//! A cell of a verification or of a session, as the page shows it.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::entry::Files;
+use crate::spack::matrix::{Cell, CellState};
+use crate::spack::{Outcome, Spec, WorkDir};
+
+/// A cell's outcome, or why it has none.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Waiting,
+    Running,
+    Interrupted,
+    #[serde(untagged)]
+    Ended(Outcome),
+}
+
+impl State {
+    /// The state of work that has begun and not ended, by whether its command `is_live`.
+    pub fn unfinished(is_live: bool) -> Self {
+        if is_live {
+            Self::Running
+        } else {
+            Self::Interrupted
+        }
+    }
+}
+
+pub struct Row {
+    pub cell: CellState,
+    pub state: State,
+}
+
+impl Row {
+    pub fn ended(cell: Cell) -> Self {
+        let state = if cell.is_interrupted() {
+            State::Interrupted
+        } else {
+            State::Ended(cell.outcome())
+        };
+        let cell = CellState::Ended(cell.into());
+        Self { cell, state }
+    }
+
+    pub fn spec(&self) -> &Spec {
+        match &self.cell {
+            CellState::Ended(cell) => &cell.spec,
+            CellState::Planned { spec, .. } => spec,
+        }
+    }
+
+    /// The cell's JSON, with its state as the outcome.
+    pub fn document(&self) -> Value {
+        let mut document = json!(self.cell);
+        document["outcome"] = json!(self.state);
+        document
+    }
+
+    /// The same, with the names of its graph and its log, which are added to `files`.
+    pub fn linked(&self, files: &mut Files, work: &WorkDir, transcript: &Path) -> Value {
+        let mut document = self.document();
+        document["graph"] = json!(files.work(work));
+        let mut log = None;
+        if let CellState::Ended(cell) = &self.cell {
+            // The path may be that of a copy, which `verify --logs` made.
+            let name = cell.log.as_deref().and_then(Path::file_name);
+            log = name.and_then(|name| files.log(&work.logs().join(name)));
+            let place = cell.diagnosis().and_then(|it| it.place);
+            log.iter().for_each(|log| files.mark(log, place));
+        }
+        document["log"] = json!(log.or(files.log(transcript)));
+        document
+    }
+}
