@@ -8,7 +8,7 @@ mod outside;
 pub mod rules;
 pub mod session;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use controller::{Mode, concretize, run};
 pub use outside::{Judgement, judge_log, reset};
@@ -95,4 +95,13 @@ fn add_new(list: &mut Vec<String>, items: impl IntoIterator<Item = String>) {
             list.push(item);
         }
     }
+}
+
+/// `path` with the links in it resolved, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let real = path.canonicalize();
+    real.unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolved(parent).join(name),
+        _ => path.to_owned(),
+    })
 }

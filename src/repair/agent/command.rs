@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Env, Error, set};
 use crate::config::AgentSettings;
+use crate::repair::resolved;
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
 
@@ -72,8 +73,4 @@ pub(super) fn find_program(name: &str, variable: Env) -> Option<PathBuf> {
     let here = std::env::current_dir().unwrap_or_default();
     let found = which::which_in(name, variable("PATH"), here).ok()?;
     std::path::absolute(found).ok()
-}
-
-pub(super) fn resolved(program: &Path) -> PathBuf {
-    program.canonicalize().unwrap_or_else(|_| program.into())
 }

@@ -5,10 +5,11 @@ use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::command::{find_program, resolved};
+use super::command::find_program;
 use super::{Env, Error, HOME_IN_CONTAINER, Turn, Usage, set};
 use crate::config::{AgentSettings, WireApi};
 use crate::files::{self, At, untrusted};
+use crate::repair::resolved;
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
 

@@ -265,11 +265,8 @@ impl Agent {
         set(&mut job, "NO_COLOR", 1);
         if self.backend.isolates() {
             set(&mut job, "HOME", HOME_IN_CONTAINER);
-            job.mounts.push(Mount {
-                source: Source::Empty,
-                target: HOME_IN_CONTAINER.into(),
-                access: Access::ReadWrite,
-            });
+            let home = Mount::new(Source::Empty, HOME_IN_CONTAINER, Access::ReadWrite);
+            job.mounts.push(home);
         }
         self.access.grant(&mut job, self.backend);
         match &self.program {

@@ -314,15 +314,12 @@ impl Controller<'_> {
         .await
     }
 
+    /// Does slow work on files where it holds up nothing else, and Ctrl+C stops it.
     async fn in_background<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> files::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let done = self
-            .context
-            .cancel
-            .run_until_cancelled(async { work() })
-            .await;
+        let done = files::background::run(&self.context.cancel, work).await;
         Ok(done.ok_or(spack::Error::Cancelled)??)
     }
 }

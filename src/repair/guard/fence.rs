@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::resolved;
 use super::snapshot::CACHES;
 use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Result, Versioned};
+use crate::repair::resolved;
 
 const LIST: &str = "fence.json";
 

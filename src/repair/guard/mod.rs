@@ -9,8 +9,6 @@ mod review;
 mod snapshot;
 mod weakening;
 
-use std::path::{Path, PathBuf};
-
 pub use baseline::Baseline;
 pub use changes::Changes;
 pub use effects::{Findings, Terms, judge as judge_effects};
@@ -130,15 +128,6 @@ fn sentence(name: &str, what: &str) -> String {
     let sentence = format!("In {name}, the plan {what}");
     let printable = sentence.chars().filter(|c| !c.is_control());
     printable.take(MAX_CHARS).chain(['.']).collect()
-}
-
-/// `path` with the links in it resolved, as far as it exists.
-fn resolved(path: &Path) -> PathBuf {
-    let real = path.canonicalize();
-    real.unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => resolved(parent).join(name),
-        _ => path.to_owned(),
-    })
 }
 
 #[cfg(test)]

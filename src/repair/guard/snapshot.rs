@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::changes::{Change, MAX_FILE_BYTES, MAX_FILES, Refusal};
-use super::resolved;
 use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Digest, Error, Result, Versioned, if_exists, untrusted};
+use crate::repair::resolved;
 
 /// What running Python or Ruff leaves behind. It is no edit, and is never kept.
 pub const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];

@@ -2,10 +2,12 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::*;
 use crate::files::{self, Error, tree};
+use crate::repair::resolved;
 
 const RECIPE: &str = "class Wave(Package):\n    version(\"1.0\", sha256=\"aa\")\n";
 
@@ -141,8 +143,6 @@ fn a_deleted_recipe_is_a_weakening_that_can_be_allowed() {
 
 #[test]
 fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
-    let patch = |lines: &str| format!("--- a/x\n+++ b/x\n{lines}\n");
-    let pragma = "+#pragma GCC diagnostic ignored \"-Wint-conversion\"";
     let flag = "    flags = [\"-Wno-error=implicit-function-declaration\"]\n";
     let permissive = |kind: &str| {
         let recipe = Recipe::parse(RECIPE);
@@ -150,37 +150,29 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
             .with_flags(kind, Some("%gcc"), &["-fpermissive".into()])
             .unwrap()
     };
-    for (file, text, is_undone) in [
-        ("package.py", format!("{RECIPE}{flag}"), true),
-        (
-            "package.py",
-            format!("{RECIPE}    # not -fpermissive\n"),
-            false,
-        ),
-        ("package.py", permissive("cflags"), true),
-        ("package.py", permissive("cxxflags"), false),
-        (
-            "a.patch",
-            patch("+AM_CFLAGS = -g \\\n+  -fpermissive"),
-            true,
-        ),
-        (
-            "a.patch",
-            patch("+CC = gcc\n+CXXFLAGS = -fpermissive"),
-            false,
-        ),
-        ("a.patch", patch(pragma), true),
-        ("a.patch", patch("-CFLAGS = -g\n+CFLAGS = -ansi"), true),
-        (
-            "a.patch",
-            patch("-CFLAGS = -ansi -g\n+CFLAGS = -ansi"),
-            false,
-        ),
-    ] {
+    let is_undone = |file: &str, text: &str| {
         let (scene, start) = started();
-        scene.write(&format!("repo/wave/{file}"), &text);
+        scene.write(&format!("repo/wave/{file}"), text);
         let ruling = judge(&start, &start, false).unwrap();
-        assert_eq!(!ruling.undone_because.is_empty(), is_undone, "{text}");
+        !ruling.undone_because.is_empty()
+    };
+    for (recipe, expected) in [
+        (format!("{RECIPE}{flag}"), true),
+        (format!("{RECIPE}    # not -fpermissive\n"), false),
+        (permissive("cflags"), true),
+        (permissive("cxxflags"), false),
+    ] {
+        assert_eq!(is_undone("package.py", &recipe), expected, "{recipe}");
+    }
+    for (lines, expected) in [
+        ("+AM_CFLAGS = -g \\\n+  -fpermissive", true),
+        ("+CC = gcc\n+CXXFLAGS = -fpermissive", false),
+        ("+#pragma GCC diagnostic ignored \"-Wint-conversion\"", true),
+        ("-CFLAGS = -g\n+CFLAGS = -ansi", true),
+        ("-CFLAGS = -ansi -g\n+CFLAGS = -ansi", false),
+    ] {
+        let patch = format!("--- a/x\n+++ b/x\n{lines}\n");
+        assert_eq!(is_undone("a.patch", &patch), expected, "{lines}");
     }
 }
 

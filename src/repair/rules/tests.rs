@@ -3,6 +3,7 @@
 use super::*;
 use crate::diagnosis::{Missing, diagnose};
 use crate::files;
+use crate::files::samples::rows;
 
 const RECIPE: &str = "class Wave(CMakePackage):\n    version(\"1.0\")\n";
 
@@ -216,62 +217,21 @@ fn a_misspelt_dependency_gets_its_real_name_if_only_one_is_near() {
 #[test]
 fn a_flag_goes_only_to_the_compilers_that_need_it() {
     let mut bench = Bench::new();
-    for (log, compiler, condition, flags) in [
-        (
-            "a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types]",
-            "gcc@15.1",
-            "%c=gcc@14:",
-            "-Wno-error=incompatible-pointer-types",
-        ),
-        (
-            "a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types]",
-            "a-compiler-in-no-table@25.3",
-            "%c=a-compiler-in-no-table@25:",
-            "-Wno-error=incompatible-pointer-types",
-        ),
-        (
-            "a.c:1:2: error: no prototype [-Werror,-Wstrict-prototypes]",
-            "llvm@19.1.7",
-            "%c=llvm@19:",
-            "-Wno-error=strict-prototypes",
-        ),
-        (
-            "a.h:1:2: error: ISO C++17 does not allow 'register' [-Wregister]",
-            "llvm@19.1.7",
-            "%cxx=llvm@16:",
-            "-Wno-error=register",
-        ),
-        (
-            "a.h:1:2: error: 'uint32_t' does not name a type",
-            "gcc@14.2",
-            "%cxx=gcc@13:",
-            r#""-include", "cstdint""#,
-        ),
-        (
-            "a.c:1:2: error: 'bool' cannot be defined via 'typedef'",
-            "gcc@15.1",
-            "%c=gcc@15:",
-            "-std=gnu17",
-        ),
-        (
-            "ld: b.o:(.bss+0x0): multiple definition of `n'",
-            "gcc@14.2",
-            "%c=gcc@10:",
-            "-fcommon",
-        ),
-        (
-            "Error: Type mismatch in argument 'x' at (1)",
-            "gcc@14.2",
-            "%fortran=gcc@10:",
-            "-fallow-argument-mismatch",
-        ),
-    ] {
-        bench.compiler = compiler;
-        let added = bench.after_log(RECIPE, log);
-        assert!(
-            added.contains(condition) && added.contains(flags),
-            "{log}: {added}"
-        );
+    let table = r#"
+        a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types] -> gcc@15.1 %c=gcc@14: -Wno-error=incompatible-pointer-types
+        a.c:1:2: error: passing 'struct a *' to 'struct b *' [-Wincompatible-pointer-types] -> unlisted@25.3 %c=unlisted@25: -Wno-error=incompatible-pointer-types
+        a.c:1:2: error: no prototype [-Werror,-Wstrict-prototypes] -> llvm@19.1.7 %c=llvm@19: -Wno-error=strict-prototypes
+        a.h:1:2: error: ISO C++17 does not allow 'register' [-Wregister] -> llvm@19.1.7 %cxx=llvm@16: -Wno-error=register
+        a.h:1:2: error: 'uint32_t' does not name a type -> gcc@14.2 %cxx=gcc@13: "-include", "cstdint"
+        a.c:1:2: error: 'bool' cannot be defined via 'typedef' -> gcc@15.1 %c=gcc@15: -std=gnu17
+        Error: Type mismatch in argument 'x' at (1) -> gcc@14.2 %fortran=gcc@10: -fallow-argument-mismatch
+        ld: b.o:(.bss+0x0): multiple definition of `n' -> gcc@14.2 %c=gcc@10: -fcommon"#;
+    for (log, row) in rows(table) {
+        // The compiler that failed, and then the condition and the flags that it gets.
+        let columns: Vec<_> = row.splitn(3, ' ').collect();
+        bench.compiler = columns[0];
+        let added = bench.after_log(RECIPE, &log);
+        assert!(columns[1..].iter().all(|it| added.contains(it)), "{added}");
     }
     let own = format!(
         "{RECIPE}    def flag_handler(self, kind, given):\n        return given, None, None\n"
@@ -288,43 +248,18 @@ fn a_function_is_declared_and_no_flag_lets_a_wrong_program_through() {
     let bench = Bench::new();
     bench.source("src/a.c", "#include <string.h>\nstrdup(malloc(1));\n");
     bench.source("src/b.c", "#include <stdio.h>\nstrcasestr(a, b);\n");
-    let undeclared = |file: &str, name: &str| {
-        format!(
-            "{file}:1:2: error: implicit declaration of function '{name}' [-Wimplicit-function-declaration]"
-        )
-    };
-    let error = |text: &str| format!("a.c:1:2: error: {text}");
-    let wrong = "would build a program that may be wrong";
-    for (log, expected) in [
-        (
-            undeclared("a.c", "strdup"),
-            r#""cflags":; flags.append("-D_DEFAULT_SOURCE")"#,
-        ),
-        (
-            undeclared("b.c", "strcasestr"),
-            r#"("-D_GNU_SOURCE"); return (flags, None, None); def patch(self):"#,
-        ),
-        (
-            error("call to undeclared library function 'malloc'"),
-            r#""\\1\n#include <stdlib.h>",; "src/a.c""#,
-        ),
-        (undeclared("a.c", "frob"), "it needs a patch"),
-        (
-            error("makes pointer from integer [-Wint-conversion]"),
-            wrong,
-        ),
-        (error("type defaults to 'int' [-Wimplicit-int]"), wrong),
-        (
-            error("cast from pointer [-Werror=pointer-to-int-cast]"),
-            wrong,
-        ),
-        (error("'return' with no value [-Wreturn-mismatch]"), wrong),
-        (
-            error("passing 'int *' to 'size_t *' [-Wincompatible-pointer-types]"),
-            wrong,
-        ),
-        (error("cast loses precision [-fpermissive]"), "none covers"),
-    ] {
+    let table = r#"
+        a.c:1:2: error: implicit declaration of function 'strdup' [-Wimplicit-function-declaration] -> "cflags":; flags.append("-D_DEFAULT_SOURCE")
+        b.c:1:2: error: implicit declaration of function 'strcasestr' [-Wimplicit-function-declaration] -> ("-D_GNU_SOURCE"); return (flags, None, None); def patch(self):
+        a.c:1:2: error: call to undeclared library function 'malloc' -> "\\1\n#include <stdlib.h>",; "src/a.c"
+        a.c:1:2: error: implicit declaration of function 'frob' [-Wimplicit-function-declaration] -> it needs a patch
+        a.c:1:2: error: makes pointer from integer [-Wint-conversion] -> would build a program that may be wrong
+        a.c:1:2: error: type defaults to 'int' [-Wimplicit-int] -> would build a program that may be wrong
+        a.c:1:2: error: cast from pointer [-Werror=pointer-to-int-cast] -> would build a program that may be wrong
+        a.c:1:2: error: 'return' with no value [-Wreturn-mismatch] -> would build a program that may be wrong
+        a.c:1:2: error: passing 'int *' to 'size_t *' [-Wincompatible-pointer-types] -> would build a program that may be wrong
+        a.c:1:2: error: cast loses precision [-fpermissive] -> none covers"#;
+    for (log, expected) in rows(table) {
         let outcome = bench.after_log(RECIPE, &log);
         assert!(outcome.contains(expected), "{log}: {outcome}");
     }
@@ -373,26 +308,20 @@ fn a_header_goes_into_the_file_that_lacks_it_after_the_feature_macros() {
 #[test]
 fn cxx_is_made_permissive_unless_a_pointer_meets_an_integer() {
     let bench = Bench::new();
-    for (error, is_given) in [
-        ("invalid conversion from 'const char*' to 'char*'", true),
-        (
-            "invalid conversion from ‘void*’ to ‘text’ {aka ‘char*’}",
-            true,
-        ),
-        ("invalid conversion from 'int' to 'colour'", true),
-        ("extra qualification 'A::' on member 'f'", true),
-        ("cast from 'void*' to 'int' loses precision", false),
-        ("invalid conversion from 'char*' to 'int'", false),
-        ("invalid conversion from ‘int’ to ‘void (*)()’", false),
-        ("invalid conversion from 'id' {aka 'void*'} to 'int'", false),
-        ("invalid conversion from 'int' to 'id' {aka 'void*'}", false),
-        (
-            "ISO C++ forbids comparison between pointer and integer",
-            false,
-        ),
-    ] {
+    let table = "
+        invalid conversion from 'const char*' to 'char*' -> given
+        invalid conversion from ‘void*’ to ‘text’ {aka ‘char*’} -> given
+        invalid conversion from 'int' to 'colour' -> given
+        extra qualification 'A::' on member 'f' -> given
+        cast from 'void*' to 'int' loses precision -> refused
+        invalid conversion from 'char*' to 'int' -> refused
+        invalid conversion from ‘int’ to ‘void (*)()’ -> refused
+        invalid conversion from 'id' {aka 'void*'} to 'int' -> refused
+        invalid conversion from 'int' to 'id' {aka 'void*'} -> refused
+        ISO C++ forbids comparison between pointer and integer -> refused";
+    for (error, flag) in rows(table) {
         let log = format!("a.cpp:1:2: error: {error} [-fpermissive]");
-        let expected = if is_given {
+        let expected = if flag == "given" {
             r#""cxxflags" and self.spec.satisfies("%cxx=gcc@14:"):; flags.append("-fpermissive")"#
         } else {
             "the source needs a patch"

@@ -42,10 +42,8 @@ pub struct Cluster {
     size: Size,
     /// Whether the last units that were run have all ended.
     is_at_rest: AtomicBool,
-    pub(super) parcel: Parcel,
+    submitted: Submitted,
 }
-
-pub(super) type Parcel = Submitted;
 
 /// A project as it was submitted, which each task takes to its node.
 #[derive(Clone, Serialize, Deserialize)]
@@ -131,15 +129,15 @@ impl Cluster {
         };
         files::save(&dir.join(SUBMITTER), &submitter)?;
         RunDir::keep_newest(&Self::finished(&cache));
-        let parcel = Submitted {
+        let submitted = Submitted {
             project: sent,
             downloads: dir.join("downloads"),
             checkouts,
         };
         // The nodes see the cache, and no other volume.
-        if !runner.backend().keeps_volumes_in_cache() && !parcel.downloads.exists() {
+        if !runner.backend().keeps_volumes_in_cache() && !submitted.downloads.exists() {
             let volume = runner.volume(&project.download_volume).await?;
-            let to = parcel.downloads.clone();
+            let to = submitted.downloads.clone();
             background(cancel, move || downloads::hand_over(&volume, &to)).await?;
         }
         Ok(Self {
@@ -148,12 +146,12 @@ impl Cluster {
             submitter,
             size,
             is_at_rest: false.into(),
-            parcel,
+            submitted,
         })
     }
 
     pub(super) fn submitted(&self) -> Submitted {
-        self.parcel.clone()
+        self.submitted.clone()
     }
 
     /// Holds the tasks' logs.
@@ -224,7 +222,7 @@ impl Drop for Cluster {
         }
         if !slurm::is_unfinished(&self.dir) {
             // It is large, and a resume writes it again.
-            let _ = files::remove(&self.parcel.downloads);
+            let _ = files::remove(&self.submitted.downloads);
         }
     }
 }

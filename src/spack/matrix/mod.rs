@@ -18,10 +18,9 @@ pub use cell::Cell;
 pub use parallel::{Queued, in_parallel};
 pub use record::CellState;
 pub use remote::CellWork;
-pub use share::{MEMORY_PER_CELL, Share, usable_cpus};
+pub use share::{Share, usable_cpus};
 
 use super::recipe::changes::SkipIf;
-use super::verify::remove_jobs;
 use super::{
     Builder, Cluster, Extras, Phase, Project, Repository, Request, Result, Spec, Verification,
     WorkDir,
@@ -134,11 +133,10 @@ impl Matrix<'_> {
         }
         cells.extend(verified);
         cells.extend(self.round(&flips, wanted.len()).await);
-        let has_failed_build = cells
-            .iter()
-            .any(|cell| cell.failed_phase() == Some(Phase::Build));
+        let mut phases = cells.iter().filter_map(|cell| cell.failed_phase());
+        let has_failed_build = phases.any(|it| it == Phase::Build);
         for builder in &builders {
-            self.close(builder, has_failed_build);
+            self.warn_of(builder.close(has_failed_build));
         }
         cells.sort_by_cached_key(|cell| {
             let column = self.toolchains.iter().position(|it| *it == cell.toolchain);
@@ -147,9 +145,9 @@ impl Matrix<'_> {
         cells
     }
 
-    /// Removes a builder's scratch files. No result depends on that, so a fault is only a warning.
-    fn close(&self, builder: &Builder, keeps_files: bool) {
-        if let Err(error) = builder.close(keeps_files) {
+    /// Reports a fault of the bookkeeping, on which no result depends.
+    fn warn_of(&self, done: std::result::Result<(), impl ToString>) {
+        if let Err(error) = done {
             self.progress.warn(error.to_string());
         }
     }
@@ -204,7 +202,7 @@ impl Matrix<'_> {
                 work,
             };
             let spec = wanted.spec.clone();
-            self.record(CellState::Planned { spec, toolchain }, &request.work);
+            self.warn_of(CellState::Planned { spec, toolchain }.save(request.work.path()));
             queue.push(Queued {
                 name: Cell::name_of(&wanted.spec, toolchain),
                 builder: wanted.builder,
@@ -217,13 +215,6 @@ impl Matrix<'_> {
         in_parallel(&queue, share.cells_at_once, self.progress, conclude, is_ok).await
     }
 
-    /// Writes `cell.json`. No result depends on it, so a fault is only a warning.
-    fn record(&self, state: CellState, work: &WorkDir) {
-        if let Err(error) = state.save(work.path()) {
-            self.progress.warn(error.to_string());
-        }
-    }
-
     /// Makes a result a cell, removes its jobs, and copies its logs.
     async fn conclude(
         &self,
@@ -232,12 +223,7 @@ impl Matrix<'_> {
         elapsed: Duration,
         is_flip: bool,
     ) -> Cell {
-        let Request {
-            spec,
-            work,
-            transcript,
-            ..
-        } = &queued.request;
+        let Request { spec, work, .. } = &queued.request;
         let skip_if = self.skip_if.get(spec).copied();
         let skip_if = skip_if.or(is_flip.then_some(SkipIf::Conflict));
         let mut cell = match result {
@@ -249,32 +235,28 @@ impl Matrix<'_> {
         cell.seconds = (elapsed.as_secs_f64() * 100.0).round() / 100.0;
         if work.logs().exists() {
             cell.work = Some(work.path().to_owned());
-            cell.log = cell
-                .log
-                .or(Some(transcript.clone()))
-                .filter(|log| log.exists());
+            let log = cell.log.or(Some(queued.request.transcript.clone()));
+            cell.log = log.filter(|log| log.exists());
         }
-        let removed = remove_jobs(queued.builder, work).await;
-        let name = work.path().file_name().unwrap_or_default();
-        for error in [removed, self.copy_logs(work, name, &mut cell)]
-            .into_iter()
-            .filter_map(Result::err)
-        {
-            self.progress.warn(format!("{}: {error}", queued.name));
-        }
-        self.record(CellState::Ended(cell.clone().into()), work);
+        let removed = queued.builder.remove_jobs(work).await;
+        self.warn_of(removed.map_err(|error| format!("{}: {error}", queued.name)));
+        self.copy_logs(&mut cell, work.path().file_name().unwrap_or_default());
+        self.warn_of(CellState::Ended(cell.clone().into()).save(work.path()));
         cell
     }
 
-    /// Copies a cell's logs to where the user wants them, without their secrets.
-    fn copy_logs(&self, work: &WorkDir, name: &OsStr, cell: &mut Cell) -> Result<()> {
-        if let Some(dir) = self.logs.filter(|_| cell.work.is_some()) {
-            let copy = dir.join(name);
-            text::copy_dir_redacted(&work.logs(), &copy)?;
+    /// Copies a cell's logs, without their secrets, to the directory `name` in [`Self::logs`].
+    fn copy_logs(&self, cell: &mut Cell, name: &OsStr) {
+        let Some((logs, work)) = self.logs.zip(cell.work.as_ref()) else {
+            return;
+        };
+        let copy = logs.join(name);
+        let copied = text::copy_dir_redacted(&WorkDir::new(work, "").logs(), &copy);
+        if copied.is_ok() {
             let name = cell.log.as_deref().and_then(Path::file_name);
             cell.log = name.map(|name| copy.join(name));
         }
-        Ok(())
+        self.warn_of(copied.map_err(|error| format!("{}: {error}", cell.name())));
     }
 }
 
@@ -321,5 +303,41 @@ fn no_recipe(spec: &Spec, repository: &Repository) -> NoRecipe {
             Some(name) => format!("did you mean {name}?"),
             None => "name the repository that has it with --packages".into(),
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+    use crate::diagnosis::Diagnosis;
+    use crate::spack::Failure;
+
+    #[test]
+    fn a_conflict_skips_only_where_it_may_and_the_skip_survives_storing() {
+        for (with_compiler, skip_if, expected) in [
+            (None, Some(SkipIf::Conflict), ["failed", "no way"]),
+            (None, Some(SkipIf::Unsatisfiable), ["skipped", "no way"]),
+            (Some(false), None, ["failed", "no way"]),
+            (Some(false), Some(SkipIf::Conflict), ["skipped", "declared"]),
+            (Some(true), None, ["skipped", "declared"]),
+        ] {
+            let conflict =
+                with_compiler.map(|it| json!({"reason": "declared", "with_compiler": it}));
+            let diagnosis = Diagnosis::new(Category::Concretization, "no way", None);
+            let phase = Phase::Concretize;
+            let failed = Verification {
+                conflict: serde_json::from_value(json!(conflict)).unwrap(),
+                failure: Some(Failure { phase, diagnosis }),
+                ..Verification::default()
+            };
+            let cell = Cell::recorded(&"a".parse().unwrap(), with_skips(failed, skip_if));
+            let stored = json!(cell);
+            assert_eq!([&stored["outcome"], &stored["cause"]], expected);
+            assert_eq!(stored["stage"].is_null(), expected[1] == "declared");
+            assert_eq!(json!(Cell::deserialize(&stored).unwrap()), stored);
+        }
     }
 }

@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::{Cell, Matrix, Outcome, Wanted, dir_name, is_ok};
 use crate::runner::Toolchain;
 use crate::runner::slurm::{Node, Unit, Work};
-use crate::spack::cluster::Parcel;
+use crate::spack::cluster::Submitted;
 use crate::spack::recipe::changes::SkipIf;
-use crate::spack::{Builder, Cluster, Error, Extras, Project, Result, Spec, WorkDir};
+use crate::spack::{Builder, Cluster, Error, Extras, Project, Result, Spec};
 
 /// What one task is to verify.
 #[derive(Serialize, Deserialize)]
 pub struct CellWork {
-    parcel: Parcel,
+    #[serde(rename = "parcel")]
+    project: Submitted,
     spec: Spec,
     toolchain: Toolchain,
     extras: Extras,
@@ -40,14 +41,10 @@ impl Work for CellWork {
     type Error = Error;
 
     async fn perform(self, node: &Node) -> Result<Verified> {
-        let Node {
-            runner,
-            progress,
-            cancel,
-            ..
-        } = node;
+        let (runner, progress, cancel) = (&node.runner, &node.progress, &node.cancel);
         let verify = async |project: &Project| -> Result<Cell> {
             let builder = Builder::open(runner, project, self.toolchain, progress, cancel).await?;
+            let skip_if = self.skip_if.map(|it| (self.spec.clone(), it));
             let matrix = Matrix {
                 project,
                 runner,
@@ -55,11 +52,7 @@ impl Work for CellWork {
                 toolchains: &[self.toolchain],
                 extras: self.extras,
                 flip_variants: false,
-                skip_if: &self
-                    .skip_if
-                    .iter()
-                    .map(|it| (self.spec.clone(), *it))
-                    .collect(),
+                skip_if: &skip_if.into_iter().collect(),
                 cells_at_once: None,
                 logs: None,
                 progress,
@@ -67,10 +60,10 @@ impl Work for CellWork {
             };
             let wanted = [matrix.want(self.spec.clone(), &builder)];
             let mut cells = matrix.round_here(&wanted, self.earlier, self.is_flip).await;
-            matrix.close(&builder, false);
+            matrix.warn_of(builder.close(false));
             Ok(cells.remove(0))
         };
-        let cell = self.parcel.unpack(node, verify).await??;
+        let cell = self.project.unpack(node, verify).await??;
         Ok(Verified {
             variants: cell.variants.clone(),
             cell,
@@ -94,7 +87,7 @@ impl Matrix<'_> {
             let name = Cell::name_of(&wanted.spec, toolchain);
             Unit {
                 work: CellWork {
-                    parcel: cluster.parcel.clone(),
+                    project: cluster.submitted(),
                     spec: wanted.spec.clone(),
                     toolchain,
                     extras: self.extras,
@@ -113,15 +106,12 @@ impl Matrix<'_> {
             .run(&units, self.cells_at_once, self.progress, is_ok)
             .await;
         let stop = watched.err().unwrap_or(Error::Cancelled);
-        let cell = |(position, unit): (usize, &Unit<CellWork>)| {
-            let CellWork {
-                spec, toolchain, ..
-            } = &unit.work;
-            match ended.remove(&position) {
-                Some(Ok(verified)) => self.receive(verified, earlier + position + 1),
-                Some(Err(loss)) => Cell::error(spec, *toolchain, &loss),
-                None => Cell::error(spec, *toolchain, &stop),
-            }
+        let cell = |(position, Unit { work, .. }): (usize, &Unit<CellWork>)| match ended
+            .remove(&position)
+        {
+            Some(Ok(verified)) => self.receive(verified, earlier + position + 1),
+            Some(Err(loss)) => Cell::error(&work.spec, work.toolchain, &loss),
+            None => Cell::error(&work.spec, work.toolchain, &stop),
         };
         units.iter().enumerate().map(cell).collect()
     }
@@ -129,17 +119,8 @@ impl Matrix<'_> {
     /// Takes in a task's cell, and copies its logs from here, since the nodes may not see `logs`.
     fn receive(&self, Verified { mut cell, variants }: Verified, number: usize) -> Cell {
         cell.verification.variants = variants;
-        let path = cell.work.clone().unwrap_or_default();
-        let copy = dir_name(number, &cell.spec, cell.toolchain);
-        if let Some((parent, name)) = path.parent().zip(path.file_name())
-            && let Err(error) = self.copy_logs(
-                &WorkDir::new(parent, &name.to_string_lossy()),
-                copy.as_ref(),
-                &mut cell,
-            )
-        {
-            self.progress.warn(format!("{}: {error}", cell.name()));
-        }
+        let name = dir_name(number, &cell.spec, cell.toolchain);
+        self.copy_logs(&mut cell, name.as_ref());
         cell
     }
 }

@@ -2,9 +2,7 @@
 
 use crate::hardware::{self, Bytes};
 use crate::runner::Limits;
-
-/// What a cell without a memory limit is taken to need.
-pub const MEMORY_PER_CELL: Bytes = Bytes(2 << 30);
+use crate::spack::project::MEMORY_PER_CELL;
 
 /// How many cells run at once, and with how many build jobs each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

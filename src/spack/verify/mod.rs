@@ -162,10 +162,6 @@ pub async fn concretized(
     run.end(ended)
 }
 
-pub async fn remove_jobs(builder: &Builder, work: &WorkDir) -> Result<()> {
-    builder.remove_jobs(work).await
-}
-
 async fn begin<'a>(builder: &'a Builder, request: &'a Request<'_>) -> Result<Run<'a>> {
     let tools = detect::tools(builder, request.spec.name(), &request.work).await?;
     Ok(request.run(builder, tools)?)

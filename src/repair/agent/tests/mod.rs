@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::*;
 use crate::config::WireApi;
 use crate::files::Cache;
-use crate::runner::{Image, ImageId, Limits, Network, Toolchain};
+use crate::runner::{Image, ImageId, Network, Toolchain};
 use model::{Reply, ScriptedModel};
 
 const KEY: &str = "made-up-0123456789";
@@ -160,25 +160,14 @@ impl Session {
         if backend == Backend::Host {
             env.insert("HOME".into(), self.dir.path().display().to_string());
         }
+        let name = format!("{}/agent", self.turns);
         let turn = Turn {
             job: Job {
-                activity: "agent".into(),
-                name: format!("{}/agent", self.turns),
-                inputs: None,
-                labels: BTreeMap::new(),
-                image: self.image.clone(),
-                argv: Vec::new(),
                 workdir: recipe.path_in(backend),
                 env,
-                secrets: BTreeMap::new(),
                 mounts: vec![recipe, state.clone()],
-                read_only_root: false,
                 network: Network::Default,
-                limits: Limits::default(),
-                gpus: Vec::new(),
-                timeout: None,
-                stdin: None,
-                log: private.join("agent.log"),
+                ..Job::new("agent", name, self.image.clone(), private.join("agent.log"))
             },
             state: &state,
             private: &private,

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::spack::effects::{Call, CallKind, Rehearsal};
-use crate::text::built_in;
+use crate::text::{self, built_in};
 
 /// Make's short options that take a value, which may follow in the same word.
 const MAKES_VALUED: &str = "CEfIjloOW";
@@ -15,8 +15,7 @@ const BEFORE_A_VALUE: &str = "-C -E -f -I -o -W -d -t --directory --file --makef
 
 /// The programs or variables, and their options that filter tests.
 static FILTERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-    let rows = include_str!("test_filters.tsv").lines();
-    let rows = rows.filter_map(|row| row.split_once('\t'));
+    let rows = text::rows(include_str!("test_filters.tsv"));
     rows.map(|(names, options)| (built_in(&format!("^(?:{names})$")), options))
         .collect()
 });

@@ -4,6 +4,7 @@
 use super::Loss;
 use super::condition::is_live;
 use crate::spack::recipe::{Directive, Recipe, Value};
+use crate::text;
 
 const CLASSES: &str = include_str!("base_classes.tsv");
 
@@ -38,8 +39,7 @@ pub fn losses(old: &Recipe, new: &Recipe) -> Vec<Loss> {
 }
 
 fn role(class: &str) -> Option<&'static str> {
-    let mut rows = CLASSES.lines().filter_map(|line| line.split_once('\t'));
-    rows.find(|(name, _)| *name == class).map(|(_, role)| role)
+    text::rows(CLASSES).find_map(|(name, role)| (name == class).then_some(role))
 }
 
 fn bases(recipe: &Recipe) -> Vec<&str> {
