@@ -19,7 +19,7 @@ pub enum LockMode {
     Exclusive,
 }
 
-/// Held until dropped.
+/// A lock on a file, which is held until the value is dropped.
 #[derive(Debug)]
 pub struct Lock {
     file: File,
@@ -78,12 +78,12 @@ impl Lock {
     }
 
     /// Whether someone holds the lock exclusively. Creates nothing, but holds it for an instant.
-    pub fn is_held(path: &Path) -> bool {
+    pub(super) fn is_held(path: &Path) -> bool {
         File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
     }
 
     /// Writes who holds the lock into its file, for those whom it turns away.
-    pub fn sign(&mut self, holder: &str) -> Result<()> {
+    pub(super) fn sign(&mut self, holder: &str) -> Result<()> {
         self.file.set_len(0).at("write", &self.path)?;
         self.file
             .write_all(holder.as_bytes())

@@ -28,9 +28,8 @@ pub struct Completion {
 
 impl std::fmt::Display for Completion {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (completed, expected) = (self.completed.len(), self.expected.len());
-        let plural = if expected == 1 { "" } else { "s" };
-        write!(f, "{completed} of {expected} event{plural}")?;
+        let expected = crate::text::count(self.expected.len(), "event");
+        write!(f, "{} of {expected}", self.completed.len())?;
         if !self.missing.is_empty() {
             write!(f, "; missing: {}", super::ranges(&self.missing))?;
         } else if !self.confirmed {

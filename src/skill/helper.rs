@@ -19,9 +19,7 @@ pub const REPLY: &str = "reply.json";
 
 /// A call of a helper that is being prepared.
 pub struct Call<'a> {
-    launcher: &'a Launcher<'a>,
     pub builder: JobBuilder<'a>,
-    name: String,
     /// What messages call it.
     role: &'static str,
 }
@@ -37,9 +35,7 @@ impl Launcher<'_> {
     pub fn call(&self, name: &str, role: &'static str) -> Result<Call<'_>> {
         files::fresh_dir(&self.scratch.join(name))?;
         Ok(Call {
-            launcher: self,
             builder: self.builder(name)?,
-            name: name.to_owned(),
             role,
         })
     }
@@ -58,10 +54,8 @@ impl Launcher<'_> {
             completed_event_ids: Vec<Replied>,
         }
         let mut call = self.call(name, "completion extractor")?;
-        let (log, output) = (
-            call.builder.show(log),
-            output.map(|path| call.builder.show(path)),
-        );
+        let log = call.builder.show(log);
+        let output = output.map(|path| call.builder.show(path));
         let request = json!({"output": output, "events": events});
         let reply = call.run(script, Some(log), REPLY, &request).await?;
         let ids = reply.json::<Completed>()?.completed_event_ids;
@@ -92,13 +86,14 @@ impl Call<'_> {
             threads: 1,
             seed: 0,
         };
-        let mut job = self.builder.finish(&self.name, argv, setting)?;
+        let launcher = self.builder.launcher;
+        let mut job = self.builder.finish(argv, setting)?;
         job.env.insert("SKILL_REQUEST".into(), request);
         // Its directory is new, so a job that a killed command left is of no use.
         job.inputs = Some(Digest::of([Uuid::new_v4()]));
-        let outcome = self.launcher.runner.run(&job).await?;
+        let outcome = launcher.runner.run(&job).await?;
         let reply = Reply {
-            work: self.launcher.scratch.join(&self.name).join(WORK),
+            work: job.log.with_file_name(WORK),
             role: self.role,
         };
         match outcome.end {

@@ -11,7 +11,7 @@ use super::error::{Error, Result};
 use super::{Context, Device, Skill, template};
 use crate::files::{self, Lock, LockMode};
 use crate::git::upstream::{Checkout, Origin};
-use crate::runner::{self, Access, ImageId, Job, Limits, Mount, Network, Runner};
+use crate::runner::{self, Access, ImageId, Job, Mount, Runner};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
@@ -35,7 +35,8 @@ pub struct Launcher<'a> {
 
 /// Collects a job's mounts, and says where the job will find each.
 pub struct JobBuilder<'a> {
-    launcher: &'a Launcher<'a>,
+    pub launcher: &'a Launcher<'a>,
+    name: String,
     dir: PathBuf,
     mounts: Vec<Mount>,
     pub skill: String,
@@ -100,8 +101,7 @@ impl<'a> Launcher<'a> {
         })
     }
 
-    /// Removes this command's jobs, and any that a killed predecessor left, and passes the result
-    /// on.
+    /// Removes this command's jobs, and any that a killed one left. Passes `result` on.
     pub async fn close<T>(&self, result: Result<T>) -> Result<T> {
         let removed = self.runner.remove_own().await;
         let value = result?;
@@ -124,6 +124,7 @@ impl<'a> Launcher<'a> {
         files::create_dir(&dir.join(WORK))?;
         let mut builder = JobBuilder {
             launcher: self,
+            name: name.to_owned(),
             mounts: Vec::new(),
             skill: String::new(),
             work: String::new(),
@@ -200,7 +201,7 @@ impl JobBuilder<'_> {
         }
     }
 
-    pub fn finish(self, name: &str, argv: Vec<String>, setting: Setting) -> Result<Job> {
+    pub fn finish(self, argv: Vec<String>, setting: Setting) -> Result<Job> {
         let Launcher { skill, context, .. } = self.launcher;
         let threads = THREAD_VARIABLES.map(|name| (name.to_owned(), setting.threads.to_string()));
         let mut env = BTreeMap::from(threads);
@@ -219,24 +220,14 @@ impl JobBuilder<'_> {
             self.check_search_path(name, &value)?;
             env.insert(name.clone(), value);
         }
+        let image = self.launcher.image.clone();
         Ok(Job {
-            activity: name.to_owned(),
-            name: name.to_owned(),
-            inputs: None,
-            labels: BTreeMap::new(),
-            image: self.launcher.image.clone(),
             argv,
             workdir: self.work.into(),
             env,
-            secrets: BTreeMap::new(),
             mounts: self.mounts,
             read_only_root: true,
-            network: Network::None,
-            limits: Limits::default(),
-            gpus: Vec::new(),
-            timeout: None,
-            stdin: None,
-            log: self.dir.join(LOG),
+            ..Job::new(&self.name, self.name.clone(), image, self.dir.join(LOG))
         })
     }
 }

@@ -12,8 +12,8 @@ use super::error::{Error, Result};
 use super::events::{Event, Skipped, ranges};
 use super::helper::REPLY;
 use super::launcher::Launcher;
-use super::source::{Source, Sources};
-use crate::files::{self, Digest};
+use super::source::Sources;
+use crate::files::{self, Digest, background};
 use crate::text::one_line;
 
 const MESSAGE_WIDTH: usize = 600;
@@ -64,16 +64,11 @@ impl Launcher<'_> {
         batch_sizes.extend(config.batch(skill)?);
         batch_sizes.sort_unstable_by(|a, b| b.cmp(a));
         batch_sizes.dedup();
-        let (paths, upstream) = (config.paths(skill)?, self.upstream.as_ref());
-        let sources = Sources {
-            input: Source::take(input)?,
-            files: paths
-                .iter()
-                .map(|it| Source::take(it))
-                .collect::<Result<_>>()?,
-            upstream: upstream.map(|it| Source::take(&it.path)).transpose()?,
-            upstream_commit: upstream.and_then(|it| it.commit.clone()),
-        };
+        let (own, files, upstream) = (input.to_owned(), config.paths(skill)?, self.upstream.clone());
+        // An input may have many gigabytes, and Ctrl+C must not wait for its digest.
+        let take = move || Sources::take(&own, &files, upstream);
+        let sources = background::run(&self.context.cancel, take).await;
+        let sources = sources.ok_or(Error::Cancelled)??;
         let findings = self.findings(&sources, config, &batch_sizes).await?;
         let refuse = |problems| Error::Input {
             input: input.to_owned(),
@@ -95,13 +90,10 @@ impl Launcher<'_> {
         if let Some(mut wanted) = wanted {
             events.retain(|event| wanted.remove(&event.id));
             if !wanted.is_empty() {
-                let (field, absent) = (
-                    &skill.manifest.config.events,
-                    ranges(&Vec::from_iter(wanted)),
-                );
-                return Err(refuse(located(&[format!(
-                    "`{field}` names events that it does not have: {absent}"
-                )])));
+                let (field, absent) = (&skill.manifest.config.events, Vec::from_iter(wanted));
+                let absent = ranges(&absent);
+                let problem = format!("`{field}` names events that it does not have: {absent}");
+                return Err(refuse(located(&[problem])));
             }
         }
         let mut skipped = BTreeMap::<_, Vec<_>>::new();
@@ -164,14 +156,8 @@ impl Launcher<'_> {
         let input = call.builder.show(&sources.input.path);
         let request =
             json!({"config": call.builder.show_config(config)?.value, "batch_sizes": batch_sizes});
-        let reply = call
-            .run(
-                &self.skill.manifest.input.helper,
-                Some(input),
-                REPLY,
-                &request,
-            )
-            .await?;
+        let script = &self.skill.manifest.input.helper;
+        let reply = call.run(script, Some(input), REPLY, &request).await?;
         let findings: Findings = reply.json()?;
         let mut seen = BTreeSet::new();
         for Event { id, per_batch, .. } in &findings.events {

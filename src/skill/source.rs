@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Result;
 use super::paths::readable;
 use crate::files::{Digest, tree};
+use crate::git::upstream::Checkout;
 
 /// Names that are left out of a directory's digest, since they decide no result.
 pub const NOT_READ: &[&str] = &[
@@ -54,6 +55,17 @@ impl Source {
 }
 
 impl Sources {
+    pub fn take(input: &Path, files: &[PathBuf], upstream: Option<Checkout>) -> Result<Self> {
+        let files = files.iter().map(|path| Source::take(path));
+        let (checkout, commit) = upstream.map(|it| (it.path, it.commit)).unzip();
+        Ok(Self {
+            input: Source::take(input)?,
+            files: files.collect::<Result<_>>()?,
+            upstream: checkout.as_deref().map(Source::take).transpose()?,
+            upstream_commit: commit.flatten(),
+        })
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Source> {
         [&self.input]
             .into_iter()

@@ -145,7 +145,7 @@ impl Run<'_> {
                 memory: attempt.memory_limit,
             },
             gpus: gpus.cloned().collect(),
-            ..builder.finish(name, argv, setting)?
+            ..builder.finish(argv, setting)?
         })
     }
 

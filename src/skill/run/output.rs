@@ -99,15 +99,9 @@ impl Run<'_> {
                 .at("copy", &part.path)?;
             listed.push(json!({"output": format!("{seen}/{name}"), "event_ids": shard.event_ids}));
         }
-        let reply = call
-            .run(
-                merger,
-                Some(seen),
-                &manifest.output.name,
-                &json!({"parts": listed}),
-            )
-            .await?;
-        helper::product(&reply.work, &manifest.output.name)
+        let (out, request) = (&manifest.output.name, json!({"parts": listed}));
+        let reply = call.run(merger, Some(seen), out, &request).await?;
+        helper::product(&reply.work, out)
             .ok_or_else(|| reply.fault("it wrote nothing to --out"))
     }
 
