@@ -150,11 +150,10 @@ fn toolchains(list: &Keyed<Vec<Text>>) -> Checked<Vec<Toolchain>> {
     Ok(chosen)
 }
 
-/// A number or text, without its quotes.
+/// A number or text without its quotes, and short enough for an error to repeat.
 fn unquoted(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or(value.to_string(), |text| text.trim().to_owned())
+    let text = value.as_str().map_or(value.to_string(), str::to_owned);
+    crate::text::truncate(text.trim(), 4096)
 }
 
 fn memory(value: &Keyed<Value>) -> Checked<Bytes> {

@@ -64,7 +64,11 @@ impl Launcher<'_> {
         batch_sizes.extend(config.batch(skill)?);
         batch_sizes.sort_unstable_by(|a, b| b.cmp(a));
         batch_sizes.dedup();
-        let (own, files, upstream) = (input.to_owned(), config.paths(skill)?, self.upstream.clone());
+        let (own, files, upstream) = (
+            input.to_owned(),
+            config.paths(skill)?,
+            self.upstream.clone(),
+        );
         // An input may have many gigabytes, and Ctrl+C must not wait for its digest.
         let take = move || Sources::take(&own, &files, upstream);
         let sources = background::run(&self.context.cancel, take).await;

@@ -40,7 +40,7 @@ pub enum Problem {
     /// The name that a table has, and those that it may have.
     #[error("has no key {0}")]
     UnknownKey(String, &'static [&'static str]),
-    #[error("cannot be {0:?}")]
+    #[error("cannot be {:?}", .0.chars().take(64).collect::<String>())]
     UnknownChoice(String, Vec<&'static str>),
     #[error("must be a table")]
     NotTable,

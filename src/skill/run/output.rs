@@ -101,8 +101,7 @@ impl Run<'_> {
         }
         let (out, request) = (&manifest.output.name, json!({"parts": listed}));
         let reply = call.run(merger, Some(seen), out, &request).await?;
-        helper::product(&reply.work, out)
-            .ok_or_else(|| reply.fault("it wrote nothing to --out"))
+        helper::product(&reply.work, out).ok_or_else(|| reply.fault("it wrote nothing to --out"))
     }
 
     /// The merged output, and the events that are not in it.
