@@ -30,8 +30,6 @@ pub async fn start_runner_for(
     Ok(Runner::start(settings, context.progress.clone(), context.cancel.clone()).await?)
 }
 
-pub use start_bare_runner as start_caretaker;
-
 /// A runner with no configuration, to inspect or remove the jobs of the session in `state_dir`.
 pub async fn start_bare_runner(
     backend: Backend,
