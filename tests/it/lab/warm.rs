@@ -38,7 +38,6 @@ impl Template {
         lab.flags("-DBROKEN");
         lab.run().fails("build", "compile", "undeclared");
         let store = lab.store();
-        fs::remove_dir_all(store.join(".spack-db/failures")).unwrap();
 
         let families = fs::read_dir(shared_cache().join("spack-agent/metadata")).unwrap();
         let mut indexes = families.map(|family| family.unwrap().path().join("index"));
