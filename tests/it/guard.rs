@@ -40,7 +40,7 @@ fn an_agent_can_write_to_the_recipes_directory_alone() {
 
 #[test]
 fn a_plan_that_drops_a_checksum_is_undone_whole_and_the_users_edits_survive() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.edit_recipe(
         "Greets the world.",
         "Greets the world, says an uncommitted edit.",
@@ -63,7 +63,7 @@ fn a_plan_that_drops_a_checksum_is_undone_whole_and_the_users_edits_survive() {
 
 #[test]
 fn allow_weakening_permits_it_and_says_so() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.set("agent.allow_weakening", true);
     lab.agent(&format!("{DROP_CHECKSUM}; echo pass >flags.txt"));
     let run = lab
@@ -76,7 +76,7 @@ fn allow_weakening_permits_it_and_says_so() {
 
 #[test]
 fn the_same_refused_plan_twice_is_stuck() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.agent("ln -s /etc/passwd link");
     let run = lab.run().exits(2).outcomes(&["failed", "undone", "undone"]);
     assert_eq!(run.json()["state"], "stuck");
@@ -125,7 +125,7 @@ fn on_the_host_a_change_elsewhere_stops_the_run_and_is_not_reverted() {
 
 #[test]
 fn a_new_recipe_may_not_be_a_bundle() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     std::fs::remove_file(lab.recipe()).unwrap();
     lab.agent("printf 'class Hello(BundlePackage):\\n    version(\"1.0\")\\n' >package.py");
     lab.set("goal.context", "write a recipe");

@@ -14,7 +14,7 @@ fn a_recipe_that_builds_costs_no_model_call() {
 
 #[test]
 fn a_pass_on_the_last_iteration_exits_0() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.set("runner.max_iterations", 2);
     lab.agent("case $STEP in 2) echo link ;; 3) echo pass ;; esac >flags.txt");
     let run = lab
@@ -44,7 +44,7 @@ fn a_pass_on_the_last_iteration_exits_0() {
 
 #[test]
 fn two_equal_failures_stop_the_loop() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.agent("echo \"# try $STEP\" >>package.py");
     let run = lab.run().exits(2).outcomes(&["failed", "failed"]);
     assert_eq!(run.json()["state"], "stuck");
@@ -52,7 +52,7 @@ fn two_equal_failures_stop_the_loop() {
 
 #[test]
 fn different_failures_go_on_until_the_iterations_run_out() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.set("runner.max_iterations", 2);
     lab.agent("case $STEP in 2) echo link ;; 3) echo patch ;; 4) echo pass ;; esac >flags.txt");
     let run = lab
@@ -68,7 +68,7 @@ fn different_failures_go_on_until_the_iterations_run_out() {
 
 #[test]
 fn a_step_result_names_the_failure() {
-    let lab = Lab::replayed("link");
+    let lab = Lab::replayed_on_host("link");
     lab.run()
         .fails("build", "link", "undefined reference")
         .says("no rule applies");
@@ -87,7 +87,7 @@ fn a_step_result_names_the_failure() {
 
 #[test]
 fn a_context_is_planned_for_first_and_a_pass_without_an_edit_says_so() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.set("goal.context", "add a shared variant");
     lab.agent("true");
     let run = lab.run().verified().outcomes(&["passed"]);
@@ -97,7 +97,7 @@ fn a_context_is_planned_for_first_and_a_pass_without_an_edit_says_so() {
 
 #[test]
 fn the_rules_say_that_they_read_no_context() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.set("goal.context", "add a shared variant");
     lab.run().verified().says("does not read goal.context");
 }
@@ -128,7 +128,7 @@ fn a_failed_or_timed_out_agent_loses_nothing_and_spends_no_build() {
 
 #[test]
 fn an_input_that_changes_during_a_build_repeats_the_verification() {
-    let lab = Lab::replayed("wait");
+    let lab = Lab::replayed_on_host("wait");
     let running = lab.start(&["run", "--json"]);
     lab.wait_for_log(1, "waiting in");
     lab.flags("compile-gcc");
@@ -174,7 +174,7 @@ fn a_model_that_refuses_or_hangs_spends_no_build() {
 
 #[test]
 fn the_runs_own_output_is_not_an_input() {
-    let lab = Lab::replayed("pass");
+    let lab = Lab::replayed_on_host("pass");
     let log = lab.recipe().with_file_name("run.log");
     let mut command = lab.command(&["run"]);
     command.stderr(std::fs::File::create(&log).unwrap());
@@ -184,7 +184,7 @@ fn the_runs_own_output_is_not_an_input() {
 
 #[test]
 fn a_plan_that_gets_less_far_is_rolled_back_and_the_agent_is_told() {
-    let mut lab = Lab::replayed("link");
+    let mut lab = Lab::replayed_on_host("link");
     // The recordings are of other packages, which would count as dependencies.
     for (case, log) in [
         ("link", "install"),

@@ -4,7 +4,7 @@ use crate::lab::{GOOD_VERDICT, Lab};
 
 #[test]
 fn a_good_verdict_with_a_bad_exit_fails_also_in_the_next_session() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.agent_with_script(&format!("{GOOD_VERDICT}; exit 3"));
     lab.run().fails("script", "verification", "exited with 3");
 
@@ -20,7 +20,7 @@ fn a_good_verdict_with_a_bad_exit_fails_also_in_the_next_session() {
 
 #[test]
 fn an_incomplete_or_absent_verdict_fails() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.agent_with_script(r"printf '=== VERDICT ===\nexit_code=0\n'");
     lab.run().fails("script", "verification", "goal_met");
     lab.agent_with_script("echo done");
@@ -29,7 +29,7 @@ fn an_incomplete_or_absent_verdict_fails() {
 
 #[test]
 fn a_script_that_caught_a_failure_has_to_pass_unless_the_user_deletes_it() {
-    let mut lab = Lab::replayed("compile-gcc");
+    let mut lab = Lab::replayed_on_host("compile-gcc");
     lab.agent(&format!(
         "case $STEP in
            2) echo link >flags.txt; script 'echo first; exit 1' ;;

@@ -7,7 +7,7 @@ use crate::lab::{Lab, contents};
 const PASSING_LOG: &str = "built\n=== VERDICT ===\nexit_code=0\ngoal_met=yes\n";
 
 fn interrupted() -> Lab {
-    let lab = Lab::replayed("wait");
+    let lab = Lab::replayed_on_host("wait");
     let running = lab.start(&["run"]);
     lab.wait_for_log(1, "waiting in");
     running.stop(Signal::SIGTERM).exits(130);
@@ -16,7 +16,7 @@ fn interrupted() -> Lab {
 
 #[test]
 fn a_second_command_is_refused_while_status_works() {
-    let mut lab = Lab::replayed("wait");
+    let mut lab = Lab::replayed_on_host("wait");
     lab.set("runner.poll_seconds", 1);
     let running = lab.start(&["run"]);
     lab.wait_for_log(1, "waiting in");
@@ -35,7 +35,7 @@ fn a_second_command_is_refused_while_status_works() {
 
 #[test]
 fn a_damaged_session_is_reported_kept_and_no_obstacle() {
-    let lab = Lab::replayed("pass");
+    let lab = Lab::replayed_on_host("pass");
     let damage = r#"{"schema_version": 1, "sta"#;
     lab.write(".spack-agent/session.json", damage);
     for command in [&["status"][..], &["run", "--resume"], &["result"]] {
@@ -51,7 +51,7 @@ fn a_damaged_session_is_reported_kept_and_no_obstacle() {
 
 #[test]
 fn a_fresh_run_keeps_the_last_session_only_once_the_configuration_is_valid() {
-    let mut lab = Lab::replayed("link");
+    let mut lab = Lab::replayed_on_host("link");
     lab.run().exits(2);
     let before = contents(&lab.path(".spack-agent"));
     lab.set("runner.max_iteration", 3);
@@ -88,7 +88,7 @@ fn a_resume_is_refused_when_a_fixed_setting_changed() {
 
 #[test]
 fn a_finished_session_reopens_only_for_another_goal() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.agent("echo '# as asked' >>package.py");
     lab.set("goal.context", "the old request");
     lab.run().verified();
@@ -101,7 +101,7 @@ fn a_finished_session_reopens_only_for_another_goal() {
 
 #[test]
 fn an_edit_to_any_input_outdates_a_pass_until_it_is_verified_again() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.agent("exit 1");
     lab.write("site/config.yaml", "config: {}\n");
     lab.set("runner.spack_config", "site");
@@ -127,7 +127,7 @@ fn an_edit_to_any_input_outdates_a_pass_until_it_is_verified_again() {
 
 #[test]
 fn a_fresh_run_keeps_what_an_unfinished_session_left_to_review() {
-    let mut lab = Lab::replayed("link");
+    let mut lab = Lab::replayed_on_host("link");
     lab.set("runner.max_iterations", 1);
     let point =
         "In hello/cut.patch, the plan patched the source (lines: 1 deleted, 0 added) in a.c.";
@@ -175,7 +175,7 @@ fn result_records_a_failure_for_the_next_resume() {
 
 #[test]
 fn result_never_overrides_the_controllers_failure() {
-    let lab = Lab::replayed("link");
+    let lab = Lab::replayed_on_host("link");
     lab.run().exits(2);
     lab.write("by-hand.log", PASSING_LOG);
     lab.exec(&["result", "by-hand.log"])

@@ -34,7 +34,7 @@ fn a_session_is_shown_and_continued() {
 
 #[test]
 fn a_session_with_a_sites_settings_holds_until_they_change() {
-    let mut lab = Lab::replayed("pass");
+    let mut lab = Lab::replayed_on_host("pass");
     lab.write("site/config.yaml", "config: {}\n");
     lab.set("runner.spack_config", "site");
     lab.run().verified();
