@@ -129,7 +129,7 @@ impl Evidence {
     /// What is wrong with the verdict, if there is one that does not pass.
     pub fn bad_verdict(&self) -> Option<String> {
         match self.verdict() {
-            Verdict::Failed { reason } | Verdict::Incomplete { reason } => Some(reason),
+            Verdict::Failed { reason } => Some(reason),
             Verdict::Passed | Verdict::Absent => None,
         }
     }

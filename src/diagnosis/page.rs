@@ -167,15 +167,13 @@ fn safe_lines(bytes: &[u8], (cut_start, cut_end): (bool, bool)) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use std::fmt::Write;
-
     use super::*;
+    use crate::diagnosis::tests::{file, numbered};
 
     const KEY: &str = "Zq7made0up1value2for3tests4only5Zq7x";
 
     fn pages(text: &str, cause: Option<u64>) -> Pages {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&log, text).unwrap();
+        let log = file(text);
         Pages {
             cause: cause.map(|line| Place::of(log.path(), line).unwrap()),
             file: log.into_file(),
@@ -183,11 +181,8 @@ mod tests {
         }
     }
 
-    fn numbered(count: u64) -> String {
-        (1..=count).fold(String::new(), |mut text, number| {
-            let _ = writeln!(text, "\x1b[31mline\x1b[0m {number}");
-            text
-        })
+    fn coloured(count: usize) -> String {
+        numbered(count, |number| format!("\x1b[31mline\x1b[0m {number}"))
     }
 
     /// Every page, read from the start and read from the end.
@@ -206,7 +201,7 @@ mod tests {
 
     #[test]
     fn pages_join_up_and_number_their_lines() {
-        for all in both_ways(&pages(&numbered(9000), None)) {
+        for all in both_ways(&pages(&coloured(9000), None)) {
             let mut next = 1;
             for page in &all {
                 assert_eq!(page.first_line, Some(next));
@@ -221,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_log_opens_at_its_cause_or_else_at_its_end() {
-        let text = numbered(40_000);
+        let text = coloured(40_000);
         for line in [1, 2, 20_000, 40_000] {
             let page = pages(&text, Some(line)).page(Position::Opening).unwrap();
             assert_eq!(page.lines[page.cause.unwrap()], format!("line {line}"));
@@ -235,8 +230,7 @@ mod tests {
 
     #[test]
     fn a_line_counted_by_returns_is_not_sought_by_newlines() {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&log, format!("{}\nother\n", "line\r".repeat(CHUNK))).unwrap();
+        let log = file(format!("{}\nother\n", "line\r".repeat(CHUNK)));
         assert_eq!(Place::of(log.path(), 2), None);
     }
 

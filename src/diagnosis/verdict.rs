@@ -15,8 +15,10 @@ const KEYS: [(&str, &str); 2] = [("exit_code", "0"), ("goal_met", "yes")];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Passed,
-    Failed { reason: String },
-    Incomplete { reason: String },
+    /// A value is wrong, repeated or lacking.
+    Failed {
+        reason: String,
+    },
     Absent,
 }
 
@@ -24,7 +26,7 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Passed => f.write_str("the verdict is a pass"),
-            Self::Failed { reason } | Self::Incomplete { reason } => f.write_str(reason),
+            Self::Failed { reason } => f.write_str(reason),
             Self::Absent => f.write_str("there is no verdict"),
         }
     }
@@ -74,7 +76,7 @@ impl Block {
             Verdict::Failed { reason }
         } else if !lacking.is_empty() {
             let reason = format!("the verdict lacks {}", lacking.join(" and "));
-            Verdict::Incomplete { reason }
+            Verdict::Failed { reason }
         } else {
             Verdict::Passed
         }
@@ -84,13 +86,12 @@ impl Block {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnosis::tests::file;
 
     const GOOD: &str = "=== VERDICT ===\nexit_code=0\ngoal_met=yes\n";
 
     fn judged(text: &str) -> Verdict {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text).unwrap();
-        verdict(file.path()).unwrap()
+        verdict(file(text).path()).unwrap()
     }
 
     #[test]
@@ -135,7 +136,7 @@ mod tests {
         for last in ["exit_code=0", "exit_code=0\ngoal_met="] {
             let reason = "the verdict lacks goal_met".into();
             let text = format!("{GOOD}=== VERDICT ===\n{last}");
-            assert_eq!(judged(&text), Verdict::Incomplete { reason });
+            assert_eq!(judged(&text), Verdict::Failed { reason });
         }
     }
 

@@ -25,6 +25,14 @@ const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 ];
 
+/// For every command: ask nothing, refresh no index in passing, and speak English.
+const VARIABLES: [(&str, &str); 4] = [
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_ASKPASS", ""),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("LC_ALL", "C"),
+];
+
 /// For every command: run no program of the repository's, and leave nothing running afterwards.
 const SETTINGS: [&str; 5] = [
     "core.hooksPath=/dev/null",
@@ -130,10 +138,18 @@ impl Git {
     }
 
     fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = command(&self.dir);
+        let mut command = Command::new("git");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        // A user's `insteadOf` can turn an address into an SSH one, and ssh prompts by itself.
+        if env::var_os("GIT_SSH_COMMAND").is_none() && env::var_os("GIT_SSH").is_none() {
+            command.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
+        }
         let own = self.settings.iter().map(String::as_str);
         command.args(SETTINGS.into_iter().chain(own).flat_map(|it| ["-c", it]));
-        command.args(args).envs(self.env.clone());
+        command.args(args).envs(VARIABLES).envs(self.env.clone());
+        command.current_dir(&self.dir).stdin(Stdio::null());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         if self.has_own_group {
             command.process_group(0);
@@ -155,24 +171,6 @@ impl Git {
             ended => Err(Error::of(name(args), &self.dir, ended)),
         }
     }
-}
-
-pub fn command(dir: &Path) -> Command {
-    let mut command = Command::new("git");
-    command.current_dir(dir).stdin(Stdio::null()).envs([
-        ("GIT_TERMINAL_PROMPT", "0"),
-        ("GIT_ASKPASS", ""),
-        ("GIT_OPTIONAL_LOCKS", "0"),
-        ("LC_ALL", "C"),
-    ]);
-    // A user's `insteadOf` can turn an address into an SSH one, and ssh prompts by itself.
-    if env::var_os("GIT_SSH_COMMAND").is_none() && env::var_os("GIT_SSH").is_none() {
-        command.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
-    }
-    for name in REPOSITORY_VARIABLES {
-        command.env_remove(name);
-    }
-    command
 }
 
 fn name(args: &[impl AsRef<OsStr>]) -> String {

@@ -32,9 +32,16 @@ const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];
 /// one.
 pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
     let listing = list(root, &[])?;
-    let names: HashSet<_> = listing.iter().map(PathBuf::as_path).collect();
-    let dirs = names.iter().flat_map(|name| name.ancestors().skip(1));
-    let dirs: HashSet<_> = dirs.collect();
+    // Keyed by bytes, which hash far faster than paths do. A nested repository ends in a slash.
+    let (mut names, mut dirs) = (HashSet::new(), HashSet::new());
+    for name in listing.iter().map(|it| it.components().as_path()) {
+        names.insert(name.as_os_str());
+        for dir in name.ancestors().skip(1) {
+            if !dirs.insert(dir.as_os_str()) {
+                break;
+            }
+        }
+    }
 
     let mut ignored = Vec::new();
     let mut walk = WalkDir::new(root).min_depth(1).into_iter();
@@ -42,7 +49,7 @@ pub fn below(root: &Path) -> Result<Vec<PathBuf>> {
         // What cannot be listed cannot be read by a job either.
         let Ok(entry) = entry else { continue };
         let (path, kind) = (entry.path(), entry.file_type());
-        let name = path.strip_prefix(root).unwrap_or(path);
+        let name = path.strip_prefix(root).unwrap_or(path).as_os_str();
         if dirs.contains(name) {
             continue;
         }

@@ -6,6 +6,6 @@ pub mod ignored;
 mod remote;
 pub mod upstream;
 
-pub use client::{Git, command, distrust, is_reference};
+pub use client::{Git, distrust, is_reference};
 pub use error::{Error, Result};
 pub use remote::Remote;

@@ -42,10 +42,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn no_control_code_survives(text in r"[\x00-\x1f\x7f-\x9f\x1b\[\]0-9;a-m]*") {

@@ -1,17 +1,8 @@
 //! What a planner is shown: enough, bounded, and free of secrets.
 
-use std::fmt::Write;
-
-use super::{diagnosed, file};
+use super::{diagnosed, file, numbered};
 use crate::diagnosis::excerpt::BUDGET;
 use crate::diagnosis::{Category, diagnose, tail};
-
-fn numbered(count: usize, line: impl Fn(usize) -> String) -> String {
-    (1..=count).fold(String::new(), |mut text, number| {
-        writeln!(text, "{}", line(number)).unwrap();
-        text
-    })
-}
 
 #[test]
 fn it_holds_the_cause_in_context_other_errors_the_tail_and_the_verdict() {

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::{Diagnosis, diagnose};
 
-fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+pub fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     file
@@ -21,4 +21,9 @@ fn file(bytes: impl AsRef<[u8]>) -> NamedTempFile {
 
 fn diagnosed(log: impl AsRef<[u8]>) -> Diagnosis {
     diagnose(&[file(log).path().to_owned()]).unwrap()
+}
+
+/// So many lines, each made from its number.
+pub fn numbered(count: usize, line: impl Fn(usize) -> String) -> String {
+    (1..=count).map(|number| line(number) + "\n").collect()
 }

@@ -128,10 +128,7 @@ fn an_invalid_pattern_is_named() {
 }
 
 proptest::proptest! {
-    #![proptest_config(proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        ..Default::default()
-    })]
+    #![proptest_config(crate::seeded(256))]
 
     #[test]
     fn searching_for_words_first_loses_no_line(

@@ -16,7 +16,6 @@ use crate::files::{self, At, Cache, Lock, LockMode};
 use crate::git;
 use crate::progress::{Event, Progress};
 
-const LOCK_POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const FETCH_SETTINGS: [&str; 4] = [
     "credential.helper=",
@@ -80,7 +79,7 @@ pub enum Error {
     Cancelled,
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] crate::files::Error),
+    Store(#[from] files::Error),
 }
 
 impl Checkout {
@@ -156,9 +155,11 @@ impl Upstream {
 }
 
 /// Where one project comes from, and where it is kept.
+#[derive(Clone)]
 pub struct Origin {
     name: String,
     url: String,
+    /// The version that is cloned.
     pin: String,
     dir: PathBuf,
     /// Why `url` may not be contacted.
@@ -172,7 +173,7 @@ impl Origin {
             url: url.to_owned(),
             pin: pin.to_owned(),
             dir: cache.join("upstream").join(name),
-            forbidden: crate::files::offline().then_some("SPACK_AGENT_OFFLINE forbids cloning it"),
+            forbidden: files::offline().then_some("SPACK_AGENT_OFFLINE forbids cloning it"),
         }
     }
 
@@ -199,156 +200,96 @@ impl Origin {
             };
         }
         let cached = Checkout::if_present(&self.dir);
-        tracing::debug!(
-            name = self.name,
-            reference,
-            ?cached,
-            "looked for a cached checkout"
-        );
-        match (cached, reference) {
+        tracing::debug!(name = self.name, reference, ?cached, "looked in the cache");
+        let wanted = match (cached, reference) {
             (Some(cached), None) => {
                 if cached.commit.is_some() && !cached.is_at(&self.pin) {
+                    let (path, pin) = (cached.path.display(), &self.pin);
                     progress.warn(format!(
-                        "{} is not at the tested version, {}; remove it to get that one",
-                        cached.path.display(),
-                        self.pin
+                        "{path} is not at the tested version, {pin}; remove it to get that one"
                     ));
                 }
-                Ok(cached)
+                return Ok(cached);
             }
-            (Some(cached), Some(reference)) if cached.is_at(reference) => Ok(cached),
-            (None, reference) if reference.is_none_or(|reference| reference == self.pin) => {
-                let wanted = self.download(&self.pin, &self.dir)?;
-                self.clone_once(&wanted, progress, cancel).await
+            (Some(cached), Some(reference)) if cached.is_at(reference) => return Ok(cached),
+            (cached, Some(reference)) if cached.is_some() || reference != self.pin => {
+                &self.other_version(cached, reference)
             }
-            (cached, reference) => {
-                let reference = reference.unwrap_or(&self.pin);
-                self.other_version(cached, reference, progress, cancel)
-                    .await
-            }
-        }
+            _ => self,
+        };
+        wanted.clone_once(progress, cancel).await
     }
 
-    /// Obtains a version beside the cached checkout, which another session may be using.
-    async fn other_version(
-        &self,
-        cached: Option<Checkout>,
-        reference: &str,
-        progress: &Progress,
-        cancel: &CancellationToken,
-    ) -> Result<Checkout, Error> {
+    /// The origin of another version, kept beside the cached checkout since that may be in use.
+    fn other_version(&self, cached: Option<Checkout>, reference: &str) -> Self {
+        let mut other = self.clone();
         // No reference holds a `~`, so no two share a directory.
         let name = format!("{}@{}", self.name, reference.replace('/', "~"));
-        let dir = self.dir.with_file_name(name);
-        if let Some(checkout) = Checkout::if_present(&dir) {
-            return Ok(checkout);
+        other.dir.set_file_name(name);
+        reference.clone_into(&mut other.pin);
+        if let Some(cached) = cached
+            && let Some(commit) = cached.resolve(reference)
+        {
+            other.url = cached.path.to_string_lossy().into_owned();
+            (other.pin, other.forbidden) = (commit, None);
         }
-        let nearby = cached.and_then(|cached| Some((cached.resolve(reference)?, cached.path)));
-        let wanted = match nearby {
-            Some((commit, path)) => Wanted {
-                url: path.to_string_lossy().into_owned(),
-                reference: commit,
-                dir,
-            },
-            None => self.download(reference, &dir)?,
-        };
-        self.clone_once(&wanted, progress, cancel).await
-    }
-
-    fn download(&self, reference: &str, dir: &Path) -> Result<Wanted, Error> {
-        let (url, reference) = (self.url.clone(), reference.to_owned());
-        match self.forbidden {
-            None => Ok(Wanted {
-                url,
-                reference,
-                dir: dir.to_owned(),
-            }),
-            Some(why) => Err(Error::Missing {
-                name: self.name.clone(),
-                why,
-                url,
-                reference,
-                path: dir.to_owned(),
-            }),
-        }
+        other
     }
 
     /// Clones under a lock, so that the directory appears whole or not at all.
     async fn clone_once(
         &self,
-        wanted: &Wanted,
         progress: &Progress,
         cancel: &CancellationToken,
     ) -> Result<Checkout, Error> {
-        let hidden = |ending| self.dir.with_file_name(format!(".{}.{ending}", self.name));
-        let _lock = self.lock(&hidden("lock"), progress, cancel).await?;
-        if let Some(checkout) = Checkout::if_present(&wanted.dir) {
+        let Self { name, dir, .. } = self;
+        if let Some(checkout) = Checkout::if_present(dir) {
+            return Ok(checkout);
+        } else if let Some(why) = self.forbidden {
+            return Err(Error::Missing {
+                name: name.clone(),
+                why,
+                url: self.url.clone(),
+                reference: self.pin.clone(),
+                path: dir.clone(),
+            });
+        }
+        let [lock, partial] =
+            ["lock", "partial"].map(|it| dir.with_file_name(format!(".{name}.{it}")));
+        let waiting = || progress.note(format!("waiting for another process to clone {name}"));
+        let lock = Lock::wait(&lock, LockMode::Exclusive, cancel, waiting).await?;
+        let _lock = lock.ok_or(Error::Cancelled)?;
+        if let Some(checkout) = Checkout::if_present(dir) {
             return Ok(checkout);
         }
-        let partial = hidden("partial");
         files::fresh_dir(&partial)?;
-        let name = format!("clone {}", self.name);
+        let name = format!("clone {name}");
         let activity = progress.start(&name);
-        let fetched = with_heartbeat(&name, progress, wanted.fetch(&partial, cancel)).await;
-        activity.finish(fetched.is_ok(), &wanted.reference);
+        let fetched = with_heartbeat(&name, progress, self.fetch(&partial, cancel)).await;
+        activity.finish(fetched.is_ok(), &self.pin);
         if let Err(error) = fetched {
             files::remove(&partial)?;
             return Err(error);
         }
-        fs::rename(&partial, &wanted.dir).at("create", &wanted.dir)?;
-        Checkout::open(&wanted.dir)
+        fs::rename(&partial, dir).at("create", dir)?;
+        Checkout::open(dir)
     }
 
-    async fn lock(
-        &self,
-        path: &Path,
-        progress: &Progress,
-        cancel: &CancellationToken,
-    ) -> Result<Lock, Error> {
-        let mut told = false;
-        loop {
-            if let Some(lock) = Lock::try_take(path, LockMode::Exclusive)? {
-                return Ok(lock);
-            }
-            if !std::mem::replace(&mut told, true) {
-                progress.note(format!(
-                    "waiting for another process to clone {}",
-                    self.name
-                ));
-            }
-            let pause = tokio::time::sleep(LOCK_POLL);
-            cancel
-                .run_until_cancelled(pause)
-                .await
-                .ok_or(Error::Cancelled)?;
-        }
-    }
-}
-
-/// A clone to make.
-struct Wanted {
-    url: String,
-    reference: String,
-    dir: PathBuf,
-}
-
-impl Wanted {
     /// Fills an empty directory with the one commit, and no history.
     async fn fetch(&self, empty: &Path, cancel: &CancellationToken) -> Result<(), Error> {
         let git = Git::at(empty).cancelled_by(cancel).in_own_group();
         let git = FETCH_SETTINGS.into_iter().fold(git, Git::setting);
-        let Self { url, reference, .. } = self;
         for step in [
             &["init", "--quiet", "--template="][..],
-            &["fetch", "--quiet", "--depth=1", "--", url, reference],
+            &["fetch", "--quiet", "--depth=1", "--", &self.url, &self.pin],
             &["checkout", "--quiet", "--detach", "FETCH_HEAD"],
         ] {
             git.run(step).await.map_err(|error| match error {
                 git::Error::NoGit(source) => Error::NoGit(source),
                 git::Error::Cancelled => Error::Cancelled,
                 git::Error::Failed { reason, .. } => Error::Fetch {
-                    url: url.clone(),
-                    reference: reference.clone(),
+                    url: self.url.clone(),
+                    reference: self.pin.clone(),
                     reason,
                     path: self.dir.clone(),
                 },

@@ -136,11 +136,7 @@ fn a_dependency_goes_where_a_packager_would_put_it() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded(256))]
 
     #[test]
     fn damage_keeps_every_line_number(at in 0..RECIPE.len() - 3, junk in "[\"'(\\[)\\\\:#é\n ]{0,3}") {

@@ -120,7 +120,7 @@ impl Spec {
     /// Refuses a toolchain with which the concretization could only fail, whatever the recipe says.
     pub fn allows(&self, given: Toolchain) -> Result<(), OtherToolchain> {
         match self.toolchain() {
-            Some(named) if named != given => Err(OtherToolchain {
+            Some(named) if !given.has_compiler_of(named) => Err(OtherToolchain {
                 spec: self.clone(),
                 named,
                 given,
@@ -148,12 +148,7 @@ fn toolchain_of(part: &str) -> Option<Toolchain> {
     if edge.starts_with('[') || !languages.split(',').any(|it| matches!(it, "c" | "cxx")) {
         return None;
     }
-    match package.rsplit('.').next()? {
-        "gcc" => Some(Toolchain::Gcc),
-        "clang" | "llvm" => Some(Toolchain::Clang),
-        "oneapi" | "intel-oneapi-compilers" => Some(Toolchain::Oneapi),
-        _ => None,
-    }
+    Toolchain::asked_for_by(package.rsplit('.').next()?)
 }
 
 /// The name of the variant or flag that a part sets.
@@ -347,13 +342,11 @@ mod tests {
 
     #[test]
     fn only_the_roots_c_or_cxx_compiler_names_a_toolchain() {
-        #[allow(non_snake_case)]
-        let [Gcc, Clang, Oneapi] = Toolchain::ALL;
         for (text, expected) in [
-            ("foo%gcc", Some(Gcc)),
-            ("foo~x % clang@19 ^bar%gcc", Some(Clang)),
-            ("foo %cmake@3 %%c,cxx=builtin.llvm", Some(Clang)),
-            ("foo %gcc %oneapi", Some(Oneapi)),
+            ("foo%gcc", Some("gcc")),
+            ("foo~x % clang@19 ^bar%gcc", Some("clang")),
+            ("foo %cmake@3 %%c,cxx=builtin.llvm", Some("clang")),
+            ("foo %gcc %oneapi", Some("oneapi")),
             ("foo %fortran=gcc", None),
             ("foo %[when=+x] gcc", None),
             ("foo ^bar%clang", None),
@@ -361,10 +354,11 @@ mod tests {
             ("foo cflags='-Dx=%gcc %gcc'", None),
         ] {
             let spec: Spec = text.parse().unwrap();
-            assert_eq!(spec.toolchain(), expected, "{text}");
-            let allowed = Toolchain::ALL.map(|it| spec.allows(it).is_ok());
-            let named = Toolchain::ALL.map(|it| expected.is_none_or(|named| named == it));
-            assert_eq!(allowed, named, "{text}");
+            assert_eq!(spec.toolchain().map(Toolchain::name), expected, "{text}");
+            for given in ["gcc", "clang", "oneapi"] {
+                let is_allowed = spec.allows(Toolchain::named(given)).is_ok();
+                assert_eq!(is_allowed, expected.is_none_or(|it| it == given), "{text}");
+            }
         }
     }
 

@@ -76,7 +76,7 @@ pub fn judge_script(
             format!("the script exited with {status} and no verdict")
         }
         (Verdict::Absent, None) => "the log has no verdict".into(),
-        (Verdict::Failed { reason } | Verdict::Incomplete { reason }, _) => reason.clone(),
+        (Verdict::Failed { reason }, _) => reason.clone(),
     };
     let found = diagnosis::diagnose(&[first_failure.unwrap_or(log).to_owned()])?;
     Ok(Some(match (verdict, found.category) {

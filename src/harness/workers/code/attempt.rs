@@ -92,7 +92,7 @@ impl Attempt {
         let dirs = Dirs::new(
             Arc::clone(&worker.files),
             mounts,
-            Backend::Podman,
+            Backend::default(),
             ROOT.into(),
         );
         branch.create()?;

@@ -1,6 +1,5 @@
 //! Runs an attempt's fixed checks, each in a container with no network, on a throwaway overlay.
 
-use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -12,9 +11,7 @@ use super::mounts::Change;
 use crate::diagnosis;
 use crate::files::{self, At, Cache, Digest};
 use crate::harness::tool::{Call, Failure};
-use crate::runner::{
-    self, Access, Backend, End, Image, Job, Limits, Mount, Network, Runner, Toolchain,
-};
+use crate::runner::{self, Access, Backend, End, Image, Job, Mount, Runner, Toolchain};
 
 /// Where the worker and the checks find the repository.
 pub const ROOT: &str = "/workspace/repository";
@@ -41,7 +38,7 @@ pub async fn run(
     call: &Call,
 ) -> Result<Vec<Checked>, Failure> {
     let for_runner = runner::Settings {
-        backend: Backend::Podman,
+        backend: Backend::default(),
         owner: branch.private().display().to_string(),
         cache: Cache::from_env()?,
         heartbeat: Duration::from_secs(10),
@@ -62,33 +59,22 @@ async fn all(
     let listing = branch.private().join("changed");
     let names = changes.iter().map(|it| it.path.as_os_str().as_bytes());
     files::write(&listing, names.collect::<Vec<_>>().join(&0))?;
-    let syntax = Job {
-        activity: "check".into(),
-        name: SYNTAX.into(),
-        inputs: None,
-        labels: BTreeMap::new(),
-        image: runner.image(Image::Builder(Toolchain::Gcc)).await?,
+    let image = runner.image(Image::Builder(Toolchain::default())).await?;
+    let seconds = settings.check_timeout_seconds.get();
+    let log = branch.private().join("check.log");
+    let mut job = Job {
         // Isolated, so that no file of the repository stands in for a module of the check.
         argv: (["python3", "-I", "-c", include_str!("syntax.py")].map(String::from)).into(),
         workdir: ROOT.into(),
         env: [("HOME".into(), "/tmp".into())].into(),
-        secrets: BTreeMap::new(),
         mounts: vec![Mount::path(branch.tree(), ROOT, Access::Overlay)],
         read_only_root: true,
-        network: Network::None,
-        limits: Limits::default(),
-        gpus: Vec::new(),
-        timeout: Some(Duration::from_secs(
-            settings.check_timeout_seconds.get().into(),
-        )),
+        timeout: Some(Duration::from_secs(seconds.into())),
         stdin: Some(listing),
-        log: branch.private().join("check.log"),
+        ..Job::new("check", SYNTAX.into(), image, log)
     };
-    let mut checks = vec![one(runner, &syntax).await?];
-    let mut job = Job {
-        stdin: None,
-        ..syntax
-    };
+    let mut checks = vec![one(runner, &job).await?];
+    job.stdin = None;
     if let Some(path) = &settings.containerfile_path {
         let text = std::fs::read_to_string(path).at("read", path)?;
         let tag = format!("checks-{}", Digest::of_bytes(&text).short());
@@ -111,10 +97,8 @@ async fn one(runner: &Runner, job: &Job) -> Result<Checked, Failure> {
         End::CouldNotStart(reason) => format!("[could not start: {reason}]"),
         End::Cancelled => return Err(Failure::new("the checks were cancelled")),
     };
-    let output = format!(
-        "{}\n{ending}",
-        diagnosis::tail(&job.log, OUTPUT_BUDGET)?.trim_end()
-    );
+    let tail = diagnosis::tail(&job.log, OUTPUT_BUDGET)?;
+    let output = format!("{}\n{ending}", tail.trim_end());
     Ok(Checked {
         name: job.name.clone(),
         passed: end == End::Exited(0),

@@ -161,7 +161,7 @@ impl Dirs {
             return Err(outside());
         }
         Ok(Place {
-            root: mount.path_in(Backend::Host),
+            root: mount.host_path(),
             relative: relative.to_owned(),
             is_writable: Self::is_writable(mount),
             seen,
@@ -210,11 +210,7 @@ pub(super) mod tests {
         symlink(at("outside"), at("all/own/link")).unwrap();
         symlink(at("absent"), at("all/own/dangling")).unwrap();
         symlink("../..", at("all/own/up")).unwrap();
-        let hidden = Mount {
-            source: Source::Empty,
-            target: "/all/private".into(),
-            access: Access::ReadWrite,
-        };
+        let hidden = Mount::new(Source::Empty, "/all/private", Access::ReadWrite);
         let mounts = vec![
             Mount::path(at("all"), "/all", Access::ReadOnly),
             Mount::path(at("all/own"), "/all/own", Access::ReadWrite),
@@ -223,7 +219,7 @@ pub(super) mod tests {
         let dirs = Dirs::new(
             Arc::new(crate::harness::plugins::Disk),
             mounts,
-            Backend::Podman,
+            Backend::default(),
             "/all".into(),
         );
         (scratch, dirs)

@@ -2,8 +2,7 @@
 
 use super::source::Source;
 use crate::git::upstream::Upstream;
-use crate::spack::recipe::Recipe;
-use crate::spack::recipe::changes::text_of;
+use crate::spack::recipe::{Recipe, text_of};
 use crate::spack::{Changes, Project};
 
 /// Whether the working tree declares the source otherwise than the project's base does.

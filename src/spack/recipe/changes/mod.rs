@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 
 use similar::{ChangeTag, TextDiff};
 
-pub use super::text_of;
 pub use affected::Affected;
 pub use reach::SkipIf;
 

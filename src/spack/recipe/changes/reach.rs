@@ -202,12 +202,9 @@ impl<'a> Edit<'a> {
             let (parts, edges) = spec
                 .as_ref()
                 .map_or((Vec::new(), &*text), Spec::root_and_edges);
-            let is_chosen = spec
-                .as_ref()
-                .and_then(Spec::toolchain)
-                .is_some_and(|named| {
-                    toolchains.contains(&named) && !edges.contains(['@', '^', '+', '~'])
-                });
+            let named = spec.as_ref().and_then(Spec::toolchain);
+            let is_chosen = !edges.contains(['@', '^', '+', '~'])
+                && named.is_some_and(|named| toolchains.iter().any(|it| it.has_compiler_of(named)));
             if holds && !edges.is_empty() && !is_chosen {
                 unmet.insert(edges.to_owned());
             }
@@ -263,12 +260,8 @@ impl<'a> Edit<'a> {
     }
 
     fn sample(&self, statement: &Statement, choice: &Choice<'_>, reach: &mut Reach) {
-        let settings = choice
-            .settings
-            .values()
-            .map(|it| format!(" {it}"))
-            .collect::<Vec<_>>()
-            .concat();
+        let settings = choice.settings.values();
+        let settings: String = settings.flat_map(|it| [" ", it]).collect();
         let is_patch =
             is_call(statement, &["patch"]) || statement.method.as_deref() == Some("patch");
         let most = match (is_patch, choice.is_narrowed || settings.is_empty()) {

@@ -39,7 +39,7 @@ fn affected(old: &str, new: &str, files: &[&str]) -> Affected {
     let files: Vec<_> = files.iter().map(|it| (*it).to_owned()).collect();
     let mut affected = Affected::default();
     let edit = Edit::new(BEFORE, &now, &files);
-    affected.add_package("a", &Recipe::parse(BEFORE), &edit, &[Toolchain::Gcc]);
+    affected.add_package("a", &Recipe::parse(BEFORE), &edit, &[Toolchain::default()]);
     affected
 }
 

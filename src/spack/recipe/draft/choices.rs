@@ -25,6 +25,9 @@ pub struct Choices {
     names: BTreeMap<String, String>,
 }
 
+/// A `depends_on`: its package, versions, type and condition.
+type Dependency<'a> = (String, Bounds, Option<&'a str>, String);
+
 impl Choices {
     /// Chooses for a survey. `wanted` are the variants that the goal's spec sets.
     pub fn make(survey: &Survey, catalog: &Catalog, package: &str, wanted: &[&str]) -> Self {
@@ -134,16 +137,12 @@ impl Choices {
     }
 
     fn choose_dependencies(&mut self, survey: &Survey, catalog: &Catalog, package: &str) {
-        let mut chosen: Vec<(String, Bounds, Option<&str>, String)> = Vec::new();
-        for (tool, versions) in &survey.tools {
-            let is_implied = versions.is_any() && ["cmake", "meson"].contains(tool);
-            if !is_implied && *tool != package {
-                chosen.push((
-                    (*tool).into(),
-                    versions.clone(),
-                    Some("build"),
-                    String::new(),
-                ));
+        let tool = |name: &str, versions| (name.into(), versions, Some("build"), String::new());
+        let mut chosen: Vec<Dependency> = Vec::new();
+        for (name, versions) in &survey.tools {
+            let is_implied = versions.is_any() && ["cmake", "meson"].contains(name);
+            if !is_implied && *name != package {
+                chosen.push(tool(name, versions.clone()));
             }
         }
         for need in &survey.needs {
@@ -164,12 +163,7 @@ impl Choices {
                 when = format!("{when} ^python{}", need.pythons).trim().into();
             }
             if matches!(need.thing, Missing::PkgConfig(_)) {
-                chosen.push((
-                    "pkgconfig".into(),
-                    Bounds::default(),
-                    Some("build"),
-                    String::new(),
-                ));
+                chosen.push(tool("pkgconfig", Bounds::default()));
             }
             if !catalog::equivalents(&found.name).contains(&package) {
                 let versions = self.known_versions(need, &found.name, catalog);
@@ -177,7 +171,7 @@ impl Choices {
             }
         }
         for (index, (name, versions, kind, when)) in chosen.iter().enumerate() {
-            let covers = |(at, other): (usize, &(String, Bounds, Option<&str>, String))| {
+            let covers = |(at, other): (usize, &Dependency)| {
                 let is_wider = other.3.is_empty() && !when.is_empty();
                 (&other.0, other.2) == (name, *kind) && (is_wider || at < index && other.3 == *when)
             };

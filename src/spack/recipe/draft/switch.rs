@@ -123,32 +123,20 @@ impl Switch {
             (false, false) => "False".into(),
             (false, true) => "True".into(),
         };
-        let either = |on: String, otherwise: String| {
-            let [on, otherwise] = [on, otherwise].map(|it| quoted(&it));
-            let (kept, left_out) = if off {
-                (otherwise, on)
-            } else {
-                (on, otherwise)
-            };
-            if follows_spack {
-                format!("{kept} if {package}.run_tests else {left_out}")
-            } else {
-                left_out
-            }
+        // The arguments that give it the values false and true.
+        let arguments = match self.form {
+            Form::CmakeOption => return format!("self.define(\"{option}\", {value})"),
+            Form::MesonBoolean if follows_spack => return format!("f\"-D{option}={{{value}}}\""),
+            Form::MesonBoolean => ["false", "true"].map(|it| format!("-D{option}={it}")),
+            Form::MesonFeature => ["disabled", "enabled"].map(|it| format!("-D{option}={it}")),
+            Form::With => ["without", "with"].map(|it| format!("--{it}-{option}")),
+            _ => ["disable", "enable"].map(|it| format!("--{it}-{option}")),
         };
-        match self.form {
-            Form::CmakeOption => format!("self.define(\"{option}\", {value})"),
-            Form::MesonBoolean if follows_spack => format!("f\"-D{option}={{{value}}}\""),
-            Form::MesonBoolean => either(format!("-D{option}=true"), format!("-D{option}=false")),
-            Form::MesonFeature => either(
-                format!("-D{option}=enabled"),
-                format!("-D{option}=disabled"),
-            ),
-            Form::With => either(format!("--with-{option}"), format!("--without-{option}")),
-            Form::Enable | Form::PythonExtra => {
-                either(format!("--enable-{option}"), format!("--disable-{option}"))
-            }
+        let [kept, left_out] = [!off, off].map(|value| quoted(&arguments[usize::from(value)]));
+        if follows_spack {
+            return format!("{kept} if {package}.run_tests else {left_out}");
         }
+        left_out
     }
 
     /// Python for the argument that follows `variant`. A Python extra only brings dependencies.

@@ -55,7 +55,7 @@ impl Site {
 /// The tests with the real Spack lint and audit these same files.
 #[test]
 fn each_kind_of_project_gets_the_recipe_beside_it() {
-    let builder = Site::new();
+    let site = Site::new();
     for (name, url, open) in [
         (
             "wave",
@@ -80,7 +80,7 @@ fn each_kind_of_project_gets_the_recipe_beside_it() {
         ),
     ] {
         let source = Path::new(PROJECTS).join(name);
-        let draft = builder.draft(&source, &format!("{name}@2.1"), url).unwrap();
+        let draft = site.draft(&source, &format!("{name}@2.1"), url).unwrap();
         let expected = source.with_extension("py");
         assert_eq!(draft.text, std::fs::read_to_string(expected).unwrap());
         let points = draft.open_points.join("\n");
@@ -93,8 +93,8 @@ fn each_kind_of_project_gets_the_recipe_beside_it() {
 
 #[test]
 fn the_spec_chooses_the_build_system_the_version_and_variants() {
-    let builder = Site::new();
-    let source = builder.source(&[
+    let site = Site::new();
+    let source = site.source(&[
         ("CMakeLists.txt", "project(a C)"),
         ("meson.build", "project('a', 'c')"),
     ]);
@@ -119,7 +119,7 @@ fn the_spec_chooses_the_build_system_the_version_and_variants() {
         ("a", "", "put it in goal.spec"),
         ("a@1 build_system=autotools", "", "none of configure.ac"),
     ] {
-        let outcome = builder
+        let outcome = site
             .draft(&source, spec, url)
             .map_or_else(|why| why, |it| it.text);
         assert!(outcome.contains(expected), "{spec}: {outcome}");
@@ -128,7 +128,7 @@ fn the_spec_chooses_the_build_system_the_version_and_variants() {
 
 #[test]
 fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
-    let builder = Site::new();
+    let site = Site::new();
     for (makefile, expected) in [
         (
             "install:\n\tcp a $(DESTDIR)${prefix}/bin",
@@ -143,8 +143,8 @@ fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
             "install(\"a.h\", prefix.include)",
         ),
     ] {
-        let source = builder.source(&[("Makefile", makefile), ("a.c", ""), ("a.h", "")]);
-        let text = builder.draft(&source, "a@1", "").unwrap().text;
+        let source = site.source(&[("Makefile", makefile), ("a.c", ""), ("a.h", "")]);
+        let text = site.draft(&source, "a@1", "").unwrap().text;
         assert!(
             text.contains(expected) && !text.contains("\"b\"") && !text.contains("a_test"),
             "{text}"
@@ -154,7 +154,7 @@ fn a_makefile_installs_by_its_prefix_or_else_by_what_it_links() {
 
 #[test]
 fn build_files_are_read_as_their_tools_read_them() {
-    let builder = Site::new();
+    let site = Site::new();
     let install = |commands| format!("a: a.c\n\tcc -o a a.c\ninstall:\n\t{commands}");
     let enable = |name, action| {
         format!("AC_ARG_ENABLE({name}, [--enable-{name}  use it], [], [{action}])\n")
@@ -204,8 +204,8 @@ fn build_files_are_read_as_their_tools_read_them() {
             "bin/a",
         ),
     ] {
-        let source = builder.source(&[(file, &text), ("pyproject.toml", "[tool.ruff]")]);
-        let text = builder.draft(&source, "a@1", "").unwrap().text;
+        let source = site.source(&[(file, &text), ("pyproject.toml", "[tool.ruff]")]);
+        let text = site.draft(&source, "a@1", "").unwrap().text;
         assert!(text.contains(expected) && !text.contains(unexpected), "{text}");
     }
 }
@@ -230,7 +230,7 @@ fn no_table_names_a_package_of_the_benchmark() {
 fn a_licence_is_named_only_if_it_is_clear() {
     let gpl = "GNU GENERAL PUBLIC LICENSE\n Version 2, June 1991";
     let boost = "Boost Software License - Version 1.0";
-    let builder = Site::new();
+    let site = Site::new();
     for (texts, expected) in [
         (&[("LICENSE.md", boost)][..], Some("BSL-1.0")),
         (
@@ -244,20 +244,20 @@ fn a_licence_is_named_only_if_it_is_clear() {
         (&[("COPYING", gpl), ("LICENSE", boost)], None),
         (&[("LICENSE", "Ask me first.")], None),
     ] {
-        let found = about::licence(&Tree::open(&builder.source(texts)), Some("BSD"));
+        let found = about::licence(&Tree::open(&site.source(texts)), Some("BSD"));
         assert_eq!(found.ok().as_deref(), expected, "{texts:?}");
     }
 }
 
 #[test]
 fn the_facts_hold_real_names_versions_variants_and_neighbours() {
-    let builder = Site::new();
+    let site = Site::new();
     let facts = facts::gather(
         &"wave".parse().unwrap(),
         &Tree::open(&Path::new(PROJECTS).join("wave")),
         &Recipe::parse("class Wave(CMakePackage):\n    depends_on(\"hfd5\")\n"),
         &[&Missing::Header("gsl/gsl_sf.h".into())],
-        &Catalog(std::slice::from_ref(&builder.repository)),
+        &Catalog(std::slice::from_ref(&site.repository)),
     );
     for (text, expected) in [
         (
@@ -285,12 +285,12 @@ proptest::proptest! {
 
     #[test]
     fn a_damaged_build_file_still_gives_valid_python(at in 0..400_usize, junk in r#"["'\\()\[\]{}$#é\n a]{1,6}"#) {
-        let builder = Site::new();
+        let site = Site::new();
         for file in ["wave/CMakeLists.txt", "mesh/meson.build", "knot/configure.ac", "sieve/Makefile", "py-tide/pyproject.toml"] {
             let mut text = std::fs::read_to_string(Path::new(PROJECTS).join(file)).unwrap();
             text.insert_str(at % text.len(), &junk);
-            let source = builder.source(&[(base_name(file), &text)]);
-            let draft = builder.draft(&source, "a@1", "").unwrap();
+            let source = site.source(&[(base_name(file), &text)]);
+            let draft = site.draft(&source, "a@1", "").unwrap();
             assert_eq!(Recipe::parse(&draft.text).syntax_error, None, "{}", draft.text);
         }
     }

@@ -149,6 +149,7 @@ impl Reader<'_> {
     }
 
     fn command(&mut self, name: &str, arguments: &[&str], dir: &str, gate: Gate) {
+        let default = |value: &str| truth(value).filter(|_| gate == Gate::Always);
         let required = |gate: Gate| {
             if arguments.contains(&"REQUIRED") {
                 gate
@@ -164,22 +165,13 @@ impl Reader<'_> {
             ("project", [project, rest @ ..]) => self.project(project, rest, &gate),
             ("enable_language", _) => self.survey.languages.extend(languages(arguments)),
             ("option", [option, description, rest @ ..]) => {
-                let default = rest.first().map_or(Some(false), |value| truth(value));
-                self.option(
-                    option,
-                    description,
-                    default.filter(|_| gate == Gate::Always),
-                );
+                self.option(option, description, default(rest.first().unwrap_or(&"OFF")));
             }
             ("cmake_dependent_option", [option, description, ..]) => {
                 self.option(option, description, None);
             }
             ("set", [option, value, "CACHE", "BOOL", description]) => {
-                self.option(
-                    option,
-                    description,
-                    truth(value).filter(|_| gate == Gate::Always),
-                );
+                self.option(option, description, default(value));
             }
             ("set", [variable, value]) if gate == Gate::Always => {
                 self.variables.insert((*variable).into(), (*value).into());

@@ -11,6 +11,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use strum::{IntoStaticStr, VariantArray};
 
 use super::bounds::Bounds;
 use super::switch::{Form, Switch};
@@ -21,8 +22,11 @@ use crate::text::built_in;
 /// Where a project that has no build file at its top tends to keep one.
 const DIRS: [&str; 6] = ["", "src", "source", "cmake", "build/cmake", "python"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A build system. They are in order of preference: the earlier ones know best where to install.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
 pub enum System {
+    #[default]
+    #[strum(serialize = "CMake")]
     Cmake,
     Meson,
     Autotools,
@@ -31,24 +35,11 @@ pub enum System {
 }
 
 impl System {
-    /// Every system, in order of preference: the earlier ones know best where to install.
-    pub const ALL: [Self; 5] = [
-        Self::Cmake,
-        Self::Meson,
-        Self::Autotools,
-        Self::Python,
-        Self::Makefile,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     /// What Spack's classes for it start with.
     pub fn class(self) -> &'static str {
-        match self {
-            Self::Cmake => "CMake",
-            Self::Meson => "Meson",
-            Self::Autotools => "Autotools",
-            Self::Python => "Python",
-            Self::Makefile => "Makefile",
-        }
+        self.into()
     }
 
     /// Its value of the `build_system` variant.
@@ -173,7 +164,7 @@ impl Need {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Survey {
     pub system: System,
     /// The directory of the main build file, which is empty for the top.
@@ -207,17 +198,7 @@ impl Survey {
         let mut survey = Self {
             system,
             dir: (*dir).to_owned(),
-            languages: BTreeSet::new(),
-            needs: Vec::new(),
-            switches: Vec::new(),
-            tools: Vec::new(),
-            installs: Vec::new(),
-            downloads: Vec::new(),
-            name: None,
-            version: None,
-            description: None,
-            homepage: None,
-            licence: None,
+            ..Self::default()
         };
         match system {
             System::Cmake => cmake::read(tree, &mut survey),
