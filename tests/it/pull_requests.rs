@@ -186,7 +186,11 @@ fn a_verified_recipe_becomes_a_draft_and_a_second_open_updates_it() {
     let is_a_read = |it: &String| !it.starts_with("POST") && !it.starts_with("PATCH");
     assert!(user.github.state().requests.iter().all(is_a_read));
 
-    let opened = user.open(&["--yes", "--json", "--signoff"]).exits(0).json();
+    // From here on, `open` also searches the debug log for the token.
+    let debug = ("SPACK_AGENT_LOG".to_owned(), "debug".to_owned());
+    user.lab.env.extend([debug]);
+    let opened = user.open(&["--yes", "--json", "--signoff"]).exits(0);
+    let opened = opened.says("push --quiet").json();
     let pull = user.github.state().pulls[0].clone();
     assert_eq!(
         [&opened["outcome"], &opened["url"]],

@@ -120,7 +120,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
             ..Extras::default()
         },
         flip_variants: request.variants,
-        skip_if: &selected.excuses,
+        skip_if: &selected.skip_if,
         cells_at_once: request.parallel.map(NonZero::get),
         logs: logs.as_deref(),
         progress: &context.progress,
@@ -176,11 +176,11 @@ impl Request {
                 cached = downloads::list(&setup.runner.volume(&project.download_volume).await?)?;
             }
             selected = Affected::by(changes, &setup.toolchains, &cached)?;
-            selected.mind_other_repositories(changes, &project.packages.path);
+            selected.warn_of_other_repositories(changes, &project.packages.path);
         }
         let (named, affected) = (&self.specs, selected.specs.len());
         tracing::debug!(named = named.len(), affected, "selected the specs");
-        selected.excuses.retain(|spec, _| !named.contains(spec));
+        selected.skip_if.retain(|spec, _| !named.contains(spec));
         selected.specs.splice(..0, named.iter().cloned());
         let mut seen = HashSet::new();
         selected.specs.retain(|spec| seen.insert(spec.clone()));

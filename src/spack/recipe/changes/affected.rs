@@ -26,7 +26,7 @@ pub struct Affected {
     /// The specs to build, each once.
     pub specs: Vec<Spec>,
     /// When each spec that was chosen on a guess may be skipped.
-    pub excuses: HashMap<Spec, SkipIf>,
+    pub skip_if: HashMap<Spec, SkipIf>,
     /// What was sampled or left out. A recipe's words stand in them as Markdown code.
     pub warnings: Vec<String>,
 }
@@ -77,7 +77,7 @@ impl Affected {
     }
 
     /// Warns of changes to the checkout's other repositories, since a command verifies one.
-    pub fn mind_other_repositories(&mut self, changes: &Changes<'_>, checkout: &Path) {
+    pub fn warn_of_other_repositories(&mut self, changes: &Changes<'_>, checkout: &Path) {
         let roots = Repository::find_in(checkout).into_iter();
         let others = roots.filter_map(|root| Repository::open(&root).ok());
         for other in others.filter(|it| it.root != changes.repository.root) {
@@ -263,13 +263,13 @@ impl Affected {
         };
         tracing::debug!(%spec, ?skip_if, "the change reaches a spec");
         let is_known = self.specs.contains(&spec);
-        let earlier = self.excuses.remove(&spec);
+        let earlier = self.skip_if.remove(&spec);
         let skip_if = if is_known {
             earlier.min(skip_if)
         } else {
             skip_if
         };
-        self.excuses.extend(skip_if.map(|it| (spec.clone(), it)));
+        self.skip_if.extend(skip_if.map(|it| (spec.clone(), it)));
         self.specs.extend((!is_known).then_some(spec));
     }
 

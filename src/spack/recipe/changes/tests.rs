@@ -101,16 +101,16 @@ fn what_is_left_out_is_said_and_only_a_guess_may_be_skipped() {
     let sampled = affected("# END", "depends_on('zlib')", &[]);
     let omitted = "the change also reaches `a` at `1.5`, which is not built";
     assert_eq!(sampled.warnings, [omitted]);
-    let excuses = |of: &Affected| {
+    let skipped = |of: &Affected| {
         of.specs
             .iter()
-            .map(|it| of.excuses.get(it).copied())
+            .map(|it| of.skip_if.get(it).copied())
             .collect::<Vec<_>>()
     };
     let unsatisfiable = Some(SkipIf::Unsatisfiable);
-    assert_eq!(excuses(&sampled), [None, unsatisfiable, unsatisfiable]);
+    assert_eq!(skipped(&sampled), [None, unsatisfiable, unsatisfiable]);
     let named = affected("# END", "depends_on('zlib', when='@1.5')", &[]);
-    assert_eq!(excuses(&named), [None, Some(SkipIf::Conflict)]);
+    assert_eq!(skipped(&named), [None, Some(SkipIf::Conflict)]);
 
     let beyond = affected("# END", "patch('x', when='@:1.0 %clang')", &[]);
     let [version, compiler] = &beyond.warnings[..] else {
