@@ -369,9 +369,9 @@ fn a_check_that_the_host_cannot_run_ends_the_plan_with_no_further_request() {
         Reply::text("never asked for"),
     ]);
     let lab = planner(&model);
-    let solve = "def solve(request):\n";
+    let head = "def concretize(request: dict[str, Any]) -> None:\n";
     let broken = "    assert not (RECIPE / 'notes').exists(), 'Spack is broken'\n";
-    lab.edit("spack/bin/spack", solve, &format!("{solve}{broken}"));
+    lab.edit("spack/bin/spack", head, &format!("{head}{broken}"));
     lab.run().exits(1).says("Spack is broken");
     assert_eq!(model.requests().len(), 2);
     assert_eq!(lab.read(lab.recipe().with_file_name("notes")), "x");
