@@ -77,7 +77,7 @@ pub async fn obtain_for(
         gpus: settings.gpus.clone(),
         solve_timeout: settings.solve_timeout,
     };
-    Ok(Project::obtain(choices, &context.cache, &context.progress, &context.cancel).await?)
+    Project::obtain(choices, &context.cache, &context.progress, &context.cancel).await
 }
 
 /// The checkouts that [`obtain`] would have to clone.

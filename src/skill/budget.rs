@@ -215,7 +215,7 @@ impl Budget {
                 at_once.saturating_mul(amount::count(rounds.ceil()).max(1))
             }
         };
-        tracing::debug!(count, asked = ?self.asked.shards, seconds, startup, "chose a number of shards");
+        tracing::debug!(count = count.max(1), asked = ?self.asked.shards, seconds, startup, "chose a number of shards");
         Ok(split(needs, count))
     }
 }

@@ -54,10 +54,10 @@ impl Catalog {
             Some(Origin::BuiltIn) => {
                 let files = BUILT_IN.get_dir(name).into_iter().flat_map(files::embedded);
                 let own = files.map(|(path, bytes)| (path[name.len() + 1..].into(), bytes.into()));
-                Skill::parse(name, Origin::BuiltIn, own.collect())
+                Skill::parse(name, &Origin::BuiltIn, own.collect())
             }
             None => {
-                let known = Vec::from_iter(self.names()).join(", ");
+                let known = self.names().collect::<Vec<_>>().join(", ");
                 let hint =
                     format!("the skills are {known}; --skills-dir adds a directory of others");
                 Err(Error::refused(
@@ -100,7 +100,7 @@ impl Skill {
                 files.insert(name.to_string_lossy().into_owned(), bytes);
             }
         }
-        Self::parse(&name_of(dir), Origin::Dir(dir.clone()), files)
+        Self::parse(&name_of(dir), &Origin::Dir(dir.clone()), files)
     }
 
     /// Writes a new skill into a directory of its name below `parent`.

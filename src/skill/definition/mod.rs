@@ -81,7 +81,7 @@ impl Skill {
         })
     }
 
-    pub(super) fn parse(name: &str, origin: Origin, mut files: Files) -> Result<Self> {
+    pub(super) fn parse(name: &str, origin: &Origin, mut files: Files) -> Result<Self> {
         for (name, bytes) in &mut files {
             if let Some(text) = as_on_unix(name, bytes) {
                 *bytes = text.into_bytes();

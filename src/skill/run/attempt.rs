@@ -51,14 +51,14 @@ impl Run<'_> {
         &self,
         index: usize,
         estimate: Need,
-        share: Share,
+        portion: Share,
         gpu: Option<&Gpu>,
         meter: &Meter,
     ) -> Result<()> {
         if self.launcher.context.cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let attempt = self.next_attempt(index, estimate, share, gpu)?;
+        let attempt = self.next_attempt(index, estimate, portion, gpu)?;
         let shard = self.shard(index);
         let job = self.job(&name(index, shard.attempts.len()), &shard, &attempt)?;
         self.update(|record| record.shards[index].attempts.push(attempt.clone()))?;
@@ -70,7 +70,7 @@ impl Run<'_> {
         &self,
         index: usize,
         estimate: Need,
-        share: Share,
+        portion: Share,
         gpu: Option<&Gpu>,
     ) -> Result<Attempt> {
         let (shard, backend) = (self.shard(index), self.launcher.context.backend);
@@ -90,12 +90,12 @@ impl Run<'_> {
             device: self.budget.device(),
             gpu: gpu.map(|gpu| gpu.card.uuid.clone()),
             node: None,
-            threads: share.threads,
+            threads: portion.threads,
             cpu_limit: asked
                 .cpus
-                .map(|_| amount::of(self.budget.cpus) / amount::of(share.at_once)),
+                .map(|_| amount::of(self.budget.cpus) / amount::of(portion.at_once)),
             // Even unasked, so that a shard that overruns is killed, and not its neighbours.
-            memory_limit: is_limited.then_some(share.memory_each),
+            memory_limit: is_limited.then_some(portion.memory_each),
             estimate,
             ending: None,
         })

@@ -97,7 +97,7 @@ impl Run<'_> {
         pending: &[usize],
         options: &Options,
     ) -> Result<Share> {
-        let (share, needs) = self.allot(self.budget, pending, 1)?;
+        let (portion, needs) = self.allot(self.budget, pending, 1)?;
         let is_taking_over = has_tasks(self.launcher);
         let batch = Batch::open(&dir(self.launcher), options, &self.launcher.runner)?;
         let mut fresh = Vec::new();
@@ -106,7 +106,7 @@ impl Run<'_> {
             let is_open = !shard.attempts.is_empty() && shard.ending().is_none();
             if !(is_open && (is_taking_over || self.is_unjudged(index, &batch)?)) {
                 let estimate = needs.together(self.launcher.skill);
-                fresh.push((index, self.next_attempt(index, estimate, share, None)?));
+                fresh.push((index, self.next_attempt(index, estimate, portion, None)?));
             }
         }
         tracing::debug!(
@@ -129,7 +129,7 @@ impl Run<'_> {
             // A job may have read the change, and a resume after it is undone could not tell.
             batch.clear().await?;
         }
-        fault?.map_or(Ok(share), Err)
+        fault?.map_or(Ok(portion), Err)
     }
 
     /// Whether a task has finished a shard's last attempt, for a command that then stopped.

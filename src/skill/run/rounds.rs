@@ -52,11 +52,12 @@ impl Run<'_> {
                 break;
             }
             let asked = &self.budget.asked;
-            let share = match &asked.slurm {
+            let portion = match &asked.slurm {
                 Some(options) => self.round_on_slurm(&pending, options).await?,
                 None => self.round(&pending, most).await?,
             };
-            let can_ask_for_more = asked.slurm.is_some() && share.memory_each < self.budget.memory;
+            let can_ask_for_more =
+                asked.slurm.is_some() && portion.memory_each < self.budget.memory;
             let failed = std::mem::take(&mut pending)
                 .into_iter()
                 .filter(|_| retries_left > 0);
@@ -82,7 +83,7 @@ impl Run<'_> {
                         progress.note(format!("retrying shard {number} with {}", words.join(", ")));
                         self.update(|record| record.shards[index].changes.extend(changes))?;
                     }
-                    Err(_) if failure.error_class == OUT_OF_MEMORY && share.at_once > 1 => {
+                    Err(_) if failure.error_class == OUT_OF_MEMORY && portion.at_once > 1 => {
                         progress.note(format!(
                             "retrying shard {number} alone, with all of the memory"
                         ));
@@ -113,7 +114,7 @@ impl Run<'_> {
     ) -> Result<(Share, Vec<Needs>)> {
         let skill = self.launcher.skill;
         let mut needs = Vec::new();
-        let share = budget.share(skill, shards.len().min(most), |threads| {
+        let portion = budget.share(skill, shards.len().min(most), |threads| {
             needs = shards
                 .iter()
                 .map(|&index| self.needs(&self.shard(index), threads))
@@ -123,7 +124,7 @@ impl Run<'_> {
                 .estimator
                 .refine(peaks.fold(Need::default(), Need::max)))
         })?;
-        Ok((share, needs))
+        Ok((portion, needs))
     }
 
     pub(super) fn meter(&self, needs: &[Needs], at_once: usize) -> Meter {
@@ -170,18 +171,23 @@ impl Run<'_> {
         }
         // Only now is the memory free that those jobs held.
         let budget = self.budget.again(self.launcher);
-        let (share, needs) = self.allot(&budget, &rest, most)?;
+        let (portion, needs) = self.allot(&budget, &rest, most)?;
         let estimates = needs.iter().map(|needs| needs.together(skill));
         let queue: VecDeque<_> = rest.into_iter().zip(estimates).collect();
-        tracing::debug!(shards = queue.len(), ?share, "starting a round");
+        tracing::debug!(shards = queue.len(), ?portion, "starting a round");
         self.warn_of_shortfall(&budget, &needs);
         let queue = Mutex::new(queue);
         let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || waiting().pop_front();
         let workers = (0..share.at_once).map(async |worker| {
             while let Some((index, estimate)) = next() {
-                let attempt =
-                    self.attempt(index, estimate, share, self.budget.gpus.get(worker), &meter);
+                let attempt = self.attempt(
+                    index,
+                    estimate,
+                    portion,
+                    self.budget.gpus.get(worker),
+                    &meter,
+                );
                 // The other workers finish what they have begun, which a resume then keeps.
                 attempt.await.inspect_err(|_| waiting().clear())?;
             }
@@ -191,7 +197,7 @@ impl Run<'_> {
             .await
             .into_iter()
             .collect::<Result<()>>()?;
-        Ok(share)
+        Ok(portion)
     }
 
     /// The run's configuration, with what retries have changed for this shard.
