@@ -179,7 +179,7 @@ impl Run<'_> {
         let queue = Mutex::new(queue);
         let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || waiting().pop_front();
-        let workers = (0..share.at_once).map(async |worker| {
+        let workers = (0..portion.at_once).map(async |worker| {
             while let Some((index, estimate)) = next() {
                 let attempt = self.attempt(
                     index,
