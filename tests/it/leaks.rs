@@ -35,7 +35,7 @@ fn private_lab() -> Lab {
         let mut git = Command::new("git");
         stdout_of(git.args(line.split(' ')).current_dir(lab.root()));
     }
-    let build = "def build(request):\n";
+    let build = "def build(request: dict[str, Any]) -> None:\n";
     let print = "    print('error: refused: Zq7x@proxy, Zq7x-of-the-site')\n";
     lab.edit("spack/bin/spack", build, &format!("{build}{print}"));
     let proxy = "http://me:Zq7x%40proxy@proxy.invalid:3128";
