@@ -7,7 +7,8 @@ use crate::commands::doctor::Checkup;
 use crate::runner::{Finding, Level};
 
 pub fn describe(checkup: &Checkup) -> String {
-    table(0, &Vec::from_iter(checkup.findings.iter().flat_map(rows)))
+    let rows: Vec<_> = checkup.findings.iter().flat_map(rows).collect();
+    table(0, &rows)
 }
 
 fn rows(finding: &Finding) -> Vec<Vec<String>> {

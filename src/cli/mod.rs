@@ -26,10 +26,11 @@ mod terminal;
 mod verify;
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
+use futures_util::future::select_all;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::commands::{Error, Exit, Interrupted, Result};
@@ -126,25 +127,26 @@ fn in_runtime(
         .build()
         .map_err(cannot_start)?;
     let exit = runtime.block_on(async {
-        let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;
-        let mut terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
-        let cancel = cancel.clone();
-        tokio::spawn(async move {
-            let mut first = None;
-            loop {
-                tokio::select! {
-                    _ = interrupt.recv(), if !takes_interrupts => {}
-                    _ = terminate.recv() => {}
-                }
-                cancel.cancel();
-                if first.get_or_insert_with(std::time::Instant::now).elapsed() > CLEAN_UP_TIME {
-                    std::process::exit(Exit::Interrupted as i32);
-                }
-            }
-        });
+        let mut signals = vec![signal(SignalKind::terminate()).map_err(cannot_start)?];
+        // Listening is what keeps SIGINT from killing the process, so it is done in either case.
+        let interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;
+        signals.extend((!takes_interrupts).then_some(interrupt));
+        tokio::spawn(cancel_on(signals, cancel.clone()));
         work.await
     });
     // Dropping the runtime would wait for its blocking threads, which may be digesting gigabytes.
     runtime.shutdown_background();
     exit
+}
+
+/// Fires `cancel` at the first of `signals`. If the clean-up hangs, a later one ends the process.
+async fn cancel_on(mut signals: Vec<Signal>, cancel: CancellationToken) {
+    let mut first = None;
+    loop {
+        select_all(signals.iter_mut().map(|it| Box::pin(it.recv()))).await;
+        cancel.cancel();
+        if first.get_or_insert_with(Instant::now).elapsed() > CLEAN_UP_TIME {
+            std::process::exit(Exit::Interrupted as i32);
+        }
+    }
 }

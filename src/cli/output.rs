@@ -121,7 +121,7 @@ pub fn table(indent: usize, rows: &[Vec<String>]) -> String {
 /// An indented table of labels and values, without the rows that have no value.
 pub fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
     let row = |(label, value): (&str, Option<String>)| Some(vec![label.to_owned(), value?]);
-    table(2, &Vec::from_iter(rows.into_iter().filter_map(row)))
+    table(2, &rows.into_iter().filter_map(row).collect::<Vec<_>>())
 }
 
 #[cfg(test)]

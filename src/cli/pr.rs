@@ -19,7 +19,7 @@ const SHOWN: usize = 20;
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Open a draft pull request for the verified recipe, or update the one that is open
-    Open(pr::Open),
+    Open(pr::Request),
 }
 
 pub async fn run(

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::{ErrorReport, Exit, Report};
 use crate::context::Context;
@@ -18,13 +18,14 @@ use crate::skill::{
 };
 pub use crate::skill::{apply, check, diagnose, plan, run, sample, schema, suggested, test};
 
-type Result<T, E = skill::Error> = std::result::Result<T, E>;
+type Result<T> = std::result::Result<T, skill::Error>;
 
 impl Report for Applied {}
 impl Report for Diagnosis {}
 impl Report for Hardware {}
 impl Report for ResourcePlan {}
 impl Report for Sample {}
+impl Report for Skill {}
 
 impl Report for Completion {
     fn exit(&self) -> Exit {
@@ -47,17 +48,6 @@ pub struct Skills {
     pub backend: Backend,
 }
 
-/// A skill, as a report of what is needed to use it.
-pub struct Described(pub Box<Skill>);
-
-impl Serialize for Described {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.described().serialize(serializer)
-    }
-}
-
-impl Report for Described {}
-
 #[derive(Serialize)]
 pub struct Listing {
     pub skills: Vec<Listed>,
@@ -66,7 +56,7 @@ pub struct Listing {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Listed {
-    Usable(Described),
+    Usable(Box<Skill>),
     Broken { name: String, error: String },
 }
 
@@ -100,7 +90,7 @@ impl Skills {
     pub fn list(&self) -> Result<Listing> {
         let catalog = self.catalog()?;
         let skills = catalog.names().map(|name| match catalog.load(name) {
-            Ok(skill) => Listed::Usable(Described(skill.into())),
+            Ok(skill) => Listed::Usable(skill.into()),
             Err(error) => Listed::Broken {
                 name: name.to_owned(),
                 error: ErrorReport::of(&error).message,
@@ -111,9 +101,8 @@ impl Skills {
     }
 
     /// Writes a small skill that works, in `parent` or else in the workspace.
-    pub fn create(&self, name: &str, parent: Option<&Path>) -> Result<Described> {
-        let skill = Skill::create(name, parent.unwrap_or(&self.workspace.skills()))?;
-        Ok(Described(skill.into()))
+    pub fn create(&self, name: &str, parent: Option<&Path>) -> Result<Skill> {
+        Skill::create(name, parent.unwrap_or(&self.workspace.skills()))
     }
 
     /// Checks the files of a skill, given by its name or its directory.
@@ -162,9 +151,9 @@ impl Skills {
 
     /// A request for [`test`] or [`run`], with the defaults for all but its input. `None` if
     /// there is no [`Self::config`].
-    pub fn job(&self, skill: &Skill, input: &Path, config: Option<&Path>) -> Option<RunRequest> {
+    pub fn job(&self, skill: &Skill, input: PathBuf, config: Option<&Path>) -> Option<RunRequest> {
         Some(RunRequest {
-            input: input.to_owned(),
+            input,
             config: self.config(skill, config)?,
             output: None,
             log: None,

@@ -6,12 +6,14 @@ mod clone;
 mod commit;
 mod description;
 mod proposal;
+mod request;
 mod review;
 mod verified;
 
 pub use api::{Reference, Slug, token};
 pub use checkout::Checkout;
-pub use proposal::{Proposal, Wishes};
+pub use proposal::Proposal;
+pub use request::Request;
 pub use review::review;
 
 use crate::{files, git, spack};

@@ -1,6 +1,6 @@
 //! `pr open` in two halves: work out all that would be sent, and then send it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use backon::Retryable;
@@ -11,7 +11,7 @@ use super::api::{self, GitHub, Pull, Repository};
 use super::clone::{is_about_workflows, locate, merge_base, remote, with_push_hint};
 use super::commit::Dir;
 use super::verified::{self, Verified};
-use super::{Result, Slug, description, unready};
+use super::{Request, Result, Slug, description, unready};
 use crate::config::Config;
 use crate::context::Context;
 use crate::files::{At, Digest};
@@ -20,20 +20,6 @@ use crate::spack::recipe::review::{Finding, review};
 
 /// The pauses, in seconds, between pushes to a fork that GitHub is still filling.
 const FORK_PAUSES: [u64; 6] = [1, 2, 4, 8, 15, 30];
-
-/// The flags of `pr open`.
-pub struct Wishes<'a> {
-    pub repository: Option<&'a Slug>,
-    pub base: Option<&'a str>,
-    pub branch: Option<&'a str>,
-    pub title: Option<&'a str>,
-    pub proofs: &'a [PathBuf],
-    pub signs_off: bool,
-    /// Commit although that undoes what others pushed.
-    pub overwrites: bool,
-    /// Commit although a new line looks like a secret.
-    pub allows_secrets: bool,
-}
 
 /// All that `pr open` would send.
 #[derive(Serialize)]
@@ -80,16 +66,16 @@ struct Target {
 impl Proposal {
     /// Works out all that would be sent. The clone gains objects, and refs below
     /// `refs/spack-agent/`.
-    pub async fn prepare(config: &Config, wishes: &Wishes<'_>, context: &Context) -> Result<Self> {
+    pub async fn prepare(config: &Config, request: &Request, context: &Context) -> Result<Self> {
         let verified = Verified::read(config)?;
-        let proofs = verified::proofs(config, wishes.proofs, &context.progress)?;
+        let proofs = verified::proofs(config, &request.proof, &context.progress)?;
         let github = GitHub::from_env(context)?;
         github.needs_token()?;
         let (workspace, name) = (&config.workspace, config.goal.spec.name());
         let root = &workspace.repository.root;
-        let (clone, upstream) = locate(&github, root, wishes.repository, context).await?;
-        let target = Target::find(&github, &upstream, wishes.branch, name).await?;
-        let base_branch = target.base_branch(wishes.base, &upstream)?;
+        let (clone, upstream) = locate(&github, root, request.repo.as_ref(), context).await?;
+        let target = Target::find(&github, &upstream, request.branch.as_deref(), name).await?;
+        let base_branch = target.base_branch(request.base.as_deref(), &upstream)?;
         let (base, parent) = target
             .fetch(&github, &clone, &upstream, &base_branch, name)
             .await?;
@@ -107,11 +93,11 @@ impl Proposal {
             let problem = format!("{} is as it is on {base_branch}", dir.path);
             return Err(unready(problem, "there is nothing to propose"));
         }
-        if !wishes.allows_secrets {
+        if !request.commit.allow_secrets {
             dir.refuse_secrets(&parent, &tree).await?;
         }
         let sent = target.sent(&upstream, name);
-        if has_commit && !wishes.overwrites && dir.has_others_work(&sent, &parent).await? {
+        if has_commit && !request.commit.overwrite && dir.has_others_work(&sent, &parent).await? {
             return Err(unready(
                 format!("someone else has changed {} on {}", dir.path, target.branch),
                 format!(
@@ -125,7 +111,7 @@ impl Proposal {
         let failures = description::first_failures(&verified.session);
         let failed: Vec<_> = failures.iter().map(|(toolchain, _)| *toolchain).collect();
         let change = |before: Option<&str>| description::title(name, before, &recipe, &failed);
-        let title = match (wishes.title, &target.open) {
+        let title = match (request.title.as_deref(), &target.open) {
             (Some(title), _) => title.to_owned(),
             (None, Some(open)) => open.title.clone(),
             (None, None) => change(before.as_deref()),
@@ -135,7 +121,7 @@ impl Proposal {
             Some(_) => format!("{name}: address review comments"),
             None => change(dir.recipe_in(&parent).await.as_deref()),
         };
-        let message = dir.message(&subject, &verified.agents, wishes.signs_off)?;
+        let message = dir.message(&subject, &verified.agents, request.commit.signoff)?;
 
         let mut agents = dir.agents(&base, &parent).await?;
         agents.extend(verified.agents.clone());
@@ -169,7 +155,7 @@ impl Proposal {
                 tree,
                 sent,
                 evidence,
-                sets_title: wishes.title.is_some() || target.open.is_none(),
+                sets_title: request.title.is_some() || target.open.is_none(),
             },
         })
     }

@@ -166,7 +166,7 @@ fn progress(context: &RequestContext<RoleServer>) -> Progress {
         }
     });
     Progress::new(move |event| {
-        drop(line(event).map(|line| sender.send(text::redact(&text::plain(&line)))))
+        drop(line(event).map(|line| sender.send(text::redact(&text::plain(&line)))));
     })
 }
 

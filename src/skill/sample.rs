@@ -1,5 +1,6 @@
 //! `sample`: made-up input, with which to try a skill.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -12,13 +13,20 @@ use crate::files::{self, tree, untrusted};
 
 const DIR: &str = "sample";
 
-#[derive(Clone, Debug)]
+#[derive(Debug, clap::Args)]
 pub struct SampleRequest {
-    pub dir: Option<PathBuf>,
-    pub events: Option<u64>,
-    pub seed: u64,
-    /// Replace files of the same names.
-    pub force: bool,
+    /// The directory to write to [default: WORKSPACE/data/SKILL/sample]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// How many events
+    #[arg(long, value_name = "N")]
+    events: Option<NonZero<u64>>,
+    /// Another seed gives other events
+    #[arg(long, value_name = "N", default_value = "0")]
+    seed: u64,
+    /// Replace an earlier sample
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -32,7 +40,7 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
     let generator = skill.manifest.sample.as_ref();
     let generator = generator
         .ok_or_else(|| skill.lacks("sample generator", "give `plan` an input of your own"))?;
-    if let Some(count) = request.events.filter(|count| *count > events::MOST) {
+    if let Some(count) = request.events.filter(|count| count.get() > events::MOST) {
         let problem = format!("a sample cannot have {count} events");
         return Err(Error::refused(
             problem,
@@ -40,7 +48,7 @@ pub async fn sample(skill: &Skill, request: &SampleRequest, context: &Context) -
         ));
     }
     let default = context.workspace.data(skill).join(DIR);
-    let dir = paths::absolute(request.dir.as_ref().unwrap_or(&default))?;
+    let dir = paths::absolute(request.out.as_ref().unwrap_or(&default))?;
 
     let launcher = Launcher::open(skill, context, "sample").await?;
     let activity = context.progress.start("sample");

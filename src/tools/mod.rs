@@ -7,6 +7,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use recipes::Recipes;
@@ -16,7 +17,7 @@ use crate::commands::{Exit, Report};
 use crate::context::Context;
 use crate::files::Cache;
 use crate::git::ignored;
-use crate::harness::tool::{Action, Failure, Output};
+use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
 
 /// The stack size of a command's thread: that of a program's main thread.
 const STACK: usize = 8 << 20;
@@ -29,6 +30,18 @@ type Result<T> = std::result::Result<T, Failure>;
 // The arguments of a tool that takes none.
 #[derive(Deserialize, JsonSchema)]
 struct Nothing {}
+
+/// A tool whose calls `prepare` turns into actions, given what the user chose at the start.
+fn tool<C: Clone + Send + Sync + 'static, A: DeserializeOwned + JsonSchema + 'static>(
+    chosen: &C,
+    name: &str,
+    description: &str,
+    effect: Effect,
+    prepare: fn(&C, A) -> Result<Action>,
+) -> Tool {
+    let chosen = chosen.clone();
+    Tool::new(name, description, effect, move |it| prepare(&chosen, it))
+}
 
 /// An action that runs a command on a thread of its own, where it may block.
 fn command(work: impl AsyncFnOnce(Context) -> Result<Output> + Send + 'static) -> Action {

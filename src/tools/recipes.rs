@@ -1,13 +1,11 @@
 //! The tools of `spack-agent`. Each calls the command of the same name.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::{Nothing, Result, command, output, require_readable};
+use super::{Nothing, Result, command, output, require_readable, tool};
 use crate::commands::{self, ErrorReport, Exit, Report, Selection};
 use crate::commands::{doctor, explain, prove, session, verify};
 use crate::context::Context;
@@ -20,6 +18,7 @@ use crate::text;
 const TOOLCHAIN_FLAG: &str = "--toolchain=";
 
 /// What the user chose when starting the server. A model can change only the toolchains.
+#[derive(Clone)]
 pub struct Recipes {
     pub config: PathBuf,
     pub selection: Selection,
@@ -57,16 +56,16 @@ struct Explain {
 
 impl Recipes {
     pub fn offer(self) -> Offer {
-        let recipes = Arc::new(self);
         Offer::new("recipes", move |_: NoSettings, scope| {
-            (scope.get::<Tools>()?).register(scope, Role::Main, recipes.tools())
+            (scope.get::<Tools>()?).register(scope, Role::Main, self.tools())
         })
         .inject::<Tools>()
     }
 
-    fn tools(self: &Arc<Self>) -> Vec<Tool> {
+    fn tools(&self) -> Vec<Tool> {
         let names: Vec<_> = Toolchain::all().iter().map(|it| it.name()).collect();
-        let mut verify = self.tool(
+        let mut verify = tool(
+            self,
             "verify",
             "Check, concretize, build and inspect Spack specs from the recipes as they are now, in \
              throwaway containers, or on the host if the user approves. A failure comes with \
@@ -80,13 +79,15 @@ impl Recipes {
         }
         verify.spec.parameters["properties"]["toolchains"]["description"] =
             format!("Some of {listed}. By default, the user's choice.").into();
-        let prove = self.tool(
+        let prove = tool(
+            self,
             "prove",
             "Prove that a spec builds from an empty store with no network, and write the proof.",
             Effect::Run,
             Self::prove,
         );
-        let explain = self.tool(
+        let explain = tool(
+            self,
             "explain",
             "Find the first cause, its category and a hint in a failed Spack build's logs.",
             Effect::Read,
@@ -99,7 +100,8 @@ impl Recipes {
                 }))
             },
         );
-        let status = self.tool(
+        let status = tool(
+            self,
             "status",
             "Show the state and the attempts of the repair session.",
             Effect::Read,
@@ -108,7 +110,8 @@ impl Recipes {
                 Ok(action("status", async move |_| session::status(&file)))
             },
         );
-        let doctor = self.tool(
+        let doctor = tool(
+            self,
             "doctor",
             "Say what this host can and cannot do, with a remedy for each problem.",
             Effect::Read,
@@ -121,17 +124,6 @@ impl Recipes {
         );
         let prove = prove.choices("toolchain", &names);
         vec![verify, prove, explain, status, doctor]
-    }
-
-    fn tool<A: DeserializeOwned + JsonSchema + 'static>(
-        self: &Arc<Self>,
-        name: &str,
-        description: &str,
-        effect: Effect,
-        prepare: fn(&Self, A) -> Result<Action>,
-    ) -> Tool {
-        let recipes = Arc::clone(self);
-        Tool::new(name, description, effect, move |it| prepare(&recipes, it))
     }
 
     fn verify(&self, args: Verify) -> Result<Action> {

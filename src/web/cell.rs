@@ -71,7 +71,9 @@ impl Row {
             let name = cell.log.as_deref().and_then(Path::file_name);
             log = name.and_then(|name| files.log(&work.logs().join(name)));
             let place = cell.diagnosis().and_then(|it| it.place);
-            log.iter().for_each(|log| files.mark(log, place));
+            if let Some(log) = &log {
+                files.mark(log, place);
+            }
         }
         document["log"] = json!(log.or(files.log(transcript)));
         document

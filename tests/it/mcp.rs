@@ -271,7 +271,7 @@ fn the_official_client_verifies_and_explains_within_the_gate() {
     let results = &seen["results"];
     assert_eq!(results[0]["results"][0]["outcome"], "passed", "{results}");
     let progress = seen["progress"].to_string();
-    assert!(progress.contains("hello@1.0 (gcc): "), "{progress}");
+    assert!(progress.contains("inspect"), "{progress}");
     assert_eq!(results[1]["category"], "compile");
     assert_eq!(results[2]["state"], "none");
     let refusals = [
@@ -298,7 +298,7 @@ fn a_verification_on_the_host_needs_approval() {
         &seen["questions"][0],
         "with no container: spack-agent verify",
     );
-    says(&seen["questions"][0], "--memory=2g -- 'hello cflags=-O1'");
+    says(&seen["questions"][0], "'--memory=2g' -- 'hello cflags=-O1'");
     says(&seen["results"][0], "declined");
 }
 
@@ -355,6 +355,28 @@ fn a_huge_or_deep_message_is_dropped_and_the_next_is_answered() {
     ping(3, json!("x".repeat(1_000_000)).to_string());
     assert_eq!(reply(), json!({"jsonrpc": "2.0", "id": 3, "result": {}}));
     drop(input);
+    assert!(server.wait().unwrap().success());
+}
+
+#[test]
+fn two_verifications_run_in_one_server_at_once() {
+    let lab = Lab::replayed("pass");
+    let mut server = initialized(lab.command(&["mcp"]), Stdio::piped());
+    for id in [1, 2] {
+        let call = json!({"name": "verify", "arguments": {"specs": ["hello@1.0"]}});
+        send(
+            &mut server,
+            json!({"id": id, "method": "tools/call", "params": call}),
+        );
+    }
+    let replies = BufReader::new(server.stdout.take().unwrap()).lines();
+    for line in replies.take(3).skip(1) {
+        let reply: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        assert_eq!(
+            reply["result"]["structuredContent"]["goal_met"], true,
+            "{reply}"
+        );
+    }
     assert!(server.wait().unwrap().success());
 }
 

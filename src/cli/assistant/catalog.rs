@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::word;
 use crate::cli::output::{self, Output, table};
-use crate::commands::skills::{self, Described, Listed, Skills};
+use crate::commands::skills::{self, Listed, Skills};
 use crate::commands::{Exit, Result};
 use crate::text;
 
@@ -28,14 +28,14 @@ pub enum SkillCommand {
 
 pub fn list(skills: &Skills, output: Output) -> Result<Exit> {
     let row = |listed: &Listed| match listed {
-        Listed::Usable(Described(skill)) => vec![skill.name().into(), skill.description.clone()],
+        Listed::Usable(skill) => vec![skill.name().into(), skill.description.clone()],
         Listed::Broken { name, .. } => {
             let command = format!("pkg-assistant skill validate {}", text::shell_word(name));
             vec![name.clone(), format!("broken; `{command}` says why")]
         }
     };
     Ok(output.report(&skills.list()?, |it| {
-        table(0, &Vec::from_iter(it.skills.iter().map(row)))
+        table(0, &it.skills.iter().map(row).collect::<Vec<_>>())
     }))
 }
 
@@ -45,7 +45,7 @@ pub fn hardware(workspace: &Path, output: Output) -> Exit {
             .facts()
             .into_iter()
             .map(|(name, value)| vec![name, value]);
-        table(0, &Vec::from_iter(rows))
+        table(0, &rows.collect::<Vec<_>>())
     })
 }
 
@@ -60,7 +60,7 @@ pub fn author(skills: &Skills, command: &SkillCommand, output: Output) -> Result
             let command =
                 format!("pkg-assistant sample --skill {name}") + &option.unwrap_or_default();
             output.report(&skills.create(name, into.as_deref())?, |it| {
-                format!("wrote {}\nit works as it is: {command}\n", it.0.origin)
+                format!("wrote {}\nit works as it is: {command}\n", it.origin)
             })
         }
         SkillCommand::Validate { skill } => {

@@ -98,7 +98,7 @@ fn explanation(cell: &Cell) -> String {
     let (name, cause) = (code(&cell.name()), code(&cell.full_cause()));
     let mut text = format!("\n**{}** {name}: {cause}\n", cell.outcome());
     let lines = cell.excerpt().unwrap_or_default().lines();
-    let context = Vec::from_iter(lines.take(EXCERPT_LINES)).join("\n");
+    let context = lines.take(EXCERPT_LINES).collect::<Vec<_>>().join("\n");
     if !context.is_empty() {
         let log = block(&context);
         let _ = write!(

@@ -67,9 +67,9 @@ impl serde::Serialize for Origin {
     }
 }
 
-impl Skill {
-    /// What a person or an agent needs to know to use it.
-    pub fn described(&self) -> serde_json::Value {
+/// What a person or an agent needs to know to use it.
+impl serde::Serialize for Skill {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
         serde_json::json!({
             "name": self.name(),
             "description": self.description,
@@ -79,8 +79,11 @@ impl Skill {
             "command": self.manifest.command,
             "estimation": self.manifest.estimation,
         })
+        .serialize(to)
     }
+}
 
+impl Skill {
     pub(super) fn parse(name: &str, origin: &Origin, mut files: Files) -> Result<Self> {
         for (name, bytes) in &mut files {
             if let Some(text) = as_on_unix(name, bytes) {

@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Nothing, Result, command, output, require_input};
-use crate::commands::skills::{self, Described, Listed, Skills};
+use super::{Nothing, Result, command, output, require_input, tool};
+use crate::commands::skills::{self, Listed, Skills};
 use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
 use crate::harness::{Catalogue, NoSettings, Offer, Prompt, Role, Tools};
 use crate::skill::{self, Completion, EventId, Overwrite, RunRequest, Skill, Start, Summary};
@@ -154,17 +153,6 @@ fn tools(skills: &Skills) -> std::result::Result<Vec<Tool>, skill::Error> {
     Ok(tools.map(|tool| tool.choices("skill", &names)).into())
 }
 
-fn tool<A: DeserializeOwned + JsonSchema + 'static>(
-    skills: &Skills,
-    name: &str,
-    description: &str,
-    effect: Effect,
-    prepare: fn(&Skills, A) -> Result<Action>,
-) -> Tool {
-    let skills = skills.clone();
-    Tool::new(name, description, effect, move |it| prepare(&skills, it))
-}
-
 /// An action that runs jobs of a skill.
 fn job(
     skills: &Skills,
@@ -200,7 +188,7 @@ fn list(skills: &Skills) -> Result<Action> {
     let (mut names, mut lines, mut entries) = (Vec::new(), String::new(), Vec::new());
     for listed in &skills.list()?.skills {
         let (name, key, text) = match listed {
-            Listed::Usable(Described(skill)) => (skill.name(), "description", &skill.description),
+            Listed::Usable(skill) => (skill.name(), "description", &skill.description),
             Listed::Broken { name, error } => (name.as_str(), "error", error),
         };
         names.push(name.to_owned());
@@ -220,7 +208,7 @@ fn describe(skills: &Skills, name: Option<&str>) -> Result<Action> {
     };
     let skill = skills.load(name)?;
     let summary = format!("{name}: {}\n\n{}", skill.description, skill.guidance.trim());
-    Ok(Action::done(Output::new(summary, Described(skill.into()))))
+    Ok(Action::done(Output::new(summary, skill)))
 }
 
 fn hardware(skills: &Skills) -> Action {
@@ -235,10 +223,10 @@ fn hardware(skills: &Skills) -> Action {
 fn request(
     skills: &Skills,
     skill: &Skill,
-    input: &Path,
+    input: PathBuf,
     config: Option<&Path>,
 ) -> Result<RunRequest> {
-    require_input(input)?;
+    require_input(&input)?;
     let request = skills.job(skill, input, config).ok_or_else(unplanned)?;
     require_readable(skills, &request.config)?;
     Ok(request)
@@ -246,7 +234,7 @@ fn request(
 
 fn test(skills: &Skills, args: Test) -> Result<Action> {
     let skill = skills.load(&args.skill)?;
-    let request = request(skills, &skill, &args.input, args.config.as_deref())?;
+    let request = request(skills, &skill, args.input, args.config.as_deref())?;
     Ok(job(skills, async move |context| {
         Ok(ran(
             &skills::test(&skill, &request, args.event_id, context).await?
@@ -266,7 +254,7 @@ fn run(skills: &Skills, args: Run) -> Result<Action> {
     let request = RunRequest {
         output: output.transpose()?,
         overwrite: Overwrite::Nothing,
-        ..request(skills, &skill, &args.input, args.config.as_deref())?
+        ..request(skills, &skill, args.input, args.config.as_deref())?
     };
     let start = match args.resume {
         Some(true) => Start::Resume,

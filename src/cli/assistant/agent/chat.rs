@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{InSession, Talk, conclude, open, sessions};
-use crate::cli::CLEAN_UP_TIME;
+use crate::cli::cancel_on;
 use crate::cli::output::{self, Output, eprint, table};
 use crate::cli::style::paint;
 use crate::commands::skills::Skills;
@@ -137,19 +137,9 @@ async fn send(
     text: &str,
     program: &CancellationToken,
 ) -> Result<Turn> {
-    let mut interrupts = signal(SignalKind::interrupt()).map_err(cannot_read)?;
+    let interrupts = signal(SignalKind::interrupt()).map_err(cannot_read)?;
     let cancel = program.child_token();
-    let stop = cancel.clone();
-    let watcher = tokio::spawn(async move {
-        interrupts.recv().await;
-        stop.cancel();
-        let first = std::time::Instant::now();
-        while interrupts.recv().await.is_some() {
-            if first.elapsed() > CLEAN_UP_TIME {
-                std::process::exit(Exit::Interrupted as i32);
-            }
-        }
-    });
+    let watcher = tokio::spawn(cancel_on(vec![interrupts], cancel.clone()));
     let turn = conversation.send(text, &cancel).await;
     watcher.abort();
     Ok(turn?)

@@ -24,18 +24,8 @@ const LEAST_MEMORY: Bytes = Bytes(6 << 20);
 pub struct Sample {
     #[command(flatten)]
     skill: Named,
-    /// The directory to write to [default: WORKSPACE/data/SKILL/sample]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// How many events
-    #[arg(long, value_name = "N")]
-    events: Option<NonZero<u64>>,
-    /// Another seed gives other events
-    #[arg(long, value_name = "N", default_value = "0")]
-    seed: u64,
-    /// Replace an earlier sample
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    request: SampleRequest,
 }
 
 #[derive(Debug, clap::Args)]
@@ -130,13 +120,7 @@ pub struct Jobs<'a> {
 impl Jobs<'_> {
     pub async fn sample(&self, args: &Sample) -> Result<Exit> {
         let skill = self.skills.load(&args.skill.name)?;
-        let request = SampleRequest {
-            dir: args.out.clone(),
-            events: args.events.map(NonZero::get),
-            seed: args.seed,
-            force: args.force,
-        };
-        let sample = Box::pin(skills::sample(&skill, &request, &self.context)).await?;
+        let sample = Box::pin(skills::sample(&skill, &args.request, &self.context)).await?;
         Ok(self.output.report(&sample, describe::sample))
     }
 
@@ -191,7 +175,9 @@ impl Jobs<'_> {
 
     fn request(&self, job: &Job) -> Result<(Skill, RunRequest)> {
         let skill = self.skills.load(&job.skill.name)?;
-        let usual = self.skills.job(&skill, &job.input, job.config.as_deref());
+        let usual = self
+            .skills
+            .job(&skill, job.input.clone(), job.config.as_deref());
         let mut request = usual.ok_or(NOT_PLANNED)?;
         (request.output, request.log) = (job.output.clone(), job.log.clone());
         (request.seed, request.retries) = (job.seed, job.retries);
