@@ -50,19 +50,19 @@ impl Force {
 
     /// The same for a proof, its log and its bundle. A proof replaces only that of the same spec.
     pub(super) fn check_proof(self, order: &Order) -> Result<()> {
-        let earlier = Statement::read(order.out)
+        let earlier = Statement::read(&order.out)
             .ok()
             .and_then(std::result::Result::ok);
         if let Some(earlier) = earlier.as_ref().filter(|_| !self.force)
-            && (earlier.spec(), earlier.toolchain()) != (order.spec, order.toolchain)
+            && (earlier.spec(), earlier.toolchain()) != (&order.spec, order.toolchain)
         {
             let (spec, toolchain) = (earlier.spec(), earlier.toolchain());
             let reason = format!("it is the proof of {spec} with {toolchain}");
-            return Err(occupied(order.out, reason));
+            return Err(occupied(&order.out, reason));
         }
-        self.check(order.out, |_| earlier.is_some())?;
-        self.check(&proof::log_of(order.out), |_| earlier.is_some())?;
-        (order.bundle).map_or(Ok(()), |path| {
+        self.check(&order.out, |_| earlier.is_some())?;
+        self.check(&proof::log_of(&order.out), |_| earlier.is_some())?;
+        order.bundle.as_ref().map_or(Ok(()), |path| {
             self.check(path, |path| holds_proof(path) == Some(true))
         })
     }

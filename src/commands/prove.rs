@@ -111,12 +111,12 @@ async fn make(
         check_outside_inputs(&targets, default, &setup.project)?;
         check_targets(targets)?;
         orders.push(Order {
-            spec,
+            spec: spec.clone(),
             toolchain,
             local_source,
             twice: request.twice,
-            out,
-            bundle: request.bundle.as_deref(),
+            out: out.clone(),
+            bundle: request.bundle.clone(),
         });
     }
 

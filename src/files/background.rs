@@ -62,12 +62,12 @@ mod tests {
     #[tokio::test]
     async fn an_endless_digest_leaves_the_task_free_and_ends_when_cancelled() {
         let cancel = CancellationToken::new();
-        let (begin, begun) = tokio::sync::oneshot::channel();
+        let (announce, started) = tokio::sync::oneshot::channel();
         let digest = run(&cancel, || {
-            begin.send(()).unwrap();
+            announce.send(()).unwrap();
             Digest::of_stream(io::repeat(0))
         });
-        let interrupt = async { begun.await.map(|()| cancel.cancel()).unwrap() };
+        let interrupt = async { started.await.map(|()| cancel.cancel()).unwrap() };
         assert!(tokio::join!(digest, interrupt).0.is_none());
 
         let later = tokio::task::spawn_blocking(check).await.unwrap();

@@ -1,12 +1,13 @@
 //! Recipes, and a spec's verification: check, concretize, build, inspect, test, expect, script.
 //!
 //! The modules follow a packager's day, and each imports only those before it: `spec`, `dag_hash`,
-//! `result`, `recipe`, `project`, `scripts`, `toolchain`, `phase`, `concretize`, `install`,
-//! `inspect`, `verify`, `cluster`, `matrix`, `proof`, `task`. Start reading at [`verify()`].
+//! `result`, `recipe`, `project`, `scripts`, `toolchain`, `effects`, `phase`, `concretize`,
+//! `install`, `inspect`, `verify`, `cluster`, `matrix`, `proof`, `task`. Start at [`verify()`].
 
 mod cluster;
 pub mod concretize;
 mod dag_hash;
+pub mod effects;
 mod inspect;
 pub mod install;
 pub mod matrix;
@@ -23,16 +24,16 @@ mod tests;
 pub mod toolchain;
 mod verify;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
 pub use cluster::{Cluster, Submission};
-pub use concretize::effects;
 pub use concretize::outline::Outline;
 pub use concretize::preview::Preview;
 pub use dag_hash::DagHash;
 pub use install::failed_build::FailedBuild;
+pub use phase::request::{Extras, Request};
 pub use project::abandoned::remove_abandoned_jobs;
 pub use project::{Choices, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
@@ -46,10 +47,10 @@ pub use toolchain::layout::{Layout, Role};
 pub use toolchain::store::{STORE_PREFIX, forget_store, store_volume};
 pub use toolchain::work_dir::WorkDir;
 pub use verify::script::judge_script;
-pub use verify::{Extras, Request, preview, verify};
+pub use verify::{preview, verify};
 
 use crate::git::upstream;
-use crate::{files, runner};
+use crate::{diagnosis, files, runner};
 use project::paths;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -120,6 +121,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// For a job that failed before it came to any recipe, with the end of its `log`.
+    fn unusable(log: &Path) -> Self {
+        let output = diagnosis::tail(log, 2000);
+        output.map_or_else(Self::from, |output| Self::Unusable { output })
+    }
+
     /// For a `file` that a phase's job left, and that cannot be used.
     fn report(phase: Phase, file: impl Into<PathBuf>, reason: impl std::fmt::Display) -> Self {
         Self::Report {

@@ -129,15 +129,15 @@ impl Cluster {
         };
         files::save(&dir.join(SUBMITTER), &submitter)?;
         RunDir::keep_newest(&Self::finished(&cache));
-        let submitted = Submitted {
+        let shared = Submitted {
             project: sent,
             downloads: dir.join("downloads"),
             checkouts,
         };
         // The nodes see the cache, and no other volume.
-        if !runner.backend().keeps_volumes_in_cache() && !submitted.downloads.exists() {
+        if !runner.backend().keeps_volumes_in_cache() && !shared.downloads.exists() {
             let volume = runner.volume(&project.download_volume).await?;
-            let to = submitted.downloads.clone();
+            let to = shared.downloads.clone();
             background(cancel, move || downloads::hand_over(&volume, &to)).await?;
         }
         Ok(Self {
@@ -146,7 +146,7 @@ impl Cluster {
             submitter,
             size,
             is_at_rest: false.into(),
-            submitted,
+            submitted: shared,
         })
     }
 

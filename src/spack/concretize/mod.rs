@@ -1,6 +1,5 @@
 //! The check and the concretization, which share a job because each must load the same recipes.
 
-pub mod effects;
 pub mod graph;
 pub mod outline;
 pub mod preview;
@@ -12,46 +11,30 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::effects::{Choice, Concretized, Effects};
+use super::phase::request::Target;
 use super::phase::{Halt, PhaseResult, Run};
 use super::result::Conflict;
 use super::toolchain::scopes;
 use super::{DagHash, Error, Phase, Result, Role, WorkDir, scripts};
-use crate::diagnosis::{self, Category};
+use crate::diagnosis::Category;
 use crate::files::{self, untrusted};
 use crate::git::upstream::Upstream;
 use crate::runner::{Access, Job, Mount};
 use crate::text;
-use effects::{Comparison, Concretized, Effects};
 use graph::{Graph, NodeReport};
+use spec_file::SpecFile;
 
 const PHASE: Phase = Phase::Concretize;
 const ACTIVITY: &str = "check and concretize";
 /// Parts the check's output from the concretization's.
 const HEADING: &str = "==> Concretizing";
 
-/// What is to be checked, and how the spec is to be concretized.
-pub struct Order<'a> {
-    pub recipe: &'a Path,
-    /// The recipe directories that are linted and audited. Their packages are built from source.
-    pub dirs: &'a [PathBuf],
-    pub build_local_source: bool,
-    /// Include the root's test dependencies.
-    pub test: bool,
-    pub name_conflicts: bool,
-    pub target: Target,
-    pub comparison: Option<Comparison<'a>>,
-}
+/// The parameters of a node that no user chooses as a feature.
+const NOT_FEATURES: &str =
+    "patches dev_path generator commit cflags cppflags cxxflags fflags ldflags ldlibs";
 
-/// The processor to concretize for, where the spec names none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Target {
-    #[default]
-    Host,
-    /// The host's family, such as `x86_64`, so that other hosts can run what is built.
-    Generic,
-}
-
-/// An [`Order`] as `concretize.py` gets it, with the paths that its job sees.
+/// What `concretize.py` is to do, with the paths that its job sees.
 #[derive(Serialize, JsonSchema)]
 #[expect(
     clippy::struct_excessive_bools,
@@ -109,32 +92,54 @@ impl Report {
     }
 }
 
+impl Concretized {
+    /// `None` if the concretization in `work` did not succeed.
+    pub fn read(work: &WorkDir) -> Result<Option<Self>> {
+        let Some(report) = Report::read(work)?.filter(|it| !it.nodes.is_empty()) else {
+            return Ok(None);
+        };
+        let file = scripts::report::<SpecFile>(&work.phase(PHASE.key()), "spec.json", PHASE)?;
+        let root = file.and_then(|file| file.spec.nodes.into_iter().next());
+        Ok(root.map(|root| {
+            let (version, mut variants) = (root.version, root.parameters);
+            variants.retain(|name, _| NOT_FEATURES.split(' ').all(|it| it != name));
+            Self {
+                choice: Choice { version, variants },
+                effects: report.effects,
+                files: report.nodes.into_values().flat_map(|it| it.files).collect(),
+            }
+        }))
+    }
+}
+
 /// Checks the recipes and concretizes the spec. Later jobs find the result as the spec file.
-pub async fn run(run: &mut Run<'_>, order: &Order<'_>) -> PhaseResult<Graph> {
+pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     let (layout, work) = (&run.builder.layout, run.work);
     run.start(ACTIVITY)?;
     work.clear(PHASE.key())?;
-    if let Err(other) = run.spec.allows(layout.toolchain) {
+    if let Err(other) = run.request.spec.allows(layout.toolchain) {
         let conflict = Conflict {
             reason: other.to_string(),
             with_compiler: true,
         };
         return Err(ruled_out(run, conflict));
     }
-    let mut graph = keep_spec_file(work, ask_spack(run, order).await?)?;
-    let edited = order.dirs.iter().map(|it| layout.seen_in_packages(it));
+    let mut graph = keep_spec_file(work, ask_spack(run).await?)?;
+    let edited = run
+        .request
+        .dirs
+        .iter()
+        .map(|it| layout.seen_in_packages(it));
     graph.require_source_builds(&edited.collect::<Vec<_>>());
 
     let (root, count) = (graph.root(), graph.nodes().len());
     tracing::debug!(%root, hash = %root.hash, nodes = count, "concretized");
     run.result.dag_hash = Some(root.hash.clone());
     run.result.variants.clone_from(&root.variants);
-    if let Some(cause) = graph.objection(run.spec.name(), layout.toolchain, &run.tools) {
+    if let Some(cause) = graph.objection(run.request.spec.name(), layout.toolchain, &run.tools) {
         return Err(run.stated(PHASE, Category::Concretization, &cause));
     }
-    if let Some(comparison) = order.comparison {
-        compare(run, comparison)?;
-    }
+    compare(run)?;
     run.result.compilers = graph.compiler_names();
     // So that a script which concretizes the spec again gets the same graph.
     run.scripts = scopes::write(layout, work, &run.tools, &graph.local_sources())?;
@@ -146,15 +151,11 @@ pub async fn run(run: &mut Run<'_>, order: &Order<'_>) -> PhaseResult<Graph> {
 }
 
 /// Runs the job, and returns what it says of each node, unless the check or the concretizer failed.
-async fn ask_spack(
-    run: &mut Run<'_>,
-    order: &Order<'_>,
-) -> PhaseResult<BTreeMap<DagHash, NodeReport>> {
-    let job = job(run, order)?;
+async fn ask_spack(run: &mut Run<'_>) -> PhaseResult<BTreeMap<DagHash, NodeReport>> {
+    let job = job(run)?;
     let status = run.job(PHASE, &job).await?;
     let Some(report) = Report::read(run.work)? else {
-        let output = diagnosis::tail(&job.log, 2000)?;
-        return Err(Error::Unusable { output }.into());
+        return Err(Error::unusable(&job.log).into());
     };
     if let Some(FailedCheck { category, cause }) = report.objection {
         Err(run.stated(Phase::Check, category, &cause))
@@ -169,37 +170,37 @@ async fn ask_spack(
     }
 }
 
-fn job(run: &Run<'_>, order: &Order<'_>) -> Result<Job> {
-    let layout = &run.builder.layout;
+fn job(run: &Run<'_>) -> Result<Job> {
+    let (layout, asked) = (&run.builder.layout, run.request);
     let mut job = run.builder.job(Role::Concretize, PHASE.key(), run.work)?;
     job.activity = ACTIVITY.into();
     job.timeout = Some(layout.project.solve_timeout);
 
     let seen = |path: &PathBuf| layout.seen_in_packages(path);
     let mut earlier = BTreeMap::new();
-    if let Some(comparison) = order.comparison {
+    if let Some(comparison) = asked.comparison {
         let mount = Mount::path(comparison.earlier, "/opt/earlier-recipes", Access::ReadOnly);
         let copy = |dir: &Path| (layout.seen(&mount)).join(dir.file_name().unwrap_or_default());
-        earlier.extend(order.dirs.iter().map(|dir| (seen(dir), copy(dir))));
+        earlier.extend(asked.dirs.iter().map(|dir| (seen(dir), copy(dir))));
         job.mounts.push(mount);
     }
     let request = Request {
-        spec: run.spec.to_string(),
-        name: run.spec.name().to_owned(),
-        recipe: layout.seen_in_packages(order.recipe),
-        dirs: order.dirs.iter().map(seen).collect(),
+        spec: asked.spec.to_string(),
+        name: asked.spec.name().to_owned(),
+        recipe: layout.seen_in_packages(asked.recipe),
+        dirs: asked.dirs.iter().map(seen).collect(),
         checkout: layout.seen(&layout.packages),
         earlier,
-        local_source: (order.build_local_source).then(|| layout.build_dir(&layout.source)),
+        local_source: (asked.build_local_source).then(|| layout.build_dir(&layout.source)),
         wrapper: layout.wrapper.as_ref().map(|checkout| Wrapper {
             version: Upstream::CompilerWrapper.pin().trim_start_matches('v'),
             path: layout.build_dir(checkout),
             may_download: layout.project.is_online(),
         }),
         prune: !scopes::stock_concretizer(),
-        test: order.test,
-        name_conflicts: order.name_conflicts,
-        generic: order.target == Target::Generic,
+        test: asked.extras.test,
+        name_conflicts: asked.extras.name_conflicts,
+        generic: asked.extras.target == Target::Generic,
         heading: HEADING,
     };
     let request = run.scripts.request("concretize.json", &request)?;
@@ -218,7 +219,10 @@ fn keep_spec_file(work: &WorkDir, nodes: BTreeMap<DagHash, NodeReport>) -> Resul
 }
 
 /// Fails if the caller objects to what the edited recipes would do.
-fn compare(run: &Run<'_>, comparison: Comparison<'_>) -> PhaseResult<()> {
+fn compare(run: &Run<'_>) -> PhaseResult<()> {
+    let Some(comparison) = run.request.comparison else {
+        return Ok(());
+    };
     let concretized = Concretized::read(run.work)?;
     let Some(cause) = concretized.and_then(|it| (comparison.objection)(run.result.toolchain, &it))
     else {

@@ -11,14 +11,14 @@ use crate::spack::{Check, Phase};
 use crate::text;
 
 /// Inspects the root, what it needs at run time, and each recipe that is being edited.
-pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>, jobs: usize) -> PhaseResult<()> {
+pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     let (graph, root, layout) = (ledger.graph, ledger.graph.root(), &run.builder.layout);
     run.start("inspect")?;
     let needed = graph.run_time_of(root);
     let is_needed = |node: &Node| needed.contains(&node) && !node.is_plumbing();
     let nodes = (graph.installable()).filter(|it| it.needs_source_build || is_needed(it));
     let nodes = nodes.collect();
-    let mut surveys = survey::of(run, ledger, nodes, jobs).await?;
+    let mut surveys = survey::of(run, ledger, nodes).await?;
     let Some((_, survey)) = surveys.pop() else {
         return Ok(());
     };
@@ -65,12 +65,7 @@ pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>, jobs: usize) -> PhaseRe
 }
 
 /// Fails with `halt`, a failed build, or else with the badly installed dependency that explains it.
-pub async fn blame(
-    run: &mut Run<'_>,
-    ledger: &Ledger<'_>,
-    jobs: usize,
-    halt: Halt,
-) -> PhaseResult<()> {
+pub async fn blame(run: &mut Run<'_>, ledger: &Ledger<'_>, halt: Halt) -> PhaseResult<()> {
     let (graph, layout) = (ledger.graph, &run.builder.layout);
     let diagnosis = match &halt {
         Halt::Failed(it) if blame::is_possible(it.diagnosis.category) => &it.diagnosis,
@@ -86,7 +81,7 @@ pub async fn blame(
     let is_installed = |node| !ledger.is_stale(node) || finished.contains(&node);
     let mut suspects: Vec<_> = graph.installable().collect();
     suspects.retain(|node| used.contains(node) && is_installed(node) && !node.is_plumbing());
-    let surveys = match survey::of(run, ledger, suspects, jobs).await {
+    let surveys = match survey::of(run, ledger, suspects).await {
         Err(Halt::Failed(_)) => return Err(halt),
         surveys => surveys?,
     };

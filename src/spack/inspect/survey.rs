@@ -54,7 +54,6 @@ pub(super) async fn of<'a>(
     run: &mut Run<'_>,
     ledger: &Ledger<'_>,
     nodes: Vec<&'a Node>,
-    jobs: usize,
 ) -> PhaseResult<Vec<(&'a Node, Survey)>> {
     let builder = run.builder;
     let store = Digest::of([builder.store.dir.as_os_str().as_encoded_bytes()]);
@@ -73,7 +72,7 @@ pub(super) async fn of<'a>(
         }
     }
     if !new.is_empty() {
-        surveys.append(&mut run_job(run, ledger, &new, jobs).await?);
+        surveys.append(&mut run_job(run, ledger, &new).await?);
     }
     let mut found = Vec::new();
     for node in nodes {
@@ -93,7 +92,6 @@ async fn run_job(
     run: &mut Run<'_>,
     ledger: &Ledger<'_>,
     nodes: &[&Node],
-    jobs: usize,
 ) -> PhaseResult<BTreeMap<DagHash, Survey>> {
     let layout = &run.builder.layout;
     run.work.clear(PHASE.key())?;
@@ -104,7 +102,7 @@ async fn run_job(
     }
     let nodes = nodes.iter();
     let request = Request {
-        nodes: (nodes.map(|it| describe(layout, ledger.graph, it, jobs))).collect(),
+        nodes: (nodes.map(|it| describe(layout, ledger.graph, it, run.request.jobs))).collect(),
         spack: run.scripts.spack_python("inspection/loaded.py", []),
         confine: (!is_isolated).then(|| layout.seen(&layout.store)),
     };

@@ -17,14 +17,6 @@ use crate::spack::{Check, DagHash, Error, Phase, Result, Role, WorkDir};
 
 const PHASE: Phase = Phase::Build;
 
-/// How to build.
-pub struct Order {
-    pub build_local_source: bool,
-    /// Run the root's build-time tests.
-    pub test: bool,
-    pub jobs: usize,
-}
-
 /// What `build.py` is to do.
 #[derive(Serialize, JsonSchema)]
 pub struct Request {
@@ -39,7 +31,7 @@ pub struct Request {
 }
 
 /// Examines the sources, and builds what the ledger does not vouch for.
-pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> PhaseResult<()> {
+pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     run.result.checks.insert(Check::Build);
     run.start("build")?;
     // Even when nothing is to be built, since a record of a build says nothing of a URL.
@@ -52,7 +44,7 @@ pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> Phase
     let detail = if is_built {
         "already built from the same inputs".into()
     } else {
-        let installed = install(run, ledger, order).await;
+        let installed = install(run, ledger).await;
         // A wrong source is the cause of whatever else went wrong.
         if !matches!(installed, Err(Halt::Fault(_)))
             && let Some(finding) = sources.after_the_build().await?
@@ -106,7 +98,7 @@ fn claim(run: &Run<'_>, ledger: &Ledger<'_>) -> Digest {
     Digest::of([identity, inputs.of(root), inputs.stamps_of(root)])
 }
 
-async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> PhaseResult<()> {
+async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     let (builder, job) = (run.builder, job(run, ledger)?);
     let dependencies = ledger.stale_dependencies();
     // None of them could be kept, and the verification is repeated in any case.
@@ -114,17 +106,17 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> Phase
         let cause = format!("{} changed before the build", path.display());
         return Err(run.stated(PHASE, Category::Unknown, &cause));
     }
-    let build = async {
+    let attempt = async {
         if can_adopt(run, ledger).await? {
             let note = "adopting the build that an earlier run started";
             builder.progress.note(note);
         } else {
-            prepare(run, ledger, order).await?;
+            prepare(run, ledger).await?;
         }
         Result::Ok(run.job(PHASE, &job).await)
     };
     let watched = ledger.inputs.contents_for(&dependencies);
-    let (began, edits) = watch::during(watched, &builder.cancel, Box::pin(build)).await;
+    let (began, edits) = watch::during(watched, &builder.cancel, Box::pin(attempt)).await;
     let status = began?;
 
     // Dependencies can take hours, so they are kept whatever became of the rest. After a fault of
@@ -137,7 +129,12 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>, order: &Order) -> Phase
     run.result.built = built.iter().map(ToString::to_string).collect();
 
     if matches!(status, Ok(1..) | Err(Halt::Failed(_))) {
-        FailedBuild::save(builder, run.spec, &run.work.phase(PHASE.key()), &job)?;
+        FailedBuild::save(
+            builder,
+            run.request.spec,
+            &run.work.phase(PHASE.key()),
+            &job,
+        )?;
     }
     if status? != 0 {
         let own = keep_failure_logs(run.work, ledger)?;
@@ -171,7 +168,7 @@ fn job(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<Job> {
 }
 
 /// Clears away the last build and the stale nodes, and writes the request.
-async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>, order: &Order) -> Result<()> {
+async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<()> {
     let (builder, layout, work) = (run.builder, &run.builder.layout, run.work);
     builder.remove_jobs(work).await?;
     FailedBuild::forget(&layout.project.cache, &work.phase(PHASE.key()))?;
@@ -185,9 +182,9 @@ async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>, order: &Order) -> Result<()
     let request = Request {
         rebuild: ledger.stale().map(|node| node.hash.clone()).collect(),
         from_source: from_source.map(|node| node.hash.clone()).collect(),
-        local_source: (order.build_local_source).then(|| layout.build_dir(&layout.source)),
-        jobs: order.jobs,
-        test: order.test,
+        local_source: (run.request.build_local_source).then(|| layout.build_dir(&layout.source)),
+        jobs: run.request.jobs,
+        test: run.request.extras.test,
         may_download: layout.project.network != Network::None,
     };
     run.scripts.request("build.json", &request).map(drop)

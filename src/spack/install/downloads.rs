@@ -1,6 +1,6 @@
 //! The download volume: source archives, which Spack finds by their checksum.
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,14 @@ fn archives() -> PathBuf {
     Path::new(SOURCE_CACHE).join("_source-cache/archive")
 }
 
+/// The regular files below a directory of the volume, by their paths from there.
+fn files_below(volume: &Path, dir: impl AsRef<Path>) -> files::Result<Vec<(PathBuf, Metadata)>> {
+    let dir = untrusted::resolve(volume, dir)?;
+    let mut entries = dir.map_or(Ok(Vec::new()), |dir| tree::entries(&dir, &[]))?;
+    entries.retain(|(_, found)| found.is_file());
+    Ok(entries)
+}
+
 /// Stores a file under its bare checksum. The build gives it the extension that Spack expects.
 pub fn keep(volume: &Volume, file: &Path) -> files::Result<Digest> {
     let copy = tempfile::NamedTempFile::new_in(&volume.dir).at("write in", &volume.dir)?;
@@ -72,13 +80,11 @@ pub fn named(volume: &Volume, name: &str) -> files::Result<Option<PathBuf>> {
     let Ok(digest) = Digest::try_from(text.clone()) else {
         return Ok(None);
     };
-    let Some(dir) = untrusted::resolve(&volume.dir, archives().join(&text[..2]))? else {
-        return Ok(None);
-    };
     // After an import, it may have only the name that a build gave it.
-    for (path, found) in tree::entries(&dir, &[])? {
-        let file = dir.join(path);
-        if found.is_file() && checksum(&file) == Some(digest) && Digest::of_file(&file)? == digest {
+    let dir = archives().join(&text[..2]);
+    for (path, _) in files_below(&volume.dir, &dir)? {
+        let file = volume.dir.join(&dir).join(path);
+        if checksum(&file) == Some(digest) && Digest::of_file(&file)? == digest {
             return Ok(Some(file));
         }
     }
@@ -111,26 +117,17 @@ fn origins_of(pin: &str) -> PathBuf {
 
 /// The names and contents of a directory's records. One that cannot be read says nothing.
 fn records_in(volume: &Path, dir: &Path) -> files::Result<Vec<(String, Vec<u8>)>> {
-    let Some(dir) = untrusted::resolve(volume, dir)? else {
-        return Ok(Vec::new());
+    let read = |(path, _): (PathBuf, _)| {
+        let bytes = untrusted::read(volume, dir.join(&path), RECORD_LIMIT).ok()??;
+        Some((path.into_os_string().into_string().ok()?, bytes))
     };
-    let entries = fs::read_dir(&dir).at("list", &dir)?.flatten();
-    let read = entries.filter_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
-        let bytes = untrusted::read(&dir, &name, RECORD_LIMIT).ok()??;
-        Some((name, bytes))
-    });
-    let mut records: Vec<_> = read.collect();
-    records.sort();
-    Ok(records)
+    let records = files_below(volume, dir)?.into_iter();
+    Ok(records.filter_map(read).collect())
 }
 
 /// The checksums of the archives that the volume holds.
 pub fn list(volume: &Volume) -> files::Result<Vec<Digest>> {
-    let Some(dir) = untrusted::resolve(&volume.dir, archives())? else {
-        return Ok(Vec::new());
-    };
-    let entries = tree::entries(&dir, &[])?.into_iter();
+    let entries = files_below(&volume.dir, archives())?.into_iter();
     let mut checksums: Vec<_> = entries.filter_map(|(path, _)| checksum(&path)).collect();
     checksums.dedup();
     Ok(checksums)
@@ -145,27 +142,25 @@ fn checksum(archive: &Path) -> Option<Digest> {
 /// Writes the volume's sources and its records to one file, and says how many sources there are.
 pub fn export(volume: &Volume, file: &Path) -> files::Result<usize> {
     let mut sources = Vec::new();
-    if let Some(dir) = untrusted::resolve(&volume.dir, SOURCE_CACHE)? {
-        for (path, found) in tree::entries(&dir, &[])? {
-            let is_unfinished = path.to_string_lossy().contains("/.tmp.");
-            // What `add` stored has a second name once a build has used it.
-            let is_twin = found.nlink() > 1 && path.extension().is_none();
-            let name = path.to_str().filter(|name| archive::is_plain(name));
-            if let Some(name) = name.filter(|_| found.is_file() && !is_unfinished && !is_twin) {
-                sources.push((name.to_owned(), dir.join(name)));
-            }
+    let mut add = |dir: &str, path: &Path, exported_in: &str| {
+        if let Some(name) = path.to_str().filter(|name| archive::is_plain(name)) {
+            let file = volume.dir.join(dir).join(name);
+            sources.push((format!("{exported_in}{name}"), file));
+        }
+        sources.len()
+    };
+    let mut count = 0;
+    for (path, found) in files_below(&volume.dir, SOURCE_CACHE)? {
+        let is_unfinished = path.to_string_lossy().contains("/.tmp.");
+        // What `add` stored has a second name once a build has used it.
+        let is_twin = found.nlink() > 1 && path.extension().is_none();
+        if !is_unfinished && !is_twin {
+            count = add(SOURCE_CACHE, &path, "");
         }
     }
-    let count = sources.len();
     for records in RECORDS {
-        let Some(dir) = untrusted::resolve(&volume.dir, records)? else {
-            continue;
-        };
-        for (path, found) in tree::entries(&dir, &[])? {
-            let name = path.to_str().filter(|name| archive::is_plain(name));
-            if let Some(name) = name.filter(|_| found.is_file()) {
-                sources.push((format!(".{records}/{name}"), dir.join(name)));
-            }
+        for (path, _) in files_below(&volume.dir, records)? {
+            add(records, &path, &format!(".{records}/"));
         }
     }
     archive::write(file, EXPORT, &sources)?;
@@ -182,8 +177,7 @@ pub fn import(volume: &Volume, file: &Path) -> files::Result<Imported> {
         });
     }
     let mut imported = Imported::default();
-    let entries = tree::entries(unpacked.path(), &[])?.into_iter();
-    for (path, _) in entries.filter(|(_, found)| found.is_file()) {
+    for (path, _) in files_below(unpacked.path(), "")? {
         let new = unpacked.path().join(&path);
         let record = RECORDS.into_iter().find_map(|records| {
             let name = path.strip_prefix(format!(".{records}")).ok()?;

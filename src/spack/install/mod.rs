@@ -24,7 +24,7 @@ pub fn job(run: &Run<'_>, ledger: &Ledger<'_>, role: Role, phase: Phase) -> Resu
     let spec_file = layout.seen(&work.spec()).display().to_string();
     let prefix = ledger.graph.root().prefix_in(layout).display().to_string();
     job.env.extend([
-        ("SPACK_AGENT_SPEC".into(), run.spec.to_string()),
+        ("SPACK_AGENT_SPEC".into(), run.request.spec.to_string()),
         ("SPACK_AGENT_SPEC_FILE".into(), spec_file),
         ("SPACK_AGENT_PREFIX".into(), prefix),
     ]);

@@ -124,7 +124,7 @@ impl Release {
         let copy = phase.join(&name);
         match file {
             Some(file) => {
-                background(&builder.cancel, move || tree::copy_file(&file, &copy)).await?
+                background(&builder.cancel, move || tree::copy_file(&file, &copy)).await?;
             }
             None => job.argv.push(url.to_owned()),
         }

@@ -1,9 +1,10 @@
 //! What every phase of a verification works with: a way to run its job, to report its progress,
 //! and to fail.
 
+pub mod request;
 mod transcript;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 
@@ -11,11 +12,12 @@ use super::result::JobRecord;
 use super::scripts::{self, Scripts};
 use super::toolchain::externals::Tools;
 use super::toolchain::scopes;
-use super::{Builder, Error, Failure, Phase, Result, Spec, Verification, WorkDir};
+use super::{Builder, Error, Failure, Phase, Result, Verification, WorkDir};
 use crate::diagnosis::{self, Category, Diagnosis};
 use crate::progress::Activity;
 use crate::runner::{self, End, Job};
-use crate::{files, text};
+use crate::text;
+use request::Request;
 use transcript::Transcript;
 
 /// Why the phases did not all run.
@@ -56,7 +58,8 @@ impl Halt {
 /// One pass through the phases. Each adds what it finds to `result`.
 pub struct Run<'a> {
     pub builder: &'a Builder,
-    pub spec: &'a Spec,
+    pub request: &'a Request<'a>,
+    /// The request's.
     pub work: &'a WorkDir,
     pub tools: Tools,
     pub scripts: Scripts,
@@ -67,23 +70,17 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// Every job's output is appended to the file `transcript`.
-    pub fn new(
-        builder: &'a Builder,
-        spec: &'a Spec,
-        work: &'a WorkDir,
-        transcript: &Path,
-        tools: Tools,
-    ) -> files::Result<Self> {
+    pub fn new(builder: &'a Builder, request: &'a Request<'a>, tools: Tools) -> Result<Self> {
+        let work = &request.work;
         let (layout, project) = (&builder.layout, &builder.layout.project);
         let [spack, packages] = [&project.spack, &project.packages].map(|it| it.commit.clone());
         Ok(Self {
             builder,
-            spec,
+            request,
             work,
             scripts: scopes::write(layout, work, &tools, &[])?,
             tools,
-            transcript: Transcript::append_to(transcript, layout.toolchain)?,
+            transcript: Transcript::append_to(&request.transcript, layout.toolchain)?,
             result: Verification::new(layout.toolchain, builder.image.clone(), spack, packages),
             activity: None,
         })

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::failure::shown;
 use super::fetch::Source;
 use super::materials::{self, Materials, Plan};
 use super::offline::Build;
 use super::resource::{self, Kind, Resource};
-use super::statement::{Asked, Parts, Run, Statement};
+use super::statement::{Run, Statement};
 use super::{
     BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, default_name,
     files_in, log_of, variation,
@@ -21,29 +22,32 @@ use super::{
 use crate::files::{self, At, Digest, Staged, archive, tree};
 use crate::hardware::Bytes;
 use crate::runner::{Image, ImageId, Toolchain};
-use crate::spack::concretize::{Report, Target};
+use crate::spack::concretize::Report;
+use crate::spack::phase::request::Target;
 use crate::spack::{Builder, Extras, Project, Request, Spec, WorkDir, preview};
 use crate::text::copy_redacted;
 
 /// What to prove, and where the proof goes.
-pub struct Order<'a> {
-    pub spec: &'a Spec,
+/// What to prove, and where the proof goes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub spec: Spec,
     pub toolchain: Toolchain,
     /// Build the project's source directory, not a download.
     pub local_source: bool,
     pub twice: bool,
-    pub out: &'a Path,
-    pub bundle: Option<&'a Path>,
+    pub out: PathBuf,
+    pub bundle: Option<PathBuf>,
 }
 
 impl Prover<'_> {
     /// Makes a proof. Unless it is [`Verdict::Proven`], only the run's directory is written.
-    pub async fn prove(&self, project: &Project, order: &Order<'_>) -> Result<Verdict> {
+    pub async fn prove(&self, project: &Project, order: &Order) -> Result<Verdict> {
         self.tidily(Box::pin(self.make(project, order))).await
     }
 
-    async fn make(&self, project: &Project, order: &Order<'_>) -> Step<Verdict> {
-        let (spec, toolchain) = (order.spec, order.toolchain);
+    async fn make(&self, project: &Project, order: &Order) -> Step<Verdict> {
+        let (spec, toolchain) = (&order.spec, order.toolchain);
         let image = self.runner.image(Image::Builder(toolchain)).await?;
         let builder = self.open(project, toolchain, &image).await?;
         let (began, started_on) = (SystemTime::now(), Timestamp::now());
@@ -87,45 +91,37 @@ impl Prover<'_> {
         files::write_with(&log, |out| {
             (logs.iter()).try_for_each(|part| copy_redacted(File::open(part)?, out))
         })?;
-        let statement = Statement::new(Parts {
-            asked: Asked {
-                spec: spec.clone(),
-                toolchain,
-            },
-            plan: Plan::clone(&materials.plan),
-            graph,
-            inputs: with_origins(inputs, &sources, project, &image),
-            installed: first.installed,
-            log: Resource::new(Kind::Log, LOG, &Digest::of_file(&log)?),
-            run: Run {
-                invocation_id: uuid::Uuid::new_v4().to_string(),
-                started_on,
-                finished_on: Timestamp::now(),
-                isolation: first.isolation.clone(),
-                varying: varying.clone(),
-            },
-        });
+        let run = Run {
+            invocation_id: uuid::Uuid::new_v4().to_string(),
+            started_on,
+            finished_on: Timestamp::now(),
+            isolation: first.isolation.clone(),
+            varying: varying.clone(),
+        };
+        let inputs = with_origins(inputs, &sources, project, &image);
+        let log = Resource::new(Kind::Log, LOG, &Digest::of_file(&log)?);
+        let statement = Statement::new(&build, inputs, first.installed, log, run);
         statement.write(&self.scratch().join(PROOF))?;
         // Before the bundle, which may fill the disk after hours of building.
         self.publish(order)?;
-        if let Some(bundle) = order.bundle {
+        if let Some(bundle) = &order.bundle {
             self.bundle(bundle, &image).await?;
         }
         Ok(Verdict::Proven {
             facts: statement.facts(graph, first.isolation, first.checks),
-            proof: order.out.to_owned(),
-            log: log_of(order.out),
-            bundle: order.bundle.map(Path::to_owned),
+            proof: order.out.clone(),
+            log: log_of(&order.out),
+            bundle: order.bundle.clone(),
             differences: varying,
             warnings,
         })
     }
 
     /// Puts the proof and its log in place. Earlier ones are replaced together or not at all.
-    fn publish(&self, order: &Order<'_>) -> files::Result<()> {
+    fn publish(&self, order: &Order) -> files::Result<()> {
         let parts = [PROOF, LOG].map(|name| self.scratch().join(name));
         let names = |proof: &Path| [proof.to_owned(), log_of(proof)];
-        let staged = (parts.iter().zip(names(order.out))).map(|(part, to)| staged_copy(part, &to));
+        let staged = (parts.iter().zip(names(&order.out))).map(|(part, to)| staged_copy(part, &to));
         let staged = staged.collect::<files::Result<Vec<_>>>();
         let published = staged.and_then(|all| all.into_iter().try_for_each(Staged::commit));
         if published.is_err() {
@@ -141,9 +137,9 @@ impl Prover<'_> {
         published
     }
 
-    async fn concretize(&self, builder: &Builder, order: &Order<'_>) -> Step<(Plan, WorkDir)> {
+    async fn concretize(&self, builder: &Builder, order: &Order) -> Step<(Plan, WorkDir)> {
         let project = &builder.layout.project;
-        let spec = order.spec;
+        let spec = &order.spec;
         let recipe = project.repository.recipe(spec.name());
         let request = Request {
             recipe: &recipe,

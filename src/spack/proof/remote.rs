@@ -6,22 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Order, Prover, Result, Verdict};
 use crate::files::At;
+use crate::runner::Image;
 use crate::runner::slurm::{Node, Unit, Work};
-use crate::runner::{Image, Toolchain};
 use crate::spack::cluster::Submitted;
-use crate::spack::{Cluster, Project, Spec};
+use crate::spack::{Cluster, Project};
 
 /// An [`Order`] whose paths hold on any node.
 #[derive(Serialize, Deserialize)]
 pub struct ProofWork {
     #[serde(rename = "parcel")]
     project: Submitted,
-    spec: Spec,
-    toolchain: Toolchain,
-    local_source: bool,
-    twice: bool,
-    out: PathBuf,
-    bundle: Option<PathBuf>,
+    #[serde(flatten)]
+    order: Order,
 }
 
 impl Work for ProofWork {
@@ -30,14 +26,6 @@ impl Work for ProofWork {
     type Error = Error;
 
     async fn perform(self, node: &Node) -> Result<Verdict> {
-        let order = Order {
-            spec: &self.spec,
-            toolchain: self.toolchain,
-            local_source: self.local_source,
-            twice: self.twice,
-            out: &self.out,
-            bundle: self.bundle.as_deref(),
-        };
         let prove = async |project: &Project| {
             let prover = Prover {
                 runner: &node.runner,
@@ -46,7 +34,7 @@ impl Work for ProofWork {
                 progress: &node.progress,
                 cancel: &node.cancel,
             };
-            prover.prove(project, &order).await
+            prover.prove(project, &self.order).await
         };
         self.project.unpack(node, prove).await?
     }
@@ -78,7 +66,7 @@ fn unseen(verdict: &Verdict) -> Option<&Path> {
 
 impl Prover<'_> {
     /// The verdicts in the orders' order. If one is missing, a resume keeps the others.
-    pub async fn prove_on(&self, cluster: &Cluster, orders: &[Order<'_>]) -> Result<Vec<Verdict>> {
+    pub async fn prove_on(&self, cluster: &Cluster, orders: &[Order]) -> Result<Vec<Verdict>> {
         let whole = |path: &Path| std::path::absolute(path).at("find", path);
         let mut units = Vec::new();
         for order in orders {
@@ -86,12 +74,11 @@ impl Prover<'_> {
             units.push(Unit {
                 work: ProofWork {
                     project: cluster.submitted(),
-                    spec: order.spec.clone(),
-                    toolchain: order.toolchain,
-                    local_source: order.local_source,
-                    twice: order.twice,
-                    out: whole(order.out)?,
-                    bundle: order.bundle.map(whole).transpose()?,
+                    order: Order {
+                        out: whole(&order.out)?,
+                        bundle: order.bundle.as_deref().map(whole).transpose()?,
+                        ..order.clone()
+                    },
                 },
                 image: self.runner.image(Image::Builder(order.toolchain)).await?,
                 progress: self.progress.part(&name),

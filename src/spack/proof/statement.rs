@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::materials::{PACKAGES, Plan};
+use super::offline::Build;
 use super::resource::{Kind, Resource, compare};
 use super::{Error, Facts, Isolation, Result};
 use crate::files::archive::{self, Difference};
@@ -53,9 +54,9 @@ struct Definition {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Asked {
-    pub spec: Spec,
-    pub toolchain: Toolchain,
+struct Asked {
+    spec: Spec,
+    toolchain: Toolchain,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -92,41 +93,38 @@ pub(super) struct Run {
     pub varying: Option<Vec<Difference>>,
 }
 
-/// What a statement is made of.
-pub(super) struct Parts<'a> {
-    pub asked: Asked,
-    pub plan: Plan,
-    pub graph: &'a Graph,
-    pub inputs: Vec<Resource>,
-    pub installed: Vec<Resource>,
-    pub log: Resource,
-    pub run: Run,
-}
-
 impl Statement {
-    pub(super) fn new(parts: Parts<'_>) -> Self {
+    pub(super) fn new(
+        build: &Build<'_>,
+        inputs: Vec<Resource>,
+        installed: Vec<Resource>,
+        log: Resource,
+        run: Run,
+    ) -> Self {
+        let (spec, toolchain, graph) =
+            (build.spec.clone(), build.toolchain, &build.materials.graph);
         let version = [("spack-agent".into(), env!("CARGO_PKG_VERSION").into())];
         let build_definition = Definition {
             build_type: BUILD_TYPE.into(),
-            external_parameters: parts.asked,
+            external_parameters: Asked { spec, toolchain },
             internal_parameters: Concretized {
-                plan: parts.plan,
-                compilers: parts.graph.compiler_names(),
-                externals: externals(parts.graph),
+                plan: Plan::clone(&build.materials.plan),
+                compilers: graph.compiler_names(),
+                externals: externals(graph),
             },
-            resolved_dependencies: parts.inputs,
+            resolved_dependencies: inputs,
         };
         let run_details = Details {
             builder: Builder {
                 id: BUILDER.into(),
                 version: version.into(),
             },
-            metadata: parts.run,
-            byproducts: vec![parts.log],
+            metadata: run,
+            byproducts: vec![log],
         };
         Self {
             kind: STATEMENT.into(),
-            subject: parts.installed,
+            subject: installed,
             predicate_type: PROVENANCE.into(),
             predicate: Provenance {
                 build_definition,
@@ -194,11 +192,8 @@ impl Statement {
         for (name, _) in tree::entries(dir, tree::BYPRODUCTS)? {
             if dir.join(&name).is_file() {
                 let digest = Digest::of_file(&dir.join(&name))?;
-                found.push(Resource::new(
-                    Kind::Recipe,
-                    &own.join(name).to_string_lossy(),
-                    &digest,
-                ));
+                let name = own.join(name).display().to_string();
+                found.push(Resource::new(Kind::Recipe, &name, &digest));
             }
         }
         Ok(compare(&listed, &found).is_empty())

@@ -1,6 +1,5 @@
 //! One toolchain's image and volumes, and the jobs that run with them.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
@@ -11,7 +10,9 @@ use super::{metadata, store};
 use crate::files::{self, Digest, Lock, LockMode};
 use crate::progress::Progress;
 use crate::runner::broker::{Broker, Policy, Site};
-use crate::runner::{End, Gpu, Image, ImageId, Job, Network, Outcome, Runner, Toolchain, Volume};
+use crate::runner::{
+    End, Gpu, Image, ImageId, Job, Network, Outcome, Runner, Source, Toolchain, Volume,
+};
 use crate::spack::{Error, Phase, Project, Result};
 use crate::text;
 
@@ -42,16 +43,15 @@ impl Builder {
             None => runner.volume(&store::store_volume(toolchain)).await?,
         };
         let downloads = runner.volume(&project.download_volume).await?;
-        let backend = runner.backend();
         let mut layout = Layout::new(
             project.clone(),
             toolchain,
-            backend,
+            runner.backend(),
             store.clone(),
             downloads,
         );
         if project.is_pull_request {
-            layout = layout.with_store_in_dir();
+            layout.store.source = Source::Path(store.dir.clone());
         }
         tracing::debug!(%toolchain, %image, store = store.name, "opened a builder");
         Ok(Self {
@@ -104,27 +104,18 @@ impl Builder {
         let is_models = role == Role::Agent || phase == Phase::Script.key();
         // First, since of two mounts of one path the last counts.
         mounts.splice(..0, layout.hidden(&mounts, is_models)?);
+        let name = work.job_name(phase);
         Ok(Job {
-            activity: phase.to_owned(),
-            name: work.job_name(phase),
-            inputs: None,
-            labels: BTreeMap::new(),
-            image: self.image.clone(),
-            argv: Vec::new(),
             workdir: layout.seen(&layout.packages),
             env: layout.environment(&layout.seen(&dir), work),
-            secrets: BTreeMap::new(),
             mounts,
-            read_only_root: false,
             network: layout.project.network.clone(),
             limits: layout.project.limits,
             gpus: match role {
                 Role::Build | Role::Use => self.gpus.clone(),
                 Role::Concretize | Role::Agent => Vec::new(),
             },
-            timeout: None,
-            stdin: None,
-            log: work.log(phase),
+            ..Job::new(phase, name, self.image.clone(), work.log(phase))
         })
     }
 

@@ -8,7 +8,6 @@ use super::externals::{LANGUAGES, Tools};
 use super::layout::Role;
 use super::scopes;
 use super::work_dir::WorkDir;
-use crate::diagnosis;
 use crate::files::{self, Digest, LockMode};
 use crate::runner::End;
 use crate::spack::{Error, Phase, Result, scripts};
@@ -71,6 +70,5 @@ async fn ask_spack(builder: &Builder, request: &Request, work: &WorkDir) -> Resu
     if let (End::Exited(0), Ok(Some(externals))) = (end, found) {
         return Ok(Tools { externals });
     }
-    let output = diagnosis::tail(&job.log, 2000)?;
-    Err(Error::Unusable { output })
+    Err(Error::unusable(&job.log))
 }

@@ -60,11 +60,7 @@ impl Layout {
         downloads: Volume,
     ) -> Self {
         let path = |source: &Path, target: &str| Mount::path(source, target, Access::ReadOnly);
-        let volume = |volume, target: &str| Mount {
-            source: Source::Volume(volume),
-            target: target.into(),
-            access: Access::ReadOnly,
-        };
+        let volume = |it, target| Mount::new(Source::Volume(it), target, Access::ReadOnly);
         let metadata = Metadata::of(&project, backend);
         let (builtin, wrapper) = (project.builtin.as_ref(), project.compiler_wrapper.as_ref());
         Self {
@@ -93,13 +89,6 @@ impl Layout {
         layout.downloads.source = Source::Path(sources.to_owned());
         layout.is_sealed = true;
         layout
-    }
-
-    /// With a directory in place of the store's volume, for a store that does not outlast its
-    /// command.
-    pub fn with_store_in_dir(mut self) -> Self {
-        self.store.source = Source::Path(self.store.host_path());
-        self
     }
 
     /// Where jobs find a mount.
@@ -217,10 +206,7 @@ impl Layout {
             access => access,
         });
         let with = |mount: &Mount, access: Option<Access>| match access {
-            Some(access) => Mount {
-                access,
-                ..mount.clone()
-            },
+            Some(access) => Mount::new(mount.source.clone(), &mount.target, access),
             None => empty(mount.target.clone()),
         };
         let mut mounts = vec![
@@ -291,9 +277,5 @@ impl Layout {
 }
 
 fn empty(target: PathBuf) -> Mount {
-    Mount {
-        source: Source::Empty,
-        target,
-        access: Access::ReadWrite,
-    }
+    Mount::new(Source::Empty, target, Access::ReadWrite)
 }

@@ -53,11 +53,7 @@ impl Layout {
                 hidden.insert(target, Source::Hidden(path));
             }
         }
-        let mount = |(target, source)| Mount {
-            source,
-            target,
-            access: Access::ReadOnly,
-        };
+        let mount = |(target, source)| Mount::new(source, target, Access::ReadOnly);
         Ok(hidden.into_iter().map(mount).collect())
     }
 

@@ -5,14 +5,10 @@ use crate::spack::install::ledger::Ledger;
 use crate::spack::phase::{PhaseResult, Run, last_line};
 use crate::spack::{Check, Phase, Role, install};
 
-pub async fn run(
-    run: &mut Run<'_>,
-    ledger: &Ledger<'_>,
-    files: &[String],
-    commands: &[String],
-) -> PhaseResult<()> {
-    let files = files.iter().map(|file| ("file", file));
-    let commands = commands.iter().map(|text| ("command", text));
+pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
+    let request = run.request;
+    let files = request.expect_files.iter().map(|file| ("file", file));
+    let commands = request.expect_commands.iter().map(|text| ("command", text));
     let expectations: Vec<_> = files.chain(commands).collect();
     if expectations.is_empty() {
         return Ok(());

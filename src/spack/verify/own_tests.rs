@@ -16,6 +16,9 @@ pub struct Report {
 }
 
 pub(super) async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
+    if !run.request.extras.test {
+        return Ok(());
+    }
     run.start("test")?;
     run.work.clear("test")?;
     let mut job = install::job(run, ledger, Role::Use, Phase::Test)?;

@@ -15,7 +15,10 @@ use crate::spack::{Check, Phase, Role, WorkDir, install};
 /// What a script may leave in its directory, to be diagnosed in place of all that it printed.
 const FIRST_FAILURE: &str = "first_failure.log";
 
-pub(super) async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>, script: &Path) -> PhaseResult<()> {
+pub(super) async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
+    let Some(script) = &run.request.script else {
+        return Ok(());
+    };
     let (layout, work) = (&run.builder.layout, run.work);
     run.start("script")?;
     let mut job = install::job(run, ledger, Role::Use, Phase::Script)?;

@@ -197,10 +197,7 @@ impl<'a> Examination<'a> {
             (End::Exited(status @ 129..), _) => {
                 return Err(Error::Stopped(Phase::Build, status - 128));
             }
-            _ => {
-                let output = text::redact(&diagnosis::tail(&job.log, 2000)?);
-                return Err(Error::Unusable { output });
-            }
+            _ => return Err(Error::unusable(&job.log)),
         };
         for ((at, _), mut trial) in wanted.into_iter().zip(trials) {
             let source = &mut self.sources[at];

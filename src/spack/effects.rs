@@ -8,14 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::spec_file::SpecFile;
-use super::{PHASE, Report};
+use super::Layout;
 use crate::runner::Toolchain;
-use crate::spack::{Layout, Result, WorkDir, scripts};
-
-/// The parameters of a node that no user chooses as a feature.
-const NOT_FEATURES: &str =
-    "patches dev_path generator commit cflags cppflags cxxflags fflags ldflags ldlibs";
 
 /// Asks a verification to evaluate the edited recipes beside their earlier texts, before it builds.
 #[derive(Clone, Copy)]
@@ -38,7 +32,8 @@ pub struct Concretized {
     pub choice: Choice,
     /// Empty unless a [`Comparison`] was asked for.
     pub effects: Vec<Effects>,
-    files: Vec<PathBuf>,
+    /// The files of every recipe in the graph, as jobs see them.
+    pub(super) files: Vec<PathBuf>,
 }
 
 /// The version and the variants that the concretizer chose for the root.
@@ -145,24 +140,6 @@ pub enum CallKind {
 }
 
 impl Concretized {
-    /// `None` if the concretization in `work` did not succeed.
-    pub fn read(work: &WorkDir) -> Result<Option<Self>> {
-        let Some(report) = Report::read(work)?.filter(|it| !it.nodes.is_empty()) else {
-            return Ok(None);
-        };
-        let file = scripts::report::<SpecFile>(&work.phase(PHASE.key()), "spec.json", PHASE)?;
-        let root = file.and_then(|file| file.spec.nodes.into_iter().next());
-        Ok(root.map(|root| {
-            let (version, mut variants) = (root.version, root.parameters);
-            variants.retain(|name, _| NOT_FEATURES.split(' ').all(|it| it != name));
-            Self {
-                choice: Choice { version, variants },
-                effects: report.effects,
-                files: report.nodes.into_values().flat_map(|it| it.files).collect(),
-            }
-        }))
-    }
-
     /// The directories and modules of every node's recipe, on the host.
     pub fn recipe_files<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = PathBuf> {
         (self.files.iter()).filter_map(|file| layout.recipe_on_host(file))
