@@ -1,4 +1,4 @@
-"""Spares a concretization the work that Spack would repeat. None of it changes a result."""
+"""Spares a concretization work that Spack would repeat or waste. None of it changes a result."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import functools
 import gc
 from typing import IO, Any, Callable
 
+import spack.deptypes
 import spack.repo
 import spack.solver.asp
+import spack.spec
 import spack.util.spack_json
 
 Function = Callable[..., Any]
@@ -23,10 +25,11 @@ def for_the_whole_job() -> None:
 
 
 def for_a_concretization() -> contextlib.ExitStack:
-    """Switches on two caches until the result is closed. No repository may change meanwhile."""
+    """Switches on the shortcuts until the result is closed. No repository may change meanwhile."""
     undo = contextlib.ExitStack()
     undo.callback(improve(spack.repo.Repo, "all_package_names", listed_once))
     undo.callback(improve(spack.solver.asp, "extract_args", extracted_once))
+    undo.callback(improve(spack.solver.asp, "create_counter", own_tests_only))
     return undo
 
 
@@ -57,6 +60,25 @@ def extracted_once(extract: Function) -> Function:
         return list(known[key][1])
 
     return extracted
+
+
+def own_tests_only(create_counter: Function) -> Function:
+    """Has Spack load only the root's test dependencies, since it uses no others.
+
+    It would follow those of every possible dependency, and so load hundreds of recipes.
+    """
+
+    def create(specs: list[Any], tests: Any, **options: Any) -> Any:
+        needed = {
+            name
+            for root in tests or []
+            for by_name in spack.repo.PATH.get_pkg_class(root).dependencies.values()
+            for name, dependency in by_name.items()
+            if dependency.depflag & spack.deptypes.TEST
+        }
+        return create_counter([*specs, *map(spack.spec.Spec, needed)], tests=False, **options)
+
+    return create
 
 
 def dump_at_once(data: Any, stream: IO[str], *args: Any, **options: Any) -> None:
