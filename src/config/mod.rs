@@ -55,7 +55,7 @@ impl Config {
             let at = error.span().map(|span| span.start);
             source.mistake(at, message, toml::advice(&source.text, &error))
         })?;
-        forms::read(document.value.clone())
+        forms::read_blank_as_unset(document.value.clone())
             .and_then(|file| Self::resolve(&file, source))
             .map_err(|fault| file::mistake(source, &document, &fault))
     }

@@ -1,8 +1,8 @@
 //! Reads settings into any type that derives `Deserialize`, in every form that has one meaning.
 //!
-//! Numbers and switches may be quoted, a choice may be in any letter case, one item may stand for
-//! a list, and blank text is no list and no `Option`. An error names the key, and repeats no value
-//! but a wrong choice, since a value may be a pasted secret.
+//! Numbers and switches may be quoted, a choice may be in any letter case, and one item may stand
+//! for a list. An error names the key, and repeats no value but a wrong choice, since a value may
+//! be a pasted secret.
 
 use std::fmt::Display;
 
@@ -14,8 +14,12 @@ use serde_json::Value;
 const NO_UNIT: &str = "write it with no unit, or leave the key out for the default";
 
 pub fn read<T: DeserializeOwned>(value: Value) -> Result<T, Fault> {
-    let key = Key::new();
-    T::deserialize(Form { key, value })
+    T::deserialize(Form::top(value, false))
+}
+
+/// [`read`], where blank text also stands for `None` and for an empty list.
+pub fn read_blank_as_unset<T: DeserializeOwned>(value: Value) -> Result<T, Fault> {
+    T::deserialize(Form::top(value, true))
 }
 
 /// The way to a value, by names and by positions in lists: `["goal", "expect_files", "1"]`.
@@ -100,16 +104,27 @@ impl de::Error for Fault {
 struct Form {
     key: Key,
     value: Value,
+    blank_is_unset: bool,
 }
 
 impl Form {
-    fn child(key: &[String], step: String, value: Value) -> Self {
-        let key = [key, &[step]].concat();
-        Self { key, value }
+    fn top(value: Value, blank_is_unset: bool) -> Self {
+        Self {
+            key: Key::new(),
+            value,
+            blank_is_unset,
+        }
     }
 
-    fn is_blank(&self) -> bool {
-        self.value.as_str().is_some_and(|it| it.trim().is_empty())
+    fn child(&self, step: String, value: &Value) -> Self {
+        Self {
+            key: [&self.key[..], &[step]].concat(),
+            ..Self::top(value.clone(), self.blank_is_unset)
+        }
+    }
+
+    fn is_unset(&self) -> bool {
+        self.blank_is_unset && self.value.as_str().is_some_and(|it| it.trim().is_empty())
     }
 
     /// A number or a switch, as it would be written without quotes.
@@ -181,30 +196,29 @@ impl<'de> Deserializer<'de> for Form {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.is_blank() {
+        if self.is_unset() {
             return visitor.visit_none();
         }
         self.visit(|it| visitor.visit_some(it))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let items = match self.value {
-            Value::Array(items) => (items.into_iter().enumerate())
-                .map(|(index, item)| Self::child(&self.key, index.to_string(), item))
+        let items = match &self.value {
+            Value::Array(items) => (items.iter().enumerate())
+                .map(|(index, item)| self.child(index.to_string(), item))
                 .collect(),
-            _ if self.is_blank() => Vec::new(),
+            _ if self.is_unset() => Vec::new(),
             _ => vec![self],
         };
         visitor.visit_seq(SeqDeserializer::new(items.into_iter()))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        self.visit(|Self { key, value }| {
-            let Value::Object(entries) = value else {
-                return Err(Problem::NotTable.into());
-            };
-            let entry = |(name, value): (String, _)| (name.clone(), Self::child(&key, name, value));
-            visitor.visit_map(MapDeserializer::new(entries.into_iter().map(entry)))
+        self.visit(|it| {
+            let entries = it.value.as_object().ok_or(Problem::NotTable)?.iter();
+            let entries =
+                entries.map(|(name, value)| (name.clone(), it.child(name.clone(), value)));
+            visitor.visit_map(MapDeserializer::new(entries))
         })
     }
 
@@ -224,10 +238,8 @@ impl<'de> Deserializer<'de> for Form {
         _: usize,
         visitor: V,
     ) -> Result<V::Value, Fault> {
-        let (key, value) = (Key::new(), self.key.clone().into());
-        self.visit(|it| {
-            visitor.visit_seq(SeqDeserializer::new([Self { key, value }, it].into_iter()))
-        })
+        let key = Self::top(self.key.clone().into(), false);
+        self.visit(|it| visitor.visit_seq(SeqDeserializer::new([key, it].into_iter())))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -109,3 +109,12 @@ fn a_value_with_one_possible_meaning_is_accepted() {
         "Qwen-7B"
     );
 }
+
+/// Unset, these would mean the whole current directory and no list of hosts.
+#[test]
+fn blank_text_is_not_taken_for_the_default() {
+    let patch = "[plugins]\ncode-worker.folder = ''\nweb-worker.allow = ''";
+    let plugins = patched(&[patch]).unwrap().json(false)["plugins"].take();
+    assert_eq!(plugins["code-worker"]["folder"], "");
+    assert_eq!(plugins["web-worker"]["allow"], json!([""]));
+}
