@@ -199,7 +199,7 @@ pub struct Call {
 }
 
 /// An agent and those that started it, such as `main/code-1/web-2`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct AgentId(String);
 

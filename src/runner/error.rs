@@ -1,6 +1,5 @@
 //! Faults of the host. How a job itself ended is an [`Outcome`](super::Outcome), not an error.
 
-use std::io;
 use std::path::PathBuf;
 
 use super::toolchain::ToolchainError;
@@ -31,12 +30,6 @@ pub enum Error {
     #[error("refusing to load the image: {0}")]
     #[diagnostic(help("get the file again from where it was made"))]
     ImageRefused(String),
-    #[error("cannot run {program}")]
-    Spawn {
-        program: &'static str,
-        #[source]
-        source: io::Error,
-    },
     #[error("Podman does not start: {reason}")]
     #[diagnostic(help("{remedy}"))]
     ServiceStart {

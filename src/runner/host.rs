@@ -98,19 +98,14 @@ impl Host {
     }
 
     pub fn jobs(&self) -> Result<Vec<JobInfo>> {
-        let records = self.records()?.into_iter();
-        Ok(records
-            .map(|(dir, record)| describe(dir, &record))
-            .collect())
+        let all = self.records()?.into_iter();
+        Ok(all.map(|(record, dir)| describe(dir, &record)).collect())
     }
 
-    fn records(&self) -> Result<Vec<(Dir, Record)>> {
-        let read = |name: String| {
-            let dir = Dir::at(&self.jobs, name.parse().ok()?);
-            let record = dir.record()?;
-            Some((dir, record))
-        };
-        Ok(names_in(&self.jobs)?.into_iter().filter_map(read).collect())
+    fn records(&self) -> Result<Vec<(Record, Dir)>> {
+        let names = names_in(&self.jobs)?.into_iter();
+        let dirs = names.filter_map(|name| Some(Dir::at(&self.jobs, name.parse().ok()?)));
+        Ok(dirs.filter_map(|dir| Some((dir.record()?, dir))).collect())
     }
 
     pub fn volume(&self, name: String) -> Result<Volume> {
@@ -128,7 +123,7 @@ impl Host {
     }
 
     pub fn remove_volume(&self, volume: &Volume) -> Result<()> {
-        for (_, record) in self.records()? {
+        for (record, _) in self.records()? {
             let running = record.process.is_some_and(Process::is_alive);
             if running && record.volumes.contains(&volume.name) {
                 return Err(Error::VolumeInUse {

@@ -1,10 +1,12 @@
-//! `run` with several toolchains, on the replayed Spack.
+//! Several toolchains at once, and toolchains of the user's own, on the replayed Spack.
 
 use std::fs;
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::lab::{Lab, wait_until};
+use crate::lab::{Lab, podman, wait_until};
+use crate::slurm::Slurm;
 
 fn lab(cases: &str) -> Lab {
     let mut lab = Lab::replayed(cases);
@@ -69,4 +71,88 @@ fn toolchains_build_at_once_and_a_resume_adopts_them_all() {
     for (begun, ended) in begun.iter().zip(read()) {
         assert!(ended.starts_with(begun) && transcript.contains(begun));
     }
+}
+
+const DIR: &str = "config/spack-agent/toolchains";
+
+/// A toolchain that the lab's user has defined. Its image goes when this does.
+struct Added {
+    name: String,
+}
+
+impl Added {
+    /// It has gcc's compilers, and one layer on gcc's image.
+    fn to(lab: &mut Lab, label: &str) -> Self {
+        let name = format!("{label}-{}", std::process::id());
+        let definition = format!(
+            "name = '{name}'\nmark = 'GCC:'\nsystem = true\n\
+             [compilers]\nc = 'gcc'\ncxx = 'gcc'\nfortran = 'gcc'\n\
+             [image]\ncontainerfile = 'Containerfile'\nparent = 'gcc'\n"
+        );
+        lab.write(format!("{DIR}/mine.toml"), &definition);
+        let layer = format!("ARG BASE\nFROM ${{BASE}}\nENV TOOLCHAIN={name}\n");
+        lab.write(format!("{DIR}/Containerfile"), &layer);
+        lab.point("XDG_CONFIG_HOME", "config");
+        lab.env.remove("SPACK_AGENT_TOOLCHAINS");
+        lab.set("runner.toolchain", name.as_str());
+        Self { name }
+    }
+}
+
+impl Drop for Added {
+    fn drop(&mut self) {
+        // Nothing here may panic, since a failed test is unwinding through it.
+        let script = r#"podman images --noheading --format '{{.Repository}}:{{.Tag}}' |
+                grep "/spack-agent-builder:$0" | xargs --no-run-if-empty podman rmi"#;
+        let mut shell = Command::new("sh");
+        let _ = shell.args(["-c", script, &self.name]).output();
+    }
+}
+
+#[test]
+fn two_data_files_add_a_toolchain_and_a_session_outlives_them() {
+    let mut lab = Lab::replayed("pass");
+    let added = Added::to(&mut lab, "added");
+    let name = &added.name;
+    let build = "    if case == \"wait\":\n";
+    let check = format!("    assert os.environ['TOOLCHAIN'] == '{name}'\n");
+    lab.edit("spack/bin/spack", build, &format!("{check}{build}"));
+
+    let line = ["verify", "hello%gcc", "--toolchain", name, "--json"];
+    let cell = lab.exec(&line).exits(0).json()["results"][0].clone();
+    assert_eq!([&cell["toolchain"], &cell["outcome"]], [name, "passed"]);
+    podman(&["image", "exists", &format!("spack-agent-builder:{name}")]);
+    podman(&["volume", "exists", &lab.volume(&format!("store-{name}"))]);
+    lab.run().verified();
+
+    fs::remove_dir_all(lab.path(DIR)).unwrap();
+    lab.run().exits(1).says(name);
+    lab.unset("runner.toolchain");
+    let status = lab.exec(&["status", "--json"]).verified();
+    assert_eq!(&status.last()["toolchain"], name);
+}
+
+#[test]
+fn a_slurm_task_gets_its_submitters_toolchains() {
+    let mut lab = Lab::replayed_on_host("pass");
+    let added = Added::to(&mut lab, "shipped");
+    lab.point("XDG_CACHE_HOME", "cache");
+    let _slurm = Slurm::start(&mut lab, &[]);
+    let elsewhere = "--sbatch-arg=--export=ALL,XDG_CONFIG_HOME=/nowhere";
+    let line = format!("verify hello --json --executor=slurm --cpus=1 --memory=1g {elsewhere}");
+    let report = lab
+        .exec(&line.split(' ').collect::<Vec<_>>())
+        .exits(0)
+        .json();
+    assert_eq!(report["results"][0]["toolchain"], added.name);
+}
+
+#[test]
+fn a_wrong_file_stops_the_command_and_is_named() {
+    let mut lab = Lab::replayed("pass");
+    let added = Added::to(&mut lab, "wrong");
+    lab.edit(format!("{DIR}/mine.toml"), &added.name, "clang");
+    let refused = lab.exec(&["verify", "hello", "--toolchain", &added.name]);
+    let refused = refused.exits(1).says("hint: give this one another name");
+    refused.says("mine.toml: there is already a toolchain called clang");
 }

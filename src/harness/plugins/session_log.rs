@@ -1,5 +1,6 @@
 //! The session log: every event of every session, in an append-only SQLite file.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -196,21 +197,15 @@ impl SessionLog {
 
     /// What the model saw in the session's request of this number. The first is 1.
     pub fn request(&self, session: &str, number: usize) -> Result<(AgentId, View)> {
-        let mut views: Vec<(AgentId, View)> = Vec::new();
+        let mut views: HashMap<AgentId, View> = HashMap::new();
         let (mut seen, mut found) = (0, None);
         self.replay(session, |Record { agent, event, .. }| {
-            let index = views
-                .iter()
-                .rposition(|(id, _)| *id == agent)
-                .unwrap_or_else(|| {
-                    views.push((agent, View::default()));
-                    views.len() - 1
-                });
-            views[index].1.apply(&event);
+            let view = views.entry(agent.clone()).or_default();
+            view.apply(&event);
             if let Event::Request { .. } = event {
                 seen += 1;
                 if seen == number {
-                    found = Some(views[index].clone());
+                    found = Some((agent, view.clone()));
                 }
             }
         })?;

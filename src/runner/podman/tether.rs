@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use crate::files::At;
-use crate::runner::error::{Error, Result};
+use crate::runner::error::Result;
 
 /// The longest path that leaves room for two directories and a name in a socket's 107 bytes.
 const LONGEST_PARENT: usize = 60;
@@ -85,18 +85,13 @@ impl Tether {
 
     /// Starts the program. It is ended when the child's `stdin` is dropped.
     pub fn spawn(mut self, output: &File) -> Result<Child> {
-        let failed = |source| Error::Spawn {
-            program: "/bin/sh",
-            source,
-        };
         // Before the program come the shell's own four arguments.
         log_command(self.command.as_std().get_args().skip(4));
-        let child = self
-            .command
-            .stdout(output.try_clone().map_err(failed)?)
-            .stderr(output.try_clone().map_err(failed)?)
-            .spawn()
-            .map_err(failed)?;
+        let spawned = output.try_clone().and_then(|stdout| {
+            let stderr = stdout.try_clone()?;
+            self.command.stdout(stdout).stderr(stderr).spawn()
+        });
+        let child = spawned.at("run", "/bin/sh")?;
         self.dir.disable_cleanup(true);
         Ok(child)
     }

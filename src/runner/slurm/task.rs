@@ -162,10 +162,7 @@ impl Task {
             .spawn();
         let pipe =
             spawned.and_then(|child| child.stdin.ok_or(std::io::ErrorKind::BrokenPipe.into()));
-        pipe.map_err(|source| Error::Spawn {
-            program: "/bin/sh",
-            source,
-        })
+        Ok(pipe.at("run", "/bin/sh")?)
     }
 
     async fn runner(&self, progress: Progress, cancel: CancellationToken) -> Result<Runner> {

@@ -35,14 +35,6 @@ pub struct ToolchainError {
     hint: String,
 }
 
-#[allow(non_upper_case_globals)]
-impl Toolchain {
-    pub const Gcc: Self = Self("gcc");
-    pub const Clang: Self = Self("clang");
-    pub const Oneapi: Self = Self("oneapi");
-    pub const ALL: [Self; 3] = [Self::Gcc, Self::Clang, Self::Oneapi];
-}
-
 impl Toolchain {
     /// Every defined toolchain, in order. The default is the first.
     pub fn all() -> &'static [Self] {

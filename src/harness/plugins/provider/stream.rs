@@ -158,10 +158,8 @@ impl Parts {
     /// Adds a piece to its tool call. Some servers leave out the index, or give every call the
     /// same, so a new id is a new call.
     fn add_to_call(&mut self, part: &Value) {
-        let (index, id) = (
-            part["index"].as_u64(),
-            part["id"].as_str().unwrap_or_default(),
-        );
+        let index = part["index"].as_u64();
+        let id = part["id"].as_str().unwrap_or_default();
         let is_it = |(at, call): &(_, ToolCall)| *at == index && (id.is_empty() || call.id == id);
         let position = self.calls.iter().rposition(is_it).unwrap_or_else(|| {
             self.calls.push((index, ToolCall::default()));
@@ -172,10 +170,7 @@ impl Parts {
             id.clone_into(&mut call.id);
         }
         if call.name.is_empty() {
-            function["name"]
-                .as_str()
-                .unwrap_or_default()
-                .clone_into(&mut call.name);
+            call.name = function["name"].as_str().unwrap_or_default().into();
         }
         match &function["arguments"] {
             Value::Null => {}
