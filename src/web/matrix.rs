@@ -104,7 +104,11 @@ pub fn verification(dir: &Path, cache: &Cache) -> Result<Option<Entry>> {
     let mut details = report.as_ref().map_or(json!({}), Report::document);
     details["results"] = (rows.iter())
         .map(|(row, work)| match work {
-            Some(work) => row.linked(&mut files, work, &work.log("all")),
+            Some(work) => {
+                let mut shown = row.linked(&mut files, work, &work.log("all"));
+                shown["work"] = json!(work.path());
+                shown
+            }
             None => row.document(),
         })
         .collect();
