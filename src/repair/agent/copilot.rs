@@ -128,7 +128,7 @@ impl Copilot {
             argv.push("--allow-all-paths".into());
         } else {
             let mounts = job.mounts.iter().filter(|mount| !mount.source.is_cover());
-            let dirs = mounts.map(|mount| mount.host_path());
+            let dirs = mounts.map(Mount::host_path);
             let dirs = dirs.filter(|path| path.is_dir());
             argv.extend(dirs.map(|path| format!("--add-dir={}", path.display())));
         }

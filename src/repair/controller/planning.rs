@@ -22,7 +22,7 @@ impl Controller<'_> {
         if self.config.workspace.recipe.symlink_metadata().is_err() {
             match self.draft().await? {
                 Drafting::Begun => {}
-                Drafting::Beyond(_) if self.agent.is_some() => self.ask_agent().await?,
+                Drafting::Beyond(_) if self.agent.is_some() => Box::pin(self.ask_agent()).await?,
                 Drafting::Beyond(reason) | Drafting::Blocked(reason) => {
                     let reason = format!("there is no recipe, and none can be drafted: {reason}");
                     return Ok(Some((State::Failed, reason)));
@@ -54,7 +54,7 @@ impl Controller<'_> {
             Proposal::Nothing { reason } if self.agent.is_none() => {
                 return Ok(Some((State::Failed, format!("no rule applies: {reason}"))));
             }
-            Proposal::Nothing { .. } => self.ask_agent().await?,
+            Proposal::Nothing { .. } => Box::pin(self.ask_agent()).await?,
         }
         Ok(None)
     }

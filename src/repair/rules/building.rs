@@ -65,8 +65,8 @@ pub fn downloads(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
 /// Sets CMake's policy floor, without which CMake 4 refuses a project that asks for less than 3.5.
 pub fn old_cmake_policies(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     const FLOOR: &str = "CMAKE_POLICY_VERSION_MINIMUM";
-    let cause = &case.diagnosis.cause;
-    if !cause.contains("Compatibility with CMake < 3.5") || !recipe.builds_with("CMake") {
+    let message = &case.diagnosis.cause;
+    if !message.contains("Compatibility with CMake < 3.5") || !recipe.builds_with("CMake") {
         return None;
     }
     if recipe.text().contains(FLOOR) {
@@ -98,8 +98,8 @@ fn with_arguments(
 
 /// Hands Spack's compilers to a Makefile that names the system's, and so ignores the toolchain.
 pub fn named_compiler(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
-    let cause = &case.diagnosis.cause;
-    if !cause.starts_with("the binaries were compiled by") {
+    let message = &case.diagnosis.cause;
+    if !message.starts_with("the binaries were compiled by") {
         return None;
     }
     let hook = makefile::compiler_hook(case.tree, |language| recipe.depends_on(language));
