@@ -65,11 +65,14 @@ fn the_pruned_concretization_gives_the_stock_concretizers_graph() {
     let mut lab = Lab::real();
     let dependencies = r#"depends_on("meson", type="build")
     depends_on("zlib-api")
+    depends_on("bzip2", type="test")
     depends_on("c""#;
+    lab.set("goal.test", true);
     lab.edit_recipe(r#"depends_on("c""#, dependencies);
     let graph = |lab: &Lab| lab.exec(&["config", "--dag", "--json"]).exits(0).json()["dag"].clone();
     let pruned = graph(&lab);
-    assert!(pruned.to_string().contains("^zlib-ng") && !pruned.to_string().contains("in full"));
+    let has = |text| pruned.to_string().contains(text);
+    assert!(has("^zlib-ng") && has("^bzip2") && !has("in full"), "{pruned}");
     lab.env
         .insert("SPACK_AGENT_STOCK_SOLVER".into(), "1".into());
     assert_eq!(graph(&lab), pruned);
