@@ -1,10 +1,15 @@
 #!/bin/bash
 # In a Debian container: unpacks Debian's R into /archives, with a bin/R that works from any directory.
 set -eu
-apt-get update --quiet
-apt-get install --yes --quiet --download-only --no-install-recommends r-base-core
 cd /archives
-for package in /var/cache/apt/archives/*.deb; do dpkg --extract "$package" .; done
+# The lists and the cache are its own, so that the system's apt stays as it is.
+own=$(mktemp --directory)
+trap 'rm -rf "$own"' EXIT
+mkdir "$own/lists" "$own/archives"
+options=(--quiet -o "Dir::State::lists=$own/lists" -o "Dir::Cache=$own")
+apt-get "${options[@]}" update
+apt-get "${options[@]}" install --yes --download-only --no-install-recommends r-base-core
+for package in "$own"/archives/*.deb; do dpkg --extract "$package" .; done
 ln -sf ../../../../etc/R/{Makeconf,Rprofile.site,ldpaths,repositories} usr/lib/R/etc
 ln -sf Renviron.ucf usr/lib/R/etc/Renviron
 # shellcheck disable=SC2016  # R's own script expands this
