@@ -5,10 +5,9 @@ use std::path::Path;
 use super::{Config, RunnerSettings, Workspace};
 use crate::context::Context;
 use crate::files::{self, Digest, tree};
-use crate::git::upstream::Upstream;
+use crate::git::upstream::{Checkout, Upstream};
 use crate::runner::{self, Backend, Runner};
-use crate::spack::Result;
-use crate::spack::{Choices, Project};
+use crate::spack::{Builtin, Project, Result};
 
 pub async fn start_runner(config: &Config, context: &Context) -> Result<Runner> {
     start_runner_for(&config.runner, &config.state_dir, context).await
@@ -61,23 +60,47 @@ pub async fn obtain_for(
     state_dir: &Path,
     context: &Context,
 ) -> Result<Project> {
-    let choices = Choices {
+    let (cache, progress, cancel) = (&context.cache, &context.progress, &context.cancel);
+    let host_spack = (workspace.host_spack.clone()).filter(|_| settings.backend.uses_host_spack());
+    let reference = settings.spack_ref.as_deref();
+    let spack = if let Some(launcher) = &host_spack {
+        if reference.is_some() {
+            progress.warn("the host backend runs its own Spack, and ignores runner.spack_ref");
+        }
+        Checkout::open(launcher.ancestors().nth(2).unwrap_or(launcher))?
+    } else {
+        let own = settings.spack_checkout.as_deref();
+        let spack = Upstream::Spack.obtain(cache, own, reference, progress, cancel);
+        spack.await?
+    };
+    let mut project = Project {
         source: workspace.source.clone(),
-        packages: workspace.packages.clone(),
+        packages: Checkout::open(&workspace.packages)?,
         repository: workspace.repository.clone(),
-        host_spack: (workspace.host_spack.clone()).filter(|_| settings.backend == Backend::Host),
-        spack_ref: settings.spack_ref.clone(),
-        spack_checkout: settings.spack_checkout.clone(),
-        packages_checkout: settings.packages_checkout.clone(),
+        builtin: None,
+        spack,
+        host_spack,
+        compiler_wrapper: Upstream::CompilerWrapper.cached(cache),
+        is_pull_request: false,
+        base: None,
         site: settings.spack_config.clone(),
         state_dir: state_dir.to_owned(),
+        cache: cache.clone(),
         download_volume: settings.download_volume.clone(),
         network: settings.network.clone(),
         limits: settings.limits,
         gpus: settings.gpus.clone(),
         solve_timeout: settings.solve_timeout,
     };
-    Project::obtain(choices, &context.cache, &context.progress, &context.cancel).await
+    // Before a clone of spack-packages, which takes minutes.
+    project.check_spack()?;
+    if workspace.repository.needs_builtin() {
+        let own = settings.packages_checkout.as_deref();
+        let checkout = Upstream::SpackPackages.obtain(cache, own, None, progress, cancel);
+        project.builtin = Some(Builtin::find_in(checkout.await?)?);
+    }
+    project.check_paths()?;
+    Ok(project)
 }
 
 /// The checkouts that [`obtain`] would have to clone.

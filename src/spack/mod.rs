@@ -35,7 +35,7 @@ pub use dag_hash::DagHash;
 pub use install::failed_build::FailedBuild;
 pub use phase::request::{Extras, Request};
 pub use project::abandoned::remove_abandoned_jobs;
-pub use project::{Choices, Project, SOLVE_TIMEOUT};
+pub use project::{Builtin, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
 pub use recipe::locate::locate;
 pub use recipe::repository::Repository;
@@ -51,7 +51,6 @@ pub use verify::{preview, verify};
 
 use crate::git::upstream;
 use crate::{diagnosis, files, runner};
-use project::paths;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -103,9 +102,17 @@ pub enum Error {
     #[error("{} has changed since the task was submitted", .0.display())]
     #[diagnostic(help("undo the change and add --resume, or run the command afresh"))]
     Outdated(PathBuf),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Path(#[from] paths::PathError),
+    #[error("cannot use {}: its path is not valid UTF-8", .0.display())]
+    #[diagnostic(help("rename it; Podman and Spack take paths as text"))]
+    NotText(PathBuf),
+    #[error("the host backend cannot use {}: {reason} {character:?}", path.display())]
+    #[diagnostic(help("{remedy}, or use runner.backend = \"podman\""))]
+    OnHost {
+        path: PathBuf,
+        character: char,
+        reason: &'static str,
+        remedy: &'static str,
+    },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Slurm(#[from] runner::slurm::Error),
