@@ -202,7 +202,7 @@ fn volume(value: &Text) -> Checked<String> {
             "is not the name of a volume",
             "use letters, digits, `_`, `.` and `-`, starting with a letter or digit; it is not a path",
         )),
-        name if name.starts_with("spack-agent-store-") => {
+        name if name.starts_with(crate::spack::STORE_PREFIX) => {
             Err(value.fault("is the name of a store volume", "choose another"))
         }
         name => Ok(name.to_owned()),

@@ -33,7 +33,7 @@ pub struct Mistake {
 }
 
 impl Mistake {
-    /// For a mistake that is in no file.
+    /// A mistake that is in no file.
     pub fn new(message: impl AsRef<str>, hint: impl AsRef<str>) -> Self {
         Self {
             message: printable(message.as_ref()),

@@ -25,7 +25,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// `goal` is `spec` as written, and `dir` is the file's directory.
+    /// Resolves the table's paths. `goal` is `spec` as written, and `dir` is the file's directory.
     pub fn resolve(&self, goal: &Text, spec: &Spec, dir: &Path) -> Checked<Workspace> {
         let checkout =
             |value, name, example| directory(required(value, ["workspace", name], example)?, dir);

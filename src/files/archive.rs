@@ -97,7 +97,7 @@ pub fn refuse_newer(path: &Path) -> Result<()> {
     }
 }
 
-/// Of a file's mode, only whether it is a program is kept.
+/// The mode that an archive stores, which says only whether the file is a program.
 pub fn mode(permissions: &Permissions) -> u32 {
     match permissions.mode() & 0o100 {
         0 => 0o644,
@@ -112,7 +112,7 @@ pub fn is_archive(path: &Path) -> Result<bool> {
     Ok(start.starts_with(MANIFEST.as_bytes()) || start.get(257..262) == Some(b"ustar"))
 }
 
-/// A pipe or a device could be endless.
+/// Opens an archive, which must be a regular file: a pipe or a device could be endless.
 fn open(path: &Path) -> Result<File> {
     if path.metadata().at("read", path)?.is_file() {
         return File::open(path).at("read", path);

@@ -13,7 +13,7 @@ use super::{At, Error, Result, Staged};
 /// A JSON object that is stored with a `schema_version` key.
 pub trait Versioned: Serialize + DeserializeOwned {
     const VERSION: u64;
-    /// It can be made again, so it may replace what a newer version wrote.
+    /// Whether it can be made again, and so may replace what a newer version wrote.
     const IS_CACHE: bool = false;
 }
 

@@ -39,7 +39,7 @@ impl RunDir {
     /// The subdirectory for what is large, and of no use once the command has ended.
     pub const SCRATCH: &str = "scratch";
 
-    /// `lock` is the name of the lock file, relative to `path`.
+    /// The directory at `path`, whose lock file is `lock`, relative to it.
     pub fn at(path: impl Into<PathBuf>, lock: &str) -> Self {
         let path = path.into();
         let lock = path.join(lock);

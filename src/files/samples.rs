@@ -27,7 +27,7 @@ pub fn stored(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
-/// Every version up to today's has this sample, and opening it loses nothing.
+/// Asserts that every version up to today's has this sample, and that opening it loses nothing.
 #[track_caller]
 pub fn assert_opens_whole<T: Versioned>(name: &str) {
     for version in 1..=T::VERSION {

@@ -18,7 +18,7 @@ use crate::files::{self, Digest, Versioned};
 const MOST_SAMPLES: usize = 200;
 /// How many of the most similar jobs correct an estimate.
 const NEIGHBOURS: usize = 3;
-/// A job counts as similar up to this factor between the estimates.
+/// The largest factor between two jobs' estimates at which they count as similar.
 const SIMILAR: f64 = 2.0;
 /// How many events have their variables in memory at once.
 const AT_ONCE: usize = 1024;

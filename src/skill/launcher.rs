@@ -16,7 +16,7 @@ use crate::runner::{self, Access, ImageId, Job, Mount, Runner};
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
 
-/// In a job's directory: the one part that the job can write, and what it printed.
+/// The names, in a job's directory, of the one part that it can write, and of what it printed.
 pub const WORK: &str = "work";
 pub const LOG: &str = "log";
 

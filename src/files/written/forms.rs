@@ -38,7 +38,7 @@ pub struct Fault {
     pub problem: Problem,
 }
 
-/// Its message continues a sentence that begins with the key.
+/// A kind of fault. Its message continues a sentence that begins with the key.
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     /// The name that a table has, and those that it may have.
@@ -231,7 +231,7 @@ impl<'de> Deserializer<'de> for Form {
         self.deserialize_map(visitor)
     }
 
-    /// No setting is a tuple, so this is a [`Keyed`].
+    /// Reads a [`Keyed`]. No setting is a tuple, so nothing else asks for this.
     fn deserialize_tuple_struct<V: Visitor<'de>>(
         self,
         _: &str,

@@ -57,7 +57,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// `origin` is for people, such as `--model`.
+    /// One setting of a plugin. `origin` is for people, such as `--model`.
     pub fn new(origin: &str, plugin: &str, key: &str, value: impl Serialize) -> Self {
         Self {
             origin: origin.to_owned(),

@@ -12,7 +12,7 @@ use crate::skill::source::{NOT_READ, Sources};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-/// A pause is this many times as long as the look before it, so that large trees cost little.
+/// The ratio of a pause to the look before it, which keeps a large tree cheap to watch.
 const REST: u32 = 100;
 
 pub(super) struct SourceWatch {

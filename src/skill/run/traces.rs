@@ -14,7 +14,7 @@ use crate::files::{At, Digest, Result};
 
 /// How many of a part's first lines are looked for.
 const SAMPLE: usize = 200;
-/// A longer line is read in pieces.
+/// The longest line that is read whole. A longer one is read in pieces.
 const LONGEST_LINE: u64 = 1 << 20;
 
 /// The positions of the parts that are shown to be missing from `whole`.
