@@ -16,7 +16,7 @@ const MOST_FINDINGS: usize = 400;
 
 /// A warning-level line this close above the place where a tool gave up is the reason for it.
 const CONFIRMING_LINES: u64 = 3;
-/// A warning-level line further above the failure than this is taken for noise.
+/// How far above the failure a warning-level line may be, and not be taken for noise.
 const SUSPECT_LINES: u64 = 40;
 /// How far above make's "(ignored)" the errors that it ignored are looked for.
 const IGNORED_LINES: u64 = 10;

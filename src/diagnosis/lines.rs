@@ -86,7 +86,7 @@ fn shown(line: &[u8], (cut_start, cut_end): (bool, bool)) -> String {
     unquoted(&decode(&line[start..], (cut_start && start == 0, cut_end))).into_owned()
 }
 
-/// In a terminal's columns.
+/// The width of a line's leading blanks, in a terminal's columns.
 pub fn indentation(line: &str) -> usize {
     let blanks = line.chars().take_while(|c| c.is_whitespace());
     blanks.fold(

@@ -17,7 +17,7 @@ use crate::text::redact_lines;
 const PAGE: u64 = 32 << 10;
 /// How far back a page looks for the start of its first line, and of a private key.
 const CONTEXT: u64 = 8 << 10;
-/// Lines are counted this far from one whose number is known.
+/// How far from a line of known number the others are counted, in bytes.
 const COUNTED: u64 = 16 << 20;
 
 /// The start of a line.

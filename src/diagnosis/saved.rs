@@ -17,7 +17,7 @@ const OTHER_FORMATS: [(&str, &[u8]); 4] = [
     ("bzip2", b"BZh91AY&"),
 ];
 
-/// Beyond `ALWAYS_UNPACKED`, gzip may give this many bytes for each that it has taken.
+/// How many bytes gzip may give for each that it has taken, beyond `ALWAYS_UNPACKED`.
 const HIGHEST_RATIO: u64 = 250;
 const ALWAYS_UNPACKED: u64 = 16 << 20;
 

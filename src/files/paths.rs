@@ -35,11 +35,14 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// [`resolve`], or else the path as it is. Whatever opens it then reports the fault.
+/// [`resolve`] as far as that goes, with the rest of the path as it is. Whatever opens the path then
+/// reports the fault.
 pub fn resolve_or_keep(path: &Path) -> PathBuf {
-    resolve(path)
-        .or_else(|_| path::absolute(path))
-        .unwrap_or_else(|_| path.to_owned())
+    let whole = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    resolve(&whole).unwrap_or_else(|_| match (whole.parent(), whole.file_name()) {
+        (Some(parent), Some(name)) => resolve_or_keep(parent).join(name),
+        _ => whole.clone(),
+    })
 }
 
 /// `name` in the user's configuration directory, `~/.config/spack-agent` by default.

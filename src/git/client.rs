@@ -15,7 +15,8 @@ use super::{Error, Result};
 use crate::files::{self, At};
 use crate::text;
 
-/// Removed from git's environment. In a git hook they would point it at the user's repository.
+/// The variables that are removed from git's environment. In a git hook they would point it at the
+/// user's repository.
 const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -25,7 +26,7 @@ const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 ];
 
-/// For every command: ask nothing, refresh no index in passing, and speak English.
+/// The environment of every command: ask nothing, refresh no index in passing, and speak English.
 const VARIABLES: [(&str, &str); 4] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_ASKPASS", ""),
@@ -33,7 +34,8 @@ const VARIABLES: [(&str, &str); 4] = [
     ("LC_ALL", "C"),
 ];
 
-/// For every command: run no program of the repository's, and leave nothing running afterwards.
+/// The settings of every command: run no program of the repository's, and leave nothing running
+/// afterwards.
 const SETTINGS: [&str; 5] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",

@@ -16,7 +16,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Git gets `token` through its environment, and only for the server of `url`.
+    /// The remote at `url`. Git gets `token` through its environment, and only for that server.
     pub fn new(local: &Git, url: Url, token: Option<&SecretString>) -> Self {
         let mut git = local.clone();
         if let Some(token) = token {

@@ -8,7 +8,7 @@ mod outside;
 pub mod rules;
 pub mod session;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use controller::{Mode, concretize, run};
 pub use outside::{Judgement, judge_log, reset};
@@ -26,7 +26,7 @@ pub enum Error {
     #[error("cannot open the session")]
     #[diagnostic(help("`spack-agent run` starts a fresh one, and keeps this one's files"))]
     DamagedSession(#[source] files::Error),
-    #[error("the session in {} was not written by this program", .0.display())]
+    #[error("the session in {} was not written by this program, or is damaged", .0.display())]
     #[diagnostic(help("`spack-agent run` starts a fresh one, and keeps this one for good"))]
     ForeignSession(PathBuf),
     #[error("cannot resume: {setting} was {was}, and is now {now}")]
@@ -95,13 +95,4 @@ fn add_new(list: &mut Vec<String>, items: impl IntoIterator<Item = String>) {
             list.push(item);
         }
     }
-}
-
-/// `path` with the links in it resolved, as far as it exists.
-fn resolved(path: &Path) -> PathBuf {
-    let real = path.canonicalize();
-    real.unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => resolved(parent).join(name),
-        _ => path.to_owned(),
-    })
 }

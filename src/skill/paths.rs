@@ -9,13 +9,7 @@ use crate::files::{self, At};
 
 /// The canonical path of a file that need not exist yet. It is UTF-8, so that JSON can hold it.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
-    let whole = std::path::absolute(path).at("find", path)?;
-    let resolved = whole.ancestors().find_map(|existing| {
-        let rest = whole.strip_prefix(existing).ok()?.components();
-        let existing = existing.canonicalize().ok()?;
-        Some(existing.components().chain(rest).collect::<PathBuf>())
-    });
-    let resolved = resolved.unwrap_or(whole);
+    let resolved = files::paths::resolve_or_keep(&std::path::absolute(path).at("find", path)?);
     if resolved.to_str().is_none() {
         return Err(Error::unusable(path, "its path is not valid UTF-8"));
     }

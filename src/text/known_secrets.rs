@@ -11,7 +11,7 @@ use super::built_in;
 const SHORTEST: usize = 8;
 /// The same for a password that is no word and no number, such as `hunter2`.
 const SHORTEST_MIXED: usize = 6;
-/// A run of small letters that is longer than this is no word.
+/// The longest run of small letters that is taken for a word.
 const LONGEST_WORD: usize = 11;
 
 /// Every known secret. None is ever removed, since a log can hold one long after it was read.

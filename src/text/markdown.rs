@@ -1,6 +1,6 @@
 //! Puts text into Markdown as code, where it can neither format, link nor mention.
 
-/// Longer rows of backticks are broken up, since GitHub takes at most 80 for the start of code.
+/// The longest row of backticks that is left whole. GitHub takes at most 80 for the start of code.
 const LONGEST_ROW: usize = 40;
 
 /// Inline code, redacted.

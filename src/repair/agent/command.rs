@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Env, Error, set};
 use crate::config::AgentSettings;
-use crate::repair::resolved;
+use crate::files::paths::resolve_or_keep;
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
 
@@ -42,7 +42,11 @@ impl Command {
                 ..0,
                 ["sh".into(), "-c".into(), PREFER_THE_IMAGE.into(), mounted],
             );
-            mount = Some(Mount::path(resolved(&on_host()?), target, Access::ReadOnly));
+            mount = Some(Mount::path(
+                resolve_or_keep(&on_host()?),
+                target,
+                Access::ReadOnly,
+            ));
         }
         Ok(Self {
             argv,

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::command::find_program;
 use super::{Env, Error, HOME_IN_CONTAINER, Turn, Usage, set};
 use crate::config::{AgentSettings, WireApi};
+use crate::files::paths::resolve_or_keep;
 use crate::files::{self, At, untrusted};
-use crate::repair::resolved;
 use crate::runner::broker::Broker;
 use crate::runner::{Access, Backend, Job, Mount};
 
@@ -77,7 +77,7 @@ impl Copilot {
         set(job, "COPILOT_ALLOW_ALL", false);
         self.mount_home(job, turn)?;
         if let Some(program) = self.program.as_ref().filter(|_| self.backend.uses_images()) {
-            let mount = Mount::path(resolved(program), PROGRAM_IN_IMAGE, Access::ReadOnly);
+            let mount = Mount::path(resolve_or_keep(program), PROGRAM_IN_IMAGE, Access::ReadOnly);
             job.mounts.push(mount);
             // It unpacks itself there, and the image's cache is read-only and for another version.
             set(job, "COPILOT_PKG_CACHE_HOME", "/tmp/copilot");
@@ -193,7 +193,7 @@ fn working_rule(rule: &str) -> String {
 
 /// Whether a program is a Snap, whose command is a link to the `snap` launcher.
 fn is_snap(program: &Path) -> bool {
-    let real = resolved(program);
+    let real = resolve_or_keep(program);
     real.ends_with("snap") || real.starts_with("/snap") || real.starts_with("/var/lib/snapd")
 }
 

@@ -73,8 +73,8 @@ impl Controller<'_> {
         Ok(points)
     }
 
-    /// While the recipes are as the last session left them, a fresh one takes over what is to be
-    /// reviewed, and goes on with its baseline if a plan's edits still await judging.
+    /// Takes over the last session's points to review, and its baseline if a plan's edits still
+    /// await judging, provided that the recipes are as it left them.
     pub(super) fn inherit_baseline(&self) -> Result<()> {
         let (previous, now) = (self.dir.previous(), recipes_digest(self.config)?);
         let (from, at) = (previous.guard(BASELINE), self.dir.guard(BASELINE));

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::snapshot::CACHES;
+use crate::files::paths::resolve_or_keep;
 use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Result, Versioned};
-use crate::repair::resolved;
 
 const LIST: &str = "fence.json";
 
@@ -38,8 +38,12 @@ impl Fence {
         let list = at.join(LIST);
         files::remove(&list)?;
         let mut fence = Self {
-            trees: trees.iter().map(|tree| resolved(tree)).collect(),
-            except: except.iter().chain([&list]).map(|p| resolved(p)).collect(),
+            trees: trees.iter().map(|tree| resolve_or_keep(tree)).collect(),
+            except: except
+                .iter()
+                .chain([&list])
+                .map(|p| resolve_or_keep(p))
+                .collect(),
             stamps: BTreeMap::new(),
         };
         fence.stamps = fence.stamp()?;

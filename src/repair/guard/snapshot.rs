@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::changes::{Change, MAX_FILE_BYTES, MAX_FILES, Refusal};
+use crate::files::paths::resolve_or_keep;
 use crate::files::tree::STATE_DIR;
 use crate::files::{self, At, Digest, Error, Result, Versioned, if_exists, untrusted};
-use crate::repair::resolved;
 
 /// What running Python or Ruff leaves behind. It is no edit, and is never kept.
 pub const CACHES: [&str; 2] = ["__pycache__", ".ruff_cache"];
@@ -74,7 +74,7 @@ impl Snapshot {
         files::remove(&at.join(LIST))?;
         files::fresh_dir(&at.join("contents"))?;
         let mut snapshot = Self {
-            at: resolved(at),
+            at: resolve_or_keep(at),
             dirs: Vec::new(),
             draft: None,
         };
@@ -84,7 +84,7 @@ impl Snapshot {
 
     pub fn open(at: &Path) -> Result<Option<Self>> {
         let stored = files::load::<Self>(&at.join(LIST))?;
-        let at = resolved(at);
+        let at = resolve_or_keep(at);
         Ok(stored.map(|stored| Self { at, ..stored }))
     }
 
@@ -94,7 +94,7 @@ impl Snapshot {
             if self.covers(path) {
                 continue;
             }
-            let real = resolved(path);
+            let real = resolve_or_keep(path);
             let mut entries = BTreeMap::new();
             for path in self.list(&real)?.0.into_keys() {
                 let entry = self.keep(&path)?;
@@ -226,7 +226,10 @@ impl Snapshot {
 
     /// Everything at or below `root`, and apart from it the caches. No link is followed.
     fn list(&self, root: &Path) -> Result<(Listing, Vec<PathBuf>)> {
-        if root.parent().is_some_and(|above| resolved(above) != above) {
+        if root
+            .parent()
+            .is_some_and(|above| resolve_or_keep(above) != above)
+        {
             return Err(Error::Refused {
                 path: root.to_owned(),
                 reason: "a directory above it has become a symbolic link".into(),

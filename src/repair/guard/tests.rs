@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::*;
+use crate::files::paths::resolve_or_keep;
 use crate::files::{self, Error, tree};
-use crate::repair::resolved;
 
 const RECIPE: &str = "class Wave(Package):\n    version(\"1.0\", sha256=\"aa\")\n";
 
@@ -317,7 +317,7 @@ fn the_fence_names_writes_outside_the_allowed_directories() {
     for file in &watched[1..] {
         scene.write(file, "new");
     }
-    let expected = watched.map(|file| resolved(&scene.path(file)));
+    let expected = watched.map(|file| resolve_or_keep(&scene.path(file)));
     assert_eq!(fence.breaches().unwrap(), expected);
     assert_eq!(fs::read(scene.path(watched[1])).unwrap(), b"new");
 }

@@ -56,7 +56,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// `text` is `None` if the recipe had no place for the repair.
+    /// An edit, or the refusal if `text` is `None`, since the recipe had no place for the repair.
     fn new(text: Option<String>, summary: String) -> Decision<Self> {
         let text = text.ok_or(NO_PLACE)?;
         Ok(Self { text, summary })

@@ -181,12 +181,13 @@ impl Dir {
     }
 }
 
-/// Whether this program wrote a `session.json`: it has our keys, or is broken and starts as ours do.
+/// Whether this program wrote a `session.json`: it has our keys, or it is broken and starts as ours
+/// do, with `schema_version` and `state`.
 fn is_ours(bytes: &[u8]) -> bool {
     match serde_json::from_slice::<Value>(bytes) {
         Ok(json) => json["schema_version"].is_u64() && json["goals"].is_array(),
-        Err(_) => (bytes.strip_prefix(b"{"))
-            .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\"schema_version\"")),
+        Err(_) => text::built_in(r#"^\{\s*"schema_version": *\d+,\s*"sta"#)
+            .is_match(&String::from_utf8_lossy(bytes)),
     }
 }
 

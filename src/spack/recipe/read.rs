@@ -233,7 +233,8 @@ impl Reader<'_> {
         self.body(node, &inner);
     }
 
-    /// Each clause is under its own condition, and under the opposite of those before it.
+    /// Reads an `if` statement. Each clause is under its own condition, and under the opposite of
+    /// those before it.
     fn branches(&mut self, node: Node<'_>, context: &Context) {
         let mut otherwise = context.clone();
         let later = syntax::parts(node).into_iter();

@@ -9,7 +9,7 @@ const OWN_SPEC: [&str; 4] = ["spec", "self.spec", "self.pkg.spec", "pkg.spec"];
 /// The most cases that a statement has. Each `or` inside an `and` doubles them.
 const MOST_CASES: usize = 32;
 
-/// That the package satisfies a spec such as `@:1.2 +mpi`, or that it does not.
+/// A condition: that the package satisfies a spec such as `@:1.2 +mpi`, or that it does not.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Term {
     pub spec: String,

@@ -30,7 +30,7 @@ enum Part {
 }
 
 impl Part {
-    /// `run` is all digits or all letters.
+    /// The part that a run of digits, or of letters, stands for.
     fn new(run: &[u8]) -> Self {
         let run = String::from_utf8_lossy(run);
         match BRANCHES.iter().position(|it| *it == run) {
@@ -48,7 +48,7 @@ impl Part {
 }
 
 impl Version {
-    /// `None` for text that Spack would refuse.
+    /// Reads a version. `None` for text that Spack would refuse.
     pub fn parse(text: &str) -> Option<Self> {
         let (git_ref, text) = match text.split_once('=') {
             Some((name, version)) => (Some(name.strip_prefix("git.").unwrap_or(name)), version),
@@ -110,7 +110,8 @@ pub struct VersionList {
 }
 
 impl VersionList {
-    /// `None` for text that Spack would refuse, or for a git ref that it would have to look up.
+    /// Reads a list of versions and ranges. `None` for text that Spack would refuse, or for a git
+    /// ref that it would have to look up.
     pub fn parse(text: &str) -> Option<Self> {
         let mut list = Self::default();
         for item in text.replace(' ', "").split(',') {

@@ -9,7 +9,13 @@ const PYTHONS: &str = r#"{"goal": "hello@1.0", "repo_path": "/src", "done": true
 #[test]
 fn it_is_neither_shown_nor_continued_nor_changed() {
     let lab = Lab::replayed("pass");
-    for text in [PYTHONS, r#"{"schema_version": 1, "tabs": []}"#, "not JSON"] {
+    for text in [
+        PYTHONS,
+        r#"{"schema_version": 1, "tabs": []}"#,
+        r#"{"schema_version": 1, "done": NaN}"#,
+        "not JSON",
+        "",
+    ] {
         lab.write(SESSION, text);
         for command in [&["status"][..], &["run", "--resume"], &["result"]] {
             let refused = lab.exec(command).exits(1);

@@ -72,7 +72,10 @@ fn the_pruned_concretization_gives_the_stock_concretizers_graph() {
     let graph = |lab: &Lab| lab.exec(&["config", "--dag", "--json"]).exits(0).json()["dag"].clone();
     let pruned = graph(&lab);
     let has = |text| pruned.to_string().contains(text);
-    assert!(has("^zlib-ng") && has("^bzip2") && !has("in full"), "{pruned}");
+    assert!(
+        has("^zlib-ng") && has("^bzip2") && !has("in full"),
+        "{pruned}"
+    );
     lab.env
         .insert("SPACK_AGENT_STOCK_SOLVER".into(), "1".into());
     assert_eq!(graph(&lab), pruned);

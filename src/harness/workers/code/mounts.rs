@@ -47,7 +47,7 @@ struct Place {
 }
 
 impl Dirs {
-    /// Paths are spelled as a job of `backend` would see them.
+    /// The files of these mounts, spelt as a job of `backend` would see them.
     pub fn new(
         files: Arc<dyn Files>,
         mounts: Vec<Mount>,

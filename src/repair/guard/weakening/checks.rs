@@ -208,7 +208,7 @@ fn items(recipe: &Recipe, list: &str) -> Vec<String> {
     items.into_iter().map(|(_, item)| item).collect()
 }
 
-/// `join_path("bin", "x")` is `bin/x`.
+/// The path that an item stands for: `join_path("bin", "x")` is `bin/x`.
 fn path(item: &Value) -> String {
     match item {
         Value::Call(call) if matches!(call.name.as_str(), "join_path" | "os.path.join") => {

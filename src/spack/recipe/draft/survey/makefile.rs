@@ -29,7 +29,8 @@ const COMPILERS: [(&str, &str); 3] = [
     (r"g\+\+", "spack_cxx"),
     ("gfortran", "spack_fc"),
 ];
-/// Before a compiler's name: an assignment that the environment cannot override, or a command.
+/// What stands before a compiler's name: an assignment that the environment cannot override, or a
+/// command.
 const BEFORE_COMPILER: &str = r"^(\s*\w+\s*:?=\s*|\t@?)";
 
 static ASSIGNMENT: LazyLock<Regex> =
