@@ -20,7 +20,6 @@ use std::path::{Path, PathBuf};
 use crate::files::written::forms;
 use crate::files::written::toml::{self, Document};
 use crate::files::{self, paths};
-use crate::runner::Backend;
 use file::File;
 pub use init::{Init, init};
 pub use runner::{CPUS, MIN_MEMORY, network_named};
@@ -67,7 +66,7 @@ impl Config {
             .resolve(&file.goal.spec, &goal.spec, source.dir())?;
         let agent = file.agent.resolve(&workspace, source)?;
         let runner = file.runner.resolve(&workspace, source.dir())?;
-        if runner.backend == Backend::Podman {
+        if runner.backend.isolates() {
             file.workspace.check_mountable(&workspace)?;
             workspace.host_spack = None;
         }

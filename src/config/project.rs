@@ -106,7 +106,7 @@ pub async fn obtain_for(
 /// The checkouts that [`obtain`] would have to clone.
 pub fn missing_checkouts(config: &Config, context: &Context) -> Vec<Upstream> {
     let settings = &config.runner;
-    let needs_spack = settings.backend == Backend::Podman && settings.spack_checkout.is_none();
+    let needs_spack = !settings.backend.uses_host_spack() && settings.spack_checkout.is_none();
     let needs_packages =
         config.workspace.repository.needs_builtin() && settings.packages_checkout.is_none();
     [

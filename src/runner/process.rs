@@ -60,7 +60,7 @@ impl Process {
     }
 }
 
-/// `None` for a process that has ended, and only waits for its parent.
+/// A running process, or `None` for one that has ended and only waits for its parent.
 fn member(stat: &Stat) -> Option<Member> {
     let process = Process {
         pid: stat.pid,

@@ -212,7 +212,7 @@ fn a_host_spack_chooses_the_host_backend_unless_told_otherwise() {
         .unwrap();
     assert_eq!(
         (config.runner.backend, config.workspace.host_spack),
-        (Backend::Podman, None)
+        (crate::runner::Backend::Podman, None)
     );
 }
 

@@ -22,7 +22,7 @@ const OF_THE_API: [&str; 10] = [
     "tools",
     "type",
 ];
-/// A tool call's arguments are JSON inside a string.
+/// The key of a tool call's arguments, which are JSON inside a string.
 const ARGUMENTS: &str = "arguments";
 
 /// Hides the secrets in every text of a request, and says whether there was one.

@@ -8,6 +8,7 @@ use crate::hardware::Bytes;
 use crate::runner::error::{Error, Result};
 use crate::runner::image::SKILL_IMAGES;
 use crate::runner::{Image, ImageId, ImageInfo, ImageState};
+use crate::text;
 
 /// The label of our images, which every `FROM` of every Containerfile sets.
 const LABEL: &str = "spack-agent.image";
@@ -86,8 +87,13 @@ impl Podman {
 fn describe(summary: LibpodImageSummary, current: &[(Image, String)]) -> Option<ImageInfo> {
     let names = summary.names.unwrap_or_default();
     let is_skills = |name: &String| name.starts_with(&format!("localhost/{SKILL_IMAGES}"));
+    // The image of a toolchain whose file has been removed is known by the digest in its name.
+    let exact = text::built_in("^localhost/spack-agent-(builder|agent):.+-[0-9a-f]{12}$");
     let is_our_name = |name: &String| {
-        is_skills(name) || Image::all().any(|ours| name.starts_with(&ours.local_name()))
+        let extends_it = |it: &String| exact.is_match(it) && it.starts_with(name);
+        is_skills(name)
+            || names.iter().any(extends_it)
+            || Image::all().any(|ours| name.starts_with(&ours.local_name()))
     };
     // Only the skill knows its definition, but the plain name moves on to each newer build.
     let has_exact_name = |name: &&String| {
@@ -149,6 +155,14 @@ mod tests {
         assert_eq!(listed(&[old, "localhost/kept:1"], true), None);
         assert_eq!(listed(&["localhost/extended:1"], true), None);
         assert_eq!(listed(&[], false), None);
+
+        let removed = [
+            "localhost/spack-agent-builder:mine-0123456789ab",
+            "localhost/spack-agent-builder:mine",
+        ];
+        let outdated = found("spack-agent-builder:mine-0123456789ab", true);
+        assert_eq!(listed(&removed, true), outdated);
+        assert_eq!(listed(&removed[1..], true), None);
 
         let skill = [
             "localhost/spack-agent-skill:a-cpu-1f",
