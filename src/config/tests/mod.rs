@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::files;
 use crate::files::samples::rows;
+use crate::runner::Backend;
 
 const BUILTIN: &str = "spack-packages/repos/spack_repo/builtin";
 const MINIMAL: &str = r#"[workspace]
@@ -212,7 +213,7 @@ fn a_host_spack_chooses_the_host_backend_unless_told_otherwise() {
         .unwrap();
     assert_eq!(
         (config.runner.backend, config.workspace.host_spack),
-        (crate::runner::Backend::Podman, None)
+        (Backend::Podman, None)
     );
 }
 
