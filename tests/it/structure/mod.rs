@@ -119,7 +119,7 @@ fn only_the_runner_and_the_configuration_name_a_backend() {
     let (allowed, others): (Vec<_>, Vec<_>) =
         (naming.map(|(name, _)| name)).partition(|name| name[0] == "runner" || name[0] == "config");
     assert!(!allowed.is_empty(), "the pattern no longer finds a backend");
-    assert_eq!(others, [&Names::new(); 0]);
+    assert!(others.is_empty(), "{others:?}");
 }
 
 #[test]
@@ -147,7 +147,10 @@ fn an_import_that_points_up_or_across_is_found_in_any_spelling() {
         ("text/a.rs", r#"const A: &str = "crate::cli";"#, &[]),
     ] {
         let faults = against(&documented(""), &[], &made_up(&[(file, text)]));
-        let found: Vec<_> = faults.iter().flat_map(|it| it.rsplit(' ').next()).collect();
+        let found: Vec<_> = faults
+            .iter()
+            .filter_map(|it| it.rsplit(' ').next())
+            .collect();
         assert_eq!(found, expected, "{file}: {text}");
     }
 }
