@@ -2,13 +2,15 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use nix::fcntl::OFlag;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{At, Error, Result, Staged};
+use super::{At, Error, Result, Staged, background};
 
 /// A JSON object that is stored with a `schema_version` key.
 pub trait Versioned: Serialize + DeserializeOwned {
@@ -114,15 +116,36 @@ pub fn remove(path: &Path) -> Result<()> {
     if !metadata.is_dir() {
         return fs::remove_file(path).at("remove", path);
     }
-    if fs::remove_dir_all(path).is_ok() {
+    if remove_tree(path).is_ok() {
         return Ok(());
     }
+    background::check().at("remove", path)?;
     // Builds leave read-only directories behind; Go's module cache is the usual one.
     fs::set_permissions(path, Permissions::from_mode(0o700)).at("remove", path)?;
     for entry in fs::read_dir(path).at("remove", path)? {
         remove(&entry.at("remove", path)?.path())?;
     }
     fs::remove_dir(path).at("remove", path)
+}
+
+/// `fs::remove_dir_all`, which can be cancelled at each entry. Entries are reached through their
+/// directory's descriptor, so a job that swaps a directory for a link cannot lead it elsewhere.
+fn remove_tree(dir: &Path) -> io::Result<()> {
+    let flags = (OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW).bits();
+    let opened = fs::File::options()
+        .read(true)
+        .custom_flags(flags)
+        .open(dir)?;
+    for entry in fs::read_dir(format!("/proc/self/fd/{}", opened.as_raw_fd()))? {
+        background::check()?;
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_tree(&entry.path())?;
+        } else {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    fs::remove_dir(dir)
 }
 
 /// Whether a path, which need not exist yet, leads into a directory, also by way of links.

@@ -1,10 +1,11 @@
 //! Runs slow work on files, such as digesting a prefix, on a thread that a token can stop.
 //!
-//! On that thread, digests and the walks of [`tree`](super::tree) fail at their next block or
-//! entry once the token is cancelled. Elsewhere they run to their end.
+//! On that thread, digests, removals and the walks of [`tree`](super::tree) fail at their next
+//! block or entry once the token is cancelled. Elsewhere they run to their end.
 
 use std::cell::RefCell;
 use std::io::{self, Read};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -35,6 +36,16 @@ pub async fn run<T: Send + 'static>(
     (!cancel.is_cancelled()).then_some(done)
 }
 
+/// Cancels `later` a `grace` after `cancel`, or after this call if `cancel` is cancelled already.
+pub fn cancel_after(cancel: &CancellationToken, grace: Duration, later: &CancellationToken) {
+    let (cancel, later) = (cancel.clone(), later.clone());
+    tokio::spawn(later.clone().run_until_cancelled_owned(async move {
+        cancel.cancelled().await;
+        tokio::time::sleep(grace).await;
+        later.cancel();
+    }));
+}
+
 /// Fails if this thread's work has been cancelled.
 pub fn check() -> io::Result<()> {
     if TOKEN.with_borrow(|token| token.as_ref().is_some_and(CancellationToken::is_cancelled)) {
@@ -57,7 +68,24 @@ impl<R: Read> Read for Cancellable<R> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::files::Digest;
+    use crate::files::{self, Digest};
+
+    #[tokio::test]
+    async fn a_cancelled_removal_stops_and_another_follows_no_link() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name| root.path().join(name);
+        for file in ["prefix/lib/a", "outside/b"] {
+            files::write(&at(file), "").unwrap();
+        }
+        std::os::unix::fs::symlink(at("outside"), at("prefix/link")).unwrap();
+        let (cancel, prefix) = (CancellationToken::new(), at("prefix"));
+        cancel.cancel();
+        assert!(run(&cancel, move || files::remove(&prefix)).await.is_none());
+        assert!(at("prefix/lib/a").exists());
+
+        files::remove(&at("prefix")).unwrap();
+        assert!(!at("prefix").exists() && at("outside/b").exists());
+    }
 
     #[tokio::test]
     async fn an_endless_digest_leaves_the_task_free_and_ends_when_cancelled() {

@@ -47,7 +47,7 @@ pub use job::*;
 pub use job_dir::JobInfo;
 pub use mask::Mask;
 use podman::Podman;
-pub use toolchain::Toolchain;
+pub use toolchain::{Compiler, Toolchain};
 pub use volume::volume_name;
 
 use crate::files::{Cache, Digest};

@@ -71,6 +71,13 @@ pub enum Error {
         package: &'static str,
         toolchain: runner::Toolchain,
     },
+    #[error("the {toolchain} toolchain does not say which {package} it means, of {versions}")]
+    #[diagnostic(help("write \"{package}@VERSION\" under [compilers] in the toolchain's file"))]
+    SeveralCompilers {
+        package: &'static str,
+        toolchain: runner::Toolchain,
+        versions: String,
+    },
     #[error("cannot use {} from the {phase} phase: {reason}", file.display())]
     #[diagnostic(help("this Spack may be too old or too new; see runner.spack_ref"))]
     Report {

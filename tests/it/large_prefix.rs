@@ -98,3 +98,12 @@ fn an_interrupted_digest_costs_no_dependency_and_changes_no_record() {
     fs::remove_file(&vast).unwrap();
     assert_eq!(built(), json!([]));
 }
+
+#[test]
+fn an_interrupt_still_records_a_small_dependency() {
+    let lab = lab("stall");
+    let running = lab.start(&["verify", "hello"]);
+    find(&lab, &["/build/stalled"]);
+    running.stop(Signal::SIGINT).exits(130);
+    assert_eq!(record(&lab, "compiler-wrapper")["state"], "built");
+}

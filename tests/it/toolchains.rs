@@ -124,12 +124,39 @@ fn two_data_files_add_a_toolchain_and_a_session_outlives_them() {
     podman(&["image", "exists", &format!("spack-agent-builder:{name}")]);
     podman(&["volume", "exists", &lab.volume(&format!("store-{name}"))]);
     lab.run().verified();
+    lab.exec(&["prove", "hello", "--out=made.json"]).exits(0);
 
     fs::remove_dir_all(lab.path(DIR)).unwrap();
     lab.run().exits(1).says(name);
     lab.unset("runner.toolchain");
+    let check = lab.exec(&["prove", "--check=made.json"]).exits(1);
+    check.says("is not defined on this host").says("hint: copy");
     let status = lab.exec(&["status", "--json"]).verified();
     assert_eq!(&status.last()["toolchain"], name);
+}
+
+#[test]
+fn only_the_version_that_a_toolchain_names_may_compile() {
+    let mut lab = Lab::replayed_on_host("pass");
+    let _added = Added::to(&mut lab, "versions");
+    let older = r#""gcc": [{"spec": "gcc@12.4.0 languages:=c", "prefix": "/usr"}, "#;
+    lab.edit("spack/bin/replay/tools.json", r#""gcc": ["#, older);
+    let unclear = lab.run().exits(1).says("gcc@VERSION");
+    unclear.says("which gcc it means, of 12.4.0, 14.2.0");
+
+    let file = format!("{DIR}/mine.toml");
+    let definition = lab.read(&file);
+    let run_with = |version: &str| {
+        let compilers = definition.replacen("'gcc'", &format!("'gcc@{version}'"), 3);
+        lab.write(&file, &compilers);
+        lab.run()
+    };
+    run_with("9").exits(1).says("Spack finds no gcc@9");
+    // The replayed graph has gcc 14, whatever is required.
+    run_with("12").fails("solve", "concretization", "compile c with gcc@14.2.0");
+    let forced = lab.json(".spack-agent/work/01/kit/forced/packages.yaml");
+    assert_eq!(forced["packages"]["c"]["require:"][0], "gcc@12");
+    run_with("14").verified();
 }
 
 #[test]

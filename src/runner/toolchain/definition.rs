@@ -24,9 +24,12 @@ pub struct Definition {
     pub system: bool,
     pub compilers: Compilers,
     pub image: Image,
+    /// It is one of `containers/`, and not the user's.
+    #[serde(skip)]
+    pub is_shipped: bool,
 }
 
-/// For each language, the Spack packages that may compile it, best first.
+/// For each language, what may compile it, best first: a Spack package, or `package@versions`.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Compilers {
@@ -93,9 +96,10 @@ fn file_name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 }
 
 fn packages<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    let rule = "a compiler is the name of a Spack package with no version, such as \"llvm\"";
+    let rule =
+        "a compiler is a Spack package, perhaps with versions, such as \"llvm\" or \"gcc@12\"";
     let packages: Option<Vec<String>> = As::<OneOrMany<Same>>::deserialize(from).ok();
-    let valid = packages.filter(|all| !all.is_empty() && all.iter().all(|it| is_word(it)));
+    let valid = packages.filter(|all| !all.is_empty() && all.iter().all(|it| is_compiler(it)));
     valid.ok_or_else(|| Error::custom(rule))
 }
 
@@ -106,6 +110,12 @@ fn text_if<'de, D: Deserializer<'de>>(
 ) -> Result<String, D::Error> {
     let text = Some(String::deserialize(from)?).filter(|text| holds(text));
     text.ok_or_else(|| Error::custom(rule))
+}
+
+fn is_compiler(text: &str) -> bool {
+    let (package, versions) = text.split_once('@').unwrap_or((text, ":"));
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".:,=_-".contains(c);
+    is_word(package) && !versions.is_empty() && versions.chars().all(is_allowed)
 }
 
 fn is_word(text: &str) -> bool {

@@ -35,6 +35,21 @@ pub struct ToolchainError {
     hint: String,
 }
 
+/// A toolchain's compiler as a spec, such as `llvm` or `gcc@12`.
+#[derive(Clone, Copy, Debug)]
+pub struct Compiler(pub &'static str);
+
+impl Compiler {
+    pub fn package(self) -> &'static str {
+        self.0.split_once('@').map_or(self.0, |it| it.0)
+    }
+
+    /// What follows the `@`.
+    pub fn versions(self) -> Option<&'static str> {
+        self.0.split_once('@').map(|it| it.1)
+    }
+}
+
 impl Toolchain {
     /// Every defined toolchain, in order. The default is the first.
     pub fn all() -> &'static [Self] {
@@ -79,22 +94,27 @@ impl Toolchain {
         self.0
     }
 
-    /// The Spack package that compiles `language`.
+    /// What compiles `language`.
     ///
-    /// Where there is a choice, `offers` says whether a package has such a compiler in the image.
-    pub fn compiler(self, language: &str, offers: impl Fn(&str) -> bool) -> &'static str {
-        let packages = self.definition().compilers.of(language);
-        let offered = packages.iter().find(|package| offers(package));
-        offered.or(packages.last()).map_or("", String::as_str)
+    /// Where there is a choice, `offers` says whether the image has one for that language.
+    pub fn compiler(self, language: &str, offers: impl Fn(Compiler) -> bool) -> Compiler {
+        let choices = self.definition().compilers.of(language).iter();
+        let mut choices = choices.map(|it| Compiler(it));
+        let last = choices.clone().next_back().unwrap_or(Compiler(""));
+        choices.find(|it| offers(*it)).unwrap_or(last)
     }
 
     /// Every package that [`compiler`](Self::compiler) can give, each once.
     pub fn packages(self) -> Vec<&'static str> {
         let mut seen = BTreeSet::new();
         let all = self.definition().compilers.lists().into_iter().flatten();
-        all.map(String::as_str)
-            .filter(|it| seen.insert(*it))
-            .collect()
+        let packages = all.map(|it| Compiler(it).package());
+        packages.filter(|it| seen.insert(*it)).collect()
+    }
+
+    /// Whether it comes with this program, and is not one of the user's.
+    pub fn is_shipped(self) -> bool {
+        self.definition().is_shipped
     }
 
     /// Whether both compile C with the same Spack package, as two versions of gcc would.
@@ -123,7 +143,7 @@ impl Toolchain {
     }
 
     fn c_package(self) -> &'static str {
-        self.compiler("c", |_| false)
+        self.compiler("c", |_| false).package()
     }
 
     /// An empty one for a toolchain that is no longer defined.

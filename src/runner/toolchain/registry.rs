@@ -40,6 +40,9 @@ impl Registry {
             let text = text.ok_or(std::io::ErrorKind::NotFound).at("read", path)?;
             Ok(text.to_owned())
         });
+        for definition in &mut registry.definitions {
+            definition.is_shipped = true;
+        }
         let mut user_files = BTreeMap::new();
         match user_dir.map_or(Ok(Vec::new()), paths_in) {
             Ok(paths) => registry.add(paths, |path| {
@@ -208,7 +211,7 @@ mod tests {
             ("mark", "default = true\nmark", "gcc is the default"),
             ("mark", "marc", "0.toml:2: unknown field `marc`"),
             ("'GCC:'", "''", "0.toml:2: the mark is empty"),
-            ("c = 'gcc'", "c = 'gcc@12'", "0.toml:4: a compiler is"),
+            ("c = 'gcc'", "c = 'gcc@12 +x'", "0.toml:4: a compiler is"),
             ("c = 'gcc'", "c = []", "0.toml:4: a compiler is"),
             ("'layer'", "'../layer'", "0.toml:8: containerfile is"),
             ("'layer'", "'absent'", "cannot read"),

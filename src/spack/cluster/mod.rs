@@ -42,7 +42,7 @@ pub struct Cluster {
     size: Size,
     /// Whether the last units that were run have all ended.
     is_at_rest: AtomicBool,
-    submitted: Submitted,
+    pub(super) submitted: Submitted,
 }
 
 /// A project as it was submitted, which each task takes to its node.
@@ -148,10 +148,6 @@ impl Cluster {
             is_at_rest: false.into(),
             submitted: shared,
         })
-    }
-
-    pub(super) fn submitted(&self) -> Submitted {
-        self.submitted.clone()
     }
 
     /// Holds the tasks' logs.

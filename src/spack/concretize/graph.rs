@@ -149,9 +149,10 @@ impl Graph {
             ));
         }
         self.installable().find_map(|node| {
-            let (language, compiler) = self
-                .compilers_of(node)
-                .find(|(language, by)| by.name != tools.compiler(toolchain, language))?;
+            let (language, compiler) = self.compilers_of(node).find(|(language, by)| {
+                let own = tools.compiler(toolchain, language);
+                by.name != own.package() || !externals::has_version(own, &by.version)
+            })?;
             Some(format!(
                 "{node} would compile {language} with {compiler}, \
                  which is not the {toolchain} toolchain's compiler"

@@ -18,7 +18,7 @@ use super::result::Conflict;
 use super::toolchain::scopes;
 use super::{DagHash, Error, Phase, Result, Role, WorkDir, scripts};
 use crate::diagnosis::Category;
-use crate::files::{self, untrusted};
+use crate::files;
 use crate::git::upstream::Upstream;
 use crate::runner::{Access, Job, Mount};
 use crate::text;
@@ -86,14 +86,14 @@ struct FailedCheck {
 }
 
 impl Report {
-    /// `None` if Spack did not get as far as loading its settings.
+    /// Reads the report in `work`. `None` if Spack did not get as far as loading its settings.
     pub fn read(work: &WorkDir) -> Result<Option<Self>> {
         scripts::report(&work.phase(PHASE.key()), "report.json", PHASE)
     }
 }
 
 impl Concretized {
-    /// `None` if the concretization in `work` did not succeed.
+    /// Reads what the concretization in `work` left. `None` if it did not succeed.
     pub fn read(work: &WorkDir) -> Result<Option<Self>> {
         let Some(report) = Report::read(work)?.filter(|it| !it.nodes.is_empty()) else {
             return Ok(None);
@@ -211,7 +211,7 @@ fn job(run: &Run<'_>) -> Result<Job> {
 /// Copies the spec file out of the reach of later jobs, and reads it.
 fn keep_spec_file(work: &WorkDir, nodes: BTreeMap<DagHash, NodeReport>) -> Result<Graph> {
     let unusable = |reason: String| Error::report(PHASE, "spec.json", reason);
-    let bytes = untrusted::read(&work.phase(PHASE.key()), "spec.json", scripts::REPORT_LIMIT)?;
+    let bytes = scripts::read(&work.phase(PHASE.key()), "spec.json")?;
     let bytes = bytes.ok_or_else(|| unusable("it was not written".into()))?;
     let file = serde_json::from_slice(&bytes).map_err(|error| unusable(error.to_string()))?;
     files::write(&work.spec_file(), bytes)?;

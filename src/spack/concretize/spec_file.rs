@@ -58,6 +58,7 @@ impl SpecFile {
     pub fn tools(self) -> Tools {
         let offered = |node: SpecNode| {
             let external = externals::External {
+                spec: format!("{}@{}", node.name, node.version),
                 extra_attributes: node.external?.extra_attributes?,
                 ..Default::default()
             };

@@ -1,21 +1,26 @@
 //! The build phase: installs the stale nodes of the spec file, or adopts the job that is doing so.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::failed_build::FailedBuild;
 use super::ledger::Ledger;
 use super::origins::{Examination, Finding};
 use crate::diagnosis::{Category, diagnose_packages};
-use crate::files::{self, Digest, untrusted, watch};
+use crate::files::{self, Digest, background, untrusted, watch};
 use crate::runner::{Access, Job, Network};
 use crate::spack::concretize::graph::Node;
 use crate::spack::phase::{Halt, PhaseResult, Run};
 use crate::spack::{Check, DagHash, Error, Phase, Result, Role, WorkDir};
 
 const PHASE: Phase = Phase::Build;
+/// How long an interrupt waits for the digests of finished dependencies.
+const GRACE: Duration = Duration::from_millis(400);
 
 /// What `build.py` is to do.
 #[derive(Serialize, JsonSchema)]
@@ -116,14 +121,17 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
         Result::Ok(run.job(PHASE, &job).await)
     };
     let watched = ledger.inputs.contents_for(&dependencies);
-    let (began, edits) = watch::during(watched, &builder.cancel, Box::pin(attempt)).await;
+    let grace = CancellationToken::new();
+    let _end_its_timer = grace.clone().drop_guard();
+    let attempt = attempt.inspect(|_| background::cancel_after(&builder.cancel, GRACE, &grace));
+    let (began, edits) = watch::during(watched, &grace, Box::pin(attempt)).await;
     let status = began?;
 
     // Dependencies can take hours, so they are kept whatever became of the rest. After a fault of
     // the runner the job may still be going, and its claims must stand.
     let mut built = ledger.finished()?;
     if !matches!(status, Err(Halt::Fault(Error::Runner(_)))) {
-        ledger.record_dependencies(edits.as_ref()).await?;
+        ledger.record_dependencies(edits.as_ref(), &grace).await?;
     }
     built.retain(|node| !ledger.is_from_binary_cache(node));
     run.result.built = built.iter().map(ToString::to_string).collect();

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::inputs::Inputs;
 use crate::files::watch::Edits;
@@ -162,7 +163,7 @@ impl<'a> Ledger<'a> {
         let installed = store::installed(&self.builder.store)?;
         let (mut stale, mut spared) = (BTreeSet::new(), Vec::new());
         for node in self.graph.installable() {
-            let reason = if self.rebuild_root && self.is_root(node) {
+            let reason = if self.rebuild_root && node == self.graph.root() {
                 "a rebuild was asked for"
             } else if node.needs_source_build && self.is_from_binary_cache(node) {
                 "it came from a binary cache"
@@ -197,7 +198,7 @@ impl<'a> Ledger<'a> {
     pub async fn is_as_recorded(&self, node: &Node) -> Result<bool> {
         match self.read(node) {
             Some(Record::Built { inputs, prefix }) if inputs == self.inputs.of(node) => {
-                match self.prefix_digest(node).await {
+                match self.prefix_digest(node, &self.builder.cancel).await {
                     Err(Error::Cancelled) => Err(Error::Cancelled),
                     // A prefix that cannot be read is replaced by a rebuild.
                     now => Ok(now.is_ok_and(|now| now == Some(prefix))),
@@ -212,10 +213,6 @@ impl<'a> Ledger<'a> {
         self.read(node) == Some(Record::Spared { inputs }) && matches!(self.prefix(node), Ok(None))
     }
 
-    fn is_root(&self, node: &Node) -> bool {
-        node == self.graph.root()
-    }
-
     /// What must be built, dependencies first.
     pub fn stale(&self) -> impl Iterator<Item = &'a Node> {
         let nodes = self.graph.installable();
@@ -227,7 +224,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn stale_dependencies(&self) -> Vec<&'a Node> {
-        self.stale().filter(|node| !self.is_root(node)).collect()
+        self.stale()
+            .filter(|node| *node != self.graph.root())
+            .collect()
     }
 
     /// Whether nobody has touched the stale nodes since `build` claimed them.
@@ -258,7 +257,7 @@ impl<'a> Ledger<'a> {
 
     /// A dependency's basis. A root has none, since only an inspection may lead to its record.
     fn basis(&self, node: &Node) -> Option<Basis> {
-        (!self.is_root(node)).then(|| Basis {
+        (node != self.graph.root()).then(|| Basis {
             inputs: self.inputs.of(node),
             stamps: self.inputs.stamps_of(node),
         })
@@ -271,7 +270,7 @@ impl<'a> Ledger<'a> {
             installed.contains(node.hash.as_str())
                 && matches!(self.prefix(node), Ok(Some(_)))
                 // The root's inspection says more of a missing manifest.
-                && (self.is_root(node) || self.finished_at(node).is_some())
+                && (*node == self.graph.root() || self.finished_at(node).is_some())
         };
         Ok(self.stale().filter(is_finished).collect())
     }
@@ -311,11 +310,15 @@ impl<'a> Ledger<'a> {
 
     /// Records the finished dependencies, apart from those that may have read one of the `edits`.
     ///
-    /// After an interrupt there are no `edits`, and no time for digests. The claims then stay, and
-    /// the next verification finds these nodes among its [`Self::leftovers`].
-    pub async fn record_dependencies(&self, edits: Option<&Edits>) -> Result<()> {
+    /// Those that are left when `cancel` is cancelled keep their claims, as all do without `edits`.
+    /// The next verification finds them among its [`Self::leftovers`].
+    pub async fn record_dependencies(
+        &self,
+        edits: Option<&Edits>,
+        cancel: &CancellationToken,
+    ) -> Result<()> {
         let mut finished = self.finished()?;
-        finished.retain(|node| !self.is_root(node));
+        finished.retain(|node| *node != self.graph.root());
         for path in finished.iter().map(|node| self.path(node)) {
             let seen = File::open(&path).and_then(|it| it.set_modified(SystemTime::now()));
             files::if_exists(seen).at("write", &path)?;
@@ -324,7 +327,7 @@ impl<'a> Ledger<'a> {
         for node in finished {
             let time = self.finished_at(node);
             if time.is_some_and(|time| self.inputs.held_until(node, time, edits)) {
-                self.record(node).await?;
+                self.record_unless(node, cancel).await?;
             } else {
                 tracing::debug!(%node, "not recorded, since it may have read an edit");
                 files::remove(&self.path(node))?;
@@ -338,7 +341,7 @@ impl<'a> Ledger<'a> {
     pub fn settle(&self) -> Result<Option<&'a Node>> {
         let finished: BTreeSet<_> = self.finished()?.into_iter().map(|it| &it.hash).collect();
         for node in self.stale().filter(|it| !finished.contains(&it.hash)) {
-            if self.is_root(node) || !matches!(self.prefix(node), Ok(None)) {
+            if node == self.graph.root() || !matches!(self.prefix(node), Ok(None)) {
                 return Ok(Some(node));
             }
             let inputs = self.inputs.of(node);
@@ -349,7 +352,11 @@ impl<'a> Ledger<'a> {
 
     /// Vouches for a node. Nothing is written unless all of its prefix has been digested.
     pub async fn record(&self, node: &Node) -> Result<()> {
-        if let Some(prefix) = self.prefix_digest(node).await? {
+        self.record_unless(node, &self.builder.cancel).await
+    }
+
+    async fn record_unless(&self, node: &Node, cancel: &CancellationToken) -> Result<()> {
+        if let Some(prefix) = self.prefix_digest(node, cancel).await? {
             let inputs = self.inputs.of(node);
             files::save(&self.path(node), &Record::Built { inputs, prefix })?;
         }
@@ -376,11 +383,15 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    async fn prefix_digest(&self, node: &Node) -> Result<Option<Digest>> {
+    async fn prefix_digest(
+        &self,
+        node: &Node,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Digest>> {
         // Python adds bytecode to a dependency's prefix when a later build imports from it.
         let digest = |prefix: PathBuf| tree::digest(&prefix, &["__pycache__"]);
         let prefix = self.prefix(node)?;
-        background(&self.builder.cancel, move || prefix.map(digest).transpose()).await
+        background(cancel, move || prefix.map(digest).transpose()).await
     }
 }
 

@@ -87,7 +87,7 @@ impl Matrix<'_> {
             let name = Cell::name_of(&wanted.spec, toolchain);
             Unit {
                 work: CellWork {
-                    project: cluster.submitted(),
+                    project: cluster.submitted.clone(),
                     spec: wanted.spec.clone(),
                     toolchain,
                     extras: self.extras,

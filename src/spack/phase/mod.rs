@@ -59,7 +59,7 @@ impl Halt {
 pub struct Run<'a> {
     pub builder: &'a Builder,
     pub request: &'a Request<'a>,
-    /// The request's.
+    /// The verification's directory: short for `request.work`.
     pub work: &'a WorkDir,
     pub tools: Tools,
     pub scripts: Scripts,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::files::archive::{self, Difference};
 use crate::files::{Digest, untrusted};
-use crate::runner::ImageId;
+use crate::runner::{ImageId, Toolchain};
 use crate::spack::{Project, WorkDir};
 
 /// The kinds of materials that need no fetch, and all kinds.
@@ -111,6 +111,9 @@ impl Prover<'_> {
 
     /// The materials and the image of a proof that agrees with itself.
     fn contents(&self, proof: &Statement, name: &str) -> Step<(Materials, Digest)> {
+        if !Toolchain::all().contains(&proof.toolchain()) {
+            return Err(Error::NoToolchain(proof.toolchain()).into());
+        }
         let materials = Materials::new(self.scratch().join(INPUTS), proof.plan().clone());
         let materials = materials.or_else(|why| altered(name, why))?;
         if let Some(contradiction) = proof.contradiction(&materials.graph) {

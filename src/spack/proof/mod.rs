@@ -66,6 +66,11 @@ pub enum Error {
         "check it where it was made, or make it again with --bundle, which carries the image"
     ))]
     NoImage(String),
+    #[error("the proof's toolchain, {0}, is not defined on this host")]
+    #[diagnostic(help(
+        "copy its TOML file and its Containerfile into ~/.config/spack-agent/toolchains"
+    ))]
+    NoToolchain(Toolchain),
     #[error("{} is a proof of type {found}, which this program does not know", path.display())]
     #[diagnostic(help("if spack-agent made it, upgrade spack-agent"))]
     OtherType { path: PathBuf, found: String },
@@ -271,15 +276,14 @@ impl Prover<'_> {
         done.map(|(value, _)| value)
     }
 
-    /// Digests or copies the files of a `subject`, on a thread that an interrupt stops.
+    /// [`super::background`], for work on a `subject` that can fail as a proof does.
     async fn background<S: Clone + Send + 'static, T: Send + 'static>(
         &self,
         subject: &S,
         work: impl FnOnce(&S) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let subject = subject.clone();
-        let done = files::background::run(self.cancel, move || work(&subject)).await;
-        done.ok_or(super::Error::Cancelled)?
+        super::background(self.cancel, move || super::Result::Ok(work(&subject))).await?
     }
 }
 

@@ -28,7 +28,6 @@ use crate::spack::{Builder, Extras, Project, Request, Spec, WorkDir, preview};
 use crate::text::copy_redacted;
 
 /// What to prove, and where the proof goes.
-/// What to prove, and where the proof goes.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Order {
     pub spec: Spec,

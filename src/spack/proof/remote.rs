@@ -73,7 +73,7 @@ impl Prover<'_> {
             let name = format!("{} ({})", order.spec, order.toolchain);
             units.push(Unit {
                 work: ProofWork {
-                    project: cluster.submitted(),
+                    project: cluster.submitted.clone(),
                     order: Order {
                         out: whole(&order.out)?,
                         bundle: order.bundle.as_deref().map(whole).transpose()?,

@@ -18,9 +18,6 @@ use crate::files::{self, At, Digest, untrusted};
 /// This directory without its Rust and its bytecode, as `build.rs` copies it.
 static EMBEDDED: Dir = include_dir!("$OUT_DIR/scripts");
 
-/// The most that is read of a file that a job left.
-pub const REPORT_LIMIT: u64 = 256 << 20;
-
 /// A digest of the scripts that survey a prefix, so that no survey outlasts a change to them.
 pub fn inspection_digest() -> Digest {
     let mut scripts = files::embedded(&EMBEDDED);
@@ -71,7 +68,7 @@ impl Scripts {
         head.into_iter().chain(args).collect()
     }
 
-    /// Adds a file, or replaces it in one step, since a job that is to be adopted may be reading it.
+    /// Adds a file, or replaces it in one step, since a job to be adopted may be reading it.
     pub fn put(&self, name: impl AsRef<Path>, bytes: &[u8]) -> files::Result<()> {
         let path = self.dir.join(name);
         match fs::read(&path) {
@@ -86,9 +83,15 @@ impl Scripts {
     }
 }
 
+/// Reads a file that a job left in `dir`. Only those that grow with a graph may be very large.
+pub fn read(dir: &Path, name: &str) -> files::Result<Option<Vec<u8>>> {
+    let may_be_large = ["report.json", "spec.json", "survey.json"].contains(&name);
+    untrusted::read(dir, name, if may_be_large { 256 << 20 } else { 16 << 20 })
+}
+
 /// Reads the JSON that a phase's script left in `dir`, if it got that far.
 pub fn report<T: DeserializeOwned>(dir: &Path, name: &str, phase: Phase) -> Result<Option<T>> {
-    let Some(json) = untrusted::read(dir, name, REPORT_LIMIT)? else {
+    let Some(json) = read(dir, name)? else {
         return Ok(None);
     };
     serde_json::from_slice(&json).map_err(|error| Error::report(phase, name, error))

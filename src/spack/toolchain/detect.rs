@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::builder::Builder;
-use super::externals::{LANGUAGES, Tools};
+use super::externals::Tools;
 use super::layout::Role;
 use super::scopes;
 use super::work_dir::WorkDir;
@@ -40,9 +40,12 @@ pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tool
     let lock = saved.with_extension("lock");
     let _lock = builder.lock(&lock, LockMode::Exclusive, || ()).await?;
     // Unlike an image, the host changes.
-    if let (true, Ok(Some(tools))) = (builder.layout.backend.uses_images(), files::load(&saved)) {
+    if let (true, Ok(Some(tools))) = (
+        builder.layout.backend.uses_images(),
+        files::load::<Tools>(&saved),
+    ) {
         tracing::debug!(%toolchain, file = %saved.display(), "reusing the image's externals");
-        return Ok(tools);
+        return tools.check(toolchain).map(|()| tools);
     }
 
     tracing::debug!(%toolchain, ?packages, "detecting externals");
@@ -50,11 +53,7 @@ pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tool
     let tools = ask_spack(builder, &Request { packages }, work).await;
     activity.finish(tools.is_ok(), "");
     let tools = tools?;
-    for package in LANGUAGES.map(|language| tools.compiler(toolchain, language)) {
-        if !tools.externals.contains_key(package) {
-            return Err(Error::NoCompiler { package, toolchain });
-        }
-    }
+    tools.check(toolchain)?;
     files::save(&saved, &tools)?;
     Ok(tools)
 }

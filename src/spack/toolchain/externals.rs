@@ -1,6 +1,6 @@
 //! The compilers and build tools that an image, or the host, offers to Spack as externals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::files::Versioned;
-use crate::runner::Toolchain;
+use crate::runner::{Compiler, Toolchain};
+use crate::spack::spec::is_in;
+use crate::spack::{Error, Result};
 
 pub const LANGUAGES: [&str; 3] = ["c", "cxx", "fortran"];
 
@@ -33,15 +35,54 @@ impl Versioned for Tools {
     const IS_CACHE: bool = true;
 }
 
+impl External {
+    /// The `14.2.0` of `gcc@14.2.0+binutils`.
+    fn version(&self) -> &str {
+        let (_, rest) = self.spec.split_once('@').unwrap_or_default();
+        let mut words = rest.trim_start_matches('=').split([' ', '+', '~', '%']);
+        words.next().unwrap_or_default()
+    }
+}
+
 impl Tools {
-    /// The Spack package that must compile `language`: the toolchain's first choice that is here.
-    pub fn compiler(&self, toolchain: Toolchain, language: &str) -> &'static str {
-        toolchain.compiler(language, |package| {
-            let externals = self.externals.get(package).into_iter().flatten();
+    /// What must compile `language`: the toolchain's first choice that is here.
+    pub fn compiler(&self, toolchain: Toolchain, language: &str) -> Compiler {
+        toolchain.compiler(language, |compiler| {
+            let externals = self.matching(compiler);
             let mut programs = externals.filter_map(|it| it.extra_attributes.get("compilers"));
             programs.any(|it| it[language].is_string())
         })
     }
+
+    /// Fails if a compiler is missing, or if a user's toolchain leaves Spack a choice of versions:
+    /// it would take the newest, and a pass would say nothing of the one that was meant.
+    pub fn check(&self, toolchain: Toolchain) -> Result<()> {
+        for compiler in LANGUAGES.map(|language| self.compiler(toolchain, language)) {
+            let versions: BTreeSet<_> = self.matching(compiler).map(External::version).collect();
+            let package = compiler.0;
+            if versions.is_empty() {
+                return Err(Error::NoCompiler { package, toolchain });
+            }
+            if versions.len() > 1 && compiler.versions().is_none() && !toolchain.is_shipped() {
+                return Err(Error::SeveralCompilers {
+                    package,
+                    toolchain,
+                    versions: Vec::from_iter(versions).join(", "),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn matching(&self, compiler: Compiler) -> impl Iterator<Item = &External> {
+        let externals = self.externals.get(compiler.package()).into_iter().flatten();
+        externals.filter(move |it| has_version(compiler, it.version()))
+    }
+}
+
+/// Whether a version of the compiler's package is one that it allows.
+pub fn has_version(compiler: Compiler, version: &str) -> bool {
+    compiler.versions().is_none_or(|it| is_in(version, it))
 }
 
 #[cfg(test)]
@@ -61,7 +102,7 @@ mod tests {
             (external.extra_attributes).insert("compilers".into(), compilers);
             let externals = [(intel.to_owned(), vec![external])].into();
             let tools = Tools { externals };
-            let fortran = |toolchain| tools.compiler(Toolchain::named(toolchain), "fortran");
+            let fortran = |toolchain| tools.compiler(Toolchain::named(toolchain), "fortran").0;
             assert_eq!([fortran("oneapi"), fortran("clang")], [expected, "gcc"]);
         }
     }

@@ -161,7 +161,7 @@ impl Layout {
         mounts.find(|mount| self.build_dir(mount) == dev_path)
     }
 
-    /// Makes that copy afresh, if one is needed.
+    /// Copies a mount afresh to its [`Self::build_dir`], if the backend has no overlays.
     pub async fn refresh_build_dir(&self, mount: &Mount, cancel: &CancellationToken) -> Result<()> {
         if self.backend.has_overlays() {
             return Ok(());
@@ -181,7 +181,7 @@ impl Layout {
         Some(metadata::root(&self.project.cache).join(format!("stage-{key}")))
     }
 
-    /// Empties such a place, and leaves a link to it where the stages would have been.
+    /// Empties the [`Self::stages_elsewhere`], if any, and links the build's `stage` to it.
     pub fn link_stages(&self, work: &WorkDir) -> files::Result<()> {
         let Some(stages) = self.stages_elsewhere(work) else {
             return Ok(());

@@ -59,7 +59,7 @@ fn base(layout: &Layout, tools: &Tools) -> Sections {
 }
 
 fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, pins: &[(&str, String)]) -> Sections {
-    let compilers = LANGUAGES.map(|it| (it, tools.compiler(layout.toolchain, it).to_owned()));
+    let compilers = LANGUAGES.map(|it| (it, tools.compiler(layout.toolchain, it).0.to_owned()));
     let require = |(name, spec): &(&str, _)| ((*name).to_owned(), json!({"require:": [spec]}));
     let packages: Map<_, _> = compilers.iter().chain(pins).map(require).collect();
     let stages = layout.stages_elsewhere(work);

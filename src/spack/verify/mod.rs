@@ -45,7 +45,7 @@ pub async fn verify(builder: &Builder, request: &Request<'_>) -> Result<Verifica
     }
 }
 
-/// `changed` gets an input that was written meanwhile, and so voids a pass or a failure.
+/// Runs every phase once. `changed` gets an input that was written meanwhile, voiding the result.
 async fn all_phases(run: &mut Run<'_>, changed: &mut Option<PathBuf>) -> PhaseResult<()> {
     let began = SystemTime::now();
     let graph = concretize::run(run).await?;

@@ -4,6 +4,7 @@
 The recipe's flags.txt names the case: a directory of failure-logs, `pass`, or `wait`, which passes
 once a file named `go` appears in the build's directory. A second word is the case for clang.
 `large` and `loud` install the dependencies, and then need 8 MiB for a file or for their output.
+`stall` installs the dependencies, and then waits for ever.
 `vast` passes, and leaves a sparse terabyte in a dependency, whose digest takes longer than a test.
 """
 
@@ -50,6 +51,10 @@ def build(request: dict[str, Any]) -> None:
     elif case in ("large", "loud"):
         install_all([node for node in request["rebuild"] if "/hello-" not in prefix_of(node)])
         fill(case)
+    elif case == "stall":
+        install_all([node for node in request["rebuild"] if "/hello-" not in prefix_of(node)])
+        (STATE / "stalled").touch()
+        time.sleep(3600)
     elif case == "vast":
         install_all(request["rebuild"])
         with next(store_root().glob("*/gcc-runtime-*")).joinpath("vast").open("wb") as file:

@@ -22,7 +22,7 @@ use crate::diagnosis::{self, Diagnosis};
 use crate::files::{self, At, Digest, Lock, LockMode, untrusted};
 use crate::runner::{End, Network};
 use crate::spack::concretize::graph::Node;
-use crate::spack::scripts::{self, REPORT_LIMIT, Scripts};
+use crate::spack::scripts::{self, Scripts};
 use crate::spack::toolchain::layout::SOURCE_CACHE;
 use crate::spack::{Builder, Error, Phase, Result, Role, WorkDir};
 use crate::text;
@@ -77,7 +77,7 @@ pub struct Examination<'a> {
 }
 
 impl<'a> Examination<'a> {
-    /// A build that follows no concretization in `work`, as a proof's does, has nothing to examine.
+    /// Reads the sources that the concretization in `work` listed. A proof's build has no such list.
     pub fn of(builder: &'a Builder, work: &'a WorkDir, scripts: &Scripts) -> Result<Self> {
         let phase = Phase::Concretize;
         let listed = scripts::report(&work.phase(phase.key()), "origins.json", phase)?;
@@ -270,7 +270,7 @@ fn hindrance(builder: &Builder, url: &str, is_mirror: bool) -> Option<&'static s
 /// Diagnoses an objection. Its cause is added to the job's log, even if there was no job.
 fn diagnosis(work: &WorkDir, source: &Source, objection: &Objection) -> Result<Box<Diagnosis>> {
     let log = work.log(JOB);
-    let mut text = untrusted::read(&work.logs(), format!("{JOB}.log"), REPORT_LIMIT)?;
+    let mut text = scripts::read(&work.logs(), &format!("{JOB}.log"))?;
     let line = format!("==> Error: {}\n", text::redact(&objection.cause));
     text.get_or_insert_default().extend(line.bytes());
     files::write(&log, text.unwrap_or_default())?;
