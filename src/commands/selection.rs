@@ -13,7 +13,7 @@ use crate::spack::{self, Project, Repository, Spec};
 
 pub const DEFAULT_CONFIG: &str = "spack-agent.toml";
 
-/// Each flag replaces the setting of the configuration file, if there is one.
+/// The flags that choose recipes, toolchains and limits. Each replaces the configuration's setting.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Where and with what")]
 pub struct Selection {

@@ -35,8 +35,8 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// [`resolve`] as far as that goes, with the rest of the path as it is. Whatever opens the path then
-/// reports the fault.
+/// [`resolve`] as far as that goes, with the rest of the path as it is. Whatever opens the path
+/// then reports the fault.
 pub fn resolve_or_keep(path: &Path) -> PathBuf {
     let whole = path::absolute(path).unwrap_or_else(|_| path.to_owned());
     resolve(&whole).unwrap_or_else(|_| match (whole.parent(), whole.file_name()) {

@@ -6,7 +6,8 @@ use url::Url;
 use super::{Git, Result};
 
 const TOKEN: &str = "SPACK_AGENT_GIT_TOKEN";
-/// A credential helper. `printf` is built into the shell, so the token is in no process's arguments.
+/// A credential helper. `printf` is built into the shell, so the token is in no process's
+/// arguments.
 const HELPER: &str = r#"!f() { test "$1" != get || printf 'username=x-access-token\npassword=%s\n' "$SPACK_AGENT_GIT_TOKEN"; }; f"#;
 
 /// A repository's address, as seen from a local one.

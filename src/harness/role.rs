@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::tool::Effect;
 
-/// A kind of agent. Its rights are fixed in the program, so that no layer of configuration can widen them.
+/// A kind of agent. Its rights are fixed in the program, so that no layer of configuration can
+/// widen them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

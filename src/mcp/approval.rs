@@ -106,7 +106,8 @@ impl Approver for Asker {
     }
 }
 
-/// The question as a form with one box. It starts empty, so a client that accepts forms unseen approves nothing.
+/// The question as a form with one box. It starts empty, so a client that accepts forms unseen
+/// approves nothing.
 fn form(preview: &Preview) -> ElicitRequest {
     let message = text::plain(&format!("{}?\n\n{}", preview.title, preview.diff));
     let approve = json!({"type": "boolean", "title": "Approve", "default": false});

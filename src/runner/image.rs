@@ -119,7 +119,8 @@ fn based_on(base: Option<Parent>, containerfile: &str) -> Vec<(&'static str, Par
     Vec::from_iter(takes_base(containerfile).then(|| ("BASE", base.unwrap_or(Parent::Base))))
 }
 
-/// A Containerfile without its comments, since a new image id means rebuilding everything in a store.
+/// A Containerfile without its comments, since a new image id means rebuilding everything in a
+/// store.
 fn instructions(containerfile: &str) -> String {
     let lines = containerfile.lines().map(str::trim);
     let kept = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));

@@ -112,7 +112,8 @@ impl<'a> Estimator<'a> {
         }
     }
 
-    /// Evaluates the formulas. A batch size that was not probed takes the next larger one's numbers.
+    /// Evaluates the formulas. A batch size that was not probed takes the next larger one's
+    /// numbers.
     pub fn needs<'e>(
         &self,
         events: impl IntoIterator<Item = &'e Event>,

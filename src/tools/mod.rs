@@ -22,7 +22,8 @@ use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
 /// The stack size of a command's thread: that of a program's main thread.
 const STACK: usize = 8 << 20;
 const LONGEST_LIST: usize = 100;
-/// Words that mark a file's name as a log's, as in `run.log.gz`, `slurm-7.out` and `spack-build-out.txt`.
+/// Words that mark a file's name as a log's, as in `run.log.gz`, `slurm-7.out` and
+/// `spack-build-out.txt`.
 const LOG_WORDS: [&str; 5] = ["log", "out", "err", "stdout", "stderr"];
 
 type Result<T> = std::result::Result<T, Failure>;

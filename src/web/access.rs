@@ -32,7 +32,8 @@ impl Token {
     }
 }
 
-/// Refuses requests from other sites' pages, also under a name that they have pointed at this machine.
+/// Refuses requests from other sites' pages, also under a name that they have pointed at this
+/// machine.
 ///
 /// Any port will do, since a tunnel may have its own.
 pub fn check_source(headers: &HeaderMap) -> Result<()> {

@@ -35,7 +35,8 @@ impl Site {
         }
     }
 
-    /// All entries, by their paths in the API. One that cannot be read keeps no other from being shown.
+    /// All entries, by their paths in the API. One that cannot be read keeps no other from being
+    /// shown.
     pub(super) fn entries(&self) -> Vec<(String, Result<Entry>)> {
         let sources = self.sources().into_iter();
         let read = sources.filter_map(|(path, source)| Some((path, source().transpose()?)));

@@ -131,7 +131,8 @@ fn is_event(line: &str) -> bool {
     line.starts_with("{\"")
 }
 
-/// Parses an event. JavaScript may write half of an emoji, which serde refuses, so that is replaced.
+/// Parses an event. JavaScript may write half of an emoji, which serde refuses, so that is
+/// replaced.
 fn parsed(line: &str) -> Value {
     static ESCAPE: LazyLock<Regex> =
         LazyLock::new(|| crate::text::built_in(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\."));

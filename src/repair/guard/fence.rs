@@ -104,7 +104,8 @@ impl Fence {
     }
 }
 
-/// Whether a file is gone or may not be read. It then has no stamp, which is a breach if it had one.
+/// Whether a file is gone or may not be read. It then has no stamp, which is a breach if it had
+/// one.
 fn is_out_of_sight(error: &io::Error) -> bool {
     matches!(
         error.kind(),

@@ -6,7 +6,7 @@ use podman_api::opts::{ContainerListFilter, VolumeCreateOpts, VolumeListOpts};
 use super::spec::OWNER_LABEL;
 use super::{ApiError, Podman, api};
 use crate::runner::error::{Error, Result};
-use crate::runner::{Volume, volume};
+use crate::runner::{Toolchain, Volume, volume};
 
 /// The label whose value is the prefix that a volume was made under.
 const LABEL: &str = "spack-agent.volume-prefix";
@@ -85,14 +85,15 @@ fn describe(volume: models::Volume) -> Volume {
     }
 }
 
-/// Whether a volume is ours under this prefix. Without the label, only its name can tell.
+/// Whether a volume is ours under this prefix. Without the label, its name must be one of ours in
+/// full, since `cache prune` would remove a copy that the user made and named after it.
 fn is_ours(name: &str, label: Option<&str>, prefix: &str) -> bool {
-    match label {
-        Some(made_under) => made_under == prefix,
-        None => ["downloads", "store-"]
-            .iter()
-            .any(|kind| name.starts_with(&format!("{prefix}spack-agent-{kind}"))),
+    if let Some(made_under) = label {
+        return made_under == prefix;
     }
+    let stores = Toolchain::all().iter().map(|it| format!("store-{it}"));
+    let mut kinds = stores.chain(["downloads".into()]);
+    kinds.any(|kind| name == format!("{prefix}spack-agent-{kind}"))
 }
 
 #[cfg(test)]
@@ -107,5 +108,7 @@ mod tests {
         assert!(!is_ours("spack-agent-store-gcc", Some(""), "spack-"));
         assert!(!is_ours("ci-spack-agent-downloads", Some("ci-"), ""));
         assert!(!is_ours("spack-agent-notes", None, ""));
+        assert!(!is_ours("spack-agent-store-gcc-backup", None, ""));
+        assert!(is_ours("spack-agent-store-removed", Some(""), ""));
     }
 }

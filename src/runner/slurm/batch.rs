@@ -45,7 +45,8 @@ impl Drop for Batch {
 }
 
 impl Batch {
-    /// Takes the directory for this command. Every node has to see `dir` and the runner's cache, at the same paths.
+    /// Takes the directory for this command. Every node has to see `dir` and the runner's cache, at
+    /// the same paths.
     pub fn open(dir: &Path, options: &Options, runner: &Runner) -> Result<Self> {
         // Slurm drops it from a log's path, and then puts no task's index there.
         if dir.to_string_lossy().contains('\\') {

@@ -7,8 +7,8 @@
 //! arrays/NAME.toolchains  a copy of the user's toolchains, if there are any
 //! units/KEY/order.json    what is to be done
 //! units/KEY/lock          held by the task that is doing it
-//! units/KEY/N/            an attempt at it: ticket.json, events.jsonl, reply.json, and its own files
-//! ```
+//! units/KEY/N/            an attempt at it: ticket.json, events.jsonl, reply.json, and its own
+//! files ```
 
 use std::fs;
 use std::path::{Path, PathBuf};

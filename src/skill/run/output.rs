@@ -68,7 +68,8 @@ impl Run<'_> {
         self.write_log()
     }
 
-    /// Saves the record beside the output, and removes the parts. It is safe to repeat after a kill.
+    /// Saves the record beside the output, and removes the parts. It is safe to repeat after a
+    /// kill.
     pub(super) fn wrap_up(&self) -> Result<()> {
         let (launcher, record) = (self.launcher, self.record().clone());
         // The next run replaces the record in the workspace, and this copy stays with its output.

@@ -49,7 +49,8 @@ impl SourceWatch {
         }
     }
 
-    /// Fails if a source has changed. It is read again only if a file has a new time, size or inode.
+    /// Fails if a source has changed. It is read again only if a file has a new time, size or
+    /// inode.
     pub fn confirm(&self, sources: &Sources, progress: &Progress) -> Result<()> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let before = match &*state {

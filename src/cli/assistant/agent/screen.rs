@@ -32,7 +32,8 @@ struct State {
 }
 
 impl Screen {
-    /// With `streams` it prints answers as they arrive. Without, the caller prints them.
+    /// A screen for one conversation. With `streams` it prints answers as they arrive. Without, the
+    /// caller prints them.
     pub fn new(verbosity: Verbosity, streams: bool) -> Self {
         Self(Mutex::new(State {
             verbosity,

@@ -8,7 +8,7 @@ use crate::cli::style::duration;
 use crate::skill::{Completion, ResourcePlan, Sample, Summary, amount};
 use crate::text::count;
 
-/// More shards than this are listed only if something happened to them.
+/// How many shards are always listed. Of more, only those that something happened to are.
 const LISTED_SHARDS: usize = 8;
 
 pub fn sample(sample: &Sample) -> String {

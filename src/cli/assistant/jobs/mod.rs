@@ -10,15 +10,13 @@ use crate::cli::output::Output;
 use crate::commands::executor::Executor;
 use crate::commands::skills::{self, Skills};
 use crate::commands::{Exit, Result};
+use crate::config;
 use crate::hardware::Bytes;
 use crate::runner::Gpus;
 use crate::skill::{
     self, Context, EventId, Overwrite, PlanRequest, Resources, RunRequest, SampleRequest, Skill,
     Start,
 };
-
-/// The least memory in which Podman starts a container.
-const LEAST_MEMORY: Bytes = Bytes(6 << 20);
 
 #[derive(Debug, clap::Args)]
 pub struct Sample {
@@ -203,7 +201,7 @@ impl Limits {
 
 fn memory(text: &str) -> std::result::Result<Bytes, String> {
     match text.parse::<Bytes>() {
-        Ok(size) if size >= LEAST_MEMORY => Ok(size),
+        Ok(size) if size >= config::MIN_MEMORY => Ok(size),
         Ok(size) => Err(format!(
             "no job runs in {size}; add a unit, as in 16g or 500m"
         )),

@@ -26,7 +26,8 @@ pub struct Terms<'a> {
     pub choice: Option<&'a Choice>,
     /// Whether someone has asked for a change, which may be a new version.
     pub has_request: bool,
-    /// Whether the earlier recipe is the rules' guess, of which only what the goal names is binding.
+    /// Whether the earlier recipe is the rules' guess, of which only what the goal names is
+    /// binding.
     pub is_draft: bool,
     pub test: bool,
 }

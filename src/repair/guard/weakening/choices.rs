@@ -47,7 +47,8 @@ fn variant_loss(was: &Directive, subject: &str, old: &Recipe, new: &Recipe) -> O
         return None;
     }
     let offered = values(was);
-    // A default that is none of the values stops every concretization, so changing it is the repair.
+    // A default that is none of the values stops every concretization, so changing it is the
+    // repair.
     let is_listed = |default: &str| offered.iter().any(|value| value == default);
     let has_plain_list = was.call.argument(3, "values").is_some_and(|values| {
         matches!(values, Value::List(items) if items.iter().all(|item| item.text().is_some()))
