@@ -77,7 +77,8 @@ pub struct Examination<'a> {
 }
 
 impl<'a> Examination<'a> {
-    /// Reads the sources that the concretization in `work` listed. A proof's build has no such list.
+    /// Reads the sources that the concretization in `work` listed. A proof's build has no such
+    /// list.
     pub fn of(builder: &'a Builder, work: &'a WorkDir, scripts: &Scripts) -> Result<Self> {
         let phase = Phase::Concretize;
         let listed = scripts::report(&work.phase(phase.key()), "origins.json", phase)?;
