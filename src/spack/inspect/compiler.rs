@@ -42,7 +42,9 @@ impl Marks {
 /// Objects if the binaries are by another compiler, and else may give a warning.
 pub(super) fn judge(survey: &Marks, promise: &Promise) -> Result<Option<String>, Objection> {
     let toolchain = promise.toolchain;
-    let by_toolchain = survey.has_mark(toolchain.mark());
+    let version = promise.compiler_version.unwrap_or_default();
+    let is_its = |name: &String| name.contains(toolchain.mark()) && name.contains(version);
+    let by_toolchain = survey.producers.iter().any(is_its);
     if !survey.ran_system_gcc() {
         // Headers, scripts, a vendor's binaries, or a static library of the right compiler.
         return Ok(None);
@@ -102,6 +104,17 @@ mod tests {
         assert_eq!(judge(&survey(&[]), &clang), Ok(None));
         let objection = judge(&survey(&[GCC]), &clang).unwrap_err();
         assert!(objection.cause.ends_with("none by clang"), "{objection:?}");
+    }
+
+    #[test]
+    fn a_toolchain_that_names_a_version_is_not_borne_out_by_another() {
+        let older = Promise {
+            compiler_version: Some("12.4.0"),
+            ..promise("gcc", &["c"])
+        };
+        let both = survey(&[GCC, "GCC: (Debian 12.4.0-5) 12.4.0"]);
+        assert_eq!(judge(&both, &older), Ok(None));
+        assert!(judge(&survey(&[GCC]), &older).is_err());
     }
 
     #[test]

@@ -77,7 +77,7 @@ impl Survey {
         self.programs.iter().filter(|it| it.was_started()).count()
     }
 
-    /// `files: 3, libraries: 4, programs started: 1`.
+    /// What was looked at, such as `files: 3, libraries: 4, programs started: 1`.
     pub fn summary(&self) -> String {
         let mut names: Vec<_> = self.libraries.iter().map(|it| &it.name).collect();
         names.sort();
@@ -102,6 +102,8 @@ impl Survey {
 /// What a node's recipe and its place in the graph promise.
 pub struct Promise<'a> {
     pub toolchain: Toolchain,
+    /// The version of its C or C++ compiler, if the toolchain asks for a particular one.
+    pub compiler_version: Option<&'a str>,
     pub name: &'a str,
     pub version: &'a str,
     pub languages: Vec<&'a str>,

@@ -123,8 +123,13 @@ pub async fn again(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
 fn promise<'a>(run: &Run<'_>, ledger: &Ledger<'a>, node: &'a Node, store: &'a Path) -> Promise<'a> {
     let graph = ledger.graph;
     let needed = graph.run_time_of(node).into_iter();
+    let toolchain = run.builder.layout.toolchain;
+    let versioned = graph.compilers_of(node).find(|(language, _)| {
+        *language != "fortran" && toolchain.compiler(language, |_| true).versions().is_some()
+    });
     Promise {
-        toolchain: run.builder.layout.toolchain,
+        toolchain,
+        compiler_version: versioned.map(|(_, compiler)| &*compiler.version),
         name: &node.name,
         version: &node.version,
         languages: graph.compilers_of(node).map(|(it, _)| it).collect(),

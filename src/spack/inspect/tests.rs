@@ -6,6 +6,7 @@ use super::*;
 
 pub fn promise() -> Promise<'static> {
     Promise {
+        compiler_version: None,
         toolchain: Toolchain::default(),
         name: "app",
         version: "1.0",

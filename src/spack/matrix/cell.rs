@@ -52,7 +52,7 @@ impl Cell {
         }
     }
 
-    /// `spec (toolchain)`.
+    /// Its name in reports: `spec (toolchain)`.
     pub fn name(&self) -> String {
         Self::name_of(&self.spec, self.toolchain)
     }

@@ -45,7 +45,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// For a source of a `package`, given as `name@version`, that cannot be had.
+    /// The failure of a source that cannot be had. `package` is given as `name@version`.
     pub(super) fn gap(package: &str, url: Option<&str>, cause: &str, log: &Path) -> Self {
         let hint = "give the fetch a network, or bring the file with `spack-agent cache add`";
         Self {
@@ -75,7 +75,7 @@ impl Failure {
         }
     }
 
-    /// For a failed build. It had every declared source, so any other fetch is its own doing.
+    /// The failure of a build. It had every declared source, so any other fetch is its own doing.
     pub(super) fn of_build(diagnosis: Diagnosis, log: &Path) -> Self {
         if !matches!(
             diagnosis.category,

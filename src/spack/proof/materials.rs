@@ -144,7 +144,7 @@ pub struct Materials {
 }
 
 impl Materials {
-    /// The error says what is wrong with the plan.
+    /// The materials of a plan, or what is wrong with it.
     pub fn new(dir: PathBuf, plan: Plan) -> std::result::Result<Self, String> {
         let (graph, plan) = (plan.graph()?.into(), plan.into());
         Ok(Self { dir, plan, graph })

@@ -14,7 +14,7 @@ use crate::spack::{Layout, Result};
 use crate::text;
 
 const RECIPE: &str = "package.py";
-/// A larger file is no list of settings.
+/// The largest file that is searched for secrets. A larger one is no list of settings.
 const LARGEST_SETTINGS: u64 = 1 << 20;
 
 impl Layout {
