@@ -1,7 +1,8 @@
 //! Holds the manual to the programs: its commands parse, and its links lead somewhere.
 
-use std::fs;
+use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use clap::Parser;
 use regex::Regex;
@@ -45,7 +46,12 @@ fn every_command_that_it_shows_is_accepted() {
                 "spack-agent" => super::Args::try_parse_from(&words).err(),
                 _ => super::assistant::Args::try_parse_from(&words).err(),
             };
-            let error = error.map(|it| it.to_string());
+            // A directory that the reader would have is not here.
+            let is_about_a_path =
+                |it: &clap::Error| it.source().is_some_and(<dyn Error>::is::<io::Error>);
+            let error = error
+                .filter(|it| !is_about_a_path(it))
+                .map(|it| it.to_string());
             assert_eq!(error, None, "{}: {}", page.display(), &command[1]);
             count += 1;
         }

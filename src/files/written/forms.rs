@@ -95,6 +95,10 @@ impl de::Error for Fault {
         Self::invalid_type(found, expected)
     }
 
+    fn missing_field(name: &'static str) -> Self {
+        Self::new(format!("lacks the key {name}"), "add it")
+    }
+
     fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
         Problem::UnknownKey(name.to_owned(), known).into()
     }

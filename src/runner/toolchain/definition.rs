@@ -1,23 +1,23 @@
 //! What a toolchain's TOML file holds. The files in `containers/` explain each key.
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
-use serde_with::{As, OneOrMany, Same};
+use serde::Deserialize;
+
+use crate::files::written::forms::Fault;
 
 const LONGEST_NAME: usize = 32;
+const NAME_RULE: &str = "use up to 32 small letters, digits and hyphens, such as gcc-12";
+const COMPILER_RULE: &str = "name a Spack package, perhaps with versions: \"llvm\" or \"gcc@12\"";
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
-    #[serde(deserialize_with = "name")]
     pub name: String,
     #[serde(default)]
     pub default: bool,
     #[serde(default = "late")]
     pub order: u32,
-    #[serde(default, with = "As::<OneOrMany<Same>>")]
+    #[serde(default)]
     pub aliases: Vec<String>,
-    #[serde(deserialize_with = "mark")]
     pub mark: String,
     pub package_mark: Option<String>,
     #[serde(default)]
@@ -33,24 +33,43 @@ pub struct Definition {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Compilers {
-    #[serde(deserialize_with = "packages")]
     c: Vec<String>,
-    #[serde(deserialize_with = "packages")]
     cxx: Vec<String>,
-    #[serde(deserialize_with = "packages")]
     fortran: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Image {
-    #[serde(deserialize_with = "file_name")]
     pub containerfile: String,
     pub parent: Option<String>,
     pub base_variable: Option<String>,
     /// What the Containerfile holds.
     #[serde(skip)]
     pub text: String,
+}
+
+impl Definition {
+    /// Refuses a value that has the right type, and cannot work.
+    pub fn check(&self) -> Result<(), Fault> {
+        let require = |holds: bool, key: &str, fault: &str, hint: &str| {
+            let key = key.split('.').map(Into::into).collect();
+            holds.then_some(()).ok_or(Fault::new(fault, hint).at(key))
+        };
+        require(is_name(&self.name), "name", "is no name", NAME_RULE)?;
+        // An empty mark would be found in every binary.
+        let hint = "see what `readelf -p .comment` shows of a program that it compiled";
+        require(!self.mark.trim().is_empty(), "mark", "is empty", hint)?;
+        for language in ["c", "cxx", "fortran"] {
+            let (key, list) = (format!("compilers.{language}"), self.compilers.of(language));
+            let holds = !list.is_empty() && list.iter().all(|it| is_compiler(it));
+            require(holds, &key, "is no compiler", COMPILER_RULE)?;
+        }
+        let file = &self.image.containerfile;
+        let is_beside = !file.is_empty() && !file.contains('/');
+        let hint = "name a file beside this one, with no directory";
+        require(is_beside, "image.containerfile", "is no file name", hint)
+    }
 }
 
 impl Compilers {
@@ -77,39 +96,9 @@ fn late() -> u32 {
     100
 }
 
-/// Reads a toolchain's name, which becomes part of an image's tag, a volume's name and paths.
-pub fn name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    let rule = "a toolchain's name is up to 32 small letters, digits and hyphens, such as gcc-12";
-    text_if(from, rule, |name| {
-        name.len() <= LONGEST_NAME && is_word(name)
-    })
-}
-
-/// An empty mark would be found in every binary.
-fn mark<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    text_if(from, "the mark is empty", |mark| !mark.trim().is_empty())
-}
-
-fn file_name<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    let rule = "containerfile is the name of a file beside this one, with no directory";
-    text_if(from, rule, |name| !name.is_empty() && !name.contains('/'))
-}
-
-fn packages<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    let rule =
-        "a compiler is a Spack package, perhaps with versions, such as \"llvm\" or \"gcc@12\"";
-    let packages: Option<Vec<String>> = As::<OneOrMany<Same>>::deserialize(from).ok();
-    let valid = packages.filter(|all| !all.is_empty() && all.iter().all(|it| is_compiler(it)));
-    valid.ok_or_else(|| Error::custom(rule))
-}
-
-fn text_if<'de, D: Deserializer<'de>>(
-    from: D,
-    rule: &str,
-    holds: fn(&str) -> bool,
-) -> Result<String, D::Error> {
-    let text = Some(String::deserialize(from)?).filter(|text| holds(text));
-    text.ok_or_else(|| Error::custom(rule))
+/// Whether text can be a toolchain's name, which becomes part of a tag, a volume's name and paths.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= LONGEST_NAME && is_word(text)
 }
 
 fn is_compiler(text: &str) -> bool {

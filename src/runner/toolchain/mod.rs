@@ -13,7 +13,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{files, text};
 use definition::Definition;
@@ -183,7 +183,8 @@ impl FromStr for Toolchain {
 impl<'de> Deserialize<'de> for Toolchain {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let name = definition::name(from)?;
+        let name = Some(String::deserialize(from)?).filter(|it| definition::is_name(it));
+        let name = name.ok_or_else(|| de::Error::custom("not the name of a toolchain"))?;
         let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = names.get(&*name).copied().unwrap_or_else(|| name.leak());
         names.insert(kept);

@@ -8,6 +8,8 @@ use include_dir::{Dir, include_dir};
 
 use super::ToolchainError;
 use super::definition::{Definition, takes_base};
+use crate::files::written::forms::{self, Fault, Problem};
+use crate::files::written::toml::Document;
 use crate::files::{self, At, written};
 use crate::text;
 
@@ -144,16 +146,34 @@ fn parse(
     read: &mut impl FnMut(&Path) -> files::Result<String>,
 ) -> Result<Definition, ToolchainError> {
     let text = read(path).map_err(|error| unreadable(&error))?;
-    let mut definition: Definition = toml::from_str(&text).map_err(|error| {
-        let before = text.bytes().take(error.span().unwrap_or_default().start);
+    let mistake = |offset: Option<usize>, what: String, hint: String| {
+        let before = text.bytes().take(offset.unwrap_or_default());
         let line = before.filter(|byte| *byte == b'\n').count() + 1;
-        ToolchainError {
-            message: format!("{}:{line}: {}", path.display(), error.message()),
-            hint: match text.parse::<toml::Table>() {
-                Ok(_) => KEYS.into(),
-                Err(_) => written::toml::advice(&text, &error),
-            },
-        }
+        let message = format!("{}:{line}: {what}", path.display());
+        ToolchainError { message, hint }
+    };
+    let document = Document::parse(&text).map_err(|error| {
+        let advice = written::toml::advice(&text, &error);
+        mistake(
+            error.span().map(|it| it.start),
+            error.message().into(),
+            advice,
+        )
+    })?;
+    let checked = forms::read(document.value.clone())
+        .and_then(|definition: Definition| definition.check().map(|()| definition));
+    let mut definition = checked.map_err(|Fault { key, problem }| {
+        let (offset, hint) = match &problem {
+            Problem::UnknownKey(name, known) => {
+                let hint = text::suggest(name, known.iter().copied());
+                (document.name_at(&key, name), hint)
+            }
+            Problem::Value { hint, .. } => (document.value_at(&key), hint.clone()),
+            _ => (document.value_at(&key), KEYS.into()),
+        };
+        let subject = Some(key.join(".")).filter(|it| !it.is_empty());
+        let subject = subject.as_deref().unwrap_or("the file");
+        mistake(offset, format!("{subject} {problem}"), hint)
     })?;
     let containerfile = read(&path.with_file_name(&definition.image.containerfile));
     definition.image.text = containerfile.map_err(|error| ToolchainError {
@@ -206,14 +226,19 @@ mod tests {
     fn a_wrong_file_is_named_and_left_out() {
         for (right, wrong, reason) in [
             ("'mine'", "mine", "0.toml:1: "),
-            ("'mine'", "'My gcc'", "0.toml:1: a toolchain's name is"),
+            ("'mine'", "'My gcc'", "0.toml:1: name is no name"),
             ("'mine'", "'clang'", "already a toolchain called clang"),
             ("mark", "default = true\nmark", "gcc is the default"),
-            ("mark", "marc", "0.toml:2: unknown field `marc`"),
-            ("'GCC:'", "''", "0.toml:2: the mark is empty"),
-            ("c = 'gcc'", "c = 'gcc@12 +x'", "0.toml:4: a compiler is"),
-            ("c = 'gcc'", "c = []", "0.toml:4: a compiler is"),
-            ("'layer'", "'../layer'", "0.toml:8: containerfile is"),
+            ("mark", "marc", "0.toml:2: the file has no key marc"),
+            ("mark = 'GCC:'", "", "the file lacks the key mark"),
+            ("'GCC:'", "''", "0.toml:2: mark is empty"),
+            (
+                "c = 'gcc'",
+                "c = 'gcc@12 +x'",
+                "0.toml:4: compilers.c is no",
+            ),
+            ("c = 'gcc'", "c = []", "0.toml:4: compilers.c is no"),
+            ("'layer'", "'../layer'", "0.toml:8: image.containerfile is"),
             ("'layer'", "'absent'", "cannot read"),
             ("'layer'", "'alone'", "alone does not build on gcc"),
             ("t = 'gcc'", "t = 'mine'", "or is built on mine"),
