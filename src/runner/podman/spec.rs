@@ -183,6 +183,8 @@ impl<'a> Spec<'a> {
             .image(job.image.to_string())
             .image_volume_mode(ImageVolumeMode::Ignore)
             .init(true)
+            // Podman would otherwise sync the whole disk as it unmounts a root that is thrown away.
+            .volatile(true)
             .systemd(SystemdEnabled::False)
             .entrypoint(
                 entrypoint
