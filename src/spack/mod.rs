@@ -164,7 +164,7 @@ impl From<runner::Error> for Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Digests, walks or copies files while the caller's task goes on driving the other verifications.
-async fn background<T: Send + 'static, E: Into<Error> + Send + 'static>(
+pub async fn background<T: Send + 'static, E: Into<Error> + Send + 'static>(
     cancel: &CancellationToken,
     work: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
 ) -> Result<T> {

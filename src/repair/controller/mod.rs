@@ -319,8 +319,7 @@ impl Controller<'_> {
         &self,
         work: impl FnOnce() -> files::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let done = files::background::run(&self.context.cancel, work).await;
-        Ok(done.ok_or(spack::Error::Cancelled)??)
+        Ok(spack::background(&self.context.cancel, work).await?)
     }
 }
 

@@ -1,7 +1,10 @@
 //! Finds, lists and removes images.
 
+use std::sync::LazyLock;
+
 use podman_api::models::LibpodImageSummary;
 use podman_api::opts::ImageListOpts;
+use regex::Regex;
 
 use super::{ApiError, Podman, api};
 use crate::hardware::Bytes;
@@ -12,6 +15,10 @@ use crate::text;
 
 /// The label of our images, which every `FROM` of every Containerfile sets.
 const LABEL: &str = "spack-agent.image";
+
+/// The name of a toolchain's image with its digest, by which it is known once its file is gone.
+static EXACT_NAME: LazyLock<Regex> =
+    LazyLock::new(|| text::built_in("^localhost/spack-agent-(builder|agent):.+-[0-9a-f]{12}$"));
 
 impl Podman {
     pub async fn image_state(&self, image: Image) -> Result<ImageState> {
@@ -87,10 +94,8 @@ impl Podman {
 fn describe(summary: LibpodImageSummary, current: &[(Image, String)]) -> Option<ImageInfo> {
     let names = summary.names.unwrap_or_default();
     let is_skills = |name: &String| name.starts_with(&format!("localhost/{SKILL_IMAGES}"));
-    // The image of a toolchain whose file has been removed is known by the digest in its name.
-    let exact = text::built_in("^localhost/spack-agent-(builder|agent):.+-[0-9a-f]{12}$");
     let is_our_name = |name: &String| {
-        let extends_it = |it: &String| exact.is_match(it) && it.starts_with(name);
+        let extends_it = |it: &String| EXACT_NAME.is_match(it) && it.starts_with(name);
         is_skills(name)
             || names.iter().any(extends_it)
             || Image::all().any(|ours| name.starts_with(&ours.local_name()))
