@@ -5,8 +5,6 @@ After a failure, the logs that matter are in $SPACK_AGENT_STATE/failure/NAME/.
 
 from __future__ import annotations
 
-import contextlib
-import importlib
 import os
 import shutil
 import sys
@@ -18,6 +16,7 @@ import spack.store
 
 sys.path.append(os.path.dirname(__file__))
 
+import releases
 from local_source import remove_build_products
 from messages import BuildRequest, read_request
 from own_tests import mark_test_methods, mend_import_test, spack_command
@@ -81,9 +80,7 @@ def list_each_install_at_once() -> None:
 
         return handled
 
-    with contextlib.suppress(ImportError):
-        installer = importlib.import_module("spack.new_installer").PackageInstaller
-        improve(installer, "_handle_finished_build", without_delay)
+    improve(releases.new_installer(), "_handle_finished_build", without_delay)
 
 
 def as_spec_syntax(file: str) -> str:
@@ -96,19 +93,18 @@ def forget(node: Any) -> None:
     """Takes a node off Spack's database, which would count it as installed without its prefix."""
     store = spack.store.STORE
     with store.db.write_transaction():
-        _, record = store.db.query_by_spec_hash(node.dag_hash())
-        if record and record.installed:
+        if releases.is_installed(node):
             store.db.remove(node)
     store.failure_tracker.clear(node, force=True)
 
 
 def keep_logs(node: Any, state: Path) -> None:
     """Copies the logs out of a node's stage. Only a build that failed leaves one."""
-    if node.installed:
+    if releases.is_installed(node):
         return
     stage = f"spack-stage-*{node.dag_hash()}"
     patterns = {name: [f"{stage}/{end}" for end in ends] for name, ends in SIDE_LOGS.items()}
-    patterns["build.log"] = [f"{stage}*.log"]
+    patterns["build.log"] = [stage + end for end in releases.BUILD_LOGS]
     for name, candidates in patterns.items():
         found = (file for pattern in candidates for file in find(state / "stage", pattern))
         log = next(found, None)

@@ -13,7 +13,6 @@ import warnings
 from pathlib import Path
 from typing import Any, Iterator
 
-import spack.caches
 import spack.concretize
 import spack.config
 import spack.error
@@ -25,6 +24,7 @@ import spack.variant
 
 sys.path.append(os.path.dirname(__file__))
 
+import releases
 import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
@@ -40,7 +40,7 @@ WRAPPER = "compiler-wrapper"
 def main(request: ConcretizeRequest, state: Path) -> None:
     # What fails before the first report is a fault of the settings, not of a recipe.
     for section in spack.config.SECTION_SCHEMAS:
-        spack.config.get(section)
+        releases.setting(section)
     report({})
     directories = [Path(directory) for directory in request["dirs"]]
     try:
@@ -57,7 +57,7 @@ def main(request: ConcretizeRequest, state: Path) -> None:
         print(f"{WRAPPER}: its archive cannot be had, so the checkout is used")
         requirement = spack.spec.Spec(f"@={wrapper['version']}")
         build_from(requirement, wrapper["path"])
-        spack.config.set(f"packages:{WRAPPER}:require", [str(requirement)], scope="command_line")
+        releases.set_setting(f"packages:{WRAPPER}:require", [str(requirement)])
 
     abstract = spack.spec.Spec(request["spec"])
     if request["local_source"]:
@@ -97,14 +97,14 @@ def allow_deprecated_if_asked_for(root: Any) -> None:
     declared = spack.repo.PATH.get_pkg_class(root.name).versions
     asked = [it for version, it in declared.items() if version.satisfies(root.versions)]
     if asked and len(asked) < len(declared) and all(it.get("deprecated") for it in asked):
-        spack.config.set("config:deprecated", True, scope="command_line")
+        releases.set_setting("config:deprecated", True)
 
 
 def prefer_generic_target(root: Any) -> None:
     """Prefers the host's family as the target of every node, build dependencies included."""
     named = root.architecture and root.architecture.target_concrete
     target = root.architecture.target if named else spack.platforms.host().default_target().family
-    spack.config.set("packages:all:target", [str(target)], scope="command_line")
+    releases.set_setting("packages:all:target", [str(target)])
 
 
 def wrapper_archive_can_be_had(version: str, may_download: bool) -> bool:
@@ -113,18 +113,17 @@ def wrapper_archive_can_be_had(version: str, may_download: bool) -> bool:
     if spec.version not in package.versions:
         return True
     checksum = package.versions[spec.version]["sha256"]
-    if any(Path(spack.caches.fetch_cache_location()).glob(f"*/archive/*/{checksum}*")):
+    if any(releases.source_cache().glob(f"*/archive/*/{checksum}*")):
         return True
     mirrors = {
         name: mirror
-        for name, mirror in spack.config.get("mirrors").items()
+        for name, mirror in releases.setting("mirrors").items()
         if may_download or name != "spack-public"
     }
     if not mirrors and not may_download:
         return False
-    only = spack.config.InternalConfigScope("wrapper", {"mirrors:": mirrors})
     try:
-        with spack.config.override(only):
+        with releases.settings_overridden("wrapper", {"mirrors:": mirrors}):
             for stage in package.stage:
                 fetch_once(stage, mirror_only=not may_download)
     except spack.error.SpackError:
@@ -151,7 +150,7 @@ def externals_pruned() -> Iterator[None]:
     """Hides what only a build of an unbuildable external would need: hundreds of packages."""
     fixed = {
         name
-        for name, settings in spack.config.get("packages").items()
+        for name, settings in releases.setting("packages").items()
         if settings.get("externals") and not settings.get("buildable", True)
     }
     classes = [spack.repo.PATH.get_pkg_class(name) for name in sorted(fixed)]
@@ -181,5 +180,6 @@ def describe(node: Any) -> NodeReport:
 if __name__ == "__main__":
     # Said of the external Meson on every concretization, and nothing that a recipe can mend.
     warnings.filterwarnings("ignore", message="Spack is trying attach a Python dependency")
+    releases.index_in_linear_time()
     shortcuts.for_the_whole_job()
     main(read_request(), Path(os.environ["SPACK_AGENT_STATE"]))

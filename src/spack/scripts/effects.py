@@ -16,6 +16,7 @@ import types
 from pathlib import Path
 from typing import Any, Callable, TypeVar
 
+import releases
 import spack.builder
 import spack.package_base
 import spack.repo
@@ -181,10 +182,9 @@ def lists(package: Any) -> dict[str, list[str]]:
 def versions(cls: Any, wanted: Any) -> Versions:
     """The version that the recipe alone would choose for the goal, and its releases in order."""
     fitting = [it for it in cls.versions if not wanted or it.satisfies(wanted.versions)]
-    ranked = spack.package_base.sort_by_pkg_preference(fitting, pkg=cls)
-    ranked.sort(key=lambda it: bool(cls.versions[it].get("deprecated")))
+    preferred = max(fitting, key=lambda it: releases.version_order(cls, it), default=None)
     return {
-        "preferred": str(ranked[0]) if ranked else None,
+        "preferred": None if preferred is None else str(preferred),
         "releases": [str(it) for it in sorted(cls.versions) if not it.isdevelop()],
     }
 

@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 from typing import Any, Iterator
 
-import spack.caches
 import spack.error
 import spack.spec
 
 sys.path.append(os.path.dirname(__file__))
 
+import releases
 from messages import FetchedSource, write_report
 from sources import offer_added_archives
 
@@ -47,7 +47,7 @@ def fetch(stage: Any) -> None:
         stage.fetch()
         stage.check()
         stage.cache_local()
-    if not Path(spack.caches.fetch_cache_location(), stage.mirror_layout.path).is_file():
+    if not Path(releases.source_cache(), stage.mirror_layout.path).is_file():
         raise spack.error.FetchError("Spack fetched it, and did not cache it")
 
 

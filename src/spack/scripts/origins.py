@@ -6,8 +6,8 @@ import contextlib
 from pathlib import Path
 from typing import Any, Iterator
 
+import releases
 import spack.fetch_strategy
-import spack.mirrors.mirror
 import spack.spec
 import spack.stage
 import spack.util.crypto
@@ -29,7 +29,7 @@ def list_origins(root: Any, edited: list[Path]) -> None:
         with contextlib.suppress(Exception):
             if node is root or Path(node.package.package_dir) in edited or twins_of(node):
                 sources.extend(describe(node, stage) for stage in pinned_stages(node))
-    mirrors = spack.mirrors.mirror.MirrorCollection(source=True).values()
+    mirrors = releases.mirrors(source=True)
     write_report("origins.json", Origins(sources=sources, mirrors=[it.fetch_url for it in mirrors]))
 
 

@@ -9,14 +9,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-import spack.caches
+import releases
 import spack.error
-import spack.mirrors.mirror
 
 
 def cached_file(stage: Any) -> Path | None:
     """A stage's source in the cache. `cache add` knows only a checksum, and gives no extension."""
-    wanted = Path(spack.caches.fetch_cache_location(), stage.mirror_layout.path)
+    wanted = Path(releases.source_cache(), stage.mirror_layout.path)
     bare = wanted.with_name(wanted.name.partition(".")[0])
     return next((file for file in [wanted, bare] if file.is_file()), None)
 
@@ -28,7 +27,7 @@ def offer_added_archives(node: Any) -> None:
     for stage in node.package.stage:
         found = getattr(stage, "mirror_layout", None) and cached_file(stage)
         if found:
-            wanted = Path(spack.caches.fetch_cache_location(), stage.mirror_layout.path)
+            wanted = Path(releases.source_cache(), stage.mirror_layout.path)
             if found != wanted:
                 with contextlib.suppress(FileExistsError):
                     os.link(found, wanted)
@@ -36,7 +35,7 @@ def offer_added_archives(node: Any) -> None:
 
 def prefetch(root: Any, nodes: list[Any]) -> None:
     """Fetches the nodes' sources. One that cannot be had is left for the install to report."""
-    may_need_no_source = bool(spack.mirrors.mirror.MirrorCollection(binary=True))
+    may_need_no_source = bool(releases.mirrors(binary=True))
     for node in nodes:
         needs_source = node is root or not may_need_no_source
         if needs_source and node.package.has_code and not node.is_develop:
@@ -49,7 +48,7 @@ def fetch_once(stage: Any, mirror_only: bool = False) -> None:
     layout = getattr(stage, "mirror_layout", None)
     if not layout or not stage.default_fetcher.cachable:
         return
-    cache = Path(spack.caches.fetch_cache_location())
+    cache = releases.source_cache()
     if (cache / layout.path).exists():
         return
     locks = cache.parent / "locks"

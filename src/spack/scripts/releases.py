@@ -1,0 +1,126 @@
+"""All that differs between the releases of Spack: 1.0, 1.1, 1.2 and develop.
+
+Other scripts use only what every release has, and ask here for the rest. A form that works
+everywhere is better than a branch, and a branch asks what Spack has, not what its number is:
+develop keeps one number for half a year.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Iterator
+
+import spack.caches
+import spack.config
+import spack.mirrors.mirror
+import spack.package_base
+import spack.patch
+import spack.repo
+import spack.store
+
+# Where a failed build leaves its output, as what follows its stage's path: beside the stage since
+# 1.2, and inside it with the older installer.
+BUILD_LOGS = ["*.log", "/spack-build-out.txt"]
+
+
+def first_module(*names: str) -> ModuleType | None:
+    """The first of these modules that this Spack has."""
+    for name in names:
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+    return None
+
+
+# Develop has no `get`, `set` and `override` in `spack.config` itself.
+
+
+def setting(path: str, default: Any = None) -> Any:
+    """A section of Spack's configuration, or a value in it, such as `config:source_cache`."""
+    value = spack.config.CONFIG.get(path)
+    return default if value is None else value
+
+
+def set_setting(path: str, value: Any) -> None:
+    """Changes a value above every scope, until this process ends or runs a Spack command."""
+    config, keys = spack.config.CONFIG, path.rstrip(":").split(":")
+    # Before 1.2, Spack does not create the tables on the way to it.
+    for table in (":".join(keys[:depth]) for depth in range(2, len(keys))):
+        if not config.get(table, scope="command_line"):
+            config.set(table, {}, scope="command_line")
+    config.set(path, value, scope="command_line")
+
+
+@contextlib.contextmanager
+def settings_overridden(name: str, sections: dict[str, Any]) -> Iterator[None]:
+    """Puts a scope on top for a while. A key that ends in a colon replaces the lower scopes'."""
+    spack.config.CONFIG.push_scope(spack.config.InternalConfigScope(name, sections))
+    try:
+        yield
+    finally:
+        spack.config.CONFIG.remove_scope(name)
+
+
+def mirrors(**kind: bool) -> list[Any]:
+    """The configured mirrors, or those with `source=True` or `binary=True`."""
+    return list(spack.mirrors.mirror.MirrorCollection(setting("mirrors"), **kind).values())
+
+
+def source_cache() -> Path:
+    return Path(spack.caches.fetch_cache_location())
+
+
+def is_installed(node: Any) -> bool:
+    """Whether Spack's database lists a node as installed. Develop has no `Spec.installed`."""
+    _, record = spack.store.STORE.db.query_by_spec_hash(node.dag_hash())
+    return bool(record and record.installed)
+
+
+def new_installer() -> Any:
+    """The class of the installer that builds several nodes at once, or None in 1.0.
+
+    It is the default since 1.2, and `config:installer` chooses.
+    """
+    module = first_module("spack.installer.core", "spack.new_installer")
+    return module and module.PackageInstaller
+
+
+def version_order(package: Any, version: Any) -> Any:
+    """A key by which the version that Spack prefers of a recipe's is the greatest."""
+    declared = package.versions[version]
+    rank = spack.package_base.concretization_version_order((version, declared))
+    return not declared.get("deprecated"), rank
+
+
+def index_in_linear_time() -> None:
+    """Spares the first index of a repository a search of all its entries for each recipe.
+
+    Before 1.2, Spack looks for a recipe's old entries even in an index that it has just begun.
+    """
+    if not hasattr(spack.patch.PatchCache, "update_package"):
+        return
+    providers, patches = spack.repo.ProviderIndexer, spack.repo.PatchIndexer
+    begin_providers, begin_patches = providers._create, patches._create
+
+    def without_old_providers(indexer: Any) -> Any:
+        index = begin_providers(indexer)
+        index.remove_provider = lambda _: None
+        return index
+
+    def without_old_patches(indexer: Any) -> Any:
+        index = begin_patches(indexer)
+
+        def add(name: str) -> None:
+            own = begin_patches(indexer)
+            own.update_package(name)
+            index.update(own)
+
+        index.update_package = add
+        return index
+
+    providers._create, patches._create = without_old_providers, without_old_patches
