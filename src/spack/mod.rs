@@ -33,7 +33,7 @@ pub use concretize::outline::Outline;
 pub use concretize::preview::Preview;
 pub use dag_hash::DagHash;
 pub use install::failed_build::FailedBuild;
-pub use phase::request::{Extras, Request};
+pub use phase::request::{Extras, Request, Until};
 pub use project::abandoned::remove_abandoned_jobs;
 pub use project::{Builtin, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};

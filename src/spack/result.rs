@@ -58,6 +58,8 @@ impl Phase {
 #[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     Passed,
+    /// It was checked and concretized, and no build was asked for.
+    Concretized,
     Failed,
     /// A recipe declares that this cannot work.
     Skipped,
@@ -66,7 +68,18 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Skipped, Self::Error];
+    pub const ALL: [Self; 5] = [
+        Self::Passed,
+        Self::Concretized,
+        Self::Failed,
+        Self::Skipped,
+        Self::Error,
+    ];
+
+    /// Whether all that was asked for went well.
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Passed | Self::Concretized)
+    }
 }
 
 /// The result of verifying one spec with one toolchain. Its text is plain and redacted.
@@ -104,6 +117,18 @@ pub struct Verification {
     /// Set only in a matrix. A session stops at an error, and skips nothing.
     #[serde(skip)]
     pub unjudged: Option<Unjudged>,
+    /// The graph, root first, of one that ended with its concretization as it was asked to.
+    #[serde(skip)]
+    pub unbuilt: Option<Vec<NodeSummary>>,
+}
+
+/// A node of a graph, as a result lists it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeSummary {
+    pub name: String,
+    pub version: String,
+    pub hash: DagHash,
+    pub external: bool,
 }
 
 /// Why a verification is neither a pass nor a failure of the recipe.
@@ -157,6 +182,7 @@ impl Verification {
     pub fn outcome(&self) -> Outcome {
         match (&self.unjudged, self.category()) {
             (Some(unjudged), _) => unjudged.outcome,
+            (None, None) if self.unbuilt.is_some() => Outcome::Concretized,
             (None, None) => Outcome::Passed,
             (None, Some(category)) if category.is_host_fault() => Outcome::Error,
             (None, Some(_)) => Outcome::Failed,
@@ -211,7 +237,7 @@ impl fmt::Display for Verification {
                 None => write!(f, "{}: {cause}", self.outcome()),
             };
         }
-        write!(f, "passed")?;
+        write!(f, "{}", self.outcome())?;
         if let Some(hash) = &self.dag_hash {
             write!(f, " as /{}", hash.short())?;
         }

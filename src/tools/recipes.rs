@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::harness::tool::{Action, Effect, Failure, Output, Preview, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
 use crate::runner::Toolchain;
-use crate::spack::Spec;
+use crate::spack::{Spec, Until};
 use crate::text;
 
 const TOOLCHAIN_FLAG: &str = "--toolchain=";
@@ -36,6 +36,8 @@ struct Verify {
     test: Option<bool>,
     /// Also build each spec with each of its boolean variants flipped.
     variants: Option<bool>,
+    /// Only check and concretize, which takes seconds. Nothing is built, so it is no pass.
+    concretize_only: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -136,6 +138,7 @@ impl Recipes {
                 .collect::<Result<_>>()?,
             test: args.test.unwrap_or_default(),
             variants: args.variants.unwrap_or_default(),
+            until: (args.concretize_only == Some(true)).then_some(Until::Concretize),
             ..verify::Request::default()
         };
         // A spec can hold flags that make a compiler run anything. `prove` refuses such a backend.
@@ -188,6 +191,7 @@ impl Recipes {
         words.extend(toolchains.map(|it| format!("{TOOLCHAIN_FLAG}{it}")));
         words.extend(request.test.then(|| "--test".into()));
         words.extend(request.variants.then(|| "--variants".into()));
+        words.extend(request.until.map(|_| "--until=concretize".into()));
         words.push("--".into());
         words.extend(request.specs.iter().map(Spec::to_string));
         let command = text::shell_line(&words);

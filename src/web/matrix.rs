@@ -134,7 +134,13 @@ fn gravest(report: &Report) -> State {
     if report.interrupted {
         return State::Interrupted;
     }
-    let mut outcomes = [Outcome::Error, Outcome::Failed, Outcome::Passed].into_iter();
+    let mut outcomes = [
+        Outcome::Error,
+        Outcome::Failed,
+        Outcome::Passed,
+        Outcome::Concretized,
+    ]
+    .into_iter();
     State::Ended((outcomes.find(|it| report.count(*it) > 0)).unwrap_or(Outcome::Skipped))
 }
 

@@ -258,3 +258,47 @@ fn the_next_command_removes_the_jobs_of_a_killed_one() {
     verify(&lab, &["hello"]).finish().exits(0);
     assert_eq!(containers(&lab), 0);
 }
+
+#[test]
+fn until_concretize_builds_nothing_and_no_format_says_passed() {
+    let mut lab = lab("tini-clang");
+    let path = |name| lab.path(name).display().to_string();
+    let [junit, markdown, summary] = ["junit.xml", "pr.md", "summary"].map(path);
+    lab.env.insert("GITHUB_ACTIONS".into(), "true".into());
+    lab.env
+        .insert("GITHUB_STEP_SUMMARY".into(), summary.clone());
+    let until = ["hello", "--until=concretize"];
+    let run = |args: &[&str]| verify(&lab, &[&until, args].concat()).finish();
+
+    let shown = run(&["--junit", &junit, "--markdown", &markdown]).exits(0);
+    assert!(shown.stdout.contains("1 concretized but not built"));
+    let [junit, markdown, summary] =
+        [junit, markdown, summary].map(|it| fs::read_to_string(it).unwrap());
+    assert!(
+        junit.contains("<skipped message=\"concretized but not built: hello@"),
+        "{junit}"
+    );
+    for text in [shown.stdout, junit, markdown, summary] {
+        assert!(!text.contains("passed"), "{text}");
+    }
+
+    let report = run(&["--json"]).exits(0).json();
+    assert!(!report.to_string().contains("passed"), "{report}");
+    let cell = &report["results"][0];
+    assert_eq!(
+        [&cell["outcome"], &cell["built"]],
+        [&json!("concretized"), &json!([])]
+    );
+    let root = json!({"name": "hello", "version": cell["version"], "hash": cell["dag_hash"], "external": false});
+    assert_eq!(cell["nodes"][0], root);
+    let nodes = cell["nodes"].as_array().unwrap();
+    assert!(
+        nodes
+            .iter()
+            .any(|it| it["name"] == "gcc" && it["external"] == true)
+    );
+
+    for flag in ["--test", "--rebuild"] {
+        run(&[flag]).exits(1).says(&format!("{flag} needs a build"));
+    }
+}

@@ -26,7 +26,7 @@ pub fn publish(report: &Report) -> files::Result<()> {
 
 pub fn annotations(report: &Report) -> String {
     let mut text = String::new();
-    for cell in report.not_passed() {
+    for cell in report.with_cause() {
         let level = match cell.outcome() {
             Outcome::Skipped => "notice",
             _ => "error",

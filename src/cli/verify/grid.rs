@@ -13,7 +13,7 @@ use crate::text;
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
-    for cell in report.not_passed() {
+    for cell in report.with_cause() {
         let _ = writeln!(text, "{}: {}", outcome(cell).bold(), cell.name());
         for line in cell.full_cause().lines() {
             let _ = writeln!(text, "  | {line}");
@@ -88,6 +88,7 @@ fn entry(cell: &Cell) -> String {
 fn outcome(cell: &Cell) -> StyledObject<Outcome> {
     match cell.outcome() {
         Outcome::Passed => style(cell.outcome()).green(),
+        Outcome::Concretized => style(cell.outcome()).cyan(),
         Outcome::Skipped => style(cell.outcome()).yellow(),
         Outcome::Failed | Outcome::Error => style(cell.outcome()).red(),
     }

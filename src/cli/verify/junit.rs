@@ -14,7 +14,7 @@ pub fn render(report: &Report) -> String {
         report.results.len(),
         report.count(Outcome::Failed),
         report.count(Outcome::Error),
-        report.count(Outcome::Skipped),
+        report.count(Outcome::Skipped) + report.count(Outcome::Concretized),
         report
             .results
             .iter()
@@ -53,6 +53,11 @@ fn case(cell: &Cell, report: &Report) -> String {
             ]
             .concat();
             format!("<system-out>{}</system-out>", escaped(&lines.join("\n")))
+        }
+        // A reader shows every case that has no such element as a pass.
+        Outcome::Concretized => {
+            let found = attribute(&remarks(cell).join(", "));
+            format!("<skipped message=\"concretized but not built: {found}\"/>")
         }
         Outcome::Skipped => format!("<skipped message=\"{message}\"/>"),
         Outcome::Failed => element("failure"),

@@ -34,7 +34,7 @@ pub fn render(report: &Report) -> String {
         parts.push(row([code(spec.as_str())].into_iter().chain(entries)));
     }
     parts.extend(report.checks().iter().map(|it| format!("\n{}\n", code(it))));
-    parts.extend(report.not_passed().map(explanation));
+    parts.extend(report.with_cause().map(explanation));
 
     let mut remarks = Vec::new();
     for finding in &report.findings {
@@ -82,6 +82,7 @@ pub fn render(report: &Report) -> String {
 fn entry(cell: &Cell) -> String {
     let mark = match cell.outcome() {
         Outcome::Passed => "✅",
+        Outcome::Concretized => "🔹",
         Outcome::Failed => "❌",
         Outcome::Skipped => "➖",
         Outcome::Error => "⚠️",

@@ -17,6 +17,7 @@ use crate::commands::{Exit, Result};
 use crate::context::Context;
 use crate::spack::Outcome;
 use crate::spack::matrix::Cell;
+use crate::text;
 use crate::web::{self, Site};
 
 pub async fn run(
@@ -59,8 +60,13 @@ pub async fn run(
     )
 }
 
-/// What each format says after an outcome: the kind of failure, or the compilers and the tests.
+/// What each format says after an outcome: the kind of failure, the graph that was not built, or
+/// the compilers and the tests.
 fn remarks(cell: &Cell) -> Vec<String> {
+    if let Some(nodes @ [root, ..]) = cell.unbuilt.as_deref() {
+        let root = format!("{}@{}/{}", root.name, root.version, root.hash.short());
+        return vec![text::plain(&root), text::count(nodes.len(), "node")];
+    }
     if cell.outcome() != Outcome::Passed {
         return cell.category().iter().map(ToString::to_string).collect();
     }

@@ -20,10 +20,12 @@ fn report(outcomes: &[Outcome]) -> Report {
 
 #[test]
 fn an_error_outranks_a_failure_and_skips_alone_are_no_pass() {
-    use Outcome::{Error, Failed, Passed, Skipped};
+    use Outcome::{Concretized, Error, Failed, Passed, Skipped};
     for (outcomes, exit) in [
         (&[][..], Exit::Met),
         (&[Passed, Skipped], Exit::Met),
+        (&[Concretized, Skipped], Exit::Met),
+        (&[Concretized, Failed], Exit::NotMet),
         (&[Skipped, Skipped], Exit::NotMet),
         (&[Passed, Failed], Exit::NotMet),
         (&[Failed, Error], Exit::CouldNotWork),

@@ -9,20 +9,22 @@ use std::fs;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use destinations::Destinations;
 use pull::Pull;
 pub use report::Report;
 
 use super::executor::Resumable;
 use super::selection::Setup;
-use super::{Result, Selection};
+use super::{Result, Selection, refusal};
 use crate::context::Context;
 use crate::files::{self, HeldDir};
 use crate::github::Checkout;
 use crate::spack::install::downloads;
 use crate::spack::matrix::{self, Matrix};
 use crate::spack::recipe::review::{Finding, review};
-use crate::spack::{Affected, Changes, Cluster, Extras, Project, Spec, Submission};
+use crate::spack::{Affected, Changes, Cluster, Extras, Project, Spec, Submission, Until};
 use crate::text;
 
 #[derive(Debug, Default, clap::Args)]
@@ -46,6 +48,10 @@ pub struct Request {
     /// Rebuild each spec's own package, although nothing has changed
     #[arg(long)]
     pub rebuild: bool,
+
+    /// Stop after this phase. Nothing is built, so the outcome is `concretized`, and is no pass
+    #[arg(long, value_name = "PHASE", ignore_case = true)]
+    pub until: Option<Until>,
 
     /// How many cells run at once [default: as many as the CPUs and the memory allow]
     #[arg(long, value_name = "N")]
@@ -117,6 +123,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
             rebuild: request.rebuild,
             test: request.test,
             name_conflicts: true,
+            until: request.until,
             ..Extras::default()
         },
         flip_variants: request.variants,
@@ -156,6 +163,7 @@ pub async fn comment(pull: &Checkout, text: &str, context: &Context) -> Result<(
 
 impl Request {
     async fn set_up(&self, file: &Path, context: &Context) -> Result<(Setup, Option<Checkout>)> {
+        self.check_until()?;
         let (spec, mut selection) = (self.specs.first(), self.selection.clone());
         let pull = self.pull.check_out(file, &selection, spec, context).await?;
         if let Some(checkout) = &pull {
@@ -164,6 +172,18 @@ impl Request {
         let mut setup = selection.resolve(file, spec, "verify", context).await?;
         setup.project.is_pull_request = pull.is_some();
         Ok((setup, pull))
+    }
+
+    /// Refuses what needs a build, if there is to be none.
+    fn check_until(&self) -> Result<()> {
+        let flags = [("--test", self.test), ("--rebuild", self.rebuild)];
+        match flags.into_iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) if self.until.is_some() => Err(refusal(
+                format!("{flag} needs a build, and `--until concretize` builds nothing"),
+                "leave one of them out",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// The specs that were named, then those that the changes reach, and none twice.
@@ -192,10 +212,17 @@ impl Request {
             return Ok(None);
         };
         let flags = [self.variants, self.test, self.rebuild];
+        let mut identity = vec![
+            json!("verify"),
+            json!(specs),
+            json!(setup.toolchains),
+            json!(flags),
+        ];
+        identity.extend(self.until.map(|it| json!({"until": it})));
         let submission = Submission {
             options,
             resume: self.executor.resume,
-            identity: serde_json::json!(["verify", specs, setup.toolchains, flags]),
+            identity: identity.into(),
             results_in_source: None,
         };
         let cluster = Cluster::open(&mut setup.project, &setup.runner, &submission);

@@ -101,6 +101,7 @@ impl Report {
         let total = |outcome| match (outcome, self.count(outcome)) {
             (_, 0) => None,
             (Outcome::Error, count @ 2..) => Some(format!("{count} errors")),
+            (Outcome::Concretized, count) => Some(format!("{count} concretized but not built")),
             (_, count) => Some(format!("{count} {outcome}")),
         };
         let totals: Vec<_> = Outcome::ALL.into_iter().filter_map(total).collect();
@@ -133,10 +134,9 @@ impl Report {
         cells.into_iter().map(line).collect()
     }
 
-    pub fn not_passed(&self) -> impl Iterator<Item = &Cell> {
-        self.results
-            .iter()
-            .filter(|it| it.outcome() != Outcome::Passed)
+    /// The cells that have a cause to show.
+    pub fn with_cause(&self) -> impl Iterator<Item = &Cell> {
+        self.results.iter().filter(|it| !it.outcome().is_good())
     }
 }
 

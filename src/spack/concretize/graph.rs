@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spec_file::{Edge, SpecFile, SpecNode};
 use crate::runner::Toolchain;
+use crate::spack::result::NodeSummary;
 use crate::spack::toolchain::externals::{self, Tools};
 use crate::spack::{DagHash, Layout};
 
@@ -93,6 +94,17 @@ impl Graph {
     /// Dependencies first.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    /// The nodes as a result lists them, root first.
+    pub fn summary(&self) -> Vec<NodeSummary> {
+        let summary = |node: &Node| NodeSummary {
+            name: node.name.clone(),
+            version: node.version.clone(),
+            hash: node.hash.clone(),
+            external: node.prefix.is_none(),
+        };
+        self.nodes.iter().rev().map(summary).collect()
     }
 
     /// The nodes that live in the store, dependencies first.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{Category, Diagnosis, Place};
 use crate::runner::{ImageId, Toolchain};
-use crate::spack::result::Unjudged;
+use crate::spack::result::{NodeSummary, Unjudged};
 use crate::spack::{Checks, DagHash, Error, Failure, Outcome, Phase, Spec, Tests, Verification};
 
 /// A verification, and its place in a matrix. It answers whatever a [`Verification`] does.
@@ -91,6 +91,11 @@ struct Json {
     package: Option<String>,
     excerpt: Option<String>,
     dag_hash: Option<DagHash>,
+    /// The root's version and the graph, of a cell that was only concretized.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    nodes: Option<Vec<NodeSummary>>,
     compilers: BTreeMap<String, String>,
     producers: Vec<String>,
     built: Vec<String>,
@@ -122,6 +127,8 @@ impl From<Cell> for Json {
             excerpt: it.excerpt().map(str::to_owned),
             place: it.diagnosis().and_then(|it| it.place),
             dag_hash: it.dag_hash,
+            version: (it.unbuilt.iter().flatten().next()).map(|root| root.version.clone()),
+            nodes: it.unbuilt,
             compilers: it.compilers,
             producers: it.producers,
             built: it.built,
@@ -156,6 +163,7 @@ impl From<Json> for Cell {
             toolchain: json.toolchain,
             image: json.image,
             dag_hash: json.dag_hash,
+            unbuilt: json.nodes,
             compilers: json.compilers,
             producers: json.producers,
             checks: json.checks,
@@ -192,6 +200,7 @@ impl Cell {
         if outcome == Outcome::Failed {
             (json.phase, json.category) = (Some(Phase::Build), Some(Category::Unknown));
         }
+        json.nodes = (outcome == Outcome::Concretized).then(Vec::new);
         json.into()
     }
 }

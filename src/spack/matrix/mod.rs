@@ -277,7 +277,7 @@ fn with_skips(mut verification: Verification, skip_if: Option<SkipIf>) -> Verifi
 
 /// How the progress marks a cell: `None` if it was skipped.
 fn is_ok(cell: &Cell) -> Option<bool> {
-    (cell.outcome() != Outcome::Skipped).then(|| cell.passed())
+    (cell.outcome() != Outcome::Skipped).then(|| cell.outcome().is_good())
 }
 
 fn dir_name(number: usize, spec: &Spec, toolchain: Toolchain) -> String {

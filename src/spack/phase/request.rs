@@ -38,6 +38,15 @@ pub struct Extras {
     /// concretizations.
     pub name_conflicts: bool,
     pub target: Target,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Until>,
+}
+
+/// The phase after which a verification ends early, and so is no pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Until {
+    Concretize,
 }
 
 /// The processor to concretize for, where the spec names none.

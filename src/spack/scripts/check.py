@@ -43,7 +43,7 @@ def check_syntax(files: list[Path]) -> None:
             raise Objection("recipe-syntax", f"{error.msg} ({file}, line {error.lineno})") from None
         except ValueError as error:
             raise Objection("recipe-syntax", f"{error} ({file})") from None
-    print("syntax: passed")
+    print("syntax: ok")
 
 
 def run_ruff(files: list[Path], recipe: Path, checkout: Path) -> None:
@@ -65,7 +65,7 @@ def run_ruff(files: list[Path], recipe: Path, checkout: Path) -> None:
         if result.returncode != 0:
             print(result.stdout)
             raise Objection("lint", f"ruff {command[0]}: {first_complaint(result.stdout)}")
-        print(f"ruff {command[0]}: passed")
+        print(f"ruff {command[0]}: ok")
 
 
 def first_complaint(output: str) -> str:
@@ -110,4 +110,4 @@ def audit(names: list[str]) -> None:
     if errors:
         print("\n".join(errors))
         raise Objection("lint", "spack audit: " + " ".join(errors[0].split()))
-    print("spack audit packages: passed")
+    print("spack audit packages: ok")

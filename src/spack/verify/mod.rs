@@ -17,7 +17,9 @@ use super::install::ledger::Ledger;
 use super::phase::{Halt, PhaseResult, Run};
 use super::toolchain::detect;
 use super::toolchain::externals::Tools;
-use super::{Builder, Check, Error, Preview, Request, Result, Verification, inspect, install};
+use super::{
+    Builder, Check, Error, Preview, Request, Result, Until, Verification, inspect, install,
+};
 use crate::files;
 
 /// How often a verification is begun before inputs that keep changing become an error.
@@ -50,6 +52,10 @@ async fn all_phases(run: &mut Run<'_>, changed: &mut Option<PathBuf>) -> PhaseRe
     let began = SystemTime::now();
     let graph = concretize::run(run).await?;
     (run.result.checks).extend([Check::Recipe, Check::Concretization]);
+    if run.request.extras.until == Some(Until::Concretize) {
+        run.result.unbuilt = Some(graph.summary());
+        return Ok(());
+    }
 
     let inputs = Inputs::take(run.builder, &graph, began).await?;
     let rebuild_root = run.request.extras.rebuild || run.request.extras.test;

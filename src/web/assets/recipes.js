@@ -114,7 +114,7 @@ async function verificationPage(entry, query) {
   return [
     heading(entry, "Verification", chosen?.log),
     figures({
-      Passed: total("passed"),
+      ...(total("concretized") ? { "Concretized, not built": total("concretized") } : { Passed: total("passed") }),
       Failed: total("failed"),
       Skipped: total("skipped"),
       Errors: total("error"),
