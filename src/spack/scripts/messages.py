@@ -17,6 +17,7 @@ from typing import Any, Dict, List, Literal, TypedDict, Union
 
 class DetectRequest(TypedDict):
     packages: list[str]
+    commands: dict[str, str]
 
 
 class External(TypedDict):
@@ -45,7 +46,8 @@ class ConcretizeRequest(TypedDict):
     earlier: dict[str, str]
     local_source: str | None
     wrapper: Wrapper | None
-    prune: bool
+    libraries: Externals
+    narrow: bool
     test: bool
     name_conflicts: bool
     generic: bool
