@@ -78,10 +78,18 @@ struct Checkouts {
 
 #[derive(Serialize)]
 struct FoundCheckouts {
-    spack: Checkout,
+    spack: Spack,
     packages: Checkout,
     builtin: Option<Checkout>,
     compiler_wrapper: Option<Checkout>,
+}
+
+#[derive(Serialize)]
+struct Spack {
+    #[serde(flatten)]
+    checkout: Checkout,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
 }
 
 /// One mount of a build job.
@@ -126,7 +134,10 @@ pub async fn show(file: &Path, concretizes: bool, context: &Context) -> Result<R
         None
     };
     let found = project.clone().map(|project| FoundCheckouts {
-        spack: project.spack,
+        spack: Spack {
+            checkout: project.spack,
+            version: project.release.map(|release| release.version),
+        },
         packages: project.packages,
         builtin: project.builtin.map(|builtin| builtin.checkout),
         compiler_wrapper: project.compiler_wrapper,
@@ -136,7 +147,10 @@ pub async fn show(file: &Path, concretizes: bool, context: &Context) -> Result<R
     Ok(Resolved {
         images: images(&config).iter().map(Image::to_string).collect(),
         volumes: volumes.map(|name| runner::volume_name(&name)).collect(),
-        missing_checkouts: missing.iter().map(|upstream| upstream.name()).collect(),
+        missing_checkouts: missing
+            .iter()
+            .map(|(upstream, _)| upstream.name())
+            .collect(),
         checkouts: Checkouts { found },
         mounts: project.map(|it| mounts(it, &config)).unwrap_or_default(),
         dag,

@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::git::upstream::Upstream;
 use crate::repair::agent::Planner;
 use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Toolchain};
+use crate::spack::Release;
 use crate::{files, hardware};
 
 #[derive(Serialize)]
@@ -77,29 +78,37 @@ async fn backend(config: Option<&Config>, context: &Context) -> Vec<Finding> {
 }
 
 async fn checkouts(config: Option<&Config>, context: &Context) -> Vec<Finding> {
-    let absent = |upstream| missing_checkout(upstream, context);
-    let spack = if let Some(config) = config {
+    let absent = |(upstream, version): (_, String)| missing_checkout(upstream, &version, context);
+    let (spack, release) = if let Some(config) = config {
         let missing = project::missing_checkouts(config, context);
         if !missing.is_empty() {
             return missing.into_iter().map(absent).collect();
         }
         match project::obtain(config, context).await {
-            Ok(project) => project.spack,
+            Ok(project) => (project.spack, project.release),
             Err(error) => return vec![problem("spack", &error)],
         }
     } else if let Some(cached) = Upstream::Spack.cached(&context.cache) {
-        cached
+        let release = Release::at(&cached.path);
+        (cached, release)
     } else {
-        return vec![absent(Upstream::Spack)];
+        return vec![absent((Upstream::Spack, Upstream::Spack.pin().into()))];
     };
     let commit = spack.commit.as_deref().unwrap_or("no commit");
     let detail = format!("{} ({commit:.12})", spack.path.display());
-    vec![Finding::ok("spack", detail)]
+    let Some(release) = release else {
+        return vec![Finding::ok("spack", detail)];
+    };
+    let detail = format!("{release} in {detail}");
+    vec![match (release.check(), release.warning()) {
+        (Err(error), _) => problem("spack", &error),
+        (_, Some(warning)) => Finding::warning("spack", detail, warning),
+        _ => Finding::ok("spack", detail),
+    }]
 }
 
-fn missing_checkout(upstream: Upstream, context: &Context) -> Finding {
-    let (name, pin) = (upstream.name(), upstream.pin());
-    let place = context.cache.join("upstream").join(name);
+fn missing_checkout(upstream: Upstream, version: &str, context: &Context) -> Finding {
+    let (name, place) = (upstream.name(), upstream.place(&context.cache, version));
     let place = place.display();
     let obstacle = if files::offline() {
         "no checkout, and SPACK_AGENT_OFFLINE forbids cloning"
@@ -108,7 +117,7 @@ fn missing_checkout(upstream: Upstream, context: &Context) -> Finding {
     } else {
         return Finding::ok(name, format!("will be cloned into {place}"));
     };
-    let remedy = format!("put a checkout of spack/{name} at {pin} in {place}");
+    let remedy = format!("put a checkout of spack/{name} at {version} in {place}");
     Finding::problem(name, obstacle, remedy)
 }
 

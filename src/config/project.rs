@@ -7,7 +7,8 @@ use crate::context::Context;
 use crate::files::{self, Digest, tree};
 use crate::git::upstream::{Checkout, Upstream};
 use crate::runner::{self, Backend, Runner};
-use crate::spack::{Builtin, Project, Result};
+use crate::spack::release::choice;
+use crate::spack::{Builtin, Project, Release, Result};
 
 pub async fn start_runner(config: &Config, context: &Context) -> Result<Runner> {
     start_runner_for(&config.runner, &config.state_dir, context).await
@@ -69,9 +70,11 @@ pub async fn obtain_for(
         }
         Checkout::open(launcher.ancestors().nth(2).unwrap_or(launcher))?
     } else {
-        let own = settings.spack_checkout.as_deref();
-        let spack = Upstream::Spack.obtain(cache, own, reference, progress, cancel);
-        spack.await?
+        choice::obtain(settings.spack_checkout.as_deref(), reference, context).await?
+    };
+    let release = match (Release::at(&spack.path), &host_spack) {
+        (None, Some(launcher)) => Release::of_launcher(launcher).await,
+        (release, _) => release,
     };
     let mut project = Project {
         source: workspace.source.clone(),
@@ -79,6 +82,7 @@ pub async fn obtain_for(
         repository: workspace.repository.clone(),
         builtin: None,
         spack,
+        release,
         host_spack,
         compiler_wrapper: Upstream::CompilerWrapper.cached(cache),
         is_pull_request: false,
@@ -98,25 +102,29 @@ pub async fn obtain_for(
         let own = settings.packages_checkout.as_deref();
         let checkout = Upstream::SpackPackages.obtain(cache, own, None, progress, cancel);
         project.builtin = Some(Builtin::find_in(checkout.await?)?);
+        project.check_spack()?;
+    }
+    if let Some(warning) = project.release.as_ref().and_then(Release::warning) {
+        progress.warn(warning);
     }
     project.check_paths()?;
     Ok(project)
 }
 
-/// The checkouts that [`obtain`] would have to clone.
-pub fn missing_checkouts(config: &Config, context: &Context) -> Vec<Upstream> {
+/// The checkouts that [`obtain`] would have to clone, each with its version.
+pub fn missing_checkouts(config: &Config, context: &Context) -> Vec<(Upstream, String)> {
     let settings = &config.runner;
     let needs_spack = !settings.backend.uses_host_spack() && settings.spack_checkout.is_none();
     let needs_packages =
         config.workspace.repository.needs_builtin() && settings.packages_checkout.is_none();
-    [
-        (Upstream::Spack, needs_spack),
-        (Upstream::SpackPackages, needs_packages),
-    ]
-    .into_iter()
-    .filter(|(upstream, needed)| *needed && upstream.cached(&context.cache).is_none())
-    .map(|(upstream, _)| upstream)
-    .collect()
+    let (cache, packages, mut missing) = (&context.cache, Upstream::SpackPackages, Vec::new());
+    if needs_spack && let Some(version) = choice::missing(cache, settings.spack_ref.as_deref()) {
+        missing.push((Upstream::Spack, version));
+    }
+    if needs_packages && packages.cached(cache).is_none() {
+        missing.push((packages, packages.pin().to_owned()));
+    }
+    missing
 }
 
 /// The digest of the directories that the agent may edit.

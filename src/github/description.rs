@@ -92,12 +92,13 @@ pub fn evidence(
             (it.warnings.iter()).map(|warning| format!("With {}: {}", it.toolchain, code(warning))),
         );
     }
-    if let Some(commit) = verifications
-        .first()
-        .and_then(|it| it.spack_commit.as_ref())
-    {
-        notes.push(format!("Spack was at `{commit:.12}`."));
-    }
+    notes.extend(verifications.first().and_then(|it| {
+        Some(match (&it.spack_version, &it.spack_commit) {
+            (Some(version), Some(commit)) => format!("Spack was {version}, at `{commit:.12}`."),
+            (Some(version), None) => format!("Spack was {version}."),
+            (None, commit) => format!("Spack was at `{:.12}`.", commit.as_ref()?),
+        })
+    }));
     text.push('\n');
     for note in notes {
         let _ = writeln!(text, "- {note}");

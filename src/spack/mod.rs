@@ -1,8 +1,9 @@
 //! Recipes, and a spec's verification: check, concretize, build, inspect, test, expect, script.
 //!
 //! The modules follow a packager's day, and each imports only those before it: `spec`, `dag_hash`,
-//! `result`, `recipe`, `project`, `scripts`, `toolchain`, `effects`, `phase`, `concretize`,
-//! `install`, `inspect`, `verify`, `cluster`, `matrix`, `proof`, `task`. Start at [`verify()`].
+//! `result`, `recipe`, `release`, `project`, `scripts`, `toolchain`, `effects`, `phase`,
+//! `concretize`, `install`, `inspect`, `verify`, `cluster`, `matrix`, `proof`, `task`. Start at
+//! [`verify()`].
 
 mod cluster;
 pub mod concretize;
@@ -15,6 +16,7 @@ mod phase;
 mod project;
 pub mod proof;
 pub mod recipe;
+pub mod release;
 mod result;
 mod scripts;
 pub mod spec;
@@ -39,6 +41,7 @@ pub use project::{Builtin, Project, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
 pub use recipe::locate::locate;
 pub use recipe::repository::Repository;
+pub use release::Release;
 pub use result::{Check, Checks, Failure, Outcome, Phase, Tests, Verification};
 pub use spec::Spec;
 pub use task::perform;
@@ -59,9 +62,9 @@ pub enum Error {
     #[error("cannot start the {activity} job: {reason}")]
     #[diagnostic(help("`spack-agent doctor` checks this host"))]
     CouldNotStart { activity: String, reason: String },
-    #[error("Spack does not work as it is set up:\n{}", output.trim_end())]
+    #[error("{spack} does not work as it is set up:\n{}", output.trim_end())]
     #[diagnostic(help("check runner.spack_config and the Spack checkout"))]
-    Unusable { output: String },
+    Unusable { spack: String, output: String },
     #[error("the {0} job was stopped from outside, by signal {1}")]
     #[diagnostic(help("nothing is known about the recipe; try again"))]
     Stopped(Phase, i32),
@@ -122,6 +125,9 @@ pub enum Error {
     },
     #[error(transparent)]
     #[diagnostic(transparent)]
+    Release(#[from] release::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
     Slurm(#[from] runner::slurm::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
@@ -138,7 +144,8 @@ impl Error {
     /// For a job that failed before it came to any recipe, with the end of its `log`.
     fn unusable(log: &Path) -> Self {
         let output = diagnosis::tail(log, 2000);
-        output.map_or_else(Self::from, |output| Self::Unusable { output })
+        let spack = "Spack".into();
+        output.map_or_else(Self::from, |output| Self::Unusable { spack, output })
     }
 
     /// For a `file` that a phase's job left, and that cannot be used.

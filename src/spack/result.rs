@@ -88,6 +88,8 @@ pub struct Verification {
     pub toolchain: Toolchain,
     /// `None` if an error kept it from starting.
     pub image: Option<ImageId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spack_version: Option<String>,
     pub spack_commit: Option<String>,
     pub packages_commit: Option<String>,
     pub dag_hash: Option<DagHash>,

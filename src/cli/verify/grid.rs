@@ -66,7 +66,11 @@ pub fn render(report: &Report) -> String {
     }
     text += &table(0, &rows);
     text.push('\n');
-    for line in report.checks() {
+    let spack = report
+        .spack_version
+        .iter()
+        .map(|it| format!("with Spack {it}"));
+    for line in report.checks().into_iter().chain(spack) {
         let _ = writeln!(text, "{line}");
     }
     let _ = writeln!(

@@ -65,14 +65,20 @@ pub fn render(report: &Report) -> String {
         }
         text += &part;
     }
-    let commits = [
-        ("Spack", &report.spack_commit),
-        ("recipes", &report.packages_commit),
+    let at = |commit: &Option<String>| Some(format!(" at `{:.12}`", commit.as_ref()?));
+    let version = report.spack_version.as_ref().map(|it| format!(" {it}"));
+    let spack = version
+        .into_iter()
+        .chain(at(&report.spack_commit))
+        .collect();
+    let checkouts: [(_, String); 2] = [
+        ("Spack", spack),
+        ("recipes", at(&report.packages_commit).unwrap_or_default()),
     ];
-    let known = commits
-        .iter()
-        .filter_map(|(name, commit)| Some(format!("{name} at `{:.12}`", commit.as_ref()?)));
-    let known: Vec<_> = known.collect();
+    let known = checkouts.iter().filter(|(_, which)| !which.is_empty());
+    let known: Vec<_> = known
+        .map(|(name, which)| format!("{name}{which}"))
+        .collect();
     if !known.is_empty() {
         let _ = write!(text, "\n<sub>{}</sub>\n", known.join(", "));
     }

@@ -141,6 +141,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         interrupted: context.cancel.is_cancelled(),
         recipes,
         toolchains: setup.toolchains.clone(),
+        spack_version: project.spack_version().map(str::to_owned),
         spack_commit: project.spack.commit.clone(),
         packages_commit: project.packages.commit.clone(),
         packages: project.packages.path.clone(),

@@ -30,6 +30,8 @@ pub struct Report {
     #[serde(skip)]
     pub recipes: BTreeMap<String, PathBuf>,
     pub toolchains: Vec<Toolchain>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spack_version: Option<String>,
     pub spack_commit: Option<String>,
     pub packages_commit: Option<String>,
     pub packages: PathBuf,

@@ -70,7 +70,7 @@ pub enum Error {
     #[diagnostic(help("check out {reference} there, or do not ask for that version"))]
     OtherVersion { path: PathBuf, reference: String },
     #[error("{0:?} cannot be the name of a branch, tag or commit")]
-    #[diagnostic(help("give one such as develop or v1.1.0"))]
+    #[diagnostic(help("give one such as develop, v1.1.0 or 1.1"))]
     BadReference(String),
     #[error("cannot run git")]
     #[diagnostic(help("install git, or name a checkout of your own"))]
@@ -129,6 +129,35 @@ impl Upstream {
     /// The checkout in the cache, at whatever version it has. Never clones.
     pub fn cached(self, cache: &Cache) -> Option<Checkout> {
         Checkout::if_present(&self.origin(cache).dir)
+    }
+
+    /// That one, and those of other versions beside it.
+    pub fn all_cached(self, cache: &Cache) -> Vec<Checkout> {
+        let entries = fs::read_dir(cache.join("upstream")).into_iter().flatten();
+        let is_ours = |entry: &fs::DirEntry| {
+            entry.file_name().to_string_lossy().split('@').next() == Some(self.name())
+        };
+        let dirs = entries.flatten().filter(is_ours);
+        (dirs.filter_map(|entry| Checkout::if_present(&entry.path()))).collect()
+    }
+
+    /// Whether [`Self::obtain`] needs no network for that version.
+    pub fn is_at_hand(self, cache: &Cache, reference: Option<&str>) -> bool {
+        let cached = self.cached(cache);
+        let Some(reference) = reference.filter(|it| is_reference(it)) else {
+            return cached.is_some();
+        };
+        cached.is_some_and(|it| it.resolve(reference).is_some())
+            || Checkout::if_present(&self.place(cache, reference)).is_some()
+    }
+
+    /// Where the checkout of a version is looked for.
+    pub fn place(self, cache: &Cache, reference: &str) -> PathBuf {
+        let origin = self.origin(cache);
+        if reference == origin.pin && self.cached(cache).is_none() {
+            return origin.dir;
+        }
+        origin.other_version(None, reference).dir
     }
 
     /// Finds or clones a checkout. With a `reference`, it is at that version or there is an error.

@@ -145,6 +145,7 @@ mod tests {
                 repository: Repository::empty_in(&root.join("behind")),
             }),
             spack: checkout("spack"),
+            release: None,
             host_spack: None,
             is_pull_request: false,
             base: None,

@@ -45,7 +45,7 @@ impl Inputs {
             cancel: builder.cancel.clone(),
         };
 
-        let spack = builder.layout.project.spack.commit.as_deref();
+        let spack = builder.layout.project.spack_identity();
         let (image, spack) = (builder.image.to_string(), spack.unwrap_or_default());
         for (node, own) in graph.nodes().iter().zip(own) {
             let mut parts = vec![Digest::of([node.hash.as_str(), &image, spack])];

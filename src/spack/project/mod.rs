@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Repository, Result};
+use super::{Error, Release, Repository, Result};
 use crate::files::{self, Cache};
 use crate::git::upstream::Checkout;
 use crate::hardware::Bytes;
@@ -33,6 +33,9 @@ pub struct Project {
     /// `None` when `repository` is `builtin` itself.
     pub builtin: Option<Builtin>,
     pub spack: Checkout,
+    /// `None` if that Spack does not say which it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
     /// With the host backend, the launcher that the user named.
     pub host_spack: Option<PathBuf>,
     pub compiler_wrapper: Option<Checkout>,
@@ -60,10 +63,10 @@ pub struct Builtin {
 }
 
 impl Project {
-    /// Fails if its Spack is none, or if the host's Spack lacks a program that the phases call.
+    /// Fails if its Spack is none or unsupported, or if the host lacks a program that phases call.
     pub fn check_spack(&self) -> Result<()> {
         let (spack, recipes) = (&self.spack, self.repository.root.display());
-        tracing::debug!(spack = %spack.path.display(), commit = ?spack.commit, %recipes, "project");
+        tracing::debug!(spack = %spack.path.display(), commit = ?spack.commit, version = self.spack_version(), %recipes, "project");
         if self.host_spack.is_some() {
             if let Some(tool) = HOST_TOOLS.iter().find(|tool| which::which(tool).is_err()) {
                 return Err(Error::HostTool(tool));
@@ -71,7 +74,26 @@ impl Project {
         } else if !spack.path.join("bin/spack").is_file() {
             return Err(Error::NotSpack(spack.path.clone()));
         }
+        if let Some(release) = &self.release {
+            release.check()?;
+            release.check_reads(&self.repository)?;
+            release.check_reads(self.builtin_repository())?;
+        }
         Ok(())
+    }
+
+    pub fn spack_version(&self) -> Option<&str> {
+        self.release.as_ref().map(|it| it.version.as_str())
+    }
+
+    /// What tells its Spack from another at the same path. An unpacked release has no commit.
+    pub fn spack_identity(&self) -> Option<&str> {
+        self.spack.commit.as_deref().or(self.spack_version())
+    }
+
+    /// Its Spack, if the scripts are not tested with that one.
+    pub fn untested_release(&self) -> Option<&Release> {
+        (self.release.as_ref()).filter(|it| !it.is_tested(self.spack.commit.as_deref()))
     }
 
     /// Whether jobs have a network, and the user has not forbidden downloads.

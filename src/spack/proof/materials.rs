@@ -25,7 +25,7 @@ use crate::runner::{Gpus, Limits, Network};
 use crate::spack::concretize::graph::{Graph, NodeReport};
 use crate::spack::project::Builtin;
 use crate::spack::toolchain::private::Private;
-use crate::spack::{DagHash, Project, Repository, SOLVE_TIMEOUT};
+use crate::spack::{DagHash, Project, Release, Repository, SOLVE_TIMEOUT};
 
 const SPEC_FILE: &str = "spec.json";
 const DOWNLOADS: &str = "downloads";
@@ -148,6 +148,11 @@ impl Materials {
     pub fn new(dir: PathBuf, plan: Plan) -> std::result::Result<Self, String> {
         let (graph, plan) = (plan.graph()?.into(), plan.into());
         Ok(Self { dir, plan, graph })
+    }
+
+    /// The Spack among them.
+    pub fn release(&self) -> Option<Release> {
+        Release::at(&self.dir.join(SPACK))
     }
 
     /// Copies the spec file, Spack, the graph's recipes and the checkouts that are built in place.
@@ -297,6 +302,7 @@ impl Materials {
             repository: repository(&self.plan.repository)?,
             builtin,
             spack: plain(dir(SPACK)?),
+            release: self.release(),
             host_spack: None,
             compiler_wrapper: Some(plain(dir(WRAPPER)?)),
             is_pull_request: false,

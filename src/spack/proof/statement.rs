@@ -104,6 +104,7 @@ impl Statement {
         let (spec, toolchain, graph) =
             (build.spec.clone(), build.toolchain, &build.materials.graph);
         let version = [("spack-agent".into(), env!("CARGO_PKG_VERSION").into())];
+        let spack = (build.materials.release()).map(|it| ("spack".into(), it.version));
         let build_definition = Definition {
             build_type: BUILD_TYPE.into(),
             external_parameters: Asked { spec, toolchain },
@@ -117,7 +118,7 @@ impl Statement {
         let run_details = Details {
             builder: Builder {
                 id: BUILDER.into(),
-                version: version.into(),
+                version: version.into_iter().chain(spack).collect(),
             },
             metadata: run,
             byproducts: vec![log],

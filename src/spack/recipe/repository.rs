@@ -129,6 +129,14 @@ impl Repository {
         })
     }
 
+    /// Both numbers of the package API that its manifest asks for.
+    pub fn package_api(&self) -> Option<(u32, u32)> {
+        let Manifest { repo } = read_yaml(&self.root.join(MANIFEST)).ok()?;
+        let version = repo.api.as_deref().unwrap_or("v1.0");
+        let (major, minor) = version.strip_prefix('v')?.split_once('.')?;
+        major.parse().ok().zip(minor.parse().ok())
+    }
+
     /// The roots of the repositories in a checkout: those that its index lists, in that order, or
     /// else those near its top, which may be the checkout itself.
     pub fn find_in(checkout: &Path) -> Vec<PathBuf> {

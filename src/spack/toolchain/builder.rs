@@ -11,8 +11,9 @@ use crate::files::{self, Digest, Lock, LockMode};
 use crate::progress::Progress;
 use crate::runner::broker::{Broker, Policy, Site};
 use crate::runner::{
-    End, Gpu, Image, ImageId, Job, Network, Outcome, Runner, Source, Toolchain, Volume,
+    End, Gpu, Image, ImageId, Job, Mount, Network, Outcome, Runner, Source, Toolchain, Volume,
 };
+use crate::spack::release::misfit::Misfit;
 use crate::spack::{Error, Phase, Project, Result};
 use crate::text;
 
@@ -144,8 +145,26 @@ impl Builder {
                 activity: job.activity.clone(),
                 reason,
             }),
-            _ => Ok(outcome),
+            _ => self.check_fit(job).map(|()| outcome),
         }
+    }
+
+    /// Fails if the job ran one of our scripts, and this Spack broke that.
+    fn check_fit(&self, job: &Job) -> Result<()> {
+        let path = |variable: &str| job.env.get(variable).map(Path::new);
+        let scripts = path("SPACK_PYTHON").and_then(Path::parent);
+        let is_script = |word: &Path| {
+            scripts.is_some_and(|it| word.starts_with(it))
+                && word.extension() == Some("py".as_ref())
+        };
+        let is_state = |it: &&Mount| Some(&*self.layout.seen(it)) == path("SPACK_AGENT_STATE");
+        if job.argv.iter().map(Path::new).any(is_script)
+            && let Some(state) = job.mounts.iter().rfind(is_state)
+        {
+            let is_tested = self.layout.project.untested_release().is_none();
+            Misfit::check(&state.host_path(), is_tested)?;
+        }
+        Ok(())
     }
 
     /// Runs a job. A stranger's recipe gets no proxy's password: the broker signs in for it.

@@ -35,7 +35,7 @@ impl Metadata {
     pub fn of(project: &Project, backend: Backend) -> Self {
         let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
         let family = Digest::of([
-            format!("{backend:?} {:?}", project.spack.commit).into_bytes(),
+            format!("{backend:?} {:?}", project.spack_identity()).into_bytes(),
             bytes(&project.spack.path),
             bytes(&project.builtin_repository().root),
         ]);

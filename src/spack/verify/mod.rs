@@ -3,6 +3,7 @@
 //! `concretize`, `install` and `inspect` have directories of their own. The three phases that use
 //! what was installed are here: the package's own tests, the user's expectations and a script.
 
+mod blame;
 mod expect;
 pub mod own_tests;
 pub mod script;
@@ -32,7 +33,7 @@ pub async fn verify(builder: &Builder, request: &Request<'_>) -> Result<Verifica
     loop {
         let (mut run, mut changed) = (begin(builder, request).await?, None);
         let ended = Box::pin(all_phases(&mut run, &mut changed)).await;
-        let verification = run.end(ended)?;
+        let verification = end(run, ended)?;
         let Some(path) = changed else {
             return Ok(verification);
         };
@@ -91,7 +92,7 @@ async fn install_and_use(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<
 pub async fn preview(builder: &Builder, request: &Request<'_>) -> Result<Preview> {
     let mut run = begin(builder, request).await?;
     let ended = concretize::run(&mut run).await;
-    let failure = run.end(ended.map(drop))?.failure;
+    let failure = end(run, ended.map(drop))?.failure;
     builder.remove_jobs(&request.work).await?;
     Ok(Preview::read(&request.work, failure)?)
 }
@@ -110,10 +111,17 @@ pub async fn concretized(
     // The spec file names its externals itself.
     let mut run = Run::new(builder, request, Tools::default())?;
     let ended = Box::pin(install_and_use(&mut run, &ledger)).await;
-    run.end(ended)
+    end(run, ended)
 }
 
 async fn begin<'a>(builder: &'a Builder, request: &'a Request<'a>) -> Result<Run<'a>> {
-    let tools = detect::tools(builder, request.spec.name(), &request.work).await?;
+    let tools = detect::tools(builder, request.spec.name(), &request.work).await;
+    let tools = tools.map_err(|error| blame::naming_spack(error, &builder.layout.project))?;
     Run::new(builder, request, tools)
+}
+
+fn end(mut run: Run<'_>, ended: PhaseResult<()>) -> Result<Verification> {
+    let project = &run.builder.layout.project;
+    run.result.spack_version = project.spack_version().map(str::to_owned);
+    run.end(ended.map_err(|halt| blame::spack_or_recipe(halt, project)))
 }

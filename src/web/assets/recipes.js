@@ -131,6 +131,7 @@ async function verificationPage(entry, query) {
       entry.packages && card("Checkouts", null, facts({
         Recipes: entry.packages,
         "Their commit": code(entry.packages_commit),
+        Spack: entry.spack_version,
         "Spack's commit": code(entry.spack_commit),
       })),
     ]),
