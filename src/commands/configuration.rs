@@ -142,10 +142,11 @@ pub async fn show(file: &Path, concretizes: bool, context: &Context) -> Result<R
         builtin: project.builtin.map(|builtin| builtin.checkout),
         compiler_wrapper: project.compiler_wrapper,
     });
-    let stores = (config.runner.toolchains.iter()).map(|it| spack::store_volume(*it));
+    let custom = config.runner.images();
+    let stores = (config.runner.toolchains.iter()).map(|it| spack::store_volume(*it, &custom));
     let volumes = stores.chain([config.runner.download_volume.clone()]);
     Ok(Resolved {
-        images: images(&config).iter().map(Image::to_string).collect(),
+        images: images(&config).iter().map(|it| custom.name(*it)).collect(),
         volumes: volumes.map(|name| runner::volume_name(&name)).collect(),
         missing_checkouts: missing
             .iter()
@@ -179,7 +180,7 @@ fn mounts(project: Project, config: &Config) -> Vec<Mount> {
         name: runner::volume_name(name),
         dir: "/nonexistent".into(),
     };
-    let store = volume(&spack::store_volume(toolchain));
+    let store = volume(&spack::store_volume(toolchain, &config.runner.images()));
     let downloads = volume(&project.download_volume);
     let layout = Layout::new(project, toolchain, backend, store, downloads);
     let shown = |mount: runner::Mount| Mount {

@@ -67,7 +67,11 @@ async fn backend(config: Option<&Config>, context: &Context) -> Vec<Finding> {
     findings.extend(runner.gpu_findings(gpus).await);
     let usual = vec![Image::Builder(Toolchain::default())];
     for image in config.map_or(usual, configuration::images) {
-        findings.push(match runner.image_state(image).await {
+        let (state, image) = (
+            runner.image_state(image),
+            runner.customization().name(image),
+        );
+        findings.push(match state.await {
             Ok(ImageState::Current(_)) => Finding::ok("image", format!("{image} is current")),
             Ok(ImageState::Outdated) => Finding::ok("image", format!("{image} will be rebuilt")),
             Ok(ImageState::Missing) => Finding::ok("image", format!("{image} will be built")),

@@ -1,11 +1,13 @@
 //! Parsers for the values of flags.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::config;
 use crate::hardware::Bytes;
+use crate::runner::{Addition, Toolchain};
 
 /// Parses the name of one of `all`, and lists the names in the help and in completions.
 pub fn one_of<T: Copy + Send + Sync>(
@@ -18,6 +20,36 @@ pub fn one_of<T: Copy + Send + Sync>(
             .find(|it| name(**it).eq_ignore_ascii_case(&given));
         found.copied().ok_or("not a possible value")
     })
+}
+
+/// [`one_of`] the toolchains, or a version of one.
+#[derive(Clone)]
+pub struct AnyToolchain;
+
+impl TypedValueParser for AnyToolchain {
+    type Value = Toolchain;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        flag: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Toolchain, clap::Error> {
+        if !value.to_string_lossy().contains('@') {
+            return one_of(Toolchain::all(), Toolchain::name).parse_ref(command, flag, value);
+        }
+        let parse = |text: &str| text.parse::<Toolchain>().map_err(|error| error.hint);
+        parse.parse_ref(command, flag, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
+        Some(Box::new(Toolchain::all().iter().map(|it| it.name().into())))
+    }
+}
+
+/// Checks a list of system packages.
+pub fn system_packages(text: &str) -> Result<String, String> {
+    Addition::system_packages(text).map(|names| names.join(" "))
 }
 
 /// Parses the path of a directory that can be read.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::parsers::{cpus, dir, memory, one_of};
+use super::parsers::{AnyToolchain, cpus, dir, memory, system_packages};
 use super::{Result, refusal};
 use crate::config::{self, Config, RunnerSettings, Workspace, project};
 use crate::context::Context;
@@ -21,9 +21,9 @@ pub struct Selection {
     #[arg(long, value_name = "DIR")]
     pub packages: Option<PathBuf>,
 
-    /// The compiler families, separated by commas [default: gcc]
+    /// The compilers, separated by commas, perhaps with versions as in gcc@12 [default: gcc]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = one_of(Toolchain::all(), Toolchain::name))]
+    #[arg(value_parser = AnyToolchain)]
     pub toolchain: Vec<Toolchain>,
 
     /// none, host, bridge, slirp4netns, pasta, or a Podman network's name
@@ -61,6 +61,10 @@ pub struct Selection {
     /// What the images are built on, in place of Debian 13
     #[arg(long, value_name = "IMAGE")]
     pub base_image: Option<String>,
+
+    /// Packages that apt or dnf adds to the images, separated by commas
+    #[arg(long, value_name = "NAMES", value_parser = system_packages)]
+    pub system_packages: Vec<String>,
 }
 
 /// A resolved [`Selection`]: all that is needed to open a [`spack::Builder`].
@@ -89,6 +93,9 @@ impl Selection {
         let ignored = match (&self.network, &self.spack_checkout) {
             (Some(Network::None), _) if !backend.isolates() => Some("--network none"),
             (_, Some(_)) if backend.uses_host_spack() => Some("--spack-checkout"),
+            _ if !backend.uses_images() && !settings.system_packages.is_empty() => {
+                Some("--system-packages")
+            }
             _ => None,
         };
         if let Some(flag) = ignored {
@@ -165,6 +172,11 @@ impl Selection {
         settings.packages_checkout = own.packages_checkout.or(settings.packages_checkout);
         settings.spack_config = own.spack_config.or(settings.spack_config);
         settings.base_image = own.base_image.or(settings.base_image);
+        if !own.system_packages.is_empty() {
+            let lists = own.system_packages.iter();
+            let names = lists.flat_map(|list| list.split_whitespace());
+            settings.system_packages = names.map(Into::into).collect();
+        }
         Ok((settings, workspace))
     }
 }

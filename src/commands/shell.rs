@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use super::parsers::one_of;
+use super::parsers::AnyToolchain;
 use super::{Error, Exit, Result, refusal};
 use crate::config::{self, project};
 use crate::context::Context;
@@ -18,7 +18,7 @@ pub struct Request {
 
     /// The toolchain that it failed with
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    #[arg(value_parser = one_of(Toolchain::all(), Toolchain::name))]
+    #[arg(value_parser = AnyToolchain)]
     toolchain: Option<Toolchain>,
 
     /// Run this there, in place of a shell

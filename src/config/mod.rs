@@ -5,6 +5,7 @@
 mod agent;
 mod file;
 mod goal;
+mod images;
 mod init;
 pub mod project;
 mod runner;

@@ -1,5 +1,6 @@
 //! From a configuration to what verifications need: the checkouts, and a runner.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Config, RunnerSettings, Workspace};
@@ -25,7 +26,7 @@ pub async fn start_runner_for(
         owner: dir.display().to_string(),
         cache: context.cache.clone(),
         heartbeat: settings.heartbeat,
-        base_image: settings.base_image.clone(),
+        images: settings.images(),
     };
     Ok(Runner::start(settings, context.progress.clone(), context.cancel.clone()).await?)
 }
@@ -139,5 +140,12 @@ pub fn settings_digest(config: &Config) -> Digest {
     let it = &config.runner;
     let checkouts = (&it.spack_checkout, &it.packages_checkout, &it.spack_config);
     let settings = (checkouts, &it.spack_ref, &it.base_image);
-    Digest::of([serde_json::to_string(&settings).unwrap_or_default()])
+    let mut parts = vec![serde_json::to_string(&settings).unwrap_or_default()];
+    let images = it.images();
+    // The name of a base image is among the settings already, unless the environment gives it.
+    parts.extend(images.base.filter(|_| it.base_image.is_none()));
+    parts.extend(images.additions.into_iter().map(|addition| addition.name));
+    let toolchains = BTreeSet::from_iter(&it.toolchains).into_iter();
+    parts.extend(toolchains.filter_map(|toolchain| toolchain.users_text()));
+    Digest::of(parts)
 }

@@ -8,13 +8,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::value::{
-    Checked, Text, argument, because, count, directory, line, number, optional, refuse, seconds,
+    Checked, Text, argument, because, count, directory, each, line, number, optional, refuse,
+    seconds,
 };
 use super::{RunnerSettings, Workspace};
 use crate::files::written::forms::{Fault, Keyed, Problem};
 use crate::git::upstream;
 use crate::hardware::Bytes;
-use crate::runner::{Backend, Gpus, Limits, Network, Toolchain};
+use crate::runner::{Addition, Backend, Gpus, Limits, Network, Toolchain, is_image_name};
 use crate::spack::install::downloads;
 use crate::spack::{Repository, SOLVE_TIMEOUT};
 
@@ -49,6 +50,7 @@ impl Default for RunnerSettings {
             packages_checkout: None,
             spack_config: None,
             base_image: None,
+            system_packages: Vec::new(),
         }
     }
 }
@@ -70,6 +72,7 @@ pub struct Table {
     gpus: Keyed<Vec<Value>>,
     download_volume: Option<Text>,
     base_image: Option<Text>,
+    system_packages: Keyed<Vec<Text>>,
     spack_ref: Option<Text>,
     spack_checkout: Option<Text>,
     packages_checkout: Option<Text>,
@@ -98,6 +101,7 @@ impl Table {
             packages_checkout: optional(&self.packages_checkout, |it| packages_checkout(it, dir))?,
             spack_config: optional(&self.spack_config, |it| directory(it, dir))?,
             base_image: optional(&self.base_image, image)?,
+            system_packages: each(&self.system_packages.1, system_packages)?.concat(),
         };
         if settings.backend == Backend::Host {
             self.check_host(&settings.network)?;
@@ -124,6 +128,8 @@ impl Table {
             let fault = "is \"none\", but the host backend cannot cut off the network";
             refuse(self.network.as_ref(), fault, hint)?;
         }
+        let fault = "adds to an image, but the host backend has none";
+        refuse(self.system_packages.1.first(), fault, hint)?;
         let fault = "chooses a Spack, but the host backend runs workspace.host_spack_executable";
         refuse(self.spack_checkout.as_ref(), fault, hint)
     }
@@ -134,7 +140,10 @@ fn toolchains(list: &Keyed<Vec<Text>>) -> Checked<Vec<Toolchain>> {
     for item in &list.1 {
         // As `--toolchain gcc,clang` is written.
         for word in line(item)?.split(',').map(str::trim) {
-            let toolchain: Toolchain = word.parse().map_err(|_| {
+            let toolchain: Toolchain = word.parse().map_err(|error| {
+                if word.contains('@') {
+                    return because(item, &error);
+                }
                 let known = Toolchain::all().iter().map(|it| it.name()).collect();
                 Fault::from(Problem::UnknownChoice(word.to_owned(), known)).at(item.0.clone())
             })?;
@@ -219,16 +228,17 @@ fn is_podman_name(name: &str) -> bool {
 
 fn image(value: &Text) -> Checked<String> {
     let name = argument(value)?;
-    if name
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "_.-/:@".contains(c))
-    {
+    if is_image_name(&name) {
         return Ok(name);
     }
     Err(value.fault(
         "is not the name of an image",
         "write one such as localhost/site-debian:13",
     ))
+}
+
+fn system_packages(value: &Text) -> Checked<Vec<String>> {
+    Addition::system_packages(line(value)?).map_err(|hint| value.fault("cannot be used", hint))
 }
 
 fn reference(value: &Text) -> Checked<String> {

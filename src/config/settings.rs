@@ -147,6 +147,8 @@ pub struct RunnerSettings {
     pub packages_checkout: Option<PathBuf>,
     pub spack_config: Option<PathBuf>,
     pub base_image: Option<String>,
+    /// What apt or dnf adds to each toolchain's image.
+    pub system_packages: Vec<String>,
 }
 
 fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

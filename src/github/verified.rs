@@ -98,7 +98,8 @@ pub fn proofs(config: &Config, named: &[PathBuf], progress: &Progress) -> Result
         return named.iter().map(|file| read_proof(config, file)).collect();
     }
     let mut proofs = Vec::new();
-    for &toolchain in Toolchain::all() {
+    let toolchains = Toolchain::all().iter().chain(&config.runner.toolchains);
+    for &toolchain in toolchains.collect::<std::collections::BTreeSet<_>>() {
         let name = proof::default_name(config.goal.spec.name(), toolchain);
         let mut places = [name.clone(), config.file.with_file_name(name)].into_iter();
         match places

@@ -1,7 +1,9 @@
 //! The one way to execute anything: a [`Job`] goes to a backend, and an [`Outcome`] comes back.
 
+mod addition;
 mod backend;
 pub mod broker;
+mod build_scripts;
 mod disk;
 mod error;
 mod finding;
@@ -35,6 +37,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
+pub use addition::Addition;
 pub use backend::Backend;
 pub use error::Error;
 use error::Result;
@@ -42,12 +45,12 @@ pub use finding::{Finding, Level};
 pub use gpus::{Gpu, Gpus};
 use host::Host;
 use image::Definition;
-pub use image::{Image, ImageInfo, ImageState};
+pub use image::{Customization, Image, ImageInfo, ImageState};
 pub use job::*;
 pub use job_dir::JobInfo;
 pub use mask::Mask;
 use podman::Podman;
-pub use toolchain::{Compiler, Toolchain};
+pub use toolchain::{Compiler, Toolchain, is_image_name};
 pub use volume::volume_name;
 
 use crate::files::{Cache, Digest};
@@ -60,8 +63,7 @@ pub struct Settings {
     pub owner: String,
     pub cache: Cache,
     pub heartbeat: Duration,
-    /// The image that ours are built on, in place of Debian's.
-    pub base_image: Option<String>,
+    pub images: Customization,
 }
 
 /// A handle on a backend. Podman's service stops when the last clone is dropped; jobs do not.
@@ -133,6 +135,11 @@ impl Runner {
         self.podman().ok().map(Podman::private_dir)
     }
 
+    /// What the settings change in the images, and so in the names of their tags and stores.
+    pub fn customization(&self) -> &Customization {
+        &self.shared.settings.images
+    }
+
     /// The image's id, after building it if it is missing or outdated.
     pub async fn image(&self, image: Image) -> Result<ImageId> {
         // A stored session or proof may name a toolchain whose file has gone.
@@ -141,18 +148,19 @@ impl Runner {
         if let Some(given) = self.shared.given_image.get() {
             return Ok(given.clone());
         }
-        self.build(image.definition()).await
+        self.build(self.customization().definition(image)).await
     }
 
     /// [`image`](Self::image) for one that a skill defines, which is named
     /// `spack-agent-skill:<tag>`.
     pub async fn skill_image(&self, tag: &str, containerfile: &str) -> Result<ImageId> {
-        self.build(Definition::of_skill(tag, containerfile)).await
+        let definition = self.customization().definition_of_skill(tag, containerfile);
+        self.build(definition).await
     }
 
-    async fn build(&self, definition: Definition<'_>) -> Result<ImageId> {
+    async fn build(&self, definition: Definition) -> Result<ImageId> {
         match self.engine() {
-            Engine::Podman(podman) => podman.image(definition, self).await,
+            Engine::Podman(podman) => podman.image(&definition, self).await,
             Engine::Host(_) => Ok(ImageId::host()),
         }
     }

@@ -84,7 +84,7 @@ impl<'a> Launcher<'a> {
             owner: scratch.display().to_string(),
             cache: cache.clone(),
             heartbeat: HEARTBEAT,
-            base_image: None,
+            images: runner::Customization::new(None, Vec::new()),
         };
         let runner = Runner::start(settings, progress.clone(), cancel.clone()).await?;
         let image = image(&runner, skill, Device::Cpu).await?;

@@ -145,7 +145,8 @@ fn three_keys_are_enough() {
             "limits": {"cpus": null, "memory": null}, "network": "default",
             "gpus": "none",
             "download_volume": "spack-agent-downloads", "spack_ref": null, "spack_checkout": null,
-            "packages_checkout": null, "spack_config": null, "base_image": null
+            "packages_checkout": null, "spack_config": null, "base_image": null,
+            "system_packages": []
         }
     });
     assert_eq!(json!(project.load(MINIMAL).unwrap()), expected);
@@ -180,6 +181,8 @@ runner.memory = '1g'                         -> /runner/limits/memory 1073741824
 runner.gpus = 'all'                          -> /runner/gpus "all"
 runner.network = 'Lab-1'                     -> /runner/network "Lab-1"
 runner.download_volume = 'v'                 -> /runner/download_volume "v"
+runner.system_packages = 'bc, g++-12'        -> /runner/system_packages ["bc","g++-12"]
+runner.toolchain = 'GCC@12,clang@18'         -> /runner/toolchains ["gcc@12","clang@18"]
 runner.base_image = 'a/b:1'                  -> /runner/base_image "a/b:1"
 runner.spack_ref = 'v1.1.0'                  -> /runner/spack_ref "v1.1.0"
 runner.spack_checkout = 'foo/../spack'       -> /runner/spack_checkout "ROOT/spack"

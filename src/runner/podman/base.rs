@@ -24,7 +24,7 @@ pub(super) enum Base<'a> {
 impl Podman {
     /// Where the base image would come from.
     pub(super) async fn base_source(&self) -> Result<Base<'_>> {
-        self.source_of(self.base_image.as_deref()).await
+        self.source_of(self.customization.base.as_deref()).await
     }
 
     async fn source_of<'a>(&self, chosen: Option<&'a str>) -> Result<Base<'a>> {
@@ -36,12 +36,9 @@ impl Podman {
         plan(chosen, files::offline(), can_make())
     }
 
-    pub(super) async fn base(&self, runner: &Runner) -> Result<ImageId> {
-        self.obtain(self.base_source().await?, runner).await
-    }
-
-    pub(super) async fn chosen(&self, name: &str, runner: &Runner) -> Result<ImageId> {
-        self.obtain(self.source_of(Some(name)).await?, runner).await
+    /// The image that the user has `chosen`, or else Debian.
+    pub(super) async fn base(&self, chosen: Option<&str>, runner: &Runner) -> Result<ImageId> {
+        self.obtain(self.source_of(chosen).await?, runner).await
     }
 
     async fn obtain(&self, source: Base<'_>, runner: &Runner) -> Result<ImageId> {

@@ -8,13 +8,13 @@ use super::{Podman, findings, site, step, workarounds};
 use crate::files::{self, At, Lock, LockMode};
 use crate::runner::error::{Error, Result};
 use crate::runner::image::{Definition, Parent};
-use crate::runner::{ImageId, Runner, secrets};
+use crate::runner::{ImageId, Runner, build_scripts, secrets};
 
 impl Podman {
     /// The id of the image that has this definition, which is built if need be.
-    pub async fn image(&self, definition: Definition<'_>, runner: &Runner) -> Result<ImageId> {
-        let name = definition.exact_name(self.base_image.as_deref());
-        if let Some(id) = self.image_id(&name).await? {
+    pub async fn image(&self, definition: &Definition, runner: &Runner) -> Result<ImageId> {
+        let name = definition.exact_name();
+        if let Some(id) = self.current(definition).await? {
             tracing::debug!(
                 name,
                 "reusing an image, since its definition has not changed"
@@ -24,7 +24,7 @@ impl Podman {
         tracing::debug!(name, "building an image, since none has this definition");
         // A child's lock is always taken before its parent's, so there is no deadlock.
         let _lock = self.lock(&definition.name, runner).await?;
-        if self.image_id(&name).await?.is_none() {
+        if self.current(definition).await?.is_none() {
             self.build(definition, &name, runner).await?;
         }
         self.image_id(&name).await?.ok_or(Error::ImageGone(name))
@@ -46,7 +46,7 @@ impl Podman {
 
     async fn build(
         &self,
-        definition: Definition<'_>,
+        definition: &Definition,
         exact_name: &str,
         runner: &Runner,
     ) -> Result<()> {
@@ -56,17 +56,20 @@ impl Podman {
                 runner.warn_once(&format!("Podman's storage: {}; {remedy}", finding.detail));
             }
         }
-        let names = [&format!("localhost/{}", definition.name), exact_name];
+        let names = [&definition.local_name(), exact_name];
         let mut options = Vec::from(names.map(|name| format!("--tag={name}")));
-        for (argument, parent) in definition.parents {
+        for (argument, parent) in &definition.parents {
             let id = match parent {
-                Parent::Base => self.base(runner).await?,
-                Parent::Chosen(name) => self.chosen(&name, runner).await?,
-                Parent::Built(parent) => Box::pin(self.image(parent.definition(), runner)).await?,
+                Parent::Debian => self.base(None, runner).await?,
+                Parent::Chosen(name) => self.base(Some(name), runner).await?,
+                Parent::Built(parent) => Box::pin(self.image(parent, runner)).await?,
             };
             options.push(format!("--build-arg={argument}={id}"));
         }
-        self.build_file(definition.containerfile, &definition.name, &options, runner)
+        let mut instructions = vec![definition.containerfile.clone()];
+        let labels = self.labels(definition).await?.into_iter();
+        instructions.extend(labels.map(|(name, value)| format!("LABEL {name}={value:?}")));
+        self.build_file(&instructions.join("\n"), &definition.name, &options, runner)
             .await
     }
 
@@ -82,6 +85,7 @@ impl Podman {
         let (context, site) = (dir.path().join("context"), dir.path().join("site"));
         files::write(&context.join("Containerfile"), containerfile)?;
         write_site(&site)?;
+        build_scripts::write(&site)?;
 
         let mut tether = Tether::new(dir);
         tether

@@ -22,7 +22,6 @@ mod volume_lock;
 mod volumes;
 mod workarounds;
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
@@ -31,7 +30,7 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Error, Result};
-use super::{Settings, site};
+use super::{Customization, Settings, site};
 use api::ApiError;
 use service::Service;
 
@@ -40,7 +39,7 @@ const REQUEST_SECONDS: u64 = 600;
 
 pub(super) struct Podman {
     pub jobs: PathBuf,
-    base_image: Option<String>,
+    customization: Customization,
     service: Service,
     libpod: podman_api::Podman,
     compat: bollard::Docker,
@@ -81,12 +80,9 @@ impl Podman {
             action: "be reached",
             reason: error.reason(),
         })?;
-        let base_image = settings.base_image.clone();
         Ok(Self {
             jobs: settings.cache.join("jobs/podman"),
-            base_image: base_image
-                .or_else(|| env::var("SPACK_AGENT_BASE_IMAGE").ok())
-                .filter(|name| !name.is_empty()),
+            customization: settings.images.clone(),
             service,
             libpod: podman_api::Podman::unix(socket),
             compat,

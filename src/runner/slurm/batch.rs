@@ -72,6 +72,7 @@ impl Batch {
             backend: settings.backend,
             cache: settings.cache.clone(),
             image: unit.image.clone(),
+            customization: settings.images.clone(),
         })
     }
 

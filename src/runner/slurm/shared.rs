@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::loss::Fault;
 use crate::files::{self, Cache, Digest, Result, RunDir, Versioned};
-use crate::runner::{Backend, ImageId};
+use crate::runner::{Backend, Customization, ImageId};
 
 /// A batch's directory.
 #[derive(Clone, Debug)]
@@ -36,6 +36,9 @@ pub(super) struct Order {
     pub backend: Backend,
     pub cache: Cache,
     pub image: ImageId,
+    /// What the image was built with, which also names its store.
+    #[serde(default, skip_serializing_if = "Customization::is_none")]
+    pub customization: Customization,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -210,6 +213,7 @@ mod tests {
                 backend: Backend::Host,
                 cache: Cache::at("cache".into()),
                 image: ImageId::host(),
+                customization: Customization::default(),
             };
             Dir::at("batch".as_ref())
                 .last_attempt(&order, &["earlier"])

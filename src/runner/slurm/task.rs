@@ -171,7 +171,7 @@ impl Task {
             owner: self.attempt.0.display().to_string(),
             cache: self.order.cache.clone(),
             heartbeat: HEARTBEAT,
-            base_image: None,
+            images: self.order.customization.clone(),
         };
         Runner::start(settings, progress, cancel).await
     }

@@ -14,10 +14,10 @@ async fn images_are_known_by_their_definition() {
     assert!(listed.name == "spack-agent-builder:gcc" && !listed.outdated);
 
     let mut settings = bench.runner.shared.settings.clone();
-    settings.base_image = Some("localhost/no-such-base".into());
+    settings.images.base = Some("localhost/no-such-base".into());
     let other = Runner::start(settings, Progress::new(|_| {}), bench.cancel.clone());
     let other = other.await.unwrap();
-    assert_eq!(other.image_state(gcc).await.unwrap(), ImageState::Outdated);
+    assert_eq!(other.image_state(gcc).await.unwrap(), ImageState::Missing);
     let refused = other.image(gcc).await;
     assert!(matches!(refused, Err(Error::BaseMissing { .. })));
 

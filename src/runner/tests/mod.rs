@@ -48,7 +48,7 @@ impl Bench {
             owner: format!("test-{}", uuid::Uuid::new_v4()),
             cache: Cache::at(dir.path().join("the cache, 'quoted'")),
             heartbeat: Duration::from_millis(50),
-            base_image: None,
+            images: Customization::default(),
         };
         let events = Arc::new(Mutex::new(Vec::new()));
         let sink = Arc::clone(&events);

@@ -1,13 +1,14 @@
 //! Toolchains: sets of compilers, each with its own image and its own store.
 //!
-//! A toolchain is a TOML file and a Containerfile, in `containers/` or in the user's
-//! `spack-agent/toolchains/`. `containers/gcc.toml` explains the keys.
+//! A toolchain is a TOML file, in `containers/` or in the user's `spack-agent/toolchains/`, or a
+//! version of one. `containers/gcc.toml` explains the keys.
 
 mod definition;
 mod registry;
+mod versions;
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
@@ -17,10 +18,17 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{files, text};
 use definition::Definition;
-pub(super) use definition::takes_base;
+pub use definition::is_image_name;
+pub(super) use definition::{on_base, takes_base};
 use registry::Registry;
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::load);
+
+/// The definitions that have no file here: versions of toolchains, and what bundles have brought.
+static FILELESS: Mutex<BTreeMap<&str, &Definition>> = Mutex::new(BTreeMap::new());
+
+/// What stands for the `@` in a tag and in a volume's name. No toolchain's own name has it.
+const AT_IN_TAGS: &str = "_";
 
 /// A toolchain's name. One that was read from a stored file may no longer be defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -32,7 +40,7 @@ pub struct Toolchain(&'static str);
 pub struct ToolchainError {
     message: String,
     #[help]
-    hint: String,
+    pub hint: String,
 }
 
 /// A toolchain's compiler as a spec, such as `llvm` or `gcc@12`.
@@ -51,7 +59,7 @@ impl Compiler {
 }
 
 impl Toolchain {
-    /// Every defined toolchain, in order. The default is the first.
+    /// Every toolchain that has a file, in order. The default is the first.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Toolchain>> = LazyLock::new(|| {
             let definitions = REGISTRY.definitions.iter();
@@ -94,12 +102,67 @@ impl Toolchain {
         self.0
     }
 
+    /// `gcc`, for `gcc@12` as for itself.
+    pub fn family(self) -> Self {
+        Self(self.0.split_once('@').map_or(self.0, |it| it.0))
+    }
+
+    /// The `12` of `gcc@12`.
+    pub fn version(self) -> Option<&'static str> {
+        self.0.split_once('@').map(|it| it.1)
+    }
+
+    /// Its name as tags and volumes can have it.
+    pub fn tag(self) -> String {
+        self.0.replace('@', AT_IN_TAGS)
+    }
+
+    /// The defined toolchain with this [`tag`](Self::tag).
+    pub(super) fn tagged(tag: &str) -> Option<Self> {
+        tag.replace(AT_IN_TAGS, "@").parse().ok()
+    }
+
+    /// Whether builds with it can be judged here.
+    pub fn is_defined(self) -> bool {
+        !self.definition().name.is_empty()
+    }
+
+    /// What another host needs to judge a build with it, unless it comes with this program.
+    pub fn export(self) -> Option<String> {
+        let json = || serde_json::to_string_pretty(self.definition()).ok();
+        (!self.is_shipped()).then(json).flatten()
+    }
+
+    /// Takes what [`export`](Self::export) gave, unless it is defined here. It gets no image that
+    /// way, and cannot be chosen.
+    pub fn import(self, json: &[u8]) -> Result<(), String> {
+        let definition: Definition = serde_json::from_slice(json).map_err(|it| it.to_string())?;
+        definition.check_compilers().map_err(|it| it.to_string())?;
+        if definition.name != self.0 || definition.mark.is_none() {
+            return Err(format!("it does not define {self}"));
+        }
+        if !self.is_defined() {
+            let mut known = FILELESS.lock().unwrap_or_else(PoisonError::into_inner);
+            known.insert(self.0, Box::leak(definition.into()));
+        }
+        Ok(())
+    }
+
+    /// All that a user's files say of it, so that a change to them can be noticed.
+    pub fn users_text(self) -> Option<String> {
+        let image = self.image();
+        let own = [self.export()?, image.text.clone()].into_iter();
+        let beneath = self.parent().and_then(Self::users_text);
+        let names = [&image.from, &image.parent].into_iter().flatten().cloned();
+        Some(own.chain(names).chain(beneath).collect())
+    }
+
     /// What compiles `language`.
     ///
     /// Where there is a choice, `offers` says whether the image has one for that language.
     pub fn compiler(self, language: &str, offers: impl Fn(Compiler) -> bool) -> Compiler {
-        let choices = self.definition().compilers.of(language).iter();
-        let mut choices = choices.map(|it| Compiler(it));
+        let choices = self.definition().compilers.of(language);
+        let mut choices = choices.into_iter().map(Compiler);
         let last = choices.clone().next_back().unwrap_or(Compiler(""));
         choices.find(|it| offers(*it)).unwrap_or(last)
     }
@@ -107,8 +170,8 @@ impl Toolchain {
     /// Every package that [`compiler`](Self::compiler) can give, each once.
     pub fn packages(self) -> Vec<&'static str> {
         let mut seen = BTreeSet::new();
-        let all = self.definition().compilers.lists().into_iter().flatten();
-        let packages = all.map(|it| Compiler(it).package());
+        let lists = ["c", "cxx", "fortran"].map(|it| self.definition().compilers.of(it));
+        let packages = lists.into_iter().flatten().map(|it| Compiler(it).package());
         packages.filter(|it| seen.insert(*it)).collect()
     }
 
@@ -124,12 +187,12 @@ impl Toolchain {
 
     /// What its C and C++ compilers write into a binary's `.comment` section.
     pub fn mark(self) -> &'static str {
-        &self.definition().mark
+        self.definition().mark.as_deref().unwrap_or_default()
     }
 
     /// Whether its compiler is the image's plain `gcc`, which a build gets without asking.
     pub fn is_system(self) -> bool {
-        self.definition().system
+        self.definition().system.unwrap_or_default()
     }
 
     /// How its image is built.
@@ -143,18 +206,38 @@ impl Toolchain {
     }
 
     fn c_package(self) -> &'static str {
-        self.compiler("c", |_| false).package()
+        self.definition().c_package()
     }
 
     /// An empty one for a toolchain that is no longer defined.
     fn definition(self) -> &'static Definition {
         static EMPTY: LazyLock<Definition> = LazyLock::new(Definition::default);
-        REGISTRY.definitions.get(self.rank()).unwrap_or(&EMPTY)
+        let family = REGISTRY.definitions.get(self.rank());
+        if let (Some(definition), None) = (family, self.version()) {
+            return definition;
+        }
+        let mut known = FILELESS.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(self.0)
+            && let Some((family, version)) = family.zip(self.version())
+            && let Some(definition) = versions::define(family, version)
+        {
+            known.insert(self.0, Box::leak(definition.into()));
+        }
+        known.get(self.0).copied().unwrap_or(&EMPTY)
     }
 
-    /// Its place in [`Toolchain::all`], or else a place after them all.
+    /// The one copy of a name, which lives as long as the program.
+    fn intern(name: String) -> Self {
+        static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = names.get(&*name).copied().unwrap_or_else(|| name.leak());
+        names.insert(kept);
+        Self(kept)
+    }
+
+    /// Its family's place in [`Toolchain::all`], or else a place after them all.
     fn rank(self) -> usize {
-        let position = Self::all().iter().position(|it| *it == self);
+        let position = Self::all().iter().position(|it| *it == self.family());
         position.unwrap_or(usize::MAX)
     }
 }
@@ -165,36 +248,59 @@ impl Default for Toolchain {
     }
 }
 
-/// Takes only the name of a defined toolchain.
+/// Takes only the name of a toolchain that has a file, or of a version of one.
 impl FromStr for Toolchain {
     type Err = ToolchainError;
 
-    fn from_str(name: &str) -> Result<Self, ToolchainError> {
+    fn from_str(text: &str) -> Result<Self, ToolchainError> {
+        let (name, version) = split(text.trim());
+        let refusal = |hint| ToolchainError {
+            message: format!("there is no toolchain called {:?}", text::clip(text, 80)),
+            hint,
+        };
         let mut all = Self::all().iter().copied();
-        let found = all.find(|it| it.0.eq_ignore_ascii_case(name.trim()));
-        found.ok_or_else(|| ToolchainError {
-            message: format!("there is no toolchain called {:?}", text::clip(name, 80)),
-            hint: text::suggest(name, Self::all().iter().map(|it| it.0)),
-        })
+        let family = all.find(|it| it.0.eq_ignore_ascii_case(name));
+        let known = Self::all().iter().map(|it| it.0);
+        let family = family.ok_or_else(|| refusal(text::suggest(name, known)))?;
+        match version {
+            None => Ok(family),
+            Some(_) if family.definition().versions.is_none() => Err(refusal(format!(
+                "the file of {family} has no [versions], so write plain {family}"
+            ))),
+            Some(version) if versions::is_version(version) => {
+                Ok(Self::intern(format!("{family}@{version}")))
+            }
+            Some(_) => Err(refusal("give one version, as in gcc@12 or gcc@12.4".into())),
+        }
     }
 }
 
 /// Takes any valid name, so that a session or a report outlives its toolchain's file.
 impl<'de> Deserialize<'de> for Toolchain {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let name = Some(String::deserialize(from)?).filter(|it| definition::is_name(it));
-        let name = name.ok_or_else(|| de::Error::custom("not the name of a toolchain"))?;
-        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = names.get(&*name).copied().unwrap_or_else(|| name.leak());
-        names.insert(kept);
-        Ok(Self(kept))
+        let text = String::deserialize(from)?;
+        let (name, version) = split(&text);
+        if definition::is_name(name) && version.is_none_or(versions::is_version) {
+            return Ok(Self::intern(text));
+        }
+        Err(de::Error::custom("not the name of a toolchain"))
     }
+}
+
+/// A name, and the version that follows it.
+fn split(text: &str) -> (&str, Option<&str>) {
+    text.split_once('@')
+        .map_or((text, None), |(name, version)| (name, Some(version)))
 }
 
 impl Ord for Toolchain {
     fn cmp(&self, other: &Self) -> Ordering {
-        (self.rank(), self.0).cmp(&(other.rank(), other.0))
+        let key = |it: &Self| {
+            let numbers = it.version().into_iter().flat_map(|it| it.split('.'));
+            let numbers: Vec<u16> = numbers.flat_map(str::parse).collect();
+            (it.rank(), it.family().0, numbers)
+        };
+        key(self).cmp(&key(other))
     }
 }
 
@@ -219,6 +325,21 @@ mod tests {
         Toolchain::check_files().unwrap();
         let defaults = Toolchain::all().iter().filter(|it| it.definition().default);
         assert_eq!(defaults.collect::<Vec<_>>(), [&Toolchain::default()]);
+    }
+
+    #[test]
+    fn a_version_pins_the_familys_own_compilers_only() {
+        let compilers = |name| {
+            let toolchain = Toolchain::named(name);
+            ["c", "cxx", "fortran"].map(|it| toolchain.compiler(it, |_| true).0)
+        };
+        assert_eq!(compilers("GCC@12.4"), ["gcc@12.4"; 3]);
+        assert_eq!(compilers("clang@18"), ["llvm@18", "llvm@18", "gcc"]);
+        let sorted = ["gcc", "gcc@9", "gcc@12", "clang"].map(Toolchain::named);
+        assert!(sorted.is_sorted() && !sorted[2].is_system());
+        for wrong in ["gcc@", "gcc@12:", "gcc@012", "gcc@+1", "gcc@1/..", "gc@12"] {
+            assert!(wrong.parse::<Toolchain>().is_err(), "{wrong}");
+        }
     }
 
     #[test]

@@ -4,20 +4,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use include_dir::{Dir, include_dir};
+use serde_json::json;
 
-use super::ToolchainError;
 use super::definition::{Definition, takes_base};
+use super::{ToolchainError, split, versions};
 use crate::files::written::forms::{self, Fault, Problem};
 use crate::files::written::toml::Document;
 use crate::files::{self, At, written};
+use crate::runner::build_scripts::CONTAINERS;
 use crate::text;
 
-static SHIPPED: Dir<'_> = include_dir!("$OUT_DIR/containers");
-
 const LARGEST_FILE: u64 = 256 << 10;
-const KEYS: &str = "a toolchain needs name, mark, [compilers] with c, cxx and fortran, and [image] \
-                    with containerfile";
+const KEYS: &str = "a toolchain needs an image, as in image = \"rockylinux:9\", and may have name, \
+                    mark and [compilers] with c, cxx and fortran";
 
 #[derive(Default)]
 pub struct Registry {
@@ -36,9 +35,9 @@ impl Registry {
 
     fn with(user_dir: Option<&Path>) -> Self {
         let mut registry = Self::default();
-        let shipped = SHIPPED.files().map(|file| file.path().to_owned());
+        let shipped = CONTAINERS.files().map(|file| file.path().to_owned());
         registry.add(shipped.collect(), |path| {
-            let text = SHIPPED.get_file(path).and_then(|it| it.contents_utf8());
+            let text = CONTAINERS.get_file(path).and_then(|it| it.contents_utf8());
             let text = text.ok_or(std::io::ErrorKind::NotFound).at("read", path)?;
             Ok(text.to_owned())
         });
@@ -71,7 +70,11 @@ impl Registry {
         }
         while !waiting.is_empty() {
             let ready = waiting.iter().position(|(_, it)| self.has_parent_of(it));
-            let (path, definition) = waiting.remove(ready.unwrap_or(0));
+            let (path, mut definition) = waiting.remove(ready.unwrap_or(0));
+            definition.mark = definition
+                .mark
+                .clone()
+                .or_else(|| self.mark_for(&definition));
             if let Some((reason, hint)) = self.objection(&definition) {
                 let message = format!("{}: {reason}", path.display());
                 self.errors.push(ToolchainError { message, hint });
@@ -87,7 +90,24 @@ impl Registry {
     }
 
     fn has_parent_of(&self, new: &Definition) -> bool {
-        (new.image.parent.as_deref()).is_none_or(|parent| self.names().any(|it| it == parent))
+        self.unknown_parent_of(new).is_none()
+    }
+
+    fn unknown_parent_of<'a>(&self, new: &'a Definition) -> Option<&'a str> {
+        let is_known = |parent: &str| {
+            let (name, version) = split(parent);
+            let family = self.definitions.iter().find(|it| it.name == name);
+            family.is_some_and(|it| version.is_none_or(|at| versions::define(it, at).is_some()))
+        };
+        let of_versions = new.versions.iter().flat_map(|it| &it.parent);
+        let parents = new.image.parent.iter().chain(of_versions);
+        parents.map(String::as_str).find(|it| !is_known(it))
+    }
+
+    /// The mark of a toolchain that has the same C compiler.
+    fn mark_for(&self, new: &Definition) -> Option<String> {
+        let mut known = self.definitions.iter();
+        (known.find(|it| it.c_package() == new.c_package())?.mark).clone()
     }
 
     /// Why a toolchain cannot join those that are here, and what to do about it.
@@ -100,11 +120,16 @@ impl Registry {
         } else if let Some(default) = default {
             let hint = "leave the key out, and choose with runner.toolchain or --toolchain";
             (format!("{} is the default", default.name), hint.into())
-        } else if !self.has_parent_of(new) {
+        } else if new.mark.is_none() {
+            let hint = "add it: see what `readelf -p .comment` shows of a program that it compiled";
+            let reason = format!("the mark of {} is not known", new.c_package());
+            (reason, hint.into())
+        } else if let Some(parent) = self.unknown_parent_of(new) {
             let reason = format!("its parent {parent:?} is no toolchain, or is built on {name}");
             (reason, text::suggest(parent, self.names()))
         } else if !parent.is_empty() && !takes_base(&new.image.text) {
-            let reason = format!("{} does not build on {parent}", new.image.containerfile);
+            let file = new.image.containerfile.as_deref().unwrap_or_default();
+            let reason = format!("{file} does not build on {parent}");
             (reason, "begin it with `ARG BASE` and `FROM ${BASE}`".into())
         } else {
             return None;
@@ -160,7 +185,15 @@ fn parse(
             advice,
         )
     })?;
-    let checked = forms::read(document.value.clone())
+    let mut value = document.value.clone();
+    if let Some(table) = value.as_object_mut() {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        table.entry("name").or_insert(stem.into());
+        if let Some(image) = table.get_mut("image").filter(|it| it.is_string()) {
+            *image = json!({"from": image});
+        }
+    }
+    let checked = forms::read(value)
         .and_then(|definition: Definition| definition.check().map(|()| definition));
     let mut definition = checked.map_err(|Fault { key, problem }| {
         let (offset, hint) = match &problem {
@@ -175,11 +208,12 @@ fn parse(
         let subject = subject.as_deref().unwrap_or("the file");
         mistake(offset, format!("{subject} {problem}"), hint)
     })?;
-    let containerfile = read(&path.with_file_name(&definition.image.containerfile));
-    definition.image.text = containerfile.map_err(|error| ToolchainError {
+    let named = definition.image.containerfile.as_ref();
+    let containerfile = named.map(|name| read(&path.with_file_name(name)));
+    definition.complete(containerfile.transpose().map_err(|error| ToolchainError {
         hint: format!("{} names it as image.containerfile", path.display()),
         ..unreadable(&error)
-    })?;
+    })?);
     Ok(definition)
 }
 
@@ -223,6 +257,26 @@ mod tests {
     }
 
     #[test]
+    fn an_image_is_all_that_a_file_needs() {
+        let llvm = "compilers.c = 'llvm'\n[image]\nfrom = 'a/b:1'\nsystem_packages = 'clang'";
+        let registry = with(&["image = 'rockylinux:8'", llvm, "image.parent = 'gcc@12'"]);
+        assert!(registry.errors.is_empty(), "{:?}", registry.errors);
+        let [.., rocky, llvm, _] = &registry.definitions[..] else {
+            panic!("they were left out");
+        };
+        let facts = |it: &Definition| {
+            let compilers = ["cxx", "fortran"].map(|language| it.compilers.of(language).concat());
+            format!("{} {:?} {:?} {compilers:?}", it.name, it.mark, it.system)
+        };
+        assert_eq!(facts(rocky), r#"0 Some("GCC:") Some(true) ["gcc", "gcc"]"#);
+        let expected = r#"1 Some("clang version") Some(false) ["llvm", "gcc"]"#;
+        assert_eq!(facts(llvm), expected);
+        for wrong in ["", "image = '--help'", "image = 'a b'"] {
+            assert_eq!(with(&[wrong]).errors.len(), 1, "{wrong}");
+        }
+    }
+
+    #[test]
     fn a_wrong_file_is_named_and_left_out() {
         for (right, wrong, reason) in [
             ("'mine'", "mine", "0.toml:1: "),
@@ -230,7 +284,13 @@ mod tests {
             ("'mine'", "'clang'", "already a toolchain called clang"),
             ("mark", "default = true\nmark", "gcc is the default"),
             ("mark", "marc", "0.toml:2: the file has no key marc"),
-            ("mark = 'GCC:'", "", "the file lacks the key mark"),
+            (
+                "mark = 'GCC:'\n[compilers]\nc = 'gcc'",
+                "[compilers]\nc = 'aocc'",
+                "the mark of aocc is not known",
+            ),
+            ("parent", "from", "image.from cannot go with"),
+            ("t = 'gcc'", "t = 'gcc@x'", "is no toolchain"),
             ("'GCC:'", "''", "0.toml:2: mark is empty"),
             (
                 "c = 'gcc'",

@@ -14,23 +14,31 @@ const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"!<arch>\n"];
 
 pub struct Leftovers {
     tracked: BTreeSet<PathBuf>,
-    /// The names that this package's proofs and their logs get.
-    proofs: Vec<PathBuf>,
+    package: String,
 }
 
 impl Leftovers {
     pub fn of(source: &Path, package: &str) -> Self {
-        let proofs = Toolchain::all().iter().map(|it| default_name(package, *it));
         Self {
             tracked: tracked(source),
-            proofs: proofs.flat_map(|proof| [log_of(&proof), proof]).collect(),
+            package: package.to_owned(),
         }
     }
 
     /// Whether it is a proof, or an untracked binary, which Make would take for up to date.
     pub fn contains(&self, file: &Path) -> bool {
-        self.proofs.iter().any(|name| file.ends_with(name))
-            || (!self.tracked.contains(file) && is_binary(file))
+        self.is_proof(file) || (!self.tracked.contains(file) && is_binary(file))
+    }
+
+    /// Whether it has the name that a proof of this package gets, or that proof's log.
+    fn is_proof(&self, file: &Path) -> bool {
+        let toolchain = || {
+            let name = file.file_name()?.to_str()?;
+            let rest = name.strip_prefix(&self.package)?.strip_prefix('-')?;
+            rest.rsplit_once(".proof.")?.0.parse::<Toolchain>().ok()
+        };
+        let proof = toolchain().map(|it| default_name(&self.package, it));
+        proof.is_some_and(|proof| file.ends_with(log_of(&proof)) || file.ends_with(proof))
     }
 }
 
@@ -64,6 +72,7 @@ mod tests {
             ("app", "\x7fELF", true),
             ("build/libapp.a", "!<arch>\n", true),
             ("app-clang.proof.json", "{}", true),
+            ("app-gcc@12.4.proof.json", "{}", true),
             ("build/app-gcc.proof.log", "", true),
         ];
         for (name, text, _) in cases {

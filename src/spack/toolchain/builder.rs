@@ -39,9 +39,10 @@ impl Builder {
     ) -> Result<Self> {
         let image = runner.image(Image::Builder(toolchain)).await?;
         let gpus = runner.usable_gpus(&project.gpus, &image).await?;
+        let name = store::store_volume(toolchain, runner.customization());
         let store = match metadata::throwaway(project) {
             Some(dir) => store::throwaway(&dir, toolchain)?,
-            None => runner.volume(&store::store_volume(toolchain)).await?,
+            None => runner.volume(&name).await?,
         };
         let downloads = runner.volume(&project.download_volume).await?;
         let mut layout = Layout::new(

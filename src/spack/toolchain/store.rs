@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::files::{self, Cache, Digest, untrusted};
 use crate::hardware;
-use crate::runner::{Toolchain, Volume};
+use crate::runner::{Customization, Toolchain, Volume};
 use crate::spack::{Error, Result};
 
 /// What the name of every store's volume starts with.
@@ -15,8 +15,8 @@ pub const STORE_PREFIX: &str = "spack-agent-store-";
 const DATABASE_LIMIT: u64 = 1 << 30;
 
 /// The name of a store's volume, without `SPACK_AGENT_VOLUME_PREFIX`.
-pub fn store_volume(toolchain: Toolchain) -> String {
-    format!("{STORE_PREFIX}{toolchain}")
+pub fn store_volume(toolchain: Toolchain, images: &Customization) -> String {
+    format!("{STORE_PREFIX}{}", images.tag(toolchain))
 }
 
 /// An empty store for a pull request. The user's would do under an overlay, but the ledger has to

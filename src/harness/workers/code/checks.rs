@@ -42,7 +42,7 @@ pub async fn run(
         owner: branch.private().display().to_string(),
         cache: Cache::from_env()?,
         heartbeat: Duration::from_secs(10),
-        base_image: None,
+        images: runner::Customization::new(None, Vec::new()),
     };
     let runner = Runner::start(for_runner, call.progress.clone(), call.cancel.clone()).await?;
     let checks = all(&runner, settings, branch, changes).await;

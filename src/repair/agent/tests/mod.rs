@@ -116,7 +116,7 @@ impl Session {
             owner: format!("test-{}", Uuid::new_v4()),
             cache: Cache::at(dir.path().join("cache")),
             heartbeat: Duration::from_secs(10),
-            base_image: None,
+            images: crate::runner::Customization::default(),
         };
         let runner = Runner::start(settings, progress.clone(), cancel.clone()).await;
         let runner = runner.unwrap();

@@ -1,0 +1,14 @@
+//! What the settings change in the toolchains' images.
+
+use super::RunnerSettings;
+use crate::runner::{Addition, Customization};
+
+impl RunnerSettings {
+    pub fn images(&self) -> Customization {
+        if !self.backend.uses_images() {
+            return Customization::default();
+        }
+        let additions = Vec::from_iter(Addition::of_system_packages(&self.system_packages));
+        Customization::new(self.base_image.clone(), additions)
+    }
+}
