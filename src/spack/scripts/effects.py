@@ -16,6 +16,7 @@ import types
 from pathlib import Path
 from typing import Any, Callable, TypeVar
 
+import misfit
 import releases
 import spack.builder
 import spack.package_base
@@ -92,18 +93,23 @@ def apart(function: Callable[..., Result], *args: Any) -> Result:
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             with open(writing, "w", encoding="utf-8") as pipe:
+                found = None
                 try:
                     result = function(*args)
                 except Exception as error:
                     result = {"failures": [f"{type(error).__name__}: {str(error)[:200]}"]}
-                pipe.write(json.dumps(result))
+                    # A rehearsal can write no file, so its parent reports this.
+                    found = misfit.found_in(error)
+                pipe.write(json.dumps([result, found]))
         finally:
             os._exit(0)
     os.close(writing)
     with open(reading, encoding="utf-8") as pipe:
         text = pipe.read()
     os.waitpid(child, 0)
-    returned: Result = json.loads(text or '{"failures": ["its code did not return"]}')
+    returned: Result
+    returned, found = json.loads(text or '[{"failures": ["its code did not return"]}, null]')
+    misfit.report(found)
     return returned
 
 

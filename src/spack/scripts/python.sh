@@ -17,5 +17,11 @@ for word; do
     fi
     set -- "$@" "$word"
 done
+case "${1-} ${2-}" in
+"python $scripts"/*.py)
+    shift
+    set -- python "$scripts/misfit.py" "$@"
+    ;;
+esac
 exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" "$launcher" \
     -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} -C "$scripts/forced" "$@"

@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
+import misfit
 import spack.build_environment
 import spack.builder
 import spack.multimethod
@@ -93,6 +94,8 @@ class Recorder:
             # Its `@when` is for other specs.
             pass
         except (Exception, SystemExit) as error:
+            if function == self.run and misfit.found_in(error):
+                raise
             self.failures.append(f"{name}: {type(error).__name__}: {str(error)[:200]}")
 
     def run(self) -> None:

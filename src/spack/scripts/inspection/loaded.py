@@ -15,6 +15,10 @@ from typing import Any
 import spack.spec
 import spack.user_environment
 
+sys.path.append(os.path.dirname(os.path.dirname(__file__)))
+
+import misfit
+
 
 def load(node: Any) -> dict[str, Any]:
     """What `spack load` sets, and what the recipe says about its modules."""
@@ -33,6 +37,7 @@ def load(node: Any) -> dict[str, Any]:
             and not node.is_develop,
         }
     except Exception as error:
+        misfit.report(misfit.found_in(error))
         return {"environment": environment, "error": f"{type(error).__name__}: {error}"}
 
 
