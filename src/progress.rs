@@ -33,6 +33,12 @@ pub enum Event {
         total: usize,
         remaining: Duration,
     },
+    /// One of the activity's steps has begun or ended. `activity` names those that are under way.
+    Step {
+        activity: String,
+        /// Such as `12/41 hdf5: build`.
+        begun: Option<String>,
+    },
     Finished {
         activity: String,
         ok: bool,

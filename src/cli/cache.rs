@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::output::table;
 use crate::commands::cache::{Done, Item};
+use crate::commands::sources::{Archive, Report};
 use crate::text::count;
 
 pub fn describe(done: &Done) -> String {
@@ -16,6 +17,7 @@ pub fn describe(done: &Done) -> String {
             }
             format!("{text}added {} to {volume}\n", count(added.len(), "file"))
         }
+        Done::Sources(report) => sources(report),
         Done::Exported { exported, file, .. } => {
             let sources = count(*exported, "source");
             format!("wrote {sources} to {}\n", file.display())
@@ -26,6 +28,44 @@ pub fn describe(done: &Done) -> String {
         }
         Done::Pruned { removed } => list(removed, "nothing to remove"),
     }
+}
+
+fn sources(report: &Report) -> String {
+    let row = |it: &Archive| {
+        let reason = it.reason.as_ref().map(|reason| format!(": {reason}"));
+        let name = format!("{}{}@{}", it.kind.of(), it.package, it.version);
+        vec![name, format!("{}{}", it.url, reason.unwrap_or_default())]
+    };
+    let rows = |archives: &[Archive]| table(2, &archives.iter().map(row).collect::<Vec<_>>());
+    let (volume, mut text) = (&report.volume, String::new());
+    if let Some(fetched) = report.fetched.as_ref().filter(|it| !it.is_empty()) {
+        let sources = count(fetched.len(), "source");
+        let _ = write!(text, "added {sources} to {volume}:\n{}", rows(fetched));
+    }
+    if !report.archives.is_empty() {
+        let sources = count(report.archives.len(), "source");
+        let _ = write!(
+            text,
+            "{volume} lacks {sources}:\n{}",
+            rows(&report.archives)
+        );
+    } else if report.failures.is_empty() {
+        text += "no source is missing\n";
+    }
+    if let Some(hint) = &report.hint {
+        let _ = writeln!(text, "hint: {hint}");
+    }
+    for it in &report.failures {
+        let (spec, toolchain, cause) = (&it.spec, it.toolchain, &it.cause);
+        let _ = writeln!(
+            text,
+            "the sources of {spec} ({toolchain}) are not known: {cause}"
+        );
+        if let Some(log) = &it.log {
+            let _ = writeln!(text, "  log: {}", log.display());
+        }
+    }
+    text
 }
 
 fn list(items: &[Item], when_empty: &str) -> String {

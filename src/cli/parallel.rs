@@ -74,6 +74,10 @@ impl Parts {
             Event::Heartbeat { activity, elapsed } => {
                 (!is_live).then(|| format!("  {name}: {activity} ... {}", duration(elapsed)))
             }
+            Event::Step { activity, begun } => {
+                row.bar.set_prefix(format!("{name}: {activity}"));
+                (begun.filter(|_| !is_live)).map(|step| format!("  {name}: {step}"))
+            }
             Event::Finished {
                 activity,
                 ok,

@@ -6,7 +6,7 @@ use console::style;
 
 use super::output;
 use crate::commands::session::Reset;
-use crate::repair::session::{AttemptStatus, Outcome, State, Status};
+use crate::repair::session::{AttemptStatus, Building, Outcome, State, Status};
 use crate::text::count;
 
 const SUMMARY_WIDTH: usize = 100;
@@ -41,6 +41,9 @@ pub fn describe(status: &Status) -> String {
     let rows = (status.attempts.iter()).flat_map(|it| rows(it, Some(it.step) == last));
     let rows: Vec<_> = rows.collect();
     text += &output::table(2, &rows);
+    for Building { toolchain, step } in &status.building {
+        let _ = writeln!(text, "building with {toolchain}: {step}");
+    }
 
     if !status.to_review.is_empty() {
         let _ = writeln!(text, "{}", style("to review:").yellow().bold());

@@ -100,6 +100,11 @@ impl Screen {
                     None => self.line(&format!("  {text}")),
                 }
             }
+            Event::Step { activity, begun } => match (&self.spinner, begun) {
+                (Some(spinner), _) => spinner.set_prefix(activity),
+                (None, Some(step)) => self.line(&format!("  {step}")),
+                (None, None) => {}
+            },
             Event::Finished {
                 activity,
                 ok,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::overwrite::Force;
 use super::selection::optional_config;
-use super::{Interrupted, Report, Result, refusal};
+use super::{Exit, Interrupted, Report, Result, refusal, sources};
 use crate::config::{RunnerSettings, project};
 use crate::context::Context;
 use crate::files::archive::Difference;
@@ -15,6 +15,7 @@ use crate::hardware::Bytes;
 use crate::progress::Progress;
 use crate::runner::{self, Backend, ImageInfo, Runner, Volume, slurm};
 use crate::spack::install::downloads;
+use crate::spack::install::fetch::Purpose;
 use crate::spack::toolchain::metadata;
 use crate::spack::{self, Cluster};
 use crate::text::count;
@@ -31,6 +32,10 @@ pub enum Request {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// List the sources that specs need, and that neither the download volume nor a mirror has
+    Missing(sources::Request),
+    /// Download the sources that specs need, and build nothing
+    Fetch(sources::Request),
     /// Write the download volume's sources to one file, for a CI cache or another host
     Export {
         file: PathBuf,
@@ -66,6 +71,7 @@ pub enum Done {
         volume: String,
         added: Vec<Archive>,
     },
+    Sources(sources::Report),
     Exported {
         volume: String,
         exported: usize,
@@ -83,7 +89,14 @@ pub enum Done {
     },
 }
 
-impl Report for Done {}
+impl Report for Done {
+    fn exit(&self) -> Exit {
+        match self {
+            Self::Sources(report) => report.exit,
+            _ => Exit::Met,
+        }
+    }
+}
 
 /// A volume, an image or a directory.
 #[derive(Serialize)]
@@ -101,15 +114,26 @@ pub struct Archive {
 }
 
 pub async fn cache(file: &Path, request: &Request, context: &Context) -> Result<Done> {
-    let (settings, owner) = match optional_config(file)? {
-        Some(config) => (config.runner, config.state_dir),
-        None => (RunnerSettings::default(), OWNER.into()),
+    let open = async || {
+        let (settings, owner) = match optional_config(file)? {
+            Some(config) => (config.runner, config.state_dir),
+            None => (RunnerSettings::default(), OWNER.into()),
+        };
+        let runner = project::start_runner_for(&settings, &owner, context).await?;
+        Result::Ok((runner, settings))
     };
-    let runner = project::start_runner_for(&settings, &owner, context).await?;
-    let downloads = || runner.volume(&settings.download_volume);
+    let downloads = async || {
+        let (runner, settings) = open().await?;
+        Result::Ok(runner.volume(&settings.download_volume).await?)
+    };
+    let sources = async |request, purpose| {
+        let report = Box::pin(sources::sources(file, &request, purpose, context)).await;
+        report.map(Done::Sources)
+    };
     // Each may go through gigabytes, and must not keep Ctrl+C waiting.
     let work: Box<dyn FnOnce() -> files::Result<Done> + Send> = match request.clone() {
         Request::List => {
+            let (runner, _) = open().await?;
             let (volumes, images) = (runner.volumes().await?, runner.images().await?);
             let cache = context.cache.clone();
             Box::new(move || list(&volumes, &images, &cache))
@@ -118,6 +142,8 @@ pub async fn cache(file: &Path, request: &Request, context: &Context) -> Result<
             let volume = downloads().await?;
             Box::new(|| add(volume, files))
         }
+        Request::Missing(request) => return sources(request, Purpose::List).await,
+        Request::Fetch(request) => return sources(request, Purpose::Fetch).await,
         Request::Export { file, force } => {
             force.check_export(&file)?;
             let volume = downloads().await?;
@@ -127,7 +153,10 @@ pub async fn cache(file: &Path, request: &Request, context: &Context) -> Result<
             let (volume, progress) = (downloads().await?, context.progress.clone());
             Box::new(move || import(volume, &file, &progress))
         }
-        Request::Prune(also) => return prune(&runner, &settings, also, context).await,
+        Request::Prune(also) => {
+            let (runner, settings) = open().await?;
+            return prune(&runner, &settings, also, context).await;
+        }
     };
     Ok(background::run(&context.cancel, work)
         .await

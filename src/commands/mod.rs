@@ -25,6 +25,7 @@ mod selection;
 pub mod session;
 pub mod shell;
 pub mod skills;
+pub mod sources;
 pub mod task;
 pub mod verify;
 

@@ -172,7 +172,9 @@ fn progress(context: &RequestContext<RoleServer>) -> Progress {
 
 fn line(event: Event) -> Option<String> {
     match event {
-        Event::Started { activity } | Event::Heartbeat { activity, .. } => Some(activity),
+        Event::Started { activity }
+        | Event::Heartbeat { activity, .. }
+        | Event::Step { activity, .. } => Some(activity),
         Event::Advanced {
             activity,
             done,

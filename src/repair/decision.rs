@@ -37,6 +37,8 @@ pub struct Invocation {
     pub has_recipe: bool,
     /// Whether a script that was replaced had yet to pass then.
     pub owes_a_script: bool,
+    /// The packages whose recipes a plan may edit.
+    pub writable: Vec<String>,
 }
 
 pub fn next(session: &Session, invocation: &Invocation) -> Next {
@@ -92,7 +94,9 @@ fn failed_fetch(attempt: &Attempt) -> Option<&Diagnosis> {
 fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
     if last.outcome == Outcome::Passed {
         let goal = &session.goals[last.goal];
-        if serial_build_helped(session) || context_is_unread(session, invocation) {
+        if settled_race(session, &invocation.writable).is_some()
+            || context_is_unread(session, invocation)
+        {
             return Next::Plan;
         }
         let in_vain = goal.goal.has_request() && last.recipes == Some(goal.recipes);
@@ -119,14 +123,14 @@ fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
         return Next::Stop(State::Disputed, Some(reason));
     }
     if let Some(fetch) = failed_fetch(last) {
-        let of_goal = (fetch.package.as_deref()).is_none_or(|it| it == session.goal().spec.name());
+        let is_own = (fetch.package.as_ref()).is_none_or(|it| invocation.writable.contains(it));
         // A recipe can mend its own URL, and an agent can take back a dependency that it added.
-        let may_be_mended = if of_goal {
+        let may_be_mended = if is_own {
             invocation.has_network
         } else {
             last.planner().is_some_and(|it| it != AgentKind::Rules)
         };
-        tracing::debug!(of_goal, may_be_mended, "a source could not be fetched");
+        tracing::debug!(is_own, may_be_mended, "a source could not be fetched");
         if !may_be_mended {
             let reason = "a source cannot be fetched, which no edit to the recipe would mend";
             return Next::Stop(State::Failed, Some(reason.into()));
@@ -176,23 +180,24 @@ pub fn context_is_unread(session: &Session, invocation: &Invocation) -> bool {
         && (session.current_attempts()).all(|it| it.planner() != Some(invocation.planner))
 }
 
-/// Whether the last attempt, with one job, got past the failure of the goal's own package.
-pub fn serial_build_helped(session: &Session) -> bool {
+/// The `writable` package whose failure the last attempt got past, by building with one job.
+pub fn settled_race<'a>(session: &'a Session, writable: &[String]) -> Option<&'a str> {
     let mut attempts = session.current_attempts().rev();
-    let last = attempts.next().filter(|it| it.is_serial);
-    let parallel = attempts.find(|it| it.rolled_back_to.is_none());
-    last.zip(parallel).is_some_and(|(last, parallel)| {
-        let name = session.goal().spec.name();
-        let is_own = parallel
-            .diagnoses()
-            .all(|it| it.package.as_deref().is_none_or(|it| it == name));
-        let mut causes = last.diagnoses().map(|it| &it.signature);
-        is_own && !causes.any(|cause| parallel.diagnoses().any(|it| it.signature == *cause))
-    })
+    let last = attempts.next().filter(|it| it.is_serial)?;
+    let parallel = attempts.find(|it| it.rolled_back_to.is_none())?;
+    let goal = session.goal().spec.name();
+    let mut failed = (parallel.diagnoses()).map(|it| it.package.as_deref().unwrap_or(goal));
+    let name = failed.next().unwrap_or(goal);
+    let is_own = failed.all(|it| it == name) && writable.iter().any(|it| it == name);
+    let mut causes = last.diagnoses().map(|it| &it.signature);
+    let persists = causes.any(|cause| parallel.diagnoses().any(|it| it.signature == *cause));
+    (is_own && !persists).then_some(name)
 }
 
 /// The failed attempt that the last plan started from, if the plan got less far than it.
-pub fn fell_behind(session: &Session) -> Option<&Attempt> {
+///
+/// `is_untouched` is true of a dependency that may be edited, and that this plan left alone.
+pub fn fell_behind(session: &Session, is_untouched: impl Fn(&str) -> bool) -> Option<&Attempt> {
     let mut attempts = session.current_attempts().rev();
     let last = attempts.next()?;
     let plan = last.plan.as_ref().filter(|plan| !plan.files.is_empty())?;
@@ -204,6 +209,13 @@ pub fn fell_behind(session: &Session) -> Option<&Attempt> {
     let name = session.goal().spec.name();
     let pairs = last.verifications.iter().zip(&before.verifications);
     let orders = pairs.map(|(now, then)| match (&now.failure, &then.failure) {
+        // The plan has only come upon its fault, which the next plan can mend.
+        (Some(now), Some(then))
+            if now.diagnosis.package != then.diagnosis.package
+                && now.diagnosis.package.as_deref().is_some_and(&is_untouched) =>
+        {
+            Ordering::Equal
+        }
         (Some(now), Some(then)) => compare(now, then, name),
         (now, then) => then.is_some().cmp(&now.is_some()),
     });
@@ -219,8 +231,9 @@ fn compare(now: &Failure, then: &Failure, package: &str) -> Ordering {
     if category == Category::Fetch || category.is_host_fault() {
         return Ordering::Equal;
     }
+    let are_apart = now.diagnosis.package != then.diagnosis.package;
     let part_of_build = |Failure { diagnosis, .. }: &Failure| match diagnosis.category {
-        _ if diagnosis.package.as_ref().is_some_and(|it| it != package) => Some(0),
+        _ if are_apart && diagnosis.package.as_ref().is_some_and(|it| it != package) => Some(0),
         Category::Checksum | Category::Patch => Some(1),
         Category::Configuration => Some(2),
         // These two alternate as one target follows another.

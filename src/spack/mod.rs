@@ -88,6 +88,12 @@ pub enum Error {
         file: PathBuf,
         reason: String,
     },
+    #[error("{problem}")]
+    Unobtainable {
+        problem: String,
+        #[help]
+        hint: String,
+    },
     #[error("Spack's database in {volume} is damaged: {reason}")]
     #[diagnostic(help("`spack-agent cache prune --stores` removes the stores, to be built again"))]
     DamagedStore { volume: String, reason: String },

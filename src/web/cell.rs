@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::entry::Files;
+use crate::spack::install::steps::Step;
 use crate::spack::matrix::{Cell, CellState};
 use crate::spack::{Outcome, Spec, WorkDir};
 
@@ -65,6 +66,10 @@ impl Row {
     pub fn linked(&self, files: &mut Files, work: &WorkDir, transcript: &Path) -> Value {
         let mut document = self.document();
         document["graph"] = json!(files.work(work));
+        if self.state == State::Running {
+            let steps = Step::under_way(work);
+            document["building"] = json!(steps.iter().map(Step::to_string).collect::<Vec<_>>());
+        }
         let mut log = None;
         if let CellState::Ended(cell) = &self.cell {
             // The path may be that of a copy, which `verify --logs` made.

@@ -60,7 +60,7 @@ impl Controller<'_> {
         }
         let summary = format!("draft a recipe that builds with {}", draft.system.class());
         let open_points = draft.open_points.iter().map(|it| text::plain(it)).collect();
-        self.apply(&draft.text, summary, Some(open_points))?;
+        self.apply(&workspace.recipe, &draft.text, summary, Some(open_points))?;
         Ok(Drafting::Begun)
     }
 

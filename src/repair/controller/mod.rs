@@ -4,6 +4,7 @@ mod brief;
 mod drafting;
 mod guarding;
 mod judging;
+mod mending;
 mod planning;
 mod recovery;
 mod verifying;
@@ -93,6 +94,7 @@ pub async fn run(
             inputs: recipes,
             has_recipe: true,
             owes_a_script: false,
+            writable: mending::writable_packages(config),
         },
         session: earlier.unwrap_or_else(|| Session::new(config, recipes)),
         builders: Vec::new(),

@@ -1,6 +1,6 @@
 //! One plan: rules first, then the agent, and always the guard.
 
-use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::drafting::Drafting;
 use super::{Controller, host_fault, request};
@@ -8,11 +8,10 @@ use crate::config::AgentKind;
 use crate::files::{self, tree};
 use crate::repair::agent::{AgentEnd, Brief, Planner, Report, Turn};
 use crate::repair::guard::Snapshot;
-use crate::repair::rules::{self, Case, Edit, Proposal};
+use crate::repair::rules::{Edit, Proposal};
 use crate::repair::session::{Outcome, Plan, State, Step};
 use crate::repair::{Error, Result, decision};
 use crate::runner::{Access, Limits, Mount};
-use crate::spack::recipe::draft::Tree;
 use crate::spack::{self, Preview, Repository, Role, WorkDir};
 
 impl Controller<'_> {
@@ -32,10 +31,11 @@ impl Controller<'_> {
         }
         let is_finished = self.session.is_at(Outcome::Passed)
             && !decision::context_is_unread(&self.session, &self.invocation);
-        match self.ask_rules()? {
+        let (recipe, proposal) = self.ask_rules()?;
+        match proposal {
             Proposal::Edit(Edit { text, summary }) => {
                 self.announce(self.session.next_step(), "repair by rule, with no model");
-                self.apply(&text, summary, None)?;
+                self.apply(&recipe, &text, summary, None)?;
             }
             Proposal::BuildSerially => {
                 self.announce(
@@ -54,14 +54,18 @@ impl Controller<'_> {
             Proposal::Nothing { reason } if self.agent.is_none() => {
                 return Ok(Some((State::Failed, format!("no rule applies: {reason}"))));
             }
-            Proposal::Nothing { .. } => Box::pin(self.ask_agent()).await?,
+            Proposal::Nothing { .. } => {
+                self.note_what_is_out_of_reach();
+                Box::pin(self.ask_agent()).await?;
+            }
         }
         Ok(None)
     }
 
-    /// Makes `text` the recipe, as a plan of the rules.
+    /// Makes `text` a `recipe`, as a plan of the rules.
     pub(super) fn apply(
         &mut self,
+        recipe: &Path,
         text: &str,
         summary: String,
         draft: Option<Vec<String>>,
@@ -72,7 +76,7 @@ impl Controller<'_> {
             draft,
             ..Plan::by(AgentKind::Rules)
         })?;
-        files::write(&self.config.workspace.recipe, text)?;
+        files::write(recipe, text)?;
         self.finish_applying()
     }
 
@@ -87,8 +91,8 @@ impl Controller<'_> {
 
     /// Takes back the last plan's edits, if it got less far than the attempt that it started from.
     pub(super) fn roll_back(&mut self) -> Result<()> {
-        let Some((step, recipes, inputs)) =
-            decision::fell_behind(&self.session).map(|it| (it.step, it.recipes, it.inputs))
+        let behind = decision::fell_behind(&self.session, |it| self.is_untouched(it));
+        let Some((step, recipes, inputs)) = behind.map(|it| (it.step, it.recipes, it.inputs))
         else {
             return Ok(());
         };
@@ -107,59 +111,6 @@ impl Controller<'_> {
         attempt.rolled_back_to = Some(step);
         (attempt.recipes, attempt.inputs) = (recipes, inputs);
         Ok(self.dir.save(&self.session)?)
-    }
-
-    /// The first proposal of the rules for any of the standing failures.
-    fn ask_rules(&self) -> Result<Proposal> {
-        let session = &self.session;
-        if decision::serial_build_helped(session) {
-            let proposal = rules::declare_serial(&self.config.workspace.recipe)?;
-            if matches!(proposal, Proposal::Edit(_)) || self.session.is_at(Outcome::Passed) {
-                return Ok(proposal);
-            }
-        }
-        let mut reason = "there is no failure to repair".to_owned();
-        let Some(last) = session.standing_attempt() else {
-            return Ok(Proposal::Nothing { reason });
-        };
-        // An agent that took an edit out again may have had its reasons.
-        let was_tried = |summary: &str| {
-            session.current_attempts().any(|it| {
-                it.plan.as_ref().is_some_and(|plan| plan.summary == summary)
-                    && (self.agent.is_some() || it.rolled_back_to.is_some())
-            })
-        };
-        let (repositories, tree) = (self.repositories(), Tree::open(&self.built_source()));
-        let no_compilers = BTreeMap::new();
-        let verified = last
-            .verifications
-            .iter()
-            .filter_map(|it| Some((it.diagnosis()?, &it.compilers)));
-        for (diagnosis, compilers) in
-            verified.chain(last.reported.iter().map(|it| (it, &no_compilers)))
-        {
-            let mut serial = session.current_attempts().filter(|it| it.is_serial);
-            let case = Case {
-                diagnosis,
-                compilers,
-                package: self.config.goal.spec.name(),
-                recipe: &self.config.workspace.recipe,
-                tree: &tree,
-                repositories: &repositories,
-                may_be_a_race: self.invocation.jobs > 1
-                    && !serial
-                        .any(|it| it.diagnoses().any(|it| it.signature == diagnosis.signature)),
-            };
-            reason = match rules::propose(&case)? {
-                Proposal::Nothing { reason } => reason,
-                Proposal::Edit(Edit { summary, .. }) if was_tried(&summary) => {
-                    tracing::debug!("that repair has been tried");
-                    format!("already tried: {summary}")
-                }
-                proposal => return Ok(proposal),
-            };
-        }
-        Ok(Proposal::Nothing { reason })
     }
 
     /// The package repositories, in the order that Spack searches them.

@@ -30,6 +30,7 @@ fn invocation(earlier_attempts: usize) -> Invocation {
         inputs: Digest::of(["start"]),
         has_recipe: true,
         owes_a_script: false,
+        writable: vec!["foo".into()],
     }
 }
 
@@ -141,7 +142,7 @@ fn a_plan_falls_behind_only_if_it_surely_got_less_far() {
         let plan = last.plan.as_mut().unwrap();
         plan.files = vec!["package.py".into()];
         plan.started_from = Some(Digest::of([started_from]));
-        fell_behind(&session).is_some()
+        fell_behind(&session, |_| false).is_some()
     };
     for (phase, category, started_from, expected) in [
         (Phase::Concretize, Category::Concretization, "start", true),
@@ -158,14 +159,31 @@ fn a_plan_falls_behind_only_if_it_surely_got_less_far() {
 }
 
 #[test]
+fn a_plan_that_only_reaches_a_writable_dependencys_fault_is_kept() {
+    let mut session = session("");
+    fail(&mut session, None, Category::Link, "a");
+    fail(&mut session, RULES, Category::Compile, "b");
+    let last = &mut session.attempts[1];
+    let failure = last.verifications[0].failure.as_mut().unwrap();
+    failure.diagnosis.package = Some("bar".into());
+    let plan = last.plan.as_mut().unwrap();
+    plan.files = vec!["foo/package.py".into()];
+    plan.started_from = Some(Digest::of(["start"]));
+    assert!(fell_behind(&session, |it| it == "bar").is_none());
+    assert!(fell_behind(&session, |_| false).is_some());
+}
+
+#[test]
 fn a_serial_build_shows_a_race_only_if_the_failure_goes() {
     for (cause, helped) in [("a", false), ("b", true)] {
         let mut session = session("");
         fail(&mut session, None, Category::Compile, "a");
         fail(&mut session, None, Category::Compile, cause);
-        assert!(!serial_build_helped(&session));
+        let writable = invocation(0).writable;
+        assert_eq!(settled_race(&session, &writable), None);
         session.attempts[1].is_serial = true;
-        assert_eq!(serial_build_helped(&session), helped);
+        assert_eq!(settled_race(&session, &writable), helped.then_some("foo"));
+        assert_eq!(settled_race(&session, &[]), None);
     }
 }
 

@@ -10,12 +10,16 @@ mod strictness;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::diagnosis::{Category, Diagnosis};
 use crate::files::Result;
 use crate::spack::Repository;
 use crate::spack::recipe::draft::{Survey, System, Tree};
 use crate::spack::recipe::{self, Recipe};
+use crate::text::built_in;
 
 const NO_PLACE: &str = "the recipe's own code leaves no safe place for the repair";
 
@@ -38,7 +42,7 @@ pub struct Case<'a> {
     pub diagnosis: &'a Diagnosis,
     /// Language → `name@version`, as the failed build had them.
     pub compilers: &'a BTreeMap<String, String>,
-    /// The goal's package.
+    /// The package to repair: the goal's, or a dependency that may be edited.
     pub package: &'a str,
     pub recipe: &'a Path,
     pub tree: &'a Tree,
@@ -76,6 +80,24 @@ pub enum Proposal {
 /// What a rule decides, or the reason why it does not apply.
 type Decision<T> = std::result::Result<T, String>;
 
+/// The package whose build failed, or to whose recipe Spack's audit objects.
+pub fn failed_package(diagnosis: &Diagnosis) -> Option<&str> {
+    static AUDITED: LazyLock<Regex> = LazyLock::new(|| built_in(r"^spack audit: ([\w.-]+): "));
+    let audited = AUDITED.captures(&diagnosis.cause).and_then(|it| it.get(1));
+    (audited.map(|it| it.as_str())).or(diagnosis.package.as_deref())
+}
+
+/// Says that a dependency failed whose recipe may not be edited, and how to allow that.
+pub fn out_of_reach(dependency: &str, repositories: &[Repository]) -> String {
+    let elsewhere = repositories.first().filter(|it| !it.contains(dependency));
+    let copy = elsewhere.map(|own| format!("copy its recipe into {}, and ", own.namespace));
+    format!(
+        "the dependency {dependency} failed, and may not be edited; to allow that, \
+         {}add \"{dependency}\" to agent.writable_packages",
+        copy.unwrap_or_default()
+    )
+}
+
 /// Works out a repair. It writes nothing.
 pub fn propose(case: &Case) -> Result<Proposal> {
     let recipe = read(case.recipe)?;
@@ -109,11 +131,8 @@ fn read(path: &Path) -> Result<Decision<Recipe>> {
 
 fn edit(case: &Case, recipe: &Recipe) -> Decision<Edit> {
     let diagnosis = case.diagnosis;
-    if let Some(failed) = diagnosis.package.as_ref().filter(|p| *p != case.package) {
-        return Err(format!(
-            "the dependency {failed} failed, not {}",
-            case.package
-        ));
+    if let Some(failed) = failed_package(diagnosis).filter(|it| *it != case.package) {
+        return Err(out_of_reach(failed, case.repositories));
     }
     if let Some(line) = recipe.syntax_error {
         return Err(format!("the recipe has a syntax error on line {line}"));

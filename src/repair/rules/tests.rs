@@ -176,7 +176,8 @@ fn nothing_is_added_that_cannot_help() {
     }
     assert_eq!(
         bench.outcome(RECIPE, "hdf5", library("z")),
-        "the dependency hdf5 failed, not wave"
+        "the dependency hdf5 failed, and may not be edited; to allow that, add \"hdf5\" to \
+         agent.writable_packages"
     );
 }
 

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 pub use dir::{Dir, Held};
 pub use inputs::Inputs;
-pub use status::{AttemptStatus, Status};
+pub use status::{AttemptStatus, Building, Status};
 pub use step_result::StepResult;
 
 use super::agent::Usage;

@@ -11,6 +11,8 @@ use crate::config::AgentKind;
 use crate::diagnosis::{Category, Signature};
 use crate::repair::Result;
 use crate::repair::agent::Usage;
+use crate::runner::Toolchain;
+use crate::spack::install::steps;
 use crate::spack::{Spec, Verification};
 
 #[derive(Debug, Default, Serialize)]
@@ -26,6 +28,16 @@ pub struct Status {
     /// The edits that no program can judge, and the weakenings that were let through.
     pub to_review: Vec<String>,
     pub attempts: Vec<AttemptStatus>,
+    /// The nodes that are being built now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub building: Vec<Building>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Building {
+    pub toolchain: Toolchain,
+    #[serde(flatten)]
+    pub step: steps::Step,
 }
 
 #[derive(Debug, Serialize)]
@@ -116,8 +128,24 @@ impl Status {
             attempts: (0..attempts.len())
                 .map(|index| AttemptStatus::of(&attempts[index], &attempts[..index], dir))
                 .collect(),
+            building: building(session, dir),
         }
     }
+}
+
+fn building(session: &Session, dir: &Dir) -> Vec<Building> {
+    let is_live =
+        |it: &&Attempt| it.outcome == Outcome::Verifying && session.state == State::Running;
+    let Some(attempt) = session.attempts.last().filter(is_live) else {
+        return Vec::new();
+    };
+    let are_several = session.toolchains.len() > 1;
+    let of = |&toolchain: &Toolchain| {
+        let work = dir.work(attempt.step, are_several.then_some(toolchain));
+        let steps = steps::Step::under_way(&work).into_iter();
+        steps.map(move |step| Building { toolchain, step })
+    };
+    session.toolchains.iter().flat_map(of).collect()
 }
 
 impl AttemptStatus {

@@ -9,16 +9,22 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::failed_build::FailedBuild;
+use super::fetch::{self, Source};
 use super::ledger::Ledger;
 use super::origins::{Examination, Finding};
-use crate::diagnosis::{Category, diagnose_packages};
+use super::steps;
+use crate::diagnosis::{Category, Diagnosis, diagnose_packages};
 use crate::files::{self, Digest, background, untrusted, watch};
 use crate::runner::{Access, Job, Network};
 use crate::spack::concretize::graph::Node;
 use crate::spack::phase::{Halt, PhaseResult, Run};
-use crate::spack::{Check, DagHash, Error, Phase, Result, Role, WorkDir};
+use crate::spack::{Builder, Check, DagHash, Error, Phase, Result, Role, WorkDir};
+use crate::text;
 
 const PHASE: Phase = Phase::Build;
+const ACTIVITY: &str = "build";
+/// How `build.py` exits if it built nothing, for want of sources.
+const NO_SOURCES: i32 = 75;
 /// How long an interrupt waits for the digests of finished dependencies.
 const GRACE: Duration = Duration::from_millis(400);
 
@@ -33,12 +39,14 @@ pub struct Request {
     jobs: usize,
     test: bool,
     may_download: bool,
+    /// For a proof, which has fetched them all and can write none.
+    has_sources: bool,
 }
 
 /// Examines the sources, and builds what the ledger does not vouch for.
 pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     run.result.checks.insert(Check::Build);
-    run.start("build")?;
+    run.start(ACTIVITY)?;
     // Even when nothing is to be built, since a record of a build says nothing of a URL.
     let mut sources = Examination::of(run.builder, run.work, &run.scripts)?;
     let is_built = ledger.stale().next().is_none();
@@ -118,7 +126,9 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
         } else {
             prepare(run, ledger).await?;
         }
-        Result::Ok(run.job(PHASE, &job).await)
+        let dir = run.work.phase(PHASE.key());
+        let running = async |builder: &Builder| run.job_with(builder, PHASE, &job).await;
+        Result::Ok(steps::during(builder, dir, ACTIVITY, running).await)
     };
     let watched = ledger.inputs.contents_for(&dependencies);
     let grace = CancellationToken::new();
@@ -136,6 +146,13 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     built.retain(|node| !ledger.is_from_binary_cache(node));
     run.result.built = built.iter().map(ToString::to_string).collect();
 
+    if matches!(status, Ok(NO_SOURCES))
+        && let Some(gaps) = run.report::<Vec<Source>>(PHASE, fetch::REPORT)?
+    {
+        // A resume must try them again, and not adopt this job.
+        builder.remove_jobs(run.work).await?;
+        return Err(without_sources(run, ledger, &gaps));
+    }
     if matches!(status, Ok(1..) | Err(Halt::Failed(_))) {
         FailedBuild::save(
             builder,
@@ -146,13 +163,51 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     }
     if status? != 0 {
         let own = keep_failure_logs(run.work, ledger)?;
-        return Err(Halt::failed(PHASE, diagnose_packages(&own, &[job.log])?));
+        let found = diagnose_packages(&own, &[job.log])?;
+        if !builder.layout.is_sealed && is_late_outage(&found, ledger) {
+            builder.remove_jobs(run.work).await?;
+            return Err(fetch::lost(&found).into());
+        }
+        return Err(Halt::failed(PHASE, found));
     }
     if let Some(node) = ledger.settle()? {
         let cause = format!("Spack reported success, but did not install {node}");
         return Err(run.stated(PHASE, Category::Install, &cause));
     }
     Ok(())
+}
+
+/// The failure or the error of a build that did not begin, since it lacks these sources.
+fn without_sources(run: &mut Run<'_>, ledger: &Ledger<'_>, gaps: &[Source]) -> Halt {
+    let is_own =
+        |gap: &Source| (ledger.stale()).any(|it| it.hash == gap.node && it.needs_source_build);
+    let blamed = fetch::blame(gaps, is_own);
+    tracing::debug!(
+        gaps = gaps.len(),
+        is_recipes = blamed.is_some(),
+        "sources are lacking"
+    );
+    let Some((source, (category, cause))) = blamed else {
+        run.finish(
+            false,
+            &format!("lacks {}", text::count(gaps.len(), "source")),
+        );
+        return fetch::unobtainable(gaps).into();
+    };
+    for other in gaps.iter().filter(|it| !std::ptr::eq(*it, source)) {
+        run.warn(format!("also lacking: {}", other.line()));
+    }
+    let package = Some(fetch::shown(&source.package));
+    (run.stated(PHASE, category, &cause)).amended(|it| it.package = package)
+}
+
+/// Whether the install itself could not fetch the source of a recipe that nobody is working on, as
+/// when a binary cache fails to give what it lists.
+fn is_late_outage(found: &Diagnosis, ledger: &Ledger<'_>) -> bool {
+    let is_it = |node: &Node| found.package.as_ref() == Some(&node.name);
+    found.category == Category::Fetch
+        && found.cause.contains("All fetchers failed")
+        && (ledger.stale()).any(|node| is_it(node) && !node.needs_source_build)
 }
 
 fn job(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<Job> {
@@ -194,6 +249,7 @@ async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<()> {
         jobs: run.request.jobs,
         test: run.request.extras.test,
         may_download: layout.project.network != Network::None,
+        has_sources: layout.is_sealed,
     };
     run.scripts.request("build.json", &request).map(drop)
 }

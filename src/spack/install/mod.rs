@@ -4,10 +4,13 @@
 pub mod build;
 pub mod downloads;
 pub mod failed_build;
+pub mod failed_node;
+pub mod fetch;
 pub mod inputs;
 pub mod ledger;
 pub mod origins;
 pub mod release;
+pub mod steps;
 
 use super::phase::Run;
 use super::{Phase, Result, Role};

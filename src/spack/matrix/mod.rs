@@ -58,7 +58,7 @@ pub struct Matrix<'a> {
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("there is no recipe for {name} in {}", repository.display())]
-struct NoRecipe {
+pub struct NoRecipe {
     name: String,
     repository: PathBuf,
     #[help]
@@ -76,6 +76,14 @@ pub fn check_size(specs: &[Spec], toolchains: &[Toolchain]) -> std::result::Resu
         ..=MOST_CELLS => Ok(()),
         cells => Err(TooLarge(cells)),
     }
+}
+
+/// Refuses a spec whose package the repository does not have.
+pub fn check_recipe(spec: &Spec, repository: &Repository) -> std::result::Result<(), NoRecipe> {
+    if repository.contains(spec.name()) {
+        return Ok(());
+    }
+    Err(no_recipe(spec, repository))
 }
 
 /// A cell that can be run.

@@ -134,10 +134,20 @@ impl<'a> Run<'a> {
 
     /// Runs a phase's job, and returns its exit status. A job with `inputs` may be adopted.
     pub async fn job(&mut self, phase: Phase, job: &Job) -> PhaseResult<i32> {
+        self.job_with(self.builder, phase, job).await
+    }
+
+    /// [`Self::job`], with a `builder` whose events go elsewhere.
+    pub async fn job_with(
+        &mut self,
+        builder: &Builder,
+        phase: Phase,
+        job: &Job,
+    ) -> PhaseResult<i32> {
         let running = async {
             match job.inputs {
-                Some(_) => self.builder.run(job).await,
-                None => self.builder.run_once(job).await,
+                Some(_) => builder.run(job).await,
+                None => builder.run_once(job).await,
             }
         };
         let outcome = self.transcript.follow(&job.log, running).await??;

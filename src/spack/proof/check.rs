@@ -2,18 +2,23 @@
 
 use std::path::Path;
 
-use super::fetch::Question;
 use super::materials::Materials;
 use super::offline::Build;
 use super::resource::{self, Kind, Resource};
 use super::statement::Statement;
 use super::{
-    BUNDLE, Error, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, log_of, variation,
+    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, log_of,
+    variation,
 };
+use crate::diagnosis::diagnose;
 use crate::files::archive::{self, Difference};
-use crate::files::{Digest, untrusted};
-use crate::runner::{ImageId, Toolchain};
-use crate::spack::{Project, WorkDir};
+use crate::files::{self, Digest, untrusted};
+use crate::runner::{End, ImageId, Toolchain};
+use crate::spack::toolchain::externals::Tools;
+use crate::spack::toolchain::scopes;
+use crate::spack::{Builder, Phase, Project, Role, WorkDir, scripts};
+
+const COMPARISON: &str = "compare the spec with its spec file";
 
 /// The kinds of materials that need no fetch, and all kinds.
 const CODE: [Kind; 4] = [Kind::SpecFile, Kind::Recipe, Kind::Checkout, Kind::Spack];
@@ -186,18 +191,31 @@ impl Prover<'_> {
     async fn satisfies_its_spec(&self, build: &Build<'_>) -> Step<bool> {
         let builder = self.sealed(build, CHECK).await?;
         let work = WorkDir::new(self.dir, &format!("{}-spec", build.toolchain));
-        let question = Question {
-            job: "compare",
-            activity: "compare the spec with its spec file",
-            script: "satisfies.py",
-            argument: Some(build.spec.to_string()),
-            report: "satisfies.json",
-        };
-        let activity = self.progress.start(question.activity);
-        let answer = question.ask(&builder, &work, build.materials).await;
+        let activity = self.progress.start(COMPARISON);
+        let answer = compare(&builder, &work, build).await;
         activity.finish(matches!(answer, Ok(true)), "");
         answer
     }
+}
+
+/// Runs `satisfies.py`. A job that leaves no answer fails the proof.
+async fn compare(builder: &Builder, work: &WorkDir, build: &Build<'_>) -> Step<bool> {
+    const JOB: &str = "compare";
+    let scripts = scopes::write(&builder.layout, work, &Tools::default(), &[])?;
+    files::write(&work.spec_file(), &build.materials.plan.spec_file)?;
+    work.clear(JOB)?;
+    let mut job = builder.job(Role::Concretize, JOB, work)?;
+    job.activity = COMPARISON.into();
+    job.mounts.push(work.spec());
+    let spec_file = builder.layout.seen(&work.spec()).display().to_string();
+    job.argv = scripts.spack_python("satisfies.py", [spec_file, build.spec.to_string()]);
+    let end = builder.run_once(&job).await?.end;
+    let answer = scripts::report(&work.phase(JOB), "satisfies.json", Phase::Concretize);
+    if let (End::Exited(0), Ok(Some(answer))) = (end, answer) {
+        return Ok(answer);
+    }
+    let diagnosis = diagnose(std::slice::from_ref(&job.log))?;
+    Verdict::Failed(Failure::other(diagnosis, &job.log)).stop()
 }
 
 fn has(differences: &[Difference], file: &Difference) -> bool {

@@ -9,6 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::{Category, Diagnosis, Place};
+use crate::spack::install::fetch::Source;
 use crate::text::{self, built_in};
 
 /// How many lines from its cause a URL may be, and still be taken for the one that failed.
@@ -45,13 +46,13 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The failure of a source that cannot be had. `package` is given as `name@version`.
-    pub(super) fn gap(package: &str, url: Option<&str>, cause: &str, log: &Path) -> Self {
+    /// The failure of a source that cannot be had.
+    pub(super) fn gap(source: &Source, cause: &str, log: &Path) -> Self {
         let hint = "give the fetch a network, or bring the file with `spack-agent cache add`";
         Self {
             kind: Kind::CacheGap,
-            package: package.split('@').next().map(shown),
-            url: url.map(shown),
+            package: Some(shown(&source.package)),
+            url: Some(shown(&source.url)),
             category: Category::Fetch,
             cause: shown(cause),
             hint: Some(hint.into()),

@@ -4,32 +4,19 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-
 use super::materials::Materials;
 use super::{Failure, Prover, Step, Verdict};
 use crate::files::background::Cancellable;
 use crate::files::{self, At, untrusted};
-use crate::runner::End;
+use crate::spack::install::fetch::{self, Purpose, Source};
 use crate::spack::install::origins::{Examination, Finding};
 use crate::spack::toolchain::externals::Tools;
 use crate::spack::toolchain::layout::SOURCE_CACHE;
 use crate::spack::toolchain::scopes;
-use crate::spack::{Builder, Phase, Role, WorkDir, scripts};
-use crate::{diagnosis, text};
+use crate::spack::{Builder, WorkDir};
+use crate::text;
 
-/// What `fetch.py` says of an archive, a resource, a patch or a snapshot of a repository.
-#[derive(Deserialize, JsonSchema)]
-pub struct Source {
-    pub package: String,
-    pub url: Option<String>,
-    /// Its path in the source cache.
-    path: String,
-    /// Why it cannot be had.
-    gap: Option<String>,
-}
+const ACTIVITY: &str = "fetch";
 
 impl Prover<'_> {
     /// [`Self::fetch`], after a concretization, and with the warnings of the sources' examination.
@@ -60,10 +47,10 @@ impl Prover<'_> {
         work: &WorkDir,
         materials: &Materials,
     ) -> Step<BTreeMap<String, Source>> {
-        let activity = self.progress.start("fetch");
+        let activity = self.progress.start(ACTIVITY);
         let fetched = self.fetch_and_copy(builder, work, materials).await;
         let listed = fetched.iter().flat_map(BTreeMap::values);
-        let mut packages: Vec<_> = listed.map(|source| source.package.as_str()).collect();
+        let mut packages: Vec<_> = listed.map(Source::release).collect();
         packages.sort_unstable();
         packages.dedup();
         activity.finish(fetched.is_ok(), text::plain(&packages.join(", ")));
@@ -76,26 +63,23 @@ impl Prover<'_> {
         work: &WorkDir,
         materials: &Materials,
     ) -> Step<BTreeMap<String, Source>> {
-        let question = Question {
-            job: "fetch",
-            activity: "fetch",
-            script: "fetch.py",
-            argument: None,
-            report: "sources.json",
-        };
-        let listed: Vec<Source> = question.ask(builder, work, materials).await?;
+        files::write(&work.spec_file(), &materials.plan.spec_file)?;
+        let log = work.log(fetch::JOB);
+        let listed = fetch::run(builder, work, ACTIVITY, Purpose::Prove).await?;
+        let listed =
+            listed.or_else(|found| Verdict::Failed(Failure::other(*found, &log)).stop())?;
+        let mut gaps = listed.iter().filter_map(|it| Some((it, it.obstacle()?)));
+        if let Some((first, mut cause)) = gaps.next() {
+            cause.extend(gaps.map(|(other, _)| format!("\n  also lacking: {}", other.line())));
+            return Verdict::Failed(Failure::gap(first, &cause, &log)).stop();
+        }
         let volume = builder.layout.downloads.host_path();
         let mut sources = BTreeMap::new();
         for source in listed {
             let cached = format!("{SOURCE_CACHE}/{}", source.path);
-            let file = match source.gap {
-                None => untrusted::open(&volume, &cached)?,
-                Some(_) => None,
-            };
-            let Some(file) = file else {
-                let cause = source.gap.as_deref().unwrap_or("it was removed meanwhile");
-                let (url, log) = (source.url.as_deref(), work.log(question.job));
-                return Verdict::Failed(Failure::gap(&source.package, url, cause, &log)).stop();
+            let Some(file) = untrusted::open(&volume, &cached)? else {
+                let gap = Failure::gap(&source, "it was removed meanwhile", &log);
+                return Verdict::Failed(gap).stop();
             };
             // A copy, since other builds can write to the volume. The build checks it once more.
             let name = Materials::download(&cached);
@@ -109,41 +93,5 @@ impl Prover<'_> {
             sources.insert(name, source);
         }
         Ok(sources)
-    }
-}
-
-/// A script that is given the materials' spec file, and answers with a report.
-pub(super) struct Question {
-    pub job: &'static str,
-    pub activity: &'static str,
-    pub script: &'static str,
-    pub argument: Option<String>,
-    pub report: &'static str,
-}
-
-impl Question {
-    /// Runs it. A job that leaves no answer fails the proof.
-    pub async fn ask<T: DeserializeOwned>(
-        &self,
-        builder: &Builder,
-        work: &WorkDir,
-        materials: &Materials,
-    ) -> Step<T> {
-        let scripts = scopes::write(&builder.layout, work, &Tools::default(), &[])?;
-        files::write(&work.spec_file(), &materials.plan.spec_file)?;
-        work.clear(self.job)?;
-        let mut job = builder.job(Role::Concretize, self.job, work)?;
-        job.activity = self.activity.into();
-        job.mounts.push(work.spec());
-        let spec_file = builder.layout.seen(&work.spec()).display().to_string();
-        job.argv = scripts.spack_python(self.script, [spec_file]);
-        job.argv.extend(self.argument.clone());
-        let end = builder.run_once(&job).await?.end;
-        let answer = scripts::report(&work.phase(self.job), self.report, Phase::Concretize);
-        if let (End::Exited(0), Ok(Some(answer))) = (end, answer) {
-            return Ok(answer);
-        }
-        let diagnosis = diagnosis::diagnose(std::slice::from_ref(&job.log))?;
-        Verdict::Failed(Failure::other(diagnosis, &job.log)).stop()
     }
 }

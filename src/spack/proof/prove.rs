@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::failure::shown;
-use super::fetch::Source;
 use super::materials::{self, Materials, Plan};
 use super::offline::Build;
 use super::resource::{self, Kind, Resource};
@@ -23,6 +22,7 @@ use crate::files::{self, At, Digest, Staged, archive, tree};
 use crate::hardware::Bytes;
 use crate::runner::{Image, ImageId, Toolchain};
 use crate::spack::concretize::Report;
+use crate::spack::install::fetch::Source;
 use crate::spack::phase::request::Target;
 use crate::spack::{Builder, Extras, Project, Request, Spec, WorkDir, preview};
 use crate::text::copy_redacted;
@@ -188,8 +188,8 @@ fn with_origins(
 ) -> Vec<Resource> {
     for input in &mut inputs {
         if let Some(source) = sources.get(&input.name) {
-            input.uri = source.url.as_deref().map(shown);
-            input.annotations.package = Some(shown(&source.package));
+            input.uri = Some(shown(&source.url));
+            input.annotations.package = Some(shown(&source.release()));
         }
     }
     for (name, checkout) in materials::checkouts(project) {

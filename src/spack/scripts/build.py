@@ -1,6 +1,8 @@
 """Installs exactly one spec file. Usage: spack python build.py REQUEST
 
-After a failure, the logs that matter are in $SPACK_AGENT_STATE/failure/NAME/.
+It builds nothing until it has every source. If one cannot be had, it lists all such in
+$SPACK_AGENT_STATE/sources.json, and exits with NO_SOURCES. After a failure, the logs that matter
+are in $SPACK_AGENT_STATE/failure/NAME/.
 """
 
 from __future__ import annotations
@@ -17,11 +19,15 @@ import spack.store
 sys.path.append(os.path.dirname(__file__))
 
 import releases
+import steps
+from binary_caches import source_builds
+from downloads import fetch_all, is_cached, needs_of
 from local_source import remove_build_products
-from messages import BuildRequest, read_request
+from messages import BuildRequest, NeededSource, read_request, write_report
 from own_tests import mark_test_methods, mend_import_test, spack_command
 from shortcuts import Function, improve
-from sources import offer_added_archives, prefetch
+
+NO_SOURCES = os.EX_TEMPFAIL
 
 # Where build systems say more than they print, relative to a stage.
 SIDE_LOGS = {
@@ -43,9 +49,10 @@ def main(request: BuildRequest, spec_file: str, state: Path) -> int:
     stale = [node for node in root.traverse() if node.dag_hash() in request["rebuild"]]
     for node in stale:
         forget(node)
-        offer_added_archives(node)
-    if request["may_download"]:
-        prefetch(root, stale)
+    gaps = [] if request["has_sources"] else fetch_first(root, stale, request)
+    if gaps:
+        write_report("sources.json", gaps)
+        return NO_SOURCES
     options = ["--verbose", "--yes-to-all", "--deprecated", f"--jobs={request['jobs']}"]
     options.append("--use-buildcache=package:never,dependencies:auto")
     if request["test"]:
@@ -60,11 +67,21 @@ def main(request: BuildRequest, spec_file: str, state: Path) -> int:
             roots.append(str(state / f"{node.dag_hash()}.json"))
             Path(roots[-1]).write_text(node.to_json(), encoding="utf-8")
     list_each_install_at_once()
+    steps.follow_installs(root, stale)
     status = spack_command("install", *options, *map(as_spec_syntax, roots))
     if status != 0:
         for node in stale:
             keep_logs(node, state)
     return status
+
+
+def fetch_first(root: Any, stale: list[Any], request: BuildRequest) -> list[NeededSource]:
+    """Fetches what the builds need and the download volume lacks, and returns what it could not."""
+    absent = [need for need in needs_of(stale) if not is_cached(need)]
+    if absent:
+        built = source_builds(root, set(request["rebuild"]), set(request["from_source"]))
+        absent = [need for need in absent if need.node.dag_hash() in built]
+    return [source for source in fetch_all(absent, request["may_download"]) if source["gap"]]
 
 
 def list_each_install_at_once() -> None:

@@ -1,61 +1,42 @@
-"""Puts every source of a spec file into the source cache. Usage: spack python fetch.py SPEC_FILE
+"""Puts the sources of a spec file into the download volume, or only looks for them.
 
-Lists them in $SPACK_AGENT_STATE/sources.json. One that cannot be had is last, and has a `gap`.
+Usage: spack python fetch.py SPEC_FILE REQUEST
+
+Lists them in $SPACK_AGENT_STATE/sources.json. Each one that cannot be had has a `gap`.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
-import spack.error
 import spack.spec
 
 sys.path.append(os.path.dirname(__file__))
 
-import releases
-from messages import FetchedSource, write_report
-from sources import offer_added_archives
+from binary_caches import source_builds
+from downloads import fetch_all, is_cached, look_for, needs_of
+from messages import FetchRequest, NeededSource, read_request, write_report
 
 
-def sources(root: Any) -> Iterator[FetchedSource]:
-    for node in root.traverse(order="post"):
-        if node.external or not node.package.has_code:
-            continue
-        source = FetchedSource(package=f"{node.name}@{node.version}", url=None, path="", gap=None)
-        try:
-            offer_added_archives(node)
-            # Archives, resources and patches. A checkout is built in place, and has no layout.
-            for stage in node.package.stage:
-                if getattr(stage, "mirror_layout", None):
-                    source["url"] = getattr(stage.default_fetcher, "url", None)
-                    source["path"] = stage.mirror_layout.path
-                    fetch(stage)
-                    yield source.copy()
-        except spack.error.SpackError as error:
-            print(f"==> Error: {error}")
-            yield {**source, "gap": reason(error)}
-            return
-
-
-def fetch(stage: Any) -> None:
-    if not stage.default_fetcher.cachable:
-        raise spack.error.FetchError("it has no checksum and no commit, so it cannot be cached")
-    with stage:
-        stage.fetch()
-        stage.check()
-        stage.cache_local()
-    if not Path(releases.source_cache(), stage.mirror_layout.path).is_file():
-        raise spack.error.FetchError("Spack fetched it, and did not cache it")
-
-
-def reason(error: Any) -> str:
-    """The most telling line of a failed fetch: a wrong checksum, or else the last place tried."""
-    tried = [line.strip() for line in str(error).splitlines() if line.strip()] or ["unknown"]
-    return next((line for line in tried if "ChecksumError" in line), tried[-1])
+def sources(root: Any, request: FetchRequest) -> list[NeededSource]:
+    nodes = [node for node in root.traverse(order="post") if not node.external]
+    if request["purpose"] != "prove":
+        built = source_builds(root, {node.dag_hash() for node in nodes}, {root.dag_hash()})
+        nodes = [node for node in nodes if node.dag_hash() in built]
+    cached, absent = [], []
+    for need in needs_of(nodes):
+        if is_cached(need):
+            cached.append(need.describe())
+        else:
+            absent.append(need)
+    if request["purpose"] == "list":
+        return cached + [look_for(need, request["may_download"]) for need in absent]
+    return cached + fetch_all(absent, request["may_download"])
 
 
 if __name__ == "__main__":
-    write_report("sources.json", list(sources(spack.spec.Spec.from_specfile(sys.argv[1]))))
+    write_report(
+        "sources.json", sources(spack.spec.Spec.from_specfile(sys.argv[1]), read_request())
+    )

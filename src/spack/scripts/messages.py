@@ -132,6 +132,8 @@ class Effects(TypedDict):
 
 # origins.py
 
+Part = Literal["archive", "resource", "patch"]
+
 
 class Twin(TypedDict):
     version: str
@@ -150,7 +152,7 @@ class Source(TypedDict):
     path: str
     package: str
     version: str
-    kind: Literal["archive", "resource", "patch"]
+    kind: Part
     pin: str
     urls: list[str]
     is_git: bool
@@ -182,7 +184,7 @@ class TrialRequest(TypedDict):
     may_search: bool
 
 
-AnswerKind = Literal["gave", "other", "missing", "no-host", "outage"]
+AnswerKind = Literal["gave", "other", "missing", "no-host", "outage", "untried"]
 
 
 class Answer(TypedDict):
@@ -200,6 +202,38 @@ class Trial(TypedDict, total=False):
 
 Trials = List[Trial]
 
+# fetch.py, downloads.py and steps.py
+
+
+class FetchRequest(TypedDict):
+    purpose: Literal["list", "fetch", "prove"]
+    may_download: bool
+
+
+class NeededSource(TypedDict):
+    node: str
+    package: str
+    version: str
+    kind: Part
+    url: str
+    checksum: str | None
+    path: str
+    is_cachable: bool
+    is_manual: bool
+    is_new: bool
+    gap: Answer | None
+
+
+NeededSources = List[NeededSource]
+
+
+class Step(TypedDict):
+    place: int
+    total: int
+    package: str
+    step: str | None
+
+
 # build.py and own_tests.py
 
 
@@ -210,6 +244,7 @@ class BuildRequest(TypedDict):
     jobs: int
     test: bool
     may_download: bool
+    has_sources: bool
 
 
 TestKind = Literal["build-time", "stand-alone"]
@@ -344,17 +379,7 @@ class Survey(Files, Marks, Modules):
 
 Surveys = Dict[str, Survey]
 
-# A proof's fetch.py, isolation.py and satisfies.py
-
-
-class FetchedSource(TypedDict):
-    package: str
-    url: str | None
-    path: str
-    gap: str | None
-
-
-FetchedSources = List[FetchedSource]
+# A proof's isolation.py and satisfies.py
 
 
 class Isolation(TypedDict):
@@ -368,7 +393,7 @@ Satisfies = bool
 
 Report = Union[
     Externals, ConcretizeReport, Origins, Trials, TestReport,
-    Surveys, FetchedSources, Isolation, Satisfies,
+    Surveys, NeededSources, Isolation, Satisfies,
 ]  # fmt: skip
 
 

@@ -12,7 +12,7 @@ import spack.spec
 import spack.stage
 import spack.util.crypto
 from labels import labels_of
-from messages import Origins, Source, write_report
+from messages import Origins, Part, Source, write_report
 from sources import cached_file
 
 # The arguments of `version()` that pin its content.
@@ -45,16 +45,21 @@ def pin_of(fetcher: Any) -> str | None:
     return getattr(fetcher, "digest", None)
 
 
+def part_of(node: Any, stage: Any) -> Part:
+    if stage is node.package.stage[0]:
+        return "archive"
+    return "resource" if isinstance(stage, spack.stage.ResourceStage) else "patch"
+
+
 def describe(node: Any, stage: Any) -> Source:
     package, fetcher = node.package, stage.default_fetcher
-    is_resource = isinstance(stage, spack.stage.ResourceStage)
     is_own = stage is package.stage[0]
     is_git = isinstance(fetcher, spack.fetch_strategy.GitFetchStrategy)
     source: Source = {
         "node": node.dag_hash(),
         "package": node.name,
         "version": str(node.version),
-        "kind": "archive" if is_own else "resource" if is_resource else "patch",
+        "kind": part_of(node, stage),
         "path": stage.mirror_layout.path,
         "pin": str(pin_of(fetcher)).lower(),
         "urls": [fetcher.url] if is_git else list(dict.fromkeys(fetcher.candidate_urls)),

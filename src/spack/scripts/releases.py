@@ -90,6 +90,19 @@ def new_installer() -> Any:
     return module and module.PackageInstaller
 
 
+def spares_build_tools() -> bool:
+    """Whether the installer leaves out what only a build needs of a node from a binary cache."""
+    return bool(setting("config:installer") == "new" and spack.spack_version_info >= (1, 2))
+
+
+def layouts_for(cache: Any, node: Any) -> list[int]:
+    """The layouts in which Spack looks for a node in a binary cache. From 1.2, a cache may exclude
+    a node, and have fewer layouts."""
+    if hasattr(cache, "matches_binary") and not cache.matches_binary(node, direction="fetch"):
+        return []
+    return list(getattr(cache, "supported_layout_versions", [3, 2]))
+
+
 def version_order(package: Any, version: Any) -> Any:
     """A key by which the version that Spack prefers of a recipe's is the greatest."""
     declared = package.versions[version]

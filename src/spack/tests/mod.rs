@@ -6,7 +6,7 @@ use std::process::Command;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
-use super::install::{build, origins};
+use super::install::{build, fetch, origins, steps};
 use super::toolchain::{detect, externals};
 use super::{DagHash, concretize, inspect, proof, verify};
 
@@ -32,7 +32,9 @@ fn differences(messages: &str) -> String {
         ("SurveyRequest", schema::<inspect::survey::Request>()),
         ("Surveys", schema::<BTreeMap<DagHash, inspect::Survey>>()),
         ("TestReport", schema::<verify::own_tests::Report>()),
-        ("FetchedSources", schema::<Vec<proof::fetch::Source>>()),
+        ("FetchRequest", schema::<fetch::Request>()),
+        ("NeededSources", schema::<Vec<fetch::Source>>()),
+        ("Step", schema::<steps::Step>()),
         ("Isolation", schema::<proof::offline::Inside>()),
         ("Satisfies", schema::<bool>()),
     ]);
@@ -53,8 +55,8 @@ fn rust_and_python_agree_on_every_message() {
 fn a_change_to_one_side_is_named() {
     for (old, new, expected) in [
         (
-            "  gap: str",
-            "  n: int\n    gap: str",
+            "  gap: Answer",
+            "  n: int\n    gap: Answer",
             "array.n is only in Python",
         ),
         ("    heading: str\n", "", "Request.heading is only in Rust"),

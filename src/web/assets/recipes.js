@@ -6,7 +6,7 @@ const compilers = (cell) => distinct(Object.values(cell.compilers ?? {})).join("
 /** The table of outcomes. `rows` pair a label with cells, and `chosen` is among `all`. */
 function grid(entry, rows, all, chosen) {
   const toolchains = entry.toolchains ?? distinct(all.map((cell) => cell.toolchain));
-  const remark = (cell) => (cell.category ? words(cell.category) : compilers(cell));
+  const remark = (cell) => (cell.category ? words(cell.category) : cell.building?.join(", ") || compilers(cell));
   const shown = (cell) => h("td", { class: cell && tone(cell.outcome) }, cell &&
     h("a", { class: "cell", href: link(entry.path, { cell: all.indexOf(cell) }), "aria-current": cell === chosen && "true" },
       h("strong", null, marked(cell.outcome)),
@@ -28,6 +28,7 @@ function cellCause(entry, cells) {
 }
 
 const cellFacts = (cell, more) => facts({
+  Building: cell.building?.join(", "),
   Compilers: compilers(cell),
   "DAG hash": code(cell.dag_hash),
   Built: cell.built?.join(", "),

@@ -2,6 +2,7 @@
 
 mod api;
 mod browser;
+mod building;
 mod chat;
 mod pages;
 mod reports;

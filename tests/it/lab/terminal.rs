@@ -7,6 +7,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use nix::pty::{Winsize, openpty};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 /// Only ends a test that hangs.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -78,6 +80,12 @@ impl Terminal {
 
     pub fn types(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Stops the program as Ctrl+C would, and waits for its end.
+    pub fn interrupt(self) {
+        kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGINT).unwrap();
+        assert_eq!(self.exit_code(), Some(130));
     }
 
     pub fn exit_code(mut self) -> Option<i32> {

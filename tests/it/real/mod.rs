@@ -3,7 +3,9 @@
 mod build_cache;
 mod builtin;
 mod copilot;
+mod dependencies;
 mod dodges;
+mod downloads;
 mod drafts;
 mod false_passes;
 mod faults;

@@ -87,7 +87,7 @@ fn a_library_that_the_compiler_misses_is_added_by_rule() {
     lab.flags("-include zlib.h");
     lab.set("runner.max_iterations", 1);
     // Its source is not at hand, so the run gets as far as fetching it.
-    let run = lab.run().fails("build", "fetch", "zlib-ng");
+    let run = lab.run().exits(1).says("zlib-ng@");
     assert_eq!(run.json()["attempts"][0]["category"], "missing-dependency");
     assert!(lab.read(lab.recipe()).contains(r#"depends_on("zlib-api")"#));
 }

@@ -3,6 +3,7 @@
 
 The recipe's flags.txt names the case: a directory of failure-logs, `pass`, or `wait`, which passes
 once a file named `go` appears in the build's directory. A second word is the case for clang.
+`steps` is `wait`, after saying which node it has come to.
 `large` and `loud` install the dependencies, and then need 8 MiB for a file or for their output.
 `stall` installs the dependencies, and then waits for ever.
 `vast` passes, and leaves a sparse terabyte in a dependency, whose digest takes longer than a test.
@@ -44,7 +45,9 @@ def concretize(request: dict[str, Any]) -> None:
 
 def build(request: dict[str, Any]) -> None:
     case = (RECIPE / "flags.txt").read_text().split()[-1 if IS_CLANG else 0]
-    if case == "wait":
+    if case == "steps":
+        say_steps()
+    if case in ("wait", "steps"):
         print(f"waiting in {time.time_ns()}")
         while not (STATE / "go").exists():
             time.sleep(0.05)
@@ -66,6 +69,19 @@ def build(request: dict[str, Any]) -> None:
         sys.exit(1)
     print(recorded("build.log"))
     install_all(request["rebuild"])
+
+
+def say_steps() -> None:
+    steps = [
+        (2, "gcc-runtime", "install"),
+        (2, "gcc-runtime", None),
+        (1, "hello\n::error::forged", "build"),
+        (3, "hello", "build"),
+    ]
+    lines = [
+        json.dumps({"place": at, "total": 3, "package": of, "step": it}) for at, of, it in steps
+    ]
+    (STATE / "steps.jsonl").write_text("\n".join(lines) + "\n")
 
 
 def fill(case: str) -> None:

@@ -61,15 +61,11 @@ fn judge_url(
     };
     let Answer { kind, url, detail } = answer;
     let is_new = || source.has_moved(evidence.sightings) || (evidence.is_new)();
-    let (category, fault) = match kind {
-        Kind::Gave => return Ok(None),
-        Kind::Other => (
-            Category::Checksum,
-            format!("gives {detail}, and the recipe expects {}", source.pin),
-        ),
-        Kind::Missing => (Category::Fetch, format!("leads nowhere ({detail})")),
-        Kind::NoHost if *is_online => (Category::Fetch, "names an unknown host".into()),
-        Kind::NoHost | Kind::Outage => {
+    let (category, fault) = match (kind, answer.fault(&source.pin)) {
+        (Kind::Gave, _) => return Ok(None),
+        (_, Some(fault)) => fault,
+        (Kind::NoHost, _) if *is_online => (Category::Fetch, "names an unknown host".into()),
+        _ => {
             return Ok(Some(format!(
                 "the URL of {source} was not tried, since it cannot be reached ({detail}): {url}"
             )));

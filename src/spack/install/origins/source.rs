@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::diagnosis::Category;
 use crate::text;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -33,12 +34,23 @@ pub struct Source {
     pub is_built: bool,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Part {
+pub enum Part {
     Archive,
     Resource,
     Patch,
+}
+
+impl Part {
+    /// What stands before the package in a source's name.
+    pub fn of(self) -> &'static str {
+        match self {
+            Self::Archive => "",
+            Self::Resource => "a resource of ",
+            Self::Patch => "a patch of ",
+        }
+    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -89,6 +101,22 @@ pub enum Kind {
     Missing,
     NoHost,
     Outage,
+    Untried,
+}
+
+impl Answer {
+    /// What is wrong with the URL itself, if it was to give `pin`.
+    pub fn fault(&self, pin: &str) -> Option<(Category, String)> {
+        let detail = &self.detail;
+        match self.kind {
+            Kind::Other => {
+                let fault = format!("gives {detail}, and the recipe expects {pin}");
+                Some((Category::Checksum, fault))
+            }
+            Kind::Missing => Some((Category::Fetch, format!("leads nowhere ({detail})"))),
+            Kind::Gave | Kind::NoHost | Kind::Outage | Kind::Untried => None,
+        }
+    }
 }
 
 /// The record that a version's URL went with a checksum in a verification that had no objection.
@@ -146,11 +174,6 @@ impl Sighting {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let part = match self.kind {
-            Part::Archive => "",
-            Part::Resource => "a resource of ",
-            Part::Patch => "a patch of ",
-        };
-        write!(f, "{part}{}@{}", self.package, self.version)
+        write!(f, "{}{}@{}", self.kind.of(), self.package, self.version)
     }
 }

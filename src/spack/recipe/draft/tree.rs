@@ -14,6 +14,7 @@ const MAX_TEXT_BYTES: u64 = 4 << 20;
 const SIDE_DIRS: &str = "test tests testing testsuite example examples demo demos doc docs \
     bench benchmark benchmarks contrib fuzz sample samples";
 
+#[derive(Default)]
 pub struct Tree {
     root: PathBuf,
     /// Relative paths, the shallowest first.

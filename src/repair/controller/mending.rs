@@ -1,0 +1,166 @@
+//! Asks the rules about the recipe that failed: the goal's, or a dependency's that may be edited.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Controller;
+use crate::config::Config;
+use crate::diagnosis::Diagnosis;
+use crate::repair::rules::{self, Case, Edit, Proposal};
+use crate::repair::session::{Outcome, Step};
+use crate::repair::{Result, decision};
+use crate::spack::Verification;
+use crate::spack::install::failed_node::FailedNode;
+use crate::spack::recipe::draft::Tree;
+
+/// The package of each writable directory: the goal's, then those of `agent.writable_packages`.
+pub(super) fn writable_packages(config: &Config) -> Vec<String> {
+    let others = config.agent.writable_dirs.iter().skip(1);
+    let others = others.map(|dir| dir.file_name().unwrap_or_default().to_string_lossy());
+    let others = others.map(|dir| config.workspace.repository.name_of(&dir));
+    let goal = config.goal.spec.name().to_owned();
+    [goal].into_iter().chain(others).collect()
+}
+
+impl Controller<'_> {
+    /// The first proposal of the rules for any of the standing failures, and the recipe it is for.
+    pub(super) fn ask_rules(&self) -> Result<(PathBuf, Proposal)> {
+        let session = &self.session;
+        if let Some(package) = decision::settled_race(session, &self.invocation.writable)
+            && let Some(recipe) = self.writable_recipe(package)
+        {
+            let proposal = self.naming(package, rules::declare_serial(&recipe)?);
+            if matches!(proposal, Proposal::Edit(_)) || session.is_at(Outcome::Passed) {
+                return Ok((recipe, proposal));
+            }
+        }
+        // An agent that took an edit out again may have had its reasons.
+        let was_tried = |summary: &str| {
+            session.current_attempts().any(|it| {
+                it.plan.as_ref().is_some_and(|plan| plan.summary == summary)
+                    && (self.agent.is_some() || it.rolled_back_to.is_some())
+            })
+        };
+        let mut reason = "there is no failure to repair".to_owned();
+        if let Some(last) = session.standing_attempt() {
+            let verified =
+                (last.verifications.iter()).filter_map(|it| Some((it.diagnosis()?, Some(it))));
+            for (diagnosis, verification) in
+                verified.chain(last.reported.iter().map(|it| (it, None)))
+            {
+                reason = match self.propose(last.step, diagnosis, verification)? {
+                    (_, Proposal::Nothing { reason }) => reason,
+                    (_, Proposal::Edit(Edit { summary, .. })) if was_tried(&summary) => {
+                        tracing::debug!("that repair has been tried");
+                        format!("already tried: {summary}")
+                    }
+                    proposed => return Ok(proposed),
+                };
+            }
+        }
+        Ok((
+            self.config.workspace.recipe.clone(),
+            Proposal::Nothing { reason },
+        ))
+    }
+
+    /// What the rules make of one failure of `step`.
+    fn propose(
+        &self,
+        step: Step,
+        diagnosis: &Diagnosis,
+        verification: Option<&Verification>,
+    ) -> Result<(PathBuf, Proposal)> {
+        let goal = self.config.goal.spec.name();
+        let failed = rules::failed_package(diagnosis).filter(|it| *it != goal);
+        let dependency = failed.and_then(|name| Some((name, self.writable_recipe(name)?)));
+        tracing::debug!(
+            ?failed,
+            is_writable = dependency.is_some(),
+            "asking the rules"
+        );
+        let (package, recipe, tree, compilers) = if let Some((name, recipe)) = dependency {
+            let node = self.failed_node(step, verification, name)?;
+            let tree = node.source.as_deref().map(Tree::open).unwrap_or_default();
+            (name, recipe, tree, node.compilers)
+        } else {
+            let compilers = verification.map_or_else(BTreeMap::new, |it| it.compilers.clone());
+            let recipe = self.config.workspace.recipe.clone();
+            (goal, recipe, Tree::open(&self.built_source()), compilers)
+        };
+        let mut serial = self.session.current_attempts().filter(|it| it.is_serial);
+        let proposal = rules::propose(&Case {
+            diagnosis,
+            compilers: &compilers,
+            package,
+            recipe: &recipe,
+            tree: &tree,
+            repositories: &self.repositories(),
+            may_be_a_race: self.invocation.jobs > 1
+                && !serial.any(|it| it.diagnoses().any(|it| it.signature == diagnosis.signature)),
+        })?;
+        Ok((recipe, self.naming(package, proposal)))
+    }
+
+    fn failed_node(
+        &self,
+        step: Step,
+        verification: Option<&Verification>,
+        package: &str,
+    ) -> Result<FailedNode> {
+        let toolchain = verification.map(|it| it.toolchain);
+        let mut layouts = self.builders.iter().map(|it| &it.layout);
+        let Some(layout) = layouts.find(|it| Some(it.toolchain) == toolchain) else {
+            return Ok(FailedNode::default());
+        };
+        Ok(FailedNode::read(
+            layout,
+            &self.work(step, layout.toolchain),
+            package,
+        )?)
+    }
+
+    /// A package's recipe, if it exists and a plan may edit it.
+    fn writable_recipe(&self, package: &str) -> Option<PathBuf> {
+        let at = self
+            .invocation
+            .writable
+            .iter()
+            .position(|it| it == package)?;
+        let recipe = self.config.agent.writable_dirs.get(at)?.join("package.py");
+        recipe.is_file().then_some(recipe)
+    }
+
+    /// Has a proposal say which package it is about, unless that is the goal's.
+    fn naming(&self, package: &str, mut proposal: Proposal) -> Proposal {
+        if let Proposal::Edit(Edit { summary: text, .. }) | Proposal::Nothing { reason: text } =
+            &mut proposal
+            && package != self.config.goal.spec.name()
+        {
+            *text = format!("in {package}: {text}");
+        }
+        proposal
+    }
+
+    /// Whether this is a dependency that may be edited, and that the last plan left alone.
+    pub(super) fn is_untouched(&self, package: &str) -> bool {
+        let recipe = self.writable_recipe(package);
+        let recipe = recipe.filter(|_| package != self.config.goal.spec.name());
+        let plan = self.session.attempts.last().and_then(|it| it.plan.as_ref());
+        let mut edited = plan.iter().flat_map(|it| &it.files);
+        let packages = &self.config.workspace.packages;
+        (recipe.as_deref().and_then(Path::parent))
+            .is_some_and(|dir| !edited.any(|file| packages.join(file).starts_with(dir)))
+    }
+
+    /// Tells the user of a failed dependency that the agent can only work around.
+    pub(super) fn note_what_is_out_of_reach(&self) {
+        let last = self.session.standing_attempt();
+        let mut failed =
+            (last.iter().flat_map(|it| it.diagnoses())).filter_map(rules::failed_package);
+        if let Some(name) = failed.find(|it| self.writable_recipe(it).is_none()) {
+            let note = rules::out_of_reach(name, &self.repositories());
+            self.context.progress.note(note);
+        }
+    }
+}
