@@ -15,6 +15,7 @@ use super::effects::{Choice, Concretized, Effects};
 use super::phase::request::Target;
 use super::phase::{Halt, PhaseResult, Run};
 use super::result::Conflict;
+use super::toolchain::externals::Externals;
 use super::toolchain::scopes;
 use super::{DagHash, Error, Phase, Result, Role, WorkDir, scripts};
 use crate::diagnosis::Category;
@@ -50,8 +51,10 @@ pub struct Request {
     earlier: BTreeMap<PathBuf, PathBuf>,
     local_source: Option<PathBuf>,
     wrapper: Option<Wrapper>,
-    /// Hide from the concretizer what only a build of an external would need.
-    prune: bool,
+    /// The image's libraries, for a graph that only runs their programs.
+    libraries: Externals,
+    /// Give the concretizer only the directives that matter.
+    narrow: bool,
     test: bool,
     name_conflicts: bool,
     generic: bool,
@@ -141,7 +144,15 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     }
     compare(run)?;
     run.result.compilers = graph.compiler_names();
+    for node in graph.installable().filter(|node| *node != root) {
+        if let Some(own) = run.tools.misfit(&node.name) {
+            let note = format!("{own} does not fit this graph, so it has {node}");
+            run.builder.progress.note(note);
+        }
+    }
     // So that a script which concretizes the spec again gets the same graph.
+    let externals = graph.nodes().iter().filter(|node| node.prefix.is_none());
+    run.tools.unlinked = externals.map(|node| node.name.clone()).collect();
     run.scripts = scopes::write(layout, work, &run.tools, &graph.local_sources())?;
     run.finish(
         true,
@@ -197,7 +208,8 @@ fn job(run: &Run<'_>) -> Result<Job> {
             path: layout.build_dir(checkout),
             may_download: layout.project.is_online(),
         }),
-        prune: !scopes::stock_concretizer(),
+        libraries: run.tools.offered_and_held_back().1,
+        narrow: !scopes::stock_concretizer(),
         test: asked.extras.test,
         name_conflicts: asked.extras.name_conflicts,
         generic: asked.extras.target == Target::Generic,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::spack::DagHash;
-use crate::spack::toolchain::externals::{self, Tools};
+use crate::spack::toolchain::externals::{self, Externals, Tools};
 
 #[derive(Deserialize)]
 pub struct SpecFile {
@@ -64,8 +64,8 @@ impl SpecFile {
             };
             Some((node.name, vec![external]))
         };
-        let externals = self.spec.nodes.into_iter().filter_map(offered).collect();
-        Tools { externals }
+        let externals: Externals = self.spec.nodes.into_iter().filter_map(offered).collect();
+        externals.into()
     }
 }
 

@@ -5,16 +5,16 @@ Leaves spec.json, report.json and origins.json in $SPACK_AGENT_STATE.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterable
 
-import spack.concretize
+import spack.compilers.config
 import spack.config
+import spack.deptypes
 import spack.error
 import spack.platforms
 import spack.repo
@@ -24,6 +24,7 @@ import spack.variant
 
 sys.path.append(os.path.dirname(__file__))
 
+import narrowing
 import releases
 import shortcuts
 from check import Objection, check
@@ -65,7 +66,7 @@ def main(request: ConcretizeRequest, state: Path) -> None:
     allow_deprecated_if_asked_for(abstract)
     if request["generic"]:
         prefer_generic_target(abstract)
-    attempt = functools.partial(concretize, abstract, request["prune"], request["test"])
+    attempt = functools.partial(concretize, abstract, request)
     try:
         root = attempt()
     except spack.error.SpackError as error:
@@ -131,41 +132,41 @@ def wrapper_archive_can_be_had(version: str, may_download: bool) -> bool:
     return True
 
 
-def concretize(abstract: Any, prune: bool, test: bool) -> Any:
-    """Concretizes with the externals pruned, or in full if Spack's internals have moved."""
-    tests = [abstract.name] if test else False
-    if prune:
-        try:
-            with externals_pruned(), shortcuts.for_a_concretization():
-                return spack.concretize.concretize_one(abstract.copy(), tests=tests)
-        except Exception as error:
-            if isinstance(error, spack.error.SpackError) and "internal" not in str(error).lower():
-                raise
-            print(f"pruning does not work ({type(error).__name__}); concretizing in full")
-    return spack.concretize.concretize_one(abstract.copy(), tests=tests)
-
-
-@contextlib.contextmanager
-def externals_pruned() -> Iterator[None]:
-    """Hides what only a build of an unbuildable external would need: hundreds of packages."""
-    fixed = {
-        name
-        for name, settings in releases.setting("packages").items()
-        if settings.get("externals") and not settings.get("buildable", True)
+def concretize(abstract: Any, request: ConcretizeRequest) -> Any:
+    """Concretizes, and again with the image's copy of each library that is only run."""
+    tests = [abstract.name] if request["test"] else []
+    (root,) = narrowing.concretize([abstract], tests, request["narrow"])
+    if root.external and root.name in spack.compilers.config.supported_compilers():
+        # The toolchain's own compiler would answer for the recipe that is to be built.
+        (root,) = narrowing.concretize([at_preferred_version(abstract)], tests, request["narrow"])
+    offered = {
+        name: {"externals": request["libraries"][name]}
+        for name in only_run(root, request["libraries"])
     }
-    classes = [spack.repo.PATH.get_pkg_class(name) for name in sorted(fixed)]
-    whole = [(package, package.dependencies) for package in classes]
-    try:
-        for package, dependencies in whole:
-            package.dependencies = {
-                when: kept
-                for when, by_name in dependencies.items()
-                if (kept := {name: on for name, on in by_name.items() if name in fixed})
-            }
-        yield
-    finally:
-        for package, dependencies in whole:
-            package.dependencies = dependencies
+    if not offered:
+        return root
+    with releases.settings_overridden("programs", {"packages": offered}):
+        (smaller,) = narrowing.concretize([abstract], tests, request["narrow"])
+    linked = (edge.spec for edge in smaller.traverse_edges(cover="edges") if is_link(edge))
+    return root if any(it.external and it.name in offered for it in linked) else smaller
+
+
+def at_preferred_version(abstract: Any) -> Any:
+    package = spack.repo.PATH.get_pkg_class(abstract.name)
+    versions = [it for it in package.versions if it.satisfies(abstract.versions)]
+    best = max(versions, key=lambda it: releases.version_order(package, it), default=None)
+    return abstract.constrained(f"@={best}") if best else abstract
+
+
+def only_run(root: Any, names: Iterable[str]) -> set[str]:
+    """Those of the packages that the graph would build, although nothing links to them."""
+    edges = list(root.traverse_edges(root=False, cover="edges"))
+    built = {edge.spec.name for edge in edges if not edge.spec.external}
+    return built.intersection(names) - {edge.spec.name for edge in edges if is_link(edge)}
+
+
+def is_link(edge: Any) -> bool:
+    return bool(edge.depflag & spack.deptypes.LINK)
 
 
 def describe(node: Any) -> NodeReport:

@@ -1,10 +1,12 @@
 //! Has Spack find the compilers and build tools of an image, or of the host.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::builder::Builder;
-use super::externals::Tools;
+use super::externals::{Externals, Tool, Tools};
 use super::layout::Role;
 use super::scopes;
 use super::work_dir::WorkDir;
@@ -15,22 +17,19 @@ use crate::spack::{Error, Phase, Result, scripts};
 const JOB: &str = "detect";
 const ACTIVITY: &str = "find the compilers";
 
-/// The build tools that are taken as they are, which spares most recipes an hour of building.
-const BUILD_TOOLS: [&str; 11] = [
-    "autoconf", "automake", "cmake", "gmake", "libtool", "m4", "meson", "ninja", "perl", "pkgconf",
-    "python",
-];
-
 /// What `detect.py` is to look for.
 #[derive(Serialize, JsonSchema)]
 pub struct Request {
     packages: Vec<&'static str>,
+    /// For those that their recipes may not detect, a command that prints the version.
+    commands: BTreeMap<&'static str, &'static str>,
 }
 
 /// Asks Spack, once for each image. The `goal` is left out, so that its recipe gets built.
 pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tools> {
     let toolchain = builder.layout.toolchain;
-    let mut packages: Vec<_> = BUILD_TOOLS.into_iter().filter(|it| *it != goal).collect();
+    let wanted = || Tool::all().filter(|it| it.package != goal);
+    let mut packages: Vec<_> = wanted().map(|it| it.package).collect();
     packages.extend(toolchain.packages());
 
     let image = builder.image.to_string();
@@ -50,7 +49,8 @@ pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tool
 
     tracing::debug!(%toolchain, ?packages, "detecting externals");
     let activity = builder.progress.start(ACTIVITY);
-    let tools = ask_spack(builder, &Request { packages }, work).await;
+    let commands = (wanted().filter_map(|it| Some((it.package, it.version_command?)))).collect();
+    let tools = ask_spack(builder, &Request { packages, commands }, work).await;
     activity.finish(tools.is_ok(), "");
     let tools = tools?;
     tools.check(toolchain)?;
@@ -65,9 +65,9 @@ async fn ask_spack(builder: &Builder, request: &Request, work: &WorkDir) -> Resu
     job.argv = scripts.spack_python("detect.py", [scripts.request("detect.json", request)?]);
     job.activity = ACTIVITY.into();
     let end = builder.run_once(&job).await?.end;
-    let found = scripts::report(&work.phase(JOB), "tools.json", Phase::Concretize);
+    let found = scripts::report::<Externals>(&work.phase(JOB), "tools.json", Phase::Concretize);
     if let (End::Exited(0), Ok(Some(externals))) = (end, found) {
-        return Ok(Tools { externals });
+        return Ok(externals.into());
     }
     Err(Error::unusable(&job.log))
 }

@@ -14,10 +14,45 @@ use crate::spack::{Error, Result};
 
 pub const LANGUAGES: [&str; 3] = ["c", "cxx", "fortran"];
 
+/// By package, as `detect.py` reports them.
+pub type Externals = BTreeMap<String, Vec<External>>;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tools {
-    /// By package, as `detect.py` reports them.
-    pub externals: BTreeMap<String, Vec<External>>,
+    pub externals: Externals,
+    /// The libraries among them that the graph uses as programs, once there is a graph.
+    #[serde(skip)]
+    pub unlinked: BTreeSet<String>,
+}
+
+/// A row of `tools.tsv`.
+pub struct Tool {
+    pub package: &'static str,
+    is_library: bool,
+    pub version_command: Option<&'static str>,
+}
+
+impl Tool {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let rows = include_str!("tools.tsv").lines();
+        rows.filter(|row| !row.starts_with('#')).filter_map(|row| {
+            let mut cells = row.split('\t');
+            Some(Self {
+                package: cells.next()?,
+                is_library: cells.next()? == "library",
+                version_command: cells.next(),
+            })
+        })
+    }
+}
+
+impl From<Externals> for Tools {
+    fn from(externals: Externals) -> Self {
+        Self {
+            externals,
+            unlinked: BTreeSet::new(),
+        }
+    }
 }
 
 /// One entry of a package's `externals` in `packages.yaml`.
@@ -45,6 +80,20 @@ impl External {
 }
 
 impl Tools {
+    /// The externals that Spack is configured with, and the libraries that are held back.
+    pub fn offered_and_held_back(&self) -> (Externals, Externals) {
+        let is_library = |name| Tool::all().any(|it| it.is_library && name == it.package);
+        let externals = self.externals.clone().into_iter();
+        externals.partition(|(name, _)| !is_library(name.clone()) || self.unlinked.contains(name))
+    }
+
+    /// Says of a package that has to be built which of its versions is here, if one is on offer.
+    pub fn misfit(&self, package: &str) -> Option<String> {
+        let (offered, _) = self.offered_and_held_back();
+        let version = offered.get(package)?.last()?.version();
+        Some(format!("{package}@{version}"))
+    }
+
     /// What must compile `language`: the toolchain's first choice that is here.
     pub fn compiler(&self, toolchain: Toolchain, language: &str) -> Compiler {
         toolchain.compiler(language, |compiler| {
@@ -100,8 +149,7 @@ mod tests {
         ] {
             let mut external = External::default();
             (external.extra_attributes).insert("compilers".into(), compilers);
-            let externals = [(intel.to_owned(), vec![external])].into();
-            let tools = Tools { externals };
+            let tools = Tools::from(Externals::from([(intel.to_owned(), vec![external])]));
             let fortran = |toolchain| tools.compiler(Toolchain::named(toolchain), "fortran").0;
             assert_eq!([fortran("oneapi"), fortran("clang")], [expected, "gcc"]);
         }

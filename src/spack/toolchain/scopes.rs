@@ -43,9 +43,10 @@ type Sections = Vec<(&'static str, Value)>;
 
 fn base(layout: &Layout, tools: &Tools) -> Sections {
     let mut packages = Map::new();
-    for (name, externals) in &tools.externals {
-        let settings = json!({"externals": externals, "buildable": false});
-        packages.insert(name.clone(), settings);
+    // Spack takes an external where it fits, and builds the package otherwise. It never builds a
+    // compiler to compile with.
+    for (name, externals) in tools.offered_and_held_back().0 {
+        packages.insert(name, json!({"externals": externals}));
     }
     // Images have clingo. The host's Spack may fetch it as it usually does.
     let may_bootstrap = layout.backend.uses_host_spack() && layout.project.is_online();
