@@ -21,6 +21,7 @@ mod leaks;
 mod mcp;
 mod pull_requests;
 mod real;
+mod releases;
 mod repair_loop;
 mod scripts;
 mod sessions;

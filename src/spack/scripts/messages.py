@@ -391,9 +391,18 @@ class Isolation(TypedDict):
 
 Satisfies = bool
 
+# misfit.py
+
+
+class Misfit(TypedDict):
+    version: str
+    error: str
+    is_certain: bool
+
+
 Report = Union[
     Externals, ConcretizeReport, Origins, Trials, TestReport,
-    Surveys, NeededSources, Isolation, Satisfies,
+    Surveys, NeededSources, Isolation, Satisfies, Misfit,
 ]  # fmt: skip
 
 

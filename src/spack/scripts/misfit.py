@@ -11,7 +11,6 @@ import re
 import runpy
 import sys
 import traceback
-from typing import Any
 
 import spack
 import spack.error
@@ -19,9 +18,7 @@ import spack.error
 HERE = os.path.dirname(__file__)
 sys.path.append(HERE)
 
-from messages import write_report  # noqa: E402
-
-Misfit = Any
+from messages import Misfit, write_report  # noqa: E402
 
 RECIPE_MODULES = ("spack_repo.", "spack.pkg.")
 # How Python says that one of Spack's modules lacks a name, or is not there.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 from typing import Any, Iterator
 
+import misfit
 import releases
 import spack.fetch_strategy
 import spack.spec
@@ -25,10 +25,12 @@ def list_origins(root: Any, edited: list[Path]) -> None:
     for node in root.traverse():
         if node.external or not node.package.has_code:
             continue
-        # A recipe that cannot name its sources is left to the build, which has Spack's words.
-        with contextlib.suppress(Exception):
+        try:
             if node is root or Path(node.package.package_dir) in edited or twins_of(node):
                 sources.extend(describe(node, stage) for stage in pinned_stages(node))
+        except Exception as error:
+            # A recipe that cannot name its sources is left to the build, which has Spack's words.
+            misfit.report(misfit.found_in(error))
     mirrors = releases.mirrors(source=True)
     write_report("origins.json", Origins(sources=sources, mirrors=[it.fetch_url for it in mirrors]))
 

@@ -24,6 +24,7 @@ import spack.spec
 
 sys.path.append(os.path.dirname(__file__))
 
+import releases
 from messages import TestKind, TestReport, write_report
 
 # Spack's own lines, and its probes for a target, are in the log even if no test is.
@@ -57,6 +58,7 @@ def mark_test_methods() -> None:
         return (lambda it: decorate(marked(it))) if attributes.get("run_tests") else decorate
 
     spack.package.on_package_attributes = on_package_attributes
+    releases.keep_the_whole_test_log()
     # Only a forked build process inherits this.
     multiprocessing.set_start_method("fork", force=True)
 

@@ -222,8 +222,8 @@ def pretend_installed(spec: Any) -> None:
     """Answers what a recipe asks of its dependencies, none of which is installed yet."""
     sys.dont_write_bytecode = True
     for node in spec.traverse():
-        if not node.external:
-            node.set_prefix(spack.store.STORE.layout.path_for_spec(node))
+        # Also an external's, which some releases would look up in the database.
+        node.set_prefix(spack.store.STORE.layout.path_for_spec(node))
     # Asking for a stage's path makes the directory that holds the stages.
     spec.package.stage.path  # noqa: B018
 

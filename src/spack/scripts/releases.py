@@ -15,6 +15,7 @@ from typing import Any, Iterator
 
 import spack.caches
 import spack.config
+import spack.install_test
 import spack.mirrors.mirror
 import spack.package_base
 import spack.patch
@@ -108,6 +109,24 @@ def version_order(package: Any, version: Any) -> Any:
     declared = package.versions[version]
     rank = spack.package_base.concretization_version_order((version, declared))
     return not declared.get("deprecated"), rank
+
+
+def keep_the_whole_test_log() -> None:
+    """Has a build's tests share one log. In 1.0, those of the install replace the earlier ones."""
+    stock = getattr(spack.install_test.PackageTest, "test_logger", None)
+    if stock is None:
+        return
+
+    @contextlib.contextmanager
+    def appending(tester: Any, *args: Any, **options: Any) -> Iterator[Any]:
+        log = Path(tester.test_log_file)
+        earlier = log.read_bytes() if log.is_file() else b""
+        with stock(tester, *args, **options) as logger:
+            yield logger
+        if earlier and not log.read_bytes().startswith(earlier):
+            log.write_bytes(earlier + log.read_bytes())
+
+    spack.install_test.PackageTest.test_logger = appending
 
 
 def index_in_linear_time() -> None:

@@ -37,6 +37,7 @@ fn differences(messages: &str) -> String {
         ("Step", schema::<steps::Step>()),
         ("Isolation", schema::<proof::offline::Inside>()),
         ("Satisfies", schema::<bool>()),
+        ("Misfit", schema::<super::release::misfit::Misfit>()),
     ]);
     let mut python = Command::new("python3");
     python.args(["-Ic", include_str!("compare_messages.py"), messages]);

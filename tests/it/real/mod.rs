@@ -13,6 +13,7 @@ mod leaks;
 mod matrix;
 mod phases;
 mod proofs;
+mod releases;
 mod shell;
 mod sources;
 mod text;
