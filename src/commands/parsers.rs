@@ -8,6 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use crate::config;
 use crate::hardware::Bytes;
 use crate::runner::{Addition, Toolchain};
+use crate::spack::toolchain::trees;
 
 /// Parses the name of one of `all`, and lists the names in the help and in completions.
 pub fn one_of<T: Copy + Send + Sync>(
@@ -56,6 +57,11 @@ pub fn system_packages(text: &str) -> Result<String, String> {
 pub fn dir(text: &str) -> std::io::Result<PathBuf> {
     std::fs::read_dir(text)?;
     std::fs::canonicalize(text)
+}
+
+/// Parses the path of a site's tree.
+pub fn tree(text: &str) -> Result<PathBuf, String> {
+    trees::accept(text.as_ref()).map_err(|error| format!("{error}; {}", error.hint))
 }
 
 pub fn cpus(text: &str) -> Result<f64, &'static str> {

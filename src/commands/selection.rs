@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::parsers::{AnyToolchain, cpus, dir, memory, system_packages};
+use super::parsers::{AnyToolchain, cpus, dir, memory, one_of, system_packages, tree};
 use super::{Result, refusal};
 use crate::config::{self, Config, RunnerSettings, Workspace, project};
 use crate::context::Context;
 use crate::files::{self, HeldDir, Runs};
 use crate::hardware::Bytes;
-use crate::runner::{Gpus, Network, Runner, Toolchain};
+use crate::runner::{Gpus, Network, ReadyMade, Runner, Toolchain};
 use crate::spack::{self, Project, Repository, Spec};
 
 pub const DEFAULT_CONFIG: &str = "spack-agent.toml";
@@ -65,6 +65,15 @@ pub struct Selection {
     /// Packages that apt or dnf adds to the images, separated by commas
     #[arg(long, value_name = "NAMES", value_parser = system_packages)]
     pub system_packages: Vec<String>,
+
+    /// Ready-made externals to use in place of a long build, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = one_of(ReadyMade::all(), ReadyMade::name))]
+    pub externals: Vec<ReadyMade>,
+
+    /// A directory of the site's software, which jobs see read-only at its own path; may be repeated
+    #[arg(long = "mount", value_name = "DIR", value_parser = tree)]
+    pub mounts: Vec<PathBuf>,
 }
 
 /// A resolved [`Selection`]: all that is needed to open a [`spack::Builder`].
@@ -96,6 +105,8 @@ impl Selection {
             _ if !backend.uses_images() && !settings.system_packages.is_empty() => {
                 Some("--system-packages")
             }
+            _ if !backend.uses_images() && !settings.externals.is_empty() => Some("--externals"),
+            _ if !backend.isolates() && !settings.mounts.is_empty() => Some("--mount"),
             _ => None,
         };
         if let Some(flag) = ignored {
@@ -176,6 +187,13 @@ impl Selection {
             let lists = own.system_packages.iter();
             let names = lists.flat_map(|list| list.split_whitespace());
             settings.system_packages = names.map(Into::into).collect();
+        }
+        if !own.externals.is_empty() {
+            let chosen = ReadyMade::together(own.externals);
+            settings.externals = chosen.map_err(|rivals| refusal(rivals, "name one of the two"))?;
+        }
+        if !own.mounts.is_empty() {
+            settings.mounts = own.mounts;
         }
         Ok((settings, workspace))
     }

@@ -8,7 +8,9 @@ impl RunnerSettings {
         if !self.backend.uses_images() {
             return Customization::default();
         }
-        let additions = Vec::from_iter(Addition::of_system_packages(&self.system_packages));
+        // The user's own come last, since they change most often.
+        let mut additions: Vec<_> = self.externals.iter().map(|it| it.addition()).collect();
+        additions.extend(Addition::of_system_packages(&self.system_packages));
         Customization::new(self.base_image.clone(), additions)
     }
 }

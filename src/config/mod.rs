@@ -10,6 +10,7 @@ mod init;
 pub mod project;
 mod runner;
 mod settings;
+mod site;
 mod source;
 #[cfg(test)]
 pub mod tests;

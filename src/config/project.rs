@@ -89,6 +89,8 @@ pub async fn obtain_for(
         is_pull_request: false,
         base: None,
         site: settings.spack_config.clone(),
+        mounts: settings.mounts.clone(),
+        externals: settings.externals.clone(),
         state_dir: state_dir.to_owned(),
         cache: cache.clone(),
         download_volume: settings.download_volume.clone(),
@@ -141,6 +143,7 @@ pub fn settings_digest(config: &Config) -> Digest {
     let checkouts = (&it.spack_checkout, &it.packages_checkout, &it.spack_config);
     let settings = (checkouts, &it.spack_ref, &it.base_image);
     let mut parts = vec![serde_json::to_string(&settings).unwrap_or_default()];
+    parts.extend(it.mounts.iter().map(|tree| tree.display().to_string()));
     let images = it.images();
     // The name of a base image is among the settings already, unless the environment gives it.
     parts.extend(images.base.filter(|_| it.base_image.is_none()));

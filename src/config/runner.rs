@@ -11,7 +11,7 @@ use super::value::{
     Checked, Text, argument, because, count, directory, each, line, number, optional, refuse,
     seconds,
 };
-use super::{RunnerSettings, Workspace};
+use super::{RunnerSettings, Workspace, site};
 use crate::files::written::forms::{Fault, Keyed, Problem};
 use crate::git::upstream;
 use crate::hardware::Bytes;
@@ -51,6 +51,8 @@ impl Default for RunnerSettings {
             spack_config: None,
             base_image: None,
             system_packages: Vec::new(),
+            externals: Vec::new(),
+            mounts: Vec::new(),
         }
     }
 }
@@ -73,6 +75,8 @@ pub struct Table {
     download_volume: Option<Text>,
     base_image: Option<Text>,
     system_packages: Keyed<Vec<Text>>,
+    externals: Keyed<Vec<Text>>,
+    mounts: Keyed<Vec<Text>>,
     spack_ref: Option<Text>,
     spack_checkout: Option<Text>,
     packages_checkout: Option<Text>,
@@ -102,6 +106,8 @@ impl Table {
             spack_config: optional(&self.spack_config, |it| directory(it, dir))?,
             base_image: optional(&self.base_image, image)?,
             system_packages: each(&self.system_packages.1, system_packages)?.concat(),
+            externals: site::externals(&self.externals)?,
+            mounts: site::mounts(&self.mounts, dir)?,
         };
         if settings.backend == Backend::Host {
             self.check_host(&settings.network)?;
@@ -130,6 +136,9 @@ impl Table {
         }
         let fault = "adds to an image, but the host backend has none";
         refuse(self.system_packages.1.first(), fault, hint)?;
+        refuse(self.externals.1.first(), fault, hint)?;
+        let fault = "has no use, since the host backend sees every directory and protects none";
+        refuse(self.mounts.1.first(), fault, hint)?;
         let fault = "chooses a Spack, but the host backend runs workspace.host_spack_executable";
         refuse(self.spack_checkout.as_ref(), fault, hint)
     }

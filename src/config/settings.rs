@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-use crate::runner::{Backend, Gpus, Limits, Network, Toolchain};
+use crate::runner::{Backend, Gpus, Limits, Network, ReadyMade, Toolchain};
 use crate::spack::{Repository, Spec};
 
 #[derive(Clone, Debug, Serialize)]
@@ -149,6 +149,9 @@ pub struct RunnerSettings {
     pub base_image: Option<String>,
     /// What apt or dnf adds to each toolchain's image.
     pub system_packages: Vec<String>,
+    pub externals: Vec<ReadyMade>,
+    /// The site's trees. Their paths are absolute, and keep their links.
+    pub mounts: Vec<PathBuf>,
 }
 
 fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

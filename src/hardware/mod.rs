@@ -5,12 +5,14 @@ mod cgroup;
 mod gpu;
 mod slurm;
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
 use nix::sys::statfs::{FsType, NFS_SUPER_MAGIC, statfs};
 use nix::sys::statvfs::statvfs;
+use procfs::process::MountInfo;
 use serde::Serialize;
 use sysinfo::{MemoryRefreshKind, System};
 
@@ -104,6 +106,20 @@ pub fn network_file_system(dir: &Path) -> Option<&'static str> {
     let disk = dir.ancestors().find_map(|path| statfs(path).ok())?;
     let mut known = NETWORK_FILE_SYSTEMS.into_iter();
     known.find_map(|(kind, name)| (kind == disk.filesystem_type()).then_some(name))
+}
+
+/// Where this machine has file systems mounted, each once.
+pub fn mount_points() -> Vec<PathBuf> {
+    let table = fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let table = String::from_utf8_lossy(&table);
+    let mounts = table.lines().flat_map(MountInfo::from_line);
+    let unescaped = |it: MountInfo| {
+        it.mount_point
+            .to_string_lossy()
+            .replace(r"\040", " ")
+            .into()
+    };
+    Vec::from_iter(mounts.map(unescaped).collect::<BTreeSet<_>>())
 }
 
 fn system() -> System {

@@ -18,6 +18,7 @@ mod job_dir;
 mod mask;
 mod podman;
 mod process;
+mod ready_made;
 mod run;
 mod secrets;
 mod site;
@@ -50,6 +51,7 @@ pub use job::*;
 pub use job_dir::JobInfo;
 pub use mask::Mask;
 use podman::Podman;
+pub use ready_made::ReadyMade;
 pub use toolchain::{Compiler, Toolchain, is_image_name};
 pub use volume::volume_name;
 

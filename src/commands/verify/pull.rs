@@ -43,6 +43,15 @@ impl Pull {
                 "set runner.backend = \"podman\"",
             ));
         }
+        let unseen = "a pull request's recipes are a stranger's, and see none of the site's trees";
+        if !selection.mounts.is_empty() {
+            let hint =
+                "leave out --mount; once you have read the change, verify your own checkout of it";
+            return Err(refusal(unseen, hint));
+        }
+        if !settings.mounts.is_empty() {
+            context.progress.note(format!("{unseen} in runner.mounts"));
+        }
         let (_, own) = selection.recipes(workspace, spec)?;
         let checkout =
             Checkout::of(pull, self.repo.as_ref(), &own.root, self.comment, context).await?;

@@ -146,7 +146,7 @@ fn three_keys_are_enough() {
             "gpus": "none",
             "download_volume": "spack-agent-downloads", "spack_ref": null, "spack_checkout": null,
             "packages_checkout": null, "spack_config": null, "base_image": null,
-            "system_packages": []
+            "system_packages": [], "externals": [], "mounts": []
         }
     });
     assert_eq!(json!(project.load(MINIMAL).unwrap()), expected);
@@ -183,6 +183,8 @@ runner.network = 'Lab-1'                     -> /runner/network "Lab-1"
 runner.download_volume = 'v'                 -> /runner/download_volume "v"
 runner.system_packages = 'bc, g++-12'        -> /runner/system_packages ["bc","g++-12"]
 runner.toolchain = 'GCC@12,clang@18'         -> /runner/toolchains ["gcc@12","clang@18"]
+runner.externals = 'openmpi, OpenBLAS'       -> /runner/externals ["openblas","openmpi"]
+runner.mounts = './foo/'                     -> /runner/mounts ["ROOT/foo"]
 runner.base_image = 'a/b:1'                  -> /runner/base_image "a/b:1"
 runner.spack_ref = 'v1.1.0'                  -> /runner/spack_ref "v1.1.0"
 runner.spack_checkout = 'foo/../spack'       -> /runner/spack_checkout "ROOT/spack"

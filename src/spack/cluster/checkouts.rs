@@ -151,6 +151,8 @@ mod tests {
             base: None,
             compiler_wrapper: Some(checkout("wrapper")),
             site: Some(root.join("site")),
+            mounts: Vec::new(),
+            externals: Vec::new(),
             state_dir: root.join("state"),
             cache: Cache::at(root.join("cache")),
             download_volume: String::new(),

@@ -11,6 +11,7 @@ use crate::files::watch::{Contents, Edits};
 use crate::files::{self, Digest};
 use crate::runner::Mount;
 use crate::spack::concretize::graph::{Graph, Node};
+use crate::spack::toolchain::site_software;
 use crate::spack::{Builder, DagHash, Error, Layout, Phase, Result, background};
 
 /// The recipes and local sources of a graph, as they were just after its concretization.
@@ -50,6 +51,8 @@ impl Inputs {
         for (node, own) in graph.nodes().iter().zip(own) {
             let mut parts = vec![Digest::of([node.hash.as_str(), &image, spack])];
             parts.extend(own.iter().map(|path| inputs.contents[path].digest));
+            let external = node.external_prefix.as_deref();
+            parts.extend(site_software::digests(builder, external).await?);
             let mut paths = BTreeSet::from_iter(own);
             for dependency in &node.dependencies {
                 parts.push(inputs.digests[dependency]);

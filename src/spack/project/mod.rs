@@ -12,7 +12,7 @@ use super::{Error, Release, Repository, Result};
 use crate::files::{self, Cache};
 use crate::git::upstream::Checkout;
 use crate::hardware::Bytes;
-use crate::runner::{Gpus, Limits, Network};
+use crate::runner::{Gpus, Limits, Network, ReadyMade};
 
 /// The programs that the phases call on the host, where no image supplies it.
 const HOST_TOOLS: [&str; 5] = ["bash", "ruff", "readelf", "ldd", "gcc"];
@@ -45,6 +45,11 @@ pub struct Project {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
     pub site: Option<PathBuf>,
+    /// The site's trees, as the user named them. [`Self::trees`] gives those that jobs get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub externals: Vec<ReadyMade>,
     pub state_dir: PathBuf,
     pub cache: Cache,
     pub download_volume: String,
@@ -94,6 +99,15 @@ impl Project {
     /// Its Spack, if the scripts are not tested with that one.
     pub fn untested_release(&self) -> Option<&Release> {
         (self.release.as_ref()).filter(|it| !it.is_tested(self.spack.commit.as_deref()))
+    }
+
+    /// The trees that jobs see. A site's software may be licensed, so a stranger's recipe sees none.
+    pub fn trees(&self) -> &[PathBuf] {
+        if self.is_pull_request {
+            &[]
+        } else {
+            &self.mounts
+        }
     }
 
     /// Whether jobs have a network, and the user has not forbidden downloads.

@@ -308,6 +308,8 @@ impl Materials {
             is_pull_request: false,
             base: None,
             site: None,
+            mounts: Vec::new(),
+            externals: Vec::new(),
             state_dir: cache.to_owned(),
             cache: Cache::at(cache.to_owned()),
             download_volume: String::new(),

@@ -23,5 +23,7 @@ case "${1-} ${2-}" in
     set -- python "$scripts/misfit.py" "$@"
     ;;
 esac
+set -- -C "$scripts/forced" "$@"
+for scope in ${SPACK_AGENT_READY_MADE-}; do set -- -C "$scope" "$@"; done
 exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" "$launcher" \
-    -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} -C "$scripts/forced" "$@"
+    -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} "$@"

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
 
-use super::layout::{Layout, Role};
+use super::layout::{Layout, Role, shared_memory};
 use super::work_dir::WorkDir;
 use super::{metadata, store};
 use crate::files::{self, Digest, Lock, LockMode};
@@ -102,6 +102,7 @@ impl Builder {
         let dir = work.state(phase);
         let mut mounts = layout.mounts(role);
         mounts.extend([work.scripts(), work.spack_command(), dir.clone()]);
+        mounts.extend(matches!(role, Role::Build | Role::Use).then(shared_memory));
         // What the agent's script prints goes to the model too.
         let is_models = role == Role::Agent || phase == Phase::Script.key();
         // First, since of two mounts of one path the last counts.

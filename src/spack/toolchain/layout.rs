@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::metadata::{self, Metadata};
+use super::trees;
 use super::work_dir::WorkDir;
 use crate::files::{self, At, Digest, tree};
 use crate::runner::{Access, Backend, Mount, Source, Toolchain, Volume};
@@ -17,6 +18,9 @@ use crate::spack::{Project, Result, background};
 
 /// Spack's `source_cache`, inside the download volume.
 pub const SOURCE_CACHE: &str = "source";
+/// The variable that lists the ready-made externals' scopes for `python.sh`.
+pub const READY_MADE_SCOPES: &str = "SPACK_AGENT_READY_MADE";
+const MPI_VARIABLES: &str = include_str!("mpi.env");
 
 /// What a job is for, which decides what it may write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +30,7 @@ pub enum Role {
     Build,
     /// Uses what was built. All that it writes is thrown away.
     Use,
-    /// Sees Spack and the recipes, but neither the store nor the downloads.
+    /// Sees Spack and the recipes, but not the store, the downloads or the site's trees.
     Agent,
 }
 
@@ -48,6 +52,8 @@ pub struct Layout {
     pub spack: Mount,
     pub builtin: Option<Mount>,
     pub site: Option<Mount>,
+    /// The site's software.
+    pub trees: Vec<Mount>,
     shared: Mount,
 }
 
@@ -78,6 +84,7 @@ impl Layout {
             wrapper: wrapper.map(|checkout| path(&checkout.path, "/opt/compiler-wrapper")),
             // At its own path, so that the absolute paths in its files hold.
             site: (project.site.as_ref()).map(|site| Mount::path(site, site, Access::ReadOnly)),
+            trees: trees::mounts(project.trees()),
             metadata,
             project,
         }
@@ -111,7 +118,8 @@ impl Layout {
     /// The host path of a recipe file that a job named, if it is in a mount that holds recipes.
     pub fn recipe_on_host(&self, seen: &Path) -> Option<PathBuf> {
         let mounts = [&self.packages, &self.shared, &self.source].into_iter();
-        let mut mounts = mounts.chain(&self.builtin).chain(&self.site);
+        let mounts = mounts.chain(&self.builtin).chain(&self.site);
+        let mut mounts = mounts.chain(&self.trees);
         let below = |mount: &Mount| {
             let relative = seen.strip_prefix(self.seen(mount)).ok()?;
             let plain = relative.iter().all(|part| part != "..");
@@ -220,6 +228,14 @@ impl Layout {
         ];
         let optional = [&self.builtin, &self.wrapper, &self.site];
         mounts.extend(optional.into_iter().flatten().cloned());
+        if role != Role::Agent {
+            let is_site = |it: &&Mount| {
+                self.site
+                    .as_ref()
+                    .is_some_and(|site| site.target == it.target)
+            };
+            mounts.extend(self.trees.iter().filter(|it| !is_site(it)).cloned());
+        }
         let masks = self.masks(&mounts);
         mounts.extend(masks);
         mounts
@@ -272,8 +288,34 @@ impl Layout {
         let text = |(name, path): (&str, PathBuf)| (name.to_owned(), path.display().to_string());
         let mut environment: BTreeMap<_, _> = paths.into_iter().map(text).collect();
         environment.insert("PYTHONUNBUFFERED".into(), "1".into());
+        environment.extend(self.mpi_variables());
+        let scopes = self.ready_made_scopes("");
+        environment.extend((!scopes.is_empty()).then(|| (READY_MADE_SCOPES.into(), scopes)));
         environment
     }
+
+    /// The value of [`READY_MADE_SCOPES`]. The `goal` is left out, so that its recipe gets built.
+    pub fn ready_made_scopes(&self, goal: &str) -> String {
+        let externals = self.project.externals.iter();
+        let externals = externals.filter(|it| it.package() != goal);
+        Vec::from_iter(externals.map(|it| it.scope())).join(" ")
+    }
+
+    /// What `mpirun` needs. On the host, the user's own values stand.
+    fn mpi_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let is_isolated = self.backend.isolates();
+        let lines = MPI_VARIABLES.lines().filter(|it| !it.starts_with('#'));
+        let lines = lines.take_while(move |it| is_isolated || !it.starts_with('['));
+        let variables = lines.filter_map(|line| line.split_once('='));
+        let variables =
+            variables.filter(move |(name, _)| is_isolated || env::var_os(name).is_none());
+        variables.map(|(name, value)| (name.to_owned(), value.to_owned()))
+    }
+}
+
+/// A `/dev/shm` that only the job's memory limits. Podman's own has 64 MB, which MPI soon fills.
+pub(super) fn shared_memory() -> Mount {
+    empty("/dev/shm".into())
 }
 
 fn empty(target: PathBuf) -> Mount {

@@ -7,5 +7,7 @@ pub mod layout;
 pub mod metadata;
 pub mod private;
 pub mod scopes;
+pub mod site_software;
 pub mod store;
+pub mod trees;
 pub mod work_dir;

@@ -46,11 +46,15 @@ impl Layout {
         let mut hidden = BTreeMap::new();
         for (around, path) in private {
             learn(&path);
-            let target = self.seen_in(around, &path);
-            let is_covered =
-                |it: &Mount| it.source == Source::Empty && target.starts_with(&it.target);
-            if !mounts.iter().any(is_covered) {
-                hidden.insert(target, Source::Hidden(path));
+            // A site's tree may hold a checkout, and so show its files a second time.
+            let holds = |it: &&Mount| mounts.contains(it) && path.starts_with(it.host_path());
+            for around in self.trees.iter().filter(holds).chain([around]) {
+                let target = self.seen_in(around, &path);
+                let is_covered =
+                    |it: &Mount| it.source == Source::Empty && target.starts_with(&it.target);
+                if !mounts.iter().any(is_covered) {
+                    hidden.insert(target, Source::Hidden(path.clone()));
+                }
             }
         }
         let mount = |(target, source)| Mount::new(source, target, Access::ReadOnly);

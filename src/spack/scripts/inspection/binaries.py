@@ -5,23 +5,19 @@ from __future__ import annotations
 import functools
 import os
 import re
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from contents import LIBRARY, PROGRAM_DIRS, Contents, first_bytes
-from messages import Library, Marks, NodeToSurvey
-from session import Session, Spack
+from messages import Library, Marks
+from session import Session
 
 BATCH = 200
 START_UP = re.compile(r"(crt(stuff|fastmath|prec)|offloadstuff|abi-note|init|elf-init)\.c")
-SYSTEM_PREFIXES = ("/", "/usr", "/usr/local")
 # Where the modules of an interpreter are. Importing them shows whether they load.
 MODULE = re.compile(r".*/((site|dist)-packages|perl5|R/library)/.*")
-# The externals in nearly every graph, and the start of their libraries' names.
-WELL_KNOWN = {"python": "libpython", "perl": "libperl", "glibc": "libc.", "musl": "libc."}
 
 
 class Links(NamedTuple):
@@ -120,50 +116,6 @@ class Supplier:
         public = (file.name for file in self.contents.public_libraries())
         loaded = (links.found.get(name) for links in self.links.values())
         return not is_public and (name in public or any(loaded))
-
-
-def credit_externals(uses: list[Library], node: NodeToSurvey, spack: Spack) -> list[str]:
-    """Names the external that each library belongs to. Returns those with no known library."""
-    shared = {}
-    for name, external in node["externals"].items():
-        is_shared = os.path.normpath(external["prefix"]) in SYSTEM_PREFIXES
-        start = WELL_KNOWN.get(name)
-        for use in uses:
-            is_below = Path(external["prefix"]) in Path(use["path"] or "/").parents
-            if (is_below and not is_shared) or (start and use["name"].startswith(start)):
-                use["external"] = name
-        if is_shared and not start and external["is_linked"]:
-            shared[name] = external["hash"]
-    if not shared:
-        return []
-
-    # A prefix such as /usr holds everyone's libraries, so the recipe and the package manager tell.
-    found = spack.ask("libraries", list(shared.values()))()
-    silent = []
-    for name, dag_hash in shared.items():
-        files = [file for file in found[dag_hash] if LIBRARY.fullmatch(file)]
-        stems = {Path(file).name.partition(".")[0] for file in files} | {name, f"lib{name}"}
-        sources = {name, *filter(None, map(debian_source, files))}
-        brought = {library for file in files for library in ldd(file)}
-        for use in uses:
-            if not use["path"] or use["path"].startswith(node["store"]):
-                continue
-            is_named = re.split(r"[-_.]", use["name"])[0] in stems or use["name"] in brought
-            if is_named or debian_source(use["path"]) in sources:
-                use["external"] = name
-        is_known = files or name in dpkg_query("--show", "-f", "${source:Package} ").split()
-        if not is_known and not any(use["external"] == name for use in uses):
-            silent.append(name)
-    return silent
-
-
-def debian_source(file: str) -> str | None:
-    owner = dpkg_query("--search", os.path.realpath(file)).partition(": ")[0]
-    return dpkg_query("--show", "-f", "${source:Package}", owner) if owner else None
-
-
-def dpkg_query(*arguments: str) -> str:
-    return output(["dpkg-query", *arguments]) if shutil.which("dpkg-query") else ""
 
 
 def producers(binaries: list[Path]) -> list[str]:

@@ -1,6 +1,6 @@
 """Answers what only Spack knows about installed nodes.
 
-Usage: spack python loaded.py load|libraries OUT HASH...
+Usage: spack python loaded.py load|files OUT HASH...
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -58,16 +59,23 @@ def interpreters(node: Any) -> dict[str, str]:
     return found
 
 
-def libraries(external: Any) -> list[str]:
-    """The libraries that an external's recipe finds for it. Many recipes cannot say."""
+def files(external: Any) -> list[str]:
+    """The programs and libraries that an external's recipe knows it by. Many recipes cannot say."""
+    found = []
+    places = {"executables": ["bin/*"], "libraries": ["lib*/lib*.so*", "lib/*-linux-*/lib*.so*"]}
+    for attribute, patterns in places.items():
+        names = getattr(external.package, attribute, [])
+        candidates = (it for pattern in patterns for it in Path(external.prefix).glob(pattern))
+        with contextlib.suppress(TypeError, re.error):
+            found += [str(it) for it in candidates if any(re.search(by, it.name) for by in names)]
     with contextlib.suppress(Exception):
-        return list(external[external.name].libs)
-    return []
+        found += external[external.name].libs
+    return found
 
 
 def main(question: str, out: str, hashes: list[str]) -> None:
     root = spack.spec.Spec.from_specfile(os.environ["SPACK_AGENT_SPEC_FILE"])
-    answer = {"load": load, "libraries": libraries}[question]
+    answer = {"load": load, "files": files}[question]
     nodes = (node for node in root.traverse() if node.dag_hash() in hashes)
     answers = {node.dag_hash(): answer(node) for node in nodes}
     Path(out).write_text(json.dumps(answers), encoding="utf-8")

@@ -18,6 +18,8 @@ HERE = Path(__file__).parent
 # A process that has used no CPU for this many seconds is waiting for something.
 IDLE = 0.3
 OUTPUT_LIMIT = 1 << 20
+# How the names begin of the job's variables that let MPI start.
+MPI_VARIABLES = ("OMPI_", "PRTE_")
 
 # On the host, this keeps a program from the network, other processes, the store and $HOME.
 CONFINED = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--kill-child"]
@@ -72,6 +74,7 @@ class Session:
             "TERM": "dumb",
             "PYTHONDONTWRITEBYTECODE": "1",
             "SPACK_AGENT_EXTERNALS": " ".join(node["externals"]),
+            **{name: it for name, it in os.environ.items() if name.startswith(MPI_VARIABLES)},
             **loaded["environment"],
         }
         self.environment = without_the_images_modules(self.environment)

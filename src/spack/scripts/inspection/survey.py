@@ -15,6 +15,7 @@ sys.path += [os.path.dirname(__file__), os.path.dirname(os.path.dirname(__file__
 
 import binaries
 import modules
+import owners
 import programs
 from contents import Contents
 from messages import SurveyRequest, Surveys, read_request, write_report
@@ -45,7 +46,7 @@ def survey(request: SurveyRequest, state: Path) -> Surveys:
                 "is_release": session.loaded.get("is_release", False),
                 "is_confined": session.is_confined,
                 "libraries": libraries,
-                "silent_externals": binaries.credit_externals(libraries, node, spack),
+                "silent_externals": owners.credit_externals(libraries, node, spack),
                 **modules.report(contents, session),
                 "programs": programs.report(contents, session),
             }
