@@ -32,6 +32,7 @@ from conflicts import declared_conflict
 from effects import effects
 from messages import ConcretizeReport, ConcretizeRequest, NodeReport, read_request, write_report
 from origins import list_origins
+from recall import Memory
 from recipe_files import recipe_files
 from sources import fetch_once
 
@@ -44,6 +45,7 @@ def main(request: ConcretizeRequest, state: Path) -> None:
         releases.setting(section)
     report({})
     directories = [Path(directory) for directory in request["dirs"]]
+    memory = Memory(directories)
     try:
         check(request["name"], Path(request["recipe"]), directories, Path(request["checkout"]))
     except Objection as objection:
@@ -68,7 +70,8 @@ def main(request: ConcretizeRequest, state: Path) -> None:
         prefer_generic_target(abstract)
     attempt = functools.partial(concretize, abstract, request)
     try:
-        root = attempt()
+        question = [str(abstract), request["test"], request["libraries"]]
+        root = memory.graph(question, attempt) if request["narrow"] else attempt()
     except spack.error.SpackError as error:
         if request["name_conflicts"]:
             conflict = declared_conflict(request["name"], str(error), attempt)

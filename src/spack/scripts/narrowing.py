@@ -141,7 +141,9 @@ class Problem:
     @contextlib.contextmanager
     def posed(self) -> Iterator[None]:
         """Has the concretizer read these recipes in place of the packages' classes."""
-        setup, externals, used = spack.solver.asp.SpackSolverSetup, [], set()
+        setup = spack.solver.asp.SpackSolverSetup
+        externals: list[Any] = []
+        used: set[str] = set()
 
         def with_externals(stock: Function) -> Function:
             def set_up(*args: Any, **options: Any) -> Any:

@@ -37,7 +37,7 @@ def recipe_files(spec: Any) -> list[str]:
 @functools.lru_cache(maxsize=None)
 def imported_by(file: Path) -> tuple[Path, ...]:
     found: list[Path] = []
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    for node in statements(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
             for alias in node.names:
                 found.extend(modules_along(search_path(), alias.name))
@@ -46,6 +46,17 @@ def imported_by(file: Path) -> tuple[Path, ...]:
             for alias in node.names:
                 found.extend(modules_along(roots, f"{node.module or ''}.{alias.name}"))
     return tuple(found)
+
+
+def statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Every statement, however deep. It passes over expressions, which are most of a recipe."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, field, []):
+            yield inner
+            yield from statements(inner)
+
+
+is_file = functools.lru_cache(maxsize=None)(Path.is_file)
 
 
 def search_path() -> list[Path]:
@@ -57,4 +68,4 @@ def modules_along(roots: list[Path], dotted: str) -> Iterator[Path]:
     for path in roots:
         for part in filter(None, dotted.split(".")):
             path = path / part
-            yield from filter(Path.is_file, [path.with_name(f"{part}.py"), path / "__init__.py"])
+            yield from filter(is_file, [path.with_name(f"{part}.py"), path / "__init__.py"])

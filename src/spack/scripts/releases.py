@@ -76,6 +76,23 @@ def source_cache() -> Path:
     return Path(spack.caches.fetch_cache_location())
 
 
+def misc_cache() -> Path:
+    return Path(spack.caches.misc_cache_location())
+
+
+def hash_again(root: Any, edited: list[Any]) -> None:
+    """Gives a concrete graph the hashes that it has with today's recipes of the `edited` nodes."""
+    nodes = list(root.traverse())
+    # Spack hashes a recipe just before it marks the graph concrete.
+    for node in nodes:
+        node._concrete = False
+        node.clear_caches(ignore=("_package_hash",))
+    for node in edited:
+        node._package_hash = spack.repo.PATH.get_pkg_class(node.fullname)(node).content_hash()
+    for node in nodes:
+        node._concrete = True
+
+
 def is_installed(node: Any) -> bool:
     """Whether Spack's database lists a node as installed. Develop has no `Spec.installed`."""
     _, record = spack.store.STORE.db.query_by_spec_hash(node.dag_hash())

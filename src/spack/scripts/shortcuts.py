@@ -6,9 +6,16 @@ import atexit
 import contextlib
 import functools
 import gc
+import hashlib
+import os
+import re
+from pathlib import Path
 from typing import IO, Any, Callable
 
+import releases
+import spack
 import spack.deptypes
+import spack.package_base
 import spack.repo
 import spack.solver.asp
 import spack.spec
@@ -20,14 +27,18 @@ Function = Callable[..., Any]
 def for_the_whole_job() -> None:
     # Python would search all of Spack's objects for cycles, only to exit.
     atexit.register(gc.freeze)
+    # Nearly all that Spack allocates stays, so a search for cycles finds little.
+    gc.set_threshold(200_000)
+    improve(spack.package_base, "package_hash", hashed_once)
+    # No recipe comes or goes during a job.
+    improve(spack.repo.Repo, "all_package_names", listed_once)
     if hasattr(spack.util.spack_json, "dumps"):
         improve(spack.util.spack_json, "dump", lambda _: dump_at_once)
 
 
 def for_a_concretization() -> contextlib.ExitStack:
-    """Switches on the shortcuts until the result is closed. No repository may change meanwhile."""
+    """Switches on the shortcuts until the result is closed."""
     undo = contextlib.ExitStack()
-    undo.callback(improve(spack.repo.Repo, "all_package_names", listed_once))
     undo.callback(improve(spack.solver.asp, "extract_args", extracted_once))
     undo.callback(improve(spack.solver.asp, "create_counter", own_tests_only))
     return undo
@@ -43,9 +54,38 @@ def improve(owner: Any, name: str, better: Callable[[Function], Function]) -> Ca
 
 
 def listed_once(listing: Function) -> Function:
-    """Caches a repository's package names, which one concretization asks for a dozen times."""
+    """Caches a repository's package names, which one job asks for a dozen times."""
     cached = functools.lru_cache(maxsize=None)(listing)
     return lambda *args, **options: list(cached(*args, **options))
+
+
+def hashed_once(package_hash: Function) -> Function:
+    """Stores the hash of a recipe's text, for which Spack would parse and print it in every job."""
+
+    def hashed(spec: Any, source: bytes | None = None) -> Any:
+        text = Path(spack.repo.PATH.filename_for_package_name(spec.name)).read_bytes()
+        # Which of a method's definitions counts depends on the spec.
+        if source is not None or re.search(rb"@[\s(]*when", text):
+            return package_hash(spec, source=source)
+        name = hashlib.sha256(spack.spack_version.encode() + text).hexdigest()
+        file = releases.misc_cache() / "recipe-hashes" / name
+        with contextlib.suppress(FileNotFoundError):
+            if known := file.read_text(encoding="utf-8"):
+                return known
+        found = package_hash(spec, source=text)
+        keep(file, found)
+        return found
+
+    return hashed
+
+
+def keep(file: Path, text: str) -> None:
+    """Writes a file of the cache in one step, since other jobs read it. A full disk is no fault."""
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(exist_ok=True)
+        new = file.with_suffix(f".{os.urandom(8).hex()}")
+        new.write_text(text, encoding="utf-8")
+        new.replace(file)
 
 
 def extracted_once(extract: Function) -> Function:
