@@ -24,7 +24,7 @@ pub(super) fn writable_packages(config: &Config) -> Vec<String> {
 
 impl Controller<'_> {
     /// The first proposal of the rules for any of the standing failures, and the recipe it is for.
-    pub(super) fn ask_rules(&self) -> Result<(PathBuf, Proposal)> {
+    pub(super) async fn ask_rules(&self) -> Result<(PathBuf, Proposal)> {
         let session = &self.session;
         if let Some(package) = decision::settled_race(session, &self.invocation.writable)
             && let Some(recipe) = self.writable_recipe(package)
@@ -48,7 +48,7 @@ impl Controller<'_> {
             for (diagnosis, verification) in
                 verified.chain(last.reported.iter().map(|it| (it, None)))
             {
-                reason = match self.propose(last.step, diagnosis, verification)? {
+                reason = match self.propose(last.step, diagnosis, verification).await? {
                     (_, Proposal::Nothing { reason }) => reason,
                     (_, Proposal::Edit(Edit { summary, .. })) if was_tried(&summary) => {
                         tracing::debug!("that repair has been tried");
@@ -65,7 +65,7 @@ impl Controller<'_> {
     }
 
     /// What the rules make of one failure of `step`.
-    fn propose(
+    async fn propose(
         &self,
         step: Step,
         diagnosis: &Diagnosis,
@@ -80,7 +80,7 @@ impl Controller<'_> {
             "asking the rules"
         );
         let (package, recipe, tree, compilers) = if let Some((name, recipe)) = dependency {
-            let node = self.failed_node(step, verification, name)?;
+            let node = self.failed_node(step, verification, name).await?;
             let tree = node.source.as_deref().map(Tree::open).unwrap_or_default();
             (name, recipe, tree, node.compilers)
         } else {
@@ -102,22 +102,21 @@ impl Controller<'_> {
         Ok((recipe, self.naming(package, proposal)))
     }
 
-    fn failed_node(
+    async fn failed_node(
         &self,
         step: Step,
         verification: Option<&Verification>,
         package: &str,
     ) -> Result<FailedNode> {
         let toolchain = verification.map(|it| it.toolchain);
-        let mut layouts = self.builders.iter().map(|it| &it.layout);
-        let Some(layout) = layouts.find(|it| Some(it.toolchain) == toolchain) else {
+        let mut builders = self.builders.iter();
+        let Some(builder) = builders.find(|it| Some(it.layout.toolchain) == toolchain) else {
             return Ok(FailedNode::default());
         };
-        Ok(FailedNode::read(
-            layout,
-            &self.work(step, layout.toolchain),
-            package,
-        )?)
+        let work = self.work(step, builder.layout.toolchain);
+        let node = FailedNode::of(builder, &work, package).await;
+        self.runner.remove_own().await?;
+        Ok(node?)
     }
 
     /// A package's recipe, if it exists and a plan may edit it.

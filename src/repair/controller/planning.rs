@@ -31,7 +31,7 @@ impl Controller<'_> {
         }
         let is_finished = self.session.is_at(Outcome::Passed)
             && !decision::context_is_unread(&self.session, &self.invocation);
-        let (recipe, proposal) = self.ask_rules()?;
+        let (recipe, proposal) = Box::pin(self.ask_rules()).await?;
         match proposal {
             Proposal::Edit(Edit { text, summary }) => {
                 self.announce(self.session.next_step(), "repair by rule, with no model");

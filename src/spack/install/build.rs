@@ -49,6 +49,7 @@ pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     run.start(ACTIVITY)?;
     // Even when nothing is to be built, since a record of a build says nothing of a URL.
     let mut sources = Examination::of(run.builder, run.work, &run.scripts)?;
+    sources.tell_apart(ledger.graph);
     let is_built = ledger.stale().next().is_none();
     if is_built {
         sources.do_without_archive(ledger.graph.root());

@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+use super::origins::Examination;
+use super::release;
 use crate::files::untrusted;
 use crate::spack::concretize::Report;
 use crate::spack::concretize::graph::{Graph, Node};
-use crate::spack::{Layout, Phase, Result, WorkDir, scripts};
+use crate::spack::{Builder, Layout, Phase, Result, WorkDir, scripts};
 
 #[derive(Default)]
 pub struct FailedNode {
     /// Language → `name@version`.
     pub compilers: BTreeMap<String, String>,
-    /// Its source as it was patched. Only a build that failed leaves its stage.
+    /// Its source: as it was patched if its build failed, and else as its archive has it.
     pub source: Option<PathBuf>,
 }
 
 impl FailedNode {
-    /// Reads what `work` has of `package`, which is nothing if the spec was not concretized.
-    pub fn read(layout: &Layout, work: &WorkDir, package: &str) -> Result<Self> {
+    /// What `work` has of `package`, which is nothing if the spec was not concretized. The caller
+    /// removes the job that this may take.
+    pub async fn of(builder: &Builder, work: &WorkDir, package: &str) -> Result<Self> {
         let phase = Phase::Concretize;
         let file = scripts::report(&work.phase(phase.key()), "spec.json", phase)?;
         let parts = file.zip(Report::read(work)?);
@@ -28,15 +31,32 @@ impl FailedNode {
         };
         // A build tool may be in a graph twice.
         let nodes = graph.installable().filter(|node| node.name == package);
-        let failed = nodes.map(|node| {
-            let compilers = graph.compilers_of(node);
-            Self {
-                compilers: (compilers.map(|(it, by)| (it.to_owned(), by.to_string()))).collect(),
-                source: staged_source(layout, work, node),
-            }
-        });
-        Ok((failed.max_by_key(|it| it.source.is_some())).unwrap_or_default())
+        let staged = nodes.map(|node| (node, staged_source(&builder.layout, work, node)));
+        let Some((node, staged)) = staged.max_by_key(|(_, source)| source.is_some()) else {
+            return Ok(Self::default());
+        };
+        let compilers = graph.compilers_of(node);
+        Ok(Self {
+            compilers: (compilers.map(|(it, by)| (it.to_owned(), by.to_string()))).collect(),
+            source: match staged {
+                Some(source) => Some(source),
+                None => unpacked_source(builder, work, node).await?,
+            },
+        })
     }
+}
+
+async fn unpacked_source(
+    builder: &Builder,
+    work: &WorkDir,
+    node: &Node,
+) -> Result<Option<PathBuf>> {
+    let Some(archive) = Examination::archive_of(builder, work, node)? else {
+        return Ok(None);
+    };
+    let (work, name) = (work.within("dependency"), archive.display().to_string());
+    let unpacked = release::unpack(builder, &work, &name, Some(archive)).await?;
+    Ok(unpacked.ok().map(|(_, source)| source))
 }
 
 fn staged_source(layout: &Layout, work: &WorkDir, node: &Node) -> Option<PathBuf> {

@@ -103,7 +103,7 @@ impl Release {
         )))
     }
 
-    /// Unpacks `file` in a job, which downloads the URL if there is none.
+    /// Unpacks `file`, or else what the URL gives, and keeps the archive.
     async fn unpack(
         builder: &Builder,
         work: &WorkDir,
@@ -112,31 +112,9 @@ impl Release {
         file: Option<PathBuf>,
     ) -> Result<std::result::Result<Self, String>> {
         files::remove(&work.phase(RECORD))?;
-        work.clear(PHASE)?;
-        let (phase, name) = (work.phase(PHASE), format!("./{}", request::file_name(url)));
-        let mut job = builder.job(Role::Concretize, PHASE, work)?;
-        // It needs nothing of Spack's, and the archive is not yet known to be harmless.
-        job.mounts = vec![work.state(PHASE)];
-        job.workdir = builder.layout.seen(&job.mounts[0]);
-        job.activity = ACTIVITY.into();
-        let argv = ["bash", "-c", include_str!("unpack.sh"), "unpack", &name];
-        job.argv = argv.map(str::to_owned).into();
-        let copy = phase.join(&name);
-        match file {
-            Some(file) => {
-                background(&builder.cancel, move || tree::copy_file(&file, &copy)).await?;
-            }
-            None => job.argv.push(url.to_owned()),
-        }
-        let outcome = builder.run_once(&job).await?;
-        let archive = untrusted::resolve(&phase, request::file_name(url))?;
-        let source = untrusted::resolve(&phase, "source")?;
-        let (End::Exited(0), Some(archive), Some(dir)) = (outcome.end, archive, source) else {
-            let said = diagnosis::tail(&job.log, 400)?;
-            let said = said.lines().next().unwrap_or("the job failed");
-            return Ok(Err(format!(
-                "the archive cannot be fetched or unpacked ({said})"
-            )));
+        let (archive, dir) = match unpack(builder, work, url, file).await? {
+            Ok(paths) => paths,
+            Err(reason) => return Ok(Err(reason)),
         };
         let (volume, file) = (volume.clone(), archive.clone());
         let release = Self {
@@ -167,4 +145,41 @@ impl Release {
         });
         unchecked.into_iter().chain(differing).collect()
     }
+}
+
+/// Unpacks `file` in a job, which downloads the URL if there is none. Gives the job's copy of the
+/// archive and the source, or else why it cannot.
+pub(super) async fn unpack(
+    builder: &Builder,
+    work: &WorkDir,
+    url: &str,
+    file: Option<PathBuf>,
+) -> Result<std::result::Result<(PathBuf, PathBuf), String>> {
+    work.clear(PHASE)?;
+    let (phase, name) = (work.phase(PHASE), format!("./{}", request::file_name(url)));
+    let mut job = builder.job(Role::Concretize, PHASE, work)?;
+    // It needs nothing of Spack's, and the archive is not yet known to be harmless.
+    job.mounts = vec![work.state(PHASE)];
+    job.workdir = builder.layout.seen(&job.mounts[0]);
+    job.activity = ACTIVITY.into();
+    let argv = ["bash", "-c", include_str!("unpack.sh"), "unpack", &name];
+    job.argv = argv.map(str::to_owned).into();
+    let copy = phase.join(&name);
+    match file {
+        Some(file) => {
+            background(&builder.cancel, move || tree::copy_file(&file, &copy)).await?;
+        }
+        None => job.argv.push(url.to_owned()),
+    }
+    let outcome = builder.run_once(&job).await?;
+    let archive = untrusted::resolve(&phase, request::file_name(url))?;
+    let source = untrusted::resolve(&phase, "source")?;
+    let (End::Exited(0), Some(archive), Some(dir)) = (outcome.end, archive, source) else {
+        let said = diagnosis::tail(&job.log, 400)?;
+        let said = said.lines().next().unwrap_or("the job failed");
+        return Ok(Err(format!(
+            "the archive cannot be fetched or unpacked ({said})"
+        )));
+    };
+    Ok(Ok((archive, dir)))
 }

@@ -12,13 +12,12 @@ const RECIPE: &str = "packages/spack_repo/lab/packages/greet/package.py";
 const SOURCE: &str = "#include <stdio.h>\nint count;\n\
                       int main(void) { return puts(strdup(\"hello\")) < 0; }\n";
 
-#[test]
-fn the_rules_mend_a_dependency_only_once_it_is_writable() {
-    let mut lab = Lab::real();
-    lab.write("greet-1.0/hello.c", SOURCE);
+/// Makes `hello` need `greet`, whose Makefile has this `command`.
+fn depend_on_greet(lab: &Lab, source: &str, command: &str) {
+    lab.write("greet-1.0/hello.c", source);
     lab.write("greet-1.0/other.c", "int count;\n");
-    let makefile = "hello:\n\t$(CC) $(FLAGS) -o hello hello.c other.c\n";
-    lab.write("greet-1.0/Makefile", makefile);
+    let makefile = format!("hello:\n\t{command}\n");
+    lab.write("greet-1.0/Makefile", &makefile);
     let mut tar = Command::new("tar");
     stdout_of((tar.args(["-czf", "greet-1.0.tar.gz", "greet-1.0"])).current_dir(lab.root()));
     let added = lab
@@ -37,6 +36,12 @@ fn the_rules_mend_a_dependency_only_once_it_is_writable() {
         "depends_on(",
         "depends_on(\"greet\", type=\"build\")\n    depends_on(",
     );
+}
+
+#[test]
+fn the_rules_mend_a_dependency_only_once_it_is_writable() {
+    let mut lab = Lab::real();
+    depend_on_greet(&lab, SOURCE, "$(CC) $(FLAGS) -o hello hello.c other.c");
     let recipes = |lab: &Lab| [lab.read(lab.recipe()), lab.read(RECIPE)];
     let before = recipes(&lab);
 
@@ -65,4 +70,15 @@ fn the_rules_mend_a_dependency_only_once_it_is_writable() {
     ]);
     assert_eq!(json!(summaries), expected);
     assert_eq!(lab.read(lab.recipe()), before[0]);
+}
+
+#[test]
+fn a_dependency_that_installs_with_the_wrong_compiler_is_mended_from_its_archive() {
+    let mut lab = Lab::real();
+    let source = lab.read("source/hello.c");
+    depend_on_greet(&lab, &source, "gcc -o hello hello.c");
+    lab.set("agent.writable_packages", vec!["greet"]);
+    lab.set("runner.toolchain", "clang");
+    let run = lab.run().verified().outcomes(&["failed", "passed"]);
+    run.says("in greet: use Spack's compilers");
 }

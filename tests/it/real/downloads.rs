@@ -237,6 +237,8 @@ fn a_binary_cache_spares_only_the_sources_of_what_it_has() {
     }
     needs(&lab, "part1");
     serve_from_build_cache(&mut lab, "part1");
+    // Its index still lists the build tool.
+    fs::remove_dir_all(lab.path("site/mirror/v3/manifests/spec/part3")).unwrap();
     let store = walkdir::WalkDir::new(lab.store()).max_depth(2).into_iter();
     for prefix in store.flatten().collect::<Vec<_>>() {
         if prefix.file_name().to_string_lossy().starts_with("part") {
@@ -251,7 +253,19 @@ fn a_binary_cache_spares_only_the_sources_of_what_it_has() {
     ended.says("1 source cannot be had").says("part2@1.0");
     assert_eq!(parts_in_the_store(&lab), 0);
     lab.add_to_cache(&lab.path("www/part2-1.0.tar.gz"));
-    lab.exec(&["verify", "hello"])
-        .exits(0)
-        .says(" part1: extract\n");
+
+    // The older installer wants a binary's build tools too.
+    lab.write("site/config.yaml", "config: {installer: old}");
+    let ended = lab.exec(&["verify", "hello"]).exits(1);
+    ended.says("1 source cannot be had").says("part3@1.0");
+    fs::remove_file(lab.path("site/config.yaml")).unwrap();
+    let ended = lab.exec(&["verify", "hello"]).exits(0);
+    ended.says(" part1: extract\n");
+
+    lab.add_to_cache(&lab.path("www/part3-1.0.tar.gz"));
+    lab.write("site/config.yaml", "config: {installer: old}");
+    let ended = lab.exec(&["verify", "hello", "--rebuild"]).exits(0);
+    ended
+        .says("  2/2 hello: stage\n")
+        .says("  1/2 part3: install\n");
 }

@@ -76,6 +76,7 @@ fn judge_url(
         Some(mirror) if !is_new() => Ok(Some(format!(
             "{cause}; only the mirror {mirror} has the file"
         ))),
+        None if source.is_foreign && category == Category::Fetch => Ok(Some(cause)),
         // Spack fetches the commit, whatever has since become of its tag.
         None if source.is_git && (evidence.is_upstreams)() => Ok(Some(cause)),
         _ => Err(Objection {

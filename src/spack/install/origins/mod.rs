@@ -11,7 +11,7 @@ pub mod source;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ use super::downloads;
 use crate::diagnosis::{self, Diagnosis};
 use crate::files::{self, At, Digest, Lock, LockMode, untrusted};
 use crate::runner::{End, Network};
-use crate::spack::concretize::graph::Node;
+use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::scripts::{self, Scripts};
 use crate::spack::toolchain::layout::SOURCE_CACHE;
 use crate::spack::{Builder, Error, Phase, Result, Role, WorkDir};
@@ -37,6 +37,14 @@ const JOB: &str = "sources";
 pub struct Origins {
     sources: Vec<Source>,
     mirrors: Vec<String>,
+}
+
+impl Origins {
+    fn read(work: &WorkDir) -> Result<Self> {
+        let phase = Phase::Concretize;
+        let listed = scripts::report(&work.phase(phase.key()), "origins.json", phase)?;
+        Ok(listed.unwrap_or_default())
+    }
 }
 
 /// What `try_urls.py` is to do.
@@ -80,9 +88,7 @@ impl<'a> Examination<'a> {
     /// Reads the sources that the concretization in `work` listed. A proof's build has no such
     /// list.
     pub fn of(builder: &'a Builder, work: &'a WorkDir, scripts: &Scripts) -> Result<Self> {
-        let phase = Phase::Concretize;
-        let listed = scripts::report(&work.phase(phase.key()), "origins.json", phase)?;
-        let mut listed: Origins = listed.unwrap_or_default();
+        let mut listed = Origins::read(work)?;
         (listed.mirrors).retain(|url| hindrance(builder, url, true).is_none());
         Ok(Self {
             builder,
@@ -131,6 +137,25 @@ impl<'a> Examination<'a> {
         for source in &mut self.sources {
             source.is_built = source.node == root.hash.as_str();
         }
+    }
+
+    /// Notes which sources belong to recipes that are neither being verified nor edited.
+    pub fn tell_apart(&mut self, graph: &Graph) {
+        for source in &mut self.sources {
+            let mut own = graph.installable().filter(|node| node.needs_source_build);
+            source.is_foreign = own.all(|node| node.hash.as_str() != source.node);
+        }
+    }
+
+    /// The cached archive of a node whose sources were listed, as the host names it.
+    pub fn archive_of(builder: &Builder, work: &WorkDir, node: &Node) -> Result<Option<PathBuf>> {
+        let is_it = |it: &Source| it.node == node.hash.as_str() && it.release.is_some();
+        let Some(source) = Origins::read(work)?.sources.into_iter().find(is_it) else {
+            return Ok(None);
+        };
+        let cached = Path::new(SOURCE_CACHE).join(source.path);
+        let dir = builder.layout.downloads.host_path();
+        Ok(untrusted::resolve(&dir, cached).ok().flatten())
     }
 
     fn wanted(&self) -> Result<Wanted> {

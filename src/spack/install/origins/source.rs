@@ -32,6 +32,9 @@ pub struct Source {
     /// No build is going to fetch it, so its labels cannot be waited for.
     #[serde(skip)]
     pub is_built: bool,
+    /// Nobody is verifying or editing its recipe, so a URL that has died is not their fault.
+    #[serde(skip)]
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -125,3 +125,13 @@ fn only_an_outage_or_a_mirror_of_an_old_url_excuses_a_url() {
         assert!(said.unwrap_or_else(|it| it).contains(&url("2.0")));
     }
 }
+
+#[test]
+fn a_dead_url_of_a_recipe_that_nobody_is_working_on_is_only_a_warning() {
+    for (kind, is_sound) in [("missing", true), ("other", false)] {
+        let answer = json!({"kind": kind, "url": url("2.0"), "detail": ""});
+        let mut source = source(|it| it["trial"] = json!({"answer": answer}));
+        source.is_foreign = true;
+        assert_eq!(said(&source, &[]).is_ok(), is_sound, "{kind}");
+    }
+}
