@@ -13,6 +13,7 @@ pub mod cache;
 pub mod configuration;
 pub mod conversations;
 pub mod doctor;
+mod environment;
 mod error;
 pub mod executor;
 pub mod explain;

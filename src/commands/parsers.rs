@@ -8,6 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use crate::config;
 use crate::hardware::Bytes;
 use crate::runner::{Addition, Toolchain};
+use crate::spack::Place;
 use crate::spack::toolchain::trees;
 
 /// Parses the name of one of `all`, and lists the names in the help and in completions.
@@ -62,6 +63,19 @@ pub fn dir(text: &str) -> std::io::Result<PathBuf> {
 /// Parses the path of a site's tree.
 pub fn tree(text: &str) -> Result<PathBuf, String> {
     trees::accept(text.as_ref()).map_err(|error| format!("{error}; {}", error.hint))
+}
+
+/// Parses the path of a file.
+pub fn file(text: &str) -> std::io::Result<PathBuf> {
+    let path = std::fs::canonicalize(text)?;
+    (path.is_file().then_some(path)).ok_or_else(|| std::io::Error::other("it is not a file"))
+}
+
+pub fn build_cache(text: &str) -> Result<Place, String> {
+    match Place::server(text)? {
+        Some(place) => Ok(place),
+        None => dir(text).map(Place::Directory).map_err(|it| it.to_string()),
+    }
 }
 
 pub fn cpus(text: &str) -> Result<f64, &'static str> {

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::parsers::{AnyToolchain, cpus, dir, memory, one_of, system_packages, tree};
+use super::parsers::{
+    AnyToolchain, build_cache, cpus, dir, file, memory, one_of, system_packages, tree,
+};
 use super::{Result, refusal};
 use crate::config::{self, Config, RunnerSettings, Workspace, project};
 use crate::context::Context;
 use crate::files::{self, HeldDir, Runs};
 use crate::hardware::Bytes;
 use crate::runner::{Gpus, Network, ReadyMade, Runner, Toolchain};
-use crate::spack::{self, Project, Repository, Spec};
+use crate::spack::{self, Place, Project, Repository, Spec};
 
 pub const DEFAULT_CONFIG: &str = "spack-agent.toml";
 
@@ -57,6 +59,14 @@ pub struct Selection {
     /// A directory of site configuration: mirrors, externals, repositories
     #[arg(long, value_name = "DIR", value_parser = dir)]
     pub spack_config: Option<PathBuf>,
+
+    /// A build cache that dependencies may come from: a directory, or an http or https URL
+    #[arg(long, value_name = "MIRROR", value_parser = build_cache)]
+    pub build_cache: Option<Place>,
+
+    /// The public GPG key that its packages must be signed with
+    #[arg(long, value_name = "FILE", value_parser = file)]
+    pub build_cache_key: Option<PathBuf>,
 
     /// What the images are built on, in place of Debian 13
     #[arg(long, value_name = "IMAGE")]
@@ -182,6 +192,8 @@ impl Selection {
         settings.spack_checkout = own.spack_checkout.or(settings.spack_checkout);
         settings.packages_checkout = own.packages_checkout.or(settings.packages_checkout);
         settings.spack_config = own.spack_config.or(settings.spack_config);
+        settings.build_cache = own.build_cache.or(settings.build_cache);
+        settings.build_cache_key = own.build_cache_key.or(settings.build_cache_key);
         settings.base_image = own.base_image.or(settings.base_image);
         if !own.system_packages.is_empty() {
             let lists = own.system_packages.iter();

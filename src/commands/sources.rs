@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::selection::Setup;
-use super::{Exit, Result, Selection};
+use super::{Exit, Result, Selection, environment};
 use crate::context::Context;
 use crate::diagnosis::Diagnosis;
 use crate::runner::{self, Toolchain};
+use crate::spack::environment::{Root, Roots, root::Aim};
 use crate::spack::install::fetch::{self, Purpose, Source, shown};
 use crate::spack::install::origins::source::Part;
 use crate::spack::{self, Builder, Extras, Spec, WorkDir, matrix};
@@ -17,8 +18,12 @@ use crate::text::count;
 #[derive(Clone, Debug, clap::Args)]
 pub struct Request {
     /// What is to be built, such as zlib-ng@2.2 or "hdf5 +mpi"
-    #[arg(value_name = "SPEC", required = true)]
+    #[arg(value_name = "SPEC", required_unless_present = "env")]
     specs: Vec<Spec>,
+
+    /// The roots of an environment: its spack.yaml, its spack.lock, or its directory
+    #[arg(long, value_name = "PATH", conflicts_with = "specs")]
+    env: Option<PathBuf>,
 
     /// Include the dependencies of each spec's tests
     #[arg(long)]
@@ -70,9 +75,21 @@ pub async fn sources(
     purpose: Purpose,
     context: &Context,
 ) -> Result<Report> {
+    let (mut request, mut files, mut roots) = (request.clone(), None, None);
+    if let Some(path) = &request.env {
+        files = Some(environment::locate(path, file, &mut request.selection, context).await?);
+    }
     let (selection, first) = (&request.selection, request.specs.first());
-    let setup = selection.resolve(file, first, "cache", context).await?;
-    let found = Box::pin(request.gather(&setup, purpose, context)).await;
+    let mut setup = selection.resolve(file, first, "cache", context).await?;
+    if let Some(files) = &files {
+        let (found, warnings) = setup.roots_of(files, request.test, context).await?;
+        for warning in warnings {
+            context.progress.warn(warning);
+        }
+        request.specs.clone_from(&found.specs);
+        roots = Some(found);
+    }
+    let found = Box::pin(request.gather(&setup, roots.as_ref(), purpose, context)).await;
     setup.runner.remove_own().await?;
     let (mut sources, failures) = found?;
     // The same one may have been fetched for a later spec.
@@ -107,10 +124,12 @@ impl Request {
     async fn gather(
         &self,
         setup: &Setup,
+        roots: Option<&Roots>,
         purpose: Purpose,
         context: &Context,
     ) -> Result<(Vec<Source>, Vec<Failure>)> {
-        for spec in &self.specs {
+        let is_root = |spec: &Spec| roots.is_some_and(|it| it.recipe(spec).is_some());
+        for spec in self.specs.iter().filter(|it| !is_root(it)) {
             matrix::check_recipe(spec, &setup.project.repository)?;
             let fitting = setup.toolchains.iter().find(|it| spec.allows(**it).is_ok());
             spec.allows(*fitting.unwrap_or(&setup.toolchains[0]))?;
@@ -122,9 +141,13 @@ impl Request {
             let builder = builder.await?;
             let specs = self.specs.iter().filter(|it| it.allows(toolchain).is_ok());
             for (number, spec) in (1..).zip(specs) {
+                let root = roots.and_then(|it| it.get(spec, toolchain));
+                if roots.is_some() && root.is_none_or(|it| matches!(it.aim, Aim::Skipped(_))) {
+                    continue;
+                }
                 let name = format!("{number:02}-{}-{toolchain}", spec.name());
                 let work = WorkDir::new(setup.dir.path(), &name);
-                match self.sources_of(spec, &builder, work, purpose).await? {
+                match self.sources_of(spec, root, &builder, work, purpose).await? {
                     Ok(found) => sources.extend(found),
                     Err(found) => failures.push(Failure {
                         spec: spec.clone(),
@@ -141,13 +164,16 @@ impl Request {
     async fn sources_of(
         &self,
         spec: &Spec,
+        root: Option<&Root>,
         builder: &Builder,
         work: WorkDir,
         purpose: Purpose,
     ) -> spack::Result<std::result::Result<Vec<Source>, Box<Diagnosis>>> {
+        let own = builder.layout.project.repository.recipe(spec.name());
         let request = spack::Request {
             spec,
-            recipe: &builder.layout.project.repository.recipe(spec.name()),
+            recipe: root.and_then(|it| it.recipe.as_ref()).unwrap_or(&own),
+            root,
             // Ruff and the audit have no say in which sources a recipe needs.
             dirs: &[],
             build_local_source: false,

@@ -3,6 +3,7 @@
 //! A [`File`] is the file as written. Each of its tables has a module that resolves it.
 
 mod agent;
+mod build_cache;
 mod file;
 mod goal;
 mod images;

@@ -9,7 +9,7 @@ use crate::files::{self, Digest, tree};
 use crate::git::upstream::{Checkout, Upstream};
 use crate::runner::{self, Backend, Runner};
 use crate::spack::release::choice;
-use crate::spack::{Builtin, Project, Release, Result};
+use crate::spack::{BuildCache, Builtin, Project, Reach, Release, Result};
 
 pub async fn start_runner(config: &Config, context: &Context) -> Result<Runner> {
     start_runner_for(&config.runner, &config.state_dir, context).await
@@ -63,6 +63,11 @@ pub async fn obtain_for(
     context: &Context,
 ) -> Result<Project> {
     let (cache, progress, cancel) = (&context.cache, &context.progress, &context.cancel);
+    let (place, key) = (
+        settings.build_cache.as_ref(),
+        settings.build_cache_key.as_deref(),
+    );
+    let build_cache = BuildCache::of(place, key, &settings.network)?;
     let host_spack = (workspace.host_spack.clone()).filter(|_| settings.backend.uses_host_spack());
     let reference = settings.spack_ref.as_deref();
     let spack = if let Some(launcher) = &host_spack {
@@ -91,6 +96,10 @@ pub async fn obtain_for(
         site: settings.spack_config.clone(),
         mounts: settings.mounts.clone(),
         externals: settings.externals.clone(),
+        environment: Reach::default(),
+        build_cache,
+        is_for_push: false,
+        signing_key: settings.signing_key.clone(),
         state_dir: state_dir.to_owned(),
         cache: cache.clone(),
         download_volume: settings.download_volume.clone(),
@@ -150,5 +159,11 @@ pub fn settings_digest(config: &Config) -> Digest {
     parts.extend(images.additions.into_iter().map(|addition| addition.name));
     let toolchains = BTreeSet::from_iter(&it.toolchains).into_iter();
     parts.extend(toolchains.filter_map(|toolchain| toolchain.users_text()));
+    parts.extend(it.build_cache.iter().map(ToString::to_string));
+    parts.extend(
+        it.build_cache_key
+            .iter()
+            .filter_map(|key| Some(Digest::of_file(key).ok()?.to_string())),
+    );
     Digest::of(parts)
 }

@@ -11,7 +11,7 @@ use super::value::{
     Checked, Text, argument, because, count, directory, each, line, number, optional, refuse,
     seconds,
 };
-use super::{RunnerSettings, Workspace, site};
+use super::{RunnerSettings, Workspace, build_cache, site};
 use crate::files::written::forms::{Fault, Keyed, Problem};
 use crate::git::upstream;
 use crate::hardware::Bytes;
@@ -49,6 +49,9 @@ impl Default for RunnerSettings {
             spack_checkout: None,
             packages_checkout: None,
             spack_config: None,
+            build_cache: None,
+            build_cache_key: None,
+            signing_key: None,
             base_image: None,
             system_packages: Vec::new(),
             externals: Vec::new(),
@@ -81,6 +84,9 @@ pub struct Table {
     spack_checkout: Option<Text>,
     packages_checkout: Option<Text>,
     spack_config: Option<Text>,
+    build_cache: Option<Text>,
+    build_cache_key: Option<Text>,
+    signing_key: Option<Text>,
 }
 
 impl Table {
@@ -104,6 +110,9 @@ impl Table {
             spack_checkout: optional(&self.spack_checkout, |it| spack_checkout(it, dir))?,
             packages_checkout: optional(&self.packages_checkout, |it| packages_checkout(it, dir))?,
             spack_config: optional(&self.spack_config, |it| directory(it, dir))?,
+            build_cache: optional(&self.build_cache, |it| build_cache::place(it, dir))?,
+            build_cache_key: optional(&self.build_cache_key, |it| build_cache::key(it, dir))?,
+            signing_key: optional(&self.signing_key, |it| build_cache::key(it, dir))?,
             base_image: optional(&self.base_image, image)?,
             system_packages: each(&self.system_packages.1, system_packages)?.concat(),
             externals: site::externals(&self.externals)?,
@@ -139,6 +148,8 @@ impl Table {
         refuse(self.externals.1.first(), fault, hint)?;
         let fault = "has no use, since the host backend sees every directory and protects none";
         refuse(self.mounts.1.first(), fault, hint)?;
+        let fault = "is a secret, and the host backend cannot keep a recipe from reading it";
+        refuse(self.signing_key.as_ref(), fault, hint)?;
         let fault = "chooses a Spack, but the host backend runs workspace.host_spack_executable";
         refuse(self.spack_checkout.as_ref(), fault, hint)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use crate::runner::{Backend, Gpus, Limits, Network, ReadyMade, Toolchain};
-use crate::spack::{Repository, Spec};
+use crate::spack::{Place, Repository, Spec};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Config {
@@ -146,6 +146,11 @@ pub struct RunnerSettings {
     /// Supplies `builtin` behind a repository of the user's own.
     pub packages_checkout: Option<PathBuf>,
     pub spack_config: Option<PathBuf>,
+    pub build_cache: Option<Place>,
+    /// The public key that its packages must be signed with.
+    pub build_cache_key: Option<PathBuf>,
+    /// The secret key that signs what is pushed.
+    pub signing_key: Option<PathBuf>,
     pub base_image: Option<String>,
     /// What apt or dnf adds to each toolchain's image.
     pub system_packages: Vec<String>,

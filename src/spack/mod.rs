@@ -1,14 +1,16 @@
 //! Recipes, and a spec's verification: check, concretize, build, inspect, test, expect, script.
 //!
 //! The modules follow a packager's day, and each imports only those before it: `spec`, `dag_hash`,
-//! `result`, `recipe`, `release`, `project`, `scripts`, `toolchain`, `effects`, `phase`,
-//! `concretize`, `install`, `inspect`, `verify`, `cluster`, `matrix`, `proof`, `task`. Start at
-//! [`verify()`].
+//! `result`, `recipe`, `release`, `project`, `scripts`, `toolchain`, `effects`, `environment`,
+//! `phase`, `concretize`, `install`, `inspect`, `build_cache`, `verify`, `cluster`, `matrix`,
+//! `proof`, `task`. Start at [`verify()`].
 
+pub mod build_cache;
 mod cluster;
 pub mod concretize;
 mod dag_hash;
 pub mod effects;
+pub mod environment;
 mod inspect;
 pub mod install;
 pub mod matrix;
@@ -37,7 +39,8 @@ pub use dag_hash::DagHash;
 pub use install::failed_build::FailedBuild;
 pub use phase::request::{Extras, Request, Until};
 pub use project::abandoned::remove_abandoned_jobs;
-pub use project::{Builtin, Project, SOLVE_TIMEOUT};
+pub use project::build_cache::{BuildCache, BuildCacheError, Place};
+pub use project::{Builtin, Project, Reach, SOLVE_TIMEOUT};
 pub use recipe::changes::{Affected, Changes};
 pub use recipe::locate::locate;
 pub use recipe::repository::Repository;
@@ -132,6 +135,31 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Release(#[from] release::Error),
+    #[error("cannot verify {}: {problem}", file.display())]
+    #[diagnostic(help("correct the environment, or verify a copy without that"))]
+    Environment { file: PathBuf, problem: String },
+    #[error("the root does not get the graph that it has with the others: {0}")]
+    #[diagnostic(help("a recipe may have changed meanwhile; run the command again"))]
+    NotShared(String),
+    #[error("the binary of {node} in a build cache cannot be installed: {cause}")]
+    #[diagnostic(help("push it again with `verify --push`, or do without that cache"))]
+    BadBinary { node: String, cause: String },
+    #[error("cannot pack it for the build cache: {0}")]
+    Unpacked(String),
+    #[error("cannot sign with {}: {reason}", key.display())]
+    #[diagnostic(help(
+        "name a file that `gpg --export-secret-keys KEY` wrote, and put its passphrase in \
+         SPACK_AGENT_KEY_PASSPHRASE"
+    ))]
+    Unsigned { key: PathBuf, reason: String },
+    #[error("the build cache in {} is signed, and this push would not be", .0.display())]
+    #[diagnostic(help("name a key with --signing-key, or push to another directory"))]
+    SignedCache(PathBuf),
+    #[error("the packages are in the build cache, but Spack cannot make its index: {0}")]
+    Unindexed(String),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    BuildCache(#[from] BuildCacheError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Slurm(#[from] runner::slurm::Error),

@@ -73,6 +73,12 @@ pub fn render(report: &Report) -> String {
     for line in report.checks().into_iter().chain(spack) {
         let _ = writeln!(text, "{line}");
     }
+    if let Some(push) = &report.push {
+        for error in &push.errors {
+            let _ = writeln!(text, "{} {error}", style("error:").red().bold());
+        }
+        let _ = writeln!(text, "{}", push.line());
+    }
     let _ = writeln!(
         text,
         "{}; logs in {}",

@@ -34,6 +34,10 @@ pub fn render(report: &Report) -> String {
         parts.push(row([code(spec.as_str())].into_iter().chain(entries)));
     }
     parts.extend(report.checks().iter().map(|it| format!("\n{}\n", code(it))));
+    if let Some(push) = &report.push {
+        parts.extend((push.errors.iter()).map(|it| format!("\n**error** {}\n", code(it))));
+        parts.push(format!("\n{}\n", code(&push.line())));
+    }
     parts.extend(report.with_cause().map(explanation));
 
     let mut remarks = Vec::new();

@@ -2,6 +2,7 @@
 
 mod destinations;
 mod pull;
+mod push;
 mod report;
 
 use std::collections::{BTreeMap, HashSet};
@@ -13,14 +14,16 @@ use serde_json::json;
 
 use destinations::Destinations;
 use pull::Pull;
+use push::Pushing;
 pub use report::Report;
 
 use super::executor::Resumable;
 use super::selection::Setup;
-use super::{Result, Selection, refusal};
+use super::{Result, Selection, environment, refusal};
 use crate::context::Context;
 use crate::files::{self, HeldDir};
 use crate::github::Checkout;
+use crate::spack::environment::{Files, Roots};
 use crate::spack::install::downloads;
 use crate::spack::matrix::{self, Matrix};
 use crate::spack::recipe::review::{Finding, review};
@@ -30,8 +33,12 @@ use crate::text;
 #[derive(Debug, Default, clap::Args)]
 pub struct Request {
     /// What to build, such as zlib-ng@2.2 or "hdf5 +mpi"
-    #[arg(value_name = "SPEC", required_unless_present_any = ["changed", "pr"])]
+    #[arg(value_name = "SPEC", required_unless_present_any = ["changed", "pr", "env"])]
     pub specs: Vec<Spec>,
+
+    /// Build the roots of an environment: its spack.yaml, its spack.lock, or its directory
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["specs", "changed", "pr", "variants"])]
+    pub env: Option<PathBuf>,
 
     /// Also build what the changes since this branch left BASE can affect
     #[arg(long, value_name = "BASE")]
@@ -61,6 +68,9 @@ pub struct Request {
     pub destinations: Destinations,
 
     #[command(flatten)]
+    pub pushing: Pushing,
+
+    #[command(flatten)]
     pub pull: Pull,
 
     #[command(flatten)]
@@ -83,9 +93,10 @@ pub struct Verified {
 
 pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result<Verified> {
     let set_up = Box::pin(request.set_up(file, context)).await;
-    let repository = (set_up.as_ref().ok()).map(|(setup, _)| &setup.project.repository);
+    let repository = (set_up.as_ref().ok()).map(|(setup, ..)| &setup.project.repository);
     let logs = request.destinations.prepare(repository);
-    let ((mut setup, pull), logs) = (set_up?, logs?);
+    let ((mut setup, pull, files), logs) = (set_up?, logs?);
+    let mirror = request.pushing.configure(&mut setup)?;
     // A spec that names its compiler is skipped with the others, and must not be skipped with all.
     for spec in &request.specs {
         let fitting = setup.toolchains.iter().find(|it| spec.allows(**it).is_ok());
@@ -101,6 +112,13 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
     let since_base = base.and(changes.as_ref());
     setup.project.base = since_base.map(|it| it.fork().to_owned());
     let mut selected = request.select(since_base, &setup).await?;
+    let mut roots = None;
+    if let Some(files) = &files {
+        let (found, warnings) = setup.roots_of(files, request.test, context).await?;
+        (selected.specs, selected.warnings) = (found.specs.clone(), warnings);
+        roots = Some(found);
+    }
+    let roots = roots.as_ref();
     matrix::check_size(&selected.specs, &setup.toolchains)?;
     for warning in &selected.warnings {
         context.progress.warn(warning.clone());
@@ -111,14 +129,16 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         selected.warnings.push(warning);
     }
 
-    let cluster = request.cluster(&mut setup, &selected.specs).await?;
+    let push = push::prepare(mirror, &setup, context).await?;
+    let cluster = request.cluster(&mut setup, &selected.specs, roots).await?;
     let project = &setup.project;
-    let (recipes, findings) = review_recipes(&selected.specs, project, changes.as_ref());
+    let (recipes, findings) = review_recipes(&selected.specs, roots, project, changes.as_ref());
     let matrix = Matrix {
         project,
         runner: &setup.runner,
         cluster: cluster.as_ref(),
         toolchains: &setup.toolchains,
+        roots,
         extras: Extras {
             rebuild: request.rebuild,
             test: request.test,
@@ -134,8 +154,9 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         cancel: &context.cancel,
     };
     let work_dir = cluster.as_ref().map_or(setup.dir.path(), Cluster::dir);
-    let report = Report {
+    let mut report = Report {
         results: Box::pin(matrix.verify(&selected.specs)).await,
+        push: None,
         findings,
         warnings: selected.warnings,
         interrupted: context.cancel.is_cancelled(),
@@ -147,6 +168,10 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         packages: project.packages.path.clone(),
         logs: logs.unwrap_or(work_dir.to_owned()),
     };
+    if let Some(push) = &push {
+        Box::pin(report.push_to(push)).await;
+        report.interrupted = context.cancel.is_cancelled();
+    }
     Ok(Verified {
         saved: report.save(setup.dir.path()).and(report.save(&report.logs)),
         report,
@@ -163,21 +188,40 @@ pub async fn comment(pull: &Checkout, text: &str, context: &Context) -> Result<(
 }
 
 impl Request {
-    async fn set_up(&self, file: &Path, context: &Context) -> Result<(Setup, Option<Checkout>)> {
-        self.check_until()?;
+    async fn set_up(
+        &self,
+        file: &Path,
+        context: &Context,
+    ) -> Result<(Setup, Option<Checkout>, Option<Files>)> {
+        self.check_flags()?;
         let (spec, mut selection) = (self.specs.first(), self.selection.clone());
         let pull = self.pull.check_out(file, &selection, spec, context).await?;
         if let Some(checkout) = &pull {
             selection.packages = Some(checkout.root.clone());
         }
+        let mut files = None;
+        if let Some(path) = &self.env {
+            files = Some(environment::locate(path, file, &mut selection, context).await?);
+        }
         let mut setup = selection.resolve(file, spec, "verify", context).await?;
         setup.project.is_pull_request = pull.is_some();
-        Ok((setup, pull))
+        Ok((setup, pull, files))
     }
 
-    /// Refuses what needs a build, if there is to be none.
-    fn check_until(&self) -> Result<()> {
-        let flags = [("--test", self.test), ("--rebuild", self.rebuild)];
+    /// Refuses the flags that cannot go together, for a reason that the user may not see.
+    fn check_flags(&self) -> Result<()> {
+        let pushes = self.pushing.push.is_some();
+        if pushes && self.pull.is_named() {
+            return Err(refusal(
+                "a pull request is a stranger's code, so nothing that it builds is pushed",
+                "push from your own checkout, once you have read the change",
+            ));
+        }
+        let flags = [
+            ("--test", self.test),
+            ("--rebuild", self.rebuild),
+            ("--push", pushes),
+        ];
         match flags.into_iter().find(|(_, is_given)| *is_given) {
             Some((flag, _)) if self.until.is_some() => Err(refusal(
                 format!("{flag} needs a build, and `--until concretize` builds nothing"),
@@ -208,7 +252,12 @@ impl Request {
         Ok(selected)
     }
 
-    async fn cluster(&self, setup: &mut Setup, specs: &[Spec]) -> Result<Option<Cluster>> {
+    async fn cluster(
+        &self,
+        setup: &mut Setup,
+        specs: &[Spec],
+        roots: Option<&Roots>,
+    ) -> Result<Option<Cluster>> {
         let Some(options) = &self.executor.slurm()? else {
             return Ok(None);
         };
@@ -220,6 +269,7 @@ impl Request {
             json!(flags),
         ];
         identity.extend(self.until.map(|it| json!({"until": it})));
+        identity.extend(roots.map(|it| json!({"roots": it.digest()})));
         let submission = Submission {
             options,
             resume: self.executor.resume,
@@ -234,13 +284,20 @@ impl Request {
 /// Each package's recipe, from the top of the clone, and what reviewers would ask of them all.
 fn review_recipes(
     specs: &[Spec],
+    roots: Option<&Roots>,
     project: &Project,
     changes: Option<&Changes>,
 ) -> (BTreeMap<String, PathBuf>, Vec<Finding>) {
     let top = changes.and_then(|changes| changes.top().ok());
     let top = top.unwrap_or(project.packages.path.clone());
     let relative = |path: &Path| path.strip_prefix(&top).unwrap_or(path).to_owned();
-    let recipe = |spec: &Spec| (spec.name().into(), project.repository.recipe(spec.name()));
+    let recipe = |spec: &Spec| {
+        let named = roots.and_then(|it| it.recipe(spec)).map(Path::to_owned);
+        (
+            spec.name().into(),
+            named.unwrap_or_else(|| project.repository.recipe(spec.name())),
+        )
+    };
     let mut recipes: BTreeMap<_, _> = specs.iter().map(recipe).collect();
     let mut findings = Vec::new();
     for recipe in recipes.values_mut() {

@@ -23,6 +23,10 @@ pub struct Pull {
 }
 
 impl Pull {
+    pub(super) fn is_named(&self) -> bool {
+        self.pr.is_some()
+    }
+
     /// Checks it out, if one is named. With no `spec`, its changes are all there is to build, so
     /// it must not have been merged.
     pub(super) async fn check_out(

@@ -13,6 +13,7 @@ use crate::files::{self, Versioned};
 use crate::runner::Toolchain;
 use crate::spack::Outcome;
 use crate::spack::Spec;
+use crate::spack::build_cache::Pushed;
 use crate::spack::matrix::Cell;
 use crate::spack::recipe::review::Finding;
 use crate::text;
@@ -22,6 +23,8 @@ pub struct Report {
     /// By spec, then by toolchain.
     #[serde(deserialize_with = "redacted_cells")]
     pub results: Vec<Cell>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub push: Option<Pushed>,
     pub findings: Vec<Finding>,
     /// What the results do not cover. What they quote of a recipe is Markdown code.
     pub warnings: Vec<String>,
@@ -60,7 +63,8 @@ impl commands::Report for Report {
         let has_changed = !self.results.is_empty() || !self.warnings.is_empty();
         if self.interrupted {
             Exit::Interrupted
-        } else if self.count(Outcome::Error) > 0 {
+        } else if self.count(Outcome::Error) > 0 || self.push.iter().any(|it| !it.errors.is_empty())
+        {
             Exit::CouldNotWork
         } else {
             Exit::met_if(self.count(Outcome::Failed) == 0 && !(are_all_skipped && has_changed))

@@ -146,6 +146,7 @@ fn three_keys_are_enough() {
             "gpus": "none",
             "download_volume": "spack-agent-downloads", "spack_ref": null, "spack_checkout": null,
             "packages_checkout": null, "spack_config": null, "base_image": null,
+            "build_cache": null, "build_cache_key": null, "signing_key": null,
             "system_packages": [], "externals": [], "mounts": []
         }
     });

@@ -330,6 +330,7 @@ fn request(config: &Config, work: WorkDir, transcript: PathBuf) -> Request<'_> {
     Request {
         spec: &config.goal.spec,
         recipe: &config.workspace.recipe,
+        root: None,
         dirs: &config.agent.writable_dirs,
         build_local_source: config.goal.build_local_source,
         expect_files: &config.goal.expect_files,

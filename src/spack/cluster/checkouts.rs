@@ -40,6 +40,9 @@ impl Checkouts {
         if let Some(builtin) = &project.builtin {
             checkouts.add_repository(&builtin.repository)?;
         }
+        for repository in &project.environment.repositories {
+            checkouts.add_repository(repository)?;
+        }
         let spack = project.spack.path.join("lib/spack");
         let wrapper = project.compiler_wrapper.as_ref().map(|it| &it.path);
         for path in [&spack].into_iter().chain(wrapper).chain(&project.site) {
@@ -153,6 +156,10 @@ mod tests {
             site: Some(root.join("site")),
             mounts: Vec::new(),
             externals: Vec::new(),
+            environment: crate::spack::Reach::default(),
+            build_cache: None,
+            is_for_push: false,
+            signing_key: None,
             state_dir: root.join("state"),
             cache: Cache::at(root.join("cache")),
             download_volume: String::new(),

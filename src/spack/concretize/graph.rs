@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,13 @@ impl Graph {
         for node in &mut self.nodes {
             let is_edited = node.recipe_files.iter().any(|file| edited.contains(file));
             node.needs_source_build |= is_edited;
+        }
+    }
+
+    /// Puts a padded store's directories in front of each prefix.
+    pub fn pad(&mut self, padding: &Path) {
+        for prefix in self.nodes.iter_mut().filter_map(|it| it.prefix.as_mut()) {
+            *prefix = padding.join(&prefix);
         }
     }
 

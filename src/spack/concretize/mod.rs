@@ -1,5 +1,6 @@
 //! The check and the concretization, which share a job because each must load the same recipes.
 
+mod aim;
 pub mod graph;
 pub mod outline;
 pub mod preview;
@@ -120,14 +121,17 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     let (layout, work) = (&run.builder.layout, run.work);
     run.start(ACTIVITY)?;
     work.clear(PHASE.key())?;
-    if let Err(other) = run.request.spec.allows(layout.toolchain) {
+    let other = run.request.spec.allows(layout.toolchain).err();
+    if let Some(reason) = other.map(|it| it.to_string()).or(aim::skip(run)) {
         let conflict = Conflict {
-            reason: other.to_string(),
+            reason,
             with_compiler: true,
         };
         return Err(ruled_out(run, conflict));
     }
     let mut graph = keep_spec_file(work, ask_spack(run).await?)?;
+    graph.pad(&layout.padding());
+    aim::hold(run)?;
     let edited = run
         .request
         .dirs
@@ -208,7 +212,7 @@ fn job(run: &Run<'_>) -> Result<Job> {
             path: layout.build_dir(checkout),
             may_download: layout.project.is_online(),
         }),
-        libraries: run.tools.offered_and_held_back().1,
+        libraries: aim::libraries(run),
         narrow: !scopes::stock_concretizer(),
         test: asked.extras.test,
         name_conflicts: asked.extras.name_conflicts,

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use super::binaries::Offers;
 use super::failed_build::FailedBuild;
 use super::fetch::{self, Source};
 use super::ledger::Ledger;
@@ -147,6 +148,7 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     built.retain(|node| !ledger.is_from_binary_cache(node));
     run.result.built = built.iter().map(ToString::to_string).collect();
 
+    let offers = Offers::announce(run, ledger)?;
     if matches!(status, Ok(NO_SOURCES))
         && let Some(gaps) = run.report::<Vec<Source>>(PHASE, fetch::REPORT)?
     {
@@ -165,6 +167,10 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     if status? != 0 {
         let own = keep_failure_logs(run.work, ledger)?;
         let found = diagnose_packages(&own, &[job.log])?;
+        if let Err(error) = offers.rule_out(&found, ledger) {
+            builder.remove_jobs(run.work).await?;
+            return Err(error.into());
+        }
         if !builder.layout.is_sealed && is_late_outage(&found, ledger) {
             builder.remove_jobs(run.work).await?;
             return Err(fetch::lost(&found).into());

@@ -160,7 +160,7 @@ impl<'a> Ledger<'a> {
     }
 
     async fn find_stale(&self) -> Result<BTreeSet<&'a DagHash>> {
-        let installed = store::installed(&self.builder.store)?;
+        let installed = store::installed(&self.builder.store, &self.builder.layout.padding())?;
         let (mut stale, mut spared) = (BTreeSet::new(), Vec::new());
         for node in self.graph.installable() {
             let reason = if self.rebuild_root && node == self.graph.root() {
@@ -197,7 +197,7 @@ impl<'a> Ledger<'a> {
     /// Whether a record has the node's inputs, and the digest that its prefix has now.
     pub async fn is_as_recorded(&self, node: &Node) -> Result<bool> {
         match self.read(node) {
-            Some(Record::Built { inputs, prefix }) if inputs == self.inputs.of(node) => {
+            Some(Record::Built { inputs, prefix }) if inputs == self.origin(node) => {
                 match self.prefix_digest(node, &self.builder.cancel).await {
                     Err(Error::Cancelled) => Err(Error::Cancelled),
                     // A prefix that cannot be read is replaced by a rebuild.
@@ -205,6 +205,26 @@ impl<'a> Ledger<'a> {
                 }
             }
             _ => Ok(self.is_spared(node)),
+        }
+    }
+
+    /// The digest of the prefix that a record vouches for.
+    pub fn recorded_prefix(&self, node: &Node) -> Option<Digest> {
+        match self.read(node)? {
+            Record::Built { prefix, .. } => Some(prefix),
+            _ => None,
+        }
+    }
+
+    /// The digest of a node's inputs. A binary from a cache stands only while its key is trusted.
+    fn origin(&self, node: &Node) -> Digest {
+        let (inputs, cache) = (
+            self.inputs.of(node),
+            &self.builder.layout.project.build_cache,
+        );
+        match cache.as_ref().filter(|_| self.is_from_binary_cache(node)) {
+            Some(cache) => Digest::of([inputs, cache.key_digest]),
+            None => inputs,
         }
     }
 
@@ -265,7 +285,7 @@ impl<'a> Ledger<'a> {
 
     /// The stale nodes that Spack has finished since the claim.
     pub fn finished(&self) -> Result<Vec<&'a Node>> {
-        let installed = store::installed(&self.builder.store)?;
+        let installed = store::installed(&self.builder.store, &self.builder.layout.padding())?;
         let is_finished = |node: &&Node| {
             installed.contains(node.hash.as_str())
                 && matches!(self.prefix(node), Ok(Some(_)))
@@ -357,7 +377,7 @@ impl<'a> Ledger<'a> {
 
     async fn record_unless(&self, node: &Node, cancel: &CancellationToken) -> Result<()> {
         if let Some(prefix) = self.prefix_digest(node, cancel).await? {
-            let inputs = self.inputs.of(node);
+            let inputs = self.origin(node);
             files::save(&self.path(node), &Record::Built { inputs, prefix })?;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Installation: the sources, the inputs of each node, the build, and the record of what a store
 //! holds.
 
+pub mod binaries;
 pub mod build;
 pub mod downloads;
 pub mod failed_build;
@@ -20,8 +21,13 @@ use ledger::Ledger;
 /// A job on the store, which lacks only its `argv`. It has the spec file and the earlier logs, and
 /// counts as a holder of the ledger's locks.
 pub fn job(run: &Run<'_>, ledger: &Ledger<'_>, role: Role, phase: Phase) -> Result<Job> {
+    job_named(run, ledger, role, phase.key())
+}
+
+/// The same, for what is no phase.
+pub fn job_named(run: &Run<'_>, ledger: &Ledger<'_>, role: Role, name: &str) -> Result<Job> {
     let (layout, work) = (&run.builder.layout, run.work);
-    let mut job = run.builder.job(role, phase.key(), work)?;
+    let mut job = run.builder.job(role, name, work)?;
     job.labels = ledger.labels();
     job.mounts.extend([work.spec(), work.earlier_logs()]);
     let spec_file = layout.seen(&work.spec()).display().to_string();

@@ -20,6 +20,7 @@ pub use record::CellState;
 pub use remote::CellWork;
 pub use share::{Share, usable_cpus};
 
+use super::environment::{Root, Roots};
 use super::recipe::changes::SkipIf;
 use super::{
     Builder, Cluster, Extras, Phase, Project, Repository, Request, Result, Spec, Verification,
@@ -43,6 +44,8 @@ pub struct Matrix<'a> {
     /// The Slurm cluster that runs the cells, if this machine does not.
     pub cluster: Option<&'a Cluster>,
     pub toolchains: &'a [Toolchain],
+    /// What an environment says of the specs, if they are its roots.
+    pub roots: Option<&'a Roots>,
     pub extras: Extras,
     /// Also verify each spec with each of its boolean variants flipped.
     pub flip_variants: bool,
@@ -90,6 +93,7 @@ pub fn check_recipe(spec: &Spec, repository: &Repository) -> std::result::Result
 struct Wanted<'a> {
     spec: Spec,
     builder: &'a Builder,
+    root: Option<&'a Root>,
     recipe: PathBuf,
     dirs: [PathBuf; 1],
 }
@@ -98,9 +102,10 @@ impl Matrix<'_> {
     /// Verifies every cell. They come by spec, then by toolchain, and a spec's flips follow it.
     pub async fn verify(&self, specs: &[Spec]) -> Vec<Cell> {
         let repository = &self.project.repository;
-        let (known, unknown): (Vec<_>, Vec<_>) = specs
-            .iter()
-            .partition(|spec| repository.contains(spec.name()));
+        let (known, unknown): (Vec<_>, Vec<_>) = specs.iter().partition(|spec| match self.roots {
+            Some(roots) => roots.recipe(spec).is_some(),
+            None => repository.contains(spec.name()),
+        });
         let (mut cells, mut builders) = (Vec::new(), Vec::new());
         for &toolchain in self.toolchains {
             let lacking = |spec: &&Spec| Cell::error(spec, toolchain, &no_recipe(spec, repository));
@@ -121,7 +126,13 @@ impl Matrix<'_> {
             .iter()
             .flat_map(|spec| builders.iter().map(move |builder| (spec, builder)));
         let wanted: Vec<_> = pairs
-            .map(|(spec, builder)| self.want((*spec).clone(), builder))
+            .filter_map(|(spec, builder)| {
+                let root = match self.roots {
+                    Some(roots) => Some(roots.get(spec, builder.layout.toolchain)?),
+                    None => None,
+                };
+                Some(self.want((*spec).clone(), builder, root))
+            })
             .collect();
         let verified = self.round(&wanted, 0).await;
 
@@ -135,7 +146,7 @@ impl Matrix<'_> {
                     .entry(flipped.clone())
                     .or_insert((named, flips.len() + 1));
                 if row.1 > 0 && planned.insert((row.1, cell.toolchain.name())) {
-                    flips.push(self.want(flipped, wanted.builder));
+                    flips.push(self.want(flipped, wanted.builder, None));
                 }
             }
         }
@@ -160,12 +171,14 @@ impl Matrix<'_> {
         }
     }
 
-    fn want<'a>(&self, spec: Spec, builder: &'a Builder) -> Wanted<'a> {
-        let recipe = self.project.repository.recipe(spec.name());
+    fn want<'a>(&self, spec: Spec, builder: &'a Builder, root: Option<&'a Root>) -> Wanted<'a> {
+        let recipe = root.and_then(|it| it.recipe.clone());
+        let recipe = recipe.unwrap_or_else(|| self.project.repository.recipe(spec.name()));
         Wanted {
             dirs: [recipe.parent().unwrap_or(&recipe).to_owned()],
             spec,
             builder,
+            root,
             recipe,
         }
     }
@@ -198,6 +211,7 @@ impl Matrix<'_> {
             let request = Request {
                 spec: &wanted.spec,
                 recipe: &wanted.recipe,
+                root: wanted.root,
                 dirs: &wanted.dirs,
                 build_local_source: false,
                 expect_files: &[],

@@ -8,6 +8,7 @@ use super::{Cell, Matrix, Outcome, Wanted, dir_name, is_ok};
 use crate::runner::Toolchain;
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::spack::cluster::Submitted;
+use crate::spack::environment::Root;
 use crate::spack::recipe::changes::SkipIf;
 use crate::spack::{Builder, Cluster, Error, Extras, Project, Result, Spec};
 
@@ -18,6 +19,8 @@ pub struct CellWork {
     project: Submitted,
     spec: Spec,
     toolchain: Toolchain,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    root: Option<Root>,
     extras: Extras,
     /// How many cells come before it. A resume may find more flips to put there.
     earlier: usize,
@@ -50,6 +53,7 @@ impl Work for CellWork {
                 runner,
                 cluster: None,
                 toolchains: &[self.toolchain],
+                roots: None,
                 extras: self.extras,
                 flip_variants: false,
                 skip_if: &skip_if.into_iter().collect(),
@@ -58,7 +62,7 @@ impl Work for CellWork {
                 progress,
                 cancel,
             };
-            let wanted = [matrix.want(self.spec.clone(), &builder)];
+            let wanted = [matrix.want(self.spec.clone(), &builder, self.root.as_ref())];
             let mut cells = matrix.round_here(&wanted, self.earlier, self.is_flip).await;
             matrix.warn_of(builder.close(false));
             Ok(cells.remove(0))
@@ -90,6 +94,7 @@ impl Matrix<'_> {
                     project: cluster.submitted.clone(),
                     spec: wanted.spec.clone(),
                     toolchain,
+                    root: wanted.root.cloned(),
                     extras: self.extras,
                     earlier: earlier + position,
                     is_flip: earlier > 0,

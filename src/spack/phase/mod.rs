@@ -74,11 +74,13 @@ impl<'a> Run<'a> {
         let work = &request.work;
         let (layout, project) = (&builder.layout, &builder.layout.project);
         let [spack, packages] = [&project.spack, &project.packages].map(|it| it.commit.clone());
+        let scripts = scopes::write(layout, work, &tools, &[])?;
+        (request.root.iter()).try_for_each(|root| root.configure(&scripts))?;
         Ok(Self {
             builder,
             request,
             work,
-            scripts: scopes::write(layout, work, &tools, &[])?,
+            scripts,
             tools,
             transcript: Transcript::append_to(&request.transcript, layout.toolchain)?,
             result: Verification::new(layout.toolchain, builder.image.clone(), spack, packages),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::spack::effects::Comparison;
+use crate::spack::environment::Root;
 use crate::spack::{Spec, WorkDir};
 
 /// What to verify, and where.
@@ -12,6 +13,8 @@ use crate::spack::{Spec, WorkDir};
 pub struct Request<'a> {
     pub spec: &'a Spec,
     pub recipe: &'a Path,
+    /// What an environment says of the spec, if it is one's root.
+    pub root: Option<&'a Root>,
     /// The recipe directories that are linted and audited. Their packages are built from source.
     pub dirs: &'a [PathBuf],
     pub build_local_source: bool,

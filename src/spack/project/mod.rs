@@ -1,13 +1,16 @@
 //! What verifications share: the checkouts, the volumes and the limits.
 
 pub mod abandoned;
+pub mod build_cache;
 pub mod paths;
 
+use std::ops::Not;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::build_cache::BuildCache;
 use super::{Error, Release, Repository, Result};
 use crate::files::{self, Cache};
 use crate::git::upstream::Checkout;
@@ -50,6 +53,16 @@ pub struct Project {
     pub mounts: Vec<PathBuf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub externals: Vec<ReadyMade>,
+    #[serde(default, skip_serializing_if = "Reach::is_empty")]
+    pub environment: Reach,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_cache: Option<BuildCache>,
+    /// What passes is packed for a build cache, and so is built with long prefixes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_for_push: bool,
+    /// The file of the secret key that signs a push. It stays on the submitter's side.
+    #[serde(skip)]
+    pub signing_key: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub cache: Cache,
     pub download_volume: String,
@@ -58,6 +71,20 @@ pub struct Project {
     pub gpus: Gpus,
     /// The time limit for the check and the concretization together.
     pub solve_timeout: Duration,
+}
+
+/// The directories that an environment adds to what jobs see.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reach {
+    /// From the highest priority to the lowest.
+    pub repositories: Vec<Repository>,
+    pub mirrors: Vec<PathBuf>,
+}
+
+impl Reach {
+    fn is_empty(&self) -> bool {
+        self.repositories.is_empty() && self.mirrors.is_empty()
+    }
 }
 
 /// The spack-packages checkout behind a repository of the user's own.

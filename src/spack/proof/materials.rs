@@ -25,7 +25,7 @@ use crate::runner::{Gpus, Limits, Network};
 use crate::spack::concretize::graph::{Graph, NodeReport};
 use crate::spack::project::Builtin;
 use crate::spack::toolchain::private::Private;
-use crate::spack::{DagHash, Project, Release, Repository, SOLVE_TIMEOUT};
+use crate::spack::{DagHash, Project, Reach, Release, Repository, SOLVE_TIMEOUT};
 
 const SPEC_FILE: &str = "spec.json";
 const DOWNLOADS: &str = "downloads";
@@ -310,6 +310,10 @@ impl Materials {
             site: None,
             mounts: Vec::new(),
             externals: Vec::new(),
+            environment: Reach::default(),
+            build_cache: None,
+            is_for_push: false,
+            signing_key: None,
             state_dir: cache.to_owned(),
             cache: Cache::at(cache.to_owned()),
             download_volume: String::new(),

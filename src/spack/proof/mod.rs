@@ -248,6 +248,7 @@ impl Prover<'_> {
             spec,
             recipe: Path::new(""),
             dirs: &[],
+            root: None,
             build_local_source: false,
             expect_files: &[],
             expect_commands: &[],

@@ -10,6 +10,7 @@ import releases
 import spack.binary_distribution
 import spack.deptypes
 import spack.url_buildcache
+from messages import Offers
 
 AT_RUN_TIME = spack.deptypes.LINK | spack.deptypes.RUN
 
@@ -32,7 +33,19 @@ def source_builds(root: Any, stale: Collection[str], from_source: Collection[str
     return built
 
 
-def has(cache: Any, node: Any) -> bool:
+def offers(nodes: list[Any]) -> Offers:
+    """Which of these nodes a cache will give, and which it has without a trusted signature."""
+    caches = releases.mirrors(binary=True)
+    accepted = [node for node in nodes if any(has(it, node) for it in caches)]
+    others = (node for node in nodes if node not in accepted)
+    refused = [node for node in others if any(it.signed and has(it, node, True) for it in caches)]
+    return {
+        "accepted": [node.dag_hash() for node in accepted],
+        "refused": [node.dag_hash() for node in refused],
+    }
+
+
+def has(cache: Any, node: Any, even_unsigned: bool = False) -> bool:
     """Whether a cache has the node's binary, and Spack would accept its signature."""
     # Spack takes any fault of a cache for a miss, and builds from source.
     with contextlib.suppress(Exception):
@@ -42,7 +55,7 @@ def has(cache: Any, node: Any) -> bool:
         parts = spack.url_buildcache.BuildcacheComponent
         for layout in layouts:
             kind = spack.url_buildcache.get_url_buildcache_class(layout)
-            entry = kind(cache.fetch_url, node, allow_unsigned=not cache.signed)
+            entry = kind(cache.fetch_url, node, allow_unsigned=even_unsigned or not cache.signed)
             if entry.exists([parts.SPEC, parts.TARBALL]):
                 return True
     return False

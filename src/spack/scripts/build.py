@@ -20,7 +20,7 @@ sys.path.append(os.path.dirname(__file__))
 
 import releases
 import steps
-from binary_caches import source_builds
+from binary_caches import offers, source_builds
 from downloads import fetch_all, is_cached, needs_of
 from local_source import remove_build_products
 from messages import BuildRequest, NeededSource, read_request, write_report
@@ -49,6 +49,8 @@ def main(request: BuildRequest, spec_file: str, state: Path) -> int:
     stale = [node for node in root.traverse() if node.dag_hash() in request["rebuild"]]
     for node in stale:
         forget(node)
+    may_be_binary = [node for node in stale if node.dag_hash() not in request["from_source"]]
+    write_report("offers.json", offers(may_be_binary))
     gaps = [] if request["has_sources"] else fetch_first(root, stale, request)
     if gaps:
         write_report("sources.json", gaps)

@@ -10,11 +10,10 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any
 
 import spack.compilers.config
 import spack.config
-import spack.deptypes
 import spack.error
 import spack.platforms
 import spack.repo
@@ -24,12 +23,12 @@ import spack.variant
 
 sys.path.append(os.path.dirname(__file__))
 
-import narrowing
 import releases
 import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
 from effects import effects
+from image_libraries import solve
 from messages import ConcretizeReport, ConcretizeRequest, NodeReport, read_request, write_report
 from origins import list_origins
 from recall import Memory
@@ -136,22 +135,13 @@ def wrapper_archive_can_be_had(version: str, may_download: bool) -> bool:
 
 
 def concretize(abstract: Any, request: ConcretizeRequest) -> Any:
-    """Concretizes, and again with the image's copy of each library that is only run."""
     tests = [abstract.name] if request["test"] else []
-    (root,) = narrowing.concretize([abstract], tests, request["narrow"])
+    (root,) = solve([abstract], tests, request["narrow"], request["libraries"])
     if root.external and root.name in spack.compilers.config.supported_compilers():
         # The toolchain's own compiler would answer for the recipe that is to be built.
-        (root,) = narrowing.concretize([at_preferred_version(abstract)], tests, request["narrow"])
-    offered = {
-        name: {"externals": request["libraries"][name]}
-        for name in only_run(root, request["libraries"])
-    }
-    if not offered:
-        return root
-    with releases.settings_overridden("programs", {"packages": offered}):
-        (smaller,) = narrowing.concretize([abstract], tests, request["narrow"])
-    linked = (edge.spec for edge in smaller.traverse_edges(cover="edges") if is_link(edge))
-    return root if any(it.external and it.name in offered for it in linked) else smaller
+        preferred = at_preferred_version(abstract)
+        (root,) = solve([preferred], tests, request["narrow"], request["libraries"])
+    return root
 
 
 def at_preferred_version(abstract: Any) -> Any:
@@ -159,17 +149,6 @@ def at_preferred_version(abstract: Any) -> Any:
     versions = [it for it in package.versions if it.satisfies(abstract.versions)]
     best = max(versions, key=lambda it: releases.version_order(package, it), default=None)
     return abstract.constrained(f"@={best}") if best else abstract
-
-
-def only_run(root: Any, names: Iterable[str]) -> set[str]:
-    """Those of the packages that the graph would build, although nothing links to them."""
-    edges = list(root.traverse_edges(root=False, cover="edges"))
-    built = {edge.spec.name for edge in edges if not edge.spec.external}
-    return built.intersection(names) - {edge.spec.name for edge in edges if is_link(edge)}
-
-
-def is_link(edge: Any) -> bool:
-    return bool(edge.depflag & spack.deptypes.LINK)
 
 
 def describe(node: Any) -> NodeReport:

@@ -400,7 +400,77 @@ class Misfit(TypedDict):
     is_certain: bool
 
 
+# binary_caches.py
+
+
+class Offers(TypedDict):
+    accepted: list[str]
+    refused: list[str]
+
+
+# environment.py
+
+
+class EnvironmentRequest(TypedDict):
+    file: str
+    is_for_lock: bool
+    variables: dict[str, str]
+    hostname: str
+
+
+class EnvironmentReport(TypedDict):
+    absent: list[str]
+    variables: list[str]
+    problem: str | None
+    specs: list[object]
+    definitions: list[object]
+    scopes: list[dict[str, object]]
+    repositories: list[str]
+    mirrors: list[str]
+    locks: list[str]
+    unused: list[str]
+
+
+# roots.py
+
+
+class RootsRequest(TypedDict):
+    specs: list[object]
+    definitions: list[object]
+    locks: list[str]
+    tools: list[str]
+    libraries: Externals
+    narrow: bool
+    test: bool
+
+
+class RootReport(TypedDict):
+    spec: str
+    recipe: str | None
+    scopes: list[dict[str, object]]
+    graph: str | None
+    is_locked: bool
+    skip: str | None
+    failure: str | None
+    notes: list[str]
+
+
+class RootsReport(TypedDict):
+    problem: str | None
+    roots: list[RootReport]
+
+
+# pack.py
+
+
+class PackRequest(TypedDict):
+    nodes: list[str]
+
+
+Withheld = List[str]
+
 Report = Union[
+    Offers, EnvironmentReport, RootsReport, Withheld,
     Externals, ConcretizeReport, Origins, Trials, TestReport,
     Surveys, NeededSources, Isolation, Satisfies, Misfit,
 ]  # fmt: skip

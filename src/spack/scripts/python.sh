@@ -23,7 +23,19 @@ case "${1-} ${2-}" in
     set -- python "$scripts/misfit.py" "$@"
     ;;
 esac
+# A keyring with the build cache's key, and no other.
+if [ -f "$scripts/trusted.key" ]; then
+    export SPACK_GNUPGHOME="$SPACK_AGENT_STATE/gnupg"
+    if mkdir -m 700 "$SPACK_GNUPGHOME" 2>/dev/null; then
+        gpg --homedir "$SPACK_GNUPGHOME" --batch --quiet --no-autostart \
+            --import "$scripts/trusted.key" || exit
+    fi
+fi
 set -- -C "$scripts/forced" "$@"
+# An environment's scopes, which are numbered from the highest priority to the lowest.
+for scope in "$scripts"/environment/*; do
+    if [ -d "$scope" ]; then set -- -C "$scope" "$@"; fi
+done
 for scope in ${SPACK_AGENT_READY_MADE-}; do set -- -C "$scope" "$@"; done
 exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" "$launcher" \
     -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} "$@"

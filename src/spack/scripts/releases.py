@@ -20,7 +20,10 @@ import spack.mirrors.mirror
 import spack.package_base
 import spack.patch
 import spack.repo
+import spack.spec
+import spack.spec_parser
 import spack.store
+import spack.util.path
 
 # Where a failed build leaves its output, as what follows its stage's path: beside the stage since
 # 1.2, and inside it with the older installer.
@@ -173,3 +176,22 @@ def index_in_linear_time() -> None:
         return index
 
     providers._create, patches._create = without_old_providers, without_old_patches
+
+
+def canonical_path(written: str) -> str:
+    """A path or URL from a settings file, with its variables replaced. Develop has moved this."""
+    module = spack.config if hasattr(spack.config, "canonicalize_path") else spack.util.path
+    return str(module.canonicalize_path(written))
+
+
+def spec_with_toolchains(text: str) -> Any:
+    """Parses a spec that may name a configured toolchain. Before 1.2, the parser expands those."""
+    spec = spack.spec.Spec(text)
+    if hasattr(spack.spec_parser, "expand_toolchains"):
+        spack.spec_parser.expand_toolchains(spec, setting("toolchains", {}))
+    return spec
+
+
+def is_preference(edge: Any) -> bool:
+    """Whether an edge was written `%%`, which 1.0 does not have."""
+    return hasattr(edge, "propagation") and edge.propagation.name == "PREFERENCE"

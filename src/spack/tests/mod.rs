@@ -6,9 +6,9 @@ use std::process::Command;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
-use super::install::{build, fetch, origins, steps};
+use super::install::{binaries, build, fetch, origins, steps};
 use super::toolchain::{detect, externals};
-use super::{DagHash, concretize, inspect, proof, verify};
+use super::{DagHash, build_cache, concretize, environment, inspect, proof, verify};
 
 const MESSAGES: &str = include_str!("../scripts/messages.py");
 
@@ -36,6 +36,13 @@ fn differences(messages: &str) -> String {
         ("NeededSources", schema::<Vec<fetch::Source>>()),
         ("Step", schema::<steps::Step>()),
         ("Isolation", schema::<proof::offline::Inside>()),
+        ("Offers", schema::<binaries::Offers>()),
+        ("EnvironmentRequest", schema::<environment::read::Request>()),
+        ("EnvironmentReport", schema::<environment::read::Report>()),
+        ("RootsRequest", schema::<environment::roots::Request>()),
+        ("RootsReport", schema::<environment::roots::Report>()),
+        ("PackRequest", schema::<build_cache::pack::Request>()),
+        ("Withheld", schema::<Vec<DagHash>>()),
         ("Satisfies", schema::<bool>()),
         ("Misfit", schema::<super::release::misfit::Misfit>()),
     ]);

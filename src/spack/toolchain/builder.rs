@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::layout::{Layout, Role, shared_memory};
 use super::work_dir::WorkDir;
-use super::{metadata, store};
+use super::{metadata, padding, store};
 use crate::files::{self, Digest, Lock, LockMode};
 use crate::progress::Progress;
 use crate::runner::broker::{Broker, Policy, Site};
@@ -39,7 +39,8 @@ impl Builder {
     ) -> Result<Self> {
         let image = runner.image(Image::Builder(toolchain)).await?;
         let gpus = runner.usable_gpus(&project.gpus, &image).await?;
-        let name = store::store_volume(toolchain, runner.customization());
+        let mut name = store::store_volume(toolchain, runner.customization());
+        name.extend(project.is_for_push.then_some(padding::VOLUME_SUFFIX));
         let store = match metadata::throwaway(project) {
             Some(dir) => store::throwaway(&dir, toolchain)?,
             None => runner.volume(&name).await?,
@@ -55,6 +56,7 @@ impl Builder {
         if project.is_pull_request {
             layout.store.source = Source::Path(store.dir.clone());
         }
+        project.check_signing_key(&layout.mounts(Role::Build))?;
         tracing::debug!(%toolchain, %image, store = store.name, "opened a builder");
         Ok(Self {
             runner: runner.clone(),
@@ -96,6 +98,7 @@ impl Builder {
         let recipes: Vec<_> = recipes
             .into_iter()
             .chain(layout.project.site.clone())
+            .chain((layout.project.environment.repositories.iter()).map(|it| it.root.clone()))
             .collect();
         layout.metadata.prepare(&recipes)?;
 

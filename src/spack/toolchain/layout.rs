@@ -1,6 +1,6 @@
 //! What each kind of job may touch: the mounts and the environment around Spack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
@@ -14,7 +14,7 @@ use super::work_dir::WorkDir;
 use crate::files::{self, At, Digest, tree};
 use crate::runner::{Access, Backend, Mount, Source, Toolchain, Volume};
 use crate::spack::project::paths::awkward;
-use crate::spack::{Project, Result, background};
+use crate::spack::{BuildCache, Project, Result, background};
 
 /// Spack's `source_cache`, inside the download volume.
 pub const SOURCE_CACHE: &str = "source";
@@ -103,9 +103,40 @@ impl Layout {
         mount.path_in(self.backend)
     }
 
-    /// Where jobs find a host path that lies in the recipe checkout.
+    /// Where jobs find a host path that lies in a checkout of recipes. Any other is mounted at its
+    /// own path.
     pub fn seen_in_packages(&self, path: &Path) -> PathBuf {
-        self.seen_in(&self.packages, path)
+        let mut checkouts = [&self.packages].into_iter().chain(&self.builtin);
+        let around = checkouts.find(|it| path.starts_with(it.host_path()));
+        around.map_or(path.to_owned(), |mount| self.seen_in(mount, path))
+    }
+
+    /// The build cache that dependencies may come from. A proof builds them all.
+    pub fn build_cache(&self) -> Option<&BuildCache> {
+        self.project
+            .build_cache
+            .as_ref()
+            .filter(|_| !self.is_sealed)
+    }
+
+    /// An environment's repositories and mirrors, and the build cache, each at its own path.
+    fn brought_along(&self) -> Vec<Mount> {
+        let reach = &self.project.environment;
+        let roots = reach.repositories.iter().map(|it| it.root.as_path());
+        let mut dirs: BTreeSet<_> = roots
+            .filter(|it| self.seen_in_packages(it) == *it)
+            .collect();
+        dirs.extend(reach.mirrors.iter().map(PathBuf::as_path));
+        dirs.extend(self.build_cache().and_then(|it| it.place.directory()));
+        let is_new = |dir: &&Path| {
+            !self
+                .trees
+                .iter()
+                .chain(&self.site)
+                .any(|it| it.target == *dir)
+        };
+        let mount = |dir| Mount::path(dir, dir, Access::ReadOnly);
+        dirs.into_iter().filter(is_new).map(mount).collect()
     }
 
     pub fn seen_in(&self, mount: &Mount, path: &Path) -> PathBuf {
@@ -117,9 +148,10 @@ impl Layout {
 
     /// The host path of a recipe file that a job named, if it is in a mount that holds recipes.
     pub fn recipe_on_host(&self, seen: &Path) -> Option<PathBuf> {
+        let brought = self.brought_along();
         let mounts = [&self.packages, &self.shared, &self.source].into_iter();
         let mounts = mounts.chain(&self.builtin).chain(&self.site);
-        let mut mounts = mounts.chain(&self.trees);
+        let mut mounts = mounts.chain(&self.trees).chain(&brought);
         let below = |mount: &Mount| {
             let relative = seen.strip_prefix(self.seen(mount)).ok()?;
             let plain = relative.iter().all(|part| part != "..");
@@ -136,10 +168,6 @@ impl Layout {
             Some(launcher) if self.backend.uses_host_spack() => launcher.clone(),
             _ => self.seen(&self.spack).join("bin/spack"),
         }
-    }
-
-    pub fn repository_root(&self) -> PathBuf {
-        self.seen_in_packages(&self.project.repository.root)
     }
 
     pub fn builtin_root(&self) -> PathBuf {
@@ -229,6 +257,7 @@ impl Layout {
         let optional = [&self.builtin, &self.wrapper, &self.site];
         mounts.extend(optional.into_iter().flatten().cloned());
         if role != Role::Agent {
+            mounts.extend(self.brought_along());
             let is_site = |it: &&Mount| {
                 self.site
                     .as_ref()

@@ -41,7 +41,10 @@ impl Metadata {
         ]);
         let users = root(&project.cache).join(family.short());
         let family = throwaway(project).map_or(users.clone(), |it| it.join("metadata"));
-        let index = Digest::of([bytes(&project.repository.root)]);
+        let own = [&project.repository]
+            .into_iter()
+            .chain(&project.environment.repositories);
+        let index = Digest::of(own.map(|it| bytes(&it.root)));
         Self {
             index: family.join("index").join(index.short()),
             seeds: users.join("index"),

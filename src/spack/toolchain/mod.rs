@@ -5,6 +5,7 @@ pub mod detect;
 pub mod externals;
 pub mod layout;
 pub mod metadata;
+mod padding;
 pub mod private;
 pub mod scopes;
 pub mod site_software;

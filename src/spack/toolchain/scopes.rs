@@ -1,14 +1,17 @@
 //! The Spack configuration that every job gets, written beside its scripts.
 //!
 //! From lowest to highest priority, the scopes are `base` (defaults that a site may replace), the
-//! site's own directory, and `forced` (what a verdict depends on).
+//! site's own directory, an environment's, and `forced` (what a verdict depends on).
+
+use std::fs;
 
 use serde_json::{Map, Value, json};
 
 use super::externals::{LANGUAGES, Tools};
 use super::layout::{Layout, SOURCE_CACHE};
 use super::work_dir::WorkDir;
-use crate::files;
+use crate::files::{self, At};
+use crate::spack::Repository;
 use crate::spack::scripts::Scripts;
 
 /// Writes the scripts and both scopes into `work`. Each of `pins` is a package and what it must be.
@@ -29,7 +32,31 @@ pub fn write(
             scripts.put(file, format!("{:#}\n", json!({key: value})).as_bytes())?;
         }
     }
+    scripts.put("forced/repos.yaml", repositories(layout).as_bytes())?;
+    if let Some(cache) = layout.build_cache() {
+        scripts.put("trusted.key", &fs::read(&cache.key).at("read", &cache.key)?)?;
+    }
     Ok(scripts)
+}
+
+/// The text of `repos.yaml`, in which the order counts: the user's own, an environment's, `builtin`.
+fn repositories(layout: &Layout) -> String {
+    let project = &layout.project;
+    let mut all: Vec<_> = project.environment.repositories.iter().collect();
+    let position = if project.repository.needs_builtin() {
+        0
+    } else {
+        all.len()
+    };
+    all.insert(position, &project.repository);
+    let line = |it: &Repository| {
+        format!(
+            "  {}: {}\n",
+            json!(it.namespace),
+            json!(layout.seen_in_packages(&it.root))
+        )
+    };
+    format!("repos:\n{}", String::from_iter(all.into_iter().map(line)))
 }
 
 /// Whether the user wants Spack's concretizer just as it is.
@@ -64,7 +91,7 @@ fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, pins: &[(&str, String)
     let require = |(name, spec): &(&str, _)| ((*name).to_owned(), json!({"require:": [spec]}));
     let packages: Map<_, _> = compilers.iter().chain(pins).map(require).collect();
     let stages = layout.stages_elsewhere(work);
-    let config = json!({
+    let mut config = json!({
         "install_tree:": {
             "root": layout.seen(&layout.store),
             "projections": {
@@ -77,15 +104,25 @@ fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, pins: &[(&str, String)
         "test_stage": "$SPACK_AGENT_STATE/test",
         "checksum": true,
     });
-    let namespace = &layout.project.repository.namespace;
+    if let Some(length) = layout.padded_length() {
+        config["install_tree:"]["padded_length"] = length.into();
+    }
+    // What gpg says of a binary that is refused must not be taken for the cause of a failure.
+    if layout.build_cache().is_some() {
+        config["suppress_gpg_warnings"] = true.into();
+    }
     let mut sections = vec![
         ("concretizer", json!({"reuse:": false})),
         ("config", config),
         ("modules", json!({"default": {"enable:": []}})),
         ("packages", packages.into()),
-        ("repos", json!({namespace: layout.repository_root()})),
         ("upstreams:", json!({})),
     ];
+    sections.extend(layout.build_cache().map(|cache| {
+        let url = cache.place.to_string();
+        let mirror = json!({"url": url, "binary": true, "source": false, "signed": true});
+        ("mirrors", json!({"spack-agent-build-cache": mirror}))
+    }));
     sections.extend(layout.is_sealed.then(|| ("mirrors:", json!({}))));
     sections
 }

@@ -48,7 +48,7 @@ pub fn forget_store(cache: &Cache, store: &Volume) -> files::Result<()> {
 }
 
 /// The hashes that Spack's database lists as installed.
-pub fn installed(store: &Volume) -> Result<BTreeSet<String>> {
+pub fn installed(store: &Volume, padding: &Path) -> Result<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct Index {
         database: Database,
@@ -61,7 +61,8 @@ pub fn installed(store: &Volume) -> Result<BTreeSet<String>> {
     struct Install {
         installed: bool,
     }
-    let Some(json) = untrusted::read(&store.dir, ".spack-db/index.json", DATABASE_LIMIT)? else {
+    let index = padding.join(".spack-db/index.json");
+    let Some(json) = untrusted::read(&store.dir, index, DATABASE_LIMIT)? else {
         return Ok(BTreeSet::new());
     };
     let index: Index = serde_json::from_slice(&json).map_err(|error| Error::DamagedStore {

@@ -11,6 +11,7 @@ pub mod script;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use super::build_cache::pack;
 use super::concretize;
 use super::concretize::graph::Graph;
 use super::install::inputs::Inputs;
@@ -66,6 +67,9 @@ async fn all_phases(run: &mut Run<'_>, changed: &mut Option<PathBuf>) -> PhaseRe
     let ended = install_and_use(run, &ledger).await;
     if !matches!(ended, Err(Halt::Fault(_))) {
         *changed = inputs.changed().await?;
+    }
+    if ended.is_ok() && changed.is_none() {
+        Box::pin(pack::run(run, &ledger)).await?;
     }
     ended
 }

@@ -7,6 +7,7 @@ mod dependencies;
 mod dodges;
 mod downloads;
 mod drafts;
+mod environments;
 mod false_passes;
 mod faults;
 mod leaks;
