@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import concurrent.futures
-import contextlib
 import multiprocessing
 import os
 import re
@@ -14,19 +13,19 @@ from typing import Any, NamedTuple
 import spack.error
 import spack.fetch_strategy
 import spack.util.crypto
-import spack.util.web
 import steps
 from messages import Answer, NeededSource
 from origins import part_of
-from shortcuts import improve
 from sources import cache_path, cached_file, locked, offer_added_archive
-from try_urls import PUBLIC_MIRROR, ask, ask_repository, holds
+from try_urls import PUBLIC_MIRROR, ask, ask_repository, holds, impatience
 
 AT_ONCE = 6
 # The seconds before each further try of a server that may only be busy.
 PAUSES = (1, 3)
-# A refusal that waiting does not mend.
-REFUSAL = re.compile(r"HTTP 4(?!08|29)")
+# What those do not mend: a refusal, a host with no network, and a wait that was long already.
+LASTING = re.compile(r"HTTP 4(?!08|29)|name resolution|unreachable|timed out")
+# The mirrors that have kept this process waiting in vain, and that it asks no more.
+SILENT: set[str] = set()
 
 
 class Need(NamedTuple):
@@ -79,8 +78,9 @@ def is_cached(need: Need) -> bool:
 def look_for(need: Need, may_download: bool) -> NeededSource:
     """Asks the site's mirrors for a source that is not cached, and fetches nothing."""
     mirrors = [it for it in reachable_mirrors(need.stage, may_download) if it.name != PUBLIC_MIRROR]
-    if any(holds(mirror, need.stage) for mirror in mirrors):
-        return need.describe()
+    with impatience():
+        if any(holds(mirror, need.stage) for mirror in mirrors):
+            return need.describe()
     return need.describe(untried(need.stage, "it is not in the download volume"))
 
 
@@ -103,17 +103,17 @@ def fetch_wanted(position: int, may_download: bool) -> NeededSource:
     need = WANTED[position]
     node, stage = need
     os.environ["GIT_TERMINAL_PROMPT"] = "0"
-    # Spack would wait out each mirror's outage before it asks the next.
-    improve(spack.util.web, "is_transient_error", lambda _: lambda _: False)
     mirrors = reachable_mirrors(stage, may_download)
     may_ask = may_download or is_local(stage.default_fetcher.url)
     if may_ask or mirrors:
         steps.say(position + 1, len(WANTED), node.name, "download")
-    if stage.default_fetcher.cachable:
-        with locked(stage):
+    with impatience(), locked(stage):
+        if stage.default_fetcher.cachable:
             gap = None if is_cached(need) else fetch(stage, mirrors, may_ask)
-    else:
-        gap = None if any(holds(it, stage) for it in mirrors) else reach(stage, may_ask)
+        else:
+            gap = None if any(holds(it, stage) for it in mirrors) else reach(stage, may_ask)
+    if gap:
+        print(f"==> {node.name} lacks {gap['url']} ({gap['detail']})")
     steps.say(position + 1, len(WANTED), node.name, None)
     return need.describe(gap, is_new=not gap and stage.default_fetcher.cachable)
 
@@ -121,13 +121,13 @@ def fetch_wanted(position: int, may_download: bool) -> NeededSource:
 def fetch(stage: Any, mirrors: list[Any], may_ask: bool) -> Answer | None:
     """Tries the mirrors and then the source's own URLs, as Spack does."""
     pauses = [] if is_local(stage.default_fetcher.url) else list(PAUSES)
-    while not any(fetch_from(mirror, stage) for mirror in mirrors):
+    while not any(fetch_from(mirror, stage) for mirror in mirrors if mirror.name not in SILENT):
         if not may_ask:
             return untried(stage, "there is no network")
         answer = fetch_from_origin(stage)
         if answer["kind"] == "gave":
             break
-        if answer["kind"] != "outage" or REFUSAL.match(answer["detail"]) or not pauses:
+        if answer["kind"] != "outage" or LASTING.search(answer["detail"]) or not pauses:
             return answer
         time.sleep(pauses.pop(0))
     return None
@@ -137,7 +137,7 @@ def fetch_from(mirror: Any, stage: Any) -> bool:
     """Caches a mirror's copy, unless that is absent or wrong."""
     stage.mirrors = [mirror]
     try:
-        with stage, contextlib.suppress(spack.error.SpackError):
+        with stage:
             stage.fetch(mirror_only=True)
             stage.check()
             # Spack would cache no repository's snapshot that came from a mirror.
@@ -146,11 +146,16 @@ def fetch_from(mirror: Any, stage: Any) -> bool:
             partial = target.with_name(f".tmp.{target.name}")
             shutil.copyfile(stage.archive_file, partial)
             partial.replace(target)
-            print(f"==> The mirror {mirror.name} gave {stage.default_fetcher.url}")
-            return True
+    except spack.error.SpackError as error:
+        # What it gave would be taken for the next one's answer.
+        stage.destroy()
+        if "timed out" in str(error):
+            SILENT.add(mirror.name)
+        return False
     finally:
         stage.fetcher = stage.default_fetcher
-    return False
+    print(f"==> The mirror {mirror.name} gave {stage.default_fetcher.url}")
+    return True
 
 
 def fetch_from_origin(stage: Any) -> Answer:

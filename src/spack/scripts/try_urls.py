@@ -74,14 +74,19 @@ def trial(root: Any, wanted: SourceToTry, request: TrialRequest) -> Trial:
     return {**found, "labels": read_labels(stage)}
 
 
+def impatience() -> contextlib.ExitStack:
+    """Keeps Spack from waiting out an outage, where another place may have the file."""
+    undo = contextlib.ExitStack()
+    undo.callback(improve(spack.util.web, "is_transient_error", lambda _: lambda _: False))
+    return undo
+
+
 def ask(stage: Any, urls: list[str], may_search: bool) -> Answer:
     """Goes through the URLs as Spack does: the first that gives a file decides."""
     fetcher, failures = stage.default_fetcher, []
     declared = fetcher.url, fetcher.mirrors
-    # Spack would wait out an outage for a minute, where the cache or a mirror has the file.
-    undo = improve(spack.util.web, "is_transient_error", lambda _: lambda _: False)
     try:
-        with stage:
+        with impatience(), stage:
             for url in candidates(stage, urls, may_search):
                 fetcher.url, fetcher.mirrors = url, []
                 print(f"==> Trying {url}")
@@ -93,7 +98,6 @@ def ask(stage: Any, urls: list[str], may_search: bool) -> Answer:
                 return received(stage, url)
     finally:
         fetcher.url, fetcher.mirrors = declared
-        undo()
     # One URL that may only be down is reason enough to wait.
     return next((it for it in failures if it["kind"] == "outage"), failures[0])
 
@@ -108,10 +112,23 @@ def candidates(stage: Any, urls: list[str], may_search: bool) -> Iterator[str]:
 def received(stage: Any, url: str) -> Answer:
     checker = spack.util.crypto.Checker(stage.default_fetcher.digest)
     if not checker.check(stage.archive_file):
+        # Python takes a connection that breaks for the end of the file.
+        size, promised = os.path.getsize(stage.archive_file), promised_size(url)
+        if size < promised:
+            return {"kind": "outage", "url": url, "detail": f"only {size} of {promised} bytes came"}
         return {"kind": "other", "url": url, "detail": checker.sum}
     if not cached_file(stage):
         stage.cache_local()
     return {"kind": "gave", "url": url, "detail": checker.sum}
+
+
+def promised_size(url: str) -> int:
+    """The length that the server announces, or 0."""
+    with contextlib.suppress(Exception), spack.util.web.urlopen(
+        urllib.request.Request(url)
+    ) as response:
+        return int(response.headers["Content-Length"])
+    return 0
 
 
 def failure(url: str, error: Exception) -> Answer:

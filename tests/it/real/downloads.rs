@@ -102,18 +102,21 @@ fn eight_missing_archives_are_all_named_before_any_build_and_cost_no_attempt() {
 
     edit(&lab, "part1", "/part1-", "/gone/part1-");
     edit(&lab, "part2", "/part2-", "/down/part2-");
+    edit(&lab, "part3", "/part3-", "/cut/part3-");
     lab.set("runner.network", "host");
     lab.agent("exit 1");
-    let run = lab.run().exits(1).says("2 sources cannot be had");
+    let run = lab.run().exits(1).says("3 sources cannot be had");
     let run = run.says("/gone/part1-1.0.tar.gz: it leads nowhere (HTTP 404)");
     let run = run.says("/down/part2-1.0.tar.gz: it cannot be reached (HTTP 503)");
+    let run = run.says("/cut/part3-1.0.tar.gz: it cannot be reached (only ");
     assert_eq!(run.json()["state"], "interrupted");
     assert_eq!(parts_in_the_store(&lab), 0);
     let asked = server.downloads();
     let times = |name: &str| asked.iter().filter(|it| it.contains(name)).count();
-    assert_eq!(["part1", "part2", "part3"].map(times), [1, 3, 1]);
+    assert_eq!(["part1", "part2", "part4"].map(times), [1, 3, 1]);
 
-    // The outage ends, and the user brings the archive that is gone.
+    // The outage ends, and the user brings the other two.
+    lab.add_to_cache(&lab.path("www/part3-1.0.tar.gz"));
     edit(&lab, "part2", "/down/", "/");
     lab.add_to_cache(&lab.path("www/part1-1.0.tar.gz"));
     let run = lab.resume().verified().outcomes(&["passed"]);
@@ -162,6 +165,7 @@ fn cache_fetch_brings_every_kind_of_source_and_builds_nothing() {
     fs::copy(lab.path("www/part2-1.0.tar.gz"), lab.path(copy)).unwrap();
     let mirrors = json!({"mirrors:": {"site": lab.path("site/mirror")}});
     lab.write("site/mirrors.yaml", &mirrors.to_string());
+    let wrong = format!("site/mirror/_source-cache/archive/{}/{patch}", &patch[..2]);
 
     lab.write("site/part3/README", "part3");
     let git = |line: &str| {
@@ -201,6 +205,7 @@ fn cache_fetch_brings_every_kind_of_source_and_builds_nothing() {
     );
     assert_eq!(server.downloads(), [""; 0]);
 
+    lab.write(wrong, "a mirror's error page");
     fs::rename(lab.path("www/data.txt"), lab.path("data.txt")).unwrap();
     let partial = lab.exec(&["cache", "fetch", "hello"]).exits(1);
     let partial = partial.says("added 4 sources").says("lacks 1 source:");

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::lab::{Lab, podman, stdout_of};
 use crate::verify::column;
 
-/// A directory's files on the loopback. All below `/down/` is out of order.
+/// A directory's files on the loopback. All below `/down/` is out of order, and a
+/// file that is asked for below `/cut/` breaks off.
 pub struct Server {
     pub address: String,
     downloads: Arc<Mutex<Vec<String>>>,
@@ -36,7 +37,7 @@ impl Server {
                     log.lock().unwrap().push(path.to_owned());
                     thread::sleep(delay);
                 }
-                let (status, body) = match fs::read(dir.join(path)) {
+                let (status, body) = match fs::read(dir.join(path.trim_start_matches("cut/"))) {
                     _ if path.starts_with("down/") => (503, Vec::new()),
                     Ok(body) => (200, body),
                     Err(_) => (404, Vec::new()),
@@ -45,7 +46,8 @@ impl Server {
                     "HTTP/1.0 {status} -\r\nContent-Length: {}\r\n\r\n",
                     body.len()
                 );
-                let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+                let sent = body.len() / if path.starts_with("cut/") { 2 } else { 1 };
+                let _ = stream.write_all(&[head.as_bytes(), &body[..sent]].concat());
             }
         });
         Self { address, downloads }
