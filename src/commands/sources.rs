@@ -109,9 +109,14 @@ pub async fn sources(
     } else {
         Exit::met_if(gaps().count() + failures.len() == 0)
     };
+    let hint = if is_list && setup.project.is_online() {
+        "`spack-agent cache fetch` downloads them, and `cache add` takes files that you have".into()
+    } else {
+        fetch::remedy(&lacking)
+    };
     Ok(Report {
         volume: runner::volume_name(&setup.project.download_volume),
-        hint: (!lacking.is_empty()).then(|| fetch::remedy(&lacking)),
+        hint: (!lacking.is_empty()).then_some(hint),
         archives: distinct(&lacking, !is_list),
         fetched: (!is_list).then(|| distinct(&fetched, false)),
         failures,
