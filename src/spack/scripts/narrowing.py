@@ -15,6 +15,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Iterable, Iterator
 
+import releases
 import shortcuts
 import spack.compilers.config
 import spack.concretize
@@ -52,6 +53,7 @@ def concretize(specs: list[Any], tests: list[str], narrow: bool = True) -> list[
 
 
 def as_spack_does(specs: list[Any], tests: list[str]) -> list[Any]:
+    releases.use_no_stale_concretizations()
     if len(specs) == 1:
         return [spack.concretize.concretize_one(specs[0].copy(), tests=tests or False)]
     pairs = [(spec.copy(), None) for spec in specs]

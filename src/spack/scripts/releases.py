@@ -8,15 +8,19 @@ develop keeps one number for half a year.
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
+import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Iterator
 
 import spack.caches
 import spack.config
+import spack.directives_meta
 import spack.install_test
 import spack.mirrors.mirror
+import spack.package
 import spack.package_base
 import spack.patch
 import spack.repo
@@ -28,6 +32,8 @@ import spack.util.path
 # Where a failed build leaves its output, as what follows its stage's path: beside the stage since
 # 1.2, and inside it with the older installer.
 BUILD_LOGS = ["*.log", "/spack-build-out.txt"]
+# From this many changed recipes on, an index is worth a process of its own.
+MANY_RECIPES = 100
 
 
 def first_module(*names: str) -> ModuleType | None:
@@ -149,13 +155,60 @@ def keep_the_whole_test_log() -> None:
     spack.install_test.PackageTest.test_logger = appending
 
 
-def index_in_linear_time() -> None:
-    """Spares the first index of a repository a search of all its entries for each recipe.
+def use_no_stale_concretizations() -> None:
+    """Switches off the concretizer's cache before 1.2, where its graphs keep the hashes that the
+    recipes had before an edit to a method."""
+    if not hasattr(importlib.import_module("spack.solver.asp"), "post_process_fresh_solve"):
+        # 1.0 has it in the first section, and 1.1 in the second.
+        for section in ("config", "concretizer"):
+            if setting(f"{section}:concretization_cache:enable"):
+                set_setting(f"{section}:concretization_cache:enable", False)
 
-    Before 1.2, Spack looks for a recipe's old entries even in an index that it has just begun.
-    """
+
+def index_in_linear_time() -> None:
+    """Has a Spack before 1.2 index a repository in seconds, and not in minutes and gigabytes."""
     if not hasattr(spack.patch.PatchCache, "update_package"):
         return
+    stock = spack.repo.RepoIndex._build_all_indexes
+
+    def build(indexes: Any) -> None:
+        name = f"{indexes.namespace}-specfile_v{spack.spec.SPECFILE_FORMAT_VERSION}-index.json"
+        changed = indexes.checker.modified_since(indexes.cache.mtime(f"patches/{name}"))
+        if len(changed) >= MANY_RECIPES:
+            # The recipes that it loads are incomplete, so they must go with it.
+            child = os.fork()
+            if child == 0:
+                try:
+                    gc.disable()
+                    spack.repo.RepoIndex._build_all_indexes = stock
+                    seek_no_old_entries()
+                    run_only_indexed_directives()
+                    stock(indexes)
+                finally:
+                    os._exit(0)
+            os.waitpid(child, 0)
+        # It finds the indexes up to date, or meets the child's error and reports that.
+        stock(indexes)
+
+    spack.repo.RepoIndex._build_all_indexes = build
+
+
+def run_only_indexed_directives() -> None:
+    """Has recipes pass over what no index holds. Before 1.2, every directive runs at once."""
+    depends_on = spack.package.depends_on
+
+    def if_it_patches(*args: Any, **options: Any) -> Any:
+        given = [options, *spack.directives_meta.DirectiveMeta._default_args]
+        has_patches = len(args) > 3 or any("patches" in it for it in given)
+        return depends_on(*args, **options) if has_patches else None
+
+    spack.package.depends_on = if_it_patches
+    for directive in ("conflicts", "requires", "resource", "variant"):
+        setattr(spack.package, directive, lambda *_, **__: None)
+
+
+def seek_no_old_entries() -> None:
+    """Spares a new index the search of all its entries that Spack makes for each recipe."""
     providers, patches = spack.repo.ProviderIndexer, spack.repo.PatchIndexer
     begin_providers, begin_patches = providers._create, patches._create
 
