@@ -17,9 +17,6 @@ from typing import Any, Callable, NamedTuple
 
 from workshop import Workshop, archive, seconds, show, table, workshop
 
-# Without it, each package that takes its version from git would build git and all that git needs.
-SITE = "packages: {git: {buildable: false, externals: [{spec: git@2.47.3, prefix: /usr}]}}\n"
-
 SMALL = ["ncompress@5.0", "utf8proc@2.9.0+shared", "perl-test-fatal@0.017", "py-six@1.17.0"]
 
 HOLLOW = """
@@ -122,7 +119,6 @@ def plan(shop: Workshop, spec: str, recipe: str) -> Any:
         "agent.kind": "command",
         "agent.command": ["./agent"],
         "runner.max_iterations": 1,
-        "runner.spack_config": "site",
     }
     shop.aim_at(spec, settings)
     status = shop.agent("run")
@@ -132,7 +128,7 @@ def plan(shop: Workshop, spec: str, recipe: str) -> Any:
 
 def verify(shop: Workshop, spec: str) -> Any:
     (shop.directory / "spack-agent.toml").unlink(missing_ok=True)
-    flags = ["--packages=packages", "--spack-config=site", "--network=none"]
+    flags = ["--packages=packages", "--network=none"]
     return shop.agent("verify", spec, *flags)["results"][0]
 
 
@@ -207,7 +203,7 @@ def measure_cost(shop: Workshop) -> None:
     """The whole inspection of a small package that is installed, and the run that it is part of."""
     rows: list[list[object]] = [["Package", "Inspection, s", "Run, s", "Share"]]
     for spec in SMALL:
-        shop.aim_at(spec, {"runner.spack_config": "site"})
+        shop.aim_at(spec)
         shop.agent("run")
         parts, wholes = [], []
         for _ in range(5):
@@ -221,8 +217,6 @@ def measure_cost(shop: Workshop) -> None:
 
 
 def prepare(shop: Workshop, rows: list[dict[str, str]]) -> None:
-    (shop.directory / "site").mkdir(exist_ok=True)
-    (shop.directory / "site/packages.yaml").write_text(SITE)
     shop.aim_at(rows[0]["spec"])
     # This builds the image, which fetching an archive needs.
     shop.agent("config", "--dag")

@@ -117,9 +117,10 @@ class Workshop:
         return json.loads(result.stdout)
 
     def forget_concretizations(self) -> None:
-        """Empties Spack's concretization cache, and leaves its index."""
-        for cache in self.directory.glob("cache/spack-agent/metadata/*/index/*/concretization"):
-            shutil.rmtree(cache)
+        """Empties Spack's concretization cache and our own, and leaves the index."""
+        for kind in ("concretization", "graphs"):
+            for cache in self.directory.glob(f"cache/spack-agent/metadata/*/index/*/{kind}"):
+                shutil.rmtree(cache)
 
     def stock(self) -> Callable[[str], subprocess.CompletedProcess[str]]:
         """Runs shell commands with stock Spack, and the last run's mounts, caches and settings."""

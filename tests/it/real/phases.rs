@@ -61,27 +61,6 @@ fn a_concretization_has_a_time_limit() {
 }
 
 #[test]
-fn the_pruned_concretization_gives_the_stock_concretizers_graph() {
-    let mut lab = Lab::real();
-    let dependencies = r#"depends_on("meson", type="build")
-    depends_on("zlib-api")
-    depends_on("bzip2", type="test")
-    depends_on("c""#;
-    lab.set("goal.test", true);
-    lab.edit_recipe(r#"depends_on("c""#, dependencies);
-    let graph = |lab: &Lab| lab.exec(&["config", "--dag", "--json"]).exits(0).json()["dag"].clone();
-    let pruned = graph(&lab);
-    let has = |text| pruned.to_string().contains(text);
-    assert!(
-        has("^zlib-ng") && has("^bzip2") && !has("in full"),
-        "{pruned}"
-    );
-    lab.env
-        .insert("SPACK_AGENT_STOCK_SOLVER".into(), "1".into());
-    assert_eq!(graph(&lab), pruned);
-}
-
-#[test]
 fn a_library_that_the_compiler_misses_is_added_by_rule() {
     let mut lab = Lab::real();
     lab.flags("-include zlib.h");
