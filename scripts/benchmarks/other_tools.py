@@ -1,7 +1,7 @@
 """Recipes that need another Python or CMake than the image's. Usage: other_tools.py [TOOL...]
 
-Debian has other releases of these tools than upstream's recipes name. So each recipe gets a line for
-Debian's archive, and the tools are asked for without the libraries that Debian has no archive of.
+Debian has other releases of these tools than upstream's recipes name. So each recipe gets a line
+for Debian's archive, and the tools are asked for with few libraries.
 """
 
 from __future__ import annotations

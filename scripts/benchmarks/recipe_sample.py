@@ -1,4 +1,4 @@
-"""Concretizes a seeded sample of upstream's recipes. Usage: sample.py [COUNT [SEED]]
+"""Concretizes a seeded sample of upstream's recipes. Usage: recipe_sample.py [COUNT [SEED]]
 
 Stock Spack, with only the image's compilers, is asked about each recipe that fails or does not get
 its preferred version. None may do better there.
