@@ -18,7 +18,7 @@ CASES = {
     "python": ("py-six", f'"{PYTHON}", type=("build", "run")', "py-six ^iconv=glibc ^zlib@1.3.1.1"),
     "cmake": (
         "utf8proc",
-        '"cmake@4.3.4~ncurses build_type=MinSizeRel", type="build"',
+        '"cmake@4.4:~ncurses build_type=MinSizeRel", type="build"',
         "utf8proc@2.9.0 ^curl@8.14.1.1~nghttp2 tls=mbedtls ^mbedtls@2.28.3.1 ^zlib@1.3.1.1",
     ),
 }
@@ -26,7 +26,7 @@ CASES = {
 VERSIONS = [
     ("python", "3.11.2", "python3.11/bookworm", "python3.11_3.11.2.orig.tar.gz"),
     ("zlib", "1.3.1.1", "zlib/trixie", "zlib_1.3.dfsg+really1.3.1.orig.tar.gz"),
-    ("cmake", "4.3.4", "cmake/forky", "cmake_4.3.4.orig.tar.gz"),
+    ("cmake", "4.4.5", "cmake/trixie-backports", "cmake_4.4.5.orig.tar.gz"),
     ("curl", "8.14.1.1", "curl/trixie", "curl_8.14.1.orig.tar.gz"),
     ("mbedtls", "2.28.3.1", "mbedtls/bookworm", "mbedtls_2.28.3.orig.tar.gz"),
 ]

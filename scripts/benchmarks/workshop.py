@@ -85,6 +85,7 @@ class Workshop:
         (directory / "source").mkdir()
         (directory / "cache/spack-agent").mkdir(parents=True)
         (directory / "cache/spack-agent/upstream").symlink_to(CACHE / "upstream")
+        self.aim_at("utf8proc")
 
     def recipe(self, name: str) -> Path:
         directory = "repos/spack_repo/builtin/packages/" + name.replace("-", "_")
