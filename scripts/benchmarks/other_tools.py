@@ -12,15 +12,12 @@ import time
 
 from workshop import Workshop, archive, show, table, workshop
 
-PYTHON = "python@3.11~bz2~crypt~ctypes~dbm~libxml2~lzma~pyexpat~readline~sqlite3~ssl~uuid"
+PYTHON = "python~bz2~crypt~ctypes~dbm~libxml2~lzma~pyexpat~readline~sqlite3~ssl~uuid"
+CMAKE = "cmake~ncurses build_type=MinSizeRel ^curl@8.14.1.1~nghttp2 tls=mbedtls ^mbedtls@2.28.3.1"
 # For each tool: the recipe, the dependency that it gains, and the spec to verify.
 CASES = {
-    "python": ("py-six", f'"{PYTHON}", type=("build", "run")', "py-six ^iconv=glibc ^zlib@1.3.1.1"),
-    "cmake": (
-        "utf8proc",
-        '"cmake@4.4:~ncurses build_type=MinSizeRel", type="build"',
-        "utf8proc@2.9.0 ^curl@8.14.1.1~nghttp2 tls=mbedtls ^mbedtls@2.28.3.1 ^zlib@1.3.1.1",
-    ),
+    "python": ("py-six", "python@3.11.2", f"py-six ^{PYTHON} ^iconv=glibc ^zlib@1.3.1.1"),
+    "cmake": ("utf8proc", "cmake@4.4:", f"utf8proc@2.9.0 ^{CMAKE} ^zlib@1.3.1.1"),
 }
 # A package, its new version, and the archive in Debian.
 VERSIONS = [
@@ -42,7 +39,7 @@ def main(tools: list[str]) -> None:
         add_sources(shop)
         for tool in tools:
             name, dependency, spec = CASES[tool]
-            insert(shop, name, "    depends_on(", f"depends_on(\n        {dependency},\n    )")
+            insert(shop, name, "    depends_on(", f'depends_on("{dependency}", type="build")')
             start = time.perf_counter()
             (result,) = shop.agent("verify", spec, *OPTIONS)["results"]
             built = [it for it in result["built"] if it.startswith(f"{tool}@")]
