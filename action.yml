@@ -15,7 +15,7 @@ inputs:
     description: The clone of spack-packages, or another package repository
     default: .
   toolchain:
-    description: gcc, clang, oneapi, or several with commas
+    description: gcc, clang, oneapi, a version such as gcc@12, or several with commas
     default: gcc
   args:
     description: Other arguments of spack-agent verify, one to a line

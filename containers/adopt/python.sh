@@ -32,8 +32,9 @@ for python in python3 python3.12 python3.11 python3.9 python3.8; do
     fi 2>&1 | sed 's/^E: //'
     if is_recent "$python"; then
         # On Rocky 8 this takes the name from Python 3.6. dnf has a Python of its own.
-        [ "$python" = python3 ] ||
-            ln -sf "$(command -v "$python")" "$(command -v python3 || echo /usr/bin/python3)"
+        path=$(command -v "$python")
+        is_recent python3 || alternatives --set python3 "$path" 2>/dev/null || true
+        is_recent python3 || ln -sf "$path" "$(command -v python3 || echo /usr/bin/python3)"
         exit 0
     fi
 done

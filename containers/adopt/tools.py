@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 import shutil
@@ -50,10 +49,10 @@ def gcc_major() -> str:
 
 def name_plainly(name: str, major: str = "") -> None:
     """Lets `gcc-12` answer to `gcc` where nothing else does, so that no other version is added."""
-    found = [it for it in glob.glob(f"/usr/bin/{name}-*") if re.fullmatch(r".*-\d+", it)]
-    found = [it for it in found if not major or it == f"/usr/bin/{name}-{major}"]
+    pattern = re.compile(rf"{re.escape(name)}-({major or '[0-9]+'})")
+    found = [it for it in map(pattern.fullmatch, os.listdir("/usr/bin")) if it]
     if found and not shutil.which(name):
-        os.symlink(max(found, key=lambda it: int(it.rpartition("-")[2])), f"/usr/bin/{name}")
+        os.symlink(max(found, key=lambda it: int(it[1]))[0], f"/usr/bin/{name}")
 
 
 def python_packages(manager: Apt | Dnf) -> list[str]:
@@ -103,7 +102,7 @@ def main() -> None:
         system.fail(f"the image lacks {', '.join(needed)}, and has neither apt nor dnf")
     print("the image goes without:", *[it.name for it in missing] or ["nothing"])
 
-    system.run(sys.executable, "-m", "venv", str(VENV))
+    system.run(os.path.realpath(sys.executable), "-m", "venv", str(VENV))
     pip = (str(VENV / "bin/python3"), "-m", "pip", "install", "--no-cache-dir", "--quiet")
     # The pip of an old system does not know today's wheels.
     system.run(*pip, "--upgrade", "pip")

@@ -302,7 +302,7 @@ impl Item {
             kind: "image",
             name: image.name.clone(),
             size: image.size,
-            note: image.outdated.then(|| "outdated".into()),
+            note: (image.outdated.then(|| "outdated".into())).or(image.customization.clone()),
         }
     }
 }

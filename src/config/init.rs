@@ -32,7 +32,7 @@ pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
         text = switch_on(&text, key, Some(&written_path(&path, target.dir())?));
     }
     text = switch_on(&text, "spec", Some(init.spec.as_str()));
-    if let Some(toolchain) = init.spec.toolchain() {
+    if let Some(toolchain) = init.spec.exact_toolchain() {
         text = switch_on(&text, "toolchain", Some(toolchain.name()));
     }
     if let Some(kind) = init.agent {

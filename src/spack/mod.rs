@@ -60,6 +60,9 @@ use crate::{diagnosis, files, runner};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    OtherToolchain(#[from] spec::OtherToolchain),
     #[error("interrupted")]
     Cancelled,
     #[error("cannot start the {activity} job: {reason}")]
@@ -75,6 +78,12 @@ pub enum Error {
     #[diagnostic(help("install it, or choose another runner.toolchain"))]
     NoCompiler {
         package: &'static str,
+        toolchain: runner::Toolchain,
+    },
+    #[error("the spec needs a compiler for {language}, and the {toolchain} toolchain has none")]
+    #[diagnostic(help("install it, as with image.system_packages in the toolchain's file"))]
+    NoLanguage {
+        language: &'static str,
         toolchain: runner::Toolchain,
     },
     #[error("the {toolchain} toolchain does not say which {package} it means, of {versions}")]

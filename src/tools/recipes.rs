@@ -16,6 +16,7 @@ use crate::spack::{Spec, Until};
 use crate::text;
 
 const TOOLCHAIN_FLAG: &str = "--toolchain=";
+const VERSIONS: &str = "perhaps with a version, as in gcc@12. By default, the user's choice.";
 
 /// What the user chose when starting the server. A model can change only the toolchains.
 #[derive(Clone)]
@@ -80,8 +81,8 @@ impl Recipes {
             listed = format!("{others} and {last}");
         }
         verify.spec.parameters["properties"]["toolchains"]["description"] =
-            format!("Some of {listed}. By default, the user's choice.").into();
-        let prove = tool(
+            format!("Some of {listed}, {VERSIONS}").into();
+        let mut prove = tool(
             self,
             "prove",
             "Prove that a spec builds from an empty store with no network, and write the proof.",
@@ -124,7 +125,8 @@ impl Recipes {
                 }))
             },
         );
-        let prove = prove.choices("toolchain", &names);
+        prove.spec.parameters["properties"]["toolchain"]["description"] =
+            format!("One of {listed}, {VERSIONS}").into();
         vec![verify, prove, explain, status, doctor]
     }
 

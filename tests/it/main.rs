@@ -16,6 +16,7 @@ mod faults;
 mod formats;
 mod gpus;
 mod guard;
+mod images;
 mod lab;
 mod large_prefix;
 mod leaks;

@@ -4,9 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 use crate::lab::{Lab, podman, wait_until};
 use crate::slurm::Slurm;
+use crate::verify::column;
 
 fn lab(cases: &str) -> Lab {
     let mut lab = Lab::replayed(cases);
@@ -124,13 +126,20 @@ fn two_data_files_add_a_toolchain_and_a_session_outlives_them() {
     podman(&["image", "exists", &format!("spack-agent-builder:{name}")]);
     podman(&["volume", "exists", &lab.volume(&format!("store-{name}"))]);
     lab.run().verified();
-    lab.exec(&["prove", "hello", "--out=made.json"]).exits(0);
+    let resume = || lab.exec(&["run", "--resume", "--json"]).verified();
+    resume().outcomes(&["passed"]);
+    let layer = format!("{DIR}/Containerfile");
+    lab.edit(layer, "ENV ", "ENV CHANGED=1 ");
+    resume().outcomes(&["passed", "passed"]).says("built hello");
+    lab.exec(&["prove", "hello", "--out=made.json", "--bundle=made.tar"])
+        .exits(0);
 
     fs::remove_dir_all(lab.path(DIR)).unwrap();
     lab.run().exits(1).says(name);
     lab.unset("runner.toolchain");
     let check = lab.exec(&["prove", "--check=made.json"]).exits(1);
     check.says("is not defined on this host").says("hint: copy");
+    lab.exec(&["prove", "--check=made.tar"]).exits(0);
     let status = lab.exec(&["status", "--json"]).verified();
     assert_eq!(&status.last()["toolchain"], name);
 }
@@ -172,6 +181,25 @@ fn a_slurm_task_gets_its_submitters_toolchains() {
         .exits(0)
         .json();
     assert_eq!(report["results"][0]["toolchain"], added.name);
+}
+
+#[test]
+fn a_spec_and_a_toolchain_must_agree_on_the_version() {
+    let mut lab = Lab::replayed_on_host("pass");
+    let verify =
+        |spec, toolchains| lab.exec(&["verify", spec, "--toolchain", toolchains, "--json"]);
+    verify("hello%gcc@12", "gcc@14")
+        .exits(1)
+        .says("choose gcc@12 with");
+    verify("hello", "gcc@new").exits(1).says("as in gcc@12");
+    let report = verify("hello%gcc@14", "gcc@14.2,gcc").exits(0).json();
+    assert_eq!(column(&report, "toolchain"), json!(["gcc@14.2", "gcc"]));
+    assert_eq!(column(&report, "outcome"), json!(["passed", "passed"]));
+    let report = verify("hello%gcc@12", "gcc").exits(2).json();
+    assert_eq!(column(&report, "outcome"), json!(["skipped"]));
+
+    lab.set("goal.spec", "hello%gcc@12");
+    lab.run().exits(1).says("not for gcc, which is at 14.2.0");
 }
 
 #[test]

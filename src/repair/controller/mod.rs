@@ -229,7 +229,9 @@ impl Controller<'_> {
         for &toolchain in &config.runner.toolchains {
             let (progress, cancel) = (&context.progress, &context.cancel);
             let builder = Builder::open(&self.runner, &self.project, toolchain, progress, cancel);
-            self.builders.push(builder.await?);
+            let builder = builder.await?;
+            spack::toolchain::detect::check_compiler(&builder, &config.goal.spec).await?;
+            self.builders.push(builder);
         }
         if config.agent.kind.is_cli() {
             self.runner.image(self.agent_image()).await?;

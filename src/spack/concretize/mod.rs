@@ -121,7 +121,7 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     let (layout, work) = (&run.builder.layout, run.work);
     run.start(ACTIVITY)?;
     work.clear(PHASE.key())?;
-    let other = run.request.spec.allows(layout.toolchain).err();
+    let other = run.tools.allow(run.request.spec, layout.toolchain).err();
     if let Some(reason) = other.map(|it| it.to_string()).or(aim::skip(run)) {
         let conflict = Conflict {
             reason,
@@ -179,6 +179,7 @@ async fn ask_spack(run: &mut Run<'_>) -> PhaseResult<BTreeMap<DagHash, NodeRepor
     } else if let Some(conflict) = report.conflict {
         Err(ruled_out(run, conflict))
     } else if status != 0 {
+        (run.tools).check_languages(run.builder.layout.toolchain, &job.log)?;
         Err(Halt::diagnosed(PHASE, &[job.log]))
     } else {
         Ok(report.nodes)

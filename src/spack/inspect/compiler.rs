@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Objection, Promise};
 use crate::diagnosis::Missing;
 use crate::runner::Toolchain;
+use crate::spack::spec::is_in;
 
 /// What the binaries of a prefix say of their compilers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +27,19 @@ impl Marks {
     /// Whether anything was linked here, and not just copied.
     pub(super) fn ran_system_gcc(&self) -> bool {
         !self.system_gcc.is_empty() && self.has_mark(&self.system_gcc)
+    }
+
+    /// Whether the system's gcc is the toolchain's compiler, as it is that of `gcc@14` on Debian 13.
+    fn is_system_gcc(&self, toolchain: Toolchain) -> bool {
+        let mut words = self
+            .system_gcc
+            .rsplit(')')
+            .next()
+            .into_iter()
+            .flat_map(str::split_whitespace);
+        let both = words.next().zip(toolchain.version());
+        let is_that_version = both.is_some_and(|(own, wanted)| is_in(own, wanted));
+        toolchain.is_system() || (toolchain.family().is_system() && is_that_version)
     }
 
     /// Whether the binaries leave room for a compiler, given as `name@version`, to have built them.
@@ -51,7 +65,7 @@ pub(super) fn judge(survey: &Marks, promise: &Promise) -> Result<Option<String>,
     }
     if promise.languages.is_empty() {
         let cause = "the recipe declares no language, yet its build ran the system's compiler";
-        if toolchain.is_system() {
+        if survey.is_system_gcc(toolchain) {
             return Ok(Some(cause.into()));
         }
         return Err(Objection {
@@ -59,7 +73,15 @@ pub(super) fn judge(survey: &Marks, promise: &Promise) -> Result<Option<String>,
             ..format!("{cause}, and not the {toolchain} toolchain's").into()
         });
     }
-    if by_toolchain || promise.languages == ["fortran"] {
+    // Another gcc brings start-up files of its own, and those of Debian's C library have no mark.
+    let is_another_gcc = toolchain.family().is_system() && !survey.is_system_gcc(toolchain);
+    if is_another_gcc && (survey.system_gcc.contains("Debian") || !by_toolchain) {
+        let system = &survey.system_gcc;
+        Err(
+            format!("the system's gcc {system} compiled some or all of it, and not {toolchain}")
+                .into(),
+        )
+    } else if by_toolchain || promise.languages == ["fortran"] {
         Ok(None)
     } else if promise.languages.contains(&"fortran") {
         match survey.c_sources.first() {
@@ -115,6 +137,18 @@ mod tests {
         let both = survey(&[GCC, "GCC: (Debian 12.4.0-5) 12.4.0"]);
         assert_eq!(judge(&both, &older), Ok(None));
         assert!(judge(&survey(&[GCC]), &older).is_err());
+    }
+
+    #[test]
+    fn the_systems_gcc_may_compile_nothing_for_another_version() {
+        let own = "GCC: (Debian 12.4.0-5) 12.4.0";
+        for languages in [&[][..], &["fortran"], &["c", "fortran"]] {
+            let older = promise("gcc@12", languages);
+            assert_eq!(judge(&survey(&[own]), &older), Ok(None));
+            assert!(judge(&survey(&[GCC]), &older).is_err());
+            assert!(judge(&survey(&[GCC, own]), &older).is_err());
+            assert!(judge(&survey(&[GCC]), &promise("gcc@14", languages)).is_ok());
+        }
     }
 
     #[test]

@@ -125,7 +125,10 @@ fn promise<'a>(run: &Run<'_>, ledger: &Ledger<'a>, node: &'a Node, store: &'a Pa
     let needed = graph.run_time_of(node).into_iter();
     let toolchain = run.builder.layout.toolchain;
     let versioned = graph.compilers_of(node).find(|(language, _)| {
-        *language != "fortran" && toolchain.compiler(language, |_| true).versions().is_some()
+        let own = |language| toolchain.compiler(language, |_| true);
+        // Fortran counts only where it is the same compiler's, and so has the same mark.
+        (*language != "fortran" || own(language).0 == own("c").0)
+            && own(language).versions().is_some()
     });
     Promise {
         toolchain,

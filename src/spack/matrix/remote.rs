@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Matrix, Outcome, Wanted, dir_name, is_ok};
-use crate::runner::Toolchain;
 use crate::runner::slurm::{Node, Unit, Work};
+use crate::runner::{ImageId, Toolchain};
 use crate::spack::cluster::Submitted;
 use crate::spack::environment::Root;
 use crate::spack::recipe::changes::SkipIf;
@@ -19,6 +19,8 @@ pub struct CellWork {
     project: Submitted,
     spec: Spec,
     toolchain: Toolchain,
+    /// With another image it is other work, of which a resume keeps no result.
+    image: Option<ImageId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     root: Option<Root>,
     extras: Extras,
@@ -94,6 +96,7 @@ impl Matrix<'_> {
                     project: cluster.submitted.clone(),
                     spec: wanted.spec.clone(),
                     toolchain,
+                    image: Some(wanted.builder.image.clone()),
                     root: wanted.root.cloned(),
                     extras: self.extras,
                     earlier: earlier + position,

@@ -7,13 +7,13 @@ use super::offline::Build;
 use super::resource::{self, Kind, Resource};
 use super::statement::Statement;
 use super::{
-    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, log_of,
-    variation,
+    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, TOOLCHAIN, Verdict,
+    log_of, variation,
 };
 use crate::diagnosis::diagnose;
 use crate::files::archive::{self, Difference};
 use crate::files::{self, Digest, untrusted};
-use crate::runner::{End, ImageId, Toolchain};
+use crate::runner::{End, ImageId};
 use crate::spack::toolchain::externals::Tools;
 use crate::spack::toolchain::scopes;
 use crate::spack::{Builder, Phase, Project, Role, WorkDir, scripts};
@@ -23,6 +23,8 @@ const COMPARISON: &str = "compare the spec with its spec file";
 /// The kinds of materials that need no fetch, and all kinds.
 const CODE: [Kind; 4] = [Kind::SpecFile, Kind::Recipe, Kind::Checkout, Kind::Spack];
 const ALL: [Kind; 5] = [CODE[0], CODE[1], CODE[2], CODE[3], Kind::Source];
+
+const LARGEST_TOOLCHAIN: u64 = 1 << 20;
 
 /// Names the first build of a check, whose caches the comparison of specs warms.
 const CHECK: &str = "check";
@@ -86,7 +88,7 @@ impl Prover<'_> {
         .await?;
         // The builds' caches are made in this directory too, and must start empty.
         for name in super::files_in(&scratch)? {
-            if ![PROOF, LOG, IMAGE].contains(&name.as_str()) && !is_input(&name) {
+            if ![PROOF, LOG, IMAGE, TOOLCHAIN].contains(&name.as_str()) && !is_input(&name) {
                 return altered(&name, "it is no part of a bundle".into());
             }
         }
@@ -96,6 +98,9 @@ impl Prover<'_> {
             }
         }
         let proof = &Statement::read(&scratch.join(PROOF))?.or_else(|why| altered(PROOF, why))?;
+        if let Some(json) = untrusted::read(&scratch, TOOLCHAIN, LARGEST_TOOLCHAIN)? {
+            (proof.toolchain().import(&json)).or_else(|why| altered(TOOLCHAIN, why))?;
+        }
         let (materials, id) = self.contents(proof, PROOF)?;
         self.doing("check the digests", async {
             let mut wrong = self.differences(proof, &ALL, &materials).await?;
@@ -116,7 +121,7 @@ impl Prover<'_> {
 
     /// The materials and the image of a proof that agrees with itself.
     fn contents(&self, proof: &Statement, name: &str) -> Step<(Materials, Digest)> {
-        if !Toolchain::all().contains(&proof.toolchain()) {
+        if !proof.toolchain().is_defined() {
             return Err(Error::NoToolchain(proof.toolchain()).into());
         }
         let materials = Materials::new(self.scratch().join(INPUTS), proof.plan().clone());

@@ -43,6 +43,8 @@ const PROOF: &str = "proof.json";
 const LOG: &str = "build.log";
 const INPUTS: &str = "inputs";
 const IMAGE: &str = "image.tar";
+/// Only in a bundle whose toolchain is a user's own.
+const TOOLCHAIN: &str = "toolchain.json";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -68,7 +70,8 @@ pub enum Error {
     NoImage(String),
     #[error("the proof's toolchain, {0}, is not defined on this host")]
     #[diagnostic(help(
-        "copy its TOML file and its Containerfile into ~/.config/spack-agent/toolchains"
+        "copy its files into ~/.config/spack-agent/toolchains, or make the proof again with \
+         --bundle, which carries the toolchain"
     ))]
     NoToolchain(Toolchain),
     #[error("{} is a proof of type {found}, which this program does not know", path.display())]

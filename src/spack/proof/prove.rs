@@ -15,8 +15,8 @@ use super::offline::Build;
 use super::resource::{self, Kind, Resource};
 use super::statement::{Run, Statement};
 use super::{
-    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, Verdict, default_name,
-    files_in, log_of, variation,
+    BUNDLE, Error, Failure, IMAGE, INPUTS, LOG, PROOF, Prover, Result, Step, TOOLCHAIN, Verdict,
+    default_name, files_in, log_of, variation,
 };
 use crate::files::{self, At, Digest, Staged, archive, tree};
 use crate::hardware::Bytes;
@@ -104,7 +104,7 @@ impl Prover<'_> {
         // Before the bundle, which may fill the disk after hours of building.
         self.publish(order)?;
         if let Some(bundle) = &order.bundle {
-            self.bundle(bundle, &image).await?;
+            self.bundle(bundle, &image, toolchain).await?;
         }
         Ok(Verdict::Proven {
             facts: statement.facts(graph, first.isolation, first.checks),
@@ -160,14 +160,18 @@ impl Prover<'_> {
         Ok((Plan::new(project, spec_file, nodes), work))
     }
 
-    async fn bundle(&self, to: &Path, image: &ImageId) -> Step<()> {
+    async fn bundle(&self, to: &Path, image: &ImageId, toolchain: Toolchain) -> Step<()> {
         let scratch = self.scratch();
         self.runner.save_image(image, &scratch.join(IMAGE)).await?;
-        let to = to.to_owned();
+        let (to, definition) = (to.to_owned(), toolchain.export());
+        if let Some(text) = &definition {
+            files::write(&scratch.join(TOOLCHAIN), text)?;
+        }
         let write = self.background(&scratch, move |scratch| {
             let inputs = files_in(&scratch.join(INPUTS))?.into_iter();
             let names = [PROOF.to_owned(), LOG.to_owned()].into_iter();
             let names = names.chain(inputs.map(|name| format!("{INPUTS}/{name}")));
+            let names = names.chain(definition.map(|_| TOOLCHAIN.to_owned()));
             let names = names.chain([IMAGE.to_owned()]);
             let parts: Vec<_> = names
                 .map(|name| (name.clone(), scratch.join(name)))

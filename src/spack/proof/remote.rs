@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Order, Prover, Result, Verdict};
 use crate::files::At;
-use crate::runner::Image;
 use crate::runner::slurm::{Node, Unit, Work};
+use crate::runner::{Image, ImageId};
 use crate::spack::cluster::Submitted;
 use crate::spack::{Cluster, Project};
 
@@ -16,6 +16,8 @@ use crate::spack::{Cluster, Project};
 pub struct ProofWork {
     #[serde(rename = "parcel")]
     project: Submitted,
+    /// With another image it is other work, of which a resume keeps no result.
+    image: Option<ImageId>,
     #[serde(flatten)]
     order: Order,
 }
@@ -71,16 +73,18 @@ impl Prover<'_> {
         let mut units = Vec::new();
         for order in orders {
             let name = format!("{} ({})", order.spec, order.toolchain);
+            let image = self.runner.image(Image::Builder(order.toolchain)).await?;
             units.push(Unit {
                 work: ProofWork {
                     project: cluster.submitted.clone(),
+                    image: Some(image.clone()),
                     order: Order {
                         out: whole(&order.out)?,
                         bundle: order.bundle.as_deref().map(whole).transpose()?,
                         ..order.clone()
                     },
                 },
-                image: self.runner.image(Image::Builder(order.toolchain)).await?,
+                image,
                 progress: self.progress.part(&name),
                 name,
             });

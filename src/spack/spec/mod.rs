@@ -2,6 +2,7 @@
 //!
 //! Spack decides what it means. This only makes sure that it is one spec, and finds its name.
 
+mod compiler;
 mod version;
 
 use std::fmt;
@@ -12,9 +13,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+pub use compiler::OtherToolchain;
 pub use version::{Version, VersionList, is_in};
-
-use crate::runner::Toolchain;
 
 const MAX_LENGTH: usize = 4096;
 /// What a boolean variant starts with.
@@ -54,17 +54,6 @@ pub enum SpecError {
          quote a value that has spaces, and close every quote and bracket"
     ))]
     Unreadable(String),
-}
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("the spec {spec} asks for the {named} toolchain's compiler, and not for {given}")]
-#[diagnostic(help(
-    "choose {named} with --toolchain or runner.toolchain, or leave the compiler out of the spec"
-))]
-pub struct OtherToolchain {
-    spec: Spec,
-    named: Toolchain,
-    given: Toolchain,
 }
 
 impl Spec {
@@ -110,25 +99,6 @@ impl Spec {
         format!("{root} {sign}{name} {rest}").parse().ok()
     }
 
-    /// The toolchain whose C or C++ compiler it names for the root.
-    pub fn toolchain(&self) -> Option<Toolchain> {
-        let (parts, _) = self.split_at(&['^']);
-        // Beside another compiler, gcc is there for Fortran.
-        parts.into_iter().filter_map(toolchain_of).max()
-    }
-
-    /// Refuses a toolchain with which the concretization could only fail, whatever the recipe says.
-    pub fn allows(&self, given: Toolchain) -> Result<(), OtherToolchain> {
-        match self.toolchain() {
-            Some(named) if !given.has_compiler_of(named) => Err(OtherToolchain {
-                spec: self.clone(),
-                named,
-                given,
-            }),
-            _ => Ok(()),
-        }
-    }
-
     /// The parts after the name, up to the first that starts with one of `sigils`, and the rest.
     fn split_at(&self, sigils: &[char]) -> (Vec<&str>, &str) {
         let (mut parts, mut rest) = (Vec::new(), self.text[self.name.end..].trim_start());
@@ -139,16 +109,6 @@ impl Spec {
         }
         (parts, rest)
     }
-}
-
-/// The toolchain that a `%` part names for C or C++. One with brackets may be conditional: `None`.
-fn toolchain_of(part: &str) -> Option<Toolchain> {
-    let edge = part.strip_prefix('%')?.trim_start_matches(['%', ' ']);
-    let (languages, package) = edge.split_once('=').unwrap_or(("c", edge));
-    if edge.starts_with('[') || !languages.split(',').any(|it| matches!(it, "c" | "cxx")) {
-        return None;
-    }
-    Toolchain::asked_for_by(package.rsplit('.').next()?)
 }
 
 /// The name of the variant or flag that a part sets.
@@ -338,28 +298,6 @@ mod tests {
         let spec: Spec = format!("py-foo {flags} @1.2:~a -b ^c+d").parse().unwrap();
         assert_eq!(spec.root_parts(), [flags, "@1.2:", "~a", "-b"]);
         assert_eq!(spec.switches(), ["a", "b"]);
-    }
-
-    #[test]
-    fn only_the_roots_c_or_cxx_compiler_names_a_toolchain() {
-        for (text, expected) in [
-            ("foo%gcc", Some("gcc")),
-            ("foo~x % clang@19 ^bar%gcc", Some("clang")),
-            ("foo %cmake@3 %%c,cxx=builtin.llvm", Some("clang")),
-            ("foo %gcc %oneapi", Some("oneapi")),
-            ("foo %fortran=gcc", None),
-            ("foo %[when=+x] gcc", None),
-            ("foo ^bar%clang", None),
-            ("foo ^llvm", None),
-            ("foo cflags='-Dx=%gcc %gcc'", None),
-        ] {
-            let spec: Spec = text.parse().unwrap();
-            assert_eq!(spec.toolchain().map(Toolchain::name), expected, "{text}");
-            for given in ["gcc", "clang", "oneapi"] {
-                let is_allowed = spec.allows(Toolchain::named(given)).is_ok();
-                assert_eq!(is_allowed, expected.is_none_or(|it| it == given), "{text}");
-            }
-        }
     }
 
     #[test]

@@ -144,6 +144,16 @@ impl VersionList {
         self.exact.contains(version) || self.ranges.iter().any(|it| it.contains(version))
     }
 
+    /// Whether some version is in both lists.
+    pub fn intersects(&self, other: &Self) -> bool {
+        let overlaps = |own: &Range<Version>| {
+            (other.ranges.iter()).any(|it| it.start < own.end && own.start < it.end)
+        };
+        self.exact.iter().any(|it| other.contains(it))
+            || other.exact.iter().any(|it| self.contains(it))
+            || self.ranges.iter().any(overlaps)
+    }
+
     /// Whether every version in this list is in `wider` too.
     pub fn satisfies(&self, wider: &Self) -> bool {
         let is_covered = |own: &Range<Version>| {

@@ -10,9 +10,9 @@ use super::externals::{Externals, Tool, Tools};
 use super::layout::Role;
 use super::scopes;
 use super::work_dir::WorkDir;
-use crate::files::{self, Digest, LockMode};
+use crate::files::{self, At, Digest, LockMode};
 use crate::runner::End;
-use crate::spack::{Error, Phase, Result, scripts};
+use crate::spack::{Error, Phase, Result, Spec, scripts};
 
 const JOB: &str = "detect";
 const ACTIVITY: &str = "find the compilers";
@@ -56,6 +56,19 @@ pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tool
     tools.check(toolchain)?;
     files::save(&saved, &tools)?;
     Ok(tools)
+}
+
+/// Fails if a spec names a version of the compiler that the image lacks, which no edit can mend.
+pub async fn check_compiler(builder: &Builder, spec: &Spec) -> Result<()> {
+    if !spec.has_compiler_version() {
+        return Ok(());
+    }
+    let dir = &builder.layout.project.state_dir;
+    let scratch = tempfile::tempdir_in(dir).at("create a directory in", dir)?;
+    let work = WorkDir::new(scratch.path(), builder.layout.toolchain.name());
+    let found = tools(builder, spec.name(), &work).await;
+    builder.remove_jobs(&work).await?;
+    Ok(found?.allow(spec, builder.layout.toolchain)?)
 }
 
 async fn ask_spack(builder: &Builder, request: &Request, work: &WorkDir) -> Result<Tools> {

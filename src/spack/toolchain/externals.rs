@@ -1,15 +1,17 @@
 //! The compilers and build tools that an image, or the host, offers to Spack as externals.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::files::Versioned;
+use crate::files::{At, Versioned};
 use crate::runner::{Compiler, Toolchain};
-use crate::spack::spec::is_in;
+use crate::spack::spec::{OtherToolchain, Spec, is_in};
 use crate::spack::{Error, Result};
 
 pub const LANGUAGES: [&str; 3] = ["c", "cxx", "fortran"];
@@ -96,11 +98,33 @@ impl Tools {
 
     /// What must compile `language`: the toolchain's first choice that is here.
     pub fn compiler(&self, toolchain: Toolchain, language: &str) -> Compiler {
-        toolchain.compiler(language, |compiler| {
-            let externals = self.matching(compiler);
-            let mut programs = externals.filter_map(|it| it.extra_attributes.get("compilers"));
-            programs.any(|it| it[language].is_string())
-        })
+        toolchain.compiler(language, |compiler| self.compiles(compiler, language))
+    }
+
+    fn compiles(&self, compiler: Compiler, language: &str) -> bool {
+        let externals = self.matching(compiler);
+        let mut programs = externals.filter_map(|it| it.extra_attributes.get("compilers"));
+        programs.any(|it| it[language].is_string())
+    }
+
+    /// Fails if the concretization with this log wanted a language that has no compiler here. The log
+    /// alone does not tell, since Spack says so of every language whenever it finds no solution.
+    pub fn check_languages(&self, toolchain: Toolchain, log: &Path) -> Result<()> {
+        for language in LANGUAGES {
+            if self.compiles(self.compiler(toolchain, language), language) {
+                continue;
+            }
+            let complaint = format!("valid provider for virtual {language}");
+            let lines = BufReader::new(File::open(log).at("read", log)?).split(b'\n');
+            let mut lines = lines.map_while(std::io::Result::ok);
+            if lines.any(|line| line.trim_ascii().ends_with(complaint.as_bytes())) {
+                return Err(Error::NoLanguage {
+                    language,
+                    toolchain,
+                });
+            }
+        }
+        Ok(())
     }
 
     /// Fails if a compiler is missing, or if a user's toolchain leaves Spack a choice of versions:
@@ -121,6 +145,16 @@ impl Tools {
             }
         }
         Ok(())
+    }
+
+    /// Refuses a spec that names another compiler than the toolchain's, or another version of it.
+    pub fn allow(
+        &self,
+        spec: &Spec,
+        toolchain: Toolchain,
+    ) -> std::result::Result<(), OtherToolchain> {
+        let found = self.matching(self.compiler(toolchain, "c"));
+        spec.allows_one_of(toolchain, &Vec::from_iter(found.map(External::version)))
     }
 
     fn matching(&self, compiler: Compiler) -> impl Iterator<Item = &External> {

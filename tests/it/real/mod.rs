@@ -18,6 +18,7 @@ mod releases;
 mod shell;
 mod sources;
 mod text;
+mod toolchains;
 mod tred;
 mod upstream_recipes;
 mod usable;
