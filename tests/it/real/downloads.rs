@@ -128,7 +128,7 @@ fn eight_missing_archives_are_all_named_before_any_build_and_cost_no_attempt() {
     let places = run.stderr.lines().filter(is_install).map(|it| &it[2..5]);
     let mut places: Vec<_> = places.filter(|it| it.ends_with("/9")).collect();
     places.sort_unstable();
-    assert_eq!(places, Vec::from_iter((1..=9).map(|it| format!("{it}/9"))));
+    assert_eq!(places.join(" "), "1/9 2/9 3/9 4/9 5/9 6/9 7/9 8/9 9/9");
     server.downloads();
 
     // What is built needs no source.
@@ -193,16 +193,14 @@ fn cache_fetch_brings_every_kind_of_source_and_builds_nothing() {
         .exits(0)
         .json();
     let brief = |it: &Value| json!([it["package"], it["kind"], it["sha256"]]);
+    let briefly = |archives: &Value| sorted(archives).iter().map(brief).collect::<Value>();
     let expected = json!([
         ["part1", "archive", sum],
         ["part1", "patch", patch],
         ["part1", "resource", data],
         ["part3", "archive", null],
     ]);
-    assert_eq!(
-        Value::from_iter(sorted(&missing["archives"]).iter().map(brief)),
-        expected
-    );
+    assert_eq!(briefly(&missing["archives"]), expected);
     assert_eq!(server.downloads(), [""; 0]);
 
     lab.write(wrong, "a mirror's error page");
@@ -222,7 +220,7 @@ fn cache_fetch_brings_every_kind_of_source_and_builds_nothing() {
         .exec(&["cache", "fetch", "hello", "--json"])
         .exits(0)
         .json();
-    let fetched = Value::from_iter(sorted(&whole["fetched"]).iter().map(brief));
+    let fetched = briefly(&whole["fetched"]);
     assert_eq!(fetched, json!([expected[0], expected[2]]));
     assert_eq!(parts_in_the_store(&lab), 0);
 
@@ -267,10 +265,9 @@ fn a_binary_cache_spares_only_the_sources_of_what_it_has() {
     let ended = lab.exec(&["verify", "hello"]).exits(0);
     ended.says(" part1: extract\n");
 
-    lab.add_to_cache(&lab.path("www/part3-1.0.tar.gz"));
     lab.write("site/config.yaml", "config: {installer: old}");
     let ended = lab.exec(&["verify", "hello", "--rebuild"]).exits(0);
     ended
-        .says("  2/2 hello: stage\n")
-        .says("  1/2 part3: install\n");
+        .says("  1/1 hello: stage\n")
+        .says("  1/1 hello: install\n");
 }

@@ -9,6 +9,7 @@ use crate::diagnosis::Category;
 use crate::text;
 
 #[derive(Debug, Deserialize, JsonSchema)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Source {
     /// The DAG hash, which with `path` and the first URL tells the scripts which one is meant.
     pub node: String,
