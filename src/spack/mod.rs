@@ -71,6 +71,10 @@ pub enum Error {
     #[error("{spack} does not work as it is set up:\n{}", output.trim_end())]
     #[diagnostic(help("check runner.spack_config and the Spack checkout"))]
     Unusable { spack: String, output: String },
+    /// The site lacks what a spec needs, or has it in a form that does not fit.
+    #[error("{fault}")]
+    #[diagnostic(help("{hint}"))]
+    Site { fault: String, hint: String },
     #[error("the {0} job was stopped from outside, by signal {1}")]
     #[diagnostic(help("nothing is known about the recipe; try again"))]
     Stopped(Phase, i32),
@@ -184,6 +188,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// For a fault of the site, whose words may come from a job.
+    fn site(fault: &str, hint: &str) -> Self {
+        let [fault, hint] = [fault, hint].map(|it| crate::text::redact(&crate::text::plain(it)));
+        Self::Site { fault, hint }
+    }
+
     /// For a job that failed before it came to any recipe, with the end of its `log`.
     fn unusable(log: &Path) -> Self {
         let output = diagnosis::tail(log, 2000);

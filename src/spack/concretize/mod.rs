@@ -4,6 +4,7 @@ mod aim;
 pub mod graph;
 pub mod outline;
 pub mod preview;
+pub mod site;
 pub mod spec_file;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use super::phase::request::Target;
 use super::phase::{Halt, PhaseResult, Run};
 use super::result::Conflict;
 use super::toolchain::externals::Externals;
+use super::toolchain::layout::READY_MADE_SCOPES;
 use super::toolchain::scopes;
 use super::{DagHash, Error, Phase, Result, Role, WorkDir, scripts};
 use crate::diagnosis::Category;
@@ -129,7 +131,8 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
         };
         return Err(ruled_out(run, conflict));
     }
-    let mut graph = keep_spec_file(work, ask_spack(run).await?)?;
+    site::check_trees(run)?;
+    let mut graph = keep_spec_file(work, solve(run).await?)?;
     graph.pad(&layout.padding());
     aim::hold(run)?;
     let edited = run
@@ -146,6 +149,7 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     if let Some(cause) = graph.objection(run.request.spec.name(), layout.toolchain, &run.tools) {
         return Err(run.stated(PHASE, Category::Concretization, &cause));
     }
+    site::check(run, &graph)?;
     compare(run)?;
     run.result.compilers = graph.compiler_names();
     for node in graph.installable().filter(|node| *node != root) {
@@ -165,9 +169,31 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     Ok(graph)
 }
 
+/// Asks Spack. If a ready-made external may be why that fails, a second try without them tells.
+async fn solve(run: &mut Run<'_>) -> PhaseResult<BTreeMap<DagHash, NodeReport>> {
+    let mut job = job(run)?;
+    if let Some(scopes) = job.env.get_mut(READY_MADE_SCOPES) {
+        *scopes = (run.builder.layout).ready_made_scopes(run.request.spec.name());
+    }
+    let halt = match ask_spack(run, job.clone()).await {
+        Ok(nodes) => return Ok(nodes),
+        Err(halt) => site::blame(run, halt)?,
+    };
+    let suspects = site::suspects(run, &halt)?;
+    if suspects.is_empty() {
+        return Err(halt);
+    }
+    tracing::debug!(?suspects, "concretizing without the ready-made externals");
+    run.result.conflict = None;
+    run.builder.remove_jobs(run.work).await?;
+    run.work.clear(PHASE.key())?;
+    job.env.remove(READY_MADE_SCOPES);
+    ask_spack(run, job).await?;
+    Err(site::misfit(run, &suspects, halt))
+}
+
 /// Runs the job, and returns what it says of each node, unless the check or the concretizer failed.
-async fn ask_spack(run: &mut Run<'_>) -> PhaseResult<BTreeMap<DagHash, NodeReport>> {
-    let job = job(run)?;
+async fn ask_spack(run: &mut Run<'_>, job: Job) -> PhaseResult<BTreeMap<DagHash, NodeReport>> {
     let status = run.job(PHASE, &job).await?;
     let Some(report) = Report::read(run.work)? else {
         return Err(Error::unusable(&job.log).into());

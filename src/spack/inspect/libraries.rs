@@ -36,7 +36,7 @@ impl Library {
         let names_something = |pattern: &str| !matches(pattern, "lib.so.1");
         let mut patterns = (promise.unresolved_libraries.iter())
             .filter(|pattern| !is_exacting || names_something(pattern));
-        is_listed(DRIVER_LIBRARIES, &self.name) || patterns.any(|it| matches(it, &self.name))
+        is_driver(&self.name) || patterns.any(|it| matches(it, &self.name))
     }
 
     pub(super) fn is_absent(&self) -> bool {
@@ -81,6 +81,10 @@ pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings)
             findings.warnings.push(warning);
         }
     }
+}
+
+pub(super) fn is_driver(name: &str) -> bool {
+    is_listed(DRIVER_LIBRARIES, name)
 }
 
 fn is_listed(list: &str, name: &str) -> bool {

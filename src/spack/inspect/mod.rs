@@ -4,6 +4,7 @@
 mod blame;
 mod compiler;
 mod files;
+pub mod gpu;
 mod libraries;
 mod metadata;
 mod modules;

@@ -6,6 +6,8 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gpu::NO_GPU;
+use super::libraries::is_driver;
 use super::{Extent, Findings, Objection, Promise, Survey};
 use crate::text::built_in;
 
@@ -31,6 +33,9 @@ pub struct Program {
     absent_interpreter: Option<String>,
     /// One for each set of arguments, up to the first that it survived.
     starts: Vec<Start>,
+    /// The libraries that it tried to load and did not find, if a signal ended every start.
+    #[serde(default)]
+    missed_libraries: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -126,7 +131,10 @@ fn objection(
     let lacks_optional =
         absent.any(|it| crash.contains(&it.name) && it.may_be_absent(survey, promise));
     let is_optional = (survey.python.as_ref()).is_some_and(|it| it.is_optional_script(path, crash));
-    let wants_machine = MACHINE.is_match(if is_signal { output } else { crash });
+    let last_words = if is_signal { output } else { crash };
+    let wants_machine = MACHINE.is_match(last_words)
+        || NO_GPU.is_match(last_words)
+        || program.missed_libraries.iter().any(|it| is_driver(it));
     if lacks_optional || is_optional || wants_machine {
         warnings.push(format!("{cause}; it could not be tried here"));
         return None;

@@ -54,6 +54,18 @@ impl Prover<'_> {
         let materials = Materials::new(self.scratch().join(INPUTS), plan);
         let materials = &materials.map_err(Error::Unusable)?;
         let graph = &materials.graph;
+        let is_seen = |it: &&PathBuf| {
+            builder
+                .layout
+                .trees
+                .iter()
+                .any(|tree| it.starts_with(&tree.target))
+        };
+        let mut externals = graph.nodes().iter().flat_map(|it| &it.external_prefix);
+        if let Some(prefix) = externals.find(is_seen) {
+            let (path, reason) = (prefix.clone(), "it is an external in a mounted tree");
+            return Err(Error::Foreign { path, reason }.into());
+        }
         let (sources, mut warnings) = self.examine_and_fetch(&builder, &work, materials).await?;
         let checkouts = project.clone();
         let gather = self.background(materials, move |materials| {

@@ -22,9 +22,10 @@ import releases
 import steps
 from binary_caches import offers, source_builds
 from downloads import fetch_all, is_cached, needs_of
+from in_process import spack_command
 from local_source import remove_build_products
 from messages import BuildRequest, NeededSource, read_request, write_report
-from own_tests import mark_test_methods, mend_import_test, spack_command
+from own_tests import mark_test_methods, mend_import_test
 from shortcuts import Function, improve
 
 NO_SOURCES = os.EX_TEMPFAIL

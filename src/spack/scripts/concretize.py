@@ -27,6 +27,7 @@ import releases
 import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
+from declared_externals import report_absent
 from effects import effects
 from image_libraries import solve
 from messages import ConcretizeReport, ConcretizeRequest, NodeReport, read_request, write_report
@@ -42,6 +43,7 @@ def main(request: ConcretizeRequest, state: Path) -> None:
     # What fails before the first report is a fault of the settings, not of a recipe.
     for section in spack.config.SECTION_SCHEMAS:
         releases.setting(section)
+    report_absent()
     report({})
     directories = [Path(directory) for directory in request["dirs"]]
     memory = Memory(directories)

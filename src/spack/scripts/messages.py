@@ -78,6 +78,25 @@ class ConcretizeReport(TypedDict, total=False):
     effects: list[Effects]
 
 
+# declared_externals.py
+
+
+class Lack(TypedDict):
+    kind: Literal["path", "module"]
+    name: str
+
+
+class AbsentExternal(TypedDict):
+    name: str
+    version: str
+    prefix: str | None
+    is_compiler: bool
+    lack: Lack | None
+    compiler: str | None
+
+
+AbsentExternals = List[AbsentExternal]
+
 # effects.py
 
 CallKind = Literal["run", "set", "edit", "match"]
@@ -327,6 +346,7 @@ class Program(TypedDict):
     is_empty: bool
     absent_interpreter: str | None
     starts: list[Start]
+    missed_libraries: list[str]
 
 
 Rank = Literal["main", "extension", "part"]
@@ -473,6 +493,7 @@ Report = Union[
     Offers, EnvironmentReport, RootsReport, Withheld,
     Externals, ConcretizeReport, Origins, Trials, TestReport,
     Surveys, NeededSources, Isolation, Satisfies, Misfit,
+    AbsentExternals,
 ]  # fmt: skip
 
 

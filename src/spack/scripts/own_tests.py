@@ -18,13 +18,13 @@ from typing import Any
 from unittest import mock
 
 import spack.install_test
-import spack.main
 import spack.package
 import spack.spec
 
 sys.path.append(os.path.dirname(__file__))
 
 import releases
+from in_process import spack_command
 from messages import TestKind, TestReport, write_report
 
 # Spack's own lines, and its probes for a target, are in the log even if no test is.
@@ -108,14 +108,6 @@ def ran_during_build(root: Any) -> bool:
         text = gzip.decompress(build.read_bytes()).decode(errors="replace")
         parts += re.findall(f"{BEGIN}(.*?){END}", text, re.S)
     return any(COMMAND.search(part) and has_run(part) for part in parts)
-
-
-def spack_command(*argv: str) -> int:
-    """Runs a Spack command in this process, since a new one costs as much as a small build."""
-    try:
-        return int(spack.main.main(list(argv)) or 0)
-    except SystemExit as end:
-        return end.code if isinstance(end.code, int) else int(end.code is not None)
 
 
 def main(root: Any, state: Path) -> int:

@@ -22,6 +22,7 @@ case "${1-} ${2-}" in
     shift
     set -- python "$scripts/misfit.py" "$@"
     ;;
+"test run") set -- python "$scripts/in_process.py" "$@" ;;
 esac
 # A keyring with the build cache's key, and no other.
 if [ -f "$scripts/trusted.key" ]; then

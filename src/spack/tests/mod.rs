@@ -25,6 +25,10 @@ fn differences(messages: &str) -> String {
         ("Externals", schema::<ByName<Vec<externals::External>>>()),
         ("ConcretizeRequest", schema::<concretize::Request>()),
         ("ConcretizeReport", schema::<concretize::Report>()),
+        (
+            "AbsentExternals",
+            schema::<Vec<concretize::site::AbsentExternal>>(),
+        ),
         ("Origins", schema::<origins::Origins>()),
         ("TrialRequest", schema::<origins::Request>()),
         ("Trials", schema::<Vec<origins::source::Trial>>()),

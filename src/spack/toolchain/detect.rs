@@ -74,6 +74,8 @@ pub async fn check_compiler(builder: &Builder, spec: &Spec) -> Result<()> {
 async fn ask_spack(builder: &Builder, request: &Request, work: &WorkDir) -> Result<Tools> {
     let scripts = scopes::write(&builder.layout, work, &Tools::default(), &[])?;
     let mut job = builder.job(Role::Concretize, JOB, work)?;
+    // The answer is kept for the image, whatever is mounted over it.
+    (job.mounts).retain(|it| !builder.layout.trees.contains(it));
     work.clear(JOB)?;
     job.argv = scripts.spack_python("detect.py", [scripts.request("detect.json", request)?]);
     job.activity = ACTIVITY.into();

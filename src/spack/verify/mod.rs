@@ -65,6 +65,7 @@ async fn all_phases(run: &mut Run<'_>, changed: &mut Option<PathBuf>) -> PhaseRe
     install::build::salvage(run, &mut ledger).await?;
 
     let ended = install_and_use(run, &ledger).await;
+    let ended = ended.map_err(|halt| inspect::gpu::excuse(run, &graph, halt));
     if !matches!(ended, Err(Halt::Fault(_))) {
         *changed = inputs.changed().await?;
     }
@@ -80,6 +81,7 @@ async fn install_and_use(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<
         return inspect::phase::blame(run, ledger, halt).await;
     }
     inspect::phase::run(run, ledger).await?;
+    inspect::gpu::disclaim(run, ledger.graph);
     if ledger.inputs.changed().await?.is_some() {
         return Ok(());
     }

@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -85,6 +86,7 @@ def examine(file: Path, name: str, session: Session) -> Program:
         is_empty=not first_bytes(file),
         absent_interpreter=None,
         starts=[],
+        missed_libraries=[],
     )
     if is_script and not found["is_empty"]:
         found["absent_interpreter"] = absent_interpreter(file, session.environment["PATH"])
@@ -108,7 +110,18 @@ def examine(file: Path, name: str, session: Session) -> Program:
         if not start["crash"]:
             break
         print(f"$ {' '.join(argv)}\n{start['output']}\n[{start['crash']}]")
+    if was_killed(ended):
+        found["missed_libraries"] = missed_libraries([str(file), *WAYS[0]], busy, session)
     return found
+
+
+def missed_libraries(argv: list[str], busy: float, session: Session) -> list[str]:
+    """What a program asks the loader for in vain, as CUDA's runtime does for the driver."""
+    log = Path(tempfile.mkdtemp(dir=session.scratch), "loader")
+    session.run(argv, busy, variables={"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(log)})
+    text = "".join(it.read_text(errors="replace") for it in log.parent.iterdir())
+    loaded = re.findall(r"calling init: .*/(.+)", text)
+    return sorted(set(re.findall(r"find library=(\S+)", text)).difference(loaded))
 
 
 def absent_interpreter(script: Path, search: str) -> str | None:
