@@ -155,6 +155,7 @@ def workshop() -> Iterator[Workshop]:
             yield shop
         finally:
             shop.agent("reset")
-            kinds = ("downloads", "store-gcc", "store-clang")
-            volumes = [f"{shop.directory.name}-spack-agent-{it}" for it in kinds]
+            listing = ["podman", "volume", "ls", "--quiet"]
+            names = subprocess.run(listing, capture_output=True, text=True).stdout.split()
+            volumes = [it for it in names if it.startswith(f"{shop.directory.name}-spack-agent-")]
             subprocess.run(["podman", "volume", "rm", "-f", *volumes], capture_output=True)

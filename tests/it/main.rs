@@ -21,6 +21,7 @@ mod lab;
 mod large_prefix;
 mod leaks;
 mod mcp;
+mod mounts;
 mod pull_requests;
 mod real;
 mod releases;

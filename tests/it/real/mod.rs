@@ -2,6 +2,7 @@
 
 mod build_cache;
 mod builtin;
+mod concretizer;
 mod copilot;
 mod dependencies;
 mod dodges;
@@ -16,6 +17,7 @@ mod phases;
 mod proofs;
 mod releases;
 mod shell;
+mod site;
 mod sources;
 mod text;
 mod toolchains;

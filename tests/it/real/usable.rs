@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 use super::upstream_recipes::{fetched, release};
 use crate::lab::{FIXTURES, Lab, copy, upstream};
 
-const C: &str = r#"depends_on("c", type="build")"#;
-const RECIPES: &str = "packages/spack_repo/lab/packages";
+pub const C: &str = r#"depends_on("c", type="build")"#;
+pub const RECIPES: &str = "packages/spack_repo/lab/packages";
 
 fn fixture(name: &str) -> String {
     fs::read_to_string(Path::new(FIXTURES).join("installs").join(name)).unwrap()
 }
 
 /// Adds a recipe with these directives, whose install runs a shell script.
-fn package(lab: &Lab, name: &str, directives: &[&str], script: &str) {
+pub fn package(lab: &Lab, name: &str, directives: &[&str], script: &str) {
     let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
     let class: String = name.split('-').map(capital).collect();
     let recipe = fixture("package.py.in").replace("CLASS", &class);
@@ -46,7 +46,12 @@ fn externals(lab: &mut Lab, externals: &[(&str, &str)]) {
 }
 
 #[track_caller]
-fn verify<const N: usize>(lab: &Lab, specs: [&str; N], flags: &[&str], code: i32) -> [Value; N] {
+pub fn verify<const N: usize>(
+    lab: &Lab,
+    specs: [&str; N],
+    flags: &[&str],
+    code: i32,
+) -> [Value; N] {
     let args = [&["verify", "--json", "--parallel=1"], flags, &specs].concat();
     serde_json::from_value::<Vec<Value>>(lab.exec(&args).exits(code).json()["results"].take())
         .unwrap()
@@ -72,7 +77,7 @@ fn objects(cell: &Value, objections: &[&str]) {
 }
 
 #[track_caller]
-fn passes(cell: &Value, check: &str) {
+pub fn passes(cell: &Value, check: &str) {
     assert_eq!(
         [&cell["outcome"], &cell["warnings"]],
         [&json!("passed"), &json!([])],
