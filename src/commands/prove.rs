@@ -75,6 +75,10 @@ impl Report for Verdicts {
 /// Makes a proof with each toolchain, or checks one.
 pub async fn prove(file: &Path, request: &Request, context: &Context) -> Result<Verdicts> {
     Prover::accepts(request.selection.settings(file)?.0.backend)?;
+    if request.selection.build_cache.is_some() {
+        let problem = "a proof builds every node from source, and so takes no --build-cache";
+        return Err(refusal(problem, "leave the flag out"));
+    }
     let (slurm, mut results) = (request.executor.slurm()?, Vec::new());
     if let Some(spec) = &request.spec {
         results = Box::pin(make(file, spec, request, slurm.as_ref(), context)).await?;

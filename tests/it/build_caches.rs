@@ -31,6 +31,10 @@ fn what_cannot_work_is_refused_in_a_sentence_and_nothing_is_written() {
             .collect();
         lab.exec(&words).exits(1).says(expected);
     }
+    let refused = lab.exec(&["prove", "hello", "--build-cache", "source"]);
+    refused
+        .exits(1)
+        .says("a proof builds every node from source");
     assert!(!lab.path("cache").exists());
 
     let on_host = Lab::replayed_on_host("pass");

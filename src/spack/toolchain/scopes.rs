@@ -77,9 +77,14 @@ fn base(layout: &Layout, tools: &Tools) -> Sections {
     }
     // Images have clingo. The host's Spack may fetch it as it usually does.
     let may_bootstrap = layout.backend.uses_host_spack() && layout.project.is_online();
+    // Spack runs gpg only where bootstrapping is enabled, although it needs to fetch nothing.
+    let bootstrap = match layout.build_cache() {
+        Some(_) if !may_bootstrap => json!({"enable": true, "sources:": []}),
+        _ => json!({"enable": may_bootstrap}),
+    };
     let static_analysis = !stock_concretizer();
     vec![
-        ("bootstrap", json!({"enable": may_bootstrap})),
+        ("bootstrap", bootstrap),
         ("concretizer", json!({"static_analysis": static_analysis})),
         ("packages", packages.into()),
         ("repos:", json!({"builtin": layout.builtin_root()})),

@@ -93,7 +93,7 @@ fn stock_spack(lab: &Lab, commands: &str) -> String {
     let repositories = json!({"builtin": "/opt/spack-packages/repos/spack_repo/builtin",
                               "lab": "/workspace/packages/spack_repo/lab"});
     for (section, settings) in [
-        ("bootstrap", json!({"enable": false})),
+        ("bootstrap", json!({"sources:": []})),
         (
             "config",
             json!({"install_tree": {"root": store}, "misc_cache": "/index"}),
