@@ -17,7 +17,7 @@ from system import Apt, Dnf
 VENV = Path("/usr/local/lib/spack-agent/python")
 # An older Python gets the last clingo that runs on it.
 MODULES = ("ruff==0.15.11", "clingo>=5.7,<=5.8.3")
-COMPILERS = ("cc", "c++", "gcc", "g++", "gfortran", "clang", "clang++")
+COMPILERS = ("gcc", "g++", "gfortran", "clang", "clang++")
 # They depend on the distribution's gcc, which would stand beside one from elsewhere or hide it.
 WITH_GCC = ("g++", "gfortran", "libtool")
 
@@ -44,7 +44,8 @@ def compilers() -> dict[str, str]:
 
 
 def gcc_major() -> str:
-    return (system.ask("gcc", "-dumpversion") or "").strip().partition(".")[0]
+    version = system.ask("gcc", "-dumpversion") if shutil.which("gcc") else None
+    return (version or "").strip().partition(".")[0]
 
 
 def name_plainly(name: str, major: str = "") -> None:

@@ -46,9 +46,9 @@ impl Drop for Images {
 
 /// Makes the replayed build fail unless this shell command succeeds in its container.
 fn require_in_build(lab: &Lab, command: &str) {
-    let build = "    if case == \"wait\":\n";
+    let build = "def build(request: dict[str, Any]) -> None:\n";
     let check = format!("    assert os.system({command:?}) == 0\n");
-    lab.edit("spack/bin/spack", build, &format!("{check}{build}"));
+    lab.edit("spack/bin/spack", build, &format!("{build}{check}"));
 }
 
 fn id_of(image: &str) -> String {

@@ -116,9 +116,9 @@ fn two_data_files_add_a_toolchain_and_a_session_outlives_them() {
     let mut lab = Lab::replayed("pass");
     let added = Added::to(&mut lab, "added");
     let name = &added.name;
-    let build = "    if case == \"wait\":\n";
+    let build = "def build(request: dict[str, Any]) -> None:\n";
     let check = format!("    assert os.environ['TOOLCHAIN'] == '{name}'\n");
-    lab.edit("spack/bin/spack", build, &format!("{check}{build}"));
+    lab.edit("spack/bin/spack", build, &format!("{build}{check}"));
 
     let line = ["verify", "hello%gcc", "--toolchain", name, "--json"];
     let cell = lab.exec(&line).exits(0).json()["results"][0].clone();

@@ -183,7 +183,6 @@ runner.gpus = 'all'                          -> /runner/gpus "all"
 runner.network = 'Lab-1'                     -> /runner/network "Lab-1"
 runner.download_volume = 'v'                 -> /runner/download_volume "v"
 runner.system_packages = 'bc, g++-12'        -> /runner/system_packages ["bc","g++-12"]
-runner.toolchain = 'GCC@12,clang@18'         -> /runner/toolchains ["gcc@12","clang@18"]
 runner.externals = 'openmpi, OpenBLAS'       -> /runner/externals ["openblas","openmpi"]
 runner.mounts = './foo/'                     -> /runner/mounts ["ROOT/foo"]
 runner.base_image = 'a/b:1'                  -> /runner/base_image "a/b:1"

@@ -4,7 +4,6 @@ use std::env;
 
 use serde::{Deserialize, Serialize};
 
-use super::versions::Versions;
 use crate::files::written::forms::Fault;
 use crate::runner::addition::Addition;
 
@@ -61,6 +60,16 @@ pub struct Image {
     /// The Containerfile that follows from all these.
     #[serde(skip)]
     pub text: String,
+}
+
+/// How a version of a toolchain's compiler is had.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Versions {
+    /// The toolchain on whose image it is put, if not this one.
+    pub parent: Option<String>,
+    /// The first that has the version is used. They may hold `{version}`, `{major}` and `{platform}`.
+    pub sources: Vec<Addition>,
 }
 
 impl Definition {

@@ -2,20 +2,8 @@
 
 use std::env::consts::ARCH;
 
-use serde::Deserialize;
-
 use super::definition::{Definition, Image};
-use crate::runner::addition::{self, Addition};
-
-/// How a version of a toolchain's compiler is had.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Versions {
-    /// The toolchain on whose image it is put, if not this one.
-    pub parent: Option<String>,
-    /// The first that has the version is used. They may hold `{version}`, `{major}` and `{platform}`.
-    sources: Vec<Addition>,
-}
+use crate::runner::addition;
 
 /// Whether text is a version such as `12` or `12.4`, in the one way to write it.
 pub fn is_version(text: &str) -> bool {

@@ -42,7 +42,10 @@ impl Graph {
 
 fn declare(lab: &Lab, directives: &[&str]) {
     let first = r#"depends_on("c", "#;
-    lab.edit_recipe(first, &format!("{}\n    {first}", directives.join("\n    ")));
+    lab.edit_recipe(
+        first,
+        &format!("{}\n    {first}", directives.join("\n    ")),
+    );
 }
 
 /// Adds a package with no code, in the versions 2 and 1, beside `hello`.
