@@ -47,7 +47,8 @@ def build(request: dict[str, Any]) -> None:
     case = (RECIPE / "flags.txt").read_text().split()[-1 if IS_CLANG else 0]
     if case == "steps":
         say_steps()
-    if case in ("wait", "steps"):
+        case = "wait"
+    if case == "wait":
         print(f"waiting in {time.time_ns()}")
         while not (STATE / "go").exists():
             time.sleep(0.05)
