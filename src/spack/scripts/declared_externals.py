@@ -6,9 +6,8 @@ import os
 import subprocess
 from typing import Any, Iterator
 
-import spack.spec
-
 import releases
+import spack.spec
 from messages import AbsentExternal, Lack, write_report
 
 # Prints those of its arguments that are no module. Spack finds the command in the same way.
@@ -20,8 +19,7 @@ for name; do type module >/dev/null && module show "$name" >/dev/null || echo "$
 
 def report_absent() -> None:
     """Leaves absent.json. An absent external matters only if the graph turns out to need it."""
-    if os.environ.get("SPACK_AGENT_SITE"):
-        write_report("absent.json", list(absent()))
+    write_report("absent.json", list(absent()))
 
 
 def absent() -> Iterator[AbsentExternal]:

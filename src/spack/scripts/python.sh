@@ -33,10 +33,10 @@ if [ -f "$scripts/trusted.key" ]; then
     fi
 fi
 set -- -C "$scripts/forced" "$@"
+for scope in ${SPACK_AGENT_READY_MADE-}; do set -- -C "$scope" "$@"; done
 # An environment's scopes, which are numbered from the highest priority to the lowest.
 for scope in "$scripts"/environment/*; do
     if [ -d "$scope" ]; then set -- -C "$scope" "$@"; fi
 done
-for scope in ${SPACK_AGENT_READY_MADE-}; do set -- -C "$scope" "$@"; done
 exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" "$launcher" \
     -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} "$@"

@@ -34,7 +34,9 @@ pub async fn digests(builder: &Builder, external: Option<&Path>) -> Result<Vec<D
 /// Where the host has an external's prefix, if the site keeps it there.
 fn on_host(layout: &Layout, prefix: &Path) -> Option<PathBuf> {
     let project = &layout.project;
-    if project.site.is_none() || SYSTEM_PREFIXES.iter().any(|it| prefix == Path::new(it)) {
+    // On the host, the tools that were detected are externals too, and change with all else there.
+    let may_be_declared = layout.backend.isolates() || project.site.is_some();
+    if !may_be_declared || SYSTEM_PREFIXES.iter().any(|it| prefix == Path::new(it)) {
         return None;
     }
     let is_mounted = project.trees().iter().any(|tree| prefix.starts_with(tree));

@@ -106,7 +106,13 @@ fn programs_and_libraries_must_work_and_need_not_be_friendly() {
     let libraries = "library lib/private/libinner.so 'int inner;'
         library lib/libouter.so 'extern int inner; int *outer = &inner;' -Llib/private -linner
         library lib/libsqueeze.so '' -Wl,--no-as-needed -l:libbz2.so.1.0";
-    package(&lab, "libraries", &[C, r#"depends_on("zlib")"#], libraries);
+    // Make is an external in /usr too, whose Debian package has another name.
+    let needs = [
+        C,
+        r#"depends_on("zlib")"#,
+        r#"depends_on("gmake", type="run")"#,
+    ];
+    package(&lab, "libraries", &needs, libraries);
 
     let [faulty, sound, hollow, libraries] =
         verify(&lab, ["faulty", "sound", "hollow", "libraries"], &[], 2);
