@@ -132,7 +132,7 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
         return Err(ruled_out(run, conflict));
     }
     site::check_trees(run)?;
-    let mut graph = keep_spec_file(work, solve(run).await?)?;
+    let mut graph = keep_spec_file(work, Box::pin(solve(run)).await?)?;
     graph.pad(&layout.padding());
     aim::hold(run)?;
     let edited = run

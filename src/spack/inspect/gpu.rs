@@ -10,7 +10,7 @@ use crate::spack::phase::{Halt, Run};
 use crate::spack::{Error, Phase};
 use crate::text::{self, built_in};
 
-/// What CUDA's and ROCm's libraries say where there is no GPU, or no driver for one.
+/// What a GPU's run-time libraries say where there is no GPU, or no driver for one.
 pub(super) static NO_GPU: LazyLock<Regex> = LazyLock::new(|| {
     built_in(concat!(
         r"(?im)^.*(driver version is insufficient|no (cuda|rocm)-capable device|found no nvidia driver",

@@ -45,8 +45,8 @@ def absent() -> Iterator[AbsentExternal]:
 
 def own_lack(entry: dict[str, Any], unknown: set[str]) -> Lack | None:
     programs = entry.get("extra_attributes", {}).get("compilers", {}).values()
-    for path in filter(None, [entry.get("prefix"), *programs]):
-        if os.sep in path and not os.path.exists(path):
+    for path in [entry.get("prefix"), *programs]:
+        if path and os.sep in path and not os.path.exists(path):
             return Lack(kind="path", name=path)
     modules = (Lack(kind="module", name=it) for it in entry.get("modules") or [] if it in unknown)
     return next(modules, None)

@@ -11,6 +11,7 @@ use super::builder::Builder;
 use super::layout::Layout;
 use crate::files::tree::BYPRODUCTS;
 use crate::files::{At, Digest, background};
+use crate::runner::Mount;
 use crate::spack::Result;
 
 /// The prefixes that all of a system's packages share. An image's id stands for their contents.
@@ -24,7 +25,7 @@ pub async fn digests(builder: &Builder, external: Option<&Path>) -> Result<Vec<D
     let trees = trees.map(|it| Digest::of([it.as_os_str().as_bytes()]));
     let mut digests: Vec<_> = trees.collect();
     if let Some(prefix) = external.and_then(|it| on_host(layout, it)) {
-        let roots: Vec<_> = layout.trees.iter().map(|it| it.host_path()).collect();
+        let roots: Vec<_> = layout.trees.iter().map(Mount::host_path).collect();
         let take = move || stamp(&prefix, &roots).at("list", &prefix);
         digests.push(crate::spack::background(&builder.cancel, take).await?);
     }
