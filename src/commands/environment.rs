@@ -9,8 +9,8 @@ use crate::git::upstream::Upstream;
 use crate::spack::environment::{Environment, Files, Roots};
 use crate::spack::{self, Builder};
 
-/// Finds the environment at `path`, and chooses its recipes where the user has not: its own
-/// `builtin`, or else upstream's.
+/// Finds the environment at `path`, and chooses its recipes where the user has not: the
+/// repository around here, its own `builtin`, or else upstream's.
 pub(super) async fn locate(
     path: &Path,
     file: &Path,
@@ -26,13 +26,8 @@ pub(super) async fn locate(
     if selection.packages.is_none() && workspace.is_none() {
         let (cache, progress, cancel) = (&context.cache, &context.progress, &context.cancel);
         let own = selection.packages_checkout.as_deref();
-        // A repository of another name counts only if the environment lists it.
-        let around = selection
-            .recipes(None, None)
-            .ok()
-            .filter(|(_, it)| !it.needs_builtin());
-        selection.packages = Some(match around {
-            Some((checkout, _)) if own.is_none() => checkout,
+        selection.packages = Some(match selection.recipes(None, None) {
+            Ok((checkout, around)) if own.is_none() || around.needs_builtin() => checkout,
             _ => {
                 Upstream::SpackPackages
                     .obtain(cache, own, None, progress, cancel)

@@ -14,6 +14,7 @@ fn what_cannot_work_is_refused_in_a_sentence_and_nothing_is_written() {
         hello --push public.asc                                     | is not a directory
         hello --push cache --until concretize                       | --push needs a build
         --pr 1 --push cache                                         | a stranger's code
+        --pr 1 --build-cache source                                 | see no build cache
         hello --push cache --signing-key packages/secret.asc        | where recipes could read it
         hello --push . --signing-key secret.asc                     | is inside the build cache
         hello --push cache --signing-key secret.asc                 | cannot sign with

@@ -56,6 +56,13 @@ impl Pull {
         if !settings.mounts.is_empty() {
             context.progress.note(format!("{unseen} in runner.mounts"));
         }
+        let unseen = "a pull request's recipes are a stranger's, and see no build cache";
+        if selection.build_cache.is_some() {
+            return Err(refusal(unseen, "leave out --build-cache"));
+        }
+        if settings.build_cache.is_some() {
+            context.progress.note(unseen);
+        }
         let (_, own) = selection.recipes(workspace, spec)?;
         let checkout =
             Checkout::of(pull, self.repo.as_ref(), &own.root, self.comment, context).await?;

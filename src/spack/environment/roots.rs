@@ -112,7 +112,8 @@ impl Roots {
             if first.or_insert_with(|| root.clone()).scopes != root.scopes {
                 let spec = text::markdown::code(spec.as_str());
                 let warning = format!(
-                    "only the first of the roots {spec} is verified; they differ in their build tools, flags or targets"
+                    "only the first of the roots {spec} is verified; they differ in their \
+                     build tools, flags or targets"
                 );
                 if !from.warnings.contains(&warning) {
                     from.warnings.push(warning);

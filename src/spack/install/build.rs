@@ -110,7 +110,11 @@ fn claim(run: &Run<'_>, ledger: &Ledger<'_>) -> Digest {
     let (inputs, root) = (ledger.inputs, ledger.graph.root());
     let name = run.work.job_name(PHASE.key());
     let identity = Digest::of([run.builder.runner.owner(), &name]);
-    Digest::of([identity, inputs.of(root), inputs.stamps_of(root)])
+    Digest::of([
+        identity,
+        ledger.inputs_and_key(root),
+        inputs.stamps_of(root),
+    ])
 }
 
 async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {

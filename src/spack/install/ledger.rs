@@ -218,14 +218,17 @@ impl<'a> Ledger<'a> {
 
     /// The digest of a node's inputs. A binary from a cache stands only while its key is trusted.
     fn origin(&self, node: &Node) -> Digest {
-        let (inputs, cache) = (
-            self.inputs.of(node),
-            &self.builder.layout.project.build_cache,
-        );
-        match cache.as_ref().filter(|_| self.is_from_binary_cache(node)) {
-            Some(cache) => Digest::of([inputs, cache.key_digest]),
-            None => inputs,
+        if self.is_from_binary_cache(node) {
+            self.inputs_and_key(node)
+        } else {
+            self.inputs.of(node)
         }
+    }
+
+    /// The digest of a node's inputs and of the build cache's key, for what may come from either.
+    pub fn inputs_and_key(&self, node: &Node) -> Digest {
+        let (inputs, cache) = (self.inputs.of(node), self.builder.layout.build_cache());
+        cache.map_or(inputs, |cache| Digest::of([inputs, cache.key_digest]))
     }
 
     fn is_spared(&self, node: &Node) -> bool {
@@ -278,7 +281,7 @@ impl<'a> Ledger<'a> {
     /// A dependency's basis. A root has none, since only an inspection may lead to its record.
     fn basis(&self, node: &Node) -> Option<Basis> {
         (node != self.graph.root()).then(|| Basis {
-            inputs: self.inputs.of(node),
+            inputs: self.inputs_and_key(node),
             stamps: self.inputs.stamps_of(node),
         })
     }

@@ -11,6 +11,7 @@ import os
 import shutil
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,18 @@ class Root:
         name = self.abstract.name
         return bool(spack.repo.PATH.exists(name) or spack.repo.PATH.is_virtual(name))
 
+    def name_a_provider(self) -> None:
+        """Gives a virtual that was not concretized a recipe, so that its cell can say why."""
+        virtual = self.abstract.name
+        preferred = releases.setting(f"packages:all:providers:{virtual}", [])
+        known = sorted(it.name for it in spack.repo.PATH.providers_for(virtual))
+        name = next((it for it in preferred if it in known), known[0])
+        rest = str(self.abstract)[len(virtual) :] if self.skip else ""
+        self.abstract = spack.spec.Spec(name + rest)
+
     def report(self, libraries: Externals) -> RootReport:
+        if spack.repo.PATH.is_virtual(self.abstract.name):
+            self.name_a_provider()
         name, scopes = self.abstract.name, [self.group.get("override", {})]
         notes: list[str] = []
         if self.concrete and self.concrete.external:
@@ -98,7 +110,10 @@ def listed(request: RootsRequest) -> list[Root]:
 
 
 def locked(lock: str) -> list[Root]:
-    pairs = environment({}, lock).concretized_specs()
+    try:
+        pairs = list(environment({}, lock).concretized_specs())
+    except (KeyError, TypeError, ValueError) as error:
+        raise spack.error.SpackError(f"it is no lock that Spack can read ({error!r})") from None
     return [Root(portable(abstract, concrete), {}, concrete) for abstract, concrete in pairs]
 
 
@@ -261,6 +276,7 @@ def main(request: RootsRequest) -> None:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", message="Spack is trying attach a Python dependency")
     releases.index_in_linear_time()
     shortcuts.for_the_whole_job()
     main(read_request())

@@ -111,12 +111,11 @@ impl Layout {
         around.map_or(path.to_owned(), |mount| self.seen_in(mount, path))
     }
 
-    /// The build cache that dependencies may come from. A proof builds them all.
+    /// The build cache that dependencies may come from. A proof builds them all, and a stranger's
+    /// recipe sees none of a site's binaries.
     pub fn build_cache(&self) -> Option<&BuildCache> {
-        self.project
-            .build_cache
-            .as_ref()
-            .filter(|_| !self.is_sealed)
+        let is_allowed = !self.is_sealed && !self.project.is_pull_request;
+        self.project.build_cache.as_ref().filter(|_| is_allowed)
     }
 
     /// An environment's repositories and mirrors, and the build cache, each at its own path.

@@ -35,6 +35,11 @@ pub fn write(
     scripts.put("forced/repos.yaml", repositories(layout).as_bytes())?;
     if let Some(cache) = layout.build_cache() {
         scripts.put("trusted.key", &fs::read(&cache.key).at("read", &cache.key)?)?;
+    } else if !layout.is_sealed {
+        // A resume may have dropped the setting.
+        for file in ["forced/mirrors.yaml", "trusted.key"] {
+            files::remove(&mount.host_path().join(file))?;
+        }
     }
     Ok(scripts)
 }
