@@ -149,7 +149,7 @@ impl Recipes {
         tracing::debug!(needs_approval, "prepared a call of verify");
         let preview = needs_approval.then(|| self.question(&request));
         let action = action("verify", async move |context| {
-            let verified = verify::verify(&file, &request, context).await?;
+            let verified = Box::pin(verify::verify(&file, &request, context)).await?;
             Ok(verified.saved.map(|()| verified.report)?)
         });
         Ok(action.once_approved(preview))

@@ -26,7 +26,7 @@ pub async fn run(
     output: Output,
     context: &Context,
 ) -> Result<Exit> {
-    let verified = verify(file, request, context).await?;
+    let verified = Box::pin(verify(file, request, context)).await?;
     let (report, to) = (&verified.report, &request.destinations);
     output::eprint("\n");
     let exit = output.report(report, grid::render);

@@ -18,7 +18,7 @@ pub struct Pushing {
     #[arg(long, value_name = "MIRROR")]
     pub push: Option<String>,
 
-    /// Sign them with the secret GPG key in this file [default: runner.signing_key, or unsigned]
+    /// Sign them with the secret GPG key in this file [default: the configured one, or none]
     #[arg(long, value_name = "FILE", value_parser = file, requires = "push")]
     signing_key: Option<PathBuf>,
 }
@@ -105,6 +105,7 @@ impl Report {
             work: cell.work.as_deref(),
             result: cell,
         });
-        self.push = Some(cache.run(&Vec::from_iter(ended), &mut self.warnings).await);
+        let ended: Vec<_> = ended.collect();
+        self.push = Some(cache.run(&ended, &mut self.warnings).await);
     }
 }

@@ -5,7 +5,12 @@ use crate::config::init::EXAMPLE;
 
 /// The example with no key switched off and no comment, pointed at the project.
 pub fn with_every_key(project: &Project) -> String {
-    fs::create_dir_all(project.root.join("spack-site")).unwrap();
+    for dir in ["keys", "spack-cache", "spack-site"] {
+        fs::create_dir_all(project.root.join(dir)).unwrap();
+    }
+    for file in ["keys/stack.key", "keys/stack.pub"] {
+        fs::write(project.root.join(file), "").unwrap();
+    }
     let lines: Vec<_> = (EXAMPLE.lines())
         .filter(|line| !line.starts_with("# "))
         .map(|line| line.trim_start_matches('#'))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::{Directory, Manifest, SPECS};
 use crate::files::{self, Digest, Versioned, untrusted};
-use crate::runner::{End, Network};
+use crate::runner::{End, Mount, Network};
 use crate::spack::concretize::graph::Node;
 use crate::spack::install::{self, ledger::Ledger};
 use crate::spack::phase::{PhaseResult, Run, last_line};
@@ -151,11 +151,8 @@ async fn pack(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<Packed> {
             version: node.version.clone(),
             hash: node.hash.clone(),
             entry: files::load(&receipt)?,
-            local_source: source.map(|it| {
-                layout
-                    .built_from(it)
-                    .map_or(it.clone(), |it| it.host_path())
-            }),
+            local_source: source
+                .map(|it| layout.built_from(it).map_or(it.clone(), Mount::host_path)),
             is_from_cache: ledger.is_from_binary_cache(node),
         })
     };

@@ -169,7 +169,7 @@ impl Push {
         let on_wait = || {
             builder
                 .progress
-                .note("waiting for another push to the same cache")
+                .note("waiting for another push to the same cache");
         };
         let _lock = builder
             .lock(&cache.0.join(LOCK), LockMode::Exclusive, on_wait)

@@ -65,7 +65,7 @@ class Reading:
             return
         for directory in manifest.get("include_concrete", []):
             self.report["locks"].append(os.path.join(releases.canonical_path(directory), LOCK))
-        for item in filter(None, manifest.get("specs", [])):
+        for item in (it for it in manifest.get("specs", []) if it):
             entry = plain(item)
             if isinstance(item, dict) and "override" in item:
                 entry["override"] = self.settings(item["override"])

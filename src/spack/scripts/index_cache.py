@@ -15,7 +15,7 @@ import spack.util.web
 
 sys.path.append(os.path.dirname(__file__))
 
-from own_tests import spack_command
+from in_process import spack_command
 
 
 def main(cache: Path, state: Path) -> int:

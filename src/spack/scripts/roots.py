@@ -132,7 +132,7 @@ def other_compiler(root: Root) -> str | None:
     with releases.settings_overridden("group", root.group.get("override", {})):
         packages = releases.setting("packages")
     required = [packages.get(name, {}).get("require") for name in (root.abstract.name, "all")]
-    items = next(filter(None, required), [])
+    items: Any = next(filter(None, required), [])
     texts = [it for it in ([items] if isinstance(items, str) else items) if isinstance(it, str)]
     compilers = spack.compilers.config.supported_compilers()
     for spec in [root.abstract, *map(releases.spec_with_toolchains, texts)]:

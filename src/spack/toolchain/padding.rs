@@ -23,6 +23,7 @@ impl Layout {
     pub fn padding(&self) -> PathBuf {
         let top = self.seen(&self.store).as_os_str().len() + 1;
         let length = self.padded_length().unwrap_or(0).saturating_sub(top);
-        String::from_iter(FILLING.chars().cycle().take(length)).into()
+        let padding: String = FILLING.chars().cycle().take(length).collect();
+        padding.into()
     }
 }

@@ -61,7 +61,8 @@ fn repositories(layout: &Layout) -> String {
             json!(layout.seen_in_packages(&it.root))
         )
     };
-    format!("repos:\n{}", String::from_iter(all.into_iter().map(line)))
+    let lines: String = all.into_iter().map(line).collect();
+    format!("repos:\n{lines}")
 }
 
 /// Whether the user wants Spack's concretizer just as it is.

@@ -96,8 +96,8 @@ async fn install_and_use(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<
 
 /// Checks and concretizes only, which builds nothing and proves nothing.
 pub async fn preview(builder: &Builder, request: &Request<'_>) -> Result<Preview> {
-    let mut run = begin(builder, request).await?;
-    let ended = concretize::run(&mut run).await;
+    let mut run = Box::pin(begin(builder, request)).await?;
+    let ended = Box::pin(concretize::run(&mut run)).await;
     let failure = end(run, ended.map(drop))?.failure;
     builder.remove_jobs(&request.work).await?;
     Ok(Preview::read(&request.work, failure)?)
