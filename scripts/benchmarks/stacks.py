@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from workshop import Workshop, archive, show, workshop
+from workshop import Workshop, archive, show, table, workshop
 
 FROM_DEBIAN = {
     "arpack-ng": {"debian_source": "arpack/trixie", "file": "arpack_3.9.1.orig.tar.gz"},
@@ -61,6 +61,10 @@ STACKS = {
 def source_of(missing: dict[str, str]) -> Path:
     if missing["package"] in FROM_DEBIAN:
         return archive(FROM_DEBIAN[missing["package"]])
+    # pip's index spells some file names otherwise than a recipe does.
+    for row in table("upstream-recipes.tsv"):
+        if row["spec"] == f"{missing['package']}@{missing['version']}":
+            return archive(row)
     project = missing["package"].replace("py-", "", 1)
     return archive({"pypi_project": project, "file": missing["url"].rpartition("/")[2]})
 
@@ -75,6 +79,7 @@ def measure(shop: Workshop, stack: Stack) -> tuple[list[object], bool]:
     took = time.perf_counter() - start
     evidence = stack.evidence(cell) if cell["outcome"] == "passed" else None
     row = [stack.spec, cell["toolchain"], cell["outcome"], len(cell["built"]), f"{took:.0f}"]
+    print(*row, file=sys.stderr)
     return [*row, evidence or cell["cause"] or cell["warnings"]], evidence is not None
 
 

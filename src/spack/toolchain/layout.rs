@@ -326,7 +326,8 @@ impl Layout {
     pub fn ready_made_scopes(&self, goal: &str) -> String {
         let externals = self.project.externals.iter();
         let externals = externals.filter(|it| it.package() != goal);
-        Vec::from_iter(externals.map(|it| it.scope())).join(" ")
+        let scopes: Vec<_> = externals.map(|it| it.scope()).collect();
+        scopes.join(" ")
     }
 
     /// What `mpirun` needs. On the host, the user's own values stand.
