@@ -12,13 +12,19 @@ import time
 
 from workshop import Workshop, archive, show, table, workshop
 
-PYTHON = "python~bz2~crypt~ctypes~dbm~libxml2~lzma~pyexpat~readline~sqlite3~ssl~uuid"
-CMAKE = "cmake~ncurses build_type=MinSizeRel ^curl@8.14.1.1~nghttp2 tls=mbedtls ^mbedtls@2.28.3.1"
-# For each tool: the recipe, the dependency that it gains, and the spec to verify.
+FEW_MODULES = "~bz2~crypt~dbm~libxml2~lzma~readline~sqlite3~ssl~uuid~pyexpat"
+# For each tool: the spec to verify, and what its package gains as a dependency.
 CASES = {
-    "python": ("py-six", "python@3.11.2", f"py-six ^{PYTHON} ^iconv=glibc ^zlib@1.3.1.1"),
-    "cmake": ("utf8proc", "cmake@4.4:", f"utf8proc@2.9.0 ^{CMAKE} ^zlib@1.3.1.1"),
+    "python": ("py-six", f"python@3.11.2{FEW_MODULES}"),
+    "cmake": ("utf8proc@2.9.0", "cmake@4.4:~ncurses build_type=MinSizeRel"),
 }
+# Edits that keep the tools to the sources that Debian has.
+LEAN = [
+    ("python", 'depends_on("iconv"', 'depends_on("glibc"'),
+    ("python", 'depends_on("libffi"', 'depends_on("libffi@3.3"'),
+    ("cmake", 'depends_on("curl")', 'depends_on("curl~nghttp2 tls:=mbedtls")'),
+    ("zlib-ng", 'provides("zlib-api", when="+compat")', ""),
+]
 # A package, its new version, and the archive in Debian.
 VERSIONS = [
     ("python", "3.11.2", "python3.11/bookworm", "python3.11_3.11.2.orig.tar.gz"),
@@ -27,6 +33,7 @@ VERSIONS = [
     ("curl", "8.14.1.1", "curl/trixie", "curl_8.14.1.orig.tar.gz"),
     ("mbedtls", "2.28.3.1", "mbedtls/bookworm", "mbedtls_2.28.3.orig.tar.gz"),
 ]
+LIBFFI = {"debian_source": "libffi/bullseye", "file": "libffi_3.3.orig.tar.gz"}
 KNOWN = ("py-six@", "py-pip@", "py-wheel@", "py-setuptools@", "utf8proc@")
 OPTIONS = ["--packages=packages", "--network=none"]
 
@@ -38,8 +45,9 @@ def main(tools: list[str]) -> None:
         shop.agent("verify", "utf8proc", "--until=concretize", *OPTIONS)
         add_sources(shop)
         for tool in tools:
-            name, dependency, spec = CASES[tool]
-            insert(shop, name, "    depends_on(", f'depends_on("{dependency}", type="build")')
+            spec, dependency = CASES[tool]
+            name = spec.partition("@")[0]
+            insert(shop, name, "    depends_on(", f'depends_on("{dependency}")')
             start = time.perf_counter()
             (result,) = shop.agent("verify", spec, *OPTIONS)["results"]
             built = [it for it in result["built"] if it.startswith(f"{tool}@")]
@@ -50,10 +58,17 @@ def main(tools: list[str]) -> None:
 
 def add_sources(shop: Workshop) -> None:
     files = [archive(it) for it in table("upstream-recipes.tsv") if it["spec"].startswith(KNOWN)]
+    files.append(archive(LIBFFI))
     for name, version, source, file in VERSIONS:
         files.append(archive({"debian_source": source, "file": file}))
         checksum = hashlib.sha256(files[-1].read_bytes()).hexdigest()
-        insert(shop, name, "    version(", f'version("{version}", sha256="{checksum}")')
+        is_preferred = name not in CASES
+        line = f'version("{version}", sha256="{checksum}", preferred={is_preferred})'
+        insert(shop, name, "    version(", line)
+    for name, old, new in LEAN:
+        text = shop.recipe(name).read_text()
+        assert old in text, f"{name} has no {old}"
+        shop.recipe(name).write_text(text.replace(old, new))
     shop.agent("cache", "add", *map(str, files))
 
 
