@@ -17,7 +17,7 @@ import steps
 from messages import Answer, NeededSource
 from origins import part_of
 from sources import cache_path, cached_file, locked, offer_added_archive
-from try_urls import PUBLIC_MIRROR, ask, ask_repository, holds, impatience
+from try_urls import FETCH_ERRORS, PUBLIC_MIRROR, ask, ask_repository, holds, impatience
 
 AT_ONCE = 6
 # The seconds before each further try of a server that may only be busy.
@@ -124,7 +124,7 @@ def fetch(stage: Any, mirrors: list[Any], may_ask: bool) -> Answer | None:
     while not any(fetch_from(mirror, stage) for mirror in mirrors if mirror.name not in SILENT):
         if not may_ask:
             return untried(stage, "there is no network")
-        answer = fetch_from_origin(stage)
+        answer = fetch_from_origin(stage, is_last=not pauses)
         if answer["kind"] == "gave":
             break
         if answer["kind"] != "outage" or LASTING.search(answer["detail"]) or not pauses:
@@ -146,7 +146,7 @@ def fetch_from(mirror: Any, stage: Any) -> bool:
             partial = target.with_name(f".tmp.{target.name}")
             shutil.copyfile(stage.archive_file, partial)
             partial.replace(target)
-    except spack.error.SpackError as error:
+    except FETCH_ERRORS as error:
         # What it gave would be taken for the next one's answer.
         stage.destroy()
         if "timed out" in str(error):
@@ -158,7 +158,7 @@ def fetch_from(mirror: Any, stage: Any) -> bool:
     return True
 
 
-def fetch_from_origin(stage: Any) -> Answer:
+def fetch_from_origin(stage: Any, is_last: bool) -> Answer:
     fetcher = stage.default_fetcher
     if isinstance(fetcher, spack.fetch_strategy.URLFetchStrategy):
         urls = list(dict.fromkeys(fetcher.candidate_urls))
@@ -171,7 +171,12 @@ def fetch_from_origin(stage: Any) -> Answer:
             return {"kind": "gave", "url": fetcher.url, "detail": ""}
         except spack.error.SpackError as error:
             detail = str(error).strip().partition("\n")[0]
-    return git_fault(fetcher) or {"kind": "outage", "url": fetcher.url, "detail": detail}
+    if fault := git_fault(fetcher):
+        return fault
+    # The repository answers and has the commit, so the recipe asks it for something else in vain.
+    if is_last and isinstance(fetcher, spack.fetch_strategy.GitFetchStrategy):
+        return {"kind": "missing", "url": fetcher.url, "detail": f"the clone fails: {detail}"}
+    return {"kind": "outage", "url": fetcher.url, "detail": detail}
 
 
 def reach(stage: Any, may_ask: bool) -> Answer | None:

@@ -8,6 +8,7 @@ Leaves what became of each source in $SPACK_AGENT_STATE/trials.json.
 from __future__ import annotations
 
 import contextlib
+import http.client
 import os
 import re
 import socket
@@ -41,8 +42,12 @@ from sources import cached_file, fetch_once
 
 PUBLIC_MIRROR = "spack-public"
 GIT_SECONDS = 60
+# Before 1.2, Spack lets the error of a transfer that breaks off through.
+FETCH_ERRORS = (spack.error.SpackError, http.client.HTTPException)
 GIT_FAULTS: dict[AnswerKind, str] = {
-    "missing": r"repository .* not found|not our ref",
+    # GitHub asks for a name where it has no such repository.
+    "missing": r"repository .* not found|not our ref|could not read Username"
+    r"|remote helper|git: 'remote-|does not appear to be a git repository",
     "no-host": "Could not resolve host",
 }
 
@@ -69,7 +74,7 @@ def trial(root: Any, wanted: SourceToTry, request: TrialRequest) -> Trial:
     if wanted["is_git"]:
         return {**found, "labels": []}
     if not cached_file(stage):
-        with contextlib.suppress(spack.error.SpackError):
+        with contextlib.suppress(*FETCH_ERRORS):
             fetch_once(stage, mirror_only=True)
     return {**found, "labels": read_labels(stage)}
 
@@ -92,7 +97,7 @@ def ask(stage: Any, urls: list[str], may_search: bool) -> Answer:
                 print(f"==> Trying {url}")
                 try:
                     fetcher.fetch()
-                except spack.error.SpackError as error:
+                except FETCH_ERRORS as error:
                     failures.append(failure(url, getattr(error, "exceptions", [error])[0]))
                     continue
                 return received(stage, url)
@@ -141,7 +146,7 @@ def failure(url: str, error: Exception) -> Answer:
         kind, reason = "missing" if error.code in (404, 410) else "outage", f"HTTP {error.code}"
     elif isinstance(reason, socket.gaierror) and reason.errno == socket.EAI_NONAME:
         kind = "no-host"
-    elif url.startswith("ftp:") and "550" in str(reason):
+    elif (url.startswith("ftp:") and "550" in str(reason)) or "unknown url type" in str(reason):
         kind = "missing"
     else:
         kind = "outage"

@@ -271,3 +271,25 @@ fn a_binary_cache_spares_only_the_sources_of_what_it_has() {
         .says("  1/1 hello: stage\n")
         .says("  1/1 hello: install\n");
 }
+
+#[test]
+fn a_recipes_own_mistake_in_a_repository_is_no_outage() {
+    let (mut lab, _server) = lab_with_server();
+    lab.set("runner.network", "host");
+    lab.write("site/part1/README", "part1");
+    let git = |line: &str| {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=A", "-c", "user.email=a@example.invalid"]);
+        let dir = lab.path("site/part1");
+        stdout_of(git.args(line.split(' ')).current_dir(dir))
+    };
+    let [.., commit] = ["init", "add .", "commit --message=one", "rev-parse HEAD"].map(git);
+    let (place, commit) = (lab.path("site/part1"), commit.trim());
+    for (scheme, more) in [("flie", ""), ("file", ", submodules=['absent']")] {
+        let url = format!("{scheme}://{}", place.display());
+        let version = format!("version('1.0', git='{url}', commit='{commit}'{more})");
+        recipe(&lab, "part1", &version);
+        let report = lab.exec(&["verify", "part1", "--json"]).exits(2).json();
+        assert_eq!(report["results"][0]["category"], "fetch", "{report}");
+    }
+}
