@@ -63,7 +63,8 @@ def python_packages(manager: Apt | Dnf) -> list[str]:
     python = "python{}.{}".format(*sys.version_info)
     has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
     if isinstance(manager, Apt):
-        return [f"{python}-venv"] + ([] if has_headers else [f"{python}-dev"])
+        # Where this Python is not the system's usual one, its own package lacks distutils.
+        return [f"{python}-venv", "python3-venv"] + ([] if has_headers else [f"{python}-dev"])
     # dnf finds a package by a file's path only in the bin directories.
     return [] if has_headers else [f"/usr/bin/{python}-config", f"{python}-devel"]
 

@@ -118,7 +118,7 @@ impl Customization {
     }
 
     pub(super) fn definition(&self, image: Image) -> Definition {
-        let bare = Self {
+        let without_additions = Self {
             base: self.base.clone(),
             additions: Vec::new(),
         };
@@ -133,14 +133,14 @@ impl Customization {
             }
             Image::Builder(toolchain) => {
                 let layers: String = self.additions.iter().map(Addition::layer).collect();
-                let parent = ("BASE", builder(&bare, toolchain));
+                let parent = ("BASE", builder(&without_additions, toolchain));
                 (super::toolchain::on_base(&layers), vec![parent])
             }
             Image::Agent(toolchain) => (
                 include_str!("../../containers/Containerfile.agent").to_owned(),
                 vec![
                     ("BASE", builder(self, toolchain)),
-                    ("GCC", builder(&bare, Toolchain::default())),
+                    ("GCC", builder(&without_additions, Toolchain::default())),
                 ],
             ),
         };

@@ -138,7 +138,8 @@ impl Compilers {
         if language == "fortran" && own.is_none() && !is_gcc {
             return vec![GCC];
         }
-        Vec::from_iter(own.as_ref().unwrap_or(&self.c).iter().map(String::as_str))
+        let list = own.as_ref().unwrap_or(&self.c);
+        list.iter().map(String::as_str).collect()
     }
 
     /// The same, with `package` at `version` wherever it is named.
@@ -147,7 +148,7 @@ impl Compilers {
             it if it == package => format!("{package}@{version}"),
             _ => compiler.to_owned(),
         };
-        let of = |language| Vec::from_iter(self.of(language).into_iter().map(pinned));
+        let of = |language| self.of(language).into_iter().map(pinned).collect();
         Self {
             c: of("c"),
             cxx: Some(of("cxx")),

@@ -24,8 +24,20 @@ impl Marks {
         self.producers.iter().any(|name| name.contains(mark))
     }
 
-    /// Whether anything was linked here, and not just copied.
-    pub(super) fn ran_system_gcc(&self) -> bool {
+    /// Whether anything was linked here, and not just copied. Another version of gcc has start-up
+    /// files of its own.
+    pub(super) fn was_linked_here(&self, promise: &Promise) -> bool {
+        self.ran_system_gcc() || (promise.compiler_version.is_some() && self.is_by(promise))
+    }
+
+    /// Whether some binary bears the mark of the toolchain's compiler.
+    fn is_by(&self, promise: &Promise) -> bool {
+        let version = promise.compiler_version.unwrap_or_default();
+        let mut names = self.producers.iter();
+        names.any(|name| name.contains(promise.toolchain.mark()) && name.contains(version))
+    }
+
+    fn ran_system_gcc(&self) -> bool {
         !self.system_gcc.is_empty() && self.has_mark(&self.system_gcc)
     }
 
@@ -55,10 +67,7 @@ impl Marks {
 
 /// Objects if the binaries are by another compiler, and else may give a warning.
 pub(super) fn judge(survey: &Marks, promise: &Promise) -> Result<Option<String>, Objection> {
-    let toolchain = promise.toolchain;
-    let version = promise.compiler_version.unwrap_or_default();
-    let is_its = |name: &String| name.contains(toolchain.mark()) && name.contains(version);
-    let by_toolchain = survey.producers.iter().any(is_its);
+    let (toolchain, by_toolchain) = (promise.toolchain, survey.is_by(promise));
     if !survey.ran_system_gcc() {
         // Headers, scripts, a vendor's binaries, or a static library of the right compiler.
         return Ok(None);

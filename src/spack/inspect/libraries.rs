@@ -32,7 +32,7 @@ impl Library {
     /// Whether it need not be there when the package is verified.
     pub(super) fn may_be_absent(&self, survey: &Survey, promise: &Promise) -> bool {
         // Spack lets `*` stand for every library, which suits only a vendor's binaries.
-        let is_exacting = self.by_command && survey.marks.ran_system_gcc();
+        let is_exacting = self.by_command && survey.marks.was_linked_here(promise);
         let names_something = |pattern: &str| !matches(pattern, "lib.so.1");
         let mut patterns = (promise.unresolved_libraries.iter())
             .filter(|pattern| !is_exacting || names_something(pattern));

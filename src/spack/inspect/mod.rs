@@ -54,12 +54,12 @@ impl Versioned for Survey {
 
 impl Survey {
     /// The checks that had something to look at.
-    pub fn checks(&self) -> impl Iterator<Item = Check> {
+    pub fn checks(&self, promise: &Promise) -> impl Iterator<Item = Check> {
         let has_metadata = self.python.as_ref().is_some_and(|it| !it.own.is_empty());
         let checks = [
             (Check::Files, true),
             (Check::Libraries, !self.libraries.is_empty()),
-            (Check::Compiler, self.marks.ran_system_gcc()),
+            (Check::Compiler, self.marks.was_linked_here(promise)),
             (Check::Programs, self.programs_started() > 0),
             (Check::Modules, !self.modules.is_empty()),
             (Check::Metadata, has_metadata),

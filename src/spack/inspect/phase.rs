@@ -29,7 +29,7 @@ pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     result.producers = marks.producers.iter().map(|it| text::plain(it)).collect();
     let is_by_another = marks.is_by_another_compiler(&promised);
     (result.compilers).retain(|_, compiler| !is_by_another && marks.bears_out(compiler));
-    result.checks.extend(survey.checks());
+    result.checks.extend(survey.checks(&promised));
     (result.checks).extend((!surveys.is_empty()).then_some(Check::Dependencies));
 
     let Findings {

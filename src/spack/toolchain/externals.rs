@@ -154,7 +154,8 @@ impl Tools {
         toolchain: Toolchain,
     ) -> std::result::Result<(), OtherToolchain> {
         let found = self.matching(self.compiler(toolchain, "c"));
-        spec.allows_one_of(toolchain, &Vec::from_iter(found.map(External::version)))
+        let versions: Vec<_> = found.map(External::version).collect();
+        spec.allows_one_of(toolchain, &versions)
     }
 
     fn matching(&self, compiler: Compiler) -> impl Iterator<Item = &External> {

@@ -23,6 +23,8 @@ fn gcc_12_builds_it_and_the_systems_gcc_cannot_stand_in() {
         !producers.is_empty() && producers.iter().all(is_its),
         "{cell}"
     );
+    let checks = cell["checks"].as_array().unwrap();
+    assert!(checks.contains(&json!("compiler")), "{cell}");
     assert!(lab.volume_dir("store-gcc_12").join(".spack-db").is_dir());
 
     lab.edit_recipe(LANGUAGE, "");
