@@ -30,8 +30,10 @@ def check(name: str, recipe: Path, directories: list[Path], checkout: Path) -> N
     loaded = Path(spack.repo.PATH.filename_for_package_name(name))
     if loaded.resolve() != recipe.resolve():
         raise Objection("recipe-syntax", f"Spack takes {name} from {loaded}, not from {recipe}")
-    run_ruff(files, recipe, checkout)
-    audit(package_names(files))
+    # Given no file, Ruff and the audit would go through the whole repository.
+    if files:
+        run_ruff(files, recipe, checkout)
+        audit(package_names(files))
 
 
 def check_syntax(files: list[Path]) -> None:
