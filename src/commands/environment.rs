@@ -1,10 +1,11 @@
 //! `--env`: an environment's roots, in place of specs on the command line.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Result;
 use super::selection::{Selection, Setup};
 use crate::context::Context;
+use crate::files;
 use crate::git::upstream::Upstream;
 use crate::spack::environment::{Environment, Files, Roots};
 use crate::spack::{self, Builder};
@@ -26,8 +27,10 @@ pub(super) async fn locate(
     if selection.packages.is_none() && workspace.is_none() {
         let (cache, progress, cancel) = (&context.cache, &context.progress, &context.cancel);
         let own = selection.packages_checkout.as_deref();
-        selection.packages = Some(match selection.recipes(None, None) {
-            Ok((checkout, around)) if own.is_none() || around.needs_builtin() => checkout,
+        // One that only lies somewhere below here would change the environment unasked.
+        let is_around = |(checkout, _): &(PathBuf, _)| files::is_within(Path::new("."), checkout);
+        selection.packages = Some(match selection.recipes(None, None).ok().filter(is_around) {
+            Some((checkout, around)) if own.is_none() || around.needs_builtin() => checkout,
             _ => {
                 Upstream::SpackPackages
                     .obtain(cache, own, None, progress, cancel)
