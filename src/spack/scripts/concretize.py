@@ -165,6 +165,6 @@ def describe(node: Any) -> NodeReport:
 if __name__ == "__main__":
     # Said of the external Meson on every concretization, and nothing that a recipe can mend.
     warnings.filterwarnings("ignore", message="Spack is trying attach a Python dependency")
-    releases.index_in_linear_time()
+    releases.index_quickly()
     shortcuts.for_the_whole_job()
     main(read_request(), Path(os.environ["SPACK_AGENT_STATE"]))

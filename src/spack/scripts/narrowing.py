@@ -91,6 +91,10 @@ class Recipe:
         # Each directive that is missing: its condition, its dependency if any, and all its specs.
         self.left_out: list[tuple[Any, Any, list[Any]]] = []
 
+    def dependencies_by_name(self, when: bool = False) -> Any:
+        """The class's method, on these directives. Before 1.2, it gives the possible packages."""
+        return self.package.dependencies_by_name.__func__(self, when)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.package, name)
 

@@ -165,7 +165,7 @@ def use_no_stale_concretizations() -> None:
                 set_setting(f"{section}:concretization_cache:enable", False)
 
 
-def index_in_linear_time() -> None:
+def index_quickly() -> None:
     """Has a Spack before 1.2 index a repository in seconds, and not in minutes and gigabytes."""
     if not hasattr(spack.patch.PatchCache, "update_package"):
         return

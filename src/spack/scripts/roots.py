@@ -277,6 +277,6 @@ def main(request: RootsRequest) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", message="Spack is trying attach a Python dependency")
-    releases.index_in_linear_time()
+    releases.index_quickly()
     shortcuts.for_the_whole_job()
     main(read_request())
