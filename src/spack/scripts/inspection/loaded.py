@@ -69,7 +69,7 @@ def files(external: Any) -> list[str]:
         with contextlib.suppress(TypeError, re.error):
             found += [str(it) for it in candidates if any(re.search(by, it.name) for by in names)]
     with contextlib.suppress(Exception):
-        found += external[external.name].libs
+        found.extend(external[external.name].libs)
     return found
 
 
