@@ -200,6 +200,10 @@ fn a_spec_and_a_toolchain_must_agree_on_the_version() {
 
     lab.set("goal.spec", "hello%gcc@12");
     lab.run().exits(1).says("not for gcc, which is at 14.2.0");
+    // The site may declare that version, so it is for the concretizer to say.
+    lab.write("site/packages.yaml", "packages: {}\n");
+    lab.set("runner.spack_config", "site");
+    lab.run().verified();
 }
 
 #[test]

@@ -140,11 +140,15 @@ fn describe(summary: LibpodImageSummary) -> Option<ImageInfo> {
             .map_or(&**name, |it| &name[..it[1].len()]);
         let plain = plain.to_owned();
         let (is_current, is_custom) = match Image::named(&short(&plain)) {
-            Some((image, false)) => {
-                let definition = Customization::default().definition(image);
-                (definition.exact_name() == *name, false)
+            Some((image, is_custom)) => {
+                // A variable such as oneAPI's customizes even this definition.
+                let usual = Customization::default().definition(image);
+                if is_custom || usual.customization.is_some() {
+                    (names.contains(&plain) && is_newest(&plain), is_custom)
+                } else {
+                    (usual.exact_name() == *name, false)
+                }
             }
-            Some((_, true)) => (names.contains(&plain) && is_newest(&plain), true),
             None => (is_skills(name) && is_newest(name), false),
         };
         is_current.then(|| (short(&plain), is_custom))

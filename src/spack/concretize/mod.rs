@@ -123,7 +123,12 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     let (layout, work) = (&run.builder.layout, run.work);
     run.start(ACTIVITY)?;
     work.clear(PHASE.key())?;
-    let other = run.tools.allow(run.request.spec, layout.toolchain).err();
+    // A site or an environment may declare versions of the compiler that were not detected.
+    let other = if layout.project.site.is_some() || run.request.root.is_some() {
+        run.request.spec.allows(layout.toolchain).err()
+    } else {
+        run.tools.allow(run.request.spec, layout.toolchain).err()
+    };
     if let Some(reason) = other.map(|it| it.to_string()).or(aim::skip(run)) {
         let conflict = Conflict {
             reason,

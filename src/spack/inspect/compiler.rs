@@ -43,15 +43,10 @@ impl Marks {
 
     /// Whether the system's gcc is the toolchain's compiler, as it is that of `gcc@14` on Debian 13.
     fn is_system_gcc(&self, toolchain: Toolchain) -> bool {
-        let mut words = self
-            .system_gcc
-            .rsplit(')')
-            .next()
-            .into_iter()
-            .flat_map(str::split_whitespace);
-        let both = words.next().zip(toolchain.version());
-        let is_that_version = both.is_some_and(|(own, wanted)| is_in(own, wanted));
-        toolchain.is_system() || (toolchain.family().is_system() && is_that_version)
+        let after_vendor = self.system_gcc.rsplit(')').next().unwrap_or_default();
+        let own = after_vendor.split_whitespace().next();
+        let both = own.zip(gcc_versions(toolchain));
+        toolchain.is_system() || both.is_some_and(|(own, wanted)| is_in(own, wanted))
     }
 
     /// Whether the binaries leave room for a compiler, given as `name@version`, to have built them.
@@ -63,6 +58,12 @@ impl Marks {
     pub fn is_by_another_compiler(&self, promise: &Promise) -> bool {
         judge(self, promise).is_err()
     }
+}
+
+/// The versions of gcc that a toolchain compiles C with, if it names any.
+fn gcc_versions(toolchain: Toolchain) -> Option<&'static str> {
+    let compiler = toolchain.compiler("c", |_| false);
+    compiler.versions().filter(|_| compiler.package() == "gcc")
 }
 
 /// Objects if the binaries are by another compiler, and else may give a warning.
@@ -83,7 +84,7 @@ pub(super) fn judge(survey: &Marks, promise: &Promise) -> Result<Option<String>,
         });
     }
     // Another gcc brings start-up files of its own, and those of Debian's C library have no mark.
-    let is_another_gcc = toolchain.family().is_system() && !survey.is_system_gcc(toolchain);
+    let is_another_gcc = gcc_versions(toolchain).is_some() && !survey.is_system_gcc(toolchain);
     if is_another_gcc && (survey.system_gcc.contains("Debian") || !by_toolchain) {
         let system = &survey.system_gcc;
         Err(
@@ -158,6 +159,23 @@ mod tests {
             assert!(judge(&survey(&[GCC, own]), &older).is_err());
             assert!(judge(&survey(&[GCC]), &promise("gcc@14", languages)).is_ok());
         }
+    }
+
+    #[test]
+    fn a_users_toolchain_is_held_to_its_gcc_whatever_its_name() {
+        let toolchain: Toolchain = serde_json::from_value("site-gcc".into()).unwrap();
+        let definition = r#"{"name": "site-gcc", "mark": "GCC:", "compilers": {"c": ["gcc@12"]}}"#;
+        toolchain.import(definition.as_bytes()).unwrap();
+        let of = |languages| Promise {
+            toolchain,
+            ..promise("gcc", languages)
+        };
+        let own = "GCC: (Debian 12.4.0-5) 12.4.0";
+        assert!(judge(&survey(&[GCC, own]), &of(&["c"])).is_err());
+        assert!(judge(&survey(&[GCC]), &of(&["fortran"])).is_err());
+        let mut its_own_image = survey(&[own]);
+        its_own_image.system_gcc = "(Debian 12.4.0-5) 12.4.0".into();
+        assert!(judge(&its_own_image, &of(&[])).is_ok());
     }
 
     #[test]

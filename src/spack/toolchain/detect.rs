@@ -60,7 +60,8 @@ pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tool
 
 /// Fails if a spec names a version of the compiler that the image lacks, which no edit can mend.
 pub async fn check_compiler(builder: &Builder, spec: &Spec) -> Result<()> {
-    if !spec.has_compiler_version() {
+    // A site may declare versions that are not detected.
+    if !spec.has_compiler_version() || builder.layout.project.site.is_some() {
         return Ok(());
     }
     let dir = &builder.layout.project.state_dir;
