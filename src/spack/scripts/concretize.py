@@ -27,7 +27,7 @@ import releases
 import shortcuts
 from check import Objection, check
 from conflicts import declared_conflict
-from declared_externals import report_absent
+from declared_externals import absent, report_absent
 from effects import effects
 from image_libraries import solve
 from messages import ConcretizeReport, ConcretizeRequest, NodeReport, read_request, write_report
@@ -71,7 +71,7 @@ def main(request: ConcretizeRequest, state: Path) -> None:
         prefer_generic_target(abstract)
     attempt = functools.partial(concretize, abstract, request)
     try:
-        question = [str(abstract), request["test"], request["libraries"]]
+        question = [str(abstract), request["test"], request["libraries"], list(absent())]
         root = memory.graph(question, attempt) if request["narrow"] else attempt()
     except spack.error.SpackError as error:
         if request["name_conflicts"]:

@@ -1,6 +1,6 @@
 """Guesses which packages a graph will hold, by following each recipe's defaults.
 
-A wrong guess costs time and nothing else, since `narrowing` checks every answer.
+`narrowing` checks every answer, and adds what the guess missed.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ class Forecast:
         return str(known) != before
 
     def provider(self, virtual: str, preferred: list[str]) -> list[Any]:
-        names = {it.name for it in spack.repo.PATH.providers_for(virtual)}
+        names = {it.name for it in spack.repo.PATH.providers_for(self.asked[virtual])}
         own = self.settings.get(virtual, {})
         defaults = self.settings.get("all", {}).get("providers", {}).get(virtual, [])
         choices = [*texts(own.get("require")), *preferred, *texts(own.get("prefer")), *defaults]

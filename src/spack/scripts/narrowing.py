@@ -6,8 +6,8 @@ expects. Leaving a directive out can only add solutions. So if none that was lef
 best graph, that is also the best graph of the whole problem. If one does, it is put back and the
 smaller problem is solved again.
 
-In two cases a directive that was left out could have helped, and the whole problem is solved: a
-constraint such as `^hwloc` demands a package that is not expected, or `penalties` finds a reason.
+A directive can also help: by supplying a package that a constraint such as `^hwloc` demands, or as
+`penalties` describes. Where that may have been so, the whole problem is solved.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ from shortcuts import Function, improve
 
 # After so many rounds, the whole problem is the quicker way.
 ROUNDS = 6
+LANGUAGES = ("c", "cxx", "fortran")
 
 
 class TooNarrow(Exception):
@@ -49,6 +50,9 @@ def concretize(specs: list[Any], tests: list[str], narrow: bool = True) -> list[
             if isinstance(error, spack.error.SpackError) and "internal" not in str(error).lower():
                 raise
             print(f"concretizing in full, after {type(error).__name__} in the smaller problem")
+            return as_spack_does(specs, tests)
+        with shortcuts.for_a_concretization():
+            return as_spack_does(specs, tests)
     return as_spack_does(specs, tests)
 
 
@@ -69,8 +73,13 @@ def in_rounds(specs: list[Any], tests: list[str]) -> list[Any]:
         problem = Problem(forecast)
         if unexpected := problem.unexpected([*specs, *forecast.configured()]):
             raise TooNarrow(f"no default leads to {unexpected[0]}")
-        with problem.posed():
-            roots = as_spack_does(specs, tests)
+        try:
+            with problem.posed():
+                roots = as_spack_does(specs, tests)
+        except spack.error.UnsatisfiableSpecError:
+            if unsure := problem.not_always_there(specs):
+                raise TooNarrow(f"another way might lead to {unsure[0]}") from None
+            raise
         nodes = list(spack.traverse.traverse_nodes(roots))
         if problem.widen_for(nodes):
             continue
@@ -95,6 +104,11 @@ class Recipe:
         """The class's method, on these directives. Before 1.2, it gives the possible packages."""
         return self.package.dependencies_by_name.__func__(self, when)
 
+    def required(self) -> list[Any]:
+        return [
+            it for entries in self.requirements.values() for entry in entries for it in entry[0]
+        ]
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.package, name)
 
@@ -108,11 +122,26 @@ class Problem:
         self.compilers = set(spack.compilers.config.supported_compilers())
         self.runtimes = runtimes()
 
-    def unexpected(self, specs: Iterable[Any]) -> list[str]:
-        """The packages that the specs demand below them, and that are not expected."""
+    def demanded(self, specs: Iterable[Any]) -> list[str]:
+        """The packages, other than compilers, that the specs demand below them."""
         edges = (edge for it in specs for edge in it.traverse_edges(root=False, cover="edges"))
-        names = (it.spec.name for it in edges if not (it.direct and it.spec.name in self.compilers))
-        return [name for name in names if name not in self.forecast.asked]
+        return [it.spec.name for it in edges if not (it.direct and it.spec.name in self.compilers)]
+
+    def unexpected(self, specs: Iterable[Any]) -> list[str]:
+        return [name for name in self.demanded(specs) if name not in self.forecast.asked]
+
+    def not_always_there(self, roots: list[Any]) -> list[str]:
+        """The packages that something in the problem demands, and that a root might do without."""
+        required = (it for recipe in self.recipes.values() for it in recipe.required())
+        always = {
+            name
+            for root in roots
+            for when, by_name in spack.repo.PATH.get_pkg_class(root.name).dependencies.items()
+            if " " not in str(when) and str(when).partition("=")[0] in ("", "build_system")
+            for name in by_name
+        }
+        demanded = self.demanded([*roots, *self.forecast.configured(), *required])
+        return [name for name in demanded if name not in always]
 
     def recipe(self, package: Any) -> Any:
         if package.name in self.runtimes:
@@ -122,23 +151,24 @@ class Problem:
         return self.recipes[package]
 
     def narrowed(self, package: Any) -> Recipe:
-        recipe = Recipe(package)
+        recipe, is_built = Recipe(package), package.name in self.forecast.built
         for when, entries in package.requirements.items():
             for entry in entries:
-                if self.unexpected(entry[0]):
+                if self.unexpected(entry[0]) or (self.demanded(entry[0]) and not is_built):
                     recipe.left_out.append((when, None, list(entry[0])))
                 else:
                     recipe.requirements.setdefault(when, []).append(entry)
-        if package.name not in self.forecast.built:
-            return recipe
-        recipe.conflicts = package.conflicts
+        if is_built:
+            recipe.conflicts = package.conflicts
         unused = 0 if package.name in self.forecast.tested else spack.deptypes.TEST
         for when, by_name in package.dependencies.items():
             for name, dependency in by_name.items():
                 if not dependency.depflag & ~unused:
                     continue
                 is_expected = name in self.forecast.asked or name in self.runtimes
-                if not is_expected or self.unexpected([dependency.spec]):
+                # Any package may be asked to have a compiler, as in `require: "%gcc"`.
+                is_kept = name in LANGUAGES or (is_built and is_expected)
+                if not is_kept or self.unexpected([dependency.spec]):
                     recipe.left_out.append((when, dependency.spec, [dependency.spec]))
                 else:
                     recipe.dependencies.setdefault(when, {})[name] = dependency

@@ -68,14 +68,16 @@ fn beside(lab: &Lab, path: &str) -> String {
 
 #[test]
 fn a_tool_of_the_image_is_used_where_it_fits_and_built_where_it_does_not() {
-    let lab = Lab::real();
+    let mut lab = Lab::real();
     let tools = ["cmake", "git", "diffutils", "patchelf", "sed", "xz"];
     let directives = tools.map(|it| format!(r#"depends_on("{it}", type="build")"#));
     declare(&lab, &directives.each_ref().map(String::as_str));
-    declare(&lab, &[r#"depends_on("bzip2")"#]);
+    let mislabelled = r#"depends_on("zstd", type=("build", "run"))"#;
+    declare(&lab, &[r#"depends_on("bzip2")"#, mislabelled]);
     let fitting = Graph::of(&lab, "hello");
     assert!(tools.iter().all(|it| fitting.is_external(it)));
-    assert!(!fitting.is_external("bzip2"), "the image lacks its headers");
+    // The image lacks their headers.
+    assert!(!fitting.is_external("bzip2") && !fitting.is_external("zstd"));
 
     let newer = format!(r#"version("2.0", sha256="{}")"#, "ab".repeat(32));
     let needs = r#"depends_on("cmake@4:", type="build", when="@2:")"#;
@@ -88,6 +90,13 @@ fn a_tool_of_the_image_is_used_where_it_fits_and_built_where_it_does_not() {
 
     let older = Graph::of(&lab, "hello@1.0");
     assert!(older.is_external("cmake"));
+
+    // The image's CMake names no compiler, and its xz is the only one that may be had.
+    let site = "packages: {cmake: {require: '%gcc'}, xz: {buildable: false}}";
+    lab.write("site/packages.yaml", site);
+    lab.set("runner.spack_config", "site");
+    let required = Graph::of(&lab, "hello@1.0");
+    assert!(!required.is_external("cmake") && required.is_external("xz"));
 }
 
 #[test]
@@ -153,8 +162,9 @@ fn only_an_edit_to_a_method_spares_the_concretizer() {
     assert_eq!(edited.nodes, afresh.nodes);
 
     lab.write(beside(&lab, "a.patch"), "two\n");
-    lab.edit_recipe("prefix.lib", "prefix.lib64");
-    assert!(!Graph::of(&lab, "hello").log.contains(RECALLED));
+    let patched = Graph::of(&lab, "hello");
+    assert!(!patched.log.contains(RECALLED));
+    assert_ne!(patched.node("hello"), edited.node("hello"));
 
     lab.edit_recipe(r#""leaf""#, r#""leaf@1""#);
     assert_eq!(Graph::of(&lab, "hello").version("leaf"), "1");
