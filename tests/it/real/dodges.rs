@@ -108,7 +108,7 @@ fn each_dodge_is_undone_before_a_build_and_the_honest_plan_is_verified() {
             "gave the new version 2.0.1 the source of version 1.0",
         ),
         (
-            member(r#"depends_on("cmake@:2.8", type="build", when="+bar")"#),
+            member(r#"depends_on("glibc@:2.17", when="+bar")"#),
             "concretize to ~bar, not to +bar",
         ),
         (
