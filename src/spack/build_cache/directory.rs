@@ -52,22 +52,12 @@ impl Blob {
 pub struct Directory(pub PathBuf);
 
 impl Directory {
-    /// A manifest, and whether it is signed. `None` if it is absent or cannot be read as one.
-    pub fn manifest(&self, path: impl AsRef<Path>) -> Option<(Manifest, bool)> {
+    /// A manifest, signed or not. `None` if it is absent or cannot be read as one.
+    pub fn manifest(&self, path: impl AsRef<Path>) -> Option<Manifest> {
         let bytes = untrusted::read(&self.0, path, LARGEST_MANIFEST).ok()??;
         let text = String::from_utf8(bytes).ok()?;
         let json = text.get(text.find('{')?..=text.rfind('}')?)?;
-        Some((
-            serde_json::from_str(json).ok()?,
-            text.starts_with("-----BEGIN PGP"),
-        ))
-    }
-
-    pub fn has_blobs_of(&self, manifest: &Manifest) -> bool {
-        manifest
-            .data
-            .iter()
-            .all(|blob| self.0.join(blob.path()).is_file())
+        serde_json::from_str(json).ok()
     }
 
     /// Copies a manifest's blobs here, each in one step, and only if it has its checksum.

@@ -207,7 +207,7 @@ fn entry_of(node: &Node, left: &Directory) -> Result<Entry> {
     let path = names
         .find(|it| it.to_string_lossy().ends_with(&end))
         .map(|it| dir.join(it));
-    let found = path.and_then(|path| Some((left.manifest(&path)?.0, path)));
+    let found = path.and_then(|path| Some((left.manifest(&path)?, path)));
     let (manifest, path) =
         found.ok_or_else(|| Error::Unpacked(format!("Spack left out {node}")))?;
     Ok(Entry { path, manifest })

@@ -4,9 +4,11 @@
 //! and the index last. So a push that is killed leaves a sound cache, which the next one completes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::directory::{Directory, INDEX, KEY_INDEX};
 use super::pack::{Entry, Package, Packed, outbox};
@@ -39,6 +41,19 @@ pub struct Ended<'a> {
     pub package: &'a str,
     pub work: Option<&'a Path>,
     pub result: &'a Verification,
+}
+
+impl Ended<'_> {
+    /// Its root's version, if it was concretized.
+    fn version(&self) -> Option<String> {
+        let text = fs::read(WorkDir::new(self.work?, "").spec_file()).ok()?;
+        let file: Value = serde_json::from_slice(&text).ok()?;
+        Some(file["spec"]["nodes"][0]["version"].as_str()?.to_owned())
+    }
+
+    fn has_not_passed(&self) -> bool {
+        matches!(self.result.outcome(), Outcome::Failed | Outcome::Error)
+    }
 }
 
 /// What a push did.
@@ -152,8 +167,9 @@ impl Push {
                     .push("the packages were pushed unsigned; `--signing-key` signs them".into());
             }
         }
-        for work in ended.iter().filter_map(|it| it.work) {
-            // They are large, and the run's directory is kept for its logs.
+        // The blobs are large, but a resume needs those that were held back.
+        let is_whole = pushed.errors.is_empty() && !ended.iter().any(Ended::has_not_passed);
+        for work in ended.iter().filter_map(|it| it.work).filter(|_| is_whole) {
             let _ = files::remove(&outbox(work).0.join("blobs"));
         }
         pushed
@@ -185,7 +201,7 @@ impl Push {
         };
         cache.declare()?;
         for (it, text) in chosen.iter().zip(texts) {
-            let state = self.place(it, &text, pushed.key.is_some()).await?;
+            let state = self.place(it, &text).await?;
             let Package {
                 name,
                 version,
@@ -204,17 +220,10 @@ impl Push {
     }
 
     /// Puts one package into the cache, with `text` as its manifest.
-    async fn place(&self, chosen: &Chosen, text: &[u8], is_signed: bool) -> Result<State> {
+    async fn place(&self, chosen: &Chosen, text: &[u8]) -> Result<State> {
         let (cache, Entry { path, manifest }) = (self.cache.clone(), chosen.entry.clone());
-        let old = cache
-            .manifest(&path)
-            .filter(|(old, _)| cache.has_blobs_of(old));
-        let state = match old {
-            // Packed again, a binary from a cache is never the same to the byte.
-            Some((_, was_signed)) if chosen.package.is_from_cache && was_signed == is_signed => {
-                return Ok(State::Unchanged);
-            }
-            Some((old, _)) if old == manifest => State::Unchanged,
+        let state = match cache.manifest(&path) {
+            Some(old) if old == manifest => State::Unchanged,
             Some(_) => State::Replaced,
             None => State::Added,
         };
@@ -244,7 +253,7 @@ impl Push {
             return Err(Error::Unindexed(last_line(&job)?));
         }
         for path in [KEY_INDEX, INDEX] {
-            if let Some((manifest, _)) = left.manifest(path) {
+            if let Some(manifest) = left.manifest(path) {
                 self.cache.take_blobs(&manifest, &left)?;
                 self.cache.put(path, manifest.text().as_bytes())?;
             }
@@ -257,15 +266,14 @@ impl Push {
 fn has_failed(package: &Package, own: &Ended<'_>, ended: &[Ended<'_>]) -> bool {
     let is_it = |it: &Ended<'_>| it.result.dag_hash.as_ref() == Some(&package.hash);
     let has_passed = ended.iter().any(|it| it.result.passed() && is_it(it));
-    // One that was not concretized is known only by its name.
+    // A root's hash covers its tests' dependencies, and one that was not concretized has none.
     let may_be_it = |it: &Ended<'_>| {
         let is_alike = it.package == package.name && it.result.toolchain == own.result.toolchain;
-        it.result.dag_hash.is_none() && is_alike && !has_passed
+        is_alike && !has_passed && it.version().is_none_or(|it| it == package.version)
     };
-    let is_bad = |it: &&Ended<'_>| matches!(it.result.outcome(), Outcome::Failed | Outcome::Error);
     ended
         .iter()
-        .filter(is_bad)
+        .filter(|it| it.has_not_passed())
         .any(|it| is_it(it) || may_be_it(it))
 }
 

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::manifest::{Files, unusable};
 use super::root::{Scope, shown};
+use crate::files::Digest;
 use crate::runner::{Access, Mount, Network, Source};
 use crate::spack::recipe::repository::MANIFEST;
 use crate::spack::toolchain::externals::Tools;
@@ -80,6 +81,7 @@ impl Environment {
             environment.warn("the `spack.lock` beside it is not used; name that file to verify it");
         }
         environment.add_repositories(project)?;
+        environment.add_trust(project)?;
         for mirror in environment.found.mirrors.clone() {
             match trees::accept(&mirror) {
                 Ok(dir) => project.environment.mirrors.push(dir),
@@ -107,6 +109,40 @@ impl Environment {
     fn warn(&mut self, warning: &str) {
         let name = Path::new(self.file.file_name().unwrap_or_default());
         self.warnings.push(format!("{}: {warning}", quoted(name)));
+    }
+
+    /// Whether it declares an external of a package.
+    pub(super) fn declares(&self, package: &str) -> bool {
+        let tables = self.found.scopes.iter().filter_map(|it| it.get("packages"));
+        let mut own = tables.filter_map(|it| it.get(package).or(it.get(format!("{package}:"))));
+        own.any(|it| it.get("externals").or(it.get("externals:")).is_some())
+    }
+
+    /// Has the ledger know which binaries its mirrors let in, and objects to unsigned ones.
+    fn add_trust(&mut self, project: &mut Project) -> Result<()> {
+        let sections = self.found.scopes.iter().flatten();
+        let sections = sections.filter(|(key, _)| key.starts_with("mirrors"));
+        let mirrors: Vec<_> = sections
+            .filter_map(|(_, it)| it.as_object())
+            .flatten()
+            .collect();
+        let digest = Digest::of([json!(mirrors).to_string()]);
+        project.environment.mirror_settings = (!mirrors.is_empty()).then_some(digest);
+        let unsigned = mirrors
+            .iter()
+            .filter(|(_, it)| it["signed"] == false && it["binary"] != false);
+        let unsigned: Vec<_> = unsigned.map(|(name, _)| code(&shown(name))).collect();
+        for name in unsigned {
+            let fact = format!("dependencies may come unsigned from the mirror {name}");
+            if project.build_cache.is_some() {
+                return Err(unusable(
+                    &self.file,
+                    format!("{fact}, whatever the build cache's key"),
+                ));
+            }
+            self.warn(&fact);
+        }
+        Ok(())
     }
 
     fn add_repositories(&mut self, project: &mut Project) -> Result<()> {

@@ -26,7 +26,7 @@ pub struct Request {
     specs: Vec<Value>,
     definitions: Vec<Value>,
     locks: Vec<String>,
-    /// The packages that the image offers as externals.
+    /// The packages that the image offers as externals, and the environment does not.
     tools: Vec<String>,
     /// Those that it offers only where nothing links to them.
     libraries: Externals,
@@ -162,7 +162,12 @@ async fn ask_spack(
         specs: found.specs.clone(),
         definitions: found.definitions.clone(),
         locks,
-        tools: tools.externals.keys().cloned().collect(),
+        tools: (tools
+            .externals
+            .keys()
+            .filter(|it| !environment.declares(it))
+            .cloned())
+        .collect(),
         libraries: tools.offered_and_held_back().1,
         narrow: !scopes::stock_concretizer(),
         test,

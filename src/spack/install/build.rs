@@ -112,7 +112,7 @@ fn claim(run: &Run<'_>, ledger: &Ledger<'_>) -> Digest {
     let identity = Digest::of([run.builder.runner.owner(), &name]);
     Digest::of([
         identity,
-        ledger.inputs_and_key(root),
+        ledger.inputs_and_caches(root),
         inputs.stamps_of(root),
     ])
 }

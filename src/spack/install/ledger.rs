@@ -216,19 +216,22 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// The digest of a node's inputs. A binary from a cache stands only while its key is trusted.
+    /// The digest of a node's inputs. A binary from a cache stands only while that cache is trusted.
     fn origin(&self, node: &Node) -> Digest {
         if self.is_from_binary_cache(node) {
-            self.inputs_and_key(node)
+            self.inputs_and_caches(node)
         } else {
             self.inputs.of(node)
         }
     }
 
-    /// The digest of a node's inputs and of the build cache's key, for what may come from either.
-    pub fn inputs_and_key(&self, node: &Node) -> Digest {
-        let (inputs, cache) = (self.inputs.of(node), self.builder.layout.build_cache());
-        cache.map_or(inputs, |cache| Digest::of([inputs, cache.key_digest]))
+    /// The digest of a node's inputs, and of the settings under which a binary may stand in for them.
+    pub fn inputs_and_caches(&self, node: &Node) -> Digest {
+        let (inputs, layout) = (self.inputs.of(node), &self.builder.layout);
+        let cache = layout.build_cache().into_iter();
+        let cache = cache.flat_map(|it| [Digest::of([it.place.to_string()]), it.key_digest]);
+        let settings = cache.chain(layout.project.environment.mirror_settings);
+        settings.fold(inputs, |so_far, it| Digest::of([so_far, it]))
     }
 
     fn is_spared(&self, node: &Node) -> bool {
@@ -281,7 +284,7 @@ impl<'a> Ledger<'a> {
     /// A dependency's basis. A root has none, since only an inspection may lead to its record.
     fn basis(&self, node: &Node) -> Option<Basis> {
         (node != self.graph.root()).then(|| Basis {
-            inputs: self.inputs_and_key(node),
+            inputs: self.inputs_and_caches(node),
             stamps: self.inputs.stamps_of(node),
         })
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::build_cache::BuildCache;
 use super::{Error, Release, Repository, Result};
-use crate::files::{self, Cache};
+use crate::files::{self, Cache, Digest};
 use crate::git::upstream::Checkout;
 use crate::hardware::Bytes;
 use crate::runner::{Gpus, Limits, Network, ReadyMade};
@@ -79,11 +79,14 @@ pub struct Reach {
     /// From the highest priority to the lowest.
     pub repositories: Vec<Repository>,
     pub mirrors: Vec<PathBuf>,
+    /// A digest of all that it says of mirrors, which decides whose binaries are trusted.
+    #[serde(default)]
+    pub mirror_settings: Option<Digest>,
 }
 
 impl Reach {
     fn is_empty(&self) -> bool {
-        self.repositories.is_empty() && self.mirrors.is_empty()
+        self.repositories.is_empty() && self.mirror_settings.is_none()
     }
 }
 

@@ -6,6 +6,7 @@ the host's files and none of its variables, so the report names those that it la
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import socket
@@ -68,7 +69,9 @@ class Reading:
         for item in (it for it in manifest.get("specs", []) if it):
             entry = plain(item)
             if isinstance(item, dict) and "override" in item:
-                entry["override"] = self.settings(item["override"])
+                # Spack applies an override only to the concretization.
+                own = {key: value for key, value in item["override"].items() if key != "mirrors"}
+                entry["override"] = self.settings(own)
             self.report["specs"].append(entry)
 
     def reach(self, path: str) -> bool:
@@ -117,10 +120,12 @@ class Reading:
         for name, place in named:
             if isinstance(place, str):
                 found.append(releases.canonical_path(place))
+            elif "destination" in place and self.reach(
+                releases.canonical_path(place["destination"])
+            ):
+                found.append(releases.canonical_path(place["destination"]))
             elif name == "builtin":
                 self.report["unused"].append("repos:builtin")
-            elif "destination" in place:
-                found.append(releases.canonical_path(place["destination"]))
             else:
                 raise Refusal(f"the repository {name} is not on this host; give a clone's path")
         self.report["repositories"][:0] = found
@@ -159,7 +164,7 @@ class Reading:
     def packages(self, section: Any) -> dict[str, object]:
         kept: dict[str, object] = {}
         for name, settings in section.items():
-            if name in LANGUAGES:
+            if name in LANGUAGES or name in ready_made():
                 self.report["unused"].append(f"packages:{name}")
                 continue
             externals = settings.get("externals", [])
@@ -190,6 +195,15 @@ class Reading:
                     self.report["mirrors"].append(mirror["url"])
                 kept[str(name)] = plain(mirror)
         return kept
+
+
+@functools.lru_cache(maxsize=None)
+def ready_made() -> set[str]:
+    """The packages and virtuals that `--externals` decides."""
+    directories = os.environ.get("SPACK_AGENT_READY_MADE", "").split()
+    scopes = (spack.config.DirectoryConfigScope(it, it) for it in directories)
+    sections = ((scope.get_section("packages") or {}).get("packages", {}) for scope in scopes)
+    return {name for section in sections for name in section} - {"all"}
 
 
 def holds(entry: Any) -> bool:

@@ -220,6 +220,8 @@ fn spack_reads_the_environment_and_its_roots_get_the_graph_that_they_have_togeth
   repos:
     site: $env/../site/spack_repo/site
   view: true
+  mirrors:
+    loose: {url: ../site, signed: false}
 "#;
     lab.write("stack/spack.yaml", manifest);
     lab.write(
@@ -258,7 +260,10 @@ fn spack_reads_the_environment_and_its_roots_get_the_graph_that_they_have_togeth
     );
     assert_eq!(
         report["warnings"],
-        json!(["`spack.yaml`: a verification does not use `view`"])
+        json!([
+            "`spack.yaml`: dependencies may come unsigned from the mirror `loose`",
+            "`spack.yaml`: a verification does not use `view`"
+        ])
     );
     assert_eq!(
         before,
