@@ -37,7 +37,19 @@ fn what_cannot_be_mounted_is_refused_in_a_sentence() {
     lab.write("users/me/notes", "");
     lab.env
         .insert("HOME".into(), lab.path("users/me").display().to_string());
+    lab.write("scratch/tmp/file", "");
+    lab.write("users/me/.config/gh/hosts.yml", "");
+    for (name, dir) in [
+        ("TMPDIR", "scratch/tmp"),
+        ("XDG_CONFIG_HOME", "users/me/.config"),
+    ] {
+        lab.env
+            .insert(name.into(), lab.path(dir).display().to_string());
+    }
     for (flag, sentence) in [
+        ("--mount=scratch", "Podman's socket in $TMPDIR"),
+        ("--mount=..", "to every recipe"),
+        ("--mount=users/me/.config/gh", "hold tokens"),
         ("--mount=/", "would hide the container's own files"),
         ("--mount=/usr/", "--system-packages"),
         ("--mount=/proc/self", "the container itself uses"),

@@ -48,17 +48,23 @@ impl AbsentExternal {
             && (self.prefix.is_none() || node.external_prefix == self.prefix)
     }
 
-    /// Whether a failed concretization's `words` show that it was the obstacle. The solver does not
-    /// look at a prefix, but it runs compilers and loads their modules.
-    fn explains(&self, words: &[&str]) -> bool {
-        let is_named = |word: &&str| match word.split_once('@') {
-            Some((name, versions)) => name == self.name && is_in(&self.version, versions),
-            None => *word == self.name && !self.is_compiler,
-        };
-        let lacks_module =
+    /// Whether it is a compiler that a spec names with a version.
+    fn is_compiler_in(&self, spec: &str) -> bool {
+        let mut named = words(spec).into_iter().filter_map(|it| it.split_once('@'));
+        self.is_compiler
+            && named.any(|(name, versions)| name == self.name && is_in(&self.version, versions))
+    }
+
+    /// Whether the concretizer's `error` is about what it lacks, and does not merely name it. The
+    /// solver looks at no prefix, but it loads compilers' modules and resolves externals' compilers.
+    fn explains(&self, error: &str) -> bool {
+        let words = words(error);
+        let is_its_module =
             |it: &Lack| matches!(it.kind, LackKind::Module) && words.contains(&&*it.name);
-        (self.is_compiler || self.compiler.is_some())
-            && (words.iter().any(is_named) || self.lack.as_ref().is_some_and(lacks_module))
+        let is_named = |word: &&str| word.split('@').next() == Some(&self.name);
+        let is_undeclared = self.compiler.is_some() && error.contains("no such external spec");
+        (self.is_compiler && self.lack.as_ref().is_some_and(is_its_module))
+            || (is_undeclared && words.iter().any(is_named))
     }
 
     fn error(&self, layout: &Layout, all: &[Self]) -> Error {
@@ -88,10 +94,9 @@ impl AbsentExternal {
             }
             None => {
                 let compiler = self.compiler.as_deref().unwrap_or_default();
-                let words = words(compiler);
                 if let Some(it) = all
                     .iter()
-                    .find(|it| it.lack.is_some() && it.explains(&words))
+                    .find(|it| it.lack.is_some() && it.is_compiler_in(compiler))
                 {
                     return it.error(layout, &[]);
                 }
@@ -152,7 +157,7 @@ pub(super) fn check(run: &mut Run<'_>, graph: &Graph) -> Result<()> {
     if let Some(external) = absent.iter().filter(|it| it.lack.is_some()).find(is_used) {
         return Err(external.error(layout, &absent));
     }
-    // Spack passes over a compiler that it cannot run, and takes the image's.
+    // Spack may have taken the image's compiler where the site meant its own.
     let is_replaced = |it: &&AbsentExternal| graph.nodes().iter().any(|node| node.name == it.name);
     if let Some(compiler) = absent.iter().filter(|it| it.is_compiler).find(is_replaced) {
         let error = compiler.error(layout, &absent);
@@ -186,9 +191,11 @@ pub(super) fn blame(run: &Run<'_>, halt: Halt) -> Result<Halt> {
     if absent.is_empty() || !is_unsolved(&halt) {
         return Ok(halt);
     }
-    let said = said(run)?;
-    let words = words(&said);
-    match absent.iter().find(|it| it.explains(&words)) {
+    let (said, spec) = (said(run)?, run.request.spec.to_string());
+    match absent
+        .iter()
+        .find(|it| it.explains(&said) || it.is_compiler_in(&spec))
+    {
         Some(external) => Err(external.error(&run.builder.layout, &absent)),
         None => Ok(halt),
     }

@@ -21,7 +21,7 @@ pub(super) static NO_GPU: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Warns that a pass says nothing of the root's code for GPUs.
 pub fn disclaim(run: &mut Run<'_>, graph: &Graph) {
-    if lacks_gpu(run, graph) {
+    if is_lacking(run, graph, graph.root()) {
         run.warn(
             "nothing ran on a GPU, since the jobs were given none; --gpus gives them one".into(),
         );
@@ -40,7 +40,7 @@ pub fn excuse(run: &Run<'_>, graph: &Graph, halt: Halt) -> Halt {
     // A build's probes may complain of the driver and go on, so there only its cause counts.
     let complaint = (NO_GPU.find(&found.cause))
         .or_else(|| NO_GPU.find(&found.excerpt).filter(|_| is_trial))
-        .filter(|_| phase != Phase::Inspect && lacks_gpu(run, graph));
+        .filter(|_| phase != Phase::Inspect && is_lacking(run, graph, graph.root()));
     let Some(complaint) = complaint.map(|it| text::one_line(it.as_str(), 200)) else {
         return halt;
     };
@@ -53,11 +53,11 @@ pub fn excuse(run: &Run<'_>, graph: &Graph, halt: Halt) -> Halt {
     Error::site(&fault, hint).into()
 }
 
-fn lacks_gpu(run: &Run<'_>, graph: &Graph) -> bool {
-    let root = graph.root();
-    let is_on = |variant: &str| root.variants.get(variant) == Some(&true);
+/// Whether a node is for GPUs, and the jobs have none.
+pub(super) fn is_lacking(run: &Run<'_>, graph: &Graph, node: &Node) -> bool {
+    let is_on = |variant: &str| node.variants.get(variant) == Some(&true);
     let is_toolkit = |node: &Node| ["cuda", "hip"].contains(&node.name.as_str());
     let is_for_gpus =
-        is_on("cuda") || is_on("rocm") || graph.run_time_of(root).into_iter().any(is_toolkit);
+        is_on("cuda") || is_on("rocm") || graph.run_time_of(node).into_iter().any(is_toolkit);
     is_for_gpus && run.builder.gpus.is_empty()
 }

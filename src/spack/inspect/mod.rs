@@ -115,6 +115,8 @@ pub struct Promise<'a> {
     pub needs_source_build: bool,
     /// The name and version of all that it needs at run time, however indirectly.
     pub run_time: Vec<(&'a str, &'a str)>,
+    /// It is for GPUs, and the jobs were given none.
+    pub lacks_gpu: bool,
     pub unresolved_libraries: &'a [String],
     pub store: &'a Path,
 }

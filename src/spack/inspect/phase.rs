@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Findings, Objection, Promise, blame, judge, survey};
+use super::{Findings, Objection, Promise, blame, gpu, judge, survey};
 use crate::diagnosis::Category;
 use crate::spack::concretize::graph::Node;
 use crate::spack::install::ledger::Ledger;
@@ -142,6 +142,7 @@ fn promise<'a>(run: &Run<'_>, ledger: &Ledger<'a>, node: &'a Node, store: &'a Pa
             && node.dev_path.is_none(),
         needs_source_build: node.needs_source_build,
         run_time: needed.map(|it| (&*it.name, &*it.version)).collect(),
+        lacks_gpu: gpu::is_lacking(run, graph, node),
         unresolved_libraries: &node.unresolved_libraries,
         store,
     }

@@ -132,9 +132,9 @@ fn objection(
         absent.any(|it| crash.contains(&it.name) && it.may_be_absent(survey, promise));
     let is_optional = (survey.python.as_ref()).is_some_and(|it| it.is_optional_script(path, crash));
     let last_words = if is_signal { output } else { crash };
-    let wants_machine = MACHINE.is_match(last_words)
-        || NO_GPU.is_match(last_words)
-        || program.missed_libraries.iter().any(|it| is_driver(it));
+    let wants_driver =
+        NO_GPU.is_match(last_words) || program.missed_libraries.iter().any(|it| is_driver(it));
+    let wants_machine = MACHINE.is_match(last_words) || (promise.lacks_gpu && wants_driver);
     if lacks_optional || is_optional || wants_machine {
         warnings.push(format!("{cause}; it could not be tried here"));
         return None;

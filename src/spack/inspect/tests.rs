@@ -15,6 +15,7 @@ pub fn promise() -> Promise<'static> {
         is_bundle: false,
         needs_source_build: true,
         run_time: vec![("cmake", "3.31.6"), ("py-numpy", "2.1")],
+        lacks_gpu: false,
         unresolved_libraries: &[],
         store: Path::new("/opt/spack-store"),
     }

@@ -51,7 +51,7 @@ impl Inputs {
         for (node, own) in graph.nodes().iter().zip(own) {
             let mut parts = vec![Digest::of([node.hash.as_str(), &image, spack])];
             parts.extend(own.iter().map(|path| inputs.contents[path].digest));
-            let external = node.external_prefix.as_deref();
+            let external = (node.external_prefix.as_deref()).map(|it| (node.name.as_str(), it));
             parts.extend(site_software::digests(builder, external).await?);
             let mut paths = BTreeSet::from_iter(own);
             for dependency in &node.dependencies {

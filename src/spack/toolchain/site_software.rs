@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::builder::Builder;
+use super::externals::Tool;
 use super::layout::Layout;
 use crate::files::tree::BYPRODUCTS;
 use crate::files::{At, Digest, background};
@@ -18,13 +19,13 @@ use crate::spack::Result;
 const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 /// What a node's build depends on among the site's files: the trees that it could read, and its own
-/// prefix if it is an `external`.
-pub async fn digests(builder: &Builder, external: Option<&Path>) -> Result<Vec<Digest>> {
+/// prefix if it is an `external`, given with its name.
+pub async fn digests(builder: &Builder, external: Option<(&str, &Path)>) -> Result<Vec<Digest>> {
     let layout = &builder.layout;
     let trees = layout.project.trees().iter();
     let trees = trees.map(|it| Digest::of([it.as_os_str().as_bytes()]));
     let mut digests: Vec<_> = trees.collect();
-    if let Some(prefix) = external.and_then(|it| on_host(layout, it)) {
+    if let Some(prefix) = external.and_then(|(name, prefix)| on_host(layout, name, prefix)) {
         let roots: Vec<_> = layout.trees.iter().map(Mount::host_path).collect();
         let take = move || stamp(&prefix, &roots).at("list", &prefix);
         digests.push(crate::spack::background(&builder.cancel, take).await?);
@@ -33,10 +34,12 @@ pub async fn digests(builder: &Builder, external: Option<&Path>) -> Result<Vec<D
 }
 
 /// Where the host has an external's prefix, if the site keeps it there.
-fn on_host(layout: &Layout, prefix: &Path) -> Option<PathBuf> {
+fn on_host(layout: &Layout, name: &str, prefix: &Path) -> Option<PathBuf> {
     let project = &layout.project;
     // On the host, the tools that were detected are externals too, and change with all else there.
-    let may_be_declared = layout.backend.isolates() || project.site.is_some();
+    let is_tool =
+        Tool::all().any(|it| it.package == name) || layout.toolchain.packages().contains(&name);
+    let may_be_declared = layout.backend.isolates() || project.site.is_some() || !is_tool;
     if !may_be_declared || SYSTEM_PREFIXES.iter().any(|it| prefix == Path::new(it)) {
         return None;
     }

@@ -1,10 +1,12 @@
 //! A site's trees, such as `/sw`: which may be mounted, and the mounts that show one to a job.
 
+use std::collections::BTreeSet;
 use std::path::{self, Component, Path, PathBuf};
 use std::{env, fs};
 
+use crate::files::{Cache, paths};
 use crate::hardware;
-use crate::runner::{Access, Mount};
+use crate::runner::{Access, Mount, Source};
 
 const TAKEN: &str = include_str!("taken-paths.txt");
 /// The one directory that a site and a container share. Its entries are mounted one by one.
@@ -58,13 +60,47 @@ fn objection(path: &Path) -> Option<(String, &'static str)> {
     } else if TAKEN.lines().any(|pattern| fits(pattern, path)) {
         let hint = "name the directories in it that hold the software, or use --system-packages";
         Some(("would hide the container's own files".into(), hint))
-    } else if home.is_some_and(|home| home.starts_with(path) || path == home.join(".config")) {
+    } else if home.is_some_and(|home| home.starts_with(path)) {
         let fault = "would show the keys and tokens in your home directory to every recipe";
         Some((fault.into(), narrower))
+    } else if let Some((what, _)) = private().find(|(_, it)| it.starts_with(path)) {
+        Some((format!("would show {what} to every recipe"), narrower))
+    } else if settings().is_some_and(|it| path.starts_with(it)) {
+        Some((
+            "is among your settings, which hold tokens".into(),
+            "keep software elsewhere",
+        ))
     } else {
         let keys = KEYS.into_iter().find(has_keys)?;
         Some((format!("would show {keys} to every recipe"), narrower))
     }
+}
+
+/// The real paths that no job may see, and what each holds. Podman's socket is in a temporary one.
+fn private() -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let variable = |name| env::var_os(name).map(PathBuf::from);
+    let places = [
+        (
+            "Podman's socket in $XDG_RUNTIME_DIR",
+            variable("XDG_RUNTIME_DIR"),
+        ),
+        ("Podman's socket in $TMPDIR", variable("TMPDIR")),
+        (
+            "the logs in spack-agent's cache",
+            Cache::from_env().ok().map(|it| it.join("")),
+        ),
+        ("your settings and their tokens", settings()),
+    ];
+    let places = places
+        .into_iter()
+        .filter_map(|(what, path)| Some((what, path?)));
+    let places = places.filter(|(_, path)| path.is_absolute());
+    places.map(|(what, path)| (what, paths::resolve_or_keep(&path)))
+}
+
+/// The directory of the user's settings for all programs, such as `~/.config`.
+fn settings() -> Option<PathBuf> {
+    Some(paths::resolve_or_keep(paths::user_config("")?.parent()?))
 }
 
 /// Whether a path lies where no mount can put anything, such as in `/opt/spack`.
@@ -103,6 +139,16 @@ pub fn mounts(trees: &[PathBuf]) -> Vec<Mount> {
             .filter(|it| **it != real && it.exists());
         let inner = inner.filter_map(|it| Some((it, target.join(it.strip_prefix(&real).ok()?))));
         mounts.extend(inner.map(|(source, at)| Mount::path(source, at, Access::ReadOnly)));
+        // A Slurm node has other such places than the host that accepted the tree.
+        let seen = private().filter(|(_, it)| it.is_dir() && *it != real);
+        let seen: BTreeSet<_> = seen
+            .filter_map(|(_, it)| Some(target.join(it.strip_prefix(&real).ok()?)))
+            .collect();
+        mounts.retain(|it| !seen.iter().any(|private| it.target.starts_with(private)));
+        mounts.extend(
+            seen.into_iter()
+                .map(|at| Mount::new(Source::Empty, at, Access::ReadWrite)),
+        );
         mounts.push(Mount::path(real, target, Access::ReadOnly));
     }
     mounts

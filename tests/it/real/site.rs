@@ -90,7 +90,8 @@ fn an_absent_module_or_compiler_is_the_sites_error_and_costs_no_model_call() {
     let built_by_it = greet(json!({"spec": "greet@1.0 %gcc@12.3.0", "prefix": "/usr"}));
 
     declare(&mut lab, &json!({"greet": built_by_it, "gcc": gcc}));
-    let [app, hello] = verify(&lab, ["app", "hello"], &[], 1);
+    let [app, hello, wrong] = verify(&lab, ["app", "hello", "app ^greet@2"], &[], 1);
+    assert_eq!(wrong["outcome"], "failed", "{wrong:#}");
     is_the_sites_error(&app, "gcc@12.3.0, but there is no /sw/gcc", "--mount");
     assert_eq!(hello["outcome"], "passed");
     assert!(
@@ -140,6 +141,11 @@ fn ranks_run_in_tests_expectations_and_scripts_with_the_ready_made_mpi() {
     assert_eq!(result["tests"], json!(["stand-alone"]));
     assert_eq!(result["warnings"], json!([]));
 
+    let crash = "program crash 'MPI_Init(0, 0); return *(volatile int *) 0;' -include mpi.h -lmpi";
+    package(&lab, "crash", &[C, r#"depends_on("mpi")"#], crash);
+    let [crash] = verify(&lab, ["crash"], &[], 2);
+    assert_eq!(crash["stage"], "inspect");
+
     let [older] = verify(&lab, ["ranks ^openmpi@4"], &["--until=concretize"], 1);
     is_the_sites_error(&older, "but not with the ready-made openmpi", "--externals");
 }
@@ -170,8 +176,10 @@ fn a_package_for_gpus_passes_without_one_and_the_result_says_so() {
         "libcuda",
         "libother",
     );
-    let [broken] = verify(&lab, ["kernels"], &[], 2);
-    assert_eq!(broken["stage"], "inspect");
+    package(&lab, "plain", &[C], script);
+    for broken in verify(&lab, ["kernels", "plain"], &[], 2) {
+        assert_eq!(broken["stage"], "inspect");
+    }
 }
 
 #[test]

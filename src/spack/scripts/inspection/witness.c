@@ -4,12 +4,25 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+/* Whether an address is in one of MPI's libraries, which look for optional settings as they start. */
+static int is_in_mpi(void *address) {
+    const char *names[] = {"/libucs.", "/libucp.", "/libuct.", "/libopen-pal.", "/libpmix.",
+                           "/libhwloc.", "/libfabric.", "/libmpi.", "/libmpich."};
+    Dl_info found;
+    if (!dladdr(address, &found) || !found.dli_fname) return 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strstr(found.dli_fname, names[i])) return 1;
+    }
+    return 0;
+}
 
 /* A relative path is one that the user was meant to supply, unless it is a hidden settings file. */
-static void note(const char *path, int has_failed) {
+static void note(const char *path, int has_failed, void *caller) {
     if (has_failed && errno == ENOENT && path && path[0] != '/' &&
         (path[0] != '.' || path[1] == '/' || path[1] == '.')) {
-        dprintf(2, "\nspack-agent: no input %s\n", path);
+        if (!is_in_mpi(caller)) dprintf(2, "\nspack-agent: no input %s\n", path);
         errno = ENOENT;
     }
 }
@@ -18,7 +31,7 @@ static void note(const char *path, int has_failed) {
     FILE *name(const char *path, const char *mode) { \
         FILE *(*next)(const char *, const char *) = dlsym(RTLD_NEXT, #name); \
         FILE *file = next(path, mode); \
-        note(path, !file); \
+        note(path, !file, __builtin_return_address(0)); \
         return file; \
     }
 
@@ -29,7 +42,7 @@ static void note(const char *path, int has_failed) {
         va_start(rest, flags); \
         int file = next(path, flags, va_arg(rest, int)); \
         va_end(rest); \
-        note(path, file < 0); \
+        note(path, file < 0, __builtin_return_address(0)); \
         return file; \
     }
 
