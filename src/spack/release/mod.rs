@@ -94,7 +94,7 @@ fn remedy(version: &str) -> String {
 
 /// The numbers that a version begins with.
 fn numbers(version: &str) -> Vec<u32> {
-    let parts = version.split(|c: char| c == '.' || c == '-');
+    let parts = version.split(['.', '-']);
     parts.map_while(|part| part.parse().ok()).collect()
 }
 
