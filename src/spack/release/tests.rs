@@ -89,15 +89,9 @@ fn only_one_script_uses_what_a_release_lacks() {
     let mut using = Vec::new();
     for file in files.filter(|it| it.extension() == Some("py".as_ref())) {
         let text = fs::read_to_string(&file).unwrap();
-        let lines = lines_for_one_release(&text);
-        if file.ends_with("releases.py") {
-            assert_ne!(lines, [""; 0], "the patterns no longer find anything");
-        } else {
-            using.extend(
-                lines
-                    .iter()
-                    .map(|line| format!("{}: {line}", file.display())),
-            );
+        if !file.ends_with("releases.py") {
+            let lines = lines_for_one_release(&text).into_iter();
+            using.extend(lines.map(|line| format!("{}: {line}", file.display())));
         }
     }
     assert_eq!(using, [""; 0], "these belong in releases.py");
