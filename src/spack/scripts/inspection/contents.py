@@ -83,14 +83,16 @@ class Contents:
         }
 
     def damaged(self) -> list[str]:
-        """What differs from Spack's manifest, outside `.spack`, which Spack goes on writing."""
+        """What differs from Spack's manifest, but for what Spack and Python go on writing."""
         manifest = self.metadata / "install_manifest.json"
         if not manifest.is_file():
             return [self.name(manifest)]
         return [
             self.name(Path(name))
             for name, entry in json.loads(manifest.read_bytes()).items()
-            if self.metadata not in Path(name).parents and not matches(Path(name), entry)
+            if self.metadata not in Path(name).parents
+            and Path(name).parent.name != "__pycache__"
+            and not matches(Path(name), entry)
         ]
 
 
