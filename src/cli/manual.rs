@@ -41,7 +41,8 @@ fn every_command_that_it_shows_is_accepted() {
         let blocks = text.split("```").skip(1).step_by(2);
         let scripts = blocks.filter(|it| it.starts_with("sh\n") || it.starts_with("console\n"));
         for command in scripts.flat_map(|script| shown.captures_iter(script)) {
-            let words = shlex::split(&command[1]).unwrap();
+            let mut words = shlex::split(&command[1]).unwrap();
+            words.truncate(words.iter().take_while(|it| *it != ">").count());
             let error = match &*words[0] {
                 "spack-agent" => super::Args::try_parse_from(&words).err(),
                 _ => super::assistant::Args::try_parse_from(&words).err(),
