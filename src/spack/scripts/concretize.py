@@ -33,7 +33,7 @@ from image_libraries import solve
 from messages import ConcretizeReport, ConcretizeRequest, NodeReport, read_request, write_report
 from origins import list_origins
 from recall import Memory
-from recipe_files import recipe_files
+from recipe_files import index_edited_patches, recipe_files
 from sources import fetch_once
 
 WRAPPER = "compiler-wrapper"
@@ -43,9 +43,10 @@ def main(request: ConcretizeRequest, state: Path) -> None:
     # What fails before the first report is a fault of the settings, not of a recipe.
     for section in spack.config.SECTION_SCHEMAS:
         releases.setting(section)
+    directories = [Path(directory) for directory in request["dirs"]]
+    index_edited_patches(directories)
     report_absent()
     report({})
-    directories = [Path(directory) for directory in request["dirs"]]
     memory = Memory(directories)
     try:
         check(request["name"], Path(request["recipe"]), directories, Path(request["checkout"]))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 import spack.repo
+from shortcuts import Function, improve
 
 
 def recipe_files(spec: Any) -> list[str]:
@@ -32,6 +33,28 @@ def recipe_files(spec: Any) -> list[str]:
     files = {file.resolve() for file in seen} | {file for file in targets if file.is_file()}
     outside = {file for file in files if not directories.intersection(file.parents)}
     return sorted(map(str, directories | outside))
+
+
+def index_edited_patches(directories: list[Path]) -> None:
+    """Has Spack index these recipes again when any file of theirs changes.
+
+    It watches only package.py, and so would not find a patch that alone was edited.
+    """
+
+    def with_side_files(modified_since: Function) -> Function:
+        def modified(checker: Any, since: float) -> list[str]:
+            newer = {
+                directory.name.strip("_").replace("_", "-")
+                for directory in directories
+                if directory.parent == Path(checker.packages_path)
+                and any(it.is_file() and it.stat().st_ctime > since for it in directory.rglob("*"))
+            }
+            names = (name for name in checker if newer and name.replace("_", "-") in newer)
+            return sorted({*modified_since(checker, since), *names})
+
+        return modified
+
+    improve(spack.repo.FastPackageChecker, "modified_since", with_side_files)
 
 
 @functools.lru_cache(maxsize=None)
