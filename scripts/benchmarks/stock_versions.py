@@ -13,6 +13,7 @@ import spack.concretize
 import spack.error
 import spack.package_base
 import spack.repo
+import spack.solver.asp
 
 
 def preferred(name: str) -> str:
@@ -28,6 +29,8 @@ def concretized(name: str) -> str | None:
 
 
 if __name__ == "__main__":
+    # Only the verdict counts, and Spack can take minutes to put a failure into words.
+    spack.solver.asp.ErrorHandler.message = lambda *_: "it has no solution"
     answer = {"preferred": preferred, "concretized": concretized}[sys.argv[1]]
     versions = {name: answer(name) for name in sys.argv[2:]}
     (Path.home() / "versions.json").write_text(json.dumps(versions))

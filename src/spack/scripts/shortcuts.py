@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import collections
 import contextlib
 import functools
 import gc
@@ -40,6 +41,7 @@ def for_a_concretization() -> contextlib.ExitStack:
     """Switches on the shortcuts until the result is closed."""
     undo = contextlib.ExitStack()
     undo.callback(improve(spack.solver.asp, "extract_args", extracted_once))
+    undo.callback(improve(spack.solver.asp.ErrorHandler, "_get_cause_tree", causes_indexed))
     undo.callback(improve(spack.solver.asp, "create_counter", own_tests_only))
     return undo
 
@@ -100,6 +102,24 @@ def extracted_once(extract: Function) -> Function:
         return list(known[key][1])
 
     return extracted
+
+
+def causes_indexed(explain: Function) -> Function:
+    """Indexes the causes of an error. Spack searches them all for each line, for minutes."""
+    indexes: list[dict[Any, list[Any]]] = []
+
+    def explained(own: Any, cause: Any, texts: Any, pairs: Any, *args: Any, **options: Any) -> Any:
+        # The function calls itself, and hands on the pairs that it was given.
+        index = indexes[-1] if indexes else collections.defaultdict(list)
+        for pair in [] if indexes else pairs:
+            index[pair[0]].append(pair)
+        indexes.append(index)
+        try:
+            return explain(own, cause, texts, index[cause], *args, **options)
+        finally:
+            indexes.pop()
+
+    return explained
 
 
 def own_tests_only(create_counter: Function) -> Function:
