@@ -11,6 +11,7 @@ import spack.repo
 
 # Ruff's default rules, less those that every recipe breaks by its star import and its directives.
 OWN_REPOSITORY_RULES = ["--isolated", "--ignore", "F403,F405,F811,E731"]
+NO_BUILD_SYSTEM = "Package {} does not define a build system"
 
 
 class Objection(Exception):
@@ -109,6 +110,10 @@ def audit(names: list[str]) -> None:
     errors = [
         str(error) for _, found in spack.audit.run_group("packages", pkgs=names) for error in found
     ]
+    # The audit says so of a recipe whose base class names no default, as CargoPackage.
+    classes = map(spack.repo.PATH.get_pkg_class, names)
+    mistaken = [NO_BUILD_SYSTEM.format(it.name) for it in classes if it.has_variant("build_system")]
+    errors = [error for error in errors if not any(text in error for text in mistaken)]
     if errors:
         print("\n".join(errors))
         raise Objection("lint", "spack audit: " + " ".join(errors[0].split()))

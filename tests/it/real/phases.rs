@@ -45,9 +45,21 @@ fn a_repositorys_own_style_is_enforced_and_nothing_is_rewritten() {
 
 #[test]
 fn an_impossible_spec_fails_to_concretize() {
-    let mut lab = Lab::real();
-    lab.set("goal.spec", "hello@1.0 %gcc@4");
+    let lab = Lab::real();
+    lab.edit_recipe("depends_on(", "conflicts(\"@1.0\")\n    depends_on(");
     lab.run().fails("solve", "concretization", "");
+}
+
+#[test]
+fn a_cargo_recipe_is_not_blamed_for_what_its_base_class_lacks() {
+    let lab = Lab::real();
+    lab.edit_recipe(
+        "makefile import MakefilePackage",
+        "cargo import CargoPackage",
+    );
+    lab.edit_recipe("(MakefilePackage)", "(CargoPackage)");
+    lab.exec(&["verify", "hello", "--until=concretize"])
+        .exits(0);
 }
 
 #[test]
