@@ -179,6 +179,7 @@ impl Request {
             spec,
             recipe: root.and_then(|it| it.recipe.as_ref()).unwrap_or(&own),
             root,
+            uses: None,
             // Ruff and the audit have no say in which sources a recipe needs.
             dirs: &[],
             build_local_source: false,

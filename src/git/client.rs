@@ -64,6 +64,12 @@ impl Git {
         }
     }
 
+    /// The same, in another directory.
+    pub fn moved_to(mut self, dir: &Path) -> Self {
+        dir.clone_into(&mut self.dir);
+        self
+    }
+
     /// Adds a `name=value` setting, which outranks every configuration file.
     pub fn setting(mut self, setting: impl Into<String>) -> Self {
         self.settings.push(setting.into());

@@ -3,6 +3,7 @@
 mod client;
 mod error;
 pub mod ignored;
+pub mod private;
 mod remote;
 pub mod upstream;
 

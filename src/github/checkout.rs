@@ -9,7 +9,7 @@ use super::clone::{locate, merge_base, remote};
 use super::{Reference, Result, Slug, unready};
 use crate::context::Context;
 use crate::files::{self, At, Digest, Lock, LockMode, tree};
-use crate::git::{self, Git};
+use crate::git::{Git, private};
 use crate::spack::toolchain::metadata;
 
 const MARK: &str = "<!-- spack-agent verify -->";
@@ -111,17 +111,13 @@ async fn fill(
     branch: &str,
     number: u32,
 ) -> Result<(String, String)> {
-    git.text(&["init", "--quiet", "--template="])?;
-    let own = git.dir.join(".git");
-    git::distrust(&own)?;
+    private::init(git)?;
     // Borrowing the objects of a whole clone spares the download of the history.
     let is_shallow = clone.text(&["rev-parse", "--is-shallow-repository"])? == "true";
-    let is_partial = (clone.text(&["config", "--get-regexp", r"\.promisor$"])).is_ok();
+    let is_partial = private::is_partial(clone);
     tracing::debug!(is_shallow, is_partial, "only a whole clone lends objects");
     if !is_shallow && !is_partial {
-        let objects = clone.text(&["rev-parse", "--git-path", "objects"])?;
-        let line = format!("{}\n", clone.dir.join(objects).display());
-        files::write(&own.join("objects/info/alternates"), line)?;
+        private::borrow(git, clone)?;
     }
 
     let head = format!("refs/pull/{number}/head");

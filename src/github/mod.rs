@@ -34,6 +34,9 @@ pub enum Error {
     GitHub(#[from] api::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
+    Checkout(#[from] git::private::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
     Session(#[from] crate::repair::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]

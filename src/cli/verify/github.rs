@@ -29,11 +29,13 @@ pub fn annotations(report: &Report) -> String {
     for cell in report.with_cause() {
         let level = match cell.outcome() {
             Outcome::Skipped => "notice",
+            _ if cell.was_broken_already() => "warning",
             _ => "error",
         };
         let recipe = report.recipes.get(cell.spec.name());
         let recipe = recipe.map_or(Path::new(""), |recipe| recipe);
-        let title = format!("{} {}", cell.name(), cell.outcome());
+        let change = cell.change.map(|it| format!(" ({it})")).unwrap_or_default();
+        let title = format!("{} {}{change}", cell.name(), cell.outcome());
         text += &annotation(level, recipe, 1, &title, &cell.full_cause());
     }
     for it in &report.findings {

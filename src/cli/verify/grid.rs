@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use console::{StyledObject, style};
 
-use super::remarks;
+use super::{comparison, remarks};
 use crate::cli::output::table;
 use crate::commands::verify::Report;
 use crate::spack::Outcome;
@@ -17,6 +17,9 @@ pub fn render(report: &Report) -> String {
         let _ = writeln!(text, "{}: {}", outcome(cell).bold(), cell.name());
         for line in cell.full_cause().lines() {
             let _ = writeln!(text, "  | {line}");
+        }
+        if let Some(comparison) = comparison(cell) {
+            let _ = writeln!(text, "  {comparison}");
         }
         if let Some(log) = cell
             .log
@@ -73,6 +76,9 @@ pub fn render(report: &Report) -> String {
     for line in report.checks().into_iter().chain(spack) {
         let _ = writeln!(text, "{line}");
     }
+    if let Some(changes) = report.changes() {
+        let _ = writeln!(text, "{changes}");
+    }
     if let Some(push) = &report.push {
         for error in &push.errors {
             let _ = writeln!(text, "{} {error}", style("error:").red().bold());
@@ -100,6 +106,7 @@ fn outcome(cell: &Cell) -> StyledObject<Outcome> {
         Outcome::Passed => style(cell.outcome()).green(),
         Outcome::Concretized => style(cell.outcome()).cyan(),
         Outcome::Skipped => style(cell.outcome()).yellow(),
+        _ if cell.was_broken_already() => style(cell.outcome()).yellow(),
         Outcome::Failed | Outcome::Error => style(cell.outcome()).red(),
     }
 }

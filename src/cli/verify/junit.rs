@@ -9,12 +9,13 @@ use crate::spack::matrix::Cell;
 use crate::text;
 
 pub fn render(report: &Report) -> String {
+    let excused = (report.results.iter().filter(|it| it.was_broken_already())).count();
     let counts = format!(
         r#"name="spack-agent verify" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.2}""#,
         report.results.len(),
-        report.count(Outcome::Failed),
+        report.count(Outcome::Failed) - excused,
         report.count(Outcome::Error),
-        report.count(Outcome::Skipped) + report.count(Outcome::Concretized),
+        report.count(Outcome::Skipped) + report.count(Outcome::Concretized) + excused,
         report
             .results
             .iter()
@@ -60,6 +61,9 @@ fn case(cell: &Cell, report: &Report) -> String {
             format!("<skipped message=\"concretized but not built: {found}\"/>")
         }
         Outcome::Skipped => format!("<skipped message=\"{message}\"/>"),
+        Outcome::Failed if cell.was_broken_already() => {
+            format!("<skipped message=\"fails at the base too: {message}\"/>")
+        }
         Outcome::Failed => element("failure"),
         Outcome::Error => element("error"),
     };

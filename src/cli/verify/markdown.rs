@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use super::remarks;
+use super::{comparison, remarks};
 use crate::commands::verify::Report;
 use crate::spack::Outcome;
 use crate::spack::matrix::Cell;
@@ -16,6 +16,7 @@ const EXCERPT_LINES: usize = 30;
 
 pub fn render(report: &Report) -> String {
     let mut parts = vec![format!("### spack-agent verify: {}\n", report.totals())];
+    parts.extend(report.changes().map(|it| format!("\n{}\n", code(&it))));
     parts.extend((report.warnings.iter()).map(|it| format!("\n**Warning:** {it}.\n")));
     if !report.results.is_empty() {
         let mut head = "\n| Spec |".to_owned();
@@ -93,6 +94,7 @@ fn entry(cell: &Cell) -> String {
     let mark = match cell.outcome() {
         Outcome::Passed => "✅",
         Outcome::Concretized => "🔹",
+        Outcome::Failed if cell.was_broken_already() => "🔸",
         Outcome::Failed => "❌",
         Outcome::Skipped => "➖",
         Outcome::Error => "⚠️",
@@ -108,6 +110,7 @@ fn entry(cell: &Cell) -> String {
 fn explanation(cell: &Cell) -> String {
     let (name, cause) = (code(&cell.name()), code(&cell.full_cause()));
     let mut text = format!("\n**{}** {name}: {cause}\n", cell.outcome());
+    text.extend(comparison(cell).map(|it| format!("\n{}\n", code(&it))));
     let lines = cell.excerpt().unwrap_or_default().lines();
     let context = lines.take(EXCERPT_LINES).collect::<Vec<_>>().join("\n");
     if !context.is_empty() {

@@ -16,7 +16,7 @@ use crate::commands::verify::{Request, comment, verify};
 use crate::commands::{Exit, Result};
 use crate::context::Context;
 use crate::spack::Outcome;
-use crate::spack::matrix::Cell;
+use crate::spack::matrix::{Base, Cell, Change};
 use crate::text;
 use crate::web::{self, Site};
 
@@ -60,9 +60,40 @@ pub async fn run(
     )
 }
 
-/// What each format says after an outcome: the kind of failure, the graph that was not built, or
-/// the compilers and the tests.
+/// What the base gave for a failed cell, such as `regressed: passed at the base`.
+fn comparison(cell: &Cell) -> Option<String> {
+    let change = cell.change.filter(|_| cell.outcome() == Outcome::Failed)?;
+    Some(match &cell.base {
+        None => "new: the base does not have it".into(),
+        Some(Base {
+            outcome,
+            cause: None,
+            ..
+        }) => format!("{change}: {outcome} at the base"),
+        Some(Base {
+            outcome,
+            cause: Some(cause),
+            ..
+        }) => {
+            format!(
+                "{change}: {outcome} at the base, with {}",
+                text::one_line(cause, 200)
+            )
+        }
+    })
+}
+
+/// What each format says after an outcome: how it has changed, and then [`findings`].
 fn remarks(cell: &Cell) -> Vec<String> {
+    let change = match cell.change {
+        Some(Change::Same) => cell.was_broken_already().then(|| "as before".into()),
+        change => change.map(|it| it.to_string()),
+    };
+    change.into_iter().chain(findings(cell)).collect()
+}
+
+/// The kind of failure, the graph that was not built, or the compilers and the tests.
+fn findings(cell: &Cell) -> Vec<String> {
     if let Some(nodes @ [root, ..]) = cell.unbuilt.as_deref() {
         let root = format!("{}@{}/{}", root.name, root.version, root.hash.short());
         return vec![text::plain(&root), text::count(nodes.len(), "node")];

@@ -1,5 +1,6 @@
 //! `verify`: chooses the specs, builds each with each toolchain, and reviews their recipes.
 
+mod compare;
 mod destinations;
 mod pull;
 mod push;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+pub use compare::Comparing;
 use destinations::Destinations;
 use pull::Pull;
 use push::Pushing;
@@ -21,8 +23,9 @@ use super::executor::Resumable;
 use super::selection::Setup;
 use super::{Result, Selection, environment, refusal};
 use crate::context::Context;
-use crate::files::{self, HeldDir};
+use crate::files::{self, Digest, HeldDir};
 use crate::github::Checkout;
+use crate::runner::{Runner, Toolchain};
 use crate::spack::environment::{Files, Roots};
 use crate::spack::install::downloads;
 use crate::spack::matrix::{self, Matrix};
@@ -65,6 +68,9 @@ pub struct Request {
     pub parallel: Option<NonZero<usize>>,
 
     #[command(flatten)]
+    pub comparing: Comparing,
+
+    #[command(flatten)]
     pub destinations: Destinations,
 
     #[command(flatten)]
@@ -97,11 +103,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
     let logs = request.destinations.prepare(repository);
     let ((mut setup, pull, files), logs) = (set_up?, logs?);
     let mirror = request.pushing.configure(&mut setup)?;
-    // A spec that names its compiler is skipped with the others, and must not be skipped with all.
-    for spec in &request.specs {
-        let fitting = setup.toolchains.iter().find(|it| spec.allows(**it).is_ok());
-        spec.allows(*fitting.unwrap_or(&setup.toolchains[0]))?;
-    }
+    request.check_compilers(&setup.toolchains)?;
 
     let repository = &setup.project.repository.clone();
     let base = (pull.as_ref().map(|it| &it.base)).or(request.changed.as_ref());
@@ -119,7 +121,11 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         roots = Some(found);
     }
     let roots = roots.as_ref();
-    matrix::check_size(&selected.specs, &setup.toolchains)?;
+    let dependents = request.add_dependents(&mut selected, &setup).await?;
+    let mut all = selected.specs.clone();
+    all.extend(dependents.iter().map(|it| it.spec.clone()));
+    matrix::check_size(&all, &setup.toolchains)?;
+    let baseline = request.baseline(pull.as_ref(), &setup, context).await?;
     for warning in &selected.warnings {
         context.progress.warn(warning.clone());
     }
@@ -130,9 +136,20 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
     }
 
     let push = push::prepare(mirror, &setup, context).await?;
-    let cluster = request.cluster(&mut setup, &selected.specs, roots).await?;
+    let (project, resume) = (&mut setup.project, request.executor.resume);
+    let cluster = request.cluster(
+        project,
+        &setup.runner,
+        &all,
+        &setup.toolchains,
+        roots,
+        resume,
+    );
+    let cluster = cluster.await?;
     let project = &setup.project;
-    let (recipes, findings) = review_recipes(&selected.specs, roots, project, changes.as_ref());
+    let (mut recipes, findings) = review_recipes(&selected.specs, roots, project, changes.as_ref());
+    let others = &all[selected.specs.len()..];
+    recipes.extend(review_recipes(others, roots, project, changes.as_ref()).0);
     let matrix = Matrix {
         project,
         runner: &setup.runner,
@@ -147,6 +164,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
             ..Extras::default()
         },
         flip_variants: request.variants,
+        dependents: &dependents,
         skip_if: &selected.skip_if,
         cells_at_once: request.parallel.map(NonZero::get),
         logs: logs.as_deref(),
@@ -157,6 +175,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
     let mut report = Report {
         results: Box::pin(matrix.verify(&selected.specs)).await,
         push: None,
+        compared_with: request.comparing.compare.clone(),
         findings,
         warnings: selected.warnings,
         interrupted: context.cancel.is_cancelled(),
@@ -166,12 +185,15 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         spack_commit: project.spack.commit.clone(),
         packages_commit: project.packages.commit.clone(),
         packages: project.packages.path.clone(),
-        logs: logs.unwrap_or(work_dir.to_owned()),
+        logs: logs.as_deref().unwrap_or(work_dir).to_owned(),
     };
     if let Some(push) = &push {
         Box::pin(report.push_to(push)).await;
-        report.interrupted = context.cancel.is_cancelled();
     }
+    if let Some(baseline) = baseline.filter(|_| !context.cancel.is_cancelled()) {
+        Box::pin(request.compare(&mut report, baseline, &matrix)).await;
+    }
+    report.interrupted = context.cancel.is_cancelled();
     Ok(Verified {
         saved: report.save(setup.dir.path()).and(report.save(&report.logs)),
         report,
@@ -217,6 +239,16 @@ impl Request {
                 "push from your own checkout, once you have read the change",
             ));
         }
+        let Comparing {
+            dependents,
+            compare,
+        } = &self.comparing;
+        if self.env.is_some() && (dependents.is_some() || compare.is_some()) {
+            return Err(refusal(
+                "an environment holds its roots to one graph, so it has no dependents and no base",
+                "name the specs in place of --env",
+            ));
+        }
         let flags = [
             ("--test", self.test),
             ("--rebuild", self.rebuild),
@@ -231,17 +263,31 @@ impl Request {
         }
     }
 
+    /// Refuses a spec that names its compiler, and so would be skipped with all the toolchains.
+    fn check_compilers(&self, toolchains: &[Toolchain]) -> Result<()> {
+        for spec in &self.specs {
+            let fitting = toolchains.iter().find(|it| spec.allows(**it).is_ok());
+            spec.allows(*fitting.unwrap_or(&toolchains[0]))?;
+        }
+        Ok(())
+    }
+
+    /// The checksums in the download volume, which a sample prefers.
+    async fn cached(&self, setup: &Setup) -> Result<Vec<Digest>> {
+        // A resume must choose the same sample, whatever was downloaded meanwhile.
+        if self.executor.slurm()?.is_some() {
+            return Ok(Vec::new());
+        }
+        let volume = setup.runner.volume(&setup.project.download_volume).await?;
+        Ok(downloads::list(&volume)?)
+    }
+
     /// The specs that were named, then those that the changes reach, and none twice.
     async fn select(&self, changes: Option<&Changes<'_>>, setup: &Setup) -> Result<Affected> {
         let mut selected = Affected::default();
         if let Some(changes) = changes {
-            let (project, mut cached) = (&setup.project, Vec::new());
-            // A resume must choose the same sample, whatever was downloaded meanwhile.
-            if self.executor.slurm()?.is_none() {
-                cached = downloads::list(&setup.runner.volume(&project.download_volume).await?)?;
-            }
-            selected = Affected::by(changes, &setup.toolchains, &cached)?;
-            selected.warn_of_other_repositories(changes, &project.packages.path);
+            selected = Affected::by(changes, &setup.toolchains, &self.cached(setup).await?)?;
+            selected.warn_of_other_repositories(changes, &setup.project.packages.path);
         }
         let (named, affected) = (&self.specs, selected.specs.len());
         tracing::debug!(named = named.len(), affected, "selected the specs");
@@ -254,9 +300,12 @@ impl Request {
 
     async fn cluster(
         &self,
-        setup: &mut Setup,
+        project: &mut Project,
+        runner: &Runner,
         specs: &[Spec],
+        toolchains: &[Toolchain],
         roots: Option<&Roots>,
+        resume: bool,
     ) -> Result<Option<Cluster>> {
         let Some(options) = &self.executor.slurm()? else {
             return Ok(None);
@@ -265,18 +314,18 @@ impl Request {
         let mut identity = vec![
             json!("verify"),
             json!(specs),
-            json!(setup.toolchains),
+            json!(toolchains),
             json!(flags),
         ];
         identity.extend(self.until.map(|it| json!({"until": it})));
         identity.extend(roots.map(|it| json!({"roots": it.digest()})));
         let submission = Submission {
             options,
-            resume: self.executor.resume,
+            resume,
             identity: identity.into(),
             results_in_source: None,
         };
-        let cluster = Cluster::open(&mut setup.project, &setup.runner, &submission);
+        let cluster = Cluster::open(project, runner, &submission);
         Ok(Some(cluster.await?))
     }
 }

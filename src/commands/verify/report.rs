@@ -14,7 +14,7 @@ use crate::runner::Toolchain;
 use crate::spack::Outcome;
 use crate::spack::Spec;
 use crate::spack::build_cache::Pushed;
-use crate::spack::matrix::Cell;
+use crate::spack::matrix::{Cell, Change};
 use crate::spack::recipe::review::Finding;
 use crate::text;
 
@@ -25,6 +25,9 @@ pub struct Report {
     pub results: Vec<Cell>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub push: Option<Pushed>,
+    /// What `--compare` named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compared_with: Option<String>,
     pub findings: Vec<Finding>,
     /// What the results do not cover. What they quote of a recipe is Markdown code.
     pub warnings: Vec<String>,
@@ -61,13 +64,24 @@ impl commands::Report for Report {
         let are_all_skipped = self.count(Outcome::Skipped) == self.results.len();
         // With no result, a warning is of a change that nothing could test.
         let has_changed = !self.results.is_empty() || !self.warnings.is_empty();
+        let failed = self
+            .results
+            .iter()
+            .filter(|it| it.outcome() == Outcome::Failed);
+        // Such a failure may or may not be the change's.
+        let is_undecided =
+            self.compared_with.is_some() && failed.clone().any(|it| it.change.is_none());
         if self.interrupted {
             Exit::Interrupted
-        } else if self.count(Outcome::Error) > 0 || self.push.iter().any(|it| !it.errors.is_empty())
+        } else if is_undecided
+            || self.count(Outcome::Error) > 0
+            || self.push.iter().any(|it| !it.errors.is_empty())
         {
             Exit::CouldNotWork
         } else {
-            Exit::met_if(self.count(Outcome::Failed) == 0 && !(are_all_skipped && has_changed))
+            Exit::met_if(
+                failed.clone().all(Cell::was_broken_already) && !(are_all_skipped && has_changed),
+            )
         }
     }
 
@@ -112,6 +126,19 @@ impl Report {
         };
         let totals: Vec<_> = Outcome::ALL.into_iter().filter_map(total).collect();
         totals.join(", ")
+    }
+
+    /// The count of each change, such as `against main: 1 regressed, 3 same`.
+    pub fn changes(&self) -> Option<String> {
+        let total = |change| {
+            let cells = self.results.iter().filter(|it| it.change == Some(change));
+            Some(cells.count())
+                .filter(|it| *it > 0)
+                .map(|it| format!("{it} {change}"))
+        };
+        let totals: Vec<_> = Change::ALL.into_iter().filter_map(total).collect();
+        let base = text::plain(self.compared_with.as_ref().filter(|_| !totals.is_empty())?);
+        Some(format!("against {base}: {}", totals.join(", ")))
     }
 
     /// Each spec, with its cell under each toolchain. A variant may exist under some only.

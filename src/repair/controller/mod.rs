@@ -333,6 +333,7 @@ fn request(config: &Config, work: WorkDir, transcript: PathBuf) -> Request<'_> {
         spec: &config.goal.spec,
         recipe: &config.workspace.recipe,
         root: None,
+        uses: None,
         dirs: &config.agent.writable_dirs,
         build_local_source: config.goal.build_local_source,
         expect_files: &config.goal.expect_files,

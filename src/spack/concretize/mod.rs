@@ -154,6 +154,11 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
     if let Some(cause) = graph.objection(run.request.spec.name(), layout.toolchain, &run.tools) {
         return Err(run.stated(PHASE, Category::Concretization, &cause));
     }
+    let is_its = |node: &&graph::Node| Some(node.name.as_str()) == run.request.uses;
+    if let Some(used) = (graph.nodes().iter().find(is_its)).filter(|it| it.prefix.is_none()) {
+        let fault = format!("{root} takes {used} as an external, so it would not try the recipe");
+        return Err(Error::site(&fault, "leave that external out of the site's settings").into());
+    }
     site::check(run, &graph)?;
     compare(run)?;
     run.result.compilers = graph.compiler_names();
@@ -178,7 +183,7 @@ pub async fn run(run: &mut Run<'_>) -> PhaseResult<Graph> {
 async fn solve(run: &mut Run<'_>) -> PhaseResult<BTreeMap<DagHash, NodeReport>> {
     let mut job = job(run)?;
     if let Some(scopes) = job.env.get_mut(READY_MADE_SCOPES) {
-        *scopes = (run.builder.layout).ready_made_scopes(run.request.spec.name());
+        *scopes = (run.builder.layout).ready_made_scopes(&run.request.goals());
     }
     let halt = match ask_spack(run, job.clone()).await {
         Ok(nodes) => return Ok(nodes),

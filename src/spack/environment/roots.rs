@@ -149,7 +149,7 @@ async fn ask_spack(
     test: bool,
 ) -> Result<Vec<RootReport>> {
     let (layout, found) = (&builder.layout, &environment.found);
-    let tools = detect::tools(builder, "", work).await?;
+    let tools = detect::tools(builder, &[], work).await?;
     let scripts = scopes::write(layout, work, &tools, &[])?;
     write_scopes(&found.scopes, &scripts)?;
     let mut locks = Vec::new();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::change::{Base, Change};
 use crate::diagnosis::{Category, Diagnosis, Place};
 use crate::runner::{ImageId, Toolchain};
 use crate::spack::result::{NodeSummary, Unjudged};
@@ -21,6 +22,11 @@ pub struct Cell {
     pub log: Option<PathBuf>,
     /// Its [`WorkDir`](crate::spack::WorkDir), which keeps the stage of a failed build.
     pub work: Option<PathBuf>,
+    /// The spec that it was chosen as a dependent of.
+    pub dependent_of: Option<Spec>,
+    /// `None` unless it was compared, and both sides could be judged.
+    pub change: Option<Change>,
+    pub base: Option<Base>,
 }
 
 impl std::ops::Deref for Cell {
@@ -39,6 +45,9 @@ impl Cell {
             seconds: verification.jobs.iter().map(|job| job.seconds).sum(),
             log: verification.diagnosis().and_then(|it| it.log.clone()),
             work: None,
+            dependent_of: None,
+            change: None,
+            base: None,
             verification,
         }
     }
@@ -69,6 +78,11 @@ impl Cell {
             Some(dependency) => format!("in {dependency}: {cause}"),
             None => cause.to_owned(),
         }
+    }
+
+    /// Whether it failed, and does so at the base too.
+    pub fn was_broken_already(&self) -> bool {
+        self.outcome() == Outcome::Failed && self.change == Some(Change::Same)
     }
 
     /// Whether its error is that the user stopped the command.
@@ -110,6 +124,12 @@ struct Json {
     /// Where the cause is in that log.
     place: Option<Place>,
     work: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dependent_of: Option<Spec>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    base: Option<Base>,
 }
 
 impl From<Cell> for Json {
@@ -140,6 +160,9 @@ impl From<Cell> for Json {
             image: it.image,
             log: cell.log,
             work: cell.work,
+            dependent_of: cell.dependent_of,
+            change: cell.change,
+            base: cell.base,
         }
     }
 }
@@ -187,6 +210,9 @@ impl From<Json> for Cell {
             seconds: json.seconds,
             log: json.log,
             work: json.work,
+            dependent_of: json.dependent_of,
+            change: json.change,
+            base: json.base,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Verifies specs with several toolchains, in parallel. One cell's end does not stop the rest.
 
 mod cell;
+mod change;
+mod dependents;
 mod parallel;
 mod record;
 mod remote;
@@ -15,13 +17,14 @@ use tokio_util::sync::CancellationToken;
 
 pub use super::Outcome;
 pub use cell::Cell;
+pub use change::{Base, Change};
 pub use parallel::{Queued, in_parallel};
 pub use record::CellState;
 pub use remote::CellWork;
 pub use share::{Share, usable_cpus};
 
 use super::environment::{Root, Roots};
-use super::recipe::changes::SkipIf;
+use super::recipe::changes::{Dependent, SkipIf};
 use super::{
     Builder, Cluster, Extras, Phase, Project, Repository, Request, Result, Spec, Verification,
     WorkDir,
@@ -49,6 +52,8 @@ pub struct Matrix<'a> {
     pub extras: Extras,
     /// Also verify each spec with each of its boolean variants flipped.
     pub flip_variants: bool,
+    /// They follow the specs, and are not built on one that did not pass.
+    pub dependents: &'a [Dependent],
     /// The specs that nobody named, and what skips each where a named one would fail.
     pub skip_if: &'a HashMap<Spec, SkipIf>,
     /// How many cells run at once. `None` is as many as the host can hold.
@@ -94,30 +99,58 @@ struct Wanted<'a> {
     spec: Spec,
     builder: &'a Builder,
     root: Option<&'a Root>,
+    dependent_of: Option<&'a Spec>,
     recipe: PathBuf,
     dirs: [PathBuf; 1],
 }
 
+impl<'a> Wanted<'a> {
+    fn using(mut self, dependency: &'a Spec) -> Self {
+        self.dependent_of = Some(dependency);
+        self
+    }
+}
+
+/// A batch of cells that run side by side.
+#[derive(Clone, Copy)]
+struct Round {
+    /// How many cells come before it, after which its own are numbered.
+    earlier: usize,
+    is_of_flips: bool,
+}
+
+impl Round {
+    fn after(earlier: usize) -> Self {
+        Self {
+            earlier,
+            is_of_flips: false,
+        }
+    }
+}
+
 impl Matrix<'_> {
     /// Verifies every cell. They come by spec, then by toolchain, and a spec's flips follow it.
+    /// The dependents come last.
     pub async fn verify(&self, specs: &[Spec]) -> Vec<Cell> {
         let repository = &self.project.repository;
         let (known, unknown): (Vec<_>, Vec<_>) = specs.iter().partition(|spec| match self.roots {
             Some(roots) => roots.recipe(spec).is_some(),
             None => repository.contains(spec.name()),
         });
+        let dependents = self.dependents.iter().map(|it| &it.spec);
         let (mut cells, mut builders) = (Vec::new(), Vec::new());
         for &toolchain in self.toolchains {
             let lacking = |spec: &&Spec| Cell::error(spec, toolchain, &no_recipe(spec, repository));
             cells.extend(unknown.iter().map(lacking));
-            if known.is_empty() {
+            if known.is_empty() && self.dependents.is_empty() {
                 continue;
             }
             let (progress, cancel) = (self.progress, self.cancel);
             match Builder::open(self.runner, self.project, toolchain, progress, cancel).await {
                 Ok(builder) => builders.push(builder),
                 Err(error) => {
-                    cells.extend(known.iter().map(|it| Cell::error(it, toolchain, &error)));
+                    let all = (known.iter().copied()).chain(dependents.clone());
+                    cells.extend(all.map(|it| Cell::error(it, toolchain, &error)));
                 }
             }
         }
@@ -131,13 +164,14 @@ impl Matrix<'_> {
                     Some(roots) => Some(roots.get(spec, builder.layout.toolchain)?),
                     None => None,
                 };
-                Some(self.want((*spec).clone(), builder, root))
+                Some(self.want_root((*spec).clone(), builder, root))
             })
             .collect();
-        let verified = self.round(&wanted, 0).await;
+        let verified = self.round(&wanted, Round::after(0)).await;
 
         // Each row is known by the named spec that it follows, and by its turn among the flips.
-        let mut rows: HashMap<_, _> = specs.iter().cloned().zip((0..).map(|at| (at, 0))).collect();
+        let named = specs.iter().chain(dependents).cloned();
+        let mut rows: HashMap<_, _> = named.zip((0..).map(|at| (at, 0))).collect();
         let (mut flips, mut planned) = (Vec::new(), HashSet::new());
         for (cell, wanted) in verified.iter().zip(&wanted).filter(|_| self.flip_variants) {
             let named = rows.get(&wanted.spec).map_or(0, |row| row.0);
@@ -146,12 +180,18 @@ impl Matrix<'_> {
                     .entry(flipped.clone())
                     .or_insert((named, flips.len() + 1));
                 if row.1 > 0 && planned.insert((row.1, cell.toolchain.name())) {
-                    flips.push(self.want(flipped, wanted.builder, None));
+                    flips.push(self.want(flipped, wanted.builder));
                 }
             }
         }
         cells.extend(verified);
-        cells.extend(self.round(&flips, wanted.len()).await);
+        let round = Round {
+            earlier: wanted.len(),
+            is_of_flips: true,
+        };
+        cells.extend(self.round(&flips, round).await);
+        let count = wanted.len() + flips.len();
+        cells.extend(self.verify_dependents(&builders, &cells, count).await);
         let mut phases = cells.iter().filter_map(|cell| cell.failed_phase());
         let has_failed_build = phases.any(|it| it == Phase::Build);
         for builder in &builders {
@@ -171,7 +211,23 @@ impl Matrix<'_> {
         }
     }
 
-    fn want<'a>(&self, spec: Spec, builder: &'a Builder, root: Option<&'a Root>) -> Wanted<'a> {
+    /// Stores a cell that has ended, for the dashboard.
+    pub fn save(&self, cell: &Cell) {
+        if let Some(work) = &cell.work {
+            self.warn_of(CellState::Ended(cell.clone().into()).save(work));
+        }
+    }
+
+    fn want<'a>(&self, spec: Spec, builder: &'a Builder) -> Wanted<'a> {
+        self.want_root(spec, builder, None)
+    }
+
+    fn want_root<'a>(
+        &self,
+        spec: Spec,
+        builder: &'a Builder,
+        root: Option<&'a Root>,
+    ) -> Wanted<'a> {
         let recipe = root.and_then(|it| it.recipe.clone());
         let recipe = recipe.unwrap_or_else(|| self.project.repository.recipe(spec.name()));
         Wanted {
@@ -179,24 +235,20 @@ impl Matrix<'_> {
             spec,
             builder,
             root,
+            dependent_of: None,
             recipe,
         }
     }
 
-    /// Verifies one batch. The second is of flips, and is numbered after the `earlier` cells.
-    async fn round(&self, wanted: &[Wanted<'_>], earlier: usize) -> Vec<Cell> {
+    async fn round(&self, wanted: &[Wanted<'_>], round: Round) -> Vec<Cell> {
         match self.cluster {
-            Some(cluster) if !wanted.is_empty() => self.round_on(cluster, wanted, earlier).await,
-            _ => self.round_here(wanted, earlier, earlier > 0).await,
+            Some(cluster) if !wanted.is_empty() => self.round_on(cluster, wanted, round).await,
+            _ => self.round_here(wanted, round).await,
         }
     }
 
-    async fn round_here(
-        &self,
-        wanted: &[Wanted<'_>],
-        earlier: usize,
-        are_flips: bool,
-    ) -> Vec<Cell> {
+    async fn round_here(&self, wanted: &[Wanted<'_>], round: Round) -> Vec<Cell> {
+        let (earlier, are_flips) = (round.earlier, round.is_of_flips);
         let limits = self.project.limits;
         let share = match self.cells_at_once {
             Some(chosen) => Share::with(chosen.min(wanted.len()), usable_cpus(limits)),
@@ -212,6 +264,7 @@ impl Matrix<'_> {
                 spec: &wanted.spec,
                 recipe: &wanted.recipe,
                 root: wanted.root,
+                uses: wanted.dependent_of.map(Spec::name),
                 dirs: &wanted.dirs,
                 build_local_source: false,
                 expect_files: &[],
@@ -245,7 +298,9 @@ impl Matrix<'_> {
         elapsed: Duration,
         is_flip: bool,
     ) -> Cell {
-        let Request { spec, work, .. } = &queued.request;
+        let Request {
+            spec, work, uses, ..
+        } = &queued.request;
         let skip_if = self.skip_if.get(spec).copied();
         let skip_if = skip_if.or(is_flip.then_some(SkipIf::Conflict));
         let mut cell = match result {
@@ -254,6 +309,8 @@ impl Matrix<'_> {
         };
         let (outcome, category) = (cell.outcome(), cell.category());
         tracing::debug!(cell = queued.name, %outcome, ?category, ?skip_if, "the cell has ended");
+        let mut dependents = self.dependents.iter().filter(|_| uses.is_some());
+        cell.dependent_of = (dependents.find(|it| it.spec == **spec)).map(|it| it.of.clone());
         cell.seconds = (elapsed.as_secs_f64() * 100.0).round() / 100.0;
         if work.logs().exists() {
             cell.work = Some(work.path().to_owned());

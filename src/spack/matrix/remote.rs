@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Matrix, Outcome, Wanted, dir_name, is_ok};
+use super::{Cell, Matrix, Outcome, Round, Wanted, dir_name, is_ok};
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::runner::{ImageId, Toolchain};
 use crate::spack::cluster::Submitted;
 use crate::spack::environment::Root;
-use crate::spack::recipe::changes::SkipIf;
+use crate::spack::recipe::changes::{Dependent, SkipIf};
 use crate::spack::{Builder, Cluster, Error, Extras, Project, Result, Spec};
 
 /// What one task is to verify.
@@ -23,6 +23,8 @@ pub struct CellWork {
     image: Option<ImageId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     root: Option<Root>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dependent_of: Option<Spec>,
     extras: Extras,
     /// How many cells come before it. A resume may find more flips to put there.
     earlier: usize,
@@ -50,6 +52,12 @@ impl Work for CellWork {
         let verify = async |project: &Project| -> Result<Cell> {
             let builder = Builder::open(runner, project, self.toolchain, progress, cancel).await?;
             let skip_if = self.skip_if.map(|it| (self.spec.clone(), it));
+            let dependent = self.dependent_of.clone().map(|of| Dependent {
+                spec: self.spec.clone(),
+                of,
+                unpinned: None,
+                is_inherited: false,
+            });
             let matrix = Matrix {
                 project,
                 runner,
@@ -58,14 +66,20 @@ impl Work for CellWork {
                 roots: None,
                 extras: self.extras,
                 flip_variants: false,
+                dependents: dependent.as_slice(),
                 skip_if: &skip_if.into_iter().collect(),
                 cells_at_once: None,
                 logs: None,
                 progress,
                 cancel,
             };
-            let wanted = [matrix.want(self.spec.clone(), &builder, self.root.as_ref())];
-            let mut cells = matrix.round_here(&wanted, self.earlier, self.is_flip).await;
+            let mut wanted = matrix.want_root(self.spec.clone(), &builder, self.root.as_ref());
+            wanted.dependent_of = self.dependent_of.as_ref();
+            let round = Round {
+                earlier: self.earlier,
+                is_of_flips: self.is_flip,
+            };
+            let mut cells = matrix.round_here(&[wanted], round).await;
             matrix.warn_of(builder.close(false));
             Ok(cells.remove(0))
         };
@@ -86,8 +100,9 @@ impl Matrix<'_> {
         &self,
         cluster: &Cluster,
         wanted: &[Wanted<'_>],
-        earlier: usize,
+        round: Round,
     ) -> Vec<Cell> {
+        let earlier = round.earlier;
         let unit = |(position, wanted): (usize, &Wanted)| {
             let toolchain = wanted.builder.layout.toolchain;
             let name = Cell::name_of(&wanted.spec, toolchain);
@@ -98,9 +113,10 @@ impl Matrix<'_> {
                     toolchain,
                     image: Some(wanted.builder.image.clone()),
                     root: wanted.root.cloned(),
+                    dependent_of: wanted.dependent_of.cloned(),
                     extras: self.extras,
                     earlier: earlier + position,
-                    is_flip: earlier > 0,
+                    is_flip: round.is_of_flips,
                     skip_if: self.skip_if.get(&wanted.spec).copied(),
                 },
                 image: wanted.builder.image.clone(),

@@ -15,6 +15,8 @@ pub struct Request<'a> {
     pub recipe: &'a Path,
     /// What an environment says of the spec, if it is one's root.
     pub root: Option<&'a Root>,
+    /// The package that it is verified as a dependent of.
+    pub uses: Option<&'a str>,
     /// The recipe directories that are linted and audited. Their packages are built from source.
     pub dirs: &'a [PathBuf],
     pub build_local_source: bool,
@@ -28,6 +30,13 @@ pub struct Request<'a> {
     pub work: WorkDir,
     /// Every phase's output is appended to this file.
     pub transcript: PathBuf,
+}
+
+impl Request<'_> {
+    /// The packages whose recipes are in question, so that no external may stand in for them.
+    pub fn goals(&self) -> Vec<&str> {
+        [self.spec.name()].into_iter().chain(self.uses).collect()
+    }
 }
 
 /// What a verification does only when it is asked to.

@@ -252,6 +252,7 @@ impl Prover<'_> {
             recipe: Path::new(""),
             dirs: &[],
             root: None,
+            uses: None,
             build_local_source: false,
             expect_files: &[],
             expect_commands: &[],

@@ -76,6 +76,11 @@ impl Spec {
         self.root_and_edges().0
     }
 
+    /// All that follows the name, the dependencies and what is said of them included.
+    pub(super) fn parts(&self) -> Vec<&str> {
+        self.split_at(&[]).0
+    }
+
     /// [`Self::root_parts`], and all that follows them, such as `%gcc ^zlib`.
     pub(super) fn root_and_edges(&self) -> (Vec<&str>, &str) {
         self.split_at(&EDGES)

@@ -25,10 +25,10 @@ pub struct Request {
     commands: BTreeMap<&'static str, &'static str>,
 }
 
-/// Asks Spack, once for each image. The `goal` is left out, so that its recipe gets built.
-pub async fn tools(builder: &Builder, goal: &str, work: &WorkDir) -> Result<Tools> {
+/// Asks Spack, once for each image. The `goals` are left out, so that their recipes get built.
+pub async fn tools(builder: &Builder, goals: &[&str], work: &WorkDir) -> Result<Tools> {
     let toolchain = builder.layout.toolchain;
-    let wanted = || Tool::all().filter(|it| it.package != goal);
+    let wanted = || Tool::all().filter(|it| !goals.contains(&it.package));
     let mut packages: Vec<_> = wanted().map(|it| it.package).collect();
     packages.extend(toolchain.packages());
 
@@ -67,7 +67,7 @@ pub async fn check_compiler(builder: &Builder, spec: &Spec) -> Result<()> {
     let dir = &builder.layout.project.state_dir;
     let scratch = tempfile::tempdir_in(dir).at("create a directory in", dir)?;
     let work = WorkDir::new(scratch.path(), builder.layout.toolchain.name());
-    let found = tools(builder, spec.name(), &work).await;
+    let found = tools(builder, &[spec.name()], &work).await;
     builder.remove_jobs(&work).await?;
     Ok(found?.allow(spec, builder.layout.toolchain)?)
 }

@@ -317,15 +317,15 @@ impl Layout {
         let mut environment: BTreeMap<_, _> = paths.into_iter().map(text).collect();
         environment.insert("PYTHONUNBUFFERED".into(), "1".into());
         environment.extend(self.mpi_variables());
-        let scopes = self.ready_made_scopes("");
+        let scopes = self.ready_made_scopes(&[]);
         environment.extend((!scopes.is_empty()).then(|| (READY_MADE_SCOPES.into(), scopes)));
         environment
     }
 
-    /// The value of [`READY_MADE_SCOPES`]. The `goal` is left out, so that its recipe gets built.
-    pub fn ready_made_scopes(&self, goal: &str) -> String {
+    /// The value of [`READY_MADE_SCOPES`]. The `goals` are left out, so that they get built.
+    pub fn ready_made_scopes(&self, goals: &[&str]) -> String {
         let externals = self.project.externals.iter();
-        let externals = externals.filter(|it| it.package() != goal);
+        let externals = externals.filter(|it| !goals.contains(&it.package()));
         let scopes: Vec<_> = externals.map(|it| it.scope()).collect();
         scopes.join(" ")
     }

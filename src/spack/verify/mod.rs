@@ -121,7 +121,7 @@ pub async fn concretized(
 }
 
 async fn begin<'a>(builder: &'a Builder, request: &'a Request<'a>) -> Result<Run<'a>> {
-    let tools = detect::tools(builder, request.spec.name(), &request.work).await;
+    let tools = detect::tools(builder, &request.goals(), &request.work).await;
     let tools = tools.map_err(|error| blame::naming_spack(error, &builder.layout.project))?;
     Run::new(builder, request, tools)
 }

@@ -5,6 +5,7 @@ mod builtin;
 mod concretizer;
 mod copilot;
 mod dependencies;
+mod dependents;
 mod dodges;
 mod downloads;
 mod drafts;

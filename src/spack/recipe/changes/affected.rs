@@ -296,7 +296,7 @@ fn module_of(file: &Path, repository: &Repository) -> Option<PathBuf> {
         .min()
 }
 
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     markdown::code(&plain(text))
 }
 

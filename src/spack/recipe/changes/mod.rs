@@ -1,6 +1,8 @@
 //! What a branch has done to a repository's recipes, according to git.
 
 mod affected;
+mod dependents;
+mod earlier;
 mod reach;
 mod releases;
 #[cfg(test)]
@@ -15,6 +17,8 @@ use std::path::{Path, PathBuf};
 use similar::{ChangeTag, TextDiff};
 
 pub use affected::Affected;
+pub use dependents::{Dependent, Search};
+pub use earlier::Sides;
 pub use reach::SkipIf;
 
 use super::repository::{MANIFEST, Repository};

@@ -70,6 +70,13 @@ struct Choice<'a> {
     settings: BTreeMap<String, String>,
 }
 
+impl Choice<'_> {
+    /// The settings as they follow a spec's name.
+    fn written(&self) -> String {
+        self.settings.values().flat_map(|it| [" ", it]).collect()
+    }
+}
+
 impl<'a> Edit<'a> {
     /// Compares a recipe with its text from `before`. `files` are the changed ones in its
     /// directory.
@@ -133,6 +140,23 @@ impl<'a> Edit<'a> {
             }
         }
         reach
+    }
+
+    /// Each version that can be built under a case, newest first, with the settings that the case
+    /// needs. There is none if it needs more than that, such as another platform.
+    pub fn ways(&self, case: &Case, toolchains: &[Toolchain]) -> Vec<(Option<&str>, String)> {
+        let mut unmet = BTreeSet::new();
+        let choice = self.choose(case, toolchains, &mut unmet);
+        let Some(choice) = choice.filter(|_| unmet.is_empty()) else {
+            return Vec::new();
+        };
+        let releases = choice.releases.iter().filter(|it| it.can_be_built());
+        let mut versions: Vec<_> = releases.map(|it| Some(it.version)).collect();
+        if versions.is_empty() && self.has_computed_versions() {
+            versions.push(None);
+        }
+        let with_settings = |version| (version, choice.written());
+        versions.into_iter().map(with_settings).collect()
     }
 
     fn has_computed_versions(&self) -> bool {
@@ -260,8 +284,7 @@ impl<'a> Edit<'a> {
     }
 
     fn sample(&self, statement: &Statement, choice: &Choice<'_>, reach: &mut Reach) {
-        let settings = choice.settings.values();
-        let settings: String = settings.flat_map(|it| [" ", it]).collect();
+        let settings = choice.written();
         let is_patch =
             is_call(statement, &["patch"]) || statement.method.as_deref() == Some("patch");
         let most = match (is_patch, choice.is_narrowed || settings.is_empty()) {

@@ -22,7 +22,9 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
 pub struct User {
     pub name: String,
     file: PathBuf,
-    text: String,
+    pub text: String,
+    /// Whether the archive of its first version is in the download volume.
+    pub is_cached: bool,
 }
 
 /// Every recipe of a repository, cheapest first.
@@ -43,20 +45,24 @@ impl<'a> Users<'a> {
         let read = repository.names().into_iter().filter_map(|name| {
             let file = repository.recipe(&name);
             let text = text_of(&file)?;
-            Some(User { name, file, text })
-        });
-        let mut all: Vec<_> = read.collect();
-        all.sort_by_cached_key(|User { name, text, .. }| {
-            let first = text
-                .split_once("sha256=")
-                .and_then(|(_, rest)| rest.get(1..65));
+            let first = text.split_once("sha256=").and_then(|it| it.1.get(1..65));
             let first = first.and_then(|it| Digest::try_from(it.to_owned()).ok());
             let is_cached = first.is_some_and(|it| cached.contains(&it));
+            Some(User {
+                name,
+                file,
+                text,
+                is_cached,
+            })
+        });
+        let mut all: Vec<_> = read.collect();
+        all.sort_by_cached_key(|user| {
+            let User { name, text, .. } = user;
             let count = |word| text.matches(word).count();
             // The default build system of one that has several may be another.
             let doubts = count("build_system(") + count("conflicts(") + count("requires(");
             (
-                !is_cached,
+                !user.is_cached,
                 doubts,
                 count("depends_on("),
                 text.len(),
@@ -66,12 +72,21 @@ impl<'a> Users<'a> {
         Self { repository, all }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &User> {
+        self.all.iter()
+    }
+
     pub fn any(&self) -> Sample<'_> {
         sample(self.all.iter(), |_| true)
     }
 
     /// Those that import a file, also by way of other shared modules. Direct ones come first.
     pub fn importing(&self, file: &Path) -> Sample<'_> {
+        sample(self.importers(&[file.to_owned()]).into_iter(), |_| true)
+    }
+
+    /// Each module outside the recipes' directories, such as a build system's, with its text.
+    fn shared(&self) -> impl Iterator<Item = (PathBuf, String)> {
         let (root, packages) = (&self.repository.root, self.repository.packages_dir());
         let skipped = packages.file_name().and_then(|it| it.to_str());
         let shared = tree::entries(
@@ -83,10 +98,15 @@ impl<'a> Users<'a> {
             .flatten()
             .map(|(path, _)| root.join(path));
         let shared = shared.filter(|path| path.extension().is_some_and(|it| it == "py"));
-        let mut others: Vec<_> = shared
-            .filter_map(|path| Some((self.imports(&path, &text_of(&path)?), path)))
+        shared.filter_map(|path| text_of(&path).map(|text| (path, text)))
+    }
+
+    fn importers(&self, files: &[PathBuf]) -> Vec<&User> {
+        let mut others: Vec<_> = (self.shared())
+            .map(|(path, text)| (self.imports(&path, &text), path))
             .collect();
-        let mut reached = BTreeSet::from([file.to_owned()]);
+        let own = BTreeSet::from_iter(files.to_owned());
+        let mut reached = own.clone();
         while let Some(at) = others
             .iter()
             .position(|(imports, _)| !imports.is_disjoint(&reached))
@@ -95,14 +115,14 @@ impl<'a> Users<'a> {
         }
 
         let mut users = Vec::new();
-        for user in self.all.iter().filter(|it| it.file != file) {
+        for user in self.all.iter().filter(|it| !own.contains(&it.file)) {
             let imports = self.imports(&user.file, &user.text);
             users.extend(
-                (!imports.is_disjoint(&reached)).then_some((!imports.contains(file), user)),
+                (!imports.is_disjoint(&reached)).then_some((imports.is_disjoint(&own), user)),
             );
         }
         users.sort_by_key(|(is_indirect, _)| *is_indirect);
-        sample(users.into_iter().map(|(_, user)| user), |_| true)
+        users.into_iter().map(|(_, user)| user).collect()
     }
 
     /// Those whose class extends the one in a recipe's file.
@@ -118,16 +138,26 @@ impl<'a> Users<'a> {
 
     /// Those that depend on a package. Where it can, it takes those that always do.
     pub fn depending_on(&self, package: &str) -> Sample<'_> {
-        let pattern = format!(
-            r#"(?:depends_on|extends)\(\s*f?["']{}[@"' +~%^]"#,
-            regex::escape(package)
-        );
-        let pattern = Regex::new(&pattern).ok();
-        let names_it = |user: &&User| pattern.as_ref().is_some_and(|it| it.is_match(&user.text));
         let always =
             |it: &Directive| it.dependency() == Some(package) && it.conditions().is_empty();
-        let users = self.all.iter().filter(names_it);
+        let users = self.naming(package).into_iter();
         sample(users, |recipe| recipe.directives.iter().any(always))
+    }
+
+    /// All that declare a dependency on a package, under any condition.
+    pub fn naming(&self, package: &str) -> Vec<&User> {
+        let declares = declares(package);
+        self.all.iter().filter(|it| declares(&it.text)).collect()
+    }
+
+    /// All that import a shared module that declares one.
+    pub fn inheriting(&self, package: &str) -> Vec<&User> {
+        let declares = declares(package);
+        let modules = self.shared().filter(|(_, text)| declares(text));
+        match &modules.map(|(path, _)| path).collect::<Vec<_>>()[..] {
+            [] => Vec::new(),
+            modules => self.importers(modules),
+        }
     }
 
     /// The files of this repository that a file's imports would run, whether or not they exist.
@@ -157,6 +187,16 @@ impl<'a> Users<'a> {
         }
         files
     }
+}
+
+/// A test of whether a text declares a dependency on `package`.
+fn declares(package: &str) -> impl Fn(&str) -> bool {
+    let pattern = format!(
+        r#"(?:depends_on|extends)\(\s*f?["']{}[@"' +~%^]"#,
+        regex::escape(package)
+    );
+    let pattern = Regex::new(&pattern).ok();
+    move |text| pattern.as_ref().is_some_and(|it| it.is_match(text))
 }
 
 /// The first few that can be built unattended and `fit`, or else the first.
