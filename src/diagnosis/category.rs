@@ -81,6 +81,8 @@ pub enum Missing {
     PkgConfig(String),
     Tool(String),
     PythonModule(String),
+    RPackage(String),
+    PerlModule(String),
 }
 
 impl Missing {
@@ -113,6 +115,8 @@ impl Missing {
             Self::PkgConfig(name) => (format!("{name}.pc"), ", and on pkgconfig"),
             Self::Tool(name) => (format!("`{name}`"), r#", with `type="build"`"#),
             Self::PythonModule(name) => (format!("Python's `{name}`"), ""),
+            Self::RPackage(name) => (format!("R's `{name}`"), ""),
+            Self::PerlModule(name) => (format!("Perl's `{name}`"), ""),
         };
         format!("depend on the package that provides {thing}{kind}")
     }

@@ -10,8 +10,8 @@ use crate::repair::session::{Attempt, Outcome, Status, Step};
 use crate::runner::{Access, Mount, Network, Toolchain};
 use crate::spack::Preview;
 use crate::spack::recipe::catalog::Catalog;
-use crate::spack::recipe::draft::Tree;
 use crate::spack::recipe::draft::facts::{self, Facts};
+use crate::spack::recipe::survey::Tree;
 use crate::spack::recipe::{self, Recipe};
 
 /// How many bytes of an interrupted build's output the agent gets.

@@ -7,7 +7,8 @@ use crate::repair::Result;
 use crate::spack::WorkDir;
 use crate::spack::install::release::Release;
 use crate::spack::recipe::catalog::Catalog;
-use crate::spack::recipe::draft::{self, Subject, Tree};
+use crate::spack::recipe::draft::{self, Subject};
+use crate::spack::recipe::survey::Tree;
 use crate::text;
 
 /// What came of trying to draft a recipe.

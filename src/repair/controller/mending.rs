@@ -11,7 +11,7 @@ use crate::repair::session::{Outcome, Step};
 use crate::repair::{Result, decision};
 use crate::spack::Verification;
 use crate::spack::install::failed_node::FailedNode;
-use crate::spack::recipe::draft::Tree;
+use crate::spack::recipe::survey::Tree;
 
 /// The package of each writable directory: the goal's, then those of `agent.writable_packages`.
 pub(super) fn writable_packages(config: &Config) -> Vec<String> {

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::{Case, Decision, Edit, NO_PLACE, dependencies, survey};
 use crate::diagnosis::Category;
 use crate::spack::recipe::Recipe;
-use crate::spack::recipe::draft::{Gate, System, makefile};
+use crate::spack::recipe::survey::{Gate, System, makefile};
 use crate::text::built_in;
 
 /// The signs of a race: a file that another job had yet to make, or was still writing.

@@ -14,7 +14,7 @@ use super::inclusion::Preamble;
 use super::{Case, Decision, Edit, NO_PLACE};
 use crate::diagnosis::Category;
 use crate::repair::add_new;
-use crate::spack::recipe::draft::Tree;
+use crate::spack::recipe::survey::Tree;
 use crate::spack::recipe::{Recipe, layout};
 use crate::text::built_in;
 

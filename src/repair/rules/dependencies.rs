@@ -8,7 +8,7 @@ use regex::Regex;
 use super::{Case, Decision, Edit, survey};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog::{self, Catalog, Dependency, describe};
-use crate::spack::recipe::draft::{Tree, base_name, makefile};
+use crate::spack::recipe::survey::{Tree, base_name, makefile};
 use crate::spack::recipe::{LANGUAGES, Recipe};
 use crate::text::built_in;
 

@@ -17,7 +17,7 @@ use regex::Regex;
 use crate::diagnosis::{Category, Diagnosis};
 use crate::files::Result;
 use crate::spack::Repository;
-use crate::spack::recipe::draft::{Survey, System, Tree};
+use crate::spack::recipe::survey::{Survey, System, Tree};
 use crate::spack::recipe::{self, Recipe};
 use crate::text::built_in;
 

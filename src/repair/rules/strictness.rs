@@ -10,7 +10,7 @@ use super::{Case, Decision, Edit};
 use crate::diagnosis::Category;
 use crate::repair::guard::leniency;
 use crate::spack::recipe::Recipe;
-use crate::spack::recipe::draft::language_of;
+use crate::spack::recipe::survey::language_of;
 use crate::text::built_in;
 
 static CASES: LazyLock<Vec<(Regex, Strictness)>> = LazyLock::new(|| {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::downloads;
 use crate::files::{self, Digest, Versioned, tree, untrusted};
 use crate::runner::{End, Volume};
-use crate::spack::recipe::draft::survey::System;
-use crate::spack::recipe::draft::{Tree, request};
+use crate::spack::recipe::draft::request;
+use crate::spack::recipe::survey::{System, Tree};
 use crate::spack::{Builder, Result, Role, Spec, WorkDir, background};
 use crate::{diagnosis, text};
 

@@ -24,6 +24,23 @@ impl Recipe {
     ///
     /// `kind` is the `type` argument; without one Spack takes build and link.
     pub fn with_dependency(&self, name: &str, kind: Option<&str>) -> Option<String> {
+        let kind = kind.map(|kind| format!(", {}", layout::dependency_type(kind)));
+        let arguments = format!("\"{name}\"{}", kind.unwrap_or_default());
+        self.with_dependency_written(name, |margin| {
+            let line = format!("{margin}depends_on({arguments})");
+            if line.len() <= LINE_LENGTH {
+                return line;
+            }
+            format!("{margin}depends_on(\n{margin}    {arguments}\n{margin})")
+        })
+    }
+
+    /// The same for the directive that `write` lays out at a margin, without its last line break.
+    pub(super) fn with_dependency_written(
+        &self,
+        name: &str,
+        write: impl FnOnce(&str) -> String,
+    ) -> Option<String> {
         let class = self.package().filter(|_| self.syntax_error.is_none())?;
         let inside = |directive: &&Directive| class.lines.contains(directive.lines.start());
         let directives: Vec<_> = self.directives.iter().filter(inside).collect();
@@ -35,13 +52,7 @@ impl Recipe {
         } else {
             "\n"
         };
-
-        let kind = kind.map(|kind| format!(", {}", layout::dependency_type(kind)));
-        let arguments = format!("\"{name}\"{}", kind.unwrap_or_default());
-        let mut line = format!("{margin}depends_on({arguments})");
-        if line.len() > LINE_LENGTH {
-            line = format!("{margin}depends_on({newline}{margin}    {arguments}{newline}{margin})");
-        }
+        let line = write(margin).replace('\n', newline);
 
         let is_blank = |number: usize| lines.get(number).is_none_or(|l| l.trim().is_empty());
         let gap = |needed: bool| if needed { newline } else { "" };

@@ -13,6 +13,7 @@ mod read;
 pub mod repository;
 pub mod review;
 mod statements;
+pub mod survey;
 mod syntax;
 mod value;
 

@@ -1,13 +1,16 @@
 //! From the name that a build used to the name of a Spack package.
 
+mod published;
+
 use std::iter;
 
 use super::repository::Repository;
 use super::{Recipe, text_of};
 use crate::diagnosis::Missing;
-use crate::text::rows;
+use crate::text::{entries, rows};
 
 const PROVIDERS: &str = include_str!("providers.tsv");
+const PERL_CORE: &str = include_str!("perl-core.txt");
 const VIRTUALS: &str = include_str!("virtuals.tsv");
 
 pub struct Dependency {
@@ -60,7 +63,8 @@ impl Catalog<'_> {
     /// The package that has what a build asks for.
     pub fn provider(&self, wanted: &Missing) -> Option<Dependency> {
         let candidates = listed(wanted).unwrap_or_else(|| guesses(wanted));
-        candidates.into_iter().find(|it| self.has(&it.name))
+        let found = candidates.into_iter().find(|it| self.has(&it.name));
+        found.or_else(|| self.publisher(wanted).map(|name| Dependency::tool(&name)))
     }
 
     /// The real names that could be meant by one that no package has. One, if that is clear.
@@ -119,6 +123,8 @@ pub fn listed(missing: &Missing) -> Option<Vec<Dependency>> {
         Missing::PkgConfig(name) => format!("{name}.pc"),
         Missing::Tool(name) => format!("bin/{name}"),
         Missing::PythonModule(name) => format!("py:{name}"),
+        Missing::RPackage(name) => format!("r:{name}"),
+        Missing::PerlModule(name) => format!("perl:{name}"),
         Missing::Language(_) => return None,
     };
     let key = key.to_lowercase();
@@ -135,6 +141,20 @@ pub fn listed(missing: &Missing) -> Option<Vec<Dependency>> {
     Some(dependencies.collect())
 }
 
+/// The Python modules that the table lists for a package, such as `yaml` for `py-pyyaml`.
+pub fn modules_of(package: &str) -> impl Iterator<Item = &'static str> {
+    let own =
+        rows(PROVIDERS).filter(move |(packages, _)| packages.split(':').next() == Some(package));
+    (own.flat_map(|(_, keys)| keys.split(' '))).filter_map(|key| key.strip_prefix("py:"))
+}
+
+/// Whether the system, or the language itself, has what a build asks for.
+pub fn is_built_in(missing: &Missing) -> bool {
+    let mut core = entries(PERL_CORE).flat_map(|line| line.split(' '));
+    matches!(missing, Missing::PerlModule(name) if core.any(|it| it == name))
+        || listed(missing).is_some_and(|packages| packages.is_empty())
+}
+
 /// Names a missing thing, in words that can follow "the".
 pub fn describe(missing: &Missing) -> String {
     match missing {
@@ -149,6 +169,8 @@ pub fn describe(missing: &Missing) -> String {
         Missing::PkgConfig(name) => format!("pkg-config module {name}"),
         Missing::Tool(name) => format!("program {name}"),
         Missing::PythonModule(name) => format!("Python module {name}"),
+        Missing::RPackage(name) => format!("R package {name}"),
+        Missing::PerlModule(name) => format!("Perl module {name}"),
     }
 }
 
@@ -169,6 +191,16 @@ pub fn guesses(missing: &Missing) -> Vec<Dependency> {
             let bare = name.strip_prefix("python-").or(name.strip_prefix("py-"));
             let names = iter::once(name.as_str()).chain(bare);
             return (names.map(|name| Dependency::tool(&format!("py-{name}")))).collect();
+        }
+        Missing::RPackage(name) => {
+            return vec![Dependency::library(&format!(
+                "r-{}",
+                spelt(name).replace('.', "-")
+            ))];
+        }
+        Missing::PerlModule(name) => {
+            let name = spelt(name).replace("::", "-");
+            return vec![Dependency::library(&format!("perl-{name}"))];
         }
         Missing::Language(_) => return Vec::new(),
     };

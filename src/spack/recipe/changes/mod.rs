@@ -20,6 +20,7 @@ pub use affected::Affected;
 pub use dependents::{Dependent, Search};
 pub use earlier::Sides;
 pub use reach::SkipIf;
+pub use releases::Release;
 
 use super::repository::{MANIFEST, Repository};
 use crate::files;

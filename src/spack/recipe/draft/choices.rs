@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::about::prose;
-use super::bounds::Bounds;
-use super::survey::{Gate, Need, Survey, System};
-use super::switch::{Form, Purpose, Switch};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog::{self, Catalog};
 use crate::spack::recipe::layout::{LINE_LENGTH, bracketed, dependency_type, quoted};
+use crate::spack::recipe::survey::{Bounds, Form, Gate, Need, Purpose, Survey, Switch, System};
 
 /// The most variants that a draft offers unasked. A reviewer would question more.
 const MAX_VARIANTS: usize = 12;
@@ -149,7 +147,7 @@ impl Choices {
             let Some(mut when) = self.condition(&need.gate, survey, package) else {
                 continue;
             };
-            if catalog::listed(&need.thing).is_some_and(|packages| packages.is_empty()) {
+            if catalog::is_built_in(&need.thing) {
                 continue;
             }
             let Some(found) = catalog.provider(&need.thing) else {
@@ -159,6 +157,9 @@ impl Choices {
                 ));
                 continue;
             };
+            if need.is_linux_only {
+                when = format!("{when} platform=linux").trim().into();
+            }
             if !need.pythons.is_any() {
                 when = format!("{when} ^python{}", need.pythons).trim().into();
             }
@@ -191,12 +192,9 @@ impl Choices {
         let Some(recipe) = catalog.recipe(name).filter(|_| !need.versions.is_any()) else {
             return Bounds::default();
         };
-        if recipe
-            .declared("version")
-            .iter()
-            .any(|it| need.versions.allows(it))
-        {
-            return need.versions.clone();
+        let known = recipe.declared("version");
+        if known.iter().any(|it| need.versions.allows(it)) {
+            return need.versions.spelt_for(&known);
         }
         self.open_points.push(format!(
             "the project asks for {name}{}, and Spack has no such version",

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::survey::Survey;
-use super::{Tree, about, request};
+use super::{about, request};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog::{self, Catalog};
+use crate::spack::recipe::survey::{Survey, Tree, licence};
 use crate::spack::recipe::{LANGUAGES, Recipe};
 use crate::spack::spec::Spec;
 use crate::text::built_in;
@@ -81,7 +81,7 @@ fn project(survey: &Survey, tree: &Tree, catalog: &Catalog) -> String {
     );
     let languages: Vec<_> = survey.languages.iter().copied().collect();
     let _ = writeln!(text, "languages: {}", languages.join(", "));
-    let licence = about::licence(tree, survey.licence.as_deref());
+    let licence = licence(tree, survey);
     let _ = writeln!(
         text,
         "licence: {}",

@@ -1,22 +1,14 @@
 //! Writes a first recipe from a project's source, with no model and without running any of it.
 
 mod about;
-mod bounds;
 mod choices;
 pub mod facts;
 pub mod request;
-pub mod survey;
-mod switch;
-mod tree;
-
-use regex::Regex;
-
-pub use survey::{Gate, Survey, System, makefile};
-pub use tree::{Tree, base_name, language_of};
 
 use super::catalog::Catalog;
 use super::layout::{self, LINE_LENGTH, attribute, bracketed, quoted};
 use super::repository::{Api, Repository};
+use super::survey::{Survey, System, Tree, base_name, licence, makefile};
 use crate::files::Digest;
 use crate::spack::spec::{Spec, is_in};
 use choices::Choices;
@@ -64,7 +56,7 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
         vec!["no maintainer is named; add `maintainers(...)` if you will be one".to_owned()];
 
     let version = version(subject, &survey, &mut open)?;
-    let licence = about::licence(tree, survey.licence.as_deref())
+    let licence = licence(tree, &survey)
         .inspect_err(|why| open.push(format!("the licence is left out: {why}")));
     let (location, version) = location(subject, &survey, &version, &mut open);
     let language = |it: &&str| format!("    depends_on(\"{it}\", type=\"build\")\n");
@@ -97,7 +89,7 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
         paragraphs.extend(installation);
     }
     paragraphs.retain(|paragraph| !paragraph.is_empty());
-    for point in choices.open_points {
+    for point in choices.open_points.into_iter().chain(survey.unread) {
         if !open.contains(&point) {
             open.push(point);
         }
@@ -234,20 +226,16 @@ fn location(
 }
 
 fn dir(survey: &Survey) -> String {
-    let name = match survey.system {
-        _ if survey.dir.is_empty() => return String::new(),
-        System::Cmake => "root_cmakelists_dir",
-        System::Meson => "root_mesonlists_dir",
-        System::Autotools => "configure_directory",
-        System::Python | System::Makefile => "build_directory",
-    };
-    attribute(name, &quoted(&survey.dir))
+    if survey.dir.is_empty() {
+        return String::new();
+    }
+    attribute(survey.system.dir_attribute(), &quoted(&survey.dir))
 }
 
 /// The `sanity_check_is_file` line. It lists only what is certain, as no rule may remove a check.
 fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> String {
     // What the user expects may also be a directory.
-    let is_file = |path: &&String| path.starts_with("bin/") || tree::base_name(path).contains('.');
+    let is_file = |path: &&String| path.starts_with("bin/") || base_name(path).contains('.');
     let all = survey
         .installs
         .iter()
@@ -264,11 +252,6 @@ fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> 
         return String::new();
     }
     bracketed(4, "sanity_check_is_file = [", &files)
-}
-
-/// The first group of the first match.
-fn capture<'a>(regex: &Regex, text: &'a str) -> Option<&'a str> {
-    Some(regex.captures(text)?.get(1)?.as_str())
 }
 
 #[cfg(test)]

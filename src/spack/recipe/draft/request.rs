@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::capture;
-use super::survey::System;
+use crate::spack::recipe::survey::{System, capture};
 use crate::spack::spec::Spec;
 use crate::text::built_in;
 
@@ -46,7 +45,7 @@ pub fn is_exact(spec: &Spec) -> bool {
 
 /// The build systems that the spec allows, the best first.
 pub fn systems(spec: &Spec) -> Vec<System> {
-    let mut systems = System::ALL.to_vec();
+    let mut systems = System::DRAFTED.to_vec();
     if let Some(wanted) = of_root(&SYSTEM, spec) {
         systems.retain(|system| system.variant() == wanted);
     } else if spec.name().starts_with("py-") {

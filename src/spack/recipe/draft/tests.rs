@@ -244,7 +244,11 @@ fn a_licence_is_named_only_if_it_is_clear() {
         (&[("COPYING", gpl), ("LICENSE", boost)], None),
         (&[("LICENSE", "Ask me first.")], None),
     ] {
-        let found = about::licence(&Tree::open(&site.source(texts)), Some("BSD"));
+        let survey = Survey {
+            licence: Some("BSD".into()),
+            ..Survey::default()
+        };
+        let found = licence(&Tree::open(&site.source(texts)), &survey);
         assert_eq!(found.ok().as_deref(), expected, "{texts:?}");
     }
 }

@@ -1,10 +1,18 @@
 //! What a project's build files say, in terms that hold for every build system.
 
 mod autotools;
+mod bounds;
+mod cargo;
 mod cmake;
+mod fields;
+mod licence;
 pub mod makefile;
 mod meson;
+mod perl;
 mod python;
+mod r;
+mod switch;
+mod tree;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -13,14 +21,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 use strum::{IntoStaticStr, VariantArray};
 
-use super::bounds::Bounds;
-use super::switch::{Form, Switch};
-use super::tree::{Tree, join};
+pub use bounds::{Bounds, before, without_zeros};
+pub use licence::{bare_words, is_spdx, licence, licence_files};
+pub use switch::{Form, Purpose, Switch};
+pub use tree::{Tree, base_name, depth, join, language_of};
+
 use crate::diagnosis::Missing;
 use crate::text::built_in;
 
 /// Where a project that has no build file at its top tends to keep one.
 const DIRS: [&str; 6] = ["", "src", "source", "cmake", "build/cmake", "python"];
+
+/// The type of a dependency that a Python, R or Perl package loads.
+pub const AT_RUN_TIME: &str = "build run";
 
 /// A build system. They are in order of preference: the earlier ones know best where to install.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
@@ -32,10 +45,15 @@ pub enum System {
     Autotools,
     Python,
     Makefile,
+    R,
+    Perl,
+    Cargo,
 }
 
 impl System {
     pub const ALL: &[Self] = Self::VARIANTS;
+    /// Those for which a first recipe can be written.
+    pub const DRAFTED: &[Self] = Self::VARIANTS.split_at(Self::R as usize).0;
 
     /// What Spack's classes for it start with.
     pub fn class(self) -> &'static str {
@@ -56,7 +74,17 @@ impl System {
             Self::Cmake => Some("cmake_args"),
             Self::Meson => Some("meson_args"),
             Self::Autotools => Some("configure_args"),
-            Self::Python | Self::Makefile => None,
+            _ => None,
+        }
+    }
+
+    /// The attribute by which a recipe names the directory of the main build file.
+    pub fn dir_attribute(self) -> &'static str {
+        match self {
+            Self::Cmake => "root_cmakelists_dir",
+            Self::Meson => "root_mesonlists_dir",
+            Self::Autotools => "configure_directory",
+            _ => "build_directory",
         }
     }
 
@@ -67,6 +95,9 @@ impl System {
             Self::Autotools => &["configure.ac", "configure.in", "configure"],
             Self::Python => &["pyproject.toml", "setup.py"],
             Self::Makefile => &["GNUmakefile", "makefile", "Makefile"],
+            Self::R => &["DESCRIPTION"],
+            Self::Perl => &["META.json", "META.yml"],
+            Self::Cargo => &["Cargo.toml"],
         }
     }
 }
@@ -150,6 +181,12 @@ pub struct Need {
     pub kind: Option<&'static str>,
     /// The Pythons that need it.
     pub pythons: Bounds,
+    /// Whether macOS does without it.
+    pub is_linux_only: bool,
+    /// The optional parts that a Python requirement asks for, as `fsspec[http]` does.
+    pub extras: Vec<String>,
+    /// The file that declares it.
+    pub file: String,
 }
 
 impl Need {
@@ -160,6 +197,9 @@ impl Need {
             versions: Bounds::default(),
             kind: None,
             pythons: Bounds::default(),
+            is_linux_only: false,
+            extras: Vec::new(),
+            file: String::new(),
         }
     }
 }
@@ -169,8 +209,20 @@ pub struct Survey {
     pub system: System,
     /// The directory of the main build file, which is empty for the top.
     pub dir: String,
+    /// The main build file.
+    pub file: String,
     pub languages: BTreeSet<&'static str>,
     pub needs: Vec<Need>,
+    /// What it names but never needs here: for tests, for other platforms, or as a suggestion.
+    pub unneeded: Vec<Missing>,
+    /// What could not be read. Unless this is empty, there may be more needs.
+    pub unread: Vec<String>,
+    /// The Python distribution that drives the build.
+    pub backend: Option<String>,
+    /// Whether a Python project lists all that its build needs, as it must for an isolated one.
+    pub lists_build_needs: bool,
+    /// What an R package needs besides other ones, in its author's words.
+    pub system_requirements: Option<String>,
     pub switches: Vec<Switch>,
     /// Spack's names of tools that the build system itself needs.
     pub tools: Vec<(&'static str, Bounds)>,
@@ -183,21 +235,51 @@ pub struct Survey {
     pub description: Option<String>,
     pub homepage: Option<String>,
     pub licence: Option<String>,
+    /// Where the version and the licence stand, if not in the main build file.
+    pub version_file: Option<String>,
+    pub licence_file: Option<String>,
+}
+
+/// What one of a project's files calls it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub name: Option<String>,
+    pub version: String,
+    pub file: String,
+}
+
+/// The version that each build system at the top of a project states.
+pub fn identities(tree: &Tree) -> Vec<Identity> {
+    let surveys = System::ALL.iter().filter(|it| **it != System::Makefile);
+    let surveys = surveys.filter_map(|system| Survey::in_dir(tree, *system, ""));
+    let identity = |survey: Survey| {
+        Some(Identity {
+            name: survey.name,
+            version: survey.version?,
+            file: survey.version_file.unwrap_or(survey.file),
+        })
+    };
+    surveys.filter_map(identity).collect()
 }
 
 impl Survey {
     /// Reads the build files of the first of `systems` that the project has.
     pub fn of(tree: &Tree, systems: &[System]) -> Option<Self> {
-        let (system, dir) = DIRS.iter().find_map(|dir| {
-            let is_there = |system: &&System| match system {
-                System::Python => python::is_project(tree, dir),
-                _ => (system.files().iter()).any(|file| tree.has(&join(dir, file))),
-            };
-            Some((*systems.iter().find(is_there)?, dir))
-        })?;
+        let in_dir = |dir: &&str| systems.iter().find_map(|it| Self::in_dir(tree, *it, dir));
+        DIRS.iter().find_map(in_dir)
+    }
+
+    /// Reads one system's build files in one directory, if they are there.
+    pub fn in_dir(tree: &Tree, system: System, dir: &str) -> Option<Self> {
+        let mut files = system.files().iter().map(|file| join(dir, file));
+        let file = match system {
+            System::Python => python::main_file(tree, dir),
+            _ => files.find(|file| tree.has(file)),
+        };
         let mut survey = Self {
             system,
-            dir: (*dir).to_owned(),
+            dir: dir.to_owned(),
+            file: file?,
             ..Self::default()
         };
         match system {
@@ -206,9 +288,22 @@ impl Survey {
             System::Autotools => autotools::read(tree, &mut survey),
             System::Python => python::read(tree, &mut survey),
             System::Makefile => makefile::read(tree, &mut survey),
+            System::R => r::read(tree, &mut survey),
+            System::Perl => perl::read(tree, &mut survey),
+            System::Cargo => cargo::read(tree, &mut survey),
         }
-        survey.needs.retain(|need| need.gate != Gate::Never);
+        survey.credit(&survey.file.clone());
+        let never = survey.needs.extract_if(.., |it| it.gate == Gate::Never);
+        survey.unneeded.extend(never.map(|need| need.thing));
         Some(survey)
+    }
+
+    /// Names `file` as that of the latest needs, which have none yet.
+    fn credit(&mut self, file: &str) {
+        let latest = self.needs.iter_mut().rev();
+        for need in latest.take_while(|need| need.file.is_empty()) {
+            file.clone_into(&mut need.file);
+        }
     }
 
     pub fn switch(&self, option: &str) -> Option<&Switch> {
@@ -225,6 +320,16 @@ impl Survey {
     fn path(&self, name: &str) -> String {
         join(&self.dir, name)
     }
+}
+
+/// The first group of the first match.
+pub fn capture<'a>(regex: &Regex, text: &'a str) -> Option<&'a str> {
+    Some(regex.captures(text)?.get(1)?.as_str())
+}
+
+/// The value at a path such as `project.name` in a TOML file.
+fn at<'a>(file: &'a toml::Value, path: &str) -> Option<&'a toml::Value> {
+    path.split('.').try_fold(file, |value, key| value.get(key))
 }
 
 /// Reads a list of modules such as `glib-2.0 >= 2.40 zlib`.
@@ -253,3 +358,6 @@ impl fmt::Display for Gate {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

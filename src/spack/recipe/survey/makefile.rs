@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::tree::{Tree, base_name, depth, join};
 use super::{Gate, Need, Survey, System};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::draft::tree::{Tree, base_name, depth, join};
 use crate::spack::recipe::layout::{bracketed, quoted};
 use crate::text::built_in;
 

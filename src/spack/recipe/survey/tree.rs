@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::files::tree::BYPRODUCTS;
-use crate::files::untrusted;
+use crate::files::{self, untrusted};
 
 const MAX_FILES: usize = 200_000;
+const MAX_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 /// Directories whose code is not what the project builds by default.
@@ -57,6 +58,11 @@ impl Tree {
             .flatten();
         let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
         text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    }
+
+    /// A file as it is, or `None` if it is absent.
+    pub fn bytes(&self, file: &str) -> files::Result<Option<Vec<u8>>> {
+        untrusted::read(&self.root, file, MAX_BYTES)
     }
 
     /// The languages that the main files are written in.

@@ -1,13 +1,13 @@
 //! Reads `configure.ac` and the Automake files. A script that was written by hand tells less.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
-use super::{Bounds, Form, Gate, Need, Survey, Switch, pkg_config_needs};
+use super::tree::{Tree, base_name, depth, join};
+use super::{Bounds, Form, Gate, Need, Survey, Switch, capture, pkg_config_needs};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::draft::capture;
-use crate::spack::recipe::draft::tree::{Tree, base_name, depth, join};
 use crate::text::built_in;
 
 const MAX_DEPTH: usize = 4;
@@ -27,6 +27,13 @@ static SAYS_OFF: LazyLock<Regex> = LazyLock::new(|| {
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| built_in(r#"^\w+=["']?(\w+)["']?;?$"#));
 static LIST: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"^(SUBDIRS|bin_PROGRAMS|include_HEADERS)\s*\+?=(.*)"));
+static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r#"(?m)^(?:m4_define\(\[?)?(\w+)(?:=["']?|\]?, *\[?)([0-9][0-9.]{0,30})["'\])]*\s*$"#)
+});
+static COMPARED: LazyLock<Regex> = LazyLock::new(|| built_in(r">= *(?:\$\{?)?([A-Za-z_]\w*)\}?"));
+static PACKAGE_NAME: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?m)^PACKAGE_NAME='([^']+)'"));
+static PACKAGE_VERSION: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(?m)^PACKAGE_VERSION='([^']+)'"));
 
 /// The arguments of the macro whose name `text` follows, without their quotes.
 fn arguments(text: &str) -> Vec<&str> {
@@ -53,6 +60,20 @@ fn arguments(text: &str) -> Vec<&str> {
     found
 }
 
+/// The text with the value of each variable or macro that is a version and is compared with.
+fn with_versions_known(text: &str) -> String {
+    let mut constants = BTreeMap::new();
+    for found in CONSTANT.captures_iter(text) {
+        let (_, [name, value]) = found.extract();
+        constants.entry(name).or_insert(value);
+    }
+    let known = COMPARED.replace_all(text, |found: &Captures| {
+        let value = constants.get(&found[1]);
+        value.map_or(found[0].to_owned(), |value| format!(">= {value}"))
+    });
+    known.into_owned()
+}
+
 pub fn read(tree: &Tree, survey: &mut Survey) {
     if !tree.has(&survey.path("configure")) {
         let tools = ["autoconf", "automake", "libtool", "m4"];
@@ -61,8 +82,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
             .extend(tools.map(|tool| (tool, Bounds::default())));
     }
     let text = ["configure.ac", "configure.in"].map(|file| tree.text(&survey.path(file)));
-    let text = text.concat();
-    let text = COMMENT.replace_all(&text, "");
+    let text = with_versions_known(&COMMENT.replace_all(&text.concat(), ""));
     for found in MACRO.captures_iter(&text) {
         // By custom, a macro under a condition is indented.
         let gate = if found[1].is_empty() {
@@ -72,6 +92,14 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         };
         let rest = &text[found.get(2).map_or(0, |name| name.end())..];
         read_macro(survey, &found[2], &arguments(rest), gate);
+    }
+    // The generated script has the values that `AC_INIT` computes.
+    let script = tree.text(&survey.path("configure"));
+    if let Some(version) = capture(&PACKAGE_VERSION, &script) {
+        survey.version = Some(version.to_owned());
+        survey.version_file = Some(survey.path("configure"));
+        let name = capture(&PACKAGE_NAME, &script).map(str::to_owned);
+        survey.name = survey.name.take().or(name);
     }
     // The macros may be in other files, or there may be none.
     if survey.languages.is_empty() {
@@ -113,6 +141,17 @@ fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
                 "AC_PROG_CXX" => "cxx",
                 _ => "fortran",
             });
+            return;
+        }
+        "AC_PREREQ" | "LT_PREREQ" => {
+            let tool = if name == "AC_PREREQ" {
+                "autoconf"
+            } else {
+                "libtool"
+            };
+            if let Some((_, versions)) = survey.tools.iter_mut().find(|it| it.0 == tool) {
+                *versions = Bounds::at_least(arguments.first().unwrap_or(&""));
+            }
             return;
         }
         "AC_ARG_ENABLE" | "AC_ARG_WITH" => return read_option(survey, name, arguments),

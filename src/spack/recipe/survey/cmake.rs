@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::tree::{Tree, base_name, join};
 use super::{Bounds, Branches, Form, Gate, Need, Survey, Switch, pkg_config_needs};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::draft::tree::{Tree, base_name, join};
 use crate::text::built_in;
 
 const MAX_FILES: usize = 500;
@@ -99,7 +99,10 @@ impl Reader<'_> {
                 "return" => outer = outer.and(&branches.within(&Gate::Always).negated()),
                 _ => match branches.within(&outer) {
                     Gate::Never => {}
-                    gate => self.command(&name, &arguments, dir, gate),
+                    gate => {
+                        self.command(&name, &arguments, dir, gate);
+                        self.survey.credit(file);
+                    }
                 },
             }
         }

@@ -1,13 +1,13 @@
 //! Reads a Meson project and its options, without running it.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{Bounds, Branches, Form, Gate, Need, Survey, Switch};
+use super::tree::{Tree, depth, join};
+use super::{Bounds, Branches, Form, Gate, Need, Survey, Switch, capture};
 use crate::diagnosis::Missing;
-use crate::spack::recipe::draft::capture;
-use crate::spack::recipe::draft::tree::{Tree, depth, join};
 use crate::text::built_in;
 
 const MAX_DEPTH: usize = 8;
@@ -21,6 +21,15 @@ static KEYWORD: LazyLock<Regex> =
 static OPTION: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"^get_option\( *'([^']+)' *\)(?:\.(?:enabled|allowed)\(\))?$"));
 static STRING: LazyLock<Regex> = LazyLock::new(|| built_in(r"'([^']*)'"));
+static CONSTANT: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"^\s*(\w+) *= *'([<>= ]*[0-9.]{1,30})'\s*$"));
+/// `version: floor`, `version: '>=' + floor` or `version: '>=@0@'.format(floor)`.
+static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"\bversion *: *(?:'([<>= ]*(?:@0@)?)'(?: *\+ *|\.format\())?([A-Za-z_]\w*)")
+});
+
+/// The variables that hold a version, or a comparison with one.
+type Constants = BTreeMap<String, String>;
 
 /// The text with one statement to a line, and no comment.
 fn statements(text: &str) -> String {
@@ -108,7 +117,7 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         });
     }
     let dir = survey.dir.clone();
-    read_dir(tree, survey, &dir, &Gate::Always);
+    read_dir(tree, survey, &dir, &Gate::Always, &mut Constants::new());
 }
 
 fn condition(survey: &Survey, code: &str) -> Gate {
@@ -122,9 +131,28 @@ fn condition(survey: &Survey, code: &str) -> Gate {
     }
 }
 
-fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate) {
+/// The statement with what its `version` stands for, where that is put together from constants.
+fn with_version_known(statement: &str, constants: &Constants) -> String {
+    let known = VERSION.replace_all(statement, |found: &Captures| {
+        let around = found.get(1).map_or("", |it| it.as_str());
+        match constants.get(&found[2]) {
+            Some(value) => format!("version: '{}{value}'", around.trim_end_matches("@0@")),
+            None => found[0].to_owned(),
+        }
+    });
+    known.into_owned()
+}
+
+fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate, constants: &mut Constants) {
     let (mut branches, mut outer) = (Branches::default(), outer.clone());
-    for line in statements(&tree.text(&join(dir, "meson.build"))).lines() {
+    let file = join(dir, "meson.build");
+    for line in statements(&tree.text(&file)).lines() {
+        if let Some(found) = CONSTANT.captures(line) {
+            // One that is set twice keeps the first value, which is its default.
+            let value = constants.entry(found[1].to_owned());
+            value.or_insert_with(|| found[2].to_owned());
+        }
+        let line = &with_version_known(line, constants);
         let (word, rest) = line
             .trim()
             .split_once([' ', '('])
@@ -142,14 +170,20 @@ fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate) {
                     gate = gate.and(&Gate::Maybe);
                 }
                 for call in calls(line) {
-                    read_call(tree, survey, dir, &call, &gate);
+                    let inner = join(dir, call.first);
+                    if call.name != "subdir" {
+                        read_call(survey, &call, &gate);
+                        survey.credit(&file);
+                    } else if inner.len() > dir.len() && depth(&inner) < MAX_DEPTH {
+                        read_dir(tree, survey, &inner, &gate, constants);
+                    }
                 }
             }
         }
     }
 }
 
-fn read_call(tree: &Tree, survey: &mut Survey, dir: &str, call: &Call, gate: &Gate) {
+fn read_call(survey: &mut Survey, call: &Call, gate: &Gate) {
     let (first, arguments) = (call.first.to_owned(), call.arguments.as_str());
     let required = condition(survey, keyword(arguments, "required").unwrap_or("true"));
     let thing = match call.name {
@@ -172,13 +206,6 @@ fn read_call(tree: &Tree, survey: &mut Survey, dir: &str, call: &Call, gate: &Ga
             }
             return;
         }
-        "subdir" => {
-            let inner = join(dir, &first);
-            if inner.len() > dir.len() && depth(&inner) < MAX_DEPTH {
-                read_dir(tree, survey, &inner, gate);
-            }
-            return;
-        }
         "executable" => {
             let is_installed = keyword(arguments, "install") == Some("true")
                 && keyword(arguments, "install_dir").is_none()
@@ -194,8 +221,9 @@ fn read_call(tree: &Tree, survey: &mut Survey, dir: &str, call: &Call, gate: &Ga
         "find_program" if !first.contains(['.', '/']) => Missing::Tool(first),
         _ => return,
     };
+    let comparisons = keyword(arguments, "version").unwrap_or_default();
     survey.needs.push(Need {
-        versions: Bounds::parse(&string(arguments, "version").unwrap_or_default()),
+        versions: Bounds::parse(&comparisons.replace(['[', ']', '\''], "")),
         ..Need::new(thing, gate.and(&required))
     });
 }

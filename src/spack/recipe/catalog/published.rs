@@ -1,0 +1,73 @@
+//! Finds a package by the name under which it is published, and among those that a recipe uses.
+
+use super::{Catalog, equivalents, guesses, is_built_in, listed};
+use crate::diagnosis::Missing;
+use crate::spack::recipe::Recipe;
+
+/// A name without case or punctuation.
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_', '.'], "")
+}
+
+impl Catalog<'_> {
+    /// Whether a recipe's `pypi`, `cran` or `bioc` names what is wanted. `None` if it has none.
+    fn publishes(&self, package: &str, wanted: &Missing) -> Option<bool> {
+        let (name, keys) = match wanted {
+            Missing::PythonModule(name) => (name, &["pypi"][..]),
+            Missing::RPackage(name) => (name, &["cran", "bioc"][..]),
+            _ => return None,
+        };
+        let recipe = self.recipe(package)?;
+        let own = (recipe.attributes.iter()).find(|it| keys.contains(&it.name.as_str()))?;
+        Some(letters(own.value.text()?.split('/').next()?) == letters(name))
+    }
+
+    /// The package that is published as what is wanted, under a name that custom does not give it.
+    pub(super) fn publisher(&self, wanted: &Missing) -> Option<String> {
+        let (Missing::PythonModule(name) | Missing::RPackage(name)) = wanted else {
+            return None;
+        };
+        let name = letters(name);
+        // To read every recipe would take seconds.
+        let is_akin = |package: &String| {
+            let own = letters(package.trim_start_matches("py-").trim_start_matches("r-"));
+            own.len().min(name.len()) > 2 && (own.contains(&name) || name.contains(&own))
+        };
+        let mut akin = self.names().into_iter().filter(is_akin);
+        akin.find(|package| self.publishes(package, wanted) == Some(true))
+    }
+
+    /// The package that gives `recipe` what its source asks for: one that it has, if one will do.
+    pub fn provider_for(&self, wanted: &Missing, recipe: &Recipe) -> Option<String> {
+        let names = |all: Vec<super::Dependency>| all.into_iter().map(|it| it.name);
+        let listed: Vec<_> = names(listed(wanted).unwrap_or_default()).collect();
+        let guessed: Vec<_> = names(guesses(wanted)).collect();
+        let used = |name: &String| {
+            let own = equivalents(name)
+                .into_iter()
+                .find(|it| recipe.depends_on(it));
+            own.map(str::to_owned)
+        };
+        let used = listed.iter().chain(&guessed).find_map(used);
+        if used.is_some() || is_built_in(wanted) {
+            return used;
+        }
+        let mut own = recipe.directives.iter().filter_map(|it| it.dependency());
+        if let Some(own) = own.find(|it| self.publishes(it, wanted) == Some(true)) {
+            return Some(own.to_owned());
+        }
+        // `py-magic` is not `python-magic`, but a project that was renamed keeps its recipe.
+        let is_other = |at, name: &str| at > 0 && self.publishes(name, wanted) == Some(false);
+        let guessed = guessed.iter().enumerate();
+        let guessed = guessed.filter(|(at, it)| listed.is_empty() && !is_other(*at, it));
+        let mut candidates = listed.iter().chain(guessed.map(|it| it.1));
+        let found = candidates.find(|it| self.has(it)).cloned();
+        found
+            .or_else(|| self.publisher(wanted))
+            .or_else(|| match wanted {
+                // A C++ project's bindings come from its own recipe.
+                Missing::PythonModule(name) => recipe.depends_on(name).then(|| name.clone()),
+                _ => None,
+            })
+    }
+}

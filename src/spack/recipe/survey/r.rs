@@ -1,0 +1,50 @@
+//! Reads an R package's `DESCRIPTION`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::fields::Fields;
+use super::{AT_RUN_TIME, Bounds, Gate, Need, Survey, Tree, language_of};
+use crate::diagnosis::Missing;
+use crate::text::built_in;
+
+static PACKAGE: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"([A-Za-z][A-Za-z0-9.]*)\s*(?:\(([^)]*)\))?"));
+
+pub fn read(tree: &Tree, survey: &mut Survey) {
+    let fields = Fields::parse(&tree.text(&survey.file));
+    survey.name = fields.get("Package");
+    if survey.name.is_none() {
+        let note = format!("{} names no R package", survey.file);
+        return survey.unread.push(note);
+    }
+    survey.version = fields.get("Version");
+    survey.description = fields.get("Title");
+    survey.licence = fields.get("License");
+    survey.system_requirements = fields.get("SystemRequirements");
+    let urls = fields.get("URL").unwrap_or_default();
+    survey.homepage = (urls.split([',', ' ']).find(|it| !it.is_empty())).map(str::to_owned);
+
+    // R compiles what lies directly in this directory.
+    let sources = survey.path("src") + "/";
+    let sources = tree.files().filter_map(|it| it.strip_prefix(&sources));
+    let sources = sources.filter(|it| !it.contains('/'));
+    survey.languages.extend(sources.filter_map(language_of));
+
+    for (key, gate) in [
+        ("Depends", Gate::Always),
+        ("Imports", Gate::Always),
+        ("LinkingTo", Gate::Always),
+        ("Suggests", Gate::Never),
+        ("Enhances", Gate::Never),
+    ] {
+        for found in fields.all(key).flat_map(|it| PACKAGE.captures_iter(it)) {
+            survey.needs.push(Need {
+                versions: Bounds::parse(found.get(2).map_or("", |it| it.as_str())),
+                kind: Some(AT_RUN_TIME),
+                ..Need::new(Missing::RPackage(found[1].to_owned()), gate.clone())
+            });
+        }
+    }
+}
