@@ -169,7 +169,7 @@ fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evide
         hint: hint.or(bare.hint.clone()),
         signature,
         missing,
-        line: Some(found.passage.number),
+        line: Some(found.line()),
         ..bare
     }
     .quoting(log, Some(&found.passage), logs)
@@ -201,7 +201,7 @@ fn unexplained(log: &Evidence, suspect: Option<&Finding>, logs: &[Evidence]) -> 
         .zip(above.iter().rev().map(|line| line.trim()))
         .filter(|(_, line)| says_something(line))
         .take(LAST_WORDS);
-    let suspected = suspect.map(|found| (found.passage.number, found.reading.message.as_str()));
+    let suspected = suspect.map(|found| (found.line(), found.reading.message.as_str()));
     let words: Vec<(u64, &str)> = (suspected.into_iter().chain(last_words))
         .chain(stop.map(|stop| (stop.number, stop.line.as_str())))
         .collect();

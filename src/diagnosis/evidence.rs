@@ -264,6 +264,11 @@ impl Step {
 }
 
 impl Finding {
+    /// The number of the line that holds the sentence which the message quotes.
+    pub fn line(&self) -> u64 {
+        self.passage.number + self.reading.quoted as u64
+    }
+
     fn is_just_above(&self, hit: &Hit) -> bool {
         let last_line = self.passage.number + self.reading.joined as u64;
         self.passage.number < hit.number && hit.number <= last_line + CONFIRMING_LINES

@@ -97,6 +97,8 @@ pub struct Reading {
     pub message: String,
     /// How many further lines the message took up.
     pub joined: usize,
+    /// How many lines down the sentence begins that `message` picks out of a longer one.
+    pub quoted: usize,
     pub missing: Option<Missing>,
     pub package: Option<String>,
 }
@@ -154,15 +156,15 @@ impl Table {
         if self.is_noise(hit.text) || is_traceback_source(hit) {
             return None;
         }
-        let reading = self.first_cause(hit.patterns, hit.text.trim(), hit.before)?;
+        let reading = self.first_cause(hit.patterns, hit.text.trim(), &[], hit.before)?;
         let Some(extent) = reading.cause.joins else {
             return Some(reading);
         };
-        let (message, joined) = join(hit, extent);
+        let (message, breaks) = join(hit, extent);
         let patterns = self.scanner.matching(&message);
-        let whole = self.first_cause(&patterns, &message, hit.before);
+        let whole = self.first_cause(&patterns, &message, &breaks, hit.before);
         Some(Reading {
-            joined,
+            joined: breaks.len(),
             ..whole.unwrap_or(Reading { message, ..reading })
         })
     }
@@ -177,10 +179,12 @@ impl Table {
         self.routine.is_match(line.trim())
     }
 
+    /// Reads `text`, which was joined from several lines at the offsets `breaks`.
     fn first_cause(
         &'static self,
         patterns: &[usize],
         text: &str,
+        breaks: &[usize],
         before: &[u8],
     ) -> Option<Reading> {
         let above = LazyLock::new(|| {
@@ -200,8 +204,11 @@ impl Table {
                 let names = condition.capture_names().flatten();
                 captures.extend(names.filter_map(|name| Some((name, found.name(name)?.as_str()))));
             }
+            let last_part = captures.iter().rfind(|(name, _)| *name == "cause");
+            let quote = last_part.and_then(|(_, part)| text.find(part)).unwrap_or(0);
             Some(Reading {
                 cause,
+                quoted: breaks.partition_point(|&at| at < quote),
                 message: telling_part(text, matcher, &captures),
                 joined: 0,
                 missing: captures
@@ -235,11 +242,11 @@ fn telling_part(text: &str, matcher: &Matcher, captures: &[(&str, &str)]) -> Str
     }
 }
 
-/// The line together with those that continue it, and how many those are.
-fn join(hit: &Hit, extent: Join) -> (String, usize) {
+/// The line together with those that continue it, and the offset at which each of those begins.
+fn join(hit: &Hit, extent: Join) -> (String, Vec<usize>) {
     let depth = lines::indentation(hit.text);
     let mut message = hit.text.trim().to_owned();
-    let mut joined = 0;
+    let mut breaks = Vec::new();
     let below = lines::first(hit.after, NEARBY_BYTES).take(NEARBY_LINES);
     for (index, line) in below.enumerate() {
         let blank = line.trim().is_empty();
@@ -249,10 +256,10 @@ fn join(hit: &Hit, extent: Join) -> (String, usize) {
             Join::Paragraph if blank => break,
             _ => {}
         }
+        breaks.resize(index + 1, message.len());
         message.extend(line.split_whitespace().flat_map(|word| [" ", word]));
-        joined = index + 1;
     }
-    (message, joined)
+    (message, breaks)
 }
 
 /// Whether the line is source that a Python traceback quotes, which holds an error's words too.

@@ -53,6 +53,24 @@ fn a_missing_tool_comes_before_the_errors_that_it_causes() {
 }
 
 #[test]
+fn a_cause_is_placed_where_its_quotation_begins() {
+    let broken = "The C compiler\n\n    \"cc\"\n\n  is not able to compile a simple test program.";
+    for (message, line) in [
+        ("Frob is odd,\n  and so is Nicate.".to_owned(), 1),
+        (
+            "Each try:\n\n  error: downloading 'a.tgz' failed".to_owned(),
+            4,
+        ),
+        (format!("{broken}\n\n  It says:\n    {ERROR}"), 9),
+    ] {
+        let found = diagnosed(format!(
+            "CMake Error at a.cmake:1 (message):\n  {message}\n"
+        ));
+        assert_eq!(found.line, Some(line), "{}", found.cause);
+    }
+}
+
+#[test]
 fn a_host_fault_outranks_the_errors_around_it() {
     let errors = format!("{ERROR}\n").repeat(1000);
     let found = diagnosed(format!(

@@ -128,3 +128,15 @@ fn a_missing_language_is_named_without_a_probe_log_and_from_any_one_log() {
         }
     }
 }
+
+#[test]
+fn the_line_of_a_long_message_is_that_of_the_sentence_which_the_cause_quotes() {
+    let case = cases().into_iter().find(|it| it.name == "cmake-missing");
+    let found = diagnose(&case.unwrap().logs).unwrap().located();
+    let log = fs::read_to_string(found.log.unwrap()).unwrap();
+    let place = found.place.unwrap();
+    let sentence = "  Could not find a package configuration file provided by";
+    assert!(found.cause.contains(sentence.trim()), "{}", found.cause);
+    assert!(log[usize::try_from(place.offset).unwrap()..].starts_with(sentence));
+    assert_eq!((found.line, place.line), (Some(15), 15));
+}
