@@ -76,7 +76,11 @@ pub struct RunView {
     hint: Option<String>,
     /// The run whose record the workspace still has, if the latest command has none.
     earlier: Option<Earlier>,
+    /// The workspace's last plan.
     plan: Option<ResourcePlan>,
+    /// What the plan has that this run does not. Empty if the run followed it.
+    departures: Vec<String>,
+    batch: Option<u64>,
     shards: Vec<ShardView>,
     /// What estimates are corrected by: the workspace's jobs so far.
     measurements: Vec<Sample>,
@@ -105,6 +109,9 @@ struct ShardView {
     event_ids: String,
     missing: String,
     changes: Vec<String>,
+    /// How many attempts followed a failure, and how many an interruption.
+    retries: usize,
+    resumes: usize,
     attempts: Vec<AttemptView>,
 }
 
@@ -157,7 +164,14 @@ impl Watch {
         }
 
         let has_begun = notice.as_ref().is_none_or(|notice| notice.has_begun);
-        let recorded = record.map(|it| self.recorded(it, &scratch, is_live && has_begun));
+        let recorded = record.map(|record| {
+            let batch = self.batch(&record);
+            RunView {
+                departures: (plan.iter().flat_map(|it| it.departures(&record, batch))).collect(),
+                batch,
+                ..self.recorded(record, &scratch, is_live && has_begun)
+            }
+        });
         let mut view = match (notice, recorded) {
             (Some(notice), earlier) if !has_begun => RunView::unbegun(notice, earlier),
             (Some(notice), Some(mut view)) if notice.cause.is_some() => {
@@ -230,6 +244,13 @@ impl Watch {
             log: Some(record.log),
             ..RunView::default()
         }
+    }
+
+    /// The batch size that a run began with, if its skill is still there to tell the field.
+    fn batch(&self, record: &Record) -> Option<u64> {
+        let skill = self.catalog.load(&record.skill).ok()?;
+        let field = skill.manifest.config.batch.as_ref()?;
+        field.get(&record.config)?.as_u64()
     }
 
     fn is_intact(&self, file: &Source) -> bool {
@@ -318,7 +339,11 @@ impl ShardView {
         let attempts = shard.attempts.iter().enumerate();
         let mut missing = shard.ending().map_or(Vec::new(), |it| it.missing.clone());
         missing.extend(shard.event_ids.iter().filter(|id| lost.contains(id)));
+        let followed = shard.attempts.split_last().map_or(&[][..], |it| it.1);
+        let retries = followed.iter().filter(|it| it.ending.is_some()).count();
         Self {
+            retries,
+            resumes: followed.len() - retries,
             state: match shard.ending() {
                 Some(_) if shard.is_done() => State::Complete,
                 Some(_) => State::Failed,

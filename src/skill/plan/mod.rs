@@ -1,5 +1,6 @@
 //! `plan`: checks an input, chooses the largest batch that fits, and writes the configuration.
 
+mod departures;
 mod target;
 
 use std::num::NonZero;
