@@ -7,11 +7,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{self, Output};
 use crate::commands::overwrite::{self, Force};
-use crate::commands::{DEFAULT_CONFIG, Exit, Report, Result, session};
-use crate::config;
+use crate::commands::skills::Skills;
+use crate::commands::{DEFAULT_CONFIG, Exit, Report, Result, refusal, session};
 use crate::files::{self, Cache};
 use crate::repair::session::Dir;
+use crate::skill::Watch;
 use crate::web::{self, Chat, Server, Site};
+use crate::{config, text};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -53,6 +55,27 @@ pub fn recipes(file: &Path) -> Result<Site> {
     })
 }
 
+/// The site of `pkg-assistant`. A server may wait for a workspace's first run, and a report cannot.
+pub fn skills(skills: &Skills, args: &Args) -> Result<Site> {
+    let site = Site::Skills(Watch::new(skills.workspace.clone(), skills.catalog()?));
+    let root = skills.workspace.root();
+    let problem = if root.is_dir() {
+        format!("{} has no plan, test or run", root.display())
+    } else {
+        format!("there is no workspace {}", root.display())
+    };
+    if args.html.is_some() && site.is_empty() {
+        return Err(refusal(
+            format!("there is nothing to report: {problem}"),
+            "give the same --workspace as to `plan` or `run`",
+        ));
+    }
+    if !root.is_dir() {
+        output::eprint(&format!("warning: {} yet\n", text::plain(&problem)));
+    }
+    Ok(site)
+}
+
 pub async fn run(
     site: Site,
     chat: Option<Chat>,
@@ -62,6 +85,9 @@ pub async fn run(
 ) -> Result<Exit> {
     if let Some(html) = &args.html {
         args.force.check_report(html)?;
+        if site.is_empty() {
+            output::eprint("warning: the report is empty, since nothing has been run here\n");
+        }
         files::create_dir(html.parent().unwrap_or(html))?;
         overwrite::write_report(html, web::report(&site))?;
         let text = format!("wrote {}\n", html.display());

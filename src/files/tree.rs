@@ -124,9 +124,21 @@ pub fn copy_file(from: &Path, to: &Path) -> Result<()> {
     copied.at("copy", from)
 }
 
+/// When a file last changed, its inode and its length.
+pub type Stamp = (SystemTime, u64, u64);
+
+/// The stamp of one file or directory. `None` if it is not there.
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().as_ref().map(stamp_of)
+}
+
+fn stamp_of(metadata: &Metadata) -> Stamp {
+    (changed_at(metadata), metadata.ino(), metadata.len())
+}
+
 /// When each file in some trees last changed. Unlike a digest, this also shows an undone edit.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stamps(BTreeMap<PathBuf, (SystemTime, u64, u64)>);
+pub struct Stamps(BTreeMap<PathBuf, Stamp>);
 
 impl Stamps {
     pub fn take<P: AsRef<Path>>(roots: impl IntoIterator<Item = P>, skip: &[&str]) -> Result<Self> {
@@ -134,8 +146,7 @@ impl Stamps {
         for root in roots {
             for (relative, metadata) in entries(root.as_ref(), skip)? {
                 if !metadata.is_dir() {
-                    let stamp = (changed_at(&metadata), metadata.ino(), metadata.len());
-                    stamps.insert(below(root.as_ref(), &relative), stamp);
+                    stamps.insert(below(root.as_ref(), &relative), stamp_of(&metadata));
                 }
             }
         }

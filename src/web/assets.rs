@@ -4,19 +4,28 @@ pub const STYLE: &str = concat!(
     include_str!("assets/theme.css"),
     include_str!("assets/layout.css"),
     include_str!("assets/parts.css"),
+    include_str!("assets/listing.css"),
     include_str!("assets/chat.css"),
 );
 
 /// All scripts as one text, since a report has no server to import from.
 pub const SCRIPT: &str = concat!(
     include_str!("assets/dom.js"),
+    include_str!("assets/address.js"),
     include_str!("assets/api.js"),
     include_str!("assets/parts.js"),
+    include_str!("assets/listing.js"),
     include_str!("assets/graph.js"),
-    include_str!("assets/recipes.js"),
+    include_str!("assets/cells.js"),
+    include_str!("assets/session.js"),
+    include_str!("assets/verification.js"),
+    include_str!("assets/proof.js"),
+    include_str!("assets/campaign.js"),
     include_str!("assets/runs.js"),
     include_str!("assets/log.js"),
+    include_str!("assets/reply.js"),
     include_str!("assets/chat.js"),
+    include_str!("assets/screen.js"),
     include_str!("assets/app.js"),
 );
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::entry::Files;
 use crate::spack::install::steps::Step;
 use crate::spack::matrix::{Cell, CellState};
-use crate::spack::{Outcome, Spec, WorkDir};
+use crate::spack::{Outcome, WorkDir};
 
 /// A cell's outcome, or why it has none.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -48,10 +48,14 @@ impl Row {
         Self { cell, state }
     }
 
-    pub fn spec(&self) -> &Spec {
-        match &self.cell {
-            CellState::Ended(cell) => &cell.spec,
-            CellState::Planned { spec, .. } => spec,
+    /// A stored cell, in the state `unfinished` unless it has ended.
+    pub fn of(cell: CellState, unfinished: State) -> Self {
+        match cell {
+            CellState::Ended(cell) => Self::ended(*cell),
+            cell @ CellState::Planned { .. } => Self {
+                cell,
+                state: unfinished,
+            },
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -16,16 +17,34 @@ use crate::text;
 
 const SPEC_FILE_LIMIT: u64 = 64 << 20;
 
-/// A session, a verification, a proof, or a skill's run or test.
+/// A campaign or one of its packages, a session, a verification, a proof, or a skill's run or test.
+#[derive(Clone, PartialEq)]
 pub struct Entry {
     pub title: String,
     pub state: Value,
     pub started: Option<Timestamp>,
     pub details: Value,
     pub files: Files,
+    pub list: Option<List>,
+}
+
+/// The part of an entry that may run to thousands of items, of which a poll sends the changed ones.
+#[derive(Clone, PartialEq)]
+pub struct List {
+    /// Its key in the entry's JSON.
+    pub key: &'static str,
+    pub items: Vec<Arc<Item>>,
+}
+
+/// A verification's cell or a campaign's package, with its own files.
+#[derive(PartialEq, Eq)]
+pub struct Item {
+    document: Value,
+    files: Files,
 }
 
 /// An entry's logs and graphs, named by their paths from `root`. No link below it is followed.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Files {
     root: PathBuf,
     logs: BTreeMap<String, Log>,
@@ -33,10 +52,10 @@ pub struct Files {
     graphs: BTreeMap<String, PathBuf>,
 }
 
-#[derive(Serialize)]
-struct Log {
+#[derive(Clone, PartialEq, Eq, Serialize)]
+pub struct Log {
     bytes: u64,
-    cause: Option<Place>,
+    pub cause: Option<Place>,
     #[serde(skip)]
     root: PathBuf,
 }
@@ -46,27 +65,48 @@ impl Entry {
         cleaned(json!({"title": self.title, "state": self.state, "started": self.started}))
     }
 
-    pub fn document(&self) -> Value {
+    /// The entry without its list, and without the files of that.
+    pub fn head(&self) -> Value {
         let mut document = cleaned(self.details.clone());
         for (key, value) in self.heading().as_object().into_iter().flatten() {
             document[key] = value.clone();
         }
         document["logs"] = json!(self.files.logs);
-        document["graphs"] = json!(self.graphs().collect::<Vec<_>>());
+        document["graphs"] = self.files.graphs.keys().cloned().collect();
         document
     }
 
-    pub fn logs(&self) -> impl Iterator<Item = &String> {
-        self.files.logs.keys()
+    pub fn document(&self) -> Value {
+        let mut document = self.head();
+        if let Some(List { key, items }) = &self.list {
+            document[key] = items.iter().map(|item| item.document.clone()).collect();
+            document["logs"] = json!(self.logs().collect::<BTreeMap<_, _>>());
+            document["graphs"] = self.graphs().cloned().collect();
+        }
+        document
+    }
+
+    pub fn items(&self) -> &[Arc<Item>] {
+        self.list.as_ref().map_or(&[], |list| &list.items)
+    }
+
+    fn all_files(&self) -> impl Iterator<Item = &Files> {
+        let of_items = self.items().iter().map(|item| &item.files);
+        std::iter::once(&self.files).chain(of_items)
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = (&String, &Log)> {
+        self.all_files().flat_map(|files| &files.logs)
     }
 
     pub fn graphs(&self) -> impl Iterator<Item = &String> {
-        self.files.graphs.keys()
+        self.all_files().flat_map(|files| files.graphs.keys())
     }
 
     pub fn log(&self, name: &str) -> Result<Pages> {
         let missing = || Error::NotFound(format!("log {name}"));
-        let log = self.files.logs.get(name).ok_or_else(missing)?;
+        let log = self.all_files().find_map(|files| files.logs.get(name));
+        let log = log.ok_or_else(missing)?;
         Ok(Pages {
             file: untrusted::open(&log.root, name)?.ok_or_else(missing)?,
             cause: log.cause,
@@ -76,10 +116,30 @@ impl Entry {
 
     pub fn graph(&self, name: &str) -> Result<Value> {
         let missing = || Error::NotFound(format!("graph {name}"));
-        let file = self.files.graphs.get(name).ok_or_else(missing)?;
-        let bytes = untrusted::read(&self.files.root, file, SPEC_FILE_LIMIT)?;
+        let listed = (self.all_files()).find_map(|it| Some((&it.root, it.graphs.get(name)?)));
+        let (root, file) = listed.ok_or_else(missing)?;
+        let bytes = untrusted::read(root, file, SPEC_FILE_LIMIT)?;
         let spec_file = serde_json::from_slice(&bytes.ok_or_else(missing)?).at("read", file)?;
         Ok(cleaned(json!(Outline::of(&spec_file))))
+    }
+}
+
+impl Item {
+    pub fn new(document: Value, files: Files) -> Arc<Self> {
+        let document = cleaned(document);
+        Arc::new(Self { document, files })
+    }
+
+    /// The path of the entry that tells more of it, if there is one.
+    pub fn path(&self) -> Option<&str> {
+        self.document["path"].as_str()
+    }
+
+    /// What a poll gets of the item at `index`. An excerpt is most of a cell, and its log has more.
+    pub fn change(&self, index: usize) -> Value {
+        let fields = self.document.as_object().into_iter().flatten();
+        let item: BTreeMap<_, _> = fields.filter(|(key, _)| *key != "excerpt").collect();
+        json!({"index": index, "item": item, "logs": self.files.logs})
     }
 }
 

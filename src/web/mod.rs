@@ -5,12 +5,16 @@ mod assets;
 mod cell;
 mod chat;
 mod entry;
-mod matrix;
+mod memo;
+mod places;
+mod proof;
+mod reader;
 mod report;
 mod response;
 mod server;
 mod session;
 mod site;
+mod verification;
 
 use std::io;
 

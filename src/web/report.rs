@@ -6,30 +6,16 @@ use serde_json::{Map, Value, json};
 
 use super::assets::{self, POLICY, SCRIPT, STYLE};
 use super::entry::Entry;
-use super::{Result, Site};
+use super::reader::Reader;
+use super::{Error, Result, Site};
 use crate::diagnosis::{Page, Pages, Position};
 use crate::files::At;
 
-pub fn report(site: &Site) -> String {
-    let (entries, mut answers) = (site.entries(), Map::new());
-    let mut overview = site.overview(&entries);
-    overview["written"] = json!(jiff::Timestamp::now());
-    answers.insert("overview".into(), overview);
-    let mut answer = |path: String, result: Result<Value>| {
-        answers.insert(path, result.unwrap_or_else(|error| error.document()));
-    };
-    for (path, entry) in entries {
-        if let Ok(entry) = &entry {
-            for name in entry.logs() {
-                answer(format!("{path}/logs/{name}"), excerpt(entry, name));
-            }
-            for name in entry.graphs() {
-                answer(format!("{path}/graphs/{name}"), entry.graph(name));
-            }
-        }
-        answer(path, entry.map(|entry| entry.document()));
-    }
+/// About how many bytes of logs and graphs a report holds, so that a browser still opens it.
+const ROOM: usize = 48 << 20;
 
+pub fn report(site: &Site) -> String {
+    let answers = answers(site, ROOM);
     // In JSON `<` occurs only in strings, where its escape cannot end the element.
     let answers = Value::from(answers).to_string().replace('<', r"\u003c");
     let nonce = uuid::Uuid::new_v4().simple();
@@ -41,6 +27,53 @@ pub fn report(site: &Site) -> String {
         format!(r#"<script type="module" nonce="{nonce}">{SCRIPT}</script>"#),
     ];
     assets::page(site.program(), &head.join("\n"))
+}
+
+/// What the API would answer, by path. Logs and graphs get `room` bytes, those with a cause first.
+fn answers(site: &Site, mut room: usize) -> Map<String, Value> {
+    let (reader, mut answers) = (Reader::new(), Map::new());
+    let mut readings = reader.all(site);
+    let mut overview = site.overview(&readings);
+    overview["written"] = json!(jiff::Timestamp::now());
+    answers.insert("overview".into(), overview);
+
+    let items = readings
+        .iter()
+        .flat_map(|(_, it)| it)
+        .flat_map(|it| it.entry.items());
+    let further = items.filter_map(|item| item.path());
+    let further: Vec<_> = further
+        .map(|it| (it.to_owned(), reader.one(site, it)))
+        .collect();
+    readings.extend(further);
+
+    let mut files: Vec<(bool, String, Box<dyn Fn() -> Result<Value>>)> = Vec::new();
+    for (path, reading) in &readings {
+        let entry = reading.as_ref().map(|it| &it.entry);
+        answers.insert(
+            path.clone(),
+            entry.map_or_else(Error::document, Entry::document),
+        );
+        let Ok(entry) = entry else { continue };
+        for (name, log) in entry.logs() {
+            let read = Box::new(move || excerpt(entry, name));
+            files.push((log.cause.is_none(), format!("{path}/logs/{name}"), read));
+        }
+        for name in entry.graphs() {
+            let read = Box::new(move || entry.graph(name));
+            files.push((true, format!("{path}/graphs/{name}"), read));
+        }
+    }
+    files.sort_by_key(|(can_wait, ..)| *can_wait);
+    for (_, path, read) in files {
+        if room == 0 {
+            break;
+        }
+        let answer = read().unwrap_or_else(|error| error.document());
+        room = room.saturating_sub(answer.to_string().len());
+        answers.insert(path, answer);
+    }
+    answers
 }
 
 fn excerpt(entry: &Entry, name: &str) -> Result<Value> {

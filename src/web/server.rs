@@ -3,9 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, Request, State};
-use axum::http::header;
+use axum::http::{Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
@@ -17,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{self, Token};
 use super::assets::{self, POLICY, SCRIPT, STYLE};
+use super::reader::{Edition, Reader};
 use super::response::in_thread;
 use super::{Chat, Error, Result, Site};
 use crate::diagnosis::Position;
@@ -33,13 +33,23 @@ pub struct Server {
     token: Arc<Token>,
 }
 
-type Shared = State<Arc<Site>>;
+struct Served {
+    site: Site,
+    reader: Reader,
+}
+
+type Shared = State<Arc<Served>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Range {
     from: Option<u64>,
     before: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Known {
+    since: Option<Edition>,
 }
 
 impl Server {
@@ -71,12 +81,11 @@ impl Server {
     ) -> Result<()> {
         let page = Html(assets::page(site.program(), HEAD));
         let (has_chat, chat) = (chat.is_some(), chat.map(Arc::new));
+        let reader = Reader::new();
         let api = Router::new()
             .route("/overview", get(move |site| overview(site, has_chat)))
-            .route("/{collection}/{id}", get(document))
-            .route("/{collection}/{id}/logs/{*name}", get(log))
-            .route("/{collection}/{id}/graphs/{*name}", get(graph))
-            .with_state(Arc::new(site))
+            .route("/{*path}", get(stored))
+            .with_state(Arc::new(Served { site, reader }))
             .merge(chat.clone().map(super::chat::routes).unwrap_or_default())
             .layer(middleware::from_fn_with_state(self.token, authorize));
         let file = |kind: &'static str, text: &'static str| {
@@ -118,43 +127,45 @@ async fn authorize(token: State<Arc<Token>>, request: Request, next: Next) -> Re
     Ok(next.run(request).await)
 }
 
-async fn overview(State(site): Shared, has_chat: bool) -> Result<Json<Value>> {
-    let mut overview = in_thread(move || Ok(site.overview(&site.entries()))).await?;
+async fn overview(State(it): Shared, has_chat: bool) -> Result<Json<Value>> {
+    let mut overview = in_thread(move || Ok(it.site.overview(&it.reader.all(&it.site)))).await?;
     overview["chat"] = has_chat.into();
     Ok(overview)
 }
 
-async fn document(
-    State(site): Shared,
-    Path((collection, id)): Path<(String, String)>,
-) -> Result<Json<Value>> {
-    in_thread(move || Ok(site.entry(&collection, &id)?.document())).await
-}
-
-async fn graph(
-    State(site): Shared,
-    Path((collection, id, name)): Path<(String, String, String)>,
-) -> Result<Json<Value>> {
-    in_thread(move || site.entry(&collection, &id)?.graph(&name)).await
-}
-
-async fn log(
-    State(site): Shared,
-    Path((collection, id, name)): Path<(String, String, String)>,
-    range: std::result::Result<Query<Range>, QueryRejection>,
-) -> Result<Json<Value>> {
-    let range = range?;
-    let position = match (range.from, range.before) {
-        (None, None) => Position::Opening,
-        (Some(offset), None) => Position::From(offset),
-        (None, Some(offset)) => Position::Before(offset),
-        (Some(_), Some(_)) => {
-            return Err(Error::BadRequest("give from or before, not both".into()));
-        }
-    };
+/// Answers with an entry, or with one of its logs or graphs.
+async fn stored(State(it): Shared, Path(path): Path<String>, uri: Uri) -> Result<Json<Value>> {
     in_thread(move || {
-        let log = site.entry(&collection, &id)?.log(&name)?;
-        Ok(json!(log.page(position).at("read", &name)?))
+        let parts: Vec<_> = path.split('/').collect();
+        let (entry, rest) = parts.split_at(match parts[..] {
+            [_, _, "packages", _, ..] => 4,
+            _ => parts.len().min(2),
+        });
+        let reading = it.reader.one(&it.site, &entry.join("/"))?;
+        match rest {
+            [] => Ok(match Query::<Known>::try_from_uri(&uri)?.since {
+                Some(known) => reading.since(known),
+                None => reading.entry.document(),
+            }),
+            ["graphs", name @ ..] => reading.entry.graph(&name.join("/")),
+            ["logs", name @ ..] => {
+                let position = Query::<Range>::try_from_uri(&uri)?.position()?;
+                let page = reading.entry.log(&name.join("/"))?.page(position);
+                Ok(json!(page.at("read", &path)?))
+            }
+            _ => Err(Error::NotFound(path.clone())),
+        }
     })
     .await
+}
+
+impl Range {
+    fn position(&self) -> Result<Position> {
+        match (self.from, self.before) {
+            (None, None) => Ok(Position::Opening),
+            (Some(offset), None) => Ok(Position::From(offset)),
+            (None, Some(offset)) => Ok(Position::Before(offset)),
+            (Some(_), Some(_)) => Err(Error::BadRequest("give from or before, not both".into())),
+        }
+    }
 }

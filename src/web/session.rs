@@ -1,6 +1,7 @@
 //! A repair session as an entry: `status`, with each attempt's diff and cells.
 
 use std::io::Read;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -37,7 +38,7 @@ pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
         let diff = file(".diff");
         shown["log"] = json!(file(".log"));
         shown["script_file"] = json!(file(".sh"));
-        shown["diff_text"] = json!(diff.as_ref().and_then(|name| beginning(dir, name)));
+        shown["diff_text"] = json!(diff.as_ref().and_then(|name| beginning(dir.path(), name)));
         shown["diff"] = json!(diff);
         shown["cells"] = json!(cells);
         files.logs_in(&dir.work(attempt.step, None).within("plan").logs());
@@ -48,6 +49,7 @@ pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
         started: Some(session.started),
         details,
         files,
+        list: None,
     }))
 }
 
@@ -78,10 +80,10 @@ fn cell(
     Some(row.linked(files, &work, &dir.step_file(attempt.step, ".log")))
 }
 
-/// The diff's first whole lines.
-fn beginning(dir: &Dir, name: &str) -> Option<String> {
+/// The first whole lines of a diff below `root`.
+pub fn beginning(root: &Path, name: &str) -> Option<String> {
     let mut bytes = Vec::new();
-    let file = untrusted::open(dir.path(), name).ok()??;
+    let file = untrusted::open(root, name).ok()??;
     file.take(DIFF_LIMIT).read_to_end(&mut bytes).ok()?;
     bytes.truncate(memchr::memrchr(b'\n', &bytes)?);
     Some(String::from_utf8_lossy(&bytes).into_owned())

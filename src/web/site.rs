@@ -1,17 +1,20 @@
 //! What one dashboard shows: its entries, each named by a collection and an id.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::entry::{Entry, Files, children};
-use super::{Error, Result, matrix, session};
+use super::memo::Memo;
+use super::reader::Reading;
+use super::{Result, proof, session, verification};
 use crate::files::{Cache, Runs};
 use crate::repair::session::Dir;
 use crate::skill::Watch;
 
 pub enum Site {
-    /// A project's session, and the user's recent verifications and proofs.
+    /// A project's session, and the user's campaigns, recent verifications and proofs.
     Recipes {
         session: Dir,
         cache: Cache,
@@ -25,7 +28,7 @@ pub enum Site {
 }
 
 /// Reads one entry. `None` if there is nothing to show.
-type Source<'a> = Box<dyn Fn() -> Result<Option<Entry>> + 'a>;
+pub(super) type Source<'a> = Box<dyn Fn(&mut Memo) -> Result<Option<Entry>> + 'a>;
 
 impl Site {
     pub(super) fn program(&self) -> &'static str {
@@ -35,25 +38,21 @@ impl Site {
         }
     }
 
-    /// All entries, by their paths in the API. One that cannot be read keeps no other from being
-    /// shown.
-    pub(super) fn entries(&self) -> Vec<(String, Result<Entry>)> {
-        let sources = self.sources().into_iter();
-        let read = sources.filter_map(|(path, source)| Some((path, source().transpose()?)));
-        read.collect()
+    /// Whether it has no entry at all.
+    pub fn is_empty(&self) -> bool {
+        let is_absent = |(_, read): &(_, Source)| matches!(read(&mut Memo::default()), Ok(None));
+        self.sources().iter().all(is_absent)
     }
 
-    pub(super) fn entry(&self, collection: &str, id: &str) -> Result<Entry> {
-        let wanted = format!("{collection}/{id}");
-        let found = self.sources().into_iter().find(|(path, _)| *path == wanted);
-        let entry = found.map(|(_, source)| source()).transpose()?;
-        entry.flatten().ok_or(Error::NotFound(wanted))
+    pub(super) fn source(&self, wanted: &str) -> Option<Source<'_>> {
+        let mut sources = self.sources().into_iter();
+        sources.find_map(|(path, source)| (path == wanted).then_some(source))
     }
 
-    pub(super) fn overview(&self, entries: &[(String, Result<Entry>)]) -> Value {
-        let headings = entries.iter().map(|(path, entry)| {
+    pub(super) fn overview(&self, entries: &[(String, Result<Arc<Reading>>)]) -> Value {
+        let headings = entries.iter().map(|(path, reading)| {
             let unreadable = |_| json!({"title": path, "state": "unreadable", "started": null});
-            let mut heading = entry.as_ref().map_or_else(unreadable, Entry::heading);
+            let mut heading = (reading.as_ref()).map_or_else(unreadable, |it| it.entry.heading());
             heading["path"] = json!(path);
             heading
         });
@@ -65,7 +64,8 @@ impl Site {
         })
     }
 
-    fn sources(&self) -> Vec<(String, Source<'_>)> {
+    /// The entries that the overview lists, by their paths.
+    pub(super) fn sources(&self) -> Vec<(String, Source<'_>)> {
         let mut sources: Vec<(_, Source)> = Vec::new();
         match self {
             Self::Recipes { session, cache } => {
@@ -73,7 +73,7 @@ impl Site {
                     ("current", session.clone()),
                     ("previous", session.previous()),
                 ] {
-                    let read = Box::new(move || session::entry(&dir));
+                    let read: Source = Box::new(move |_| session::entry(&dir));
                     sources.push((format!("sessions/{id}"), read));
                 }
                 let runs = children(&Runs::root(cache)).into_iter().rev();
@@ -84,7 +84,8 @@ impl Site {
                 for activity in ["run", "test"] {
                     for skill in watch.skills() {
                         let path = format!("{activity}s/{skill}");
-                        sources.push((path, Box::new(move || skill_run(watch, &skill, activity))));
+                        let read: Source = Box::new(move |_| skill_run(watch, &skill, activity));
+                        sources.push((path, read));
                     }
                 }
             }
@@ -94,13 +95,13 @@ impl Site {
 }
 
 fn of_run(dir: PathBuf, cache: &Cache) -> Option<(String, Source<'_>)> {
-    let (collection, read): (_, fn(&Path, &Cache) -> _) = match Runs::command(&dir)? {
-        "verify" => ("verifications", matrix::verification),
-        "prove" => ("proofs", matrix::proof),
+    let (collection, read): (_, fn(&Path, &Cache, &mut Memo) -> _) = match Runs::command(&dir)? {
+        "verify" => ("verifications", verification::entry),
+        "prove" => ("proofs", proof::entry),
         _ => return None,
     };
     let path = format!("{collection}/{}", dir.file_name()?.to_str()?);
-    Some((path, Box::new(move || read(&dir, cache))))
+    Some((path, Box::new(move |memo| read(&dir, cache, memo))))
 }
 
 fn skill_run(watch: &Watch, skill: &str, activity: &str) -> Result<Option<Entry>> {
@@ -121,5 +122,6 @@ fn skill_run(watch: &Watch, skill: &str, activity: &str) -> Result<Option<Entry>
         started: view.started,
         details,
         files,
+        list: None,
     }))
 }

@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::{context, mcp, reference, serve};
 use crate::commands::skills::Skills;
 use crate::commands::{Exit, Result, conversations, task};
-use crate::skill::{Start, Watch, Workspace};
-use crate::web::{Chat, Site};
+use crate::skill::{Start, Workspace};
+use crate::web::Chat;
 use crate::{text, tools};
 pub use args::Args;
 use args::Command;
@@ -75,7 +75,7 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
                 return Ok(Exit::Met);
             };
             let chat = Chat::new(config, setup, cancel);
-            let site = Site::Skills(Watch::new(skills.workspace.clone(), skills.catalog()?));
+            let site = serve::skills(skills, serve)?;
             serve::run(site, Some(chat), serve, output, cancel).await
         }
         Command::Mcp(gate) => {

@@ -20,7 +20,7 @@ use crate::spack::{Affected, Changes, Cluster, Error, Extras, Outcome, Project, 
 use crate::text::markdown;
 
 /// Where the base's cells are, in the run directory and in `--logs`.
-const BASE_DIR: &str = "base";
+pub const BASE_DIR: &str = "base";
 /// Marks a name as a toolchain's, where a branch has it too.
 const TOOLCHAIN: &str = "toolchain:";
 

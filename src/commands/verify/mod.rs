@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-pub use compare::Comparing;
+pub use compare::{BASE_DIR, Comparing};
 use destinations::Destinations;
 use pull::Pull;
 use push::Pushing;

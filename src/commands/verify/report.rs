@@ -94,14 +94,18 @@ impl commands::Report for Report {
 }
 
 impl Report {
+    pub fn file(dir: &Path) -> PathBuf {
+        dir.join(REPORT)
+    }
+
     /// Reads the report in a run directory. `None` until the command has ended.
     pub fn load(dir: &Path) -> files::Result<Option<Self>> {
-        files::load(&dir.join(REPORT))
+        files::load(&Self::file(dir))
     }
 
     pub(super) fn save(&self, dir: &Path) -> files::Result<()> {
         let document = commands::Report::document(self);
-        files::write(&dir.join(REPORT), format!("{document:#}\n"))
+        files::write(&Self::file(dir), format!("{document:#}\n"))
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {

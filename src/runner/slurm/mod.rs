@@ -23,7 +23,7 @@ pub use claims::live_batch;
 pub use commands::largest_node;
 pub use loss::Loss;
 pub use options::{Argument, Options, Size};
-pub use shared::units_in;
+pub use shared::{units_in, work_ordered};
 pub use task::{Node, Task};
 
 use super::ImageId;

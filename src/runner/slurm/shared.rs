@@ -127,17 +127,16 @@ impl Dir {
     }
 }
 
-/// Each unit's work, and the directory of its latest attempt, for the dashboard.
-pub fn units_in(batch: &Path) -> Vec<(Value, PathBuf)> {
+/// Each unit of a batch: the file of its order, and the directory of its latest attempt.
+pub fn units_in(batch: &Path) -> Vec<(PathBuf, PathBuf)> {
     let units = batch.join("units");
     let attempts = names_in(&units).map(|key| Attempt::last_in(&units.join(key)));
-    let ordered = |attempt: Attempt| {
-        Some((
-            files::load::<Order>(&attempt.order()).ok()??.work,
-            attempt.0,
-        ))
-    };
-    attempts.filter_map(ordered).collect()
+    attempts.map(|it| (it.order(), it.0)).collect()
+}
+
+/// The work that a unit's order asks for. `None` if the file cannot be read.
+pub fn work_ordered(file: &Path) -> Option<Value> {
+    Some(files::load::<Order>(file).ok()??.work)
 }
 
 impl Attempt {

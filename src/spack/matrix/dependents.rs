@@ -1,6 +1,6 @@
 //! The round of dependents, which follows the specs that they depend on.
 
-use super::{Cell, Matrix, Outcome, Round};
+use super::{Cell, Matrix, Outcome, Plan, Round};
 use crate::diagnosis::Category;
 use crate::spack::recipe::changes::Dependent;
 use crate::spack::{Builder, Extras, Until, Verification};
@@ -13,6 +13,7 @@ impl Matrix<'_> {
         builders: &[Builder],
         earlier: &[Cell],
         count: usize,
+        plan: &mut Plan,
     ) -> Vec<Cell> {
         let (mut cells, mut tried, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
         for dependent in self.dependents {
@@ -38,6 +39,9 @@ impl Matrix<'_> {
                 (cell.seconds, cell.dependent_of) = (0.0, Some(dependent.of.clone()));
                 cells.push(cell);
             }
+        }
+        if !cells.is_empty() {
+            self.store(plan, &cells);
         }
         let mut verified = self.round(&wanted, Round::after(count)).await;
         (self.skip_the_unwilling(&mut verified, &tried, count + wanted.len())).await;

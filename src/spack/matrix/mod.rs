@@ -4,6 +4,7 @@ mod cell;
 mod change;
 mod dependents;
 mod parallel;
+mod plan;
 mod record;
 mod remote;
 mod share;
@@ -19,6 +20,7 @@ pub use super::Outcome;
 pub use cell::Cell;
 pub use change::{Base, Change};
 pub use parallel::{Queued, in_parallel};
+pub use plan::Plan;
 pub use record::CellState;
 pub use remote::CellWork;
 pub use share::{Share, usable_cpus};
@@ -142,6 +144,10 @@ impl Matrix<'_> {
         for &toolchain in self.toolchains {
             let lacking = |spec: &&Spec| Cell::error(spec, toolchain, &no_recipe(spec, repository));
             cells.extend(unknown.iter().map(lacking));
+        }
+        let mut plan = self.plan(specs);
+        self.store(&mut plan, &cells);
+        for &toolchain in self.toolchains {
             if known.is_empty() && self.dependents.is_empty() {
                 continue;
             }
@@ -151,6 +157,7 @@ impl Matrix<'_> {
                 Err(error) => {
                     let all = (known.iter().copied()).chain(dependents.clone());
                     cells.extend(all.map(|it| Cell::error(it, toolchain, &error)));
+                    self.store(&mut plan, &cells);
                 }
             }
         }
@@ -184,6 +191,11 @@ impl Matrix<'_> {
                 }
             }
         }
+        if !flips.is_empty() {
+            let cell = |it: &Wanted| (it.spec.clone(), it.builder.layout.toolchain);
+            plan.add(flips.iter().map(cell), &rows);
+            self.store(&mut plan, &[]);
+        }
         cells.extend(verified);
         let round = Round {
             earlier: wanted.len(),
@@ -191,7 +203,10 @@ impl Matrix<'_> {
         };
         cells.extend(self.round(&flips, round).await);
         let count = wanted.len() + flips.len();
-        cells.extend(self.verify_dependents(&builders, &cells, count).await);
+        cells.extend(
+            self.verify_dependents(&builders, &cells, count, &mut plan)
+                .await,
+        );
         let mut phases = cells.iter().filter_map(|cell| cell.failed_phase());
         let has_failed_build = phases.any(|it| it == Phase::Build);
         for builder in &builders {

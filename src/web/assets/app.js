@@ -1,126 +1,138 @@
 // The frame: the list of entries, the page that the address names, polling, and the keys.
 
 const POLL_MS = 1000;
+/** How long an answer may take before the page says that it has none. */
+const SLOW_MS = 5000;
+/** Each collection's title, its page, and what loads a further entry that the page shows. */
 const COLLECTIONS = {
   sessions: ["Sessions", sessionPage],
+  campaigns: ["Campaigns", campaignPage, chosenPackage],
   verifications: ["Verifications", verificationPage],
   proofs: ["Proofs", proofPage],
   runs: ["Runs", runPage],
   tests: ["Tests", runPage],
 };
 const FIRST_STEPS = {
-  "spack-agent": ["run", "verify", "prove"],
+  "spack-agent": ["run", "update", "verify"],
   "pkg-assistant": ["plan", "test", "run"],
 };
+const SESSIONS = { "sessions/current": "current", "sessions/previous": "previous" };
 
-/** What `main` holds: `place` names it, `stamp` is what it was drawn from, and `view` polls itself. */
-let shown = {};
 let turn = 0;
+let hasAnswered = false;
 /** The chat page. It is kept, with what was typed in it, while other pages are looked at. */
 let chatView;
 
-function route() {
-  const [path, query] = location.hash.slice(2).split("?");
-  return { path: decodeURIComponent(path), query: new URLSearchParams(query) };
+/** The entries by collection, each as a title and its links. */
+function sections(overview, current) {
+  const item = (it) => h("a", {
+    class: `entry ${tone(it.state)}`, href: link(it.path), title: it.title, "data-key": it.path, "aria-current": it.path === current && "page",
+  }, h("span", null, SESSIONS[it.path] && h("em", { class: SESSIONS[it.path] }, SESSIONS[it.path]), it.title), h("small", null, joined(words(it.state), moment(it.started))));
+  const of = (name) => overview.entries.filter((it) => it.path.startsWith(`${name}/`));
+  return [
+    ...Object.entries(COLLECTIONS).map(([name, [title]]) => [title, of(name).map(item)]),
+    ["Agent", overview.chat ? [item({ path: "chat", title: "Chat", state: "asks before it edits" })] : []],
+  ].filter(([, links]) => links.length > 0);
 }
 
 function drawList(overview, current) {
-  const item = (it) => h("a", { class: tone(it.state), href: link(it.path), title: it.title, "aria-current": it.path === current && "page" },
-    h("span", null, it.title), h("small", null, joined(words(it.state), moment(it.started))));
-  const chat = overview.chat && [h("h2", null, "Agent"), item({ path: "chat", title: "Chat", state: "asks before it edits" })];
-  morph($("nav"), h("nav", null, Object.entries(COLLECTIONS).map(([name, [title]]) => {
-    const entries = overview.entries.filter((it) => it.path.startsWith(`${name}/`));
-    return entries.length > 0 && [h("h2", null, title), entries.map(item)];
-  }), chat));
+  morph($("nav"), h("nav", null, sections(overview, current).map(([title, links]) => [h("h2", { "data-key": title }, title), links])));
   $("#version").textContent = overview.version;
 }
 
-function draw(place, stamp, ...children) {
-  const fresh = h("main", null, h("div", { class: "page" }, children));
-  if (shown.place === place) morph($("main"), fresh);
-  else {
-    const wasInside = $("main").contains(document.activeElement);
-    $("main").replaceChildren(...fresh.childNodes);
-    scrollTo(0, 0);
-    if (wasInside) $("main").focus({ preventScroll: true });
+function overviewPage(overview) {
+  const [a, b, c] = FIRST_STEPS[overview.program].map((command) => code(`${overview.program} ${command}`));
+  if (overview.entries.length === 0) return message("Nothing yet", h("p", null, a, ", ", b, " and ", c, " appear here as they work."));
+  return [h("h1", null, "Overview"), sections(overview).map(([title, links]) => card(title, null, h("div", { class: "entries" }, links)))];
+}
+
+async function showChat(isOvertaken) {
+  if (shown.place === "chat") return shown.view.poll();
+  // Asked first, so that a chat that cannot be opened says why, and stays still.
+  await ask("chat", { after: 2 ** 32 - 1 });
+  if (isOvertaken()) return;
+  mount("chat", (chatView ??= new ChatView()));
+  // Whoever came by `j` or `k` may go on by them, which the box would take for text.
+  if (!$("nav a:focus-visible")) chatView.frame.focus();
+  await chatView.poll();
+  chatView.scroller.scrollTop = chatView.scroller.scrollHeight;
+}
+
+function showLog(entry, name, owner) {
+  const place = `${entry.path} ${entry.started} ${name}`;
+  if (!own(entry.logs, name)) throw new Refusal({ message: `there is no log ${name}` });
+  if (shown.place !== place) {
+    mount(place, new LogView(entry, name), owner);
+    shown.view.frame.focus();
   }
-  shown = { place, stamp };
-}
-
-function mount(place, view) {
-  shown = { place, view };
-  $("main").replaceChildren(view.element);
-  view.frame.focus();
-}
-
-function notify(text, kind = "") {
-  morph($("#notice"), h("p", null, text));
-  $("#notice").className = kind;
+  shown.view.update(entry, name);
+  return shown.view.poll();
 }
 
 async function show(isOvertaken) {
   const overview = await ask("overview");
   if (isOvertaken()) return;
-  const first = overview.entries[0]?.path ?? (overview.chat && "chat");
+  hasAnswered = true;
+  const first = (overview.entries.find((it) => it.state === "running") ?? overview.entries[0])?.path ?? (overview.chat && "chat");
   if (!route().path && first) history.replaceState(null, "", link(first));
   const { path, query } = route();
-  drawList(overview, path);
+  const [collection, id, ...below] = path.split("/");
+  drawList(overview, id ? `${collection}/${id}` : path);
   notify(overview.written ? `Report of ${moment(overview.written)}` : "");
-  if (!path) {
-    const [a, b, c] = FIRST_STEPS[overview.program].map((command) => code(`${overview.program} ${command}`));
-    return draw("", null, message("Nothing yet", h("p", null, a, ", ", b, " and ", c, " appear here as they work.")));
+  if (!path || path === "overview") {
+    document.title = overview.program;
+    return draw("overview", null, overviewPage(overview));
   }
-
   if (path === "chat" && overview.chat) {
     document.title = `Chat · ${overview.program}`;
-    if (shown.place === path) return shown.view.poll();
-    // Asked first, so that a chat that cannot be opened says why, and stays still.
-    await ask("chat", { after: 2 ** 32 - 1 });
-    if (isOvertaken()) return;
-    mount(path, (chatView ??= new ChatView()));
-    await chatView.poll();
-    return void (chatView.scroller.scrollTop = chatView.scroller.scrollHeight);
+    return showChat(isOvertaken);
   }
 
-  const entry = { ...(await ask(path)), path };
+  const isPackage = below.length === 2 && below[0] === "packages";
+  const [, page, loadFurther] = own(COLLECTIONS, isPackage ? "sessions" : collection) ?? [];
+  if (!page || !id || (below.length > 0 && !isPackage)) throw new Refusal({ message: `there is no page ${path}` });
+  const entry = { ...(await load(path)), query };
+  const further = await loadFurther?.(entry);
   if (isOvertaken()) return;
-  document.title = `${entry.title}: ${words(entry.state)} · ${overview.program}`;
-  const log = query.get("log");
-  if (log) {
-    const place = `${path} ${entry.started} ${log}`;
-    if (!entry.logs[log]) throw new Refusal({ message: `there is no log ${log}` });
-    if (shown.place !== place) mount(place, new LogView(entry, log));
-    shown.view.update(entry, log);
-    return shown.view.poll();
-  }
-  const stamp = JSON.stringify([entry, location.hash, innerWidth]);
+  document.title = `${joined(SESSIONS[path], entry.title)}: ${words(entry.state)} · ${overview.program}`;
+  if (query.log) return showLog(further?.logs ? further : entry, query.log, path);
+  // The minute is for what counts time.
+  const stamp = [entry.edition, further?.edition, location.hash, innerWidth, new Date().getMinutes()].join();
   if (shown.stamp === stamp) return;
-  const page = await COLLECTIONS[path.split("/")[0]][1](entry, query);
-  if (!isOvertaken()) draw(path, stamp, page);
+  const children = await page(entry, further);
+  if (!isOvertaken()) draw(path, stamp, children);
+}
+
+function showFailure(error) {
+  if (error instanceof Silence) {
+    notify(`${error.message}; trying again.`, "bad");
+    if (!shown.place) draw("silence", null, message(error.message, h("p", null, "Is ", code("serve"), " still running? This page goes on asking.")));
+    return;
+  }
+  const needsToken = error.status === 401;
+  if (needsToken) notify("");
+  if (needsToken && !hasAnswered && shown.address !== location.hash) awaitToken();
+  if (!(error instanceof Refusal)) reportError(error);
+  draw("refusal", null, message(needsToken ? "This dashboard needs its token" : "This cannot be shown",
+    h("p", null, `Error: ${error.message}`),
+    error.hint && quiet(prose(`Hint: ${error.hint}`)),
+    needsToken ? tokenBox() : h("a", { href: link("overview") }, "All entries")));
 }
 
 async function refresh() {
   takeToken();
-  const own = ++turn;
-  try {
-    await show(() => own !== turn);
-  } catch (error) {
-    if (own !== turn) return;
-    if (error instanceof Refusal) {
-      const title = error.status === 401 ? "This dashboard needs its token" : "This cannot be shown";
-      draw("refusal", null, message(title, h("p", null, `Error: ${error.message}`), error.hint && quiet(prose(`Hint: ${error.hint}`))));
-    } else {
-      notify("No answer from the server; trying again.", "bad");
-      if (!/fetch|network|load/i.test(error.message)) reportError(error);
-    }
-  }
+  const mine = ++turn;
+  const isOvertaken = () => mine !== turn;
+  const timer = setTimeout(() => isOvertaken() || showFailure(new Silence()), SLOW_MS);
+  await show(isOvertaken).catch((error) => isOvertaken() || showFailure(error));
+  clearTimeout(timer);
 }
 
 function step(by) {
   const links = [...document.querySelectorAll("nav a")];
-  const next = links[links.findIndex((it) => it.hash.split("?")[0] === location.hash.split("?")[0]) + by];
-  next?.focus();
-  next?.click();
+  const at = links.findLastIndex((it) => `${location.hash.split("?")[0]}/`.startsWith(`${it.hash}/`));
+  links[at + by]?.focus({ focusVisible: true });
+  links[at + by]?.click();
 }
 
 Object.assign(actions, {
@@ -137,8 +149,17 @@ Object.assign(actions, {
   wrap: () => shown.view.wrap(),
 });
 
-const KEYS = { j: () => step(1), k: () => step(-1), l: () => $("#main-log")?.click(), t: actions.theme, "?": actions.keys };
-const LOG_KEYS = { c: actions.cause, Home: actions.start, End: actions.end, w: actions.wrap, Escape: () => $("#back").click() };
+const KEYS = {
+  j: () => step(1),
+  k: () => step(-1),
+  l: () => $("#main-log")?.click(),
+  d: () => $(".detail")?.focus(),
+  t: actions.theme,
+  "/": () => $("#filter, textarea")?.focus(),
+  "?": actions.keys,
+  Escape: () => $("#back, #close")?.click(),
+};
+const LOG_KEYS = { c: actions.cause, Home: actions.start, End: actions.end, w: actions.wrap };
 
 addEventListener("click", ({ target, detail }) => {
   const element = target.closest("[data-action]");
@@ -148,14 +169,18 @@ addEventListener("click", ({ target, detail }) => {
 });
 
 addEventListener("keydown", (event) => {
-  const isTaken = event.ctrlKey || event.metaKey || event.altKey || event.target.matches("textarea") || $("dialog").open;
-  const action = KEYS[event.key] ?? (shown.view instanceof LogView && LOG_KEYS[event.key]);
-  if (isTaken || !action) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("dialog").open) return;
+  const leaveBox = () => ($(".pick[tabindex='0']") ?? $("main")).focus({ preventScroll: true });
+  const action = event.target.matches("textarea, input:not([type=range])")
+    ? event.key === "Escape" && leaveBox
+    : KEYS[event.key] ?? (shown.view instanceof LogView && LOG_KEYS[event.key]);
+  if (!action) return;
   event.preventDefault();
   action();
 });
 
 addEventListener("hashchange", refresh);
+addEventListener("resize", () => answers && refresh());
 if (memory.get("theme")) document.documentElement.dataset.theme = memory.get("theme");
 
 await refresh();

@@ -1,6 +1,8 @@
 // The chat: the conversation's records, the question that waits, and a box to write in.
 
 const BUSY_POLL_MS = 200;
+/** How long a note stays at least. */
+const READING_MS = 3000;
 const EXAMPLES = ["Which skills are there?", "What hardware does this machine have?"];
 const RESULTS = { ok: "good", not_met: "bad", error: "bad", refused: "warn", cancelled: "warn" };
 const ENDINGS = {
@@ -9,17 +11,6 @@ const ENDINGS = {
   probable_infinite_loop: "Stopped, since the agent kept repeating itself.",
   step_limit: "Stopped at the limit of steps.",
 };
-
-/** A reply's fenced blocks, code and emphasis. Nothing in it becomes a link or a picture. */
-const reply = (text) => text.split(/^```[^`\n]*$\n?/m).map((part, index) => {
-  if (index % 2) return h("pre", { class: "block" }, part.trimEnd());
-  const pieces = part.trim().split(/(`[^`\n]+`|(?<![\w)])\*\*[^*\n]+\*\*)/);
-  const styled = (it, at) => (at % 2 && it.startsWith("**") ? h("strong", null, prose(it.slice(2, -2))) : prose(it));
-  return part.trim() && h("p", { class: "prose" }, pieces.map(styled));
-});
-
-const failure = ({ message, hint }) =>
-  h("div", { class: "cause bad" }, h("strong", { class: "prose" }, message), hint && quiet(prose(`Hint: ${hint}`)));
 
 function toolCall(call, later) {
   const result = later.find((it) => it.type === "tool/result" && it.id === call.id && it.agent === call.agent);
@@ -43,7 +34,7 @@ function record(it, index, all) {
   if (it.type === "turn/start") return h("p", { class: "said prose" }, it.text);
   if (it.type === "model/reply") return reply(it.text);
   if (it.type !== "turn/end") return null;
-  return ENDINGS[it.ending] ? quiet(ENDINGS[it.ending]) : it.error && failure(it.error);
+  return [reply(it.draft ?? ""), ENDINGS[it.ending] ? quiet(ENDINGS[it.ending]) : it.error && failure(it.error)];
 }
 
 const question = ({ id, title, diff: text }) =>
@@ -62,6 +53,7 @@ class ChatView {
     this.history = h("div", { class: "column", role: "log" });
     this.present = h("div", { class: "column" });
     this.asked = h("div", { "aria-live": "polite" });
+    this.status = h("div", { class: "sent", role: "alert" });
     this.scroller = h("div", { class: "thread column" }, this.history, this.present, this.asked);
     this.frame = h("textarea", { rows: 2, "aria-label": "Message", placeholder: "Write a message. Enter sends it, and Shift+Enter adds a line." });
     this.sender = h("button", { class: "primary", "data-action": "send" }, "Send");
@@ -70,19 +62,29 @@ class ChatView {
     this.element = h("div", { class: "page full chat" },
       h("header", { class: "row" }, h("h1", null, "Chat"), this.about, this.renewer),
       this.scroller,
+      this.status,
       h("div", { class: "composer" }, this.frame, this.sender, this.stopper));
     this.frame.addEventListener("keydown", (event) => {
-      if (event.key === "Escape") $("main").focus();
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
       this.send();
     });
   }
 
-  async post(path, body = {}) {
-    this.refusal = await ask(`chat/${path}`, null, body).then(() => null, (error) => error);
-    await this.poll();
-    return !this.refusal;
+  /** Sends a request, and says whether it was taken. Until then, and if not, the page says so. */
+  async post(path, what, body = {}) {
+    this.tell(h("p", { class: "working" }, `Sending ${what}`));
+    const error = await ask(`chat/${path}`, null, body).then(() => null, (it) => it);
+    const lost = { message: `The server did not answer, so ${what} may not have arrived.`, hint: "try again when it is back" };
+    this.tell(error && failure(error instanceof Silence ? lost : error), error instanceof Silence);
+    await this.poll().catch(() => {});
+    return !error;
+  }
+
+  /** Shows a note above the box. One about a `silence` goes when the server answers again. */
+  tell(note, isSilence) {
+    this.status.replaceChildren(note ?? "");
+    this.staleAt = isSilence ? Date.now() + READING_MS : Infinity;
   }
 
   async send(example) {
@@ -90,12 +92,11 @@ class ChatView {
     if (this.sender.hidden || !text.trim()) return;
     if (!example) this.frame.value = "";
     this.scroller.scrollTop = this.scroller.scrollHeight;
-    if (!(await this.post("messages", { text }))) this.frame.value ||= text;
+    if (!(await this.post("messages", "your message", { text }))) this.frame.value ||= text;
   }
 
   async decide({ dataset }, approved) {
-    await this.post(`approvals/${dataset.id}`, { approved });
-    this.frame.focus();
+    if (await this.post(`approvals/${dataset.id}`, "your answer", { approved })) this.frame.focus();
   }
 
   poll() {
@@ -106,6 +107,7 @@ class ChatView {
 
   async fetch() {
     const state = await ask("chat", { after: this.records.at(-1)?.sequence ?? 0 });
+    if (Date.now() > this.staleAt) this.tell();
     const isAnother = this.session !== state.session;
     this.session = state.session;
     // Workers may report out of order, so a turn that has ended is read again whole.
@@ -130,7 +132,7 @@ class ChatView {
     morph(this.present, h("div", null,
       reply(draft),
       busy && !approval && h("p", { class: "working" }, activity ?? "Working"),
-      [this.refusal, error].filter(Boolean).map(failure)));
+      error && failure(error)));
     // New buttons for each question, so that focus on the last one's cannot answer this one.
     if (this.approval !== approval?.id) this.asked.replaceChildren(...(approval ? [question(approval)] : []));
     this.approval = approval?.id;
@@ -141,8 +143,8 @@ class ChatView {
 Object.assign(actions, {
   send: () => shown.view.send(),
   example: (button) => shown.view.send(button.textContent),
-  stop: () => shown.view.post("cancel"),
-  renew: () => shown.view.post("new"),
+  stop: () => shown.view.post("cancel", "the request to stop"),
+  renew: () => shown.view.post("new", "the request for a new chat"),
   approve: (button) => shown.view.decide(button, true),
   decline: (button) => shown.view.decide(button, false),
 });

@@ -19,29 +19,46 @@ const h = (tag, attributes, ...children) =>
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** Gives `old` the children of `fresh`, keeping focus, selection and scrolling where it can. */
-function morph(old, fresh) {
-  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
-  after.forEach((node, index) => {
-    const kept = before[index];
-    if (!kept) old.append(node);
-    else if (kept.nodeName !== node.nodeName) kept.replaceWith(node);
-    else if (!kept.attributes) kept.data === node.data || (kept.data = node.data);
-    else {
-      for (const name of new Set([...kept.getAttributeNames(), ...node.getAttributeNames()])) {
-        const value = node.getAttribute(name);
-        if (name === "open" || value === kept.getAttribute(name)) continue;
-        if (value === null) kept.removeAttribute(name);
-        else kept.setAttribute(name, value);
-      }
-      morph(kept, node);
-    }
-  });
-  before.slice(after.length).forEach((node) => node.remove());
+/** A node's children, each by its kind, its `data-key`, and its turn among those alike. */
+function keyed(parent) {
+  const seen = new Map();
+  return new Map([...parent.childNodes].map((node) => {
+    const name = `${node.nodeName} ${node.dataset?.key}`;
+    seen.set(name, (seen.get(name) ?? 0) + 1);
+    return [`${name} ${seen.get(name)}`, node];
+  }));
 }
 
+/** Gives `old` the children of `fresh`. It touches only what differs, and so keeps focus, selection and scrolling. */
+function morph(old, fresh) {
+  const [before, after] = [keyed(old), keyed(fresh)];
+  for (const [key, node] of before) if (!after.has(key)) node.remove();
+  let next = old.firstChild;
+  for (const [key, node] of after) {
+    const kept = before.get(key);
+    if (kept === next) next = next.nextSibling;
+    else old.insertBefore(kept ?? node, next);
+    if (kept && !kept.isEqualNode(node)) assimilate(kept, node);
+  }
+}
+
+function assimilate(kept, node) {
+  if (!kept.attributes) return void (kept.data = node.data);
+  for (const name of new Set([...kept.getAttributeNames(), ...node.getAttributeNames()])) {
+    const value = node.getAttribute(name);
+    if (name === "open" || value === kept.getAttribute(name)) continue;
+    if (value === null) kept.removeAttribute(name);
+    else kept.setAttribute(name, value);
+    if (name === "value" && kept.localName === "input" && kept !== document.activeElement) kept.value = value;
+  }
+  morph(kept, node);
+}
+
+/** A value by a key that came from an address, and so may be `constructor`. */
+const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
+const present = (pairs) => Object.entries(pairs).filter(([, value]) => value || value === 0);
 const sum = (items, of) => items.reduce((total, item) => total + (of(item) ?? 0), 0);
-const number = (value) => value.toLocaleString("en");
+const number = new Intl.NumberFormat("en").format;
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
@@ -64,12 +81,13 @@ function duration(seconds) {
 const moment = (time) =>
   time && new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 
-/** Values that survive a reload, unless the browser forbids storage. */
+/** Values that tabs share and that survive a reload, unless the browser forbids storage. */
 const memory = {
+  unstored: new Map(),
   get(key) {
-    try { return localStorage.getItem(key); } catch { return null; }
+    try { return this.unstored.get(key) ?? localStorage.getItem(key); } catch { return null; }
   },
   set(key, value) {
-    try { localStorage.setItem(key, value); } catch { /* see above */ }
+    try { localStorage.setItem(key, value); } catch { this.unstored.set(key, String(value)); }
   },
 };

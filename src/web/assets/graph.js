@@ -1,6 +1,6 @@
 // The dependency graph, in layers from the root down.
 
-const BOX = { height: 38, gap: 12, drop: 34, letter: 6.9 };
+const BOX = { height: 38, gap: 16, margin: 22, drop: 34, letter: 6.9 };
 const FEW = 16;
 
 /** Gives each node its depth, and the set of all that it depends on. */
@@ -13,9 +13,9 @@ function measure(nodes) {
   }
 }
 
-/** Puts each node under the middle of those that need it. A layer that is too wide takes more rows. */
+/** Puts each node under the middle of those that need it. A layer that is too wide takes more rows. Gives the rows. */
 function arrange(nodes, room) {
-  let y = 4;
+  const all = [];
   const middle = (node) => {
     const above = nodes.filter((other) => other.edges.some(({ to, isImplied }) => to === node && !isImplied));
     return sum(above, (other) => other.x) / (above.length || 1);
@@ -33,13 +33,50 @@ function arrange(nodes, room) {
       const spare = nodes.length > FEW ? Math.min(60, Math.max(0, room - width(row)) / row.length) : 0;
       let x = -(width(row) + spare * row.length) / 2;
       for (const node of row) {
-        Object.assign(node, { x: x + (node.width + BOX.gap + spare) / 2, y });
+        Object.assign(node, { x: x + (node.width + BOX.gap + spare) / 2, y: 4 + all.length * (BOX.height + BOX.drop), row: all.length });
         x += node.width + BOX.gap + spare;
       }
-      y += BOX.height + BOX.drop;
+      all.push(row);
     }
   }
-  return y - BOX.drop + 4;
+  return all;
+}
+
+/** Gives each edge a `way`: a gap beside the boxes of each row between its ends. */
+function findWays(rows) {
+  const gaps = rows.map((row) => {
+    const sides = row.flatMap(({ x, width }) => [x - width / 2, x + width / 2]);
+    const bounds = [sides[0] - BOX.margin, ...sides, sides.at(-1) + BOX.margin];
+    // Edges to one node share a lane.
+    return Array.from({ length: row.length + 1 }, (_, at) => ({ left: bounds[2 * at], right: bounds[2 * at + 1], lanes: new Set(), y: row[0].y }));
+  });
+  for (const from of rows.flat()) {
+    for (const edge of from.edges) {
+      let x = from.x;
+      edge.way = gaps.slice(from.row + 1, edge.to.row).map((choice) => {
+        const middle = (gap) => (gap.left + gap.right) / 2;
+        const detour = (gap) => Math.abs(middle(gap) - x) + 1.1 * Math.abs(middle(gap) - edge.to.x);
+        const best = choice.reduce((a, b) => (detour(b) < detour(a) ? b : a));
+        best.lanes.add(edge.to);
+        x = middle(best);
+        return best;
+      });
+    }
+  }
+}
+
+/** An edge's path. It bends only between rows, where there is no box, and passes each row upright. */
+function course(from, { to, way }) {
+  let [x, y] = [from.x, from.y + BOX.height];
+  const bendTo = (next, top) => `C${x} ${y + BOX.drop * 0.6} ${next} ${top - BOX.drop * 0.6} ${next} ${top}`;
+  let path = `M${x} ${y}`;
+  for (const gap of way) {
+    const lanes = [...gap.lanes].sort((a, b) => a.x - b.x);
+    const lane = gap.left + 2 + ((gap.right - gap.left - 4) * (lanes.indexOf(to) + 1)) / (lanes.length + 1);
+    path += `${bendTo(lane, gap.y)}v${BOX.height}`;
+    [x, y] = [lane, gap.y + BOX.height];
+  }
+  return path + bendTo(to.x, to.y);
 }
 
 function graph(outline, cell, room) {
@@ -55,17 +92,16 @@ function graph(outline, cell, room) {
   for (const { edges } of nodes) {
     for (const edge of edges) edge.isImplied = edges.some(({ to }) => to.below.has(edge.to));
   }
-  const height = arrange(nodes, room);
-  const width = 2 * Math.max(...nodes.map((node) => Math.abs(node.x) + node.width / 2)) + 8;
+  const rows = arrange(nodes, room - 2 * BOX.margin);
+  findWays(rows);
+  const height = rows.at(-1)[0].y + BOX.height + 4;
+  const width = 2 * Math.max(...nodes.map((node) => Math.abs(node.x) + node.width / 2 + BOX.margin));
 
-  const curve = (from, { to, types, isImplied }) => {
-    const [top, bend] = [from.y + BOX.height, BOX.drop * 0.6];
-    return svg("path", {
-      d: `M${from.x} ${top}C${from.x} ${top + bend} ${to.x} ${to.y - bend} ${to.x} ${to.y}`,
-      class: `${isImplied ? "implied" : ""} ${types.every((type) => type === "build") ? "build" : ""}`,
-      "data-ends": `${from.hash} ${to.hash}`,
-    });
-  };
+  const curve = (from, edge) => svg("path", {
+    d: course(from, edge),
+    class: `${edge.isImplied ? "implied" : ""} ${edge.types.every((type) => type === "build") ? "build" : ""}`,
+    "data-ends": `${from.hash} ${edge.to.hash}`,
+  });
   const culprit = nodes.find((node) => node.name === cell.package) ?? nodes[0];
   const box = (node) => {
     const name = `${node.name}@${node.version}`;
@@ -113,15 +149,22 @@ addEventListener("keydown", (event) => {
 
 const outlines = new Map();
 
-/** The card with a cell's graph. A spec file does not change, so it is fetched once. */
-async function graphCard(entry, cell, label) {
+/** The card with a cell's graph: `wide` if it needs the page's width and may have it, else `narrow`. */
+async function graphCard(entry, cell, { label, isBeside } = {}) {
   if (!cell?.graph) return {};
   const path = `${entry.path}/graphs/${cell.graph}`;
+  // A spec file does not change, so it is fetched once.
   const key = `${entry.started} ${path} ${cell.dag_hash}`;
-  if (!outlines.has(key)) outlines.set(key, await ask(path));
+  try {
+    if (!outlines.has(key)) outlines.set(key, await ask(path));
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return { narrow: card("Dependencies", null, quiet(`The graph cannot be shown: ${error.message}`)) };
+  }
   const outline = outlines.get(key);
-  const [isWide, page] = [outline.nodes.length > FEW, Math.min($("main").clientWidth, 1560) - 110];
+  if (outline.nodes.length === 0) return {};
+  const isWide = outline.nodes.length > FEW && !isBeside;
   const drawn = card("Dependencies", quiet(joined(label, count(outline.nodes.length, "package"))),
-    graph(outline, cell, isWide || innerWidth <= 1180 ? page : page * 0.47));
+    graph(outline, cell, cardWidth(isWide ? 1 : 0.43)));
   return isWide ? { wide: drawn } : { narrow: drawn };
 }

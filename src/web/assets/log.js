@@ -25,9 +25,10 @@ class LogView {
     this.wrapping = button("wrap", "Wrap", "w");
     this.following = button("end", "End", "End");
     this.toCause = button("cause", "Cause", "c");
+    this.back = h("a", { id: "back" }, `← ${entry.title}`);
     this.element = h("div", { class: "page full" },
       h("header", { class: "row" },
-        h("a", { id: "back", href: link(entry.path) }, `← ${entry.title}`),
+        this.back,
         h("h1", null, name),
         this.extent,
         h("div", { class: "row end" }, this.slider, this.toCause, button("start", "Start", "Home"), this.following, this.wrapping)),
@@ -42,6 +43,7 @@ class LogView {
   }
 
   update(entry, name) {
+    this.back.href = here(entry, { log: null });
     this.toCause.hidden = !entry.logs[name]?.cause;
     this.following.textContent = entry.state === "running" ? "Follow" : "End";
   }
@@ -77,7 +79,7 @@ class LogView {
     }).filter(Boolean));
     this.note(pages.at(-1));
     const causal = !query && $(".line.bad", this.sheets);
-    if (causal) this.frame.scrollTop = causal.offsetTop - this.frame.clientHeight / 3;
+    if (causal) this.frame.scrollTop = causal.offsetTop - this.frame.clientHeight / 2 + Math.min(causal.offsetHeight, this.frame.clientHeight) / 2;
     else this.frame.scrollTop = query?.from === undefined ? this.frame.scrollHeight : 0;
     await this.fill();
   }

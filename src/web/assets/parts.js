@@ -1,10 +1,10 @@
 // What several pages are made of.
 
 const TONES = {
-  good: ["passed", "verified", "proven", "confirmed", "complete"],
+  good: ["passed", "verified", "proven", "confirmed", "complete", "fixed", "unchanged"],
   bad: ["failed", "stuck", "error", "undone", "agent-failed", "altered", "not-reproduced", "unreadable",
-    "refused", "incomplete"],
-  warn: ["skipped", "interrupted", "accepted", "unconfirmed", "outdated", "disputed"],
+    "refused", "incomplete", "regressed"],
+  warn: ["skipped", "interrupted", "accepted", "unconfirmed", "outdated", "disputed", "blocked", "stopped", "finished"],
   live: ["running", "planning", "verifying"],
 };
 const MARKS = { good: "✓", bad: "✕", warn: "–", live: "●", idle: "○" };
@@ -20,7 +20,11 @@ const code = (text) => text && h("code", null, text);
 const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? code(part) : part));
 
 const card = (title, aside, ...children) =>
-  h("section", { class: "card" }, h("div", { class: "row" }, h("h2", null, title), aside), children);
+  h("section", { class: "card", "data-key": title }, h("div", { class: "row" }, h("h2", null, title), aside), children);
+
+/** The room in a card that has this `share` of the page wherever that has two columns. */
+const cardWidth = (share) =>
+  (Math.min($("main").clientWidth, 1560) - (innerWidth > 760 ? 56 : 16)) * (innerWidth > 1180 ? share : 1) - 40;
 
 const columns = (left, right) =>
   h("div", { class: "columns" }, h("div", { class: "column" }, left), h("div", { class: "column" }, right));
@@ -32,18 +36,19 @@ function heading(entry, kind, log, remark) {
     h("div", { class: "row" },
       h("h1", null, entry.title),
       badge(entry.state),
-      log && h("a", { class: "button end", id: "main-log", href: link(entry.path, { log }) }, label)),
+      log && h("a", { class: "button end", id: "main-log", href: here(entry, { log }) }, label)),
     h("p", { class: "quiet prose" }, joined(kind, entry.started && `started ${moment(entry.started)}`, remark)));
 }
-
-const present = (pairs) => Object.entries(pairs).filter(([, value]) => value || value === 0);
 
 const figures = (pairs) =>
   h("dl", { class: "figures" }, present(pairs).map(([label, value]) =>
     h("div", { class: "card" }, h("dt", null, label), h("dd", null, value))));
 
-const facts = (pairs) =>
+const facts = (pairs) => present(pairs).length > 0 &&
   h("dl", { class: "facts" }, present(pairs).map(([label, value]) => [h("dt", null, label), h("dd", null, value)]));
+
+const bar = (state, done, total, label) =>
+  h("progress", { class: tone(state), value: done, max: total || 1, "aria-label": label });
 
 const remarks = (list) =>
   list?.length > 0 && h("ul", { class: "remarks" }, list.filter(Boolean).map((text) => h("li", null, prose(text))));
@@ -51,7 +56,7 @@ const remarks = (list) =>
 function logLink(entry, log, attributes) {
   const listed = entry.logs[log];
   const label = listed?.cause ? `Log, line ${number(listed.cause.line)}` : "Log";
-  return listed && h("a", { href: link(entry.path, { log }), ...attributes }, label);
+  return listed && h("a", { href: here(entry, { log }), ...attributes }, label);
 }
 
 /** Why something did not pass. */
@@ -60,6 +65,9 @@ const cause = (entry, label, found) =>
     h("div", { class: "row" }, h("strong", null, label), logLink(entry, found.log, { class: "end" })),
     code(found.cause),
     found.hint && h("p", { class: "quiet" }, prose(`Hint: ${found.hint}`)));
+
+const failure = ({ message, hint }) =>
+  h("div", { class: "cause bad" }, h("strong", { class: "prose" }, message), hint && quiet(prose(`Hint: ${hint}`)));
 
 function diff(text) {
   const lines = text.replace(/\n$/, "").split("\n");
@@ -73,12 +81,18 @@ function diff(text) {
   return h("pre", { class: "diff", tabindex: 0, "aria-label": "Diff" }, h("div", null, shown));
 }
 
-function logList(entry) {
-  const logs = Object.entries(entry.logs);
+/** More files than this are not listed whole. */
+const MOST_FILES = 200;
+
+/** The entry's files. Of very many, only those in the directory `chosen`. */
+function logList(entry, chosen) {
+  const names = Object.keys(entry.logs);
+  const isAll = names.length <= MOST_FILES || !entry.results;
+  const logs = names.filter((name) => isAll || (chosen && name.startsWith(chosen))).map((name) => [name, entry.logs[name]]);
   return logs.length > 0 && h("details", { class: "card" },
-    h("summary", null, `All files (${logs.length})`),
+    h("summary", null, `${isAll ? "All files" : "This cell's files"} (${logs.length})`),
     h("ul", { class: "files" }, logs.map(([log, { bytes }]) =>
-      h("li", null, h("a", { href: link(entry.path, { log }) }, log), quiet(size(bytes))))));
+      h("li", null, h("a", { href: here(entry, { log }) }, log), quiet(size(bytes))))));
 }
 
 const message = (title, ...children) => h("div", { class: "card empty" }, h("h2", null, title), children);

@@ -44,9 +44,6 @@ function plot(entry, title, field) {
       h("span", { class: "end" }, "Above the line, the skill's formula was too low."))));
 }
 
-const bar = (state, done, total, label) =>
-  h("progress", { class: tone(state), value: done, max: total || 1, "aria-label": label });
-
 function shard(entry, it, index) {
   const last = it.attempts.at(-1);
   const [estimated, measured] = [last?.estimated.host_memory_mib, last?.measured?.host_memory_mib];
@@ -66,11 +63,14 @@ function shard(entry, it, index) {
       estimated ? `${mebibytes(estimated)} estimated` : null)),
     it.attempts.map(({ failure, log }, attempt) =>
       failure && cause(entry, `Attempt ${attempt + 1} · ${words(failure.error_class)}`, { ...failure, log })),
-    remarks(it.changes.map((change) => `Retried with ${change}`)));
+    remarks([
+      ...it.changes.map((change) => `Retried with ${change}`),
+      ...(it.resumes > 0 ? [`Resumed after ${count(it.resumes, "interruption")}`] : []),
+    ]));
 }
 
 const planCard = ({ plan, warnings, skipped_events: skipped, input_path: input }) =>
-  card("The last plan", null,
+  card("The plan", null,
     facts({
       Input: input,
       Batch: plan.batch,
@@ -84,6 +84,20 @@ const planCard = ({ plan, warnings, skipped_events: skipped, input_path: input }
       ...warnings,
       ...Object.entries(skipped).map(([why, ids]) => `${count(ids.length, "event")} left out: ${why}`),
     ]));
+
+/** How a run was laid out that followed no plan. */
+function layoutCard({ shards, batch, departures }) {
+  const first = shards.map((it) => it.attempts[0]).filter(Boolean);
+  const each = (it) => `${count(it.threads, "thread")}${it.memory_limit ? ` and ${size(it.memory_limit)}` : ""}`;
+  return card("How it ran", null,
+    facts({
+      Batch: batch,
+      Device: distinct(first.map((it) => it.device.toUpperCase())).join(", "),
+      Shards: shards.length,
+      "Each got": distinct(first.map(each)).join("; "),
+    }),
+    departures.length > 0 && quiet(`It did not follow the workspace's last plan, which has ${departures.join(", ")}.`));
+}
 
 /** The run that a command found in the workspace, and has left as it was. */
 const earlierCard = ({ state, input, output, shards, shards_done: done }) =>
@@ -100,7 +114,7 @@ function runPage(entry) {
   const why = entry.cause && cause(entry, words(entry.state), { cause: entry.cause, hint: entry.hint, outcome: entry.state });
   if (shards.length === 0) {
     const asked = entry.input && card("No shard has begun", null, facts({ Input: entry.input }));
-    return [top, why, asked, entry.earlier && earlierCard(entry.earlier), entry.plan && planCard(entry.plan)];
+    return [top, why, asked, entry.earlier && earlierCard(entry.earlier), entry.state === "planned" && entry.plan && planCard(entry.plan)];
   }
   return [
     top,
@@ -108,7 +122,8 @@ function runPage(entry) {
     figures({
       Events: `${number(done)} of ${number(total)}`,
       Shards: `${shards.filter((it) => it.state === "complete").length} of ${shards.length}`,
-      Retries: sum(shards, (it) => Math.max(0, it.attempts.length - 1)),
+      Retries: sum(shards, (it) => it.retries),
+      Resumed: sum(shards, (it) => it.resumes) || null,
       "Peak memory": peak ? mebibytes(peak) : null,
       Time: entry.finished && duration((new Date(entry.finished) - new Date(entry.started)) / 1000),
     }),
@@ -121,7 +136,7 @@ function runPage(entry) {
     ], [
       plot(entry, "Memory", "host_memory_mib") ?? card("Memory", null, quiet("No job has ended with a measured peak.")),
       plot(entry, "GPU memory", "gpu_memory_mib"),
-      entry.plan && planCard(entry.plan),
+      entry.plan && entry.departures.length === 0 ? planCard(entry.plan) : layoutCard(entry),
     ]),
   ];
 }

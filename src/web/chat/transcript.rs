@@ -26,6 +26,8 @@ struct State {
     is_busy: bool,
     /// The reply that is arriving.
     draft: String,
+    /// What had arrived of a reply when its turn ended, by the sequence number of that end.
+    cut_short: BTreeMap<u32, String>,
     /// The last sign of life of a tool, or of a request that is sent again.
     activity: Option<String>,
     questions: Vec<Question>,
@@ -61,6 +63,10 @@ impl Transcript {
 
     pub fn keep(&self, record: Record) {
         let mut state = locked(&self.0);
+        if matches!(record.event, Event::TurnEnd { .. }) {
+            let arrived = state.shown_draft().to_owned();
+            state.cut_short.entry(record.sequence).or_insert(arrived);
+        }
         (state.draft, state.activity) = Default::default();
         if matches!(
             record.event,
@@ -89,17 +95,19 @@ impl Transcript {
 
     pub fn document(&self, after: u32) -> Value {
         let state = locked(&self.0);
-        let records: Vec<_> = state
-            .records
-            .values()
-            .filter(|it| it.sequence > after)
-            .collect();
-        // Its last word may be half a secret.
-        let draft = state.draft.trim_end_matches(|c: char| !c.is_whitespace());
+        let shown = |record: &Record| {
+            let mut shown = json!(record);
+            if let Some(draft) = state.cut_short.get(&record.sequence) {
+                shown["draft"] = json!(draft);
+            }
+            shown
+        };
+        let records = state.records.values().filter(|it| it.sequence > after);
+        let records: Vec<_> = records.map(shown).collect();
         let mut document = cleaned(json!({
             "busy": state.is_busy,
             "records": records,
-            "draft": draft,
+            "draft": state.shown_draft(),
             "activity": state.activity,
             "error": state.error,
         }));
@@ -116,6 +124,13 @@ impl Transcript {
         let position = questions.iter().position(|it| it.id.to_string() == id);
         let sent = position.and_then(|at| questions.remove(at).reply.send(answer).ok());
         sent.ok_or(Error::NotAsked)
+    }
+}
+
+impl State {
+    /// The draft without its last word, which may be half a secret.
+    fn shown_draft(&self) -> &str {
+        self.draft.trim_end_matches(|c: char| !c.is_whitespace())
     }
 }
 

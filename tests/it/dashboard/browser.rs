@@ -12,6 +12,7 @@ use crate::lab::{Running, wait_until};
 pub const ENTER: &str = "\u{e007}";
 pub const ESCAPE: &str = "\u{e00c}";
 pub const END: &str = "\u{e010}";
+pub const DOWN: &str = "\u{e015}";
 pub const HOME: &str = "\u{e011}";
 
 /// How long to wait for the page. It serves only to end a test that hangs.
@@ -64,6 +65,26 @@ impl Browser {
         self.call("url", &json!({"url": url}));
     }
 
+    fn devtools(&self, command: &str, parameters: &Value) {
+        self.call(
+            "goog/cdp/execute",
+            &json!({"cmd": command, "params": parameters}),
+        );
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", &size);
+    }
+
+    /// Makes the page's requests fail as they do when a tunnel has dropped, or lets them pass again.
+    pub fn cut_off(&self, is_cut_off: bool) {
+        let urls = Vec::from_iter(is_cut_off.then_some("*/api/*"));
+        self.devtools("Network.enable", &json!({}));
+        self.devtools("Network.setBlockedURLs", &json!({"urls": urls}));
+    }
+
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {
         let script = format!("return {expression}");
@@ -90,13 +111,13 @@ impl Browser {
         ));
     }
 
-    /// Waits until a line of the log that holds `text` is on the screen.
+    /// Waits until an element that holds `text` is on the screen.
     #[track_caller]
     pub fn sees(&self, selector: &str, text: &str) {
         let (selector, text) = (json!(selector), json!(text));
         self.wait_for(&format!(
             "[...document.querySelectorAll({selector})].filter(it => it.textContent.includes({text}))
-                .map(it => it.getBoundingClientRect()).some(it => it.top > 0 && it.bottom < innerHeight)"
+                .map(it => it.getBoundingClientRect()).some(it => it.top > 0 && it.bottom < innerHeight && it.right <= innerWidth)"
         ));
     }
 

@@ -72,6 +72,14 @@ fn only_the_approve_button_of_the_diff_that_is_shown_applies_an_edit() {
     assert_eq!(toy.read("config.yaml"), before);
     browser.open("about:blank");
     browser.open(&dashboard.origin);
+    browser.shows(".question", "");
+    assert_eq!(browser.errors(), json!([]));
+    browser.cut_off(true);
+    browser.click("[data-action=approve]");
+    browser.sees("[role=alert]", "your answer may not have arrived");
+    browser.cut_off(false);
+    browser.wait_for("!/answer from|arrived|fetch/.test(document.body.innerText)");
+    browser.errors();
     browser.click("[data-action=approve]");
     browser.shows(".thread .prose", "changed");
     assert_eq!(toy.read("config.yaml"), before.replace("100", "10"));
@@ -87,20 +95,45 @@ fn only_the_approve_button_of_the_diff_that_is_shown_applies_an_edit() {
 }
 
 #[test]
-fn a_reply_is_styled_and_keeps_its_text() {
-    let text = "**Use `r`**: `x**2 + y**2`, or a**2 + b**2.\n```one line```\n```sh\nls **/*\n```";
-    let (toy, model) = (
-        Toy::on("host"),
-        ScriptedModel::start(vec![Reply::text(text)]),
+fn a_reply_is_styled_and_keeps_its_text_also_when_it_is_stopped() {
+    let text = format!(
+        "**Use `r`**: `x**2 + y**2`, or a**2 + b**2.\n```one line```\n```sh\n# ls **/*\n```\n\
+         ## {MARKUP}\nKey | Size\n--- | --:\n`a|b` | {MARKUP}\n\n- one\n  1. two\n"
     );
+    let toy = Toy::on("host");
+    toy.call("plan --input in.txt").exits(0);
+    let half = Reply::Unfinished("So far, so go".into());
+    let model = ScriptedModel::start(vec![Reply::text(text), half]);
     let dashboard = Dashboard::with_model(&toy, &model, &[]);
     assert_eq!(dashboard.post("messages", &json!({"text": "how?"})), 200);
     let browser = Browser::at(&dashboard.url);
-    browser.shows("[role=log] .prose strong code", "r");
-    browser.shows("[role=log] .prose code", "x**2 + y**2");
-    browser.shows("[role=log] .prose", "or a**2 + b**2.");
-    browser.shows("[role=log] .prose code", "one line");
-    browser.shows("[role=log] pre", "ls **/*");
+    browser.shows("h1", "toy");
+    for (key, title) in [("j", "Chat"), ("k", "toy"), ("j", "Chat")] {
+        browser.press(key);
+        browser.shows("h1", title);
+    }
+    for (selector, text) in [
+        (".prose strong code", "r"),
+        (".prose code", "x**2 + y**2"),
+        (".prose", "or a**2 + b**2."),
+        (".prose code", "one line"),
+        ("pre", "# ls **/*"),
+        ("h3", MARKUP),
+        ("th.right", "Size"),
+        ("td code", "a|b"),
+        ("td.right", MARKUP),
+        ("ul ol li", "two"),
+    ] {
+        browser.shows(&format!("[role=log] {selector}"), text);
+    }
+    let elements = browser.eval("document.querySelectorAll('body script, body img').length");
+    assert_eq!(elements, 0);
+
+    browser.shows("[data-action=send]:not([hidden])", "");
+    browser.press(&format!("/more{ENTER}"));
+    browser.shows(".thread", "So far, so");
+    browser.click("[data-action=stop]");
+    browser.shows("[role=log]", "So far, soStopped.");
 }
 
 #[test]

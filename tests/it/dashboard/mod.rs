@@ -4,9 +4,11 @@ mod api;
 mod browser;
 mod building;
 mod chat;
+mod lists;
 mod pages;
 mod reports;
 mod states;
+mod stored;
 
 use serde_json::Value;
 
@@ -45,6 +47,11 @@ impl Dashboard {
             bearer: format!("Bearer {}", started["token"].as_str().unwrap()),
             process,
         }
+    }
+
+    fn bytes_read(&self) -> u64 {
+        let counters = std::fs::read_to_string(format!("/proc/{}/io", self.process.pid())).unwrap();
+        counters.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     fn ask(&self, path: &str, headers: &[(&str, &str)]) -> Answer {

@@ -60,7 +60,7 @@ fn a_session_is_shown_as_it_runs_and_a_huge_log_opens_from_a_few_bytes() {
     browser.press(ESCAPE);
     browser.shows(".cause", MARKUP);
     inflate_causal_log(&lab);
-    let read_before = bytes_read(&dashboard);
+    let read_before = dashboard.bytes_read();
     browser.eval("performance.clearResourceTimings()");
     assert_opens_at_the_cause(&browser);
     browser.shows("header", "1 GiB");
@@ -73,10 +73,33 @@ fn a_session_is_shown_as_it_runs_and_a_huge_log_opens_from_a_few_bytes() {
             .reduce((sum, it) => sum + it.transferSize, 0)",
     );
     assert!((1..GIGABYTE / 2000).contains(&fetched.as_u64().unwrap()));
-    assert!(bytes_read(&dashboard) - read_before < GIGABYTE / 100);
+    assert!(dashboard.bytes_read() - read_before < GIGABYTE / 100);
 
     browser.eval("document.querySelector('.log').scrollTop = 1e9");
     browser.shows(".line[data-number='1000']", "filler");
+
+    lab.run().exits(0);
+    browser.shows("nav [href$=previous] em", "previous");
+    browser.shows("nav [href$=current] em", "current");
+    browser.press("j");
+    browser.shows(".banner", "This is the previous session");
+    for (address, text) in [
+        ("#/overview", "Overview"),
+        ("#/constructor/x", "there is no page constructor/x"),
+        (
+            "#/sessions/current/graphs/work/01",
+            "there is no page sessions",
+        ),
+        ("#/chat", "there is no page chat"),
+        ("#/100%", "there is no page 100%"),
+    ] {
+        browser.open(&format!("{}/{address}", dashboard.origin));
+        browser.shows("main", text);
+        assert_eq!(
+            browser.eval("document.querySelector('#notice').textContent"),
+            ""
+        );
+    }
     assert_eq!(browser.errors(), json!([]));
 }
 
@@ -105,23 +128,21 @@ fn inflate_causal_log(lab: &Lab) {
     .unwrap();
 }
 
-fn bytes_read(dashboard: &Dashboard) -> u64 {
-    let counters = fs::read_to_string(format!("/proc/{}/io", dashboard.process.pid())).unwrap();
-    counters.split_whitespace().nth(1).unwrap().parse().unwrap()
-}
-
 #[test]
-fn a_grid_fills_in_and_its_report_needs_no_server() {
+fn a_grid_fills_in_its_report_needs_no_server_and_long_lists_can_be_used() {
     let lab = replayed("compile-gcc wait");
     let dashboard = Dashboard::of(lab.start(&Dashboard::ARGS));
     let line =
-        "verify hello --toolchain=gcc,clang --parallel=2 --html=out/one.html --logs=out/logs";
+        "verify hello helo --toolchain=gcc,clang --parallel=2 --html=out/one.html --logs=out/logs";
     let verify = lab.start(&line.split(' ').collect::<Vec<_>>());
     let browser = Browser::at(&dashboard.url);
     browser.shows(".grid .bad", "failed");
     browser.shows(".grid .live", "running");
     browser.click(".grid .live a");
     browser.shows(".card h2", "hello with clang");
+    browser.shows(".figures", "Errors2");
+    let rows = || browser.eval("[...document.querySelectorAll('.grid .cell')].map(it => it.hash)");
+    let while_running = rows();
     browser.press("l");
     browser.sees(".line", "waiting in");
     browser.press(ESCAPE);
@@ -129,9 +150,12 @@ fn a_grid_fills_in_and_its_report_needs_no_server() {
     let path = overview["entries"][0]["path"].as_str().unwrap();
     let work = &dashboard.get(path)["results"][1]["work"];
     lab.write(format!("{}/build/go", work.as_str().unwrap()), "");
-    verify.finish().exits(2);
-    browser.shows("h1 + .badge", "failed");
-    browser.shows(".grid .good", "passed");
+    verify.finish().exits(1);
+    browser.shows("h1 + .badge", "error");
+    browser.shows(".grid .good [aria-current]", "passed");
+    assert_eq!(rows(), while_running);
+    let chosen = browser.eval("location.hash.split('?')[1]");
+    assert_eq!(chosen, "spec=hello&toolchain=clang");
     assert_eq!(browser.errors(), json!([]));
 
     browser.open("about:blank");
@@ -150,6 +174,7 @@ fn a_grid_fills_in_and_its_report_needs_no_server() {
         );
     }
     assert_eq!(browser.errors(), json!([]));
+    super::lists::use_long_lists(&browser);
 }
 
 #[test]
@@ -175,6 +200,8 @@ fn events_are_counted_while_shards_run_and_memory_is_plotted() {
     browser.shows("h1 + .badge", "complete");
     browser.shows(".figures", "4 of 4");
     browser.shows(".shards", "Retried with batch_size: 100 → 50");
+    browser.shows(".figures", "Retries1");
+    browser.shows("main", "It did not follow the workspace's last plan");
     browser.shows(".plot circle.live", "Shard 2, attempt 2: estimated");
     browser.click(".cause a");
     browser.sees(".line.bad", "MemoryError");
@@ -187,4 +214,17 @@ fn events_are_counted_while_shards_run_and_memory_is_plotted() {
 
     browser.open(&format!("{}/#token=0123", dashboard.origin));
     browser.shows("main", "needs its token");
+    // The token comes in the same page, or in one that is loaded afresh.
+    let deep = format!("{}/#/overview?kept=1", dashboard.origin);
+    for between in [deep.as_str(), "about:blank"] {
+        browser.eval("localStorage.clear()");
+        for address in ["about:blank", &deep] {
+            browser.open(address);
+        }
+        browser.shows("main", "needs its token");
+        browser.open(between);
+        browser.open(&dashboard.url);
+        browser.shows("h1", "Overview");
+        assert_eq!(browser.eval("location.href"), deep);
+    }
 }

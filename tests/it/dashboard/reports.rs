@@ -1,7 +1,7 @@
-//! A report, a proof or an archive replaces only an earlier one.
+//! When a report is written. It, a proof or an archive replaces only an earlier one.
 
 use super::replayed;
-use crate::lab::FIXTURES;
+use crate::lab::{FIXTURES, Lab};
 
 const NOT_OURS: &str = "this program did not write it, or it has been changed since";
 
@@ -40,4 +40,18 @@ fn a_users_file_is_replaced_only_with_force() {
     for _ in 0..2 {
         exec(verify).exits(0);
     }
+}
+
+#[test]
+fn a_workspace_with_nothing_in_it_gives_an_error_and_no_report() {
+    let lab = Lab::for_skills();
+    lab.write("notes/a.txt", "");
+    for (workspace, why) in [
+        ("wrokspaces", "there is no workspace"),
+        ("notes", "has no plan"),
+    ] {
+        let refused = lab.assistant(&["serve", "--html=report.html", "--workspace", workspace]);
+        refused.exits(1).says(why).says(workspace).says("hint:");
+    }
+    assert!(!lab.path("report.html").exists() && !lab.path("wrokspaces").exists());
 }

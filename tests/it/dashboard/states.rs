@@ -59,3 +59,27 @@ fn neither_an_earlier_record_nor_a_lost_output_is_shown_as_complete() {
     toy.call(RUN).exits(2);
     assert_eq!(progress(&look()), ("failed", 2));
 }
+
+#[test]
+fn a_run_is_held_against_the_plan_and_a_resumed_shard_is_no_retry() {
+    let toy = Toy::on("host");
+    let dashboard = Dashboard::of(toy.start_assistant(&Dashboard::ARGS));
+    let look = || dashboard.get("runs/toy");
+    toy.prelude(
+        "import os, time\nif 'attempt-1' in output_path: print('stalled'); time.sleep(600)",
+    );
+    let layout = "--input in.txt --cpus 1 --memory 1g --shards";
+    toy.call(&format!("plan {layout} 1")).exits(0);
+    let running = toy.begin(&format!("run {layout} 1"));
+    wait_until("the shard", || look()["shards"][0]["state"] == "running");
+    running.stop(Signal::SIGINT).exits(130);
+    toy.call(&format!("run --resume {layout} 1")).exits(0);
+    let run = look();
+    assert_eq!(toy.attempts(), [2]);
+    let shard = &run["shards"][0];
+    assert_eq!([&shard["retries"], &shard["resumes"]], [0, 1]);
+    assert_eq!(run["departures"], json!([]));
+
+    toy.call(&format!("plan {layout} 2")).exits(0);
+    assert_eq!(look()["departures"], json!(["2 shards"]));
+}

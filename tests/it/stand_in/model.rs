@@ -24,6 +24,9 @@ pub enum Reply {
     /// A status, further header lines, and a body in place of the usual error.
     Status(u16, String, Option<String>),
     Hang,
+    /// The beginning of a chat completion, whose end never comes.
+    #[allow(dead_code, reason = "the library's tests include this file too")]
+    Unfinished(String),
     /// Made from the request, as by a model that writes back what it has read.
     #[allow(dead_code, reason = "the library's tests include this file too")]
     From(fn(&Request) -> Reply),
@@ -155,6 +158,12 @@ impl Script {
         let (item, message) = match reply {
             Reply::From(_) => panic!("a reply that is made from a request must be a final one"),
             Reply::Hang => return io::copy(&mut stream, &mut io::sink()).map(drop),
+            Reply::Unfinished(text) => {
+                let chunk = json!({"choices": [{"index": 0, "delta": {"content": text}}]});
+                let head = head(200, "content-type: text/event-stream");
+                write!(stream, "{head}data: {chunk}\n\n")?;
+                return io::copy(&mut stream, &mut io::sink()).map(drop);
+            }
             Reply::Status(code, headers, body) => {
                 let key = request.headers.get("authorization").map_or("", |key| key);
                 let error = json!({"error": {"message": format!("scripted {code} for {key}")}});
