@@ -15,6 +15,7 @@ pub mod review;
 mod statements;
 pub mod survey;
 mod syntax;
+pub mod update;
 mod value;
 
 use std::ops::RangeInclusive;

@@ -3,6 +3,7 @@
 //! Spack decides what it means. This only makes sure that it is one spec, and finds its name.
 
 mod compiler;
+pub mod naming;
 mod version;
 
 use std::fmt;

@@ -82,6 +82,17 @@ impl Version {
         self.maturity == FINAL && !self.parts.is_empty() && self.parts.iter().all(is_number)
     }
 
+    /// Whether it is a name such as `develop`, which is newer than any number.
+    pub fn is_branch(&self) -> bool {
+        matches!(self.parts.first(), Some(Part::Branch(_)))
+    }
+
+    /// How many parts the two have in common at their start.
+    pub fn parts_shared_with(&self, other: &Self) -> usize {
+        let pairs = self.parts.iter().zip(&other.parts);
+        pairs.take_while(|(own, other)| own == other).count()
+    }
+
     /// The first version beyond a range that ends in this one: `1.3` for `1.2`.
     fn successor(mut self) -> Self {
         let (index, number) = &mut self.maturity;

@@ -1,8 +1,8 @@
 //! Decides whether a source is what its recipe takes it for.
 
-use super::naming::{self, Named};
 use super::source::{Answer, Kind, Release, Sighting, Source, Trial, Twin};
 use crate::diagnosis::Category;
+use crate::spack::spec::naming::{self, Named};
 
 /// What is known of a source, beyond what its recipe says.
 pub struct Evidence<'a> {

@@ -5,7 +5,6 @@
 
 mod history;
 mod judge;
-mod naming;
 pub mod source;
 #[cfg(test)]
 mod tests;

@@ -11,6 +11,9 @@ static DOTTED: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?:^|[-_])[vV]?([0-9]+(?:\.[0-9]+)+)"));
 static EXTENSION: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?:\.tar)?\.(?:[gxl]z|bz2|zst|Z|t[gbx]z2?|tar|zip)$"));
+static PRERELEASE: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"(?i)[0-9](?:[._-]?(?:alpha|beta|dev|pre|rc)[._-]?[0-9]*|[ab][0-9]+)$")
+});
 
 /// The words that mark a prerelease, which has a release's numbers and other code.
 const PRERELEASES: [&str; 5] = ["alpha", "beta", "dev", "pre", "rc"];
@@ -36,6 +39,54 @@ pub fn named<'a>(name: &str, this: &str, others: &[&'a str]) -> Named<'a> {
         }
         _ => Named::Nothing,
     }
+}
+
+/// [`named`] for a version that is new: any other version in `name` counts, declared or not.
+pub fn claimed<'a>(name: &'a str, this: &str, others: &[&'a str]) -> Named<'a> {
+    let stem = EXTENSION.find(name).map_or(name, |it| &name[..it.start()]);
+    let dotted = DOTTED.captures(stem).and_then(|it| it.get(1));
+    let is_prerelease = |text: &str| PRERELEASE.is_match(text);
+    match (named(name, this, others), dotted) {
+        (Named::This, _) if is_prerelease(stem) != is_prerelease(this) => {
+            Named::Other(dotted.map_or(stem, |it| &stem[it.start()..]))
+        }
+        (Named::Nothing, Some(found)) if !is_series_of(found.as_str(), this) => {
+            Named::Other(found.as_str())
+        }
+        (named, _) => named,
+    }
+}
+
+/// What stands before the version in the name of a file or a directory.
+pub fn project_in(name: &str) -> Option<&str> {
+    let start = DOTTED.find(name)?.start();
+    (start > 0).then(|| &name[..start])
+}
+
+/// A name without its case and its separators, in which registries and projects are not constant.
+pub fn letters(name: &str) -> String {
+    let kept = name.chars().filter(char::is_ascii_alphanumeric);
+    kept.map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Whether a version that a project states is `this` one, as `v2.0` is 2.0.0 and 1.0b1 is
+/// 1.0-beta1.
+pub fn is_spelling_of(stated: &str, this: &str) -> bool {
+    let initials = |version: &str| -> Vec<_> {
+        let words = words(version.trim_start_matches(['v', 'V']));
+        words.iter().filter_map(|it| it.chars().next()).collect()
+    };
+    // What follows a `+` tells builds apart, and not releases.
+    let stated = stated.split('+').next().unwrap_or(stated);
+    let has_no_dot = numbers(stated).len() == 1 || numbers(this).len() == 1;
+    initials(stated) == initials(this)
+        && (trimmed(stated) == trimmed(this) || has_no_dot && digits(stated) == digits(this))
+}
+
+/// Whether `series` is numbers alone, and the start of a longer `version`.
+pub fn is_series_of(series: &str, version: &str) -> bool {
+    let is_longer = numbers(version).len() > numbers(series).len() || !words(version).is_empty();
+    words(series).is_empty() && is_longer && numbers(version).starts_with(&numbers(series))
 }
 
 /// Whether nothing but an archive's extension follows the version.
