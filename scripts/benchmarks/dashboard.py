@@ -85,7 +85,9 @@ def polling(tab: str, cache: str, stored: stored_lists.Stored) -> list[object]:
             polls.append(call(f"{tab}/execute/async", {"script": POLL, "args": []}))
         milliseconds, sent = (statistics.median(column) for column in zip(*polls))
         headers = {"authorization": f"Bearer {token}"}
-        with DIRECT.open(urllib.request.Request(f"{origin}api/v1/{stored.path}", None, headers)) as it:
+        with DIRECT.open(
+            urllib.request.Request(f"{origin}api/v1/{stored.path}", None, headers)
+        ) as it:
             whole = len(it.read())
         call(f"{tab}/url", {"url": "about:blank"})
     return [round(opens), round(milliseconds), f"{sent / 1000:.1f}", whole // 1000]

@@ -91,7 +91,9 @@ class Campaign(Stored):
             "version": "2.0",
             "previous": "1.0",
             "state": "failed" if has_failed else "verified",
-            "cause": {"text": FAILED["cause"], "signature": str(number % 7)} if has_failed else None,
+            "cause": {"text": FAILED["cause"], "signature": str(number % 7)}
+            if has_failed
+            else None,
             "branch": None if has_failed else {"name": f"update/{name}", "commit": "1" * 40},
             "cells": [{**outcome, "spec": name, "toolchain": it} for it in TOOLCHAINS],
             "seconds": 1.0,

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use super::output::Output;
 use super::{mcp, pr, serve};
 use crate::commands::{
-    DEFAULT_CONFIG, cache, configuration, explain, prove, session, shell, task, verify,
+    DEFAULT_CONFIG, cache, configuration, explain, outdated, prove, session, shell, task, verify,
 };
 
 pub const EXIT_CODES: &str = "\
@@ -38,6 +38,8 @@ pub enum Command {
     Run(session::Run),
     /// Build specs with each toolchain, with no agent and no configuration file
     Verify(Box<verify::Request>),
+    /// List the newer releases that recipes lack
+    Outdated(Box<outdated::Request>),
     /// Prove that a spec builds with no network, or check such a proof
     Prove(Box<prove::Request>),
     /// Propose the verified recipe on GitHub

@@ -5,8 +5,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{Args, Command};
 use super::{
-    cache, configuration, doctor, explain, mcp, output, pr, prove, reference, serve, session,
-    verify,
+    cache, configuration, doctor, explain, mcp, outdated, output, pr, prove, reference, serve,
+    session, verify,
 };
 use crate::commands::{self, Exit, Result};
 
@@ -32,6 +32,11 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
         }
         Command::Verify(request) => {
             Box::pin(verify::run(file, request, output, &context()?)).await?
+        }
+        Command::Outdated(request) => {
+            let report = commands::outdated::outdated(file, request, &context()?).await?;
+            output::eprint("\n");
+            output.report(&report, outdated::describe)
         }
         Command::Prove(request) => {
             let verdicts = commands::prove::prove(file, request, &context()?).await?;

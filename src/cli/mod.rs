@@ -14,6 +14,7 @@ mod inert;
 #[cfg(test)]
 mod manual;
 mod mcp;
+mod outdated;
 mod output;
 mod parallel;
 mod pr;

@@ -10,6 +10,7 @@
 //! smallest example.
 
 pub mod cache;
+mod choice;
 pub mod configuration;
 pub mod conversations;
 pub mod doctor;
@@ -17,6 +18,7 @@ mod environment;
 mod error;
 pub mod executor;
 pub mod explain;
+pub mod outdated;
 pub mod overwrite;
 pub mod parsers;
 pub mod pr;
@@ -30,6 +32,7 @@ pub mod sources;
 pub mod task;
 pub mod verify;
 
+pub use choice::Choice;
 pub use error::{Error, ErrorReport, Interrupted, Result, refusal};
 pub use report::{Exit, Report};
 pub use selection::{DEFAULT_CONFIG, Selection};

@@ -2,7 +2,7 @@
 //!
 //! The modules follow a packager's day, and each imports only those before it: `spec`, `dag_hash`,
 //! `result`, `recipe`, `release`, `project`, `scripts`, `toolchain`, `effects`, `environment`,
-//! `phase`, `concretize`, `install`, `inspect`, `build_cache`, `verify`, `cluster`, `matrix`,
+//! `phase`, `concretize`, `install`, `newer`, `inspect`, `build_cache`, `verify`, `cluster`, `matrix`,
 //! `proof`, `task`. Start at [`verify()`].
 
 pub mod build_cache;
@@ -14,6 +14,7 @@ pub mod environment;
 mod inspect;
 pub mod install;
 pub mod matrix;
+pub mod newer;
 mod phase;
 mod project;
 pub mod proof;
@@ -106,6 +107,12 @@ pub enum Error {
     },
     #[error("{problem}")]
     Unobtainable {
+        problem: String,
+        #[help]
+        hint: String,
+    },
+    #[error("{problem}")]
+    NoSuchRelease {
         problem: String,
         #[help]
         hint: String,

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Nothing, Result, command, output, require_readable, tool};
-use crate::commands::{self, ErrorReport, Exit, Report, Selection};
-use crate::commands::{doctor, explain, prove, session, verify};
+use crate::commands::{self, Choice, ErrorReport, Exit, Report, Selection};
+use crate::commands::{doctor, explain, outdated, prove, session, verify};
 use crate::context::Context;
 use crate::harness::tool::{Action, Effect, Failure, Output, Preview, Tool};
 use crate::harness::{NoSettings, Offer, Role, Tools};
@@ -51,6 +51,13 @@ struct Prove {
 }
 
 #[derive(Deserialize, JsonSchema)]
+struct Outdated {
+    /// The packages' names.
+    #[schemars(length(min = 1))]
+    packages: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Explain {
     /// The log files of one failed build.
     #[schemars(length(min = 1))]
@@ -88,6 +95,13 @@ impl Recipes {
             "Prove that a spec builds from an empty store with no network, and write the proof.",
             Effect::Run,
             Self::prove,
+        );
+        let outdated = tool(
+            self,
+            "outdated",
+            "List the releases that packages' projects have published, and their recipes lack.",
+            Effect::Run,
+            Self::outdated,
         );
         let explain = tool(
             self,
@@ -127,7 +141,7 @@ impl Recipes {
         );
         prove.spec.parameters["properties"]["toolchain"]["description"] =
             format!("One of {listed}, {VERSIONS}").into();
-        vec![verify, prove, explain, status, doctor]
+        vec![verify, prove, outdated, explain, status, doctor]
     }
 
     fn verify(&self, args: Verify) -> Result<Action> {
@@ -168,6 +182,27 @@ impl Recipes {
         }))
     }
 
+    fn outdated(&self, Outdated { packages }: Outdated) -> Result<Action> {
+        let specs = packages.iter().map(|it| spec(it)).collect::<Result<_>>()?;
+        let request = outdated::Request {
+            choice: Choice {
+                specs,
+                ..Choice::default()
+            },
+            refresh: false,
+            selection: self.selection.clone(),
+        };
+        // Recipes are code, and the caller may have written them.
+        let (settings, _) = self.selection.settings(&self.config).map_err(failure)?;
+        let preview = (!settings.backend.isolates())
+            .then(|| self.on_the_host("outdated", Vec::new(), &request.choice.specs));
+        let file = self.config.clone();
+        let action = action("outdated", async move |it| {
+            outdated::outdated(&file, &request, it).await
+        });
+        Ok(action.once_approved(preview))
+    }
+
     /// The user's selection, with the call's toolchains if it names any.
     fn selection(&self, toolchains: &[String]) -> Result<Selection> {
         let mut selection = self.selection.clone();
@@ -178,24 +213,25 @@ impl Recipes {
         Ok(selection)
     }
 
-    /// Asks for a verification on the host, and shows the command that does the same.
+    /// Asks for a verification on the host.
     fn question(&self, request: &verify::Request) -> Preview {
-        let config = format!("--config={}", self.config.display());
-        let mut words = vec!["spack-agent".into(), "verify".into(), config];
-        words.extend(
-            (self
-                .flags
-                .iter()
-                .filter(|it| !it.starts_with(TOOLCHAIN_FLAG)))
-            .cloned(),
-        );
         let toolchains = request.selection.toolchain.iter();
-        words.extend(toolchains.map(|it| format!("{TOOLCHAIN_FLAG}{it}")));
-        words.extend(request.test.then(|| "--test".into()));
-        words.extend(request.variants.then(|| "--variants".into()));
-        words.extend(request.until.map(|_| "--until=concretize".into()));
+        let mut flags: Vec<_> = (toolchains.map(|it| format!("{TOOLCHAIN_FLAG}{it}"))).collect();
+        flags.extend(request.test.then(|| "--test".into()));
+        flags.extend(request.variants.then(|| "--variants".into()));
+        flags.extend(request.until.map(|_| "--until=concretize".into()));
+        self.on_the_host("verify", flags, &request.specs)
+    }
+
+    /// Asks to run a command on the host, and shows the command line that does the same.
+    fn on_the_host(&self, command: &str, flags: Vec<String>, specs: &[Spec]) -> Preview {
+        let config = format!("--config={}", self.config.display());
+        let mut words = vec!["spack-agent".into(), command.into(), config];
+        let own = self.flags.iter();
+        words.extend(own.filter(|it| !it.starts_with(TOOLCHAIN_FLAG)).cloned());
+        words.extend(flags);
         words.push("--".into());
-        words.extend(request.specs.iter().map(Spec::to_string));
+        words.extend(specs.iter().map(Spec::to_string));
         let command = text::shell_line(&words);
         Preview {
             title: format!("Run on this host, with no container: {command}"),

@@ -267,7 +267,7 @@ fn the_official_client_verifies_and_explains_within_the_gate() {
         "1",
     ];
     let seen = &sessions(&lab, &server, &json!([{"calls": calls}]))[0];
-    assert_eq!(names(seen), "explain prove status verify");
+    assert_eq!(names(seen), "explain outdated prove status verify");
     let results = &seen["results"];
     assert_eq!(results[0]["results"][0]["outcome"], "passed", "{results}");
     let progress = seen["progress"].to_string();

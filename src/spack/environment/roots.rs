@@ -32,6 +32,7 @@ pub struct Request {
     libraries: Externals,
     narrow: bool,
     test: bool,
+    may_concretize: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,11 +99,10 @@ impl Roots {
             &layout.project.state_dir,
             &format!("environment-{toolchain}"),
         );
-        let report = ask_spack(from, builder, &work, test).await;
+        let report = ask_spack(from, builder, &work, Some(test)).await;
         builder.remove_jobs(&work).await?;
         for found in report? {
-            let unreadable = |why| unusable(&from.file, format!("{}: {why}", found.spec));
-            let spec: Spec = found.spec.parse().map_err(unreadable)?;
+            let spec = found.parsed(from)?;
             let root = found.into_root(&from.found.scopes, layout);
             tracing::debug!(%spec, %toolchain, recipe = ?root.recipe, "a root of the environment");
             if !self.specs.contains(&spec) {
@@ -124,7 +124,21 @@ impl Roots {
     }
 }
 
+/// The packages of an environment's roots, in its order. Nothing is concretized.
+pub async fn packages(environment: &Environment, builder: &Builder) -> Result<Vec<String>> {
+    let work = WorkDir::new(&builder.layout.project.state_dir, "environment-packages");
+    let report = ask_spack(environment, builder, &work, None).await;
+    builder.remove_jobs(&work).await?;
+    let name = |found: RootReport| Ok(found.parsed(environment)?.name().to_owned());
+    report?.into_iter().map(name).collect()
+}
+
 impl RootReport {
+    fn parsed(&self, environment: &Environment) -> Result<Spec> {
+        let unreadable = |why| unusable(&environment.file, format!("{}: {why}", self.spec));
+        self.spec.parse().map_err(unreadable)
+    }
+
     fn into_root(self, shared: &[Scope], layout: &Layout) -> Root {
         let aim = match (self.skip, self.failure, self.graph) {
             (Some(reason), ..) => Aim::Skipped(shown(&reason)),
@@ -142,11 +156,13 @@ impl RootReport {
     }
 }
 
+/// `test` says whether the roots are concretized with their tests, and `None` that they are not at
+/// all.
 async fn ask_spack(
     environment: &Environment,
     builder: &Builder,
     work: &WorkDir,
-    test: bool,
+    test: Option<bool>,
 ) -> Result<Vec<RootReport>> {
     let (layout, found) = (&builder.layout, &environment.found);
     let tools = detect::tools(builder, &[], work).await?;
@@ -170,7 +186,8 @@ async fn ask_spack(
         .collect(),
         libraries: tools.offered_and_held_back().1,
         narrow: !scopes::stock_concretizer(),
-        test,
+        test: test == Some(true),
+        may_concretize: test.is_some(),
     };
     let mut job = builder.job(Role::Concretize, JOB, work)?;
     work.clear(JOB)?;

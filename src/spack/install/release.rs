@@ -149,7 +149,7 @@ impl Release {
 
 /// Unpacks `file` in a job, which downloads the URL if there is none. Gives the job's copy of the
 /// archive and the source, or else why it cannot.
-pub(super) async fn unpack(
+pub async fn unpack(
     builder: &Builder,
     work: &WorkDir,
     url: &str,
@@ -182,4 +182,10 @@ pub(super) async fn unpack(
         )));
     };
     Ok(Ok((archive, dir)))
+}
+
+/// The name of the only directory in the archive that [`unpack`] unpacked in `work`.
+pub fn top_directory(work: &WorkDir) -> files::Result<Option<String>> {
+    let name = untrusted::read(&work.phase(PHASE), "top-directory", 4096)?;
+    Ok(name.map(|it| text::plain(&String::from_utf8_lossy(&it))))
 }

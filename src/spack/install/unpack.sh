@@ -16,6 +16,7 @@ chmod -R u+rwX unpacked
 # As Spack does, enter the archive's only directory. Hidden entries do not count.
 set -- unpacked/*
 if [ $# = 1 ] && [ -d "$1" ] && [ ! -L "$1" ]; then
+    printf %s "${1#unpacked/}" >top-directory
     mv "$1" source
 else
     mv unpacked source

@@ -6,7 +6,6 @@ import concurrent.futures
 import multiprocessing
 import os
 import re
-import shutil
 import time
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ import spack.util.crypto
 import steps
 from messages import Answer, NeededSource
 from origins import part_of
-from sources import cache_path, cached_file, locked, offer_added_archive
+from sources import cache, cached_file, locked, offer_added_archive
 from try_urls import FETCH_ERRORS, PUBLIC_MIRROR, ask, ask_repository, holds, impatience
 
 AT_ONCE = 6
@@ -141,11 +140,7 @@ def fetch_from(mirror: Any, stage: Any) -> bool:
             stage.fetch(mirror_only=True)
             stage.check()
             # Spack would cache no repository's snapshot that came from a mirror.
-            target = cache_path(stage)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            partial = target.with_name(f".tmp.{target.name}")
-            shutil.copyfile(stage.archive_file, partial)
-            partial.replace(target)
+            cache(stage.archive_file, stage)
     except FETCH_ERRORS as error:
         # What it gave would be taken for the next one's answer.
         stage.destroy()

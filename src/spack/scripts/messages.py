@@ -221,6 +221,67 @@ class Trial(TypedDict, total=False):
 
 Trials = List[Trial]
 
+# newer/
+
+Reach = Literal["none", "loopback", "all"]
+Scheme = Literal["plain", "python", "r", "perl"]
+
+
+class ListingRequest(TypedDict):
+    packages: list[str]
+    reach: Reach
+    refresh: bool
+
+
+class Declared(TypedDict):
+    version: str
+    is_deprecated: bool
+    is_preferred: bool
+
+
+class Listing(TypedDict):
+    declared: list[Declared]
+    scheme: Scheme
+    versions: list[str]
+    yanked: list[str]
+    url: str | None
+    time: int
+    gap: Answer | None
+    skip: str | None
+    problem: str | None
+
+
+Listings = List[Listing]
+
+
+class PatchToGet(TypedDict):
+    url: str
+    sha256: str
+
+
+class ReleaseRequest(TypedDict):
+    package: str
+    version: str
+    previous: str | None
+    url: str | None
+    is_local: bool
+    patches: list[PatchToGet]
+    reach: Reach
+
+
+class FoundRelease(TypedDict):
+    version: str
+    expected_url: str | None
+    url: str | None
+    tag: str | None
+    commit: str | None
+    is_expanded: bool
+    is_yanked: bool
+    others: list[str]
+    gap: Answer | None
+    problem: str | None
+
+
 # fetch.py, downloads.py and steps.py
 
 
@@ -462,6 +523,7 @@ class RootsRequest(TypedDict):
     libraries: Externals
     narrow: bool
     test: bool
+    may_concretize: bool
 
 
 class RootReport(TypedDict):
@@ -493,7 +555,7 @@ Report = Union[
     Offers, EnvironmentReport, RootsReport, Withheld,
     Externals, ConcretizeReport, Origins, Trials, TestReport,
     Surveys, NeededSources, Isolation, Satisfies, Misfit,
-    AbsentExternals,
+    AbsentExternals, Listings, FoundRelease,
 ]  # fmt: skip
 
 

@@ -81,6 +81,12 @@ def mirrors(**kind: bool) -> list[Any]:
     return list(spack.mirrors.mirror.MirrorCollection(setting("mirrors"), **kind).values())
 
 
+def list_urls(url: str) -> set[str]:
+    """The pages on which Spack looks for an archive's other versions."""
+    module: Any = first_module("spack.llnl.url", "llnl.url", "spack.util.url")
+    return set(module.find_list_urls(url))
+
+
 def source_cache() -> Path:
     return Path(spack.caches.fetch_cache_location())
 

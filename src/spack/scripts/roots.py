@@ -266,7 +266,7 @@ def main(request: RootsRequest) -> None:
     # A root is to be built, although the image has that tool.
     packages = {name: {"externals:": [], "buildable": True} for name in tools}
     with releases.settings_overridden("roots", {"packages": packages}):
-        concretize(wanted, request)
+        concretize(wanted if request["may_concretize"] else [], request)
     roots += from_locks
     tell_apart(roots)
     write_report(

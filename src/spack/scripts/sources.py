@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import shutil
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -22,6 +23,15 @@ def cached_file(stage: Any) -> Path | None:
     wanted = cache_path(stage)
     bare = wanted.with_name(wanted.name.partition(".")[0])
     return next((file for file in [wanted, bare] if file.is_file()), None)
+
+
+def cache(file: str | Path, stage: Any) -> None:
+    """Makes a copy of a file the stage's source in the cache, in one step."""
+    target = cache_path(stage)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".tmp.{target.name}")
+    shutil.copyfile(file, partial)
+    partial.replace(target)
 
 
 def offer_added_archive(stage: Any) -> None:

@@ -197,8 +197,8 @@ def ask_repository(url: str, commit: str, tag: str | None) -> Answer:
     return answer(next(kinds, "outage"), asked.stderr.strip().rpartition("\n")[2])
 
 
-def git(*arguments: str) -> subprocess.CompletedProcess[str]:
-    command = ["timeout", str(GIT_SECONDS), "git", *arguments]
+def git(*arguments: str, seconds: int = GIT_SECONDS) -> subprocess.CompletedProcess[str]:
+    command = ["timeout", str(seconds), "git", *arguments]
     environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 

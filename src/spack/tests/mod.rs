@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema};
 
 use super::install::{binaries, build, fetch, origins, steps};
 use super::toolchain::{detect, externals};
-use super::{DagHash, build_cache, concretize, environment, inspect, proof, verify};
+use super::{DagHash, build_cache, concretize, environment, inspect, newer, proof, verify};
 
 const MESSAGES: &str = include_str!("../scripts/messages.py");
 
@@ -38,6 +38,10 @@ fn differences(messages: &str) -> String {
         ("TestReport", schema::<verify::own_tests::Report>()),
         ("FetchRequest", schema::<fetch::Request>()),
         ("NeededSources", schema::<Vec<fetch::Source>>()),
+        ("ListingRequest", schema::<newer::ListingRequest>()),
+        ("Listings", schema::<Vec<newer::Listing>>()),
+        ("ReleaseRequest", schema::<newer::ReleaseRequest>()),
+        ("FoundRelease", schema::<newer::FoundRelease>()),
         ("Step", schema::<steps::Step>()),
         ("Isolation", schema::<proof::offline::Inside>()),
         ("Offers", schema::<binaries::Offers>()),

@@ -14,6 +14,7 @@ mod false_passes;
 mod faults;
 mod leaks;
 mod matrix;
+mod outdated;
 mod phases;
 mod proofs;
 mod releases;

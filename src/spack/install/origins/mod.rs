@@ -277,18 +277,22 @@ fn why_untried(builder: &Builder, source: &Source, url: &str) -> Option<&'static
 /// not.
 fn hindrance(builder: &Builder, url: &str, is_mirror: bool) -> Option<&'static str> {
     let parsed = Url::parse(url).ok();
-    let is_loopback = parsed.as_ref().is_some_and(|url| match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    });
+    let is_loopback = parsed.as_ref().is_some_and(is_loopback);
     if parsed.is_some_and(|url| url.scheme() == "file") {
         (!is_mirror).then_some("it is a local path")
     } else if builder.layout.project.network == Network::None {
         Some("there is no network")
     } else {
         (files::offline() && !is_loopback).then_some("SPACK_AGENT_OFFLINE is set")
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }
 

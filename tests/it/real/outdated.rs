@@ -1,0 +1,109 @@
+//! `outdated` against servers that page, limit and fail.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::lab::Lab;
+
+/// One recipe of each kind that the stand-in knows.
+const COUNT: &str = "41";
+
+/// The stand-in's process, which ends with its input.
+struct Servers(Child, BufReader<ChildStdout>);
+
+impl Servers {
+    fn for_recipes_in(lab: &Lab) -> Self {
+        let mut python = Command::new("python3");
+        python.args(["-c", include_str!("../stand_in/release_servers.py")]);
+        python.arg(lab.path("packages/spack_repo/lab/packages"));
+        python.arg(COUNT).stdin(Stdio::piped());
+        let mut child = python.stdout(Stdio::piped()).spawn().unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        Self(child, output)
+    }
+
+    fn line(&mut self) -> Value {
+        serde_json::from_str(&(&mut self.1).lines().next().unwrap().unwrap()).unwrap()
+    }
+
+    /// Gives an order, and returns what the servers have seen since the last.
+    fn seen(&mut self, order: &str) -> Value {
+        writeln!(self.0.stdin.as_ref().unwrap(), "{order}").unwrap();
+        self.line()
+    }
+}
+
+impl Drop for Servers {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+/// Holds a report to the right `answers`. A package is unknown if that `key` of its answer is true.
+#[track_caller]
+fn check(report: &Value, answers: &Value, key: &str) {
+    let results = report["results"].as_array().unwrap();
+    for (name, answer) in answers.as_object().unwrap() {
+        let found = results.iter().find(|it| it["package"] == **name).unwrap();
+        let (status, latest) = match (&answer[key], &answer["newer"][0]) {
+            (Value::Bool(true), _) => ("unknown", Value::Null),
+            (_, Value::Null) => ("up_to_date", json!("1.9")),
+            (_, latest) => ("outdated", latest.clone()),
+        };
+        let is_right = found["status"] == status && found["latest"] == latest;
+        let is_whole = status == "unknown" || found["newer"] == answer["newer"];
+        assert!(is_right && is_whole, "{answer} {found:#}");
+    }
+}
+
+#[test]
+fn every_kind_of_listing_is_read_politely_and_no_outage_is_up_to_date() {
+    let mut lab = Lab::cold();
+    lab.set("runner.network", "host");
+    let mut servers = Servers::for_recipes_in(&lab);
+    let answers = servers.line();
+    let broken = "packages/spack_repo/lab/packages/broken/package.py";
+    lab.write(broken, "raise ValueError('a slip')\n");
+
+    let report = lab.exec(&["outdated", "--json"]).exits(1).json();
+    check(&report, &answers, "is_down");
+    let broken = &report["results"][0];
+    assert_eq!(broken["status"], "unknown");
+    assert!(broken["reason"].to_string().contains("a slip"), "{broken}");
+    let first = servers.seen("mend");
+    let count = |seen: &Value, key: &str| seen[key].as_u64().unwrap();
+    assert!(count(&first, "refused") > 0, "{first}");
+    assert_eq!(["early", "nameless"].map(|it| count(&first, it)), [0, 0]);
+    assert!(count(&first, "most_per_host") <= 4 && count(&first, "most_in_all") <= 12);
+
+    // No outage was cached, and every answer was.
+    let report = lab.exec(&["outdated", "--json"]).exits(1).json();
+    check(&report, &answers, "is_lost");
+    servers.seen("");
+    let chosen = ["outdated", "index-n0", "index-n1", "--maintainer=Spack"];
+    let text = lab.exec(&chosen[..3]).exits(2).stdout;
+    assert!(text.starts_with(
+        "↑ index-n0  1.9  → 2.0  (also 1.10)\n\
+         ✓ index-n1  1.9  up to date\n\n\
+         2 packages: 1 outdated, 1 up to date\n"
+    ));
+    assert_eq!(servers.seen("")["requests"], 0);
+
+    std::fs::remove_file(lab.path("packages/spack_repo/lab/packages/broken/package.py")).unwrap();
+    let ended = lab.exec(&["outdated", "index-n1", "--refresh", "--json"]);
+    assert_eq!(ended.exits(0).json()["results"][0]["current"], "1.9");
+    assert_eq!(servers.seen("")["unchanged"], 1);
+
+    lab.write(
+        "env/spack.yaml",
+        "spack:\n  specs: [cran-n4@1.8 ^nothing]\n",
+    );
+    let ended = lab.exec(&[&chosen[..], &["--env=env", "--json"]].concat());
+    let report = ended.exits(2).json();
+    let names = report["results"].as_array().unwrap().iter();
+    let names: Vec<_> = names.map(|it| it["package"].as_str().unwrap()).collect();
+    let git = ["git-n20", "git-n21", "git-n36"];
+    assert_eq!(names, [&chosen[1..3], &git, &["cran-n4"]].concat());
+}
