@@ -14,6 +14,8 @@ mod tools;
 
 mod commands;
 
+mod campaign;
+
 mod github;
 
 mod repair;

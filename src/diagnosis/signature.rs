@@ -25,6 +25,19 @@ impl Signature {
         let parts = messages.iter().map(String::as_str);
         Self(Digest::of([package.unwrap_or_default()].into_iter().chain(parts)).short())
     }
+
+    /// Digests a `package`'s message without its name, so that others' are equal if they say the same.
+    pub fn across_packages(package: &str, message: &str) -> Self {
+        let project = package.split_once('-').map(|(_, rest)| rest);
+        let names = [package].into_iter().chain(project);
+        let names: Vec<_> = names
+            .map(|it| regex::escape(it).replace(r"\-", "[-_]"))
+            .collect();
+        let own = format!(r"(?i-u)\b(?:{})\b(?:[-@]=?[0-9][\w.]*)?", names.join("|"));
+        let own = Regex::new(&own).ok().filter(|_| !package.is_empty());
+        let message = own.map_or(message.into(), |it| it.replace_all(message, "NAME"));
+        Self::of(None, [&*message])
+    }
 }
 
 impl fmt::Display for Signature {

@@ -3,6 +3,7 @@
 //! A container reaches the broker through a mounted unix socket and `forward.py`. The host backend
 //! isolates nothing, so there the broker is a loopback port that only keeps the key and the count.
 
+mod allowance;
 mod hosts;
 mod model;
 mod secrets;
@@ -40,6 +41,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{Access, Job, Mask, Mount, Network};
+pub use allowance::Allowance;
 use model::Model;
 pub use model::{Endpoint, error_message, root_cause};
 pub use site::{Site, is_loopback};
