@@ -7,7 +7,8 @@ use clap::{Parser, Subcommand};
 use super::output::Output;
 use super::{mcp, pr, serve};
 use crate::commands::{
-    DEFAULT_CONFIG, cache, configuration, explain, outdated, prove, session, shell, task, verify,
+    DEFAULT_CONFIG, cache, configuration, explain, outdated, prove, session, shell, task, update,
+    verify,
 };
 
 pub const EXIT_CODES: &str = "\
@@ -40,6 +41,8 @@ pub enum Command {
     Verify(Box<verify::Request>),
     /// List the newer releases that recipes lack
     Outdated(Box<outdated::Request>),
+    /// Add a release to a recipe and verify it, with no model and no configuration file
+    Update(Box<update::Request>),
     /// Prove that a spec builds with no network, or check such a proof
     Prove(Box<prove::Request>),
     /// Propose the verified recipe on GitHub
@@ -50,7 +53,10 @@ pub enum Command {
     /// Open a shell in the stage of a failed build, with its environment
     Shell(shell::Request),
     /// Show the session's state and attempts, also during a build
-    Status,
+    Status {
+        /// The package whose update to show [default: the configuration's session, or the last update]
+        package: Option<String>,
+    },
     /// Show the session, verifications and proofs in a browser
     Serve(serve::Args),
     /// Judge a finished log by its verdict, for an unfinished session

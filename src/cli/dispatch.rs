@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::args::{Args, Command};
 use super::{
     cache, configuration, doctor, explain, mcp, outdated, output, pr, prove, reference, serve,
-    session, verify,
+    session, update, verify,
 };
 use crate::commands::{self, Exit, Result};
 
@@ -21,7 +21,10 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
             ended.error.iter().for_each(output::print_error);
             exit
         }
-        Command::Status => output.report(&commands::session::status(file)?, session::describe),
+        Command::Status { package } => {
+            let status = commands::session::status(file, package.as_deref())?;
+            output.report(&status, session::describe)
+        }
         Command::Result { log } => {
             let judged = commands::session::result(file, log.as_deref(), &context()?).await?;
             output.report(&judged, |it| session::describe(&it.0))
@@ -37,6 +40,9 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
             let report = commands::outdated::outdated(file, request, &context()?).await?;
             output::eprint("\n");
             output.report(&report, outdated::describe)
+        }
+        Command::Update(request) => {
+            Box::pin(update::run(file, request, output, &context()?)).await?
         }
         Command::Prove(request) => {
             let verdicts = commands::prove::prove(file, request, &context()?).await?;

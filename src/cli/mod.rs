@@ -24,6 +24,7 @@ mod serve;
 mod session;
 mod style;
 mod terminal;
+mod update;
 mod verify;
 
 use std::process::ExitCode;

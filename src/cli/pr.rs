@@ -19,7 +19,13 @@ const SHOWN: usize = 20;
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Open a draft pull request for the verified recipe, or update the one that is open
-    Open(pr::Request),
+    Open {
+        /// The package whose update it is [default: the configuration's session, or the last update]
+        package: Option<String>,
+
+        #[command(flatten)]
+        request: pr::Request,
+    },
 }
 
 pub async fn run(
@@ -28,8 +34,11 @@ pub async fn run(
     output: Output,
     context: &Context,
 ) -> Result<Exit> {
-    let Command::Open(args) = command;
-    let mut pull = pr::prepare(file, args, context).await?;
+    let Command::Open {
+        package,
+        request: args,
+    } = command;
+    let mut pull = pr::prepare(file, package.as_deref(), args, context).await?;
     if args.dry_run {
         return Ok(output.report(&pull, |it| describe(&it.proposal)));
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use console::style;
 
-use super::output;
+use super::{output, update};
 use crate::commands::session::Reset;
 use crate::repair::session::{AttemptStatus, Building, Outcome, State, Status};
 use crate::text::count;
@@ -45,6 +45,8 @@ pub fn describe(status: &Status) -> String {
         let _ = writeln!(text, "building with {toolchain}: {step}");
     }
 
+    text.extend(status.revision.iter().map(update::changes));
+    text += &update::previous(&status.previous);
     if !status.to_review.is_empty() {
         let _ = writeln!(text, "{}", style("to review:").yellow().bold());
         for point in &status.to_review {
@@ -60,7 +62,9 @@ pub fn describe(status: &Status) -> String {
         _ => writeln!(text, "{attempts}, {calls}: {}", status.usage),
     };
     if status.state == State::Outdated {
-        text += "`spack-agent run --resume` verifies it as it is now\n";
+        let command = status.command.as_deref();
+        let command = command.unwrap_or("spack-agent run --resume");
+        let _ = writeln!(text, "`{command}` verifies it as it is now");
     } else if !status.state.is_finished() {
         let last = status.attempts.last();
         if let Some(log) = last.and_then(|it| it.log.as_ref()) {
@@ -70,7 +74,10 @@ pub fn describe(status: &Status) -> String {
             let _ = writeln!(text, "{} {hint}", style("hint:").cyan().bold());
         }
         if status.holder.is_none() {
-            text += "`spack-agent run --resume` continues the session\n";
+            text += &match &status.command {
+                Some(command) => format!("`{command}` starts again from the recipe as it was\n"),
+                None => "`spack-agent run --resume` continues the session\n".into(),
+            };
         }
     }
     text

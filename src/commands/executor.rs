@@ -10,7 +10,7 @@ enum Kind {
     Slurm,
 }
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "On a cluster")]
 pub struct Executor {
     /// With slurm, the work becomes a job array, and --cpus, --memory and --gpus are for each task
@@ -76,7 +76,7 @@ impl Executor {
 }
 
 /// The same with `--resume`, for commands that can be resumed only on Slurm.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Resumable {
     #[command(flatten)]
     executor: Executor,

@@ -30,6 +30,7 @@ pub mod shell;
 pub mod skills;
 pub mod sources;
 pub mod task;
+pub mod update;
 pub mod verify;
 
 pub use choice::Choice;

@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use miette::{Diagnostic, MietteDiagnostic};
+use regex::NoExpand;
 use serde::Serialize;
 
-use super::{Exit, Report, Result};
+use super::session::{update_command, update_meant};
+use super::{Error, ErrorReport, Exit, Report, Result};
 use crate::config::Config;
 use crate::context::Context;
 use crate::github::Proposal;
@@ -37,12 +40,37 @@ impl Report for PullRequest {
 }
 
 /// Works out all that would be sent, and sends nothing.
-pub async fn prepare(file: &Path, request: &Request, context: &Context) -> Result<PullRequest> {
+pub async fn prepare(
+    file: &Path,
+    package: Option<&str>,
+    request: &Request,
+    context: &Context,
+) -> Result<PullRequest> {
+    let proposal = match update_meant(file, package)? {
+        None => Proposal::prepare(&Config::load(file)?, request, context).await?,
+        Some(update) => {
+            let prepared = Proposal::prepare(&update, request, context).await;
+            prepared.map_err(|error| for_an_update(&error, &update))?
+        }
+    };
     Ok(PullRequest {
-        proposal: Proposal::prepare(&Config::load(file)?, request, context).await?,
+        proposal,
         outcome: Outcome::DryRun,
         url: None,
     })
+}
+
+/// The same error, with `update` in its hint in place of `run`, which cannot find such a session.
+fn for_an_update(error: &dyn Diagnostic, update: &Config) -> Error {
+    let ErrorReport { message, hint } = ErrorReport::of(error);
+    let run = text::built_in("spack-agent run( --resume)?");
+    let hint = hint.map(|it| {
+        run.replace(&it, NoExpand(&update_command(update)))
+            .into_owned()
+    });
+    let mut error = MietteDiagnostic::new(message);
+    error.help = hint;
+    error.into()
 }
 
 /// Pushes the commit, and opens or updates the pull request.

@@ -10,6 +10,7 @@ use crate::config::{self, Config, RunnerSettings, Workspace, project};
 use crate::context::Context;
 use crate::files::{self, HeldDir, Runs};
 use crate::hardware::Bytes;
+use crate::repair::update::put_back_abandoned;
 use crate::runner::{Gpus, Network, ReadyMade, Runner, Toolchain};
 use crate::spack::{self, Place, Project, Repository, Spec};
 
@@ -130,6 +131,7 @@ impl Selection {
         }
         let host_spack = workspace.as_ref().and_then(|it| it.host_spack.clone());
         let (packages, repository) = self.recipes(workspace, spec)?;
+        put_back_abandoned(&packages, context).await?;
 
         let dir = Runs::create(&context.cache, command)?;
         tracing::debug!(

@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{ErrorReport, Exit, Report, Result};
+use super::{DEFAULT_CONFIG, ErrorReport, Exit, Report, Result, refusal};
 use crate::config::{self, Config};
 use crate::context::Context;
+use crate::files::{Cache, paths};
 use crate::github::{self, Reference, Slug};
 use crate::repair::session::{Dir, State, Status};
-use crate::repair::{self, Judgement, Mode};
+use crate::repair::update::{Record, Standing, put_back_abandoned};
+use crate::repair::{self, Judgement, Mode, Options};
+use crate::text;
 
 #[derive(Debug, clap::Args)]
 pub struct Run {
@@ -61,7 +64,9 @@ pub async fn run(file: &Path, request: &Run, context: &Context) -> Result<Ended>
     } else {
         Mode::Fresh
     };
-    let ending = Box::pin(repair::run(&config, mode, github::token(), context)).await?;
+    put_back_abandoned(&config.workspace.packages, context).await?;
+    let (options, token) = (Options::default(), github::token());
+    let ending = Box::pin(repair::run(&config, mode, &options, token, context)).await?;
     Ok(Ended {
         status: ending.status,
         error: ending.fault.map(|fault| ErrorReport::of(&fault)),
@@ -70,8 +75,56 @@ pub async fn run(file: &Path, request: &Run, context: &Context) -> Result<Ended>
 
 impl Report for Status {}
 
-pub fn status(file: &Path) -> Result<Status> {
-    Ok(Status::read(&Dir::new(&config::state_dir(file)))?)
+pub fn status(file: &Path, package: Option<&str>) -> Result<Status> {
+    let Some(update) = update_meant(file, package)? else {
+        return Ok(Status::read(&Dir::new(&config::state_dir(file)))?);
+    };
+    Ok(Status {
+        command: Some(update_command(&update)),
+        ..Status::read(&Dir::new(&update.state_dir))?
+    })
+}
+
+/// The update that a command on a session means, unless it means the configuration file's session.
+///
+/// With no `package`, that session comes first, and then the last update that was made here.
+pub fn update_meant(file: &Path, package: Option<&str>) -> Result<Option<Config>> {
+    let own = Dir::new(&config::state_dir(file));
+    if package.is_none() && (own.session_file().exists() || own.holder().is_some()) {
+        return Ok(None);
+    }
+    let cache = Cache::from_env().ok();
+    let all = cache.map(|cache| Record::sessions(&cache, Path::new("."), package));
+    let mut all = all.unwrap_or_default();
+    let named = (file != Path::new(DEFAULT_CONFIG)).then(|| paths::resolve_or_keep(file));
+    all.retain(|(_, it)| named.as_ref().is_none_or(|file| it.file == *file));
+    // A failed try at a later version does not hide the one that the recipe has.
+    let kept = all.iter().position(|(it, _)| *it != Standing::PutBack);
+    let at = kept.filter(|_| package.is_some()).unwrap_or(0);
+    let update = all.into_iter().nth(at).map(|(_, config)| config);
+    let Some(package) = package else {
+        return Ok(update);
+    };
+    let saved = |dir: &Dir| {
+        dir.session_file()
+            .metadata()
+            .and_then(|it| it.modified())
+            .ok()
+    };
+    let is_own = (own.load().ok().flatten()).is_some_and(|it| it.goal().spec.name() == package);
+    match update {
+        Some(it) if is_own && saved(&own) > saved(&Dir::new(&it.state_dir)) => Ok(None),
+        None if !is_own => Err(refusal(
+            format!("no update of {package} was made here"),
+            format!("`spack-agent update {package}` makes one"),
+        )),
+        update => Ok(update),
+    }
+}
+
+/// The command that makes an update again, or verifies its recipe as it is now.
+pub(super) fn update_command(update: &Config) -> String {
+    text::shell_line(["spack-agent", "update", update.goal.spec.as_str()])
 }
 
 /// The session after `result`.

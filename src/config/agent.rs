@@ -40,6 +40,30 @@ pub struct Table {
     profile: Option<Text>,
 }
 
+impl AgentSettings {
+    /// The rules alone, with nothing to write to yet.
+    pub fn rules() -> Self {
+        Self {
+            kind: AgentKind::Rules,
+            model: None,
+            timeout: TIMEOUT,
+            writable_dirs: Vec::new(),
+            allow_weakening: false,
+            allow_tools: Vec::new(),
+            deny_tools: Vec::new(),
+            allow_all_paths: false,
+            allow_all_urls: false,
+            base_url: None,
+            api_key_env: None,
+            allow_hosts: Vec::new(),
+            command: Vec::new(),
+            wire_api: WireApi::Completions,
+            max_requests: MAX_REQUESTS,
+            profile: None,
+        }
+    }
+}
+
 impl Table {
     pub fn resolve(&self, workspace: &Workspace, source: &Source) -> Checked<AgentSettings> {
         let settings = AgentSettings {

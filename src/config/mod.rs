@@ -22,7 +22,8 @@ use std::path::{Path, PathBuf};
 
 use crate::files::written::forms;
 use crate::files::written::toml::{self, Document};
-use crate::files::{self, paths};
+use crate::files::{self, Cache, paths};
+use crate::spack::Spec;
 use file::File;
 pub use init::{Init, init};
 pub use runner::{CPUS, MIN_MEMORY, network_named};
@@ -49,6 +50,44 @@ pub enum Error {
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
         Ok(Self::parse(&Source::read(path)?)?)
+    }
+
+    /// A configuration that no file has: `spec`, in the repository of `workspace`, with no local
+    /// source. Only that package's recipe may be edited, by `agent` or else by the rules alone.
+    pub fn for_package(
+        spec: Spec,
+        workspace: &Workspace,
+        state_dir: PathBuf,
+        runner: RunnerSettings,
+        agent: Option<&AgentSettings>,
+        cache: &Cache,
+    ) -> Self {
+        let recipe = paths::resolve_or_keep(&workspace.repository.recipe(spec.name()));
+        Self {
+            file: state_dir.with_file_name("spack-agent.toml"),
+            state_dir,
+            goal: Goal {
+                spec,
+                context: String::new(),
+                review: None,
+                url: None,
+                build_local_source: false,
+                expect_files: Vec::new(),
+                expect_commands: Vec::new(),
+                test: false,
+            },
+            agent: AgentSettings {
+                writable_dirs: Vec::from_iter(recipe.parent().map(Path::to_owned)),
+                ..agent.cloned().unwrap_or_else(AgentSettings::rules)
+            },
+            workspace: Workspace {
+                // Jobs expect this mount.
+                source: paths::resolve_or_keep(&cache.join("empty")),
+                recipe,
+                ..workspace.clone()
+            },
+            runner,
+        }
     }
 
     fn parse(source: &Source) -> Result<Self, Mistake> {

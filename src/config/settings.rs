@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
+use serde_with::{As, DurationSecondsWithFrac};
 use url::Url;
 
 use crate::runner::{Backend, Gpus, Limits, Network, ReadyMade, Toolchain};
 use crate::spack::{Place, Repository, Spec};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
     pub file: PathBuf,
     /// `.spack-agent`, beside the file. It may not exist yet.
@@ -20,7 +21,7 @@ pub struct Config {
     pub runner: RunnerSettings,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {
     pub source: PathBuf,
     /// The checkout that holds `repository`.
@@ -67,11 +68,14 @@ impl Goal {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgentSettings {
     pub kind: AgentKind,
     pub model: Option<String>,
-    #[serde(rename = "timeout_seconds", serialize_with = "seconds")]
+    #[serde(
+        rename = "timeout_seconds",
+        with = "As::<DurationSecondsWithFrac<f64>>"
+    )]
     pub timeout: Duration,
     /// The recipe's directory first, then those of `writable_packages`. They may not exist yet.
     #[serde(rename = "writable_folders")]
@@ -126,15 +130,21 @@ pub enum WireApi {
     Responses,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunnerSettings {
     pub backend: Backend,
     /// At least one, and none twice.
     pub toolchains: Vec<Toolchain>,
-    #[serde(rename = "heartbeat_seconds", serialize_with = "seconds")]
+    #[serde(
+        rename = "heartbeat_seconds",
+        with = "As::<DurationSecondsWithFrac<f64>>"
+    )]
     pub heartbeat: Duration,
     pub max_iterations: u32,
-    #[serde(rename = "solve_timeout_seconds", serialize_with = "seconds")]
+    #[serde(
+        rename = "solve_timeout_seconds",
+        with = "As::<DurationSecondsWithFrac<f64>>"
+    )]
     pub solve_timeout: Duration,
     pub limits: Limits,
     pub gpus: Gpus,
@@ -157,8 +167,4 @@ pub struct RunnerSettings {
     pub externals: Vec<ReadyMade>,
     /// The site's trees. Their paths are absolute, and keep their links.
     pub mounts: Vec<PathBuf>,
-}
-
-fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_secs_f64())
 }

@@ -24,6 +24,7 @@ pub enum Next {
 
 /// What one `spack-agent run` adds to the session, for deciding.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Invocation {
     pub planner: AgentKind,
     /// How many of the session's attempts were over when this invocation began.
@@ -33,8 +34,10 @@ pub struct Invocation {
     pub has_network: bool,
     /// As [`Attempt::inputs`], when it began.
     pub inputs: Digest,
-    /// Whether the goal had a recipe then.
-    pub has_recipe: bool,
+    /// Whether the goal had no recipe then, or one without its version.
+    pub lacks_the_goal: bool,
+    /// Whether nobody briefs the agent, so that an interruption is no reason to ask it.
+    pub is_unattended: bool,
     /// Whether a script that was replaced had yet to pass then.
     pub owes_a_script: bool,
     /// The packages whose recipes a plan may edit.
@@ -55,11 +58,11 @@ pub fn next(session: &Session, invocation: &Invocation) -> Next {
 
 /// An invocation's first step. `last` is the current goal's last attempt, from an earlier one.
 fn opening(last: Option<&Attempt>, session: &Session, invocation: &Invocation) -> Next {
-    if !invocation.has_recipe {
+    if invocation.lacks_the_goal {
         return Next::Plan;
     }
-    if invocation.planner == AgentKind::Rules {
-        // Rules know nothing that they did not know last time, but the user may have acted.
+    // Rules know nothing that they did not know last time, but the user may have acted.
+    if invocation.planner == AgentKind::Rules || invocation.is_unattended {
         return Next::Verify;
     }
     let plan_first = match last {
@@ -153,7 +156,8 @@ fn after(last: &Attempt, session: &Session, invocation: &Invocation) -> Next {
     let this_time = session.attempts.iter().skip(invocation.earlier_attempts);
     let limit = invocation.max_iterations;
     let is_iteration = |it: &&Attempt| {
-        let is_free = |plan: &Plan| plan.draft.is_some() && it.outcome != Outcome::Undone;
+        let is_free =
+            |plan: &Plan| (plan.draft.is_some() || plan.is_update) && it.outcome != Outcome::Undone;
         it.plan.as_ref().is_some_and(|plan| !is_free(plan))
     };
     if this_time.filter(is_iteration).count() >= limit as usize {

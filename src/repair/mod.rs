@@ -5,12 +5,14 @@ mod controller;
 mod decision;
 pub mod guard;
 mod outside;
+pub mod release;
 pub mod rules;
 pub mod session;
+pub mod update;
 
 use std::path::PathBuf;
 
-pub use controller::{Mode, concretize, run};
+pub use controller::{Mode, Options, concretize, run};
 pub use outside::{Judgement, judge_log, reset};
 
 use crate::{files, runner, spack};
@@ -58,6 +60,22 @@ pub enum Error {
         cause: String,
         #[help]
         hint: String,
+    },
+    /// There is no release of the kind that was asked for, or it is not known which is meant.
+    #[error("{problem}")]
+    NoVersion {
+        problem: String,
+        #[help]
+        hint: String,
+    },
+    #[error("{0} is being updated by another command")]
+    #[diagnostic(help("wait for it or stop it; `spack-agent status {0}` shows how far it is"))]
+    BeingUpdated(String),
+    #[error("the task on Slurm came to no verdict: {cause}")]
+    Task {
+        cause: String,
+        #[help]
+        hint: Option<String>,
     },
     #[error("the last attempt has no one log to judge")]
     #[diagnostic(help("name one: `spack-agent result LOG`"))]

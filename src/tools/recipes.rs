@@ -124,7 +124,9 @@ impl Recipes {
             Effect::Read,
             |recipes, Nothing {}| {
                 let file = recipes.config.clone();
-                Ok(action("status", async move |_| session::status(&file)))
+                Ok(action("status", async move |_| {
+                    session::status(&file, None)
+                }))
             },
         );
         let doctor = tool(

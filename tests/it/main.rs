@@ -36,5 +36,6 @@ mod stand_in;
 mod structure;
 mod text;
 mod toolchains;
+mod updates;
 mod verify;
 mod workers;

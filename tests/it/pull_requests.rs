@@ -73,7 +73,7 @@ impl Contributor {
     }
 
     #[track_caller]
-    fn git(&self, dir: &str, args: &str) -> String {
+    pub fn git(&self, dir: &str, args: &str) -> String {
         let mut command = Command::new("git");
         command
             .current_dir(self.lab.path(dir))

@@ -1,7 +1,7 @@
 //! The report of `verify`, in each format that was asked for.
 
 mod github;
-mod grid;
+pub mod grid;
 mod junit;
 mod markdown;
 #[cfg(test)]
@@ -12,7 +12,7 @@ use std::path::Path;
 use super::inert;
 use super::output::{self, Output};
 use crate::commands::overwrite::write_report;
-use crate::commands::verify::{Request, comment, verify};
+use crate::commands::verify::{Destinations, Request, Verified, comment, verify};
 use crate::commands::{Exit, Result};
 use crate::context::Context;
 use crate::spack::Outcome;
@@ -26,30 +26,18 @@ pub async fn run(
     output: Output,
     context: &Context,
 ) -> Result<Exit> {
-    let verified = Box::pin(verify(file, request, context)).await?;
-    let (report, to) = (&verified.report, &request.destinations);
+    let mut verified = Box::pin(verify(file, request, context)).await?;
     output::eprint("\n");
-    let exit = output.report(report, grid::render);
+    let exit = output.report(&verified.report, grid::render);
 
-    let site = Site::Verification {
-        dir: verified.dir.path().to_owned(),
-        cache: context.cache.clone(),
-    };
-    // One that cannot be written costs none of the others.
-    let written = [
-        Some(verified.saved),
-        (to.junit.as_ref()).map(|path| write_report(path, junit::render(report))),
-        (to.markdown.as_ref()).map(|path| write_report(path, markdown::render(report))),
-        (to.html.as_ref()).map(|path| write_report(path, web::report(&site))),
-        inert::in_github_actions().then(|| github::publish(report)),
-    ];
-    let mut published: Result<()> = written.into_iter().flatten().try_for_each(|it| Ok(it?));
+    let mut published = write_reports(&mut verified, &request.destinations, context);
     // An interrupted run leaves the last comment as it is.
     if let Some(pull) = &verified.pull
         && request.pull.comment
         && !context.cancel.is_cancelled()
     {
-        published = published.and(comment(pull, &markdown::render(report), context).await);
+        let text = markdown::render(&verified.report);
+        published = published.and(comment(pull, &text, context).await);
     }
     Ok(
         match published.inspect_err(|error| output::explain(&**error)) {
@@ -58,6 +46,24 @@ pub async fn run(
             Err(_) => Exit::CouldNotWork,
         },
     )
+}
+
+/// Writes the report to each destination, and gives the first error, also that of storing it.
+pub fn write_reports(verified: &mut Verified, to: &Destinations, context: &Context) -> Result<()> {
+    let report = &verified.report;
+    let site = Site::Verification {
+        dir: verified.dir.path().to_owned(),
+        cache: context.cache.clone(),
+    };
+    // One that cannot be written costs none of the others.
+    let written = [
+        Some(std::mem::replace(&mut verified.saved, Ok(()))),
+        (to.junit.as_ref()).map(|path| write_report(path, junit::render(report))),
+        (to.markdown.as_ref()).map(|path| write_report(path, markdown::render(report))),
+        (to.html.as_ref()).map(|path| write_report(path, web::report(&site))),
+        inert::in_github_actions().then(|| github::publish(report)),
+    ];
+    written.into_iter().flatten().try_for_each(|it| Ok(it?))
 }
 
 /// What the base gave for a failed cell, such as `regressed: passed at the base`.

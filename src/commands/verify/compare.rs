@@ -37,6 +37,16 @@ pub struct Comparing {
     pub compare: Option<String>,
 }
 
+impl Comparing {
+    /// Refuses a base that is none, for a command that builds before it compares.
+    pub(in crate::commands) async fn check(&self, setup: &Setup, context: &Context) -> Result<()> {
+        match &self.compare {
+            Some(name) => Baseline::named(name, None, setup, context).await.map(drop),
+            None => Ok(()),
+        }
+    }
+}
+
 /// What the cells are compared with.
 pub(super) struct Baseline {
     /// As the user named it.

@@ -9,7 +9,7 @@ use crate::files::{self, At};
 use crate::spack::Repository;
 
 // The command fills `logs`. It only empties the files, into which the front end renders the report.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Destinations {
     /// Write a JUnit report
     #[arg(long, value_name = "FILE")]
@@ -34,7 +34,7 @@ pub struct Destinations {
 impl Destinations {
     /// Checks and empties them all, and returns the directory for the logs. So a bad path is found
     /// before hours of building, and no earlier report stands for a run that cannot start.
-    pub(super) fn prepare(&self, repository: Option<&Repository>) -> Result<Option<PathBuf>> {
+    pub fn prepare(&self, repository: Option<&Repository>) -> Result<Option<PathBuf>> {
         let prepare = |flag, path: &Option<PathBuf>| {
             (path.iter()).try_for_each(|path| self.force.check_report(path))?;
             let prepared = path.as_ref().map(|path| prepare(flag, path, repository));

@@ -14,9 +14,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 pub use compare::{BASE_DIR, Comparing};
-use destinations::Destinations;
+pub use destinations::Destinations;
 use pull::Pull;
-use push::Pushing;
+pub use push::Pushing;
 pub use report::Report;
 
 use super::executor::Resumable;

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::files::{self, At, paths};
 use crate::spack::build_cache::{Ended, Push};
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Pushing {
     /// Write the installs that passed, with their dependencies, to the build cache in this directory
     #[arg(long, value_name = "MIRROR")]
@@ -25,7 +25,7 @@ pub struct Pushing {
 
 impl Pushing {
     /// Readies the project for a push, if one is asked for, and returns the cache's directory.
-    pub(super) fn configure(&self, setup: &mut Setup) -> Result<Option<PathBuf>> {
+    pub(in crate::commands) fn configure(&self, setup: &mut Setup) -> Result<Option<PathBuf>> {
         let Some(mirror) = &self.push else {
             return Ok(None);
         };

@@ -103,7 +103,7 @@ impl Report {
         files::load(&Self::file(dir))
     }
 
-    pub(super) fn save(&self, dir: &Path) -> files::Result<()> {
+    pub fn save(&self, dir: &Path) -> files::Result<()> {
         let document = commands::Report::document(self);
         files::write(&Self::file(dir), format!("{document:#}\n"))
     }

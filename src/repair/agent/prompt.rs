@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::config::Goal;
 use crate::diagnosis::Diagnosis;
 use crate::runner::{Mask, Toolchain};
+use crate::spack::recipe::update::{Fate, Revision};
 use crate::text;
 
 const TEMPLATE: &str = include_str!("prompt.md.j2");
@@ -28,13 +29,16 @@ pub struct Brief {
     pub toolchains: Vec<Toolchain>,
     /// Whether builds have a network.
     pub network: bool,
-    pub source: PathBuf,
+    /// `None` if the workspace has no source of the project.
+    pub source: Option<PathBuf>,
     pub packages: PathBuf,
     pub recipe: PathBuf,
     pub origin: Origin,
-    /// The unpacked archive of `goal.url`, and its checksum.
+    /// The unpacked release that was added or drafted from, and its checksum or its commit.
     pub release: Option<PathBuf>,
     pub checksum: Option<String>,
+    /// The edits that added the goal's version.
+    pub revision: Option<Revision>,
     /// The file that has all of the goal's review.
     pub review: Option<PathBuf>,
     /// What the build files say, what Spack has of the likely dependencies, and similar recipes.
@@ -126,6 +130,7 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (String, String)> {
         ("context", goal.context.clone()),
         ("review", goal.review.clone().unwrap_or_default()),
         ("url", goal.url.clone().unwrap_or_default()),
+        ("revision", brief.revision.iter().map(list_edits).collect()),
         ("expect_files", goal.expect_files.join("\n")),
         ("expect_commands", goal.expect_commands.join("\n")),
         ("previous_goal", earlier.map(describe).unwrap_or_default()),
@@ -143,6 +148,24 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (String, String)> {
     .into_iter()
     .map(|(name, text)| (name.to_owned(), text))
     .chain(failures)
+}
+
+/// An update's changes with their reasons, the patches that it could not settle, and its open points.
+fn list_edits(revision: &Revision) -> String {
+    let changes = (revision.changes.iter()).map(|it| format!("{}: {}\n", it.written, it.why));
+    let patches = revision.patches.iter().filter_map(|patch| {
+        let (how, file, hunk) = match &patch.fate {
+            Fate::Conflicts { file, hunk } => ("conflicts with the release", file, hunk),
+            Fate::PartlyAbsorbed { file, hunk } => ("is partly in the release", file, hunk),
+            _ => return None,
+        };
+        Some(format!(
+            "The patch {} {how}, in {file}:\n{hunk}\n",
+            patch.name
+        ))
+    });
+    let points = (revision.open_points.iter()).map(|it| format!("To settle: {it}\n"));
+    changes.chain(points).chain(patches).collect()
 }
 
 fn describe(goal: &Goal) -> String {
@@ -213,12 +236,13 @@ pub(super) mod tests {
             previous_goal: None,
             toolchains: vec![Toolchain::default()],
             network: false,
-            source: "/workspace/source".into(),
+            source: Some("/workspace/source".into()),
             packages: "/workspace/packages".into(),
             recipe: "/workspace/packages/hello/package.py".into(),
             origin: Origin::User,
             release: None,
             checksum: None,
+            revision: None,
             review: None,
             project: String::new(),
             dependencies: String::new(),

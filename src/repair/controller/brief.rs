@@ -60,16 +60,16 @@ impl Controller<'_> {
         let history = Status::of(session, &self.dir).attempts;
         let dirs = config.agent.writable_dirs.iter();
 
-        let release = self.release();
-        let unpacked = (release.as_ref())
-            .map(|it| Mount::path(&it.dir, "/workspace/release", Access::ReadOnly));
+        let (release, pin) = self.unpacked().unzip();
+        let unpacked = release.map(|dir| Mount::path(dir, "/workspace/release", Access::ReadOnly));
         let facts = self.facts(&failures)?;
         let review = self.review()?;
 
         let brief = Brief {
             origin: self.origin(),
             release: unpacked.as_ref().map(|mount| layout.seen(mount)),
-            checksum: release.map(|it| it.checksum.to_string()),
+            checksum: pin,
+            revision: session.revision().cloned(),
             review: review.as_ref().map(|mount| layout.seen(mount)),
             project: facts.project,
             dependencies: facts.dependencies,
@@ -79,7 +79,7 @@ impl Controller<'_> {
             previous_goal: self.goal_the_agent_knows().cloned(),
             toolchains: config.runner.toolchains.clone(),
             network: config.runner.network != Network::None,
-            source: layout.seen(&layout.source),
+            source: self.has_source().then(|| layout.seen(&layout.source)),
             packages: layout.seen(&layout.packages),
             recipe: layout.seen_in_packages(&config.workspace.recipe),
             writable: dirs.map(|it| layout.seen_in_packages(it)).collect(),

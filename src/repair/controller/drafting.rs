@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::Controller;
+use crate::config::AgentKind;
 use crate::repair::Result;
+use crate::repair::session::Plan;
 use crate::spack::WorkDir;
 use crate::spack::install::release::Release;
 use crate::spack::recipe::catalog::Catalog;
@@ -11,8 +13,8 @@ use crate::spack::recipe::draft::{self, Subject};
 use crate::spack::recipe::survey::Tree;
 use crate::text;
 
-/// What came of trying to draft a recipe.
-pub(super) enum Drafting {
+/// What came of trying to draft a recipe, or to add a version.
+pub(super) enum FirstPlan {
     Begun,
     /// The rules cannot, for this reason. An agent may do better.
     Beyond(String),
@@ -21,11 +23,11 @@ pub(super) enum Drafting {
 }
 
 impl Controller<'_> {
-    pub(super) async fn draft(&mut self) -> Result<Drafting> {
+    pub(super) async fn draft(&mut self) -> Result<FirstPlan> {
         let (goal, workspace) = (&self.config.goal, &self.config.workspace);
         if goal.url.is_none() && !goal.build_local_source {
             let reason = "set goal.url to a release archive, or goal.build_local_source";
-            return Ok(Drafting::Beyond(reason.into()));
+            return Ok(FirstPlan::Beyond(reason.into()));
         }
         self.announce(self.session.next_step(), "draft a recipe, with no model");
         let release = match (&goal.url, self.release()) {
@@ -36,7 +38,7 @@ impl Controller<'_> {
                 self.runner.remove_own().await?;
                 match found? {
                     Ok(release) => Some(release),
-                    Err(reason) => return Ok(Drafting::Blocked(reason)),
+                    Err(reason) => return Ok(FirstPlan::Blocked(reason)),
                 }
             }
             (None, None) => None,
@@ -51,7 +53,7 @@ impl Controller<'_> {
         };
         let mut draft = match draft::draft(&subject) {
             Ok(draft) => draft,
-            Err(reason) => return Ok(Drafting::Beyond(reason)),
+            Err(reason) => return Ok(FirstPlan::Beyond(reason)),
         };
         if let Some(release) = release {
             let own = (!goal.build_local_source).then_some(workspace.source.as_path());
@@ -61,24 +63,41 @@ impl Controller<'_> {
         }
         let summary = format!("draft a recipe that builds with {}", draft.system.class());
         let open_points = draft.open_points.iter().map(|it| text::plain(it)).collect();
-        self.apply(&workspace.recipe, &draft.text, summary, Some(open_points))?;
-        Ok(Drafting::Begun)
+        let plan = Plan {
+            summary,
+            draft: Some(open_points),
+            ..Plan::by(AgentKind::Rules)
+        };
+        self.apply(&workspace.recipe, &draft.text, plan)?;
+        Ok(FirstPlan::Begun)
     }
 
     fn release_dir(&self) -> WorkDir {
         WorkDir::new(&self.dir.path().join("work"), "release")
     }
 
+    /// The release that this session has added or drafted from: its source, and its pin.
+    pub(super) fn unpacked(&self) -> Option<(PathBuf, String)> {
+        let added = self.obtained().zip(self.session.update());
+        let added = added.map(|(obtained, update)| (obtained.dir, update.pin.clone()));
+        added.or_else(|| self.release().map(|it| (it.dir, it.checksum.to_string())))
+    }
+
     /// The archive of `goal.url`, if this session has unpacked it.
-    pub(super) fn release(&self) -> Option<Release> {
+    fn release(&self) -> Option<Release> {
         Release::kept(&self.release_dir(), self.config.goal.url.as_deref()?)
+    }
+
+    /// Whether the workspace has the project's source. With no configuration file, it is empty.
+    pub(super) fn has_source(&self) -> bool {
+        let entries = self.config.workspace.source.read_dir();
+        entries.is_ok_and(|mut it| it.next().is_some())
     }
 
     /// The source nearest to what Spack builds: the unpacked release, or else the user's checkout.
     pub(super) fn built_source(&self) -> PathBuf {
-        let release = self
-            .release()
-            .filter(|_| !self.config.goal.build_local_source);
-        release.map_or_else(|| self.config.workspace.source.clone(), |it| it.dir)
+        let release = self.unpacked().map(|(dir, _)| dir);
+        let release = release.filter(|_| !self.config.goal.build_local_source);
+        release.unwrap_or_else(|| self.config.workspace.source.clone())
     }
 }

@@ -21,6 +21,9 @@ impl Controller<'_> {
         files::remove(&self.dir.guard("fence"))?;
         Snapshot::take(dirs, &self.dir.guard("plan"))?;
         Snapshot::take(dirs, &self.dir.guard("before"))?;
+        if self.options.is_carried {
+            self.dir.edits().begin(self.session.next_step().0, dirs)?;
+        }
         let plan = Plan {
             started_from: Some(recipes_digest(self.config)?),
             ..plan
@@ -55,6 +58,7 @@ impl Controller<'_> {
             .transpose()?
             .unwrap_or_default();
         let was_undone = self.judge_edits()?;
+        self.dir.edits().end(self.session.attempts.len())?;
         self.own_the_edits()?;
         if outcome == Outcome::Verifying && !breaches.is_empty() {
             outcome = Outcome::AgentFailed;
@@ -133,6 +137,15 @@ impl Controller<'_> {
         progress.note(format!(
             "the undone files, with any edits of yours since the plan began, are in {kept}"
         ));
+    }
+
+    /// Takes back the last plan, which began at `before`. Where its edits were kept apart, those
+    /// that the user has made since stay.
+    pub(super) fn take_back(&self, before: &Snapshot) -> Result<()> {
+        if self.options.is_carried {
+            return Ok(self.dir.edits().take_back(self.session.attempts.len())?);
+        }
+        Ok(before.restore()?)
     }
 
     /// Copies the writable directories before they are restored, since the user may have edited

@@ -49,6 +49,17 @@ impl Controller<'_> {
         Ok(baseline.save(&self.dir.guard(BASELINE))?)
     }
 
+    /// Holds later plans to the recipe with its new version, of which the old one says nothing.
+    pub(super) fn make_the_update_the_baseline(&self) -> Result<()> {
+        let at = self.dir.guard(BASELINE);
+        let earlier = Baseline::open(&at)?;
+        let mut points = earlier.map_or(Ok(Vec::new()), |it| self.carried_over(&it))?;
+        add_new(&mut points, self.session.to_review().to_vec());
+        let mut baseline = self.take_baseline()?;
+        baseline.to_review = points;
+        Ok(baseline.save(&at)?)
+    }
+
     /// A baseline of the recipes as they are, which has yet to be saved.
     fn take_baseline(&self) -> files::Result<Baseline> {
         let (config, at) = (self.config, self.dir.guard(BASELINE));
@@ -170,7 +181,10 @@ impl Controller<'_> {
         add_new(&mut points, findings.objections);
         add_new(&mut points, findings.to_review);
         if plans.iter().any(|plan| !plan.files.is_empty()) {
-            add_new(&mut points, guard::to_review(&self.start()?)?);
+            add_new(
+                &mut points,
+                guard::to_review(&reviewed_since(&self.dir, self.start()?)?)?,
+            );
         }
         for weakening in &permitted {
             let warning = format!("allowed by agent.allow_weakening: {weakening}");
@@ -205,7 +219,7 @@ impl Controller<'_> {
     /// Takes back the current plan, whose reasons are saved. It can be repeated after a crash.
     pub(super) fn undo(&mut self) -> Result<()> {
         let kept = self.keep_a_copy()?;
-        self.snapshot("before")?.restore()?;
+        self.take_back(&self.snapshot("before")?)?;
         self.own_the_edits()?;
         let reasons = self.attempt().undone_because().to_vec();
         self.say_undone(&reasons, &kept);
@@ -256,6 +270,11 @@ pub(super) fn judge(
     guard::judge_effects(concretized, &terms)
 }
 
+/// The recipes whose later edits are to be reviewed. An update gives the reasons for its own.
+fn reviewed_since(dir: &Dir, start: Snapshot) -> Result<Snapshot> {
+    Ok(dir.snapshot("updated")?.unwrap_or(start))
+}
+
 fn standing_plans(session: &Session) -> Vec<&Plan> {
     let attempts = session.attempts.iter().filter(|it| it.stands());
     attempts.filter_map(|it| it.plan.as_ref()).collect()
@@ -277,7 +296,7 @@ fn left_to_review(dir: &Dir, baseline: &Baseline) -> Result<Vec<String>> {
         && let Ok(Some(start)) = dir.snapshot("start")
     {
         let start = start.with_draft(dir.snapshot("draft")?);
-        add_new(&mut points, guard::to_review(&start)?);
+        add_new(&mut points, guard::to_review(&reviewed_since(dir, start)?)?);
     }
     Ok(points)
 }

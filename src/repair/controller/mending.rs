@@ -12,6 +12,8 @@ use crate::repair::{Result, decision};
 use crate::spack::Verification;
 use crate::spack::install::failed_node::FailedNode;
 use crate::spack::recipe::survey::Tree;
+use crate::spack::recipe::update::Span;
+use crate::spack::recipe::{self, Recipe};
 
 /// The package of each writable directory: the goal's, then those of `agent.writable_packages`.
 pub(super) fn writable_packages(config: &Config) -> Vec<String> {
@@ -29,7 +31,11 @@ impl Controller<'_> {
         if let Some(package) = decision::settled_race(session, &self.invocation.writable)
             && let Some(recipe) = self.writable_recipe(package)
         {
-            let proposal = self.naming(package, rules::declare_serial(&recipe)?);
+            let versions = self.new_versions(package);
+            let proposal = self.naming(
+                package,
+                rules::declare_serial(&recipe, versions.as_deref())?,
+            );
             if matches!(proposal, Proposal::Edit(_)) || session.is_at(Outcome::Passed) {
                 return Ok((recipe, proposal));
             }
@@ -86,7 +92,12 @@ impl Controller<'_> {
         } else {
             let compilers = verification.map_or_else(BTreeMap::new, |it| it.compilers.clone());
             let recipe = self.config.workspace.recipe.clone();
-            (goal, recipe, Tree::open(&self.built_source()), compilers)
+            let mut source = Some(self.built_source());
+            if !self.has_source() && self.unpacked().is_none() {
+                source = self.failed_node(step, verification, goal).await?.source;
+            }
+            let tree = source.as_deref().map(Tree::open).unwrap_or_default();
+            (goal, recipe, tree, compilers)
         };
         let mut serial = self.session.current_attempts().filter(|it| it.is_serial);
         let proposal = rules::propose(&Case {
@@ -95,11 +106,19 @@ impl Controller<'_> {
             package,
             recipe: &recipe,
             tree: &tree,
+            versions: self.new_versions(package).as_deref(),
             repositories: &self.repositories(),
             may_be_a_race: self.invocation.jobs > 1
                 && !serial.any(|it| it.diagnoses().any(|it| it.signature == diagnosis.signature)),
         })?;
         Ok((recipe, self.naming(package, proposal)))
+    }
+
+    /// The versions to which a repair is kept, such as `@2:`, if this session has added one.
+    fn new_versions(&self, package: &str) -> Option<String> {
+        let revision = self.session.revision().filter(|it| it.package == package)?;
+        let recipe = Recipe::parse(&recipe::text_of(&self.config.workspace.recipe)?);
+        Some(Span::of(&recipe, &revision.version).own.to_string())
     }
 
     async fn failed_node(

@@ -1,12 +1,15 @@
 //! Drives a session: asks `decision` what comes next, does it, and saves each change of state.
 
 mod brief;
+mod comparing;
 mod drafting;
 mod guarding;
 mod judging;
 mod mending;
 mod planning;
 mod recovery;
+mod submitting;
+mod updating;
 mod verifying;
 
 use std::path::PathBuf;
@@ -26,7 +29,7 @@ use crate::context::Context;
 use crate::diagnosis::Category;
 use crate::files::{self, Digest, tree};
 use crate::progress::Event;
-use crate::runner::{Image, Network, Runner, Toolchain};
+use crate::runner::{Image, Network, Runner, Toolchain, slurm};
 use crate::spack::{self, Builder, Preview, Project, Request, WorkDir, matrix};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,8 +38,35 @@ pub enum Mode {
     Resume,
 }
 
+/// What a run does beyond its configuration.
+#[derive(Clone, Debug, Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "they are independent options"
+)]
+pub struct Options {
+    /// The release, for a goal whose version the recipe lacks.
+    pub archive: Option<PathBuf>,
+    /// Build the goal's package although a record vouches for it.
+    pub rebuild: bool,
+    /// How many toolchains are verified at once. `None` is as many as the host can hold.
+    pub parallel: Option<usize>,
+    /// How many build jobs run at once. `None` is one for each usable CPU.
+    pub jobs: Option<usize>,
+    /// Build in Slurm tasks.
+    pub slurm: Option<slurm::Options>,
+    /// Build in the store from which a push packs.
+    pub is_for_push: bool,
+    /// Ask no planner.
+    pub only_verifies: bool,
+    /// Set by [`carry`](super::update::carry). Each plan's edits are kept apart from the user's, to
+    /// be taken back, and a version is added also to a recipe that computes others.
+    pub is_carried: bool,
+}
+
 /// How a run ended, once it had a session.
 pub struct Ending {
+    pub session: Session,
     pub status: Status,
     /// What kept it from doing its work.
     pub fault: Option<Error>,
@@ -46,6 +76,7 @@ pub struct Ending {
 pub async fn run(
     config: &Config,
     mode: Mode,
+    options: &Options,
     github_token: Option<SecretString>,
     context: &Context,
 ) -> Result<Ending> {
@@ -60,7 +91,7 @@ pub async fn run(
     let config = &config;
     if let Some(session) = &earlier {
         session.check_resumable(config)?;
-        if session.state.is_finished() && *session.goal() == config.goal {
+        if session.state.is_finished() && *session.goal() == config.goal && !options.rebuild {
             let status = Status::of(session, &dir);
             if status.state == State::Outdated {
                 context.progress.note(status.reason.unwrap_or_default());
@@ -70,6 +101,7 @@ pub async fn run(
                 let note = format!("the session is {}, and its goal is the same", session.state);
                 context.progress.note(note);
                 return Ok(Ending {
+                    session: session.clone(),
                     status,
                     fault: None,
                 });
@@ -81,7 +113,8 @@ pub async fn run(
     let agent = (config.agent.kind != AgentKind::Rules)
         .then(|| Planner::new(&config.agent, config.runner.backend))
         .transpose()?;
-    let project = project::obtain(config, context).await?;
+    let mut project = project::obtain(config, context).await?;
+    project.is_for_push = options.is_for_push;
     let runner = project::start_runner(config, context).await?;
     let recipes = recipes_digest(config)?;
     let mut controller = Controller {
@@ -89,16 +122,18 @@ pub async fn run(
             planner: config.agent.kind,
             earlier_attempts: 0,
             max_iterations: config.runner.max_iterations,
-            jobs: matrix::usable_cpus(config.runner.limits),
+            jobs: (options.jobs).unwrap_or_else(|| matrix::usable_cpus(config.runner.limits)),
             has_network: config.runner.network != Network::None,
             inputs: recipes,
-            has_recipe: true,
+            lacks_the_goal: false,
+            is_unattended: options.is_carried,
             owes_a_script: false,
             writable: mending::writable_packages(config),
         },
         session: earlier.unwrap_or_else(|| Session::new(config, recipes)),
         builders: Vec::new(),
         config,
+        options,
         context,
         dir,
         runner,
@@ -152,6 +187,7 @@ pub async fn concretize(config: &Config, context: &Context) -> Result<Vec<(Toolc
 
 struct Controller<'a> {
     config: &'a Config,
+    options: &'a Options,
     context: &'a Context,
     dir: Held,
     runner: Runner,
@@ -202,7 +238,10 @@ impl Controller<'_> {
             None => drop(Snapshot::take(dirs, &self.dir.guard("start"))?),
         }
         self.invocation.inputs = self.inputs_digest().await?;
-        self.invocation.has_recipe = config.workspace.recipe.symlink_metadata().is_ok();
+        self.invocation.lacks_the_goal = config.workspace.recipe.symlink_metadata().is_err()
+            || updating::lacking(config, self.options).is_some();
+        // What an update had to wait for may have been done since.
+        (self.session.update).take_if(|it| !it.revision.prerequisites.is_empty());
         self.renew_baseline(*self.session.goal() != config.goal)?;
         if *self.session.goal() != config.goal {
             context.progress.note("the goal has changed");
@@ -233,7 +272,10 @@ impl Controller<'_> {
             spack::toolchain::detect::check_compiler(&builder, &config.goal.spec).await?;
             self.builders.push(builder);
         }
-        if config.agent.kind.is_cli() {
+        // Most updates need no agent, and its image takes minutes.
+        let is_update =
+            self.options.is_carried || updating::lacking(config, self.options).is_some();
+        if config.agent.kind.is_cli() && !is_update {
             self.runner.image(self.agent_image()).await?;
         }
         Ok(())
@@ -302,6 +344,7 @@ impl Controller<'_> {
         Ok(Ending {
             status: Status::of(&self.session, &self.dir),
             fault: fault.filter(|_| !cancelled),
+            session: self.session,
         })
     }
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::drafting::Drafting;
-use super::{Controller, host_fault, request};
+use super::drafting::FirstPlan;
+use super::{Controller, host_fault, request, updating};
 use crate::config::AgentKind;
 use crate::files::{self, tree};
 use crate::repair::agent::{AgentEnd, Brief, Planner, Report, Turn};
@@ -13,17 +13,31 @@ use crate::repair::session::{Outcome, Plan, State, Step};
 use crate::repair::{Error, Result, decision};
 use crate::runner::{Access, Limits, Mount};
 use crate::spack::{self, Preview, Repository, Role, WorkDir};
+use crate::text;
 
 impl Controller<'_> {
     /// Begins an attempt, or says how the session ends because no planner has a plan.
     pub(super) async fn plan(&mut self) -> Result<Option<(State, String)>> {
         self.renew_baseline(false)?;
-        if self.config.workspace.recipe.symlink_metadata().is_err() {
-            match self.draft().await? {
-                Drafting::Begun => {}
-                Drafting::Beyond(_) if self.agent.is_some() => Box::pin(self.ask_agent()).await?,
-                Drafting::Beyond(reason) | Drafting::Blocked(reason) => {
-                    let reason = format!("there is no recipe, and none can be drafted: {reason}");
+        if self.options.only_verifies {
+            let reason = "the recipe does not pass as it is".into();
+            return Ok(Some((State::Failed, reason)));
+        }
+        let first = if self.config.workspace.recipe.symlink_metadata().is_err() {
+            let drafted = self.draft().await?;
+            Some((drafted, "there is no recipe, and none can be drafted"))
+        } else if let Some(versions) = updating::lacking(self.config, self.options) {
+            let updated = Box::pin(self.update(versions)).await?;
+            Some((updated, "the version cannot be added"))
+        } else {
+            None
+        };
+        if let Some((first, problem)) = first {
+            match first {
+                FirstPlan::Begun => {}
+                FirstPlan::Beyond(_) if self.agent.is_some() => Box::pin(self.ask_agent()).await?,
+                FirstPlan::Beyond(reason) | FirstPlan::Blocked(reason) => {
+                    let reason = text::plain(&format!("{problem}: {reason}"));
                     return Ok(Some((State::Failed, reason)));
                 }
             }
@@ -35,7 +49,11 @@ impl Controller<'_> {
         match proposal {
             Proposal::Edit(Edit { text, summary }) => {
                 self.announce(self.session.next_step(), "repair by rule, with no model");
-                self.apply(&recipe, &text, summary, None)?;
+                let plan = Plan {
+                    summary,
+                    ..Plan::by(AgentKind::Rules)
+                };
+                self.apply(&recipe, &text, plan)?;
             }
             Proposal::BuildSerially => {
                 self.announce(
@@ -63,19 +81,9 @@ impl Controller<'_> {
     }
 
     /// Makes `text` a `recipe`, as a plan of the rules.
-    pub(super) fn apply(
-        &mut self,
-        recipe: &Path,
-        text: &str,
-        summary: String,
-        draft: Option<Vec<String>>,
-    ) -> Result<()> {
-        self.context.progress.note(&summary);
-        self.begin_plan(Plan {
-            summary,
-            draft,
-            ..Plan::by(AgentKind::Rules)
-        })?;
+    pub(super) fn apply(&mut self, recipe: &Path, text: &str, plan: Plan) -> Result<()> {
+        self.context.progress.note(&plan.summary);
+        self.begin_plan(plan)?;
         files::write(recipe, text)?;
         self.finish_applying()
     }
@@ -85,6 +93,9 @@ impl Controller<'_> {
         if self.current_plan().draft.is_some() {
             Snapshot::take(&self.config.agent.writable_dirs, &self.dir.guard("draft"))?;
             self.make_the_draft_the_baseline()?;
+        } else if self.current_plan().is_update {
+            Snapshot::take(&self.config.agent.writable_dirs, &self.dir.guard("updated"))?;
+            self.make_the_update_the_baseline()?;
         }
         self.guard(Outcome::Verifying)
     }
@@ -100,7 +111,7 @@ impl Controller<'_> {
             return Ok(());
         };
         let kept = self.keep_a_copy()?;
-        before.restore()?;
+        self.take_back(&before)?;
         self.own_the_edits()?;
         let warning = format!(
             "this got less far than step {step}, so its edits are rolled back; a copy is in {}",

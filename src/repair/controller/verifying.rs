@@ -12,7 +12,7 @@ use crate::repair::{Result, add_new};
 use crate::runner::Toolchain;
 use crate::spack::effects::{Comparison, Concretized};
 use crate::spack::matrix::{self, Queued, Share};
-use crate::spack::{self, Failure, Phase, Request, Verification, WorkDir};
+use crate::spack::{self, Failure, Phase, Request, Until, Verification, WorkDir};
 
 impl Controller<'_> {
     pub(super) async fn verify(&mut self) -> Result<()> {
@@ -40,7 +40,10 @@ impl Controller<'_> {
             objection: &objection,
         });
         let inputs = self.inputs_digest().await?;
-        let verifications = self.verify_with(None, comparison).await?;
+        let mut verifications = self.verify_with(None, comparison).await?;
+        if let Some(slurm) = &self.options.slurm {
+            verifications = Box::pin(self.submit(slurm, verifications)).await?;
+        }
         self.attempt().verifications = verifications;
 
         let reasons = self.judge_effects(&baseline)?;
@@ -62,6 +65,7 @@ impl Controller<'_> {
                     .get_or_insert(Failure { phase, diagnosis });
             }
         }
+        Box::pin(self.hold_to_the_update()).await?;
         self.run_earlier_scripts().await?;
 
         let passed = !self.attempt().has_failed();
@@ -110,7 +114,11 @@ impl Controller<'_> {
         let script = earlier.or(script.map(|_| step));
         let log = self.dir.step_file(step, ".log");
         let limits = self.config.runner.limits;
-        let share = Share::of(self.builders.len(), self.invocation.jobs, limits);
+        let (cells, cpus) = (self.builders.len(), self.invocation.jobs);
+        let share = match self.options.parallel {
+            Some(chosen) => Share::with(chosen.min(cells), cpus),
+            None => Share::of(cells, cpus, limits),
+        };
         tracing::debug!(%step, ?script, is_serial, ?share, "verifying");
         let mut queue = Vec::new();
         for builder in &self.builders {
@@ -123,6 +131,8 @@ impl Controller<'_> {
             };
             // The package's own tests have passed by then, and would build it again.
             request.extras.test &= earlier.is_none();
+            request.extras.rebuild = self.options.rebuild && earlier.is_none();
+            request.extras.until = self.options.slurm.as_ref().map(|_| Until::Concretize);
             let name = builder.layout.toolchain.to_string();
             queue.push(Queued {
                 name,
@@ -135,7 +145,7 @@ impl Controller<'_> {
             share.cells_at_once,
             &self.context.progress,
             async |_, result, _| result,
-            |result| Some(result.as_ref().is_ok_and(Verification::passed)),
+            |result| Some(result.as_ref().is_ok_and(|it| it.outcome().is_good())),
         );
         let verifications = results.await.into_iter().collect::<spack::Result<_>>()?;
         let mut logs = queue.iter().map(|it| it.request.work.first_failure());

@@ -28,7 +28,8 @@ fn invocation(earlier_attempts: usize) -> Invocation {
         jobs: 1,
         has_network: true,
         inputs: Digest::of(["start"]),
-        has_recipe: true,
+        lacks_the_goal: false,
+        is_unattended: false,
         owes_a_script: false,
         writable: vec!["foo".into()],
     }
@@ -117,7 +118,7 @@ fn a_host_fault_never_reaches_a_planner() {
 #[test]
 fn a_missing_recipe_is_drafted_first_and_a_request_still_reaches_the_agent() {
     let bare = Invocation {
-        has_recipe: false,
+        lacks_the_goal: true,
         ..invocation(0)
     };
     for (context, after_a_pass) in [

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod changes;
+mod edits;
 mod effects;
 mod fence;
 pub mod leniency;
@@ -11,6 +12,7 @@ mod weakening;
 
 pub use baseline::Baseline;
 pub use changes::Changes;
+pub use edits::{Edits, patch};
 pub use effects::{Findings, Terms, judge as judge_effects};
 pub use fence::Fence;
 pub use review::to_review;

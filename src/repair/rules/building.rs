@@ -59,7 +59,13 @@ pub fn downloads(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     let arguments = switches.iter().map(|it| it.leaving_out(project, package));
     let options: Vec<_> = switches.iter().map(|it| it.option.as_str()).collect();
     let summary = format!("set {}, to leave out what downloads", options.join(" and "));
-    Some(with_arguments(recipe, survey.system, arguments, summary))
+    Some(with_arguments(
+        case,
+        recipe,
+        survey.system,
+        arguments,
+        summary,
+    ))
 }
 
 /// Sets CMake's policy floor, without which CMake 4 refuses a project that asks for less than 3.5.
@@ -74,10 +80,17 @@ pub fn old_cmake_policies(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>
     }
     let argument = format!("self.define(\"{FLOOR}\", \"3.5\")");
     let summary = format!("set {FLOOR}: this CMake refuses the project's old minimum");
-    Some(with_arguments(recipe, System::Cmake, [argument], summary))
+    Some(with_arguments(
+        case,
+        recipe,
+        System::Cmake,
+        [argument],
+        summary,
+    ))
 }
 
 fn with_arguments(
+    case: &Case,
     recipe: &Recipe,
     system: System,
     arguments: impl IntoIterator<Item = String>,
@@ -89,8 +102,9 @@ fn with_arguments(
         let place = recipe
             .builder(system.class())
             .zip(system.arguments_method());
-        let edited =
-            place.and_then(|(class, method)| recipe.with_argument(class, method, &argument));
+        let edited = place.and_then(|(class, method)| {
+            recipe.with_argument(class, method, &argument, case.versions)
+        });
         text = edited.ok_or(NO_PLACE)?;
     }
     Ok(Edit { text, summary })
@@ -109,6 +123,12 @@ pub fn named_compiler(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
             "the build chose its own compiler, and no Makefile shows where".into(),
         ));
     };
+    let when = case.versions.map(|it| format!(", when=\"{it}\""));
+    let hook = hook.replacen(
+        "\"build\"",
+        &format!("\"build\"{}", when.unwrap_or_default()),
+        1,
+    );
     let text = recipe
         .builder("Makefile")
         .and_then(|class| recipe.with_member(class, &hook));

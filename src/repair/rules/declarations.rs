@@ -69,7 +69,7 @@ pub fn declare(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         let flag = flag.filter(|flag| lacks(flag));
         // An older compiler only warns, and builds the wrong program. So every compiler gets it.
         if let Some(flag) = flag.clone().filter(|flag| !means.contains(flag)) {
-            let edited = Recipe::parse(&text).with_flags("cflags", None, from_ref(&flag));
+            let edited = Recipe::parse(&text).with_flags("cflags", case.versions, from_ref(&flag));
             let Some(edited) = edited else {
                 return Some(Err(NO_PLACE.into()));
             };
@@ -84,7 +84,7 @@ pub fn declare(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
             let Some(arguments) = filter.filter(|_| !is_hidden && !preamble.has(header)) else {
                 continue;
             };
-            let statement = layout::bracketed(8, "filter_file(", &arguments);
+            let statement = layout::statement(case.versions, "filter_file(", &arguments);
             let words = |text: &str| text.split_whitespace().collect::<String>();
             if !words(&text).contains(&words(&statement)) {
                 let Some(edited) = Recipe::parse(&text).with_patching(&statement) else {

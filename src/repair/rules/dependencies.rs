@@ -24,7 +24,11 @@ pub fn missing(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     Some(dependencies.and_then(|dependencies| {
         let mut text = recipe.text().to_owned();
         for dependency in &dependencies {
-            let edited = Recipe::parse(&text).with_dependency(&dependency.name, dependency.kind);
+            let edited = Recipe::parse(&text).with_dependency(
+                &dependency.name,
+                dependency.kind,
+                case.versions,
+            );
             text = edited.ok_or("the recipe has no package class with a directive in it")?;
         }
         let names: Vec<_> = dependencies.iter().map(|d| d.name.as_str()).collect();
@@ -83,7 +87,13 @@ fn provider(case: &Case, recipe: &Recipe, missing: &Missing) -> Decision<Vec<Dep
             case.package
         ));
     }
-    if let Some(declared) = equivalents.iter().find(|name| recipe.depends_on(name)) {
+    // An update may have left a dependency to the older versions, which the build needs after all.
+    let lowest = (case.versions).and_then(|it| it.trim_start_matches(['@', '=']).split(':').next());
+    let is_declared = |name: &&&str| {
+        let mut named = (recipe.directives.iter()).filter(|it| it.dependency() == Some(name));
+        named.any(|it| lowest.is_none_or(|version| it.may_hold_for(version)))
+    };
+    if let Some(declared) = equivalents.iter().find(is_declared) {
         return Err(format!("the recipe already depends on {declared}"));
     }
     let mut dependencies = Vec::new();

@@ -46,6 +46,8 @@ pub struct Case<'a> {
     pub package: &'a str,
     pub recipe: &'a Path,
     pub tree: &'a Tree,
+    /// The versions to which the repair is kept, such as `@2:`, after an update.
+    pub versions: Option<&'a str>,
     /// The package repositories, in the order that Spack searches them.
     pub repositories: &'a [Repository],
     /// Whether the build ran several jobs, and has not yet failed like this with one.
@@ -112,9 +114,18 @@ pub fn propose(case: &Case) -> Result<Proposal> {
 }
 
 /// The repair of a race that a build with one job has shown.
-pub fn declare_serial(recipe: &Path) -> Result<Proposal> {
+pub fn declare_serial(recipe: &Path, versions: Option<&str>) -> Result<Proposal> {
     let summary = "set `parallel = False`: the build fails only with several jobs";
-    let edit = |it: Recipe| Edit::new(it.with_attribute("parallel", "False"), summary.into());
+    let text = |it: Recipe| match versions {
+        None => it.with_attribute("parallel", "False"),
+        Some(versions) => {
+            let head = "    @property\n    def parallel(self):\n";
+            let property =
+                format!("{head}        return not self.spec.satisfies(\"{versions}\")\n");
+            it.with_member(it.package().filter(|_| !it.defines("parallel"))?, &property)
+        }
+    };
+    let edit = |it: Recipe| Edit::new(text(it), summary.into());
     Ok(match read(recipe)?.and_then(edit) {
         Ok(edit) => Proposal::Edit(edit),
         Err(reason) => Proposal::Nothing { reason },

@@ -102,6 +102,7 @@ pub fn relax(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         }
     }
     let (condition, shown) = (format!("%{language}={compiler}@{since}:"), flags.join(" "));
+    let condition = (case.versions).map_or(condition.clone(), |it| format!("{it} {condition}"));
     let blocks = recipe.text().split(&condition).skip(1);
     let mut blocks = blocks.map(|rest| rest.split(" if ").next().unwrap_or(rest));
     if blocks.any(|block| {

@@ -12,6 +12,7 @@ struct Bench {
     repository: Repository,
     /// What the failed build had for every language.
     compiler: &'static str,
+    versions: Option<&'static str>,
 }
 
 impl Bench {
@@ -29,6 +30,7 @@ impl Bench {
             dir,
             repository,
             compiler: "gcc@14.2.0",
+            versions: None,
         }
     }
 
@@ -60,6 +62,7 @@ impl Bench {
             recipe: &path,
             tree: &Tree::open(&self.dir.path().join("source")),
             compilers: &compilers.into(),
+            versions: self.versions,
             may_be_a_race: true,
             repositories: std::slice::from_ref(&self.repository),
         });
@@ -393,4 +396,30 @@ fn a_download_is_no_reason_to_let_warnings_pass() {
         bench.after_log(RECIPE, "fatal: unable to access 'https://a.invalid/x.git/'"),
         r#"def cmake_args(self):; return [self.define("A_DOCS", False)]"#
     );
+}
+
+#[test]
+fn after_an_update_each_repair_is_kept_to_the_new_version() {
+    let mut bench = Bench::new();
+    bench.versions = Some("@2:");
+    let dropped = format!("{RECIPE}    depends_on(\"bison\", when=\"@:1\")\n");
+    let added = bench.outcome(&dropped, "wave", Missing::Program("bison".into()));
+    assert_eq!(added, r#"depends_on("bison", type="build", when="@2:")"#);
+    for (log, expected) in [
+        (
+            "CMake Error at CMakeLists.txt:1 (cmake_minimum_required):\n  \
+             Compatibility with CMake < 3.5 has been removed from CMake.",
+            r#"args = []; if self.spec.satisfies("@2:"):; args.append(self.define("#,
+        ),
+        (
+            "a.cpp:1:1: error: ISO C++17 does not allow dynamic exception specifications",
+            r#"self.spec.satisfies("@2: %cxx=gcc@"#,
+        ),
+    ] {
+        let added = bench.after_log(RECIPE, log);
+        assert!(added.contains(expected), "{added}");
+    }
+    let serial = declare_serial(&bench.repository.recipe("wave"), bench.versions).unwrap();
+    let property = "def parallel(self):\n        return not self.spec.satisfies(\"@2:\")\n";
+    assert!(matches!(serial, Proposal::Edit(it) if it.text.ends_with(property)));
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Session, Step};
 use crate::files::{self, At, HeldDir, RunDir};
-use crate::repair::guard::Snapshot;
+use crate::repair::guard::{Edits, Snapshot};
 use crate::repair::{Error, Result};
 use crate::runner::Toolchain;
 use crate::spack::WorkDir;
@@ -82,10 +82,20 @@ impl Dir {
         self.path().join("guard").join(name)
     }
 
-    /// The guard's copy of the recipes: at the session's `start`, after its `draft`, or `before`
-    /// the last plan. `plan` is the same as `before`, but only lasts until the guard has ruled.
+    /// The guard's copy of the recipes: at the session's `start`, after its `draft`, once
+    /// `updated`, or `before` the last plan. `plan` is `before`, until the guard has ruled.
     pub fn snapshot(&self, name: &str) -> files::Result<Option<Snapshot>> {
         Snapshot::open(&self.guard(name))
+    }
+
+    /// Each plan's edits, in a session that keeps them apart from the user's.
+    pub fn edits(&self) -> Edits {
+        Edits::at(self.guard("edits"))
+    }
+
+    /// The recipe as an update would write it, once its dependencies have been updated.
+    pub fn proposal(&self) -> PathBuf {
+        self.path().join("proposed_package.py")
     }
 
     /// What the agent remembers from one plan to the next.

@@ -5,6 +5,7 @@ mod inputs;
 mod scripts;
 mod status;
 mod step_result;
+mod update;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,6 +18,7 @@ pub use dir::{Dir, Held};
 pub use inputs::Inputs;
 pub use status::{AttemptStatus, Building, Status};
 pub use step_result::StepResult;
+pub use update::{Previous, Update, Verdict};
 
 use super::agent::Usage;
 use super::{Error, Result};
@@ -47,6 +49,9 @@ pub struct Session {
     /// Whether it took over the last session's script, which had yet to pass, as that of step 0.
     #[serde(default)]
     pub inherits_a_script: bool,
+    /// The last version that it has added, or would add. Ask [`Self::update`] for the goal's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update: Option<Update>,
 }
 
 impl Versioned for Session {
@@ -157,6 +162,9 @@ pub struct Plan {
     /// The open points of a draft. `None` unless the rules wrote the recipe.
     #[serde(default)]
     pub draft: Option<Vec<String>>,
+    /// Whether it is the one that added the goal's version.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_update: bool,
 }
 
 impl Session {
@@ -174,6 +182,7 @@ impl Session {
             attempts: Vec::new(),
             inputs: None,
             inherits_a_script: false,
+            update: None,
         }
     }
 
@@ -360,6 +369,7 @@ impl Plan {
             usage: None,
             started_from: None,
             draft: None,
+            is_update: false,
         }
     }
 }

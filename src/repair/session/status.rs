@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::{Attempt, Dir, Outcome, Session, State, Step};
+use super::{Attempt, Dir, Outcome, Previous, Session, State, Step};
 use crate::config::AgentKind;
 use crate::diagnosis::{Category, Signature};
 use crate::repair::Result;
 use crate::repair::agent::Usage;
 use crate::runner::Toolchain;
 use crate::spack::install::steps;
+use crate::spack::recipe::update::Revision;
 use crate::spack::{Spec, Verification};
 
 #[derive(Debug, Default, Serialize)]
@@ -27,6 +28,14 @@ pub struct Status {
     pub usage: Usage,
     /// The edits that no program can judge, and the weakenings that were let through.
     pub to_review: Vec<String>,
+    /// The edits that added the goal's version, and what they did to the one before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub previous: Vec<Previous>,
+    /// The command that takes the session up again, if that is not `run --resume`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     pub attempts: Vec<AttemptStatus>,
     /// The nodes that are being built now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -125,6 +134,11 @@ impl Status {
             model_calls: planners.filter(|kind| *kind != AgentKind::Rules).count(),
             usage: session.usage(None),
             to_review: session.to_review().to_vec(),
+            revision: session.revision().cloned(),
+            previous: session
+                .update()
+                .map_or(Vec::new(), |it| it.previous.clone()),
+            command: None,
             attempts: (0..attempts.len())
                 .map(|index| AttemptStatus::of(&attempts[index], &attempts[..index], dir))
                 .collect(),

@@ -4,6 +4,7 @@ mod aim;
 pub mod graph;
 pub mod outline;
 pub mod preview;
+pub mod shape;
 pub mod site;
 pub mod spec_file;
 

@@ -23,9 +23,16 @@ impl Recipe {
     /// The recipe's text with one more dependency, or `None` if it has no package class to hold it.
     ///
     /// `kind` is the `type` argument; without one Spack takes build and link.
-    pub fn with_dependency(&self, name: &str, kind: Option<&str>) -> Option<String> {
+    pub fn with_dependency(
+        &self,
+        name: &str,
+        kind: Option<&str>,
+        when: Option<&str>,
+    ) -> Option<String> {
         let kind = kind.map(|kind| format!(", {}", layout::dependency_type(kind)));
-        let arguments = format!("\"{name}\"{}", kind.unwrap_or_default());
+        let when = when.map(|when| format!(", when={}", layout::quoted(when)));
+        let [kind, when] = [kind, when].map(Option::unwrap_or_default);
+        let arguments = format!("\"{name}\"{kind}{when}");
         self.with_dependency_written(name, |margin| {
             let line = format!("{margin}depends_on({arguments})");
             if line.len() <= LINE_LENGTH {

@@ -86,11 +86,22 @@ impl Recipe {
             .filter(|_| is_for_all)
     }
 
-    /// Adds an item to the list that a method such as `cmake_args` returns.
-    pub fn with_argument(&self, class: &Class, method: &str, item: &str) -> Option<String> {
+    /// Adds an item to the list that a method such as `cmake_args` returns, for the specs that
+    /// satisfy `when`.
+    pub fn with_argument(
+        &self,
+        class: &Class,
+        method: &str,
+        item: &str,
+        when: Option<&str>,
+    ) -> Option<String> {
         let items = [item.to_owned()];
+        let ending = layout::statement(when, "args.append(", &items) + "        return args\n";
         if !self.defines(method) {
-            let body = layout::bracketed(8, "return [", &items);
+            let body = match when {
+                None => layout::bracketed(8, "return [", &items),
+                Some(_) => format!("        args = []\n{ending}"),
+            };
             return self.with_member(class, &format!("    def {method}(self):\n{body}"));
         }
         let tree = syntax::parse(&self.text);
@@ -101,13 +112,12 @@ impl Recipe {
         let above = self.above(last)?;
         if returned.kind() == "identifier" {
             let opening = format!("{}.append(", &self.text[returned.byte_range()]);
-            return self.inserted(above, &layout::bracketed(8, &opening, &items));
+            return self.inserted(above, &layout::statement(when, &opening, &items));
         }
         // Any other expression keeps its own layout, as `return` and `args =` are equally long.
         let mut text = self.text.clone();
         let keyword = last.start_byte()..last.start_byte() + "return".len();
         text.replace_range(keyword, "args =");
-        let ending = layout::bracketed(8, "args.append(", &items) + "        return args\n";
         Self::parse(&text).inserted(last.end_position().row + 1, &ending)
     }
 

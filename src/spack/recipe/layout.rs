@@ -27,6 +27,17 @@ pub fn bracketed(indent: usize, opening: &str, items: &[String]) -> String {
     }
 }
 
+/// A call in a method, for the specs that satisfy `when`.
+pub fn statement(when: Option<&str>, opening: &str, items: &[String]) -> String {
+    when.map_or_else(
+        || bracketed(8, opening, items),
+        |when| {
+            let call = bracketed(12, opening, items);
+            format!("        if self.spec.satisfies(\"{when}\"):\n{call}")
+        },
+    )
+}
+
 /// One item to a line. The last comma tells Ruff to keep it so.
 pub fn exploded(indent: usize, opening: &str, items: &[String]) -> String {
     let margin = " ".repeat(indent);

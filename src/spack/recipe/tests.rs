@@ -129,7 +129,7 @@ fn a_dependency_goes_where_a_packager_would_put_it() {
         let after: String = lines().map(|line| line.trim_start_matches('+')).collect();
         for newline in ["\n", "\r\n"] {
             let text = |body: &str| format!("{head}{body}").replace('\n', newline);
-            let edited = Recipe::parse(&text(&before)).with_dependency(name, None);
+            let edited = Recipe::parse(&text(&before)).with_dependency(name, None, None);
             assert_eq!(edited, Some(text(&after)));
         }
     }
@@ -142,7 +142,7 @@ proptest! {
     fn damage_keeps_every_line_number(at in 0..RECIPE.len() - 3, junk in "[\"'(\\[)\\\\:#é\n ]{0,3}") {
         let text = format!("{}{junk}{}", &RECIPE[..at], &RECIPE[at + 3..]);
         prop_assert_eq!(mend::mend(&text).0.lines().count(), text.lines().count());
-        let edited = Recipe::parse(&text).with_dependency("c", Some("build"));
+        let edited = Recipe::parse(&text).with_dependency("c", Some("build"), None);
         prop_assert!(edited.is_none_or(|edited| edited.contains("depends_on(\"c\"")));
     }
 }

@@ -87,6 +87,22 @@ impl Spec {
         self.split_at(&EDGES)
     }
 
+    /// What follows the root's `@`, such as `1.2`, `=1.2` or `2:`.
+    pub fn versions(&self) -> Option<&str> {
+        let mut parts = self.root_parts().into_iter();
+        parts.find_map(|part| Some(part.strip_prefix('@')?.trim()))
+    }
+
+    /// The same, with these versions of the root in place of any that it names.
+    pub fn with_versions(&self, versions: &str) -> Option<Self> {
+        let (mut parts, rest) = self.split_at(&EDGES);
+        parts.retain(|part| !part.starts_with('@'));
+        parts.push(rest);
+        let (name, parts) = (&self.text[..self.name.end], parts.join(" "));
+        let spec: Self = format!("{name}@{versions} {parts}").parse().ok()?;
+        (spec.versions() == Some(versions)).then_some(spec)
+    }
+
     /// The on/off variants that it sets on the root.
     pub fn switches(&self) -> Vec<&str> {
         let parts = self.root_parts().into_iter();

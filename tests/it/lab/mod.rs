@@ -159,6 +159,36 @@ impl Lab {
         (archive, checksum[..64].to_owned())
     }
 
+    /// Has the replayed Spack answer for every package and version, and find their releases.
+    pub fn replay_by_name(&self) {
+        self.write("spack/by-name", "");
+    }
+
+    /// Packs the source with these further files as `NAME-VERSION.tar.gz`, and gives that name.
+    pub fn release(&self, name: &str, version: &str, files: &[(&str, &str)]) -> String {
+        let top = format!("{name}-{version}");
+        for file in ["Makefile", "hello.c"] {
+            self.write(
+                format!("{top}/{file}"),
+                &self.read(format!("source/{file}")),
+            );
+        }
+        for (file, text) in files {
+            self.write(format!("{top}/{file}"), text);
+        }
+        let (archive, mut tar) = (format!("{top}.tar.gz"), Command::new("tar"));
+        stdout_of(tar.args(["-czf", &archive, &top]).current_dir(self.root()));
+        fs::remove_dir_all(self.path(top)).unwrap();
+        archive
+    }
+
+    /// The program, in the recipes' checkout, where there is no configuration file.
+    pub fn unconfigured(&self, args: &[&str]) -> Running {
+        let mut command = self.command(args);
+        command.current_dir(self.path("packages"));
+        Running::start(command)
+    }
+
     pub fn root(&self) -> &Path {
         self.dir.path()
     }

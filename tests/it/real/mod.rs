@@ -24,5 +24,6 @@ mod sources;
 mod text;
 mod toolchains;
 mod tred;
+mod updates;
 mod upstream_recipes;
 mod usable;

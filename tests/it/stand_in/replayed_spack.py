@@ -7,11 +7,15 @@ once a file named `go` appears in the build's directory. A second word is the ca
 `large` and `loud` install the dependencies, and then need 8 MiB for a file or for their output.
 `stall` installs the dependencies, and then waits for ever.
 `vast` passes, and leaves a sparse terabyte in a dependency, whose digest takes longer than a test.
+
+With a file named `by-name` in its checkout, the recording stands for whichever package and version
+is asked for, a release is found, and flags-VERSION.txt comes before flags.txt.
 """
 
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 import json
 import os
@@ -25,12 +29,43 @@ from typing import Any
 HERE = Path(__file__).resolve().parent.parent
 STATE = Path(os.environ["SPACK_AGENT_STATE"])
 SCRIPTS = Path(os.environ["SPACK_PYTHON"]).parent
-RECIPE = next(Path.cwd().glob("spack_repo/*/packages/hello"))
+IS_BY_NAME = (HERE / "by-name").exists()
+RECORDED_HASH = "5lz6u4uucfkxjysoxxw3jn5hkvejpgbn"
 IS_CLANG = "llvm" in (SCRIPTS / "forced/packages.yaml").read_text()
+
+
+def recipe_of(name: str) -> Path:
+    return next(Path.cwd().glob(f"spack_repo/*/packages/{name.replace('-', '_')}"))
+
+
+def checksums(name: str) -> dict[str, str]:
+    text = (recipe_of(name) / "package.py").read_text()
+    return dict(re.findall(r'version\(\s*"([^"]+)",\s*sha256="(\w+)"', text))
+
+
+@functools.lru_cache(maxsize=None)
+def root() -> tuple[str, str]:
+    """The name and the version of the package that this job is about."""
+    if not IS_BY_NAME or sys.argv[2].endswith("detect.py"):
+        return "hello", "1.0"
+    if sys.argv[2].endswith("concretize.py"):
+        request = json.loads(Path(sys.argv[3]).read_text())
+        asked = re.search(r"@=?([\w.]+)", request["spec"])
+        return request["name"], asked[1] if asked else next(iter(checksums(request["name"])))
+    file = next(it / "spec.json" for it in (STATE, STATE.parent) if (it / "spec.json").exists())
+    node = json.loads(file.read_text())["spec"]["nodes"][0]
+    return node["name"], node["version"]
+
+
+def root_hash() -> str:
+    return base64.b32encode(hashlib.sha1("@".join(root()).encode()).digest()).decode().lower()
 
 
 def recorded(name: str) -> str:
     text = (HERE / "bin/replay" / name).read_text()
+    if IS_BY_NAME:
+        text = text.replace(RECORDED_HASH, root_hash()).replace("hello", root()[0])
+        text = re.sub(r'(?<![.\d])1\.0(?![.\d])', root()[1], text)
     return re.sub(r'"name": ?"gcc"', '"name": "llvm"', text) if IS_CLANG else text
 
 
@@ -38,13 +73,36 @@ def concretize(request: dict[str, Any]) -> None:
     print(recorded("solve.log"))
     report = json.loads(recorded("report.json"))
     for node in report["nodes"].values():
-        node["files"] = [str(RECIPE)] if "/hello-" in (node["prefix"] or "") else []
+        is_root = f"/{root()[0]}-" in (node["prefix"] or "")
+        node["files"] = [str(recipe_of(root()[0]))] if is_root else []
+    if IS_BY_NAME:
+        list_origins(*root())
     (STATE / "spec.json").write_text(recorded("spec.json"))
     (STATE / "report.json").write_text(json.dumps(report))
 
 
+def list_origins(name: str, version: str) -> None:
+    declared = checksums(name)
+    release = {"versions": list(declared), "twins": [], "has_own_patch": False}
+    source = {"node": root_hash(), "package": name, "version": version, "pin": declared[version]}
+    usual = {"kind": "archive", "path": "gone", "urls": [], "is_git": False, "is_manual": False}
+    sources = [{**source, **usual, "labels": [f"{name}-{version}"], "release": release}]
+    (STATE / "origins.json").write_text(json.dumps({"sources": sources, "mirrors": []}))
+
+
+def obtain(request: dict[str, Any]) -> None:
+    url = "https://example.invalid/{package}-{version}.tar.gz".format(**request)
+    found = {"version": request["version"], "url": url, "expected_url": url, "others": []}
+    if not request["is_local"]:
+        found["gap"] = {"kind": "untried", "url": url, "detail": "there is no network"}
+    usual = {"is_expanded": True, "is_yanked": False}
+    (STATE / "release.json").write_text(json.dumps({**found, **usual}))
+
+
 def build(request: dict[str, Any]) -> None:
-    case = (RECIPE / "flags.txt").read_text().split()[-1 if IS_CLANG else 0]
+    name, version = root()
+    files = (recipe_of(name) / it for it in (f"flags-{version}.txt", "flags.txt"))
+    case = next(it for it in files if it.exists()).read_text().split()[-1 if IS_CLANG else 0]
     if case == "steps":
         say_steps()
         case = "wait"
@@ -65,8 +123,8 @@ def build(request: dict[str, Any]) -> None:
             file.truncate(1 << 40)
     elif case != "pass":
         print((HERE / "failure-logs" / case / "install.log").read_text())
-        (STATE / "failure/hello").mkdir(parents=True)
-        shutil.copy(HERE / "failure-logs" / case / "stage.log", STATE / "failure/hello/build.log")
+        (STATE / "failure" / name).mkdir(parents=True)
+        shutil.copy(HERE / "failure-logs" / case / "stage.log", STATE / f"failure/{name}/build.log")
         sys.exit(1)
     print(recorded("build.log"))
     install_all(request["rebuild"])
@@ -139,6 +197,8 @@ elif sys.argv[2].endswith("satisfies.py"):
     (STATE / "satisfies.json").write_text("true")
 elif sys.argv[2].endswith("fetch.py"):
     (STATE / "sources.json").write_text("[]")
+elif sys.argv[2].endswith("obtain.py"):
+    obtain(json.loads(Path(sys.argv[3]).read_text()))
 else:
     phase = concretize if sys.argv[2].endswith("concretize.py") else build
     phase(json.loads(Path(sys.argv[3]).read_text()))

@@ -23,7 +23,7 @@ use crate::runner::{End, Network};
 use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::scripts::{self, Scripts};
 use crate::spack::toolchain::layout::SOURCE_CACHE;
-use crate::spack::{Builder, Error, Phase, Result, Role, WorkDir};
+use crate::spack::{Builder, DagHash, Error, Phase, Result, Role, WorkDir};
 use crate::text;
 use judge::{Evidence, Objection};
 use source::{Sighting, Source, Trial};
@@ -44,6 +44,12 @@ impl Origins {
         let listed = scripts::report(&work.phase(phase.key()), "origins.json", phase)?;
         Ok(listed.unwrap_or_default())
     }
+}
+
+/// The archive or the commit of the root that was concretized in `work`, if its recipe pins one.
+pub fn source_of_root(work: &WorkDir, root: &DagHash) -> Result<Option<Source>> {
+    let is_it = |it: &Source| it.node == root.as_str() && it.release.is_some();
+    Ok(Origins::read(work)?.sources.into_iter().find(is_it))
 }
 
 /// What `try_urls.py` is to do.

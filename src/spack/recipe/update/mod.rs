@@ -18,6 +18,7 @@ use std::path::Path;
 
 pub use patches::name as patch_name;
 pub use revision::{Change, Fate, Kind, Patch, Prerequisite, Revision};
+pub use when::Span;
 
 use super::catalog::Catalog;
 use super::survey::Tree;

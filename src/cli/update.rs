@@ -1,0 +1,170 @@
+//! The report of `update`, as text: the changes and their reasons, the diff, and the verdict.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use console::style;
+
+use super::output::{self, Output};
+use super::verify;
+use crate::commands::update::{Request, Updated, update};
+use crate::commands::{Exit, Result};
+use crate::context::Context;
+use crate::repair::session::{Previous, Verdict};
+use crate::repair::update::{Outcome, Report};
+use crate::spack::recipe::update::{Fate, Revision};
+use crate::text;
+
+pub async fn run(
+    file: &Path,
+    request: &Request,
+    output: Output,
+    context: &Context,
+) -> Result<Exit> {
+    let mut updated = Box::pin(update(file, request, context)).await?;
+    output::eprint("\n");
+    let exit = output.report(&updated, describe);
+    // The exit status says whether the recipe is updated, so it stays if only a report is lost.
+    if let Err(error) = verify::write_reports(&mut updated.verified, &request.destinations, context)
+    {
+        output::explain(&*error);
+    }
+    Ok(exit)
+}
+
+fn describe(updated: &Updated) -> String {
+    let (update, mut parts) = (&updated.update, Vec::new());
+    if !updated.had_version {
+        parts.extend(updated.dependencies.iter().chain([update]).map(edits));
+    }
+    parts.push(updated.diff().lines().map(diff_line).collect());
+    let mut found = String::new();
+    if !update.results.is_empty() && update.outcome != Outcome::Error || has_more(updated) {
+        found = verify::grid::render(&updated.verified.report);
+    }
+    parts.push(found);
+    parts.push(previous(&update.previous) + &verdict(updated));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+/// Whether the cells are more than the session's own.
+fn has_more(updated: &Updated) -> bool {
+    let report = &updated.verified.report;
+    report.push.is_some() || report.results.len() > report.toolchains.len()
+}
+
+fn diff_line(line: &str) -> String {
+    match line.as_bytes().first() {
+        _ if line.starts_with("diff --git ") => String::new(),
+        Some(b'+') => format!("{}\n", style(line).green()),
+        Some(b'-') => format!("{}\n", style(line).red()),
+        _ => format!("{line}\n"),
+    }
+}
+
+/// What was done to one recipe, by the update and by the repairs after it.
+fn edits(report: &Report) -> String {
+    let Some(revision) = &report.revision else {
+        return String::new();
+    };
+    let mut text = changes(revision);
+    for repair in &report.repairs {
+        let summary = repair.summary.lines().next().unwrap_or("no summary");
+        let _ = writeln!(text, "  repaired by {}: {summary}", repair.planner.name());
+    }
+    for point in &report.to_review {
+        let _ = writeln!(text, "  {} {point}", style("to review:").yellow().bold());
+    }
+    text
+}
+
+/// A revision's changes with their reasons, its patches, and its open points.
+pub fn changes(revision: &Revision) -> String {
+    let from = revision.previous.as_ref().map(|it| format!("{it} → "));
+    let (package, from, to) = (
+        &revision.package,
+        from.unwrap_or_default(),
+        &revision.version,
+    );
+    let mut text = format!("{}\n", style(format!("{package} {from}{to}")).bold());
+    for change in &revision.changes {
+        let file = change.file.as_ref().map(|it| format!(" ({it})"));
+        let why = style(format!("{}{}", change.why, file.unwrap_or_default())).dim();
+        let _ = writeln!(text, "  {}\n      {why}", change.written);
+    }
+    let patches = revision.patches.iter();
+    let unsettled = patches.filter(|it| !matches!(it.fate, Fate::Applies | Fate::Absorbed));
+    for point in unsettled
+        .map(ToString::to_string)
+        .chain(revision.open_points.clone())
+    {
+        let _ = writeln!(text, "  {} {point}", style("to settle:").yellow().bold());
+    }
+    text
+}
+
+/// What became of the previous version, as far as that is known.
+pub fn previous(all: &[Previous]) -> String {
+    let known = all.iter().filter(|it| it.verdict != Verdict::Pending);
+    known.fold(String::new(), |text, it| format!("{text}{it}\n"))
+}
+
+fn verdict(updated: &Updated) -> String {
+    let update = &updated.update;
+    let outcome = match update.outcome {
+        Outcome::Verified => style(update.outcome).green(),
+        Outcome::Failed | Outcome::Error => style(update.outcome).red(),
+        Outcome::Blocked | Outcome::Interrupted => style(update.outcome).yellow(),
+    };
+    let mut text = format!("{}: {}", outcome.bold(), update.spec);
+    if updated.had_version {
+        text += ", which the recipe had already; nothing was edited";
+    } else if update.model_calls > 0 {
+        let _ = write!(
+            text,
+            ", with {}",
+            text::count(update.model_calls, "model call")
+        );
+    } else if update.outcome == Outcome::Verified {
+        text += ", with no model";
+    }
+    text.push('\n');
+    if let Some(reason) = &update.reason {
+        let _ = writeln!(text, "  {reason}");
+    }
+    let label = |word| style(word).cyan().bold();
+    // A failed cell has shown its own.
+    if let Some(hint) = update
+        .hint
+        .as_ref()
+        .filter(|_| update.outcome != Outcome::Failed || update.results.is_empty())
+    {
+        let _ = writeln!(text, "{} {hint}", label("hint:"));
+    }
+    match (&updated.kept, update.outcome) {
+        (_, Outcome::Verified) if update.revision.is_none() => {}
+        (_, Outcome::Verified) => {
+            let all = updated.dependencies.iter().chain([update]);
+            let commands = all.map(|it| format!("`spack-agent pr open {}`", it.spec.name()));
+            let commands = commands.collect::<Vec<_>>().join(", then ");
+            let _ = writeln!(text, "{} {commands} proposes it", label("next:"));
+        }
+        (Some(kept), _) => {
+            let file = kept.file.display();
+            let _ = writeln!(
+                text,
+                "the recipe is as it was, and the diff is kept in {file}"
+            );
+            let _ = writeln!(
+                text,
+                "{} `{}` makes those edits",
+                label("next:"),
+                kept.command()
+            );
+        }
+        (None, _) if updated.had_version => {}
+        (None, _) => text += "the recipe is as it was\n",
+    }
+    text
+}
