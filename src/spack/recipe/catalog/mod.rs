@@ -142,7 +142,7 @@ pub fn listed(missing: &Missing) -> Option<Vec<Dependency>> {
 }
 
 /// The Python modules that the table lists for a package, such as `yaml` for `py-pyyaml`.
-pub fn modules_of(package: &str) -> impl Iterator<Item = &'static str> {
+pub fn modules_of(package: &str) -> impl Iterator<Item = &str> {
     let own =
         rows(PROVIDERS).filter(move |(packages, _)| packages.split(':').next() == Some(package));
     (own.flat_map(|(_, keys)| keys.split(' '))).filter_map(|key| key.strip_prefix("py:"))

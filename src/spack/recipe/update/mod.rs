@@ -7,6 +7,7 @@ mod hunks;
 mod identity;
 mod leftovers;
 mod line;
+mod needs;
 mod patches;
 mod revision;
 #[cfg(test)]
@@ -99,6 +100,19 @@ pub fn revise(subject: &Subject) -> Result<(String, Revision), Refusal> {
     };
     let text = line::add(&recipe, subject, &version, &mut revision)?;
     let text = patches::bound(text, subject, &mut revision);
+    let release = |version, tree| needs::Release { version, tree };
+    let old = revision.previous.as_deref().zip(subject.previous_tree);
+    let needs = needs::revise(&needs::Subject {
+        package,
+        text: &text,
+        new: release(name, subject.release.tree),
+        old: old.map(|(version, tree)| release(version, tree)),
+        catalog: subject.catalog,
+    });
+    let text = needs.text;
+    revision.changes.extend(needs.changes);
+    revision.open_points.extend(needs.open_points);
+    revision.prerequisites = needs.prerequisites;
     let leftovers = leftovers::find(&recipe, &Recipe::parse(&text), &revision);
     revision.open_points.extend(leftovers);
     for point in &mut revision.open_points {
