@@ -28,6 +28,7 @@ import spack.spec
 import spack.spec_parser
 import spack.store
 import spack.util.path
+import spack.util.url
 
 # Where a failed build leaves its output, as what follows its stage's path: beside the stage since
 # 1.2, and inside it with the older installer.
@@ -83,7 +84,9 @@ def mirrors(**kind: bool) -> list[Any]:
 
 def list_urls(url: str) -> set[str]:
     """The pages on which Spack looks for an archive's other versions."""
-    module: Any = first_module("spack.llnl.url", "llnl.url", "spack.util.url")
+    module: Any = spack.util.url
+    if not hasattr(module, "find_list_urls"):
+        module = first_module("spack.llnl.url", "llnl.url")
     return set(module.find_list_urls(url))
 
 

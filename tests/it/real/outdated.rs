@@ -82,28 +82,28 @@ fn every_kind_of_listing_is_read_politely_and_no_outage_is_up_to_date() {
     let report = lab.exec(&["outdated", "--json"]).exits(1).json();
     check(&report, &answers, "is_lost");
     servers.seen("");
-    let chosen = ["outdated", "index-n0", "index-n1", "--maintainer=Spack"];
+    let chosen = ["outdated", "index-a", "index-b", "--maintainer=Spack"];
     let text = lab.exec(&chosen[..3]).exits(2).stdout;
     assert!(text.starts_with(
-        "↑ index-n0  1.9  → 2.0  (also 1.10)\n\
-         ✓ index-n1  1.9  up to date\n\n\
+        "↑ index-a  1.9  → 2.0  (also 1.10)\n\
+         ✓ index-b  1.9  up to date\n\n\
          2 packages: 1 outdated, 1 up to date\n"
     ));
     assert_eq!(servers.seen("")["requests"], 0);
 
     std::fs::remove_file(lab.path("packages/spack_repo/lab/packages/broken/package.py")).unwrap();
-    let ended = lab.exec(&["outdated", "index-n1", "--refresh", "--json"]);
+    let ended = lab.exec(&["outdated", "index-b", "--refresh", "--json"]);
     assert_eq!(ended.exits(0).json()["results"][0]["current"], "1.9");
     assert_eq!(servers.seen("")["unchanged"], 1);
 
     lab.write(
         "env/spack.yaml",
-        "spack:\n  specs: [cran-n4@1.8 ^nothing]\n",
+        "spack:\n  specs: [cran-e@1.8 ^nothing]\n",
     );
     let ended = lab.exec(&[&chosen[..], &["--env=env", "--json"]].concat());
     let report = ended.exits(2).json();
     let names = report["results"].as_array().unwrap().iter();
     let names: Vec<_> = names.map(|it| it["package"].as_str().unwrap()).collect();
-    let git = ["git-n20", "git-n21", "git-n36"];
-    assert_eq!(names, [&chosen[1..3], &git, &["cran-n4"]].concat());
+    let git = ["git-ca", "git-cb", "git-dg"];
+    assert_eq!(names, [&chosen[1..3], &git, &["cran-e"]].concat());
 }

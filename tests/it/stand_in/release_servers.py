@@ -287,7 +287,8 @@ def set_up(packages: Path, count: int) -> dict[str, dict[str, Any]]:
     kinds += [(way, True, outage) for way, *outage in OUTAGES]
     answers = {}
     for number, (way, is_outdated, outage) in zip(range(count - 2), itertools.cycle(kinds)):
-        name = f"{way.replace('_', '-')}-n{number}"
+        # Spack would take digits for a part of the version.
+        name = f"{way.replace('_', '-')}-{''.join('abcdefghij'[int(it)] for it in str(number))}"
         project = Project(name, servers[number % len(servers)], is_outdated)
         publish = getattr(project, way)
         write(packages, project, project.failing(publish, *outage) if outage else publish())

@@ -71,6 +71,8 @@ class Recipe:
         """The URLs that Spack would try for a version, which the recipe need not have."""
         try:
             package = type(self.package)(spack.spec.Spec(f"{self.name}@={version}"))
+            # Spack would also try this page, if anything in its URL looks like a version.
+            package.list_url = None
             return list(dict.fromkeys(map(str, package.all_urls_for_version(version))))
         except Exception:
             # It has no URL, or its `url_for_version` needs a concrete spec or another version.
