@@ -285,8 +285,8 @@ fn a_recipes_own_mistake_in_a_repository_is_no_outage() {
     };
     let [.., commit] = ["init", "add .", "commit --message=one", "rev-parse HEAD"].map(git);
     let (place, commit) = (lab.path("site/part1"), commit.trim());
-    let wrong_branch = ", branch='absent', get_full_repo=True";
-    for (scheme, more) in [("flie", ""), ("file", wrong_branch)] {
+    let wrong_submodule = ", submodules=lambda _: ['absent']";
+    for (scheme, more) in [("flie", ""), ("file", wrong_submodule)] {
         let url = format!("{scheme}://{}", place.display());
         let version = format!("version('1.0', git='{url}', commit='{commit}'{more})");
         recipe(&lab, "part1", &version);
