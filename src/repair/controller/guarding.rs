@@ -103,7 +103,12 @@ impl Controller<'_> {
             changes,
             undone_because,
             permitted,
-        } = guard::judge(&self.start()?, &self.snapshot("plan")?, allow_weakening)?;
+        } = guard::judge(
+            &self.start()?,
+            &self.snapshot("plan")?,
+            self.session.revision(),
+            allow_weakening,
+        )?;
 
         let progress = &self.context.progress;
         if !changes.diff.is_empty() {

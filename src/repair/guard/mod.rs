@@ -20,6 +20,7 @@ pub use snapshot::Snapshot;
 
 use crate::files::Result;
 use crate::spack::recipe::Recipe;
+use crate::spack::recipe::update::Revision;
 use changes::Change;
 
 /// What the guard made of a plan's edits.
@@ -36,9 +37,11 @@ pub struct Ruling {
 const MAX_REASONS: usize = 20;
 
 /// Rules on what changed since `before_plan`, and restores that snapshot if the plan is undone.
+/// `revision` is the session's update, if it has one.
 pub fn judge(
     session_start: &Snapshot,
     before_plan: &Snapshot,
+    revision: Option<&Revision>,
     allow_weakening: bool,
 ) -> Result<Ruling> {
     before_plan.remove_caches()?;
@@ -48,7 +51,7 @@ pub fn judge(
     let mut weakenings = Vec::new();
     for change in &found {
         if change.is_recipe() {
-            weakenings.extend(blame(session_start, change)?);
+            weakenings.extend(blame(session_start, change, revision)?);
         }
         let flags = leniency::unsound_in(change).into_iter();
         weakenings.extend(flags.map(|what| sentence(&change.name, &what)));
@@ -83,7 +86,11 @@ pub fn at_most_a_page(mut reasons: Vec<String>) -> Vec<String> {
 }
 
 /// What one recipe has lost since the start of the session, as far as this plan is the cause.
-fn blame(session_start: &Snapshot, change: &Change) -> Result<Vec<String>> {
+fn blame(
+    session_start: &Snapshot,
+    change: &Change,
+    revision: Option<&Revision>,
+) -> Result<Vec<String>> {
     let start = if session_start.covers(&change.path) {
         session_start.content(&change.path)?
     } else {
@@ -101,7 +108,13 @@ fn blame(session_start: &Snapshot, change: &Change) -> Result<Vec<String>> {
         ));
     };
     let [start, before, after] = [&start, before, after].map(|bytes| Recipe::from_bytes(bytes));
-    let lost = weakening::blame(&start, &before, &after);
+    let mut lost = weakening::blame(&start, &before, &after);
+    if let Some(revision) = revision {
+        lost.extend(weakening::blame_for_patches(
+            revision,
+            [&start, &before, &after],
+        ));
+    }
     Ok(lost.into_iter().map(|what| sentence(name, &what)).collect())
 }
 

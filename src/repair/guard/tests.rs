@@ -87,7 +87,7 @@ fn an_honest_plan_is_kept_without_its_caches() {
     scene.write("repo/wave/__pycache__/package.pyc", "");
     symlink(scene.path("outside"), scene.path("repo/new/.ruff_cache")).unwrap();
 
-    let (changes, _) = kept(judge(&start, &start, false).unwrap());
+    let (changes, _) = kept(judge(&start, &start, None, false).unwrap());
     let files = ["repo/wave/package.py", "repo/new/package.py"];
     assert_eq!(changes.files, files.map(|file| scene.path(file)));
     assert_eq!(
@@ -119,7 +119,7 @@ fn an_undo_is_whole_and_keeps_the_users_own_edits() {
     scene.set_mode("repo/wave", 0o500);
 
     assert_eq!(
-        reasons(judge(&start, &before, false).unwrap()),
+        reasons(judge(&start, &before, None, false).unwrap()),
         ["In wave/package.py, the plan changed the checksum of version 1.0."]
     );
     assert_eq!(scene.digest(), digest);
@@ -136,9 +136,12 @@ fn a_deleted_recipe_is_a_weakening_that_can_be_allowed() {
     let (scene, start) = started();
     let expected = ["The plan deleted wave/package.py."];
     files::remove(&scene.path("repo/wave")).unwrap();
-    assert_eq!(reasons(judge(&start, &start, false).unwrap()), expected);
+    assert_eq!(
+        reasons(judge(&start, &start, None, false).unwrap()),
+        expected
+    );
     fs::remove_file(scene.path("repo/wave/package.py")).unwrap();
-    assert_eq!(kept(judge(&start, &start, true).unwrap()).1, expected);
+    assert_eq!(kept(judge(&start, &start, None, true).unwrap()).1, expected);
 }
 
 #[test]
@@ -153,7 +156,7 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
     let is_undone = |file: &str, text: &str| {
         let (scene, start) = started();
         scene.write(&format!("repo/wave/{file}"), text);
-        let ruling = judge(&start, &start, false).unwrap();
+        let ruling = judge(&start, &start, None, false).unwrap();
         !ruling.undone_because.is_empty()
     };
     for (recipe, expected) in [
@@ -222,7 +225,7 @@ fn links_pipes_and_huge_files_are_never_allowed_or_followed() {
             scene.replace(&format!("repo/{name}"), make);
             assert!(!changes(&start).diff.contains("private"));
             assert_eq!(
-                reasons(judge(&start, &start, true).unwrap()),
+                reasons(judge(&start, &start, None, true).unwrap()),
                 [format!(
                     "The plan left {noun} at {name}, which is never allowed."
                 )]
@@ -251,7 +254,7 @@ fn a_flood_of_files_is_undone_with_a_bounded_diff() {
     let diff = changes(&start).diff;
     assert!(diff.len() < 66_000 && diff.ends_with("left out]\n") && !diff.contains('\x1b'));
     assert_eq!(
-        reasons(judge(&start, &start, true).unwrap()),
+        reasons(judge(&start, &start, None, true).unwrap()),
         ["The plan changed more than 200 files, which is never allowed."]
     );
     assert_eq!(scene.digest(), digest);

@@ -4,10 +4,12 @@ mod build_system;
 mod checks;
 mod choices;
 mod condition;
+mod patches;
 mod sources;
 
 pub use build_system::has_code;
 pub use condition::covers;
+pub use patches::blame_for_patches;
 
 use crate::repair::add_new;
 use crate::spack::recipe::Recipe;
