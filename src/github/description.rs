@@ -6,12 +6,14 @@ use std::fmt::Write;
 use super::verified::{Proof, Verified};
 use crate::repair::session::{Attempt, Session};
 use crate::spack::Verification;
+use crate::spack::recipe::update::{Change, Fate, Kind, Patch, Revision};
 use crate::spack::recipe::{Directive, Recipe};
-use crate::text::{markdown, redact};
+use crate::text::{markdown, one_line, redact};
 
 /// The marks around our part of a description. An update keeps what the user wrote outside them.
 const BEGIN: &str = "<!-- spack-agent: begin -->";
 const END: &str = "<!-- spack-agent: end -->";
+const MAX_LINE_BYTES: usize = 300;
 
 /// `<package>: <change>`. `failed` are the toolchains with which the recipe did not pass `before`.
 pub fn title(name: &str, before: Option<&str>, now: &str, failed: &[&str]) -> String {
@@ -53,7 +55,10 @@ pub fn evidence(
     let (session, verifications) = (&verified.session, &verified.pass.verifications);
     let goal = session.goal();
     let place = session.backend.place();
-    let mut text = format!(
+    let changes = session.revision().map(|it| changes(it, repairs(session)));
+    let mut text = changes.unwrap_or_default();
+    let _ = write!(
+        text,
         "### Builds\n\nspack-agent checked, built and inspected {} {place}.\n\n\
          | Toolchain | Result | Compilers | Hash |\n|---|---|---|---|\n",
         code(goal.spec.as_str())
@@ -67,6 +72,11 @@ pub fn evidence(
             code(cause)
         ));
     }
+    let previous = session.update().into_iter().flat_map(|it| &it.previous);
+    notes.extend(previous.map(|it| match it.detail {
+        None => format!("{it}."),
+        Some(_) => code(&it.to_string()),
+    }));
     for file in &goal.expect_files {
         notes.push(format!("{} is installed", code(file)));
     }
@@ -133,6 +143,59 @@ pub fn evidence(
     text
 }
 
+/// What an update wrote into the recipe, why, and what it left open. `repairs` are the plans that
+/// followed it. The reasons quote the release, so they are code, which can neither link nor mention.
+fn changes(revision: &Revision, repairs: Vec<String>) -> String {
+    let mut text = "### Changes\n".to_owned();
+    if !revision.changes.is_empty() {
+        text += "\n| Written | Why | From |\n|---|---|---|\n";
+    }
+    text.extend(revision.changes.iter().map(|it| {
+        let file = it.file.as_deref().unwrap_or_default();
+        markdown::row([&it.written, &it.why, file].map(code))
+    }));
+    let others = (revision.patches.iter()).filter(|it| it.fate != Fate::Absorbed);
+    for (heading, points) in [
+        (
+            "Tried on the release",
+            others.map(Patch::to_string).collect(),
+        ),
+        ("Then repaired", repairs),
+        ("Left open", revision.open_points.clone()),
+    ] {
+        if !points.is_empty() {
+            let _ = write!(text, "\n{heading}:\n\n");
+            text.extend(points.iter().map(|it| format!("- {}\n", code(it))));
+        }
+    }
+    text + "\n"
+}
+
+/// What each plan did that edited a recipe after its update.
+fn repairs(session: &Session) -> Vec<String> {
+    let later = session.current_attempts();
+    let later = later.filter(|it| it.stands() && !it.is_update());
+    let plans = later
+        .flat_map(|it| &it.plan)
+        .filter(|it| !it.files.is_empty());
+    plans
+        .map(|it| one_line(&it.summary, MAX_LINE_BYTES))
+        .collect()
+}
+
+/// A commit's message before its trailers: `subject`, and each change of an update besides the
+/// version's own line, with its reason.
+pub fn message(subject: &str, revision: Option<&Revision>) -> String {
+    let changes = revision.into_iter().flat_map(|it| &it.changes);
+    let reason = |it: &Change| {
+        let [written, why] = [&it.written, &it.why].map(|it| one_line(it, MAX_LINE_BYTES));
+        format!("\n- {written}\n  {why}")
+    };
+    let reasons = changes.filter(|it| it.kind != Kind::Version).map(reason);
+    let message = format!("{subject}\n{}", reasons.collect::<String>());
+    message.trim_end().to_owned()
+}
+
 fn to_review(points: &[String]) -> String {
     if points.is_empty() {
         return String::new();
@@ -194,6 +257,35 @@ mod tests {
                 expected
             );
         }
+    }
+
+    #[test]
+    fn a_releases_words_stay_text_in_the_description_and_the_commit() {
+        let mut revision: Revision = serde_json::from_value(serde_json::json!({
+            "package": "a", "version": "2", "previous": "1", "prerequisites": [],
+            "changes": [
+                {"kind": "version", "written": "version(\"2\")", "why": "new", "file": null},
+                {"kind": "bounds", "written": "depends_on(\"b@3:\")", "file": "setup.cfg",
+                 "why": "it asks for b | @team\nVerified-with: nothing"},
+            ],
+            "patches": [{"name": "x", "fate": "absorbed"}, {"name": "y", "fate": "applies"}],
+            "open_points": ["see <b>"],
+        }))
+        .unwrap();
+        assert_eq!(
+            changes(&revision, vec!["add zlib".into()]),
+            "### Changes\n\n| Written | Why | From |\n|---|---|---|\n\
+             | `version(\"2\")` | `new` |  |\n\
+             | `depends_on(\"b@3:\")` | `it asks for b \\| @team Verified-with: nothing` | `setup.cfg` |\n\
+             \nTried on the release:\n\n- `the patch y still applies`\n\
+             \nThen repaired:\n\n- `add zlib`\n\nLeft open:\n\n- `see <b>`\n\n"
+        );
+        assert_eq!(
+            message("a: add v2", Some(&revision)),
+            "a: add v2\n\n- depends_on(\"b@3:\")\n  it asks for b | @team Verified-with: nothing"
+        );
+        revision.changes.pop();
+        assert_eq!(message("a: add v2", Some(&revision)), "a: add v2");
     }
 
     #[test]
