@@ -105,7 +105,7 @@ fn continued(url: &str, old: &str, new: &str) -> Option<String> {
 }
 
 /// Replaces `from` where it is no part of a longer number.
-fn replace_number(text: &str, from: &str, to: &str) -> String {
+pub fn replace_number(text: &str, from: &str, to: &str) -> String {
     let mut result = text.to_owned();
     for (at, _) in text.rmatch_indices(from) {
         let is_digit = |c: char| c.is_ascii_digit();

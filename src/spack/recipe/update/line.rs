@@ -1,5 +1,9 @@
 //! Writes the `version` directive, in its place among the others and in their style.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::address::{self, Address, is_wheel};
 use super::call::{self, Written};
 use super::revision::{Change, Kind, Revision};
@@ -8,6 +12,7 @@ use crate::spack::recipe::draft::request::{ending, file_name};
 use crate::spack::recipe::layout::quoted;
 use crate::spack::recipe::{Directive, Recipe, Scope, Value};
 use crate::spack::spec::Version;
+use crate::text::built_in;
 
 /// The arguments that say how a source is fetched, and so hold for the next version too.
 const OF_ARCHIVES: [&str; 4] = ["expand", "extension", "fetch_options", "no_cache"];
@@ -19,6 +24,9 @@ const OF_CHECKOUTS: [&str; 6] = [
     "git_sparse_paths",
     "no_cache",
 ];
+
+static OF_THE_PAST: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(?i)\d\.\d|deprecat|previous|\bold|\bcve\b"));
 
 /// A `version` directive that names a release, as opposed to a branch.
 pub struct Declared<'a> {
@@ -76,6 +84,11 @@ pub fn add(
             let pins = tag_and_commit.chain([("commit", *commit)]);
             let mut arguments: Vec<_> = pins.map(|(key, it)| (key, quoted(it))).collect();
             arguments.extend(carried(recipe, model, &OF_CHECKOUTS));
+            if subject.release.tree.has(".gitmodules") && !recipe.text().contains("submodules") {
+                open_points.push(format!(
+                    "{name} has submodules, which the recipe does not fetch"
+                ));
+            }
             let why = tag.map_or("this is its commit".into(), |it| {
                 format!("its tag is {it}, which can move, so the commit is given too")
             });
@@ -106,7 +119,7 @@ pub fn add(
                 ));
             }
             let mut arguments = vec![("sha256", quoted(&archive.checksum.to_string()))];
-            arguments.extend(of_archive(recipe, model, &address));
+            arguments.extend(of_archive(recipe, model, name, &address));
             (arguments, format!("the checksum is that of {file}"))
         }
     };
@@ -187,8 +200,27 @@ fn refuse_to_move_others(
 type Arguments = Vec<(&'static str, String)>;
 
 /// What an archive's line says besides its checksum.
-fn of_archive(recipe: &Recipe, model: Option<&Directive>, address: &Address) -> Arguments {
-    let mut arguments = Vec::from_iter(address.is_written.then(|| ("url", quoted(&address.url))));
+fn of_archive(
+    recipe: &Recipe,
+    model: Option<&Directive>,
+    name: &str,
+    address: &Address,
+) -> Arguments {
+    // Such as `f"file://{os.getcwd()}/foo-1.2.tar"`, whose value holds only where it is computed.
+    let computed = model
+        .filter(|_| address.renamed_from.is_none())
+        .and_then(|model| {
+            model
+                .call
+                .keywords
+                .get("url")
+                .filter(|it| it.text().is_none())?;
+            let written = Written::of(recipe, model)?;
+            let code = written.get("url")?;
+            Some(address::replace_number(code, model.version()?, name)).filter(|it| it != code)
+        });
+    let url = computed.or(address.is_written.then(|| quoted(&address.url)));
+    let mut arguments = Vec::from_iter(url.map(|it| ("url", it)));
     arguments.extend(carried(recipe, model, &OF_ARCHIVES));
     let was_wheel = address.renamed_from.as_deref().is_some_and(is_wheel);
     let is_wheel = is_wheel(file_name(&address.url));
@@ -239,7 +271,10 @@ impl<'a> Place<'a> {
             own.lines == own.statement || is_beside && !is_set_apart(recipe, own)
         };
         // The newest goes above all, also where an older one is listed first.
-        let first = releases.iter().find(can_join).filter(|_| newer.is_none());
+        let mut numbered = releases
+            .iter()
+            .filter(|it| it.name.starts_with(char::is_numeric));
+        let first = numbered.find(can_join).filter(|_| newer.is_none());
         let is_nearer = |it: &&Declared| {
             let shared = |other: &Declared| other.version.parts_shared_with(new);
             older.is_none_or(|older| !can_join(&older) || shared(it) > shared(older))
@@ -251,11 +286,10 @@ impl<'a> Place<'a> {
             let lines: Vec<_> = recipe.text().lines().collect();
             let (start, end) = (*older.directive.lines.start(), *older.directive.lines.end());
             let comments = comments_above(&lines, start);
-            // Above the first of a list, a comment is its heading, unless it names that version.
-            let mut ends = recipe.named("version").map(|it| *it.lines.end());
+            let mut ends = releases.iter().map(|it| *it.directive.lines.end());
             let is_first = ends.all(|end| end + comments.len() + 1 != start);
-            let is_own = |it: &&str| it.contains(older.name) || it.contains("eprecated");
-            let owns_comments = !is_first || comments.iter().any(is_own);
+            // Above the first release, a comment is the list's heading, unless it is about the past.
+            let owns_comments = !is_first || comments.iter().any(|it| OF_THE_PAST.is_match(it));
             let is_spaced = end > start
                 && lines.get(end).is_some_and(|it| it.trim().is_empty())
                 && lines.get(end + 1).is_some_and(|it| it.trim() == "version(");

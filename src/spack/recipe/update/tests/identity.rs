@@ -37,7 +37,17 @@ fn every_kind_of_file_is_held_to_the_version() {
             let at = text.rfind('V').unwrap();
             let text = format!("{}{version}{}", &text[..at], &text[at + 1..]);
             verdict(Trial {
-                source: &[(file, &text)],
+                source: &[
+                    (file, &text),
+                    (
+                        if file == "PKG-INFO" {
+                            "setup.py"
+                        } else {
+                            "README"
+                        },
+                        "",
+                    ),
+                ],
                 ..GIVEN
             })
         };
@@ -98,7 +108,10 @@ fn a_stale_build_file_stops_only_what_the_user_gave() {
     let doubt = "the source is taken for 2.0, but its CMakeLists.txt says 1.0";
     assert!(fetched.starts_with(doubt), "{fetched}");
 
-    let source = &[("PKG-INFO", "Name: foo\nVersion: 2.0rc1\n")];
+    let source = &[
+        ("PKG-INFO", "Name: foo\nVersion: 2.0rc1\n"),
+        ("setup.py", ""),
+    ];
     assert_eq!(
         verdict(Trial {
             source,
@@ -129,7 +142,10 @@ fn another_projects_archive_and_another_versions_checksum_are_refused() {
     );
 
     let body = "pypi = \"foo/foo-1.0.tar.gz\"\nversion(\"1.0\", sha256=\"OLD\")\n";
-    let source = &[("PKG-INFO", "Name: foo-stubs\nVersion: 2.0\n")];
+    let source = &[
+        ("PKG-INFO", "Name: foo-stubs\nVersion: 2.0\n"),
+        ("setup.py", ""),
+    ];
     assert_eq!(
         verdict(Trial {
             body,
