@@ -9,12 +9,9 @@ from __future__ import annotations
 import json
 import random
 import sys
-from pathlib import Path
 from typing import Any
 
-from workshop import CACHE, IMAGE, Workshop, podman_run, show, workshop
-
-BUILTIN = "repos/spack_repo/builtin"
+from workshop import BUILTIN, Workshop, show, workshop
 
 
 def main(count: int = 300, seed: int = 1) -> None:
@@ -47,25 +44,7 @@ def main(count: int = 300, seed: int = 1) -> None:
 
 def stock(shop: Workshop, question: str, names: list[str]) -> Any:
     """Asks `stock_versions.py`, in a container that has nothing of spack-agent's."""
-    home = shop.directory / "stock-home"
-    (home / ".spack").mkdir(parents=True, exist_ok=True)
-    settings = {
-        "bootstrap": {"bootstrap": {"enable": False}},
-        "config": {"config": {"install_tree": {"root": "/tmp/store"}}},
-        "repos": {"repos:": {"builtin": f"/packages/{BUILTIN}"}},
-    }
-    for section, value in settings.items():
-        (home / f".spack/{section}.yaml").write_text(json.dumps(value))
-    mounts = {
-        "/root": home,
-        "/packages:ro": shop.packages,
-        "/spack:ro": CACHE / "upstream/spack",
-        "/ask.py:ro": Path(__file__).with_name("stock_versions.py"),
-    }
-    options = [f"--volume={source}:{target}" for target, source in mounts.items()]
-    options += ["--network=none", "--env=PYTHONPYCACHEPREFIX=/root/bytecode"]
-    run = podman_run(*options, IMAGE, "/spack/bin/spack", "python", "/ask.py", question, *names)
-    assert run.returncode == 0, run.stderr
+    home = shop.stock_python("stock_versions.py", [question, *names])
     return json.loads((home / "versions.json").read_text())
 
 

@@ -17,6 +17,7 @@ from typing import Any, Callable, Iterator, Sequence
 TOP = Path(__file__).resolve().parents[2]
 FIXTURES = TOP / "tests/fixtures"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spack-agent"
+BUILTIN = "repos/spack_repo/builtin"
 IMAGE = "localhost/spack-agent-builder:gcc"
 
 
@@ -88,8 +89,7 @@ class Workshop:
         self.aim_at("utf8proc")
 
     def recipe(self, name: str) -> Path:
-        directory = "repos/spack_repo/builtin/packages/" + name.replace("-", "_")
-        return self.packages / directory / "package.py"
+        return self.packages / BUILTIN / "packages" / name.replace("-", "_") / "package.py"
 
     def aim_at(self, spec: str, more: dict[str, object] | None = None) -> None:
         settings = {
@@ -105,7 +105,14 @@ class Workshop:
 
     def agent(self, *args: str, **variables: str) -> Any:
         """Runs spack-agent, and returns its JSON. It may miss its goal, but must do its work."""
-        result = subprocess.run(
+        result = self.attempt(*args, **variables)
+        if result.returncode not in (0, 2):
+            raise RuntimeError(result.stderr)
+        return json.loads(result.stdout)
+
+    def attempt(self, *args: str, **variables: str) -> subprocess.CompletedProcess[str]:
+        """Runs spack-agent for its JSON, however it ends."""
+        return subprocess.run(
             [program(), *args, "--json", "--quiet"],
             cwd=self.directory,
             env={**self.environment, **variables},
@@ -113,9 +120,6 @@ class Workshop:
             text=True,
             check=False,
         )
-        if result.returncode not in (0, 2):
-            raise RuntimeError(result.stderr)
-        return json.loads(result.stdout)
 
     def forget_concretizations(self) -> None:
         """Empties Spack's concretization cache and our own, and leaves the index."""
@@ -145,6 +149,33 @@ class Workshop:
                 source = mount["source"].replace("volume ", "", 1)
                 options.append(f"--volume={source}:{mount['target']}:{mode}")
         return lambda commands: podman_run(*options, IMAGE, "bash", "-ec", commands)
+
+    def stock_python(self, script: str, args: list[str], repos: Sequence[str] = ()) -> Path:
+        """Runs one of these scripts with stock Spack, in a container that has nothing of ours.
+
+        Returns its home directory, in which `repos` are the paths of more package repositories.
+        """
+        home = self.directory / "stock-home"
+        (home / ".spack").mkdir(parents=True, exist_ok=True)
+        more = {Path(it).name: f"/root/{it}" for it in repos}
+        settings = {
+            "bootstrap": {"bootstrap": {"enable": False}},
+            "config": {"config": {"install_tree": {"root": "/tmp/store"}}},
+            "repos": {"repos:": {"builtin": f"/packages/{BUILTIN}", **more}},
+        }
+        for section, value in settings.items():
+            (home / f".spack/{section}.yaml").write_text(json.dumps(value))
+        mounts = {
+            "/root": home,
+            "/packages:ro": self.packages,
+            "/spack:ro": CACHE / "upstream/spack",
+            "/ask.py:ro": Path(__file__).with_name(script),
+        }
+        options = [f"--volume={source}:{target}" for target, source in mounts.items()]
+        options += ["--network=none", "--env=PYTHONPYCACHEPREFIX=/root/bytecode"]
+        run = podman_run(*options, IMAGE, "/spack/bin/spack", "python", "/ask.py", *args)
+        assert run.returncode == 0, run.stderr
+        return home
 
 
 @contextlib.contextmanager
