@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use super::output::Output;
 use super::{mcp, pr, serve};
 use crate::commands::{
-    DEFAULT_CONFIG, cache, configuration, explain, outdated, prove, session, shell, task, update,
-    verify,
+    DEFAULT_CONFIG, cache, campaign, configuration, explain, outdated, prove, session, shell, task,
+    update, verify,
 };
 
 pub const EXIT_CODES: &str = "\
@@ -41,8 +41,12 @@ pub enum Command {
     Verify(Box<verify::Request>),
     /// List the newer releases that recipes lack
     Outdated(Box<outdated::Request>),
-    /// Add a release to a recipe and verify it, with no model and no configuration file
+    /// Add a release to a recipe and verify it, with no model; for many packages, a branch each
     Update(Box<update::Request>),
+    /// Verify many specs, repair those that fail, and leave a branch for each repair
+    Repair(Box<campaign::Repair>),
+    /// Show a campaign of updates or repairs, also while it runs
+    Campaign(campaign::Show),
     /// Prove that a spec builds with no network, or check such a proof
     Prove(Box<prove::Request>),
     /// Propose the verified recipe on GitHub

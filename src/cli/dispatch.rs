@@ -5,8 +5,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{Args, Command};
 use super::{
-    cache, configuration, doctor, explain, mcp, outdated, output, pr, prove, reference, serve,
-    session, update, verify,
+    cache, campaign, configuration, doctor, explain, mcp, outdated, output, pr, prove, reference,
+    serve, session, update, verify,
 };
 use crate::commands::{self, Exit, Result};
 
@@ -43,6 +43,14 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
         }
         Command::Update(request) => {
             Box::pin(update::run(file, request, output, &context()?)).await?
+        }
+        Command::Repair(request) => {
+            let summary = Box::pin(commands::campaign::repair(file, request, &context()?)).await?;
+            campaign::conclude(&summary, output)
+        }
+        Command::Campaign(request) => {
+            let shown = commands::campaign::show(request, &context()?)?;
+            output.report(&shown, campaign::show)
         }
         Command::Prove(request) => {
             let verdicts = commands::prove::prove(file, request, &context()?).await?;

@@ -6,6 +6,7 @@
 mod args;
 mod assistant;
 mod cache;
+mod campaign;
 mod configuration;
 mod dispatch;
 mod doctor;

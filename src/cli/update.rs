@@ -6,8 +6,8 @@ use std::path::Path;
 use console::style;
 
 use super::output::{self, Output};
-use super::verify;
-use crate::commands::update::{Request, Updated, update};
+use super::{campaign, verify};
+use crate::commands::update::{Request, Updated, many, update};
 use crate::commands::{Exit, Result};
 use crate::context::Context;
 use crate::repair::session::{Previous, Verdict};
@@ -21,6 +21,10 @@ pub async fn run(
     output: Output,
     context: &Context,
 ) -> Result<Exit> {
+    if request.is_campaign() {
+        let summary = Box::pin(many(file, request, context)).await?;
+        return Ok(campaign::conclude(&summary, output));
+    }
     let mut updated = Box::pin(update(file, request, context)).await?;
     output::eprint("\n");
     let exit = output.report(&updated, describe);

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::overwrite::Force;
 use super::selection::optional_config;
 use super::{Exit, Interrupted, Report, Result, refusal, sources};
+use crate::campaign::{self, Checkouts};
 use crate::config::{RunnerSettings, project};
 use crate::context::Context;
 use crate::files::archive::Difference;
@@ -44,7 +45,7 @@ pub enum Request {
     },
     /// Add the sources in such a file to the download volume
     Import { file: PathBuf },
-    /// Remove outdated images, Spack's indexes and the logs of `verify` and `prove`
+    /// Remove outdated images, Spack's indexes, finished campaigns and the logs of `verify` and `prove`
     Prune(Prune),
 }
 
@@ -179,6 +180,7 @@ fn list(volumes: &[Volume], images: &[ImageInfo], cache: &Cache) -> files::Resul
     dirs.sort();
     dirs.push(("indexes", metadata::root(cache)));
     dirs.push(("logs", Runs::root(cache)));
+    dirs.push(("campaigns", campaign::Dir::root(cache)));
     dirs.push(("slurm", slurm::root(cache)));
     dirs.retain(|(_, path)| path.is_dir());
     items.extend(dirs.iter().map(|(kind, path)| Item::dir(kind, path)));
@@ -245,6 +247,8 @@ async fn prune(
     dirs.extend(also.images.then(|| ("slurm", slurm::images(cache))));
     let runs = [Runs::ended(cache), Cluster::finished(cache)].concat();
     dirs.extend(runs.into_iter().map(|run| ("logs", run)));
+    let campaigns = [campaign::Dir::finished(cache), Checkouts::idle(cache)].concat();
+    dirs.extend(campaigns.into_iter().map(|dir| ("campaigns", dir)));
     for (kind, dir) in dirs.iter().filter(|(_, dir)| dir.exists()) {
         removed.push(Item::dir(kind, dir));
         files::remove(dir)?;
@@ -262,6 +266,10 @@ async fn check_idle(runner: &Runner, context: &Context) -> Result<()> {
             ),
             "wait for them or cancel them; without a `squeue` to ask, remove that directory",
         ));
+    }
+    if let Some(live) = (campaign::Dir::all(&context.cache).iter()).find(|it| it.is_live()) {
+        let problem = format!("the campaign {} is running, and needs the cache", live.id());
+        return Err(refusal(problem, "wait for it, or stop it"));
     }
     spack::remove_abandoned_jobs(runner).await?;
     let mut jobs = runner.jobs().await?;

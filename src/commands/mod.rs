@@ -10,6 +10,7 @@
 //! smallest example.
 
 pub mod cache;
+pub mod campaign;
 mod choice;
 pub mod configuration;
 pub mod conversations;

@@ -6,10 +6,11 @@ use super::parsers::{
     AnyToolchain, build_cache, cpus, dir, file, memory, one_of, system_packages, tree,
 };
 use super::{Result, refusal};
-use crate::config::{self, Config, RunnerSettings, Workspace, project};
+use crate::config::{self, AgentKind, AgentSettings, Config, RunnerSettings, Workspace, project};
 use crate::context::Context;
 use crate::files::{self, HeldDir, Runs};
 use crate::hardware::Bytes;
+use crate::repair::agent::Planner;
 use crate::repair::update::put_back_abandoned;
 use crate::runner::{Gpus, Network, ReadyMade, Runner, Toolchain};
 use crate::spack::{self, Place, Project, Repository, Spec};
@@ -222,6 +223,23 @@ pub(super) fn optional_config(file: &Path) -> Result<Option<Config>> {
         }
         loaded => Ok(Some(loaded?)),
     }
+}
+
+/// The configuration file's agent, if there is one and it is set up.
+pub(super) fn usable_agent(
+    file: &Path,
+    runner: &RunnerSettings,
+    context: &Context,
+) -> Result<Option<AgentSettings>> {
+    let agent = optional_config(file)?.map(|it| it.agent);
+    let agent = agent.filter(|it| it.kind != AgentKind::Rules);
+    // Most packages need no agent, so one that is not set up is no reason to stop.
+    if let Some(Err(error)) = agent.as_ref().map(|it| Planner::new(it, runner.backend)) {
+        let warning = format!("only the rules will repair a failure: {error}");
+        context.progress.warn(warning);
+        return Ok(None);
+    }
+    Ok(agent)
 }
 
 /// Starts a runner for the run in `dir`, and removes the jobs of runs that were killed.

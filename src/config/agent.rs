@@ -45,6 +45,7 @@ impl AgentSettings {
     pub fn rules() -> Self {
         Self {
             kind: AgentKind::Rules,
+            allowance: None,
             model: None,
             timeout: TIMEOUT,
             writable_dirs: Vec::new(),
@@ -83,6 +84,7 @@ impl Table {
             wire_api: self.wire_api.unwrap_or(WireApi::Completions),
             max_requests: optional(&self.max_requests, count)?.unwrap_or(MAX_REQUESTS),
             profile: optional(&self.profile, |value| profile(value, source.dir()))?,
+            allowance: None,
         };
         check_out_of_reach(&settings, workspace, &source.file)?;
         self.check_together(settings.kind)?;

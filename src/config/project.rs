@@ -100,6 +100,7 @@ pub async fn obtain_for(
         build_cache,
         is_for_push: false,
         signing_key: settings.signing_key.clone(),
+        broken_nodes: settings.broken_nodes.clone(),
         state_dir: state_dir.to_owned(),
         cache: cache.clone(),
         download_volume: settings.download_volume.clone(),
@@ -148,7 +149,11 @@ pub fn recipes_digest(config: &Config) -> files::Result<Digest> {
 
 /// The digest of the settings that a resume may change, and that choose what builds a recipe.
 pub fn settings_digest(config: &Config) -> Digest {
-    let it = &config.runner;
+    runner_digest(&config.runner)
+}
+
+/// [`settings_digest`], for settings that need not come from a file.
+pub fn runner_digest(it: &RunnerSettings) -> Digest {
     let checkouts = (&it.spack_checkout, &it.packages_checkout, &it.spack_config);
     let settings = (checkouts, &it.spack_ref, &it.base_image);
     let mut parts = vec![serde_json::to_string(&settings).unwrap_or_default()];

@@ -56,6 +56,7 @@ impl Default for RunnerSettings {
             system_packages: Vec::new(),
             externals: Vec::new(),
             mounts: Vec::new(),
+            broken_nodes: None,
         }
     }
 }
@@ -93,6 +94,7 @@ impl Table {
     pub fn resolve(&self, workspace: &Workspace, dir: &Path) -> Checked<RunnerSettings> {
         let default = RunnerSettings::default();
         let settings = RunnerSettings {
+            broken_nodes: None,
             backend: self.backend(workspace.host_spack.is_some())?,
             toolchains: optional(&self.toolchain, toolchains)?.unwrap_or(default.toolchains),
             heartbeat: optional(&self.poll_seconds, seconds)?.unwrap_or(HEARTBEAT),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::{As, DurationSecondsWithFrac};
 use url::Url;
 
+use crate::runner::broker::Allowance;
 use crate::runner::{Backend, Gpus, Limits, Network, ReadyMade, Toolchain};
 use crate::spack::{Place, Repository, Spec};
 
@@ -97,6 +98,9 @@ pub struct AgentSettings {
     pub max_requests: u32,
     /// For the built-in agent: a name, or a file's absolute path.
     pub profile: Option<String>,
+    /// In a campaign, the tokens that all its agents share. No file sets it.
+    #[serde(skip)]
+    pub allowance: Option<Allowance>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -167,4 +171,7 @@ pub struct RunnerSettings {
     pub externals: Vec<ReadyMade>,
     /// The site's trees. Their paths are absolute, and keep their links.
     pub mounts: Vec<PathBuf>,
+    /// In a campaign, the records of the nodes that have failed. No file sets it.
+    #[serde(skip)]
+    pub broken_nodes: Option<PathBuf>,
 }

@@ -93,7 +93,7 @@ impl Git {
     }
 
     /// Has cancelling kill git's children too. They can then no longer read the terminal.
-    pub(super) fn in_own_group(mut self) -> Self {
+    pub fn in_own_group(mut self) -> Self {
         self.has_own_group = true;
         self
     }

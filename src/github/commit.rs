@@ -1,6 +1,7 @@
 //! Commits one directory as it is on disk, without the user's index, branch or working tree.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::clone::merge_base;
 use super::{Result, unready};
@@ -20,9 +21,19 @@ pub struct Dir<'a> {
     pub path: String,
 }
 
-impl Dir<'_> {
+impl<'a> Dir<'a> {
+    pub fn of(clone: &'a Git, dir: &Path) -> Self {
+        let path = inside(clone, dir);
+        Self { clone, path }
+    }
+
     /// The tree of `parent`, with this directory as it is now.
     pub async fn tree_on(&self, parent: &str) -> Result<String> {
+        self.tree_with(parent, &[]).await
+    }
+
+    /// [`Self::tree_on`], with more `flags` for `git add`.
+    pub async fn tree_with(&self, parent: &str, flags: &[&str]) -> Result<String> {
         let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
         let git = self.clone.clone().setting("core.splitIndex=false");
         let mut git = git.env("GIT_INDEX_FILE", scratch.path().join("index"));
@@ -31,7 +42,7 @@ impl Dir<'_> {
         git.dir.push(&self.path);
         let exclusion = |name| format!(":(exclude,glob)**/{name}/**");
         let excluded: Vec<_> = BYPRODUCTS.iter().map(exclusion).collect();
-        let mut add = vec!["add", "--all", "--", "."];
+        let mut add = [&["add", "--all"], flags, &["--", "."]].concat();
         add.extend(excluded.iter().map(String::as_str));
         git.run(&add).await?;
         Ok(git.run(&["write-tree"]).await?)
@@ -140,5 +151,14 @@ impl Dir<'_> {
         trailers.extend(name.map(|name| format!("Signed-off-by: {name}")));
         let message = format!("{subject}\n\n{}\n", trailers.join("\n"));
         Ok(text::redact(&message))
+    }
+}
+
+/// A path as git names it.
+pub fn inside(clone: &Git, path: &Path) -> String {
+    let below = path.strip_prefix(&clone.dir).unwrap_or(path);
+    match below.to_string_lossy() {
+        name if name.is_empty() => ".".into(),
+        name => name.into_owned(),
     }
 }

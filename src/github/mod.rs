@@ -1,17 +1,22 @@
 //! Pull requests: opening one for a verified recipe, reading its review, and checking one out.
 
 mod api;
+mod change;
 mod checkout;
 mod clone;
 mod commit;
 mod description;
+mod drafts;
+mod fork;
 mod proposal;
 mod request;
 mod review;
 mod verified;
 
 pub use api::{Reference, Slug, token};
+pub use change::{Change, WriteUp};
 pub use checkout::Checkout;
+pub use drafts::Drafts;
 pub use proposal::Proposal;
 pub use request::Request;
 pub use review::review;

@@ -1,25 +1,21 @@
 //! `pr open` in two halves: work out all that would be sent, and then send it.
 
 use std::path::Path;
-use std::time::Duration;
 
-use backon::Retryable;
 use serde::Serialize;
 use serde_json::json;
 
-use super::api::{self, GitHub, Pull, Repository};
-use super::clone::{is_about_workflows, locate, merge_base, remote, with_push_hint};
-use super::commit::Dir;
+use super::api::{GitHub, Pull, Repository};
+use super::clone::{locate, merge_base, remote};
+use super::commit::{Dir, inside};
+use super::fork::{likely_fork, own_fork, push_to_fork};
 use super::verified::{self, Verified};
 use super::{Request, Result, Slug, description, unready};
 use crate::config::Config;
 use crate::context::Context;
 use crate::files::{At, Digest};
-use crate::git::{self, Git};
+use crate::git::Git;
 use crate::spack::recipe::review::{Finding, review};
-
-/// The pauses, in seconds, between pushes to a fork that GitHub is still filling.
-const FORK_PAUSES: [u64; 6] = [1, 2, 4, 8, 15, 30];
 
 /// All that `pr open` would send.
 #[derive(Serialize)]
@@ -80,10 +76,7 @@ impl Proposal {
             .fetch(&github, &clone, &upstream, &base_branch, name)
             .await?;
 
-        let dir = Dir {
-            path: inside(&clone, workspace.recipe.parent().unwrap_or(root)),
-            clone: &clone,
-        };
+        let dir = Dir::of(&clone, workspace.recipe.parent().unwrap_or(root));
         let tree = dir.tree_on(&parent).await?;
         let recipe = std::fs::read_to_string(&workspace.recipe).at("read", &workspace.recipe)?;
         verified.check_unchanged(config)?;
@@ -132,10 +125,10 @@ impl Proposal {
         let known = target.open.as_ref().map_or(&base, |_| &parent);
         let file = Path::new(&dir.path).join("package.py");
         Ok(Self {
-            fork: target
-                .fork
-                .as_ref()
-                .map_or_else(|| target.likely_fork(&upstream), |it| it.full_name.clone()),
+            fork: target.fork.as_ref().map_or_else(
+                || likely_fork(&upstream, &target.login),
+                |it| it.full_name.clone(),
+            ),
             creates_fork: target.fork.is_none(),
             repository: upstream.full_name,
             base: base_branch,
@@ -174,19 +167,8 @@ impl Proposal {
         let mut commit = parent.clone();
         if let Some(message) = &self.message {
             commit = clone.text(&["commit-tree", tree, "-p", parent, "-m", message])?;
-            let (fork, pauses) = match &self.prepared.fork {
-                Some(fork) => (fork.clone(), &[][..]),
-                None => (github.fork(&self.repository).await?, &FORK_PAUSES[..]),
-            };
-            let pauses: Vec<_> = pauses.iter().copied().map(Duration::from_secs).collect();
-            let remote = remote(clone, github, &fork)?;
-            let waiting = format!("waiting for the fork {}", fork.full_name);
-            let push = (|| remote.push(&commit, &self.branch))
-                .retry(pauses.into_iter())
-                .when(|error| !context.cancel.is_cancelled() && !is_about_workflows(error))
-                .notify(|_, _| context.progress.note(&waiting));
-            let pushed = context.cancel.run_until_cancelled(push).await;
-            (pushed.ok_or(git::Error::Cancelled)?).map_err(with_push_hint)?;
+            let (fork, pushed) = (self.prepared.fork.clone(), (&*commit, &*self.branch));
+            let fork = push_to_fork(github, clone, &self.repository, fork, pushed, context).await?;
             self.fork = fork.full_name;
         }
         clone.text(&["update-ref", sent, &commit])?;
@@ -254,14 +236,7 @@ impl Target {
             open,
         };
         if target.fork.is_none() {
-            let is_of_upstream = |it: &Repository| it.full_name == upstream.full_name;
-            target.fork = match github.repository(&target.likely_fork(upstream)).await {
-                Ok(own) => Some(own).filter(|it| {
-                    is_of_upstream(it) || it.parent.as_deref().is_some_and(is_of_upstream)
-                }),
-                Err(api::Error::Absent(_)) => None,
-                Err(error) => return Err(error.into()),
-            };
+            target.fork = own_fork(github, upstream, &target.login).await?;
         }
         let is_shared = |it: &Repository| it.default_branch == target.branch;
         if target.open.is_none()
@@ -279,13 +254,6 @@ impl Target {
     fn sent(&self, upstream: &Repository, package: &str) -> String {
         let key = Digest::of([&upstream.clone_url, &self.login, &self.branch]);
         format!("refs/spack-agent/{package}/sent-{}", key.short())
-    }
-
-    fn likely_fork(&self, upstream: &Repository) -> Slug {
-        Slug {
-            owner: self.login.clone(),
-            name: upstream.full_name.name.clone(),
-        }
     }
 
     fn base_branch(&self, chosen: Option<&str>, upstream: &Repository) -> Result<String> {
@@ -327,14 +295,5 @@ impl Target {
         }
         let start = merge_base(clone, "HEAD", &base).await?;
         Ok((start.clone(), start))
-    }
-}
-
-/// A path as git names it.
-fn inside(clone: &Git, path: &Path) -> String {
-    let below = path.strip_prefix(&clone.dir).unwrap_or(path);
-    match below.to_string_lossy() {
-        name if name.is_empty() => ".".into(),
-        name => name.into_owned(),
     }
 }

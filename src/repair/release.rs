@@ -8,6 +8,8 @@ use regex::Regex;
 
 use super::{Error, Result};
 use crate::files::{self, At};
+use crate::runner::Runner;
+use crate::spack::install::downloads;
 use crate::spack::install::release::Release;
 use crate::spack::newer::{self, Status};
 use crate::spack::recipe::survey::{self, Tree};
@@ -208,7 +210,25 @@ impl Archives {
         self.0.iter().filter(is_own)
     }
 
-    /// The newest of those that is in `range`.
+    /// Puts a package's archives where its previous release is looked for, if it has several.
+    pub async fn keep_older(
+        &self,
+        package: &str,
+        recipe: &str,
+        runner: &Runner,
+        volume: &str,
+    ) -> spack::Result<()> {
+        let own = self.named_after(package, recipe);
+        let own: Vec<_> = own.map(|it| it.file.clone()).collect();
+        if own.len() < 2 {
+            return Ok(());
+        }
+        let volume = runner.volume(volume).await?;
+        let keep = move || (own.iter()).try_for_each(|it| downloads::keep(&volume, it).map(drop));
+        spack::background(runner.cancellation(), keep).await
+    }
+
+    /// The newest of a package's archives that is in `range`.
     pub fn of(&self, package: &str, recipe: &str, range: &str) -> Option<&Archive> {
         let own = self.named_after(package, recipe);
         let fitting = own.filter(|it| is_in(&it.version, range));

@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 
 pub use report::Updated;
 
+use super::campaign::{self, Summary};
 use super::executor::Resumable;
 use super::verify::{self, Comparing, Destinations, Pushing};
 use super::{Choice, Exit, Report, Result, Selection, refusal};
+use crate::campaign::Kind;
 use crate::context::Context;
 use crate::repair::update::{self, Archives, Outcome, Underway};
 use crate::spack::{Spec, matrix};
@@ -21,6 +23,10 @@ use sessions::Sessions;
 pub struct Request {
     #[command(flatten)]
     pub choice: Choice,
+
+    /// Every recipe that has a newer release
+    #[arg(long, conflicts_with_all = ["specs", "maintainer", "env"])]
+    pub all: bool,
 
     /// The release's archive, in place of a download; may be repeated, or name a directory of them
     #[arg(long = "archive", value_name = "FILE")]
@@ -42,7 +48,7 @@ pub struct Request {
     #[arg(long)]
     pub rebuild: bool,
 
-    /// How many cells run at once [default: as many as the CPUs and the memory allow]
+    /// How many cells, or a campaign's packages, run at once [default: by the CPUs and the memory]
     #[arg(long, value_name = "N")]
     pub parallel: Option<NonZero<usize>>,
 
@@ -54,6 +60,9 @@ pub struct Request {
 
     #[command(flatten)]
     pub pushing: Pushing,
+
+    #[command(flatten)]
+    pub campaign: campaign::Options,
 
     #[command(flatten)]
     pub selection: Selection,
@@ -108,6 +117,41 @@ pub async fn update(file: &Path, request: &Request, context: &Context) -> Result
     })
 }
 
+/// Updates many packages, each on a branch of its own.
+pub async fn many(file: &Path, request: &Request, context: &Context) -> Result<Summary> {
+    let (to, comparing) = (&request.destinations, &request.comparing);
+    let on_a_branch =
+        "check out a package's branch afterwards, and give it to `spack-agent verify`";
+    let reports = "use --json, or `spack-agent serve --html FILE` afterwards";
+    let unfit = [
+        ("--variants", request.variants, on_a_branch),
+        ("--dependents", comparing.dependents.is_some(), on_a_branch),
+        ("--compare", comparing.compare.is_some(), on_a_branch),
+        ("--push", request.pushing.push.is_some(), on_a_branch),
+        ("--junit", to.junit.is_some(), reports),
+        ("--markdown", to.markdown.is_some(), reports),
+        ("--html", to.html.is_some(), reports),
+        ("--logs", to.logs.is_some(), reports),
+    ];
+    if let Some((flag, _, hint)) = unfit.into_iter().find(|(_, is_given, _)| *is_given) {
+        let problem = format!("{flag} is for the update of one package, and this is a campaign");
+        return Err(refusal(problem, hint));
+    }
+    let request = campaign::Request {
+        kind: Kind::Update,
+        choice: &request.choice,
+        selection: &request.selection,
+        options: &request.campaign,
+        archives: &request.archives,
+        recursive: request.recursive,
+        test: request.test,
+        rebuild: request.rebuild,
+        parallel: request.parallel,
+        executor: &request.executor,
+    };
+    campaign::run(file, &request, context).await
+}
+
 /// Holds an update that has passed to the cells that were asked for beyond its own.
 fn judge(update: &mut update::Report, more: &verify::Report) {
     update.outcome = match more.exit() {
@@ -127,19 +171,20 @@ fn judge(update: &mut update::Report, more: &verify::Report) {
 }
 
 impl Request {
+    /// Whether it names several packages, selects some, or has a campaign's flag.
+    pub fn is_campaign(&self) -> bool {
+        let choice = &self.choice;
+        let selects = self.all || !choice.maintainer.is_empty() || choice.env.is_some();
+        selects || choice.specs.len() > usize::from(!self.campaign.is_given())
+    }
+
     fn only_spec(&self) -> Result<&Spec> {
-        let Choice {
-            specs,
-            maintainer,
-            env,
-        } = &self.choice;
-        match &specs[..] {
-            [spec] if maintainer.is_empty() && env.is_none() => Ok(spec),
-            _ => Err(refusal(
-                "name one package to update",
-                "as in `spack-agent update zlib-ng`; `spack-agent outdated` lists those with newer releases",
-            )),
-        }
+        self.choice.specs.first().ok_or_else(|| {
+            refusal(
+                "name the packages to update, or select them with --maintainer, --env or --all",
+                "`spack-agent outdated` lists those with newer releases",
+            )
+        })
     }
 
     /// Whether a flag asks for what only `verify` does.

@@ -4,20 +4,18 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use super::Request;
-use crate::commands::selection::{Setup, optional_config};
+use crate::commands::selection::{Setup, usable_agent};
 use crate::commands::{Result, refusal};
-use crate::config::{AgentKind, AgentSettings, Config, RunnerSettings, Workspace};
+use crate::config::{AgentSettings, Config, RunnerSettings, Workspace};
 use crate::context::Context;
 use crate::files::{Digest, paths};
 use crate::progress::Event;
 use crate::repair::Options;
-use crate::repair::agent::Planner;
 use crate::repair::release::{self, single};
 use crate::repair::session::{Dir, Update};
 use crate::repair::update::{
     self, ANY, Archives, KeptDiff, Outcome, Record, Report, Standing, Underway,
 };
-use crate::spack::install::downloads;
 use crate::spack::recipe::update::Prerequisite;
 use crate::spack::recipe::{self, Recipe};
 use crate::spack::spec::is_in;
@@ -49,14 +47,7 @@ impl<'a> Sessions<'a> {
         context: &'a Context,
     ) -> Result<Self> {
         let (runner, _) = request.selection.settings(file)?;
-        let agent = optional_config(file)?.map(|it| it.agent);
-        let mut agent = agent.filter(|it| it.kind != AgentKind::Rules);
-        // Most updates need no agent, so one that is not set up is no reason to stop.
-        if let Some(Err(error)) = agent.as_ref().map(|it| Planner::new(it, runner.backend)) {
-            let warning = format!("only the rules will repair a failure: {error}");
-            context.progress.warn(warning);
-            agent = None;
-        }
+        let agent = usable_agent(file, &runner, context)?;
         Ok(Self {
             options: Options {
                 rebuild: request.rebuild,
@@ -98,7 +89,11 @@ impl<'a> Sessions<'a> {
             let report = self.verify_as_it_is(config, &version, &recipe, archive);
             return Ok((Box::pin(report).await?, true));
         }
-        self.keep_older_archives().await?;
+        let (runner, volume) = (&self.setup.runner, &self.runner.download_volume);
+        (self
+            .archives
+            .keep_older(spec.name(), recipe.text(), runner, volume))
+        .await?;
         Ok((Box::pin(self.add(config, archive, &[])).await, false))
     }
 
@@ -162,29 +157,6 @@ impl<'a> Sessions<'a> {
                 "give --archive once, with the file itself",
             )),
         }
-    }
-
-    /// Puts the package's other archives where the previous release is looked for.
-    async fn keep_older_archives(&self) -> Result<()> {
-        let package = self.request.choice.specs[0].name();
-        let own: Vec<_> = self
-            .archives
-            .named_after(package, "")
-            .map(|it| it.file.clone())
-            .collect();
-        if own.len() < 2 {
-            return Ok(());
-        }
-        let volume = self
-            .setup
-            .runner
-            .volume(&self.runner.download_volume)
-            .await?;
-        let keep = move || {
-            own.iter()
-                .try_for_each(|it| downloads::keep(&volume, it).map(drop))
-        };
-        Ok(spack::background(&self.context.cancel, keep).await?)
     }
 
     async fn choose(&self, spec: &Spec, range: &str, archive: Option<&Path>) -> Result<String> {

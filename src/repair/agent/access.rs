@@ -77,6 +77,7 @@ impl ModelAccess {
                 base_url,
                 key: credential.as_ref().map(|key| key.value.clone()),
                 max_requests: settings.max_requests.into(),
+                allowance: settings.allowance.clone(),
             }),
             hosts,
             open: settings.allow_all_urls,

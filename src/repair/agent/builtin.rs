@@ -23,6 +23,7 @@ use crate::harness::{
     self, Catalogue, Conversation, Ending, Layers, Session, SessionLog, Setting, Setup, Toolbox,
 };
 use crate::progress::{Event, Progress};
+use crate::runner::broker::{Allowance, Trouble};
 use crate::runner::{Backend, Mask};
 use crate::spack::Preview;
 use crate::text;
@@ -35,6 +36,7 @@ type Reply = oneshot::Sender<Result<Output, Failure>>;
 pub struct Builtin {
     layers: Layers,
     pub(super) key: Option<SecretString>,
+    allowance: Option<Allowance>,
     timeout: Duration,
     backend: Backend,
 }
@@ -77,6 +79,7 @@ impl Builtin {
         Ok(Self {
             layers,
             key: key.map(|it| it.value),
+            allowance: settings.allowance.clone(),
             timeout: settings.timeout,
             backend,
         })
@@ -97,8 +100,8 @@ impl Builtin {
         files::write(&turn.private.join("prompt.md"), &prompt)?;
 
         let (requests, mut asked) = mpsc::unbounded_channel();
-        let conversation = self.open(&turn, requests, &context.progress)?;
         let stop = context.cancel.child_token();
+        let conversation = self.open(&turn, requests, &context.progress, &stop)?;
         let host_fault = OnceLock::new();
         let attend = async {
             let checks = async {
@@ -137,12 +140,13 @@ impl Builtin {
         Ok(Report::new(end, &ended.answer, usage, &turn))
     }
 
-    /// Continues the session's conversation, if it has begun.
+    /// Continues the session's conversation, if it has begun. Running out of tokens cancels `stop`.
     fn open(
         &self,
         turn: &Turn<'_>,
         requests: mpsc::UnboundedSender<Reply>,
         progress: &Progress,
+        stop: &CancellationToken,
     ) -> Result<Conversation, Error> {
         // A check loads the recipe, and on the host that would run the model's code at its will.
         let check = self.backend.isolates().then(|| check_tool(requests));
@@ -156,11 +160,14 @@ impl Builtin {
             setting("session-log", "enabled", json!(true)),
             setting("session-log", "path", json!(log.to_string_lossy())),
         ]);
-        let progress = progress.clone();
+        let (progress, allowance, stop) = (progress.clone(), self.allowance.clone(), stop.clone());
         let setup = Setup {
             session: session_in(&log)?,
             api_key: self.key.clone(),
-            listener: Arc::new(move |update| tell(&progress, update)),
+            listener: Arc::new(move |update| {
+                tell(&progress, update);
+                allowance.iter().for_each(|it| spend(it, update, &stop));
+            }),
             agent: Some(agent),
             ..Setup::new(dir)
         };
@@ -172,9 +179,14 @@ impl Builtin {
             return AgentEnd::Finished;
         };
         let timed_out = format!("the agent timed out after {} s", self.timeout.as_secs_f64());
+        let spent = self.allowance.as_ref().filter(|it| it.is_spent());
+        let spent = spent.map(|it| Trouble::NoTokens(it.most).to_string());
         let (reason, hint) = match turn.ending {
             _ if cancel.is_cancelled() => return AgentEnd::Cancelled,
-            Ending::Cancelled => (&timed_out, Some("raise agent.agent_timeout_seconds")),
+            Ending::Cancelled => match &spent {
+                Some(spent) => (spent, None),
+                None => (&timed_out, Some("raise agent.agent_timeout_seconds")),
+            },
             Ending::StepLimit => (&failure.message, Some("raise agent.max_requests")),
             _ => (&failure.message, failure.hint.as_deref()),
         };
@@ -241,6 +253,20 @@ fn checked(preview: Preview) -> Output {
     let data = json!({"passed": cause.is_none(), "cause": cause,
                       "check_output": preview.check_output, "solve_output": preview.concretizer_output});
     Output::new(summary, data).met(cause.is_none())
+}
+
+/// Charges a reply's tokens, and stops the turn at a request for which none are left.
+fn spend(allowance: &Allowance, update: &Update, stop: &CancellationToken) {
+    let Update::Logged(record) = update else {
+        return;
+    };
+    match &record.event {
+        Logged::Reply(reply) => {
+            allowance.charge((reply.usage.input_tokens).saturating_add(reply.usage.output_tokens));
+        }
+        Logged::Request { .. } if allowance.is_spent() => stop.cancel(),
+        _ => {}
+    }
 }
 
 /// Shows a tool's result or a retry as a line of the progress.

@@ -152,6 +152,7 @@ impl Ending<'_> {
             Trouble::Redirected(_) => "set agent.base_url to the server's final address",
             Trouble::Unreadable(_) => "check that agent.base_url is an OpenAI-compatible server",
             Trouble::TooManyRequests(_) => "raise agent.max_requests",
+            Trouble::NoTokens(_) => "raise --max-tokens",
             Trouble::TooLarge(_) => "start a new conversation with `spack-agent run`",
             Trouble::Opaque => "turn off the compression of requests in the agent's settings",
         };

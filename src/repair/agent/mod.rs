@@ -20,7 +20,7 @@ use uuid::Uuid;
 use crate::config::{AgentKind, AgentSettings};
 use crate::files::{self, untrusted};
 use crate::progress::{Event, Progress};
-use crate::runner::broker::{self, Broker};
+use crate::runner::broker::{self, Allowance, Broker};
 use crate::runner::{self, Access, Backend, End, Job, Mask, Mount, Runner, Source};
 use crate::text;
 use access::ModelAccess;
@@ -123,6 +123,7 @@ impl Planner {
 pub struct Agent {
     program: Program,
     access: ModelAccess,
+    allowance: Option<Allowance>,
     timeout: Duration,
     backend: Backend,
 }
@@ -198,6 +199,7 @@ impl Agent {
         Ok(Self {
             program,
             access: ModelAccess::read(settings, variable)?,
+            allowance: settings.allowance.clone(),
             timeout: settings.timeout,
             backend,
         })
@@ -230,7 +232,13 @@ impl Agent {
         let usage = match self.access.policy.model {
             // The agent could write any count, and writes none when it is killed.
             Some(_) => Usage::counted(&traffic, own_count.credits),
-            None => own_count,
+            None => {
+                let tokens = own_count
+                    .input_tokens
+                    .saturating_add(own_count.output_tokens);
+                self.allowance.iter().for_each(|it| it.charge(tokens));
+                own_count
+            }
         };
         let ending = fault::Ending {
             end: &end,

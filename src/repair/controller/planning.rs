@@ -8,9 +8,10 @@ use crate::config::AgentKind;
 use crate::files::{self, tree};
 use crate::repair::agent::{AgentEnd, Brief, Planner, Report, Turn};
 use crate::repair::guard::Snapshot;
-use crate::repair::rules::{Edit, Proposal};
+use crate::repair::rules::{self, Edit, Proposal};
 use crate::repair::session::{Outcome, Plan, State, Step};
 use crate::repair::{Error, Result, decision};
+use crate::runner::broker::Trouble;
 use crate::runner::{Access, Limits, Mount};
 use crate::spack::{self, Preview, Repository, Role, WorkDir};
 use crate::text;
@@ -72,12 +73,26 @@ impl Controller<'_> {
             Proposal::Nothing { reason } if self.agent.is_none() => {
                 return Ok(Some((State::Failed, format!("no rule applies: {reason}"))));
             }
+            Proposal::Nothing { reason } if self.is_behind_a_broken_dependency() => {
+                return Ok(Some((State::Failed, reason)));
+            }
             Proposal::Nothing { .. } => {
                 self.note_what_is_out_of_reach();
                 Box::pin(self.ask_agent()).await?;
             }
         }
         Ok(None)
+    }
+
+    /// Whether a campaign's package fails in a dependency that no agent has given it. Each package
+    /// behind that one would have an agent work around the same fault.
+    fn is_behind_a_broken_dependency(&self) -> bool {
+        let last = self.session.standing_attempt();
+        let mut failed =
+            (last.iter().flat_map(|it| it.diagnoses())).filter_map(rules::failed_package);
+        self.project.broken_nodes.is_some()
+            && (self.session.plans()).all(|it| it.planner == AgentKind::Rules)
+            && failed.any(|name| self.invocation.writable.iter().all(|it| it != name))
     }
 
     /// Makes `text` a `recipe`, as a plan of the rules.
@@ -132,6 +147,12 @@ impl Controller<'_> {
     }
 
     async fn ask_agent(&mut self) -> Result<()> {
+        if let Some(allowance) = (self.config.agent.allowance.as_ref()).filter(|it| it.is_spent()) {
+            return Err(Error::AgentFailed {
+                reason: Trouble::NoTokens(allowance.most).to_string(),
+                hint: "raise --max-tokens".into(),
+            });
+        }
         let (step, kind) = (self.session.next_step(), self.config.agent.kind);
         self.announce(step, &format!("ask the {} agent", kind.name()));
         // The agent's `spack` uses the configuration that the preview leaves here.

@@ -14,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{Body, Error, Mask, Meter, Site, Trouble, refusal, secrets, whole};
+use super::{Allowance, Body, Error, Mask, Meter, Site, Trouble, refusal, secrets, whole};
 use crate::text::{self, Veil};
 
 /// The requests that are passed on. A key also opens files, fine-tuning and accounts, so everything
@@ -40,6 +40,7 @@ pub struct Endpoint {
     pub base_url: Url,
     pub key: Option<SecretString>,
     pub max_requests: u64,
+    pub allowance: Option<Allowance>,
 }
 
 pub(super) struct Model {
@@ -88,6 +89,9 @@ impl Model {
         let (body, veil) = self.veiled(body)?;
         let spends = head.method == Method::POST;
         if spends {
+            if let Some(allowance) = self.endpoint.allowance.as_ref().filter(|it| it.is_spent()) {
+                return Err(Trouble::NoTokens(allowance.most));
+            }
             self.meter.admit(self.endpoint.max_requests)?;
         }
         let mut url = self.endpoint.base_url.clone();
@@ -142,6 +146,7 @@ impl Model {
             mask: self.mask.clone(),
             veil,
             meter: self.meter.clone(),
+            allowance: self.endpoint.allowance.clone(),
         };
         let mut trouble = None;
         let body = if answer.by_line {
@@ -199,6 +204,7 @@ struct Answer {
     mask: Mask,
     veil: Veil,
     meter: Meter,
+    allowance: Option<Allowance>,
 }
 
 impl Answer {
@@ -260,6 +266,7 @@ impl Answer {
             let more = reported.unwrap_or(0).saturating_sub(*counted);
             *counted += more;
             *sum = sum.saturating_add(more);
+            self.allowance.iter().for_each(|it| it.charge(more));
         };
         let input = count(["prompt_tokens", "input_tokens"]);
         let output = count(["completion_tokens", "output_tokens"]);

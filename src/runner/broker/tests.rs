@@ -35,6 +35,7 @@ fn site_with_proxy(url: &str) -> Site {
 async fn model_broker(base_url: &str, site: Site) -> Broker {
     let policy = Policy {
         model: Some(Endpoint {
+            allowance: None,
             base_url: base_url.parse().unwrap(),
             key: Some(KEY.into()),
             max_requests: 2,

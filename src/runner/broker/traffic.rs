@@ -35,6 +35,8 @@ pub enum Trouble {
     Unreadable(String),
     #[error("the limit of {0} model requests was reached")]
     TooManyRequests(u64),
+    #[error("the budget of {0} tokens is used up")]
+    NoTokens(u64),
     #[error("a request to the model was larger than {0} bytes")]
     TooLarge(usize),
     #[error("a request to the model was not plain JSON, so it could not be redacted")]
@@ -75,6 +77,7 @@ impl Meter {
             Trouble::Redirected(_)
             | Trouble::Unreadable(_)
             | Trouble::TooManyRequests(_)
+            | Trouble::NoTokens(_)
             | Trouble::TooLarge(_)
             | Trouble::Opaque => StatusCode::BAD_REQUEST,
         };

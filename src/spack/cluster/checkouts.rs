@@ -160,6 +160,7 @@ mod tests {
             build_cache: None,
             is_for_push: false,
             signing_key: None,
+            broken_nodes: None,
             state_dir: root.join("state"),
             cache: Cache::at(root.join("cache")),
             download_volume: String::new(),

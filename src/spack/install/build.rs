@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::binaries::Offers;
+use super::broken;
 use super::failed_build::FailedBuild;
 use super::fetch::{self, Source};
 use super::ledger::Ledger;
@@ -125,6 +126,9 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
         let cause = format!("{} changed before the build", path.display());
         return Err(run.stated(PHASE, Category::Unknown, &cause));
     }
+    if let Some(found) = broken::known(run, ledger) {
+        return Err(Halt::failed(PHASE, found));
+    }
     let attempt = async {
         if can_adopt(run, ledger).await? {
             let note = "adopting the build that an earlier run started";
@@ -179,6 +183,7 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
             builder.remove_jobs(run.work).await?;
             return Err(fetch::lost(&found).into());
         }
+        broken::record(run, ledger, &own, &found)?;
         return Err(Halt::failed(PHASE, found));
     }
     if let Some(node) = ledger.settle()? {

@@ -75,6 +75,19 @@ impl Inputs {
         Digest::of(paths.map(|path| self.contents[path].stamps.digest()))
     }
 
+    /// [`Self::stamps_of`], as it would be now if the checkout `own` were the checkout `other`.
+    pub fn stamps_in(&self, node: &Node, own: &Path, other: &Path) -> Option<Digest> {
+        let moved = |path: &PathBuf| {
+            path.strip_prefix(own)
+                .map_or(path.clone(), |it| other.join(it))
+        };
+        let paths: BTreeSet<_> = self.paths[&node.hash].iter().map(moved).collect();
+        let stamps = paths
+            .iter()
+            .map(|path| Some(Stamps::take([path], BYPRODUCTS).ok()?.digest()));
+        Some(Digest::of(stamps.collect::<Option<Vec<_>>>()?))
+    }
+
     /// An input that is no longer what the concretization read.
     pub async fn changed(&self) -> Result<Option<PathBuf>> {
         self.changed_among(self.contents.keys().collect()).await

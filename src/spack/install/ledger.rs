@@ -50,6 +50,9 @@ enum Record {
 struct Basis {
     inputs: Digest,
     stamps: Digest,
+    /// The checkout of recipes that the stamps are of.
+    #[serde(default)]
+    checkout: Option<PathBuf>,
 }
 
 impl Versioned for Record {
@@ -286,7 +289,22 @@ impl<'a> Ledger<'a> {
         (node != self.graph.root()).then(|| Basis {
             inputs: self.inputs_and_caches(node),
             stamps: self.inputs.stamps_of(node),
+            checkout: Some(self.builder.layout.project.packages.path.clone()),
         })
+    }
+
+    /// Whether a build began from the node's inputs, perhaps in another checkout, and nobody has
+    /// written them there since.
+    fn began_from_these(&self, node: &Node, then: &Basis) -> bool {
+        let Some(now) = self.basis(node).filter(|it| it.inputs == then.inputs) else {
+            return false;
+        };
+        match then.checkout.as_ref().zip(now.checkout.as_ref()) {
+            Some((other, own)) if other != own => {
+                self.inputs.stamps_in(node, own, other) == Some(then.stamps)
+            }
+            _ => now.stamps == then.stamps,
+        }
     }
 
     /// The stale nodes that Spack has finished since the claim.
@@ -317,7 +335,7 @@ impl<'a> Ledger<'a> {
             let seen = self.path(node).metadata().and_then(|it| it.modified()).ok();
             let times = self.finished_at(node).zip(seen);
             let is_whole = times.is_some_and(|(finished, seen)| is_whole(finished, seen, boot));
-            basis.is_some() && basis == self.basis(node) && is_whole
+            is_whole && basis.is_some_and(|it| self.began_from_these(node, &it))
         };
         if self.stale_dependencies().is_empty() {
             return Ok(Vec::new());

@@ -2,6 +2,7 @@
 //! holds.
 
 pub mod binaries;
+mod broken;
 pub mod build;
 pub mod downloads;
 pub mod failed_build;

@@ -63,6 +63,9 @@ pub struct Project {
     /// The file of the secret key that signs a push. It stays on the submitter's side.
     #[serde(skip)]
     pub signing_key: Option<PathBuf>,
+    /// In a campaign, the records of the nodes that have failed, and are not built again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub broken_nodes: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub cache: Cache,
     pub download_volume: String,

@@ -314,6 +314,7 @@ impl Materials {
             build_cache: None,
             is_for_push: false,
             signing_key: None,
+            broken_nodes: None,
             state_dir: cache.to_owned(),
             cache: Cache::at(cache.to_owned()),
             download_volume: String::new(),

@@ -28,6 +28,7 @@ const KEY_VARIABLE: &str = "MY_MODEL";
 
 fn settings() -> AgentSettings {
     AgentSettings {
+        allowance: None,
         kind: AgentKind::Copilot,
         model: Some("scripted".into()),
         timeout: Duration::from_mins(5),

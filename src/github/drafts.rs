@@ -1,0 +1,105 @@
+//! Draft pull requests for branches that are ready, with nobody there to look at them first.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::api::{GitHub, Repository};
+use super::change::WriteUp;
+use super::clone::{locate, remote};
+use super::commit::Dir;
+use super::fork::{own_fork, push_to_fork};
+use super::{Result, Slug, unready};
+use crate::context::Context;
+use crate::git::Git;
+use crate::text;
+
+/// Where upstream's default branch is fetched to.
+const UPSTREAM: &str = "refs/spack-agent/upstream";
+
+pub struct Drafts {
+    github: GitHub,
+    clone: Git,
+    upstream: Repository,
+    login: String,
+    fork: RefCell<Option<Repository>>,
+}
+
+impl Drafts {
+    /// Checks all that can be checked before there is a branch. The branches will start at `base`.
+    pub async fn prepare(
+        repository: &Path,
+        named: Option<&Slug>,
+        base: &str,
+        context: &Context,
+    ) -> Result<Self> {
+        let github = GitHub::from_env(context)?;
+        github.needs_token()?;
+        let (clone, upstream) = locate(&github, repository, named, context).await?;
+        let (name, branch) = (&upstream.full_name, &upstream.default_branch);
+        let theirs = format!("refs/heads/{branch}");
+        let source = remote(&clone, &github, &upstream)?;
+        source.fetch(&[(&theirs, UPSTREAM)]).await?;
+        match clone.text(&["merge-base", "--is-ancestor", base, UPSTREAM]) {
+            Err(error) if error.is_no() => {
+                return Err(unready(
+                    format!(
+                        "commit {base:.12} is not on {branch} of {name}, so each pull request \
+                         would bring other commits along"
+                    ),
+                    format!("check out {branch} as {name} has it, and add --fresh"),
+                ));
+            }
+            asked => drop(asked?),
+        }
+        let login = github.login().await?;
+        Ok(Self {
+            fork: own_fork(&github, &upstream, &login).await?.into(),
+            github,
+            clone,
+            upstream,
+            login,
+        })
+    }
+
+    /// The address of a pull request from this branch, whether it is open, closed or merged.
+    pub async fn find(&self, branch: &str) -> Result<Option<String>> {
+        let head = format!("{}:{branch}", self.login);
+        let pulls = (self.github).pulls_from(&self.upstream.full_name, &head);
+        Ok(pulls.await?.first().map(|it| text::plain(&it.html_url)))
+    }
+
+    /// Pushes `commit` to the user's fork, opens its draft, and gives the address.
+    pub async fn open(
+        &self,
+        branch: &str,
+        commit: &str,
+        write_up: &WriteUp,
+        context: &Context,
+    ) -> Result<String> {
+        let (github, upstream) = (&self.github, &self.upstream.full_name);
+        let all = Dir::of(&self.clone, &self.clone.dir);
+        all.refuse_secrets(&format!("{commit}^"), commit).await?;
+        let fork = self.fork.borrow().clone();
+        let fork = push_to_fork(
+            github,
+            &self.clone,
+            upstream,
+            fork,
+            (commit, branch),
+            context,
+        );
+        let fork = fork.await?;
+        let fields = json!({
+            "title": write_up.title,
+            "body": write_up.body,
+            "head": format!("{}:{branch}", fork.full_name.owner),
+            "base": self.upstream.default_branch,
+            "draft": true,
+        });
+        self.fork.replace(Some(fork));
+        let pull = github.save_pull(upstream, None, &fields).await?;
+        Ok(text::plain(&pull.html_url))
+    }
+}
