@@ -53,6 +53,17 @@ def podman_run(*args: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
+def git(clone: Path, *args: str) -> str:
+    nobody = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
+    return subprocess.check_output(["git", *nobody, *args], cwd=clone, text=True)
+
+
+def commit_all(directory: Path) -> None:
+    """Makes a directory a clone, with all that it holds as its one commit."""
+    for line in ("init --quiet --initial-branch=develop", "add .", "commit --quiet --message=all"):
+        git(directory, *line.split())
+
+
 def archive(row: dict[str, str]) -> Path:
     """The source of a table's row, from Debian or from pip's index. The gcc image must exist."""
     directory = Path(os.environ["target"], "tmp/archives")  # noqa: SIM112

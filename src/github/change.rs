@@ -51,10 +51,11 @@ impl Change {
         let before = dir.recipe_in(parent).await;
         let title =
             description::title(config.goal.spec.name(), before.as_deref(), &recipe, &failed);
+        let subject = description::message(&title, verified.session.revision());
         let agents = &verified.agents;
         let evidence = description::evidence(&verified, &[], agents, 0);
         Ok(Some(Self {
-            message: Dir::of(clone, &clone.dir).message(&title, agents, false)?,
+            message: Dir::of(clone, &clone.dir).message(&subject, agents, false)?,
             write_up: WriteUp {
                 body: description::body("", &evidence),
                 title,

@@ -110,7 +110,7 @@ impl Proposal {
             (None, None) => change(before.as_deref()),
         };
         let subject = match &verified.session.goal().review {
-            _ if parent == base => title.clone(),
+            _ if parent == base => description::message(&title, verified.session.revision()),
             Some(_) => format!("{name}: address review comments"),
             None => change(dir.recipe_in(&parent).await.as_deref()),
         };

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod build_caches;
+mod campaigns;
 mod commands;
 mod dashboard;
 mod debug_log;

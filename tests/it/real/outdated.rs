@@ -96,10 +96,7 @@ fn every_kind_of_listing_is_read_politely_and_no_outage_is_up_to_date() {
     assert_eq!(ended.exits(0).json()["results"][0]["current"], "1.9");
     assert_eq!(servers.seen("")["unchanged"], 1);
 
-    lab.write(
-        "env/spack.yaml",
-        "spack:\n  specs: [cran-e@1.8 ^nothing]\n",
-    );
+    lab.write("env/spack.yaml", "spack:\n  specs: [cran-e@1.8 ^nothing]\n");
     let ended = lab.exec(&[&chosen[..], &["--env=env", "--json"]].concat());
     let report = ended.exits(2).json();
     let names = report["results"].as_array().unwrap().iter();

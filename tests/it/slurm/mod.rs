@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::lab::{Lab, SCRATCH, podman, stdout_of, wait_until};
 
+mod campaigns;
 mod cells;
 
 pub struct Slurm {
