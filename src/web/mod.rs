@@ -2,6 +2,7 @@
 
 mod access;
 mod assets;
+mod campaign;
 mod cell;
 mod chat;
 mod entry;

@@ -82,6 +82,22 @@ impl Reader {
     }
 }
 
+/// The headings of all `entries`.
+pub fn overview(site: &Site, entries: &[(String, Result<Arc<Reading>>)]) -> Value {
+    let headings = entries.iter().map(|(path, reading)| {
+        let unreadable = |_| json!({"title": path, "state": "unreadable", "started": null});
+        let mut heading = (reading.as_ref()).map_or_else(unreadable, |it| it.entry.heading());
+        heading["path"] = json!(path);
+        heading
+    });
+    json!({
+        "program": site.program(),
+        "version": env!("CARGO_PKG_VERSION"),
+        "chat": false,
+        "entries": headings.collect::<Vec<_>>(),
+    })
+}
+
 impl Reading {
     fn after(last: Option<&Self>, entry: Entry, edition: Edition) -> Self {
         let of_item = |(index, item)| {

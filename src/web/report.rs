@@ -6,13 +6,16 @@ use serde_json::{Map, Value, json};
 
 use super::assets::{self, POLICY, SCRIPT, STYLE};
 use super::entry::Entry;
-use super::reader::Reader;
+use super::reader::{self, Reader};
 use super::{Error, Result, Site};
 use crate::diagnosis::{Page, Pages, Position};
 use crate::files::At;
 
 /// About how many bytes of logs and graphs a report holds, so that a browser still opens it.
 const ROOM: usize = 48 << 20;
+
+/// Reads a log's excerpt or a graph.
+type Read<'a> = Box<dyn Fn() -> Result<Value> + 'a>;
 
 pub fn report(site: &Site) -> String {
     let answers = answers(site, ROOM);
@@ -33,7 +36,7 @@ pub fn report(site: &Site) -> String {
 fn answers(site: &Site, mut room: usize) -> Map<String, Value> {
     let (reader, mut answers) = (Reader::new(), Map::new());
     let mut readings = reader.all(site);
-    let mut overview = site.overview(&readings);
+    let mut overview = reader::overview(site, &readings);
     overview["written"] = json!(jiff::Timestamp::now());
     answers.insert("overview".into(), overview);
 
@@ -47,7 +50,7 @@ fn answers(site: &Site, mut room: usize) -> Map<String, Value> {
         .collect();
     readings.extend(further);
 
-    let mut files: Vec<(bool, String, Box<dyn Fn() -> Result<Value>>)> = Vec::new();
+    let mut files: Vec<(bool, String, Read)> = Vec::new();
     for (path, reading) in &readings {
         let entry = reading.as_ref().map(|it| &it.entry);
         answers.insert(
@@ -110,6 +113,30 @@ fn key_pages(log: &Pages) -> io::Result<Vec<Page>> {
 mod tests {
     use super::*;
     use crate::diagnosis::Place;
+    use crate::files;
+
+    #[test]
+    fn a_full_report_keeps_every_cell_and_the_log_of_a_cause() {
+        let root = tempfile::tempdir().unwrap();
+        let dir = root.path().join("20260101-000000000-verify-0000");
+        let mut report = files::samples::stored(&files::samples::path(1, "report.json"));
+        for cell in &mut report["results"].as_array_mut().unwrap()[..2] {
+            let work = dir.join(cell["outcome"].as_str().unwrap());
+            files::write(&work.join("logs/all.log"), "line\n").unwrap();
+            (cell["work"], cell["log"]) = (json!(work), json!(work.join("logs/all.log")));
+        }
+        files::write(&dir.join("report.json"), report.to_string()).unwrap();
+        let cache = files::Cache::at(root.path().to_owned());
+        let site = Site::Verification { dir, cache };
+
+        let entry = "verifications/20260101-000000000-verify-0000";
+        let logs = ["failed", "passed"].map(|it| format!("{entry}/logs/{it}/logs/all.log"));
+        for (room, held) in [(1, [true, false]), (ROOM, [true, true])] {
+            let answers = answers(&site, room);
+            assert_eq!(answers[entry]["results"].as_array().unwrap().len(), 4);
+            assert_eq!(logs.each_ref().map(|it| answers.contains_key(it)), held);
+        }
+    }
 
     #[test]
     fn a_report_has_the_start_the_cause_and_the_end_of_a_log_once_each() {

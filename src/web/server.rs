@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{self, Token};
 use super::assets::{self, POLICY, SCRIPT, STYLE};
-use super::reader::{Edition, Reader};
+use super::reader::{self, Edition, Reader};
 use super::response::in_thread;
 use super::{Chat, Error, Result, Site};
 use crate::diagnosis::Position;
@@ -128,7 +128,8 @@ async fn authorize(token: State<Arc<Token>>, request: Request, next: Next) -> Re
 }
 
 async fn overview(State(it): Shared, has_chat: bool) -> Result<Json<Value>> {
-    let mut overview = in_thread(move || Ok(it.site.overview(&it.reader.all(&it.site)))).await?;
+    let mut overview =
+        in_thread(move || Ok(reader::overview(&it.site, &it.reader.all(&it.site)))).await?;
     overview["chat"] = has_chat.into();
     Ok(overview)
 }

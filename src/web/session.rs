@@ -12,6 +12,7 @@ use crate::files::untrusted;
 use crate::repair::session::{Attempt, Dir, Outcome, Session, State, Status};
 use crate::runner::Toolchain;
 use crate::spack::matrix::{Cell, CellState};
+use crate::spack::recipe::update::Revision;
 
 /// How many bytes of a diff the page shows. It links to the whole.
 const DIFF_LIMIT: u64 = 64 << 10;
@@ -26,6 +27,10 @@ pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
     let mut details = json!(status);
     details["context"] = json!(session.goal().context);
     details["toolchains"] = json!(session.toolchains);
+    if let Some(update) = session.update() {
+        show_revision(&mut details, &update.revision);
+        details["previous_remarks"] = update.previous.iter().map(ToString::to_string).collect();
+    }
     for (index, attempt) in session.attempts.iter().enumerate() {
         let is_live = status.state == State::Running;
         let cell =
@@ -40,6 +45,7 @@ pub fn entry(dir: &Dir) -> Result<Option<Entry>> {
         shown["script_file"] = json!(file(".sh"));
         shown["diff_text"] = json!(diff.as_ref().and_then(|name| beginning(dir.path(), name)));
         shown["diff"] = json!(diff);
+        shown["is_update"] = json!(attempt.plan.as_ref().is_some_and(|it| it.is_update));
         shown["cells"] = json!(cells);
         files.logs_in(&dir.work(attempt.step, None).within("plan").logs());
     }
@@ -78,6 +84,13 @@ fn cell(
     let one_of_several = (session.toolchains.len() > 1).then_some(toolchain);
     let work = dir.work(attempt.step, one_of_several);
     Some(row.linked(files, &work, &dir.step_file(attempt.step, ".log")))
+}
+
+/// Adds what an update changed, and what became of its patches, as sentences.
+pub fn show_revision(details: &mut Value, revision: &Revision) {
+    let patches = revision.patches.iter().map(ToString::to_string);
+    details["revision"] = json!(revision);
+    details["patch_remarks"] = patches.collect();
 }
 
 /// The first whole lines of a diff below `root`.

@@ -1,20 +1,20 @@
 //! What one dashboard shows: its entries, each named by a collection and an id.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::entry::{Entry, Files, children};
 use super::memo::Memo;
-use super::reader::Reading;
-use super::{Result, proof, session, verification};
+use super::{Result, campaign, proof, session, verification};
+use crate::campaign::Dir as CampaignDir;
 use crate::files::{Cache, Runs};
 use crate::repair::session::Dir;
+use crate::repair::update::{Record, Standing};
 use crate::skill::Watch;
 
 pub enum Site {
-    /// A project's session, and the user's campaigns, recent verifications and proofs.
+    /// A project's session, and the user's campaigns and recent updates, verifications and proofs.
     Recipes {
         session: Dir,
         cache: Cache,
@@ -45,23 +45,18 @@ impl Site {
     }
 
     pub(super) fn source(&self, wanted: &str) -> Option<Source<'_>> {
+        let parts: Vec<_> = wanted.split('/').collect();
+        if let (["campaigns", id, "packages", name], Self::Recipes { cache, .. }) =
+            (&parts[..], self)
+        {
+            let dir = CampaignDir::all(cache)
+                .into_iter()
+                .find(|it| it.id() == *id)?;
+            let name = (*name).to_owned();
+            return Some(Box::new(move |_| campaign::package(&dir, &name)));
+        }
         let mut sources = self.sources().into_iter();
         sources.find_map(|(path, source)| (path == wanted).then_some(source))
-    }
-
-    pub(super) fn overview(&self, entries: &[(String, Result<Arc<Reading>>)]) -> Value {
-        let headings = entries.iter().map(|(path, reading)| {
-            let unreadable = |_| json!({"title": path, "state": "unreadable", "started": null});
-            let mut heading = (reading.as_ref()).map_or_else(unreadable, |it| it.entry.heading());
-            heading["path"] = json!(path);
-            heading
-        });
-        json!({
-            "program": self.program(),
-            "version": env!("CARGO_PKG_VERSION"),
-            "chat": false,
-            "entries": headings.collect::<Vec<_>>(),
-        })
     }
 
     /// The entries that the overview lists, by their paths.
@@ -75,6 +70,11 @@ impl Site {
                 ] {
                     let read: Source = Box::new(move |_| session::entry(&dir));
                     sources.push((format!("sessions/{id}"), read));
+                }
+                sources.extend(Record::recent(cache).into_iter().filter_map(of_update));
+                for dir in CampaignDir::all(cache) {
+                    let path = format!("campaigns/{}", dir.id());
+                    sources.push((path, Box::new(move |memo| campaign::entry(&dir, memo))));
                 }
                 let runs = children(&Runs::root(cache)).into_iter().rev();
                 sources.extend(runs.filter_map(|dir| of_run(dir, cache)));
@@ -92,6 +92,19 @@ impl Site {
         }
         sources
     }
+}
+
+/// A session of `update`, which is named by its command's directory and its own.
+fn of_update<'a>((standing, dir): (Standing, PathBuf)) -> Option<(String, Source<'a>)> {
+    let (command, own) = (dir.parent()?.file_name()?, dir.file_name()?);
+    let path = format!("updates/{}-{}", command.display(), own.display());
+    let read: Source = Box::new(move |_| {
+        Ok(session::entry(&Dir::new(&dir))?.map(|mut entry| {
+            entry.details["edits"] = json!(standing);
+            entry
+        }))
+    });
+    Some((path, read))
 }
 
 fn of_run(dir: PathBuf, cache: &Cache) -> Option<(String, Source<'_>)> {

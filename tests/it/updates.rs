@@ -74,6 +74,13 @@ fn with_no_configuration_a_release_is_added_verified_and_proposed() {
     let changed = user.git("packages", "status --porcelain --ignored");
     assert_eq!(changed, "M spack_repo/builtin/packages/hello/package.py");
 
+    let shown = crate::dashboard::reported(lab);
+    let shown = &shown[shown["overview"]["entries"][0]["path"].as_str().unwrap()];
+    assert_eq!([&shown["state"], &shown["edits"]], ["verified", "kept"]);
+    assert_eq!(shown["revision"]["changes"][0]["kind"], "version");
+    let earlier = json!(["1.0 concretizes as before, with gcc"]);
+    assert_eq!(shown["previous_remarks"], earlier);
+
     let propose = || {
         lab.unconfigured(&words("pr open --dry-run --json"))
             .finish()

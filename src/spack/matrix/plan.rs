@@ -88,3 +88,20 @@ impl Matrix<'_> {
         self.warn_of(files::save(&Plan::file(&self.project.state_dir), plan));
     }
 }
+
+#[test]
+fn a_flip_comes_in_below_its_spec() {
+    let (spec, toolchain) = (|text: &str| text.parse().unwrap(), Toolchain::default());
+    let rows = [("a", (0, 0)), ("b", (1, 0)), ("a+x", (0, 1))];
+    let rows: HashMap<Spec, _> = rows.map(|(text, row)| (spec(text), row)).into();
+    let mut plan = Plan {
+        toolchains: vec![toolchain],
+        cells: Vec::new(),
+        dependents: HashMap::new(),
+    };
+    for round in [&["a", "b"][..], &["a+x"]] {
+        plan.add(round.iter().map(|it| (spec(it), toolchain)), &rows);
+    }
+    let order: Vec<_> = plan.cells.iter().map(|it| it.spec().clone()).collect();
+    assert_eq!(order, ["a", "a+x", "b"].map(spec));
+}

@@ -1,11 +1,12 @@
 // The frame: the list of entries, the page that the address names, polling, and the keys.
 
 const POLL_MS = 1000;
-/** How long an answer may take before the page says that it has none. */
+/** How long an answer may take before the page says that it waits. */
 const SLOW_MS = 5000;
 /** Each collection's title, its page, and what loads a further entry that the page shows. */
 const COLLECTIONS = {
   sessions: ["Sessions", sessionPage],
+  updates: ["Updates", sessionPage],
   campaigns: ["Campaigns", campaignPage, chosenPackage],
   verifications: ["Verifications", verificationPage],
   proofs: ["Proofs", proofPage],
@@ -36,7 +37,11 @@ function sections(overview, current) {
 }
 
 function drawList(overview, current) {
+  const earlier = $("nav [aria-current]");
   morph($("nav"), h("nav", null, sections(overview, current).map(([title, links]) => [h("h2", { "data-key": title }, title), links])));
+  const now = $("nav [aria-current]");
+  // On a narrow screen the list is one line, which scrolls sideways.
+  if (now && now !== earlier) $("nav").scrollLeft += now.getBoundingClientRect().left - 100;
   $("#version").textContent = overview.version;
 }
 
@@ -123,7 +128,7 @@ async function refresh() {
   takeToken();
   const mine = ++turn;
   const isOvertaken = () => mine !== turn;
-  const timer = setTimeout(() => isOvertaken() || showFailure(new Silence()), SLOW_MS);
+  const timer = setTimeout(() => isOvertaken() || notify("Waiting for the server.", "warn"), SLOW_MS);
   await show(isOvertaken).catch((error) => isOvertaken() || showFailure(error));
   clearTimeout(timer);
 }

@@ -52,7 +52,7 @@ function progressCard(entry, totals) {
   const { packages, budgets, ending, began } = entry;
   const done = packages.length - totals.running - totals.waiting;
   const budget = (label, spent, limit, format) => (spent || limit) && h("div", null,
-    quiet(`${label} `), [spent != null && format(spent), limit && `of ${format(limit)}`].filter(Boolean).join(" "),
+    quiet(`${label} `), [spent != null && format(spent), limit && `${spent == null ? "at most" : "of"} ${format(limit)}`].filter(Boolean).join(" "),
     limit && spent != null && bar(spent < limit ? "running" : "stopped", spent, limit, `${label} spent`));
   const seconds = ending?.seconds ?? (entry.state === "running" && began ? ((answers ? new Date(answers.overview.written) : new Date()) - new Date(began)) / 1000 : null);
   const running = packages.filter((it) => it.state === "running");
@@ -62,7 +62,7 @@ function progressCard(entry, totals) {
     h("div", { class: "budgets" },
       budget("Time", seconds, budgets.seconds, duration),
       budget("Disk", ending?.disk, budgets.disk, size),
-      budget("Tokens", sum(packages, (it) => it.tokens), budgets.tokens, number)));
+      budget("Tokens", entry.tokens_counted ?? sum(packages, (it) => it.tokens), budgets.tokens, number)));
 }
 
 /** Some packages' names. Those of the campaign are links, and `filter` shows them all. */
@@ -109,10 +109,18 @@ function packageRow(entry, it, isChosen) {
 /** A pull request's address is a server's text, so only a web address becomes a link. */
 const webLink = (url) => (/^https?:\/\//.test(url) ? h("a", { href: url, rel: "noreferrer" }, url) : url);
 
+/** A package's cells. Those of its session have the names of their logs. */
+function cellsOf({ member, attempts = [] }) {
+  const tried = attempts.flatMap((attempt) => attempt.cells);
+  if (!member?.cells.length) return attempts.findLast((attempt) => attempt.cells.length > 0)?.cells ?? [];
+  const isSame = (a, b) => ["toolchain", "outcome", "dag_hash"].every((key) => a[key] === b[key]);
+  return member.cells.map((cell) => tried.findLast((it) => isSame(it, cell)) ?? cell);
+}
+
 function packageCards(campaign, it, further) {
   if (further.error) return card(it.package, badge(it.state), failure(further.error));
-  const member = further.member ?? { cells: [], stacked_on: [], to_review: [] };
-  const cells = further.attempts.findLast((attempt) => attempt.cells.length > 0)?.cells ?? member.cells;
+  const member = further.member ?? { stacked_on: [], to_review: [] };
+  const cells = cellsOf(further);
   const failed = cells.find((cell) => cell.cause && tone(cell.outcome) === "bad");
   const behind = campaign.packages.filter((other) => other.blocked_by?.includes(it.package)).map((other) => other.package);
   const cellRow = (cell) => h("li", { class: "row" },
@@ -148,10 +156,10 @@ function campaignPage(stored, further) {
   const { packages, query, ending } = entry;
   const { matching, outcomes, chosen } = sift(entry);
   const { rows, pager, page } = paged(entry, matching, query.package ? matching.indexOf(chosen) : 0);
-  if (further?.query) further = { ...further, query: { ...further.query, page } };
+  if (further?.query && !query.package) further = { ...further, query: { ...further.query, page } };
   const states = ["verified", "unchanged", "failed", "error", "unreadable", "blocked", "running", "waiting"];
   const totals = { ...Object.fromEntries(states.map((state) => [state, 0])), ...Object.fromEntries(tally(packages.map((it) => it.state))) };
-  const cells = further?.attempts?.findLast((it) => it.cells.length > 0)?.cells ?? [];
+  const cells = cellsOf(further ?? {});
   const log = (cells.find((cell) => cell.cause) ?? cells[0])?.log;
   const name = chosen?.package ?? query.package;
   const rest = entry.state !== "running" && totals.waiting > 0 && "the same command goes on with the rest";

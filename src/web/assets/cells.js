@@ -17,8 +17,8 @@ function grid(toolchains, rows, chosen, address) {
   const shown = (row, cell) => h("td", { class: cell && tone(cell.outcome) }, cell &&
     h("a", { class: "cell pick", href: address(row, cell), "aria-current": cell === chosen && "true", "data-toolchain": cell.toolchain },
       h("strong", null, marked(cell.outcome)),
-      changeTag(cell) ?? h("small", null, cell.seconds ? duration(cell.seconds) : null),
-      h("small", { title: remark(cell) }, remark(cell))));
+      h("small", null, cell.seconds && !cell.change ? duration(cell.seconds) : null),
+      h("small", { title: remark(cell) }, changeTag(cell), remark(cell))));
   const isStacked = innerWidth <= 560 || cardWidth(0.5) < 130 + 115 * toolchains.length;
   return roving(h("table", { class: `grid ${isStacked ? "stacked" : `of-${toolchains.length}`}` },
     h("thead", null, h("tr", null, h("td"), toolchains.map((name) => h("th", { scope: "col" }, name)))),

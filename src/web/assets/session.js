@@ -18,7 +18,7 @@ function attempt(entry, it) {
   return h("li", { class: tone(outcome) },
     h("span", { class: "step" }, it.step),
     h("div", { class: "row" },
-      h("h3", null, it.planner ? `Plan by ${it.planner}` : "The recipe as it was"),
+      h("h3", null, it.is_update ? "The new version" : it.planner ? `Plan by ${it.planner}` : "The recipe as it was"),
       badge(outcome),
       h("span", { class: "quiet end" }, joined(cost(it), seconds && duration(seconds)))),
     it.summary && h("p", { class: "prose" }, prose(it.summary)),
@@ -54,11 +54,12 @@ const revisionCard = ({ revision, patch_remarks: patches, previous_remarks: earl
 
 const timeline = (entry) => card("Attempts", null, h("ol", { class: "timeline" }, entry.attempts.map((it) => attempt(entry, it))));
 
-/** Says which session this is, and leads to the other one. */
+/** Says which session this is. */
 function whichSession({ path, revision }) {
   const kind = revision ? "update" : "repair";
   if (path === "sessions/current") return `The current ${kind} session`;
   if (path === "sessions/previous") return `The previous ${kind} session`;
+  if (path.startsWith("updates/")) return "Update";
   return `The ${kind} session of a campaign's package`;
 }
 
@@ -79,6 +80,7 @@ async function sessionPage(entry) {
     name && h("a", { id: "back", href: link(campaign, { package: name }) }, "← The campaign"),
     entry.path === "sessions/previous" && h("p", { class: "banner warn" },
       "This is the previous session. A later run has replaced it with ", h("a", { href: link("sessions/current") }, "the current one"), "."),
+    entry.edits === "put-back" && h("p", { class: "banner warn" }, "The recipe has been put back, so it does not have these changes."),
     heading(entry, whichSession(entry), (isNamed && chosen?.log) || (last?.cells.find((cell) => cell.cause)?.log ?? last?.log), entry.reason),
     figures({
       Attempts: entry.attempts.length,

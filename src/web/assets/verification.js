@@ -25,11 +25,13 @@ async function verificationPage(entry) {
   const naming = (cell) => ({ spec: cell?.spec, toolchain: cell?.toolchain, cell: null });
   const { rows, pager, page } = paged(entry, specs, specs.indexOf(named?.spec));
   // A log's address names the cell, so that the way back leads to it.
-  const pinned = { ...entry, query: { ...query, ...naming(chosen), page } };
+  const pinned = { ...entry, query: { ...query, ...naming(chosen), page: isNamed ? query.page : page } };
 
   const row = (spec) => {
     const cells = bySpec.get(spec);
-    return { key: spec, cells, label: [spec, cells[0].dependent_of && h("small", null, `depends on ${cells[0].dependent_of}`)] };
+    const parts = spec.split(/(?=[+~%])/).map((part) => [part, h("wbr")]);
+    const of = cells[0].dependent_of?.match(/^[\w.-]+/)?.[0];
+    return { key: spec, cells, label: [parts, of && h("small", null, `depends on ${of}`)] };
   };
   const wanted = toolchains.filter((name) => !query.only || name === query.only);
   const address = (_, cell) => here(entry, { ...naming(cell), page: null });
@@ -37,10 +39,11 @@ async function verificationPage(entry) {
   const drawn = await graphCard(entry, chosen, { isBeside: isLong });
   const total = (state) => all.filter((cell) => cell.outcome === state || cell.change === state).length;
   const isCompared = entry.compared_with || all.some((cell) => cell.change);
+  const isExcused = entry.state === "failed" && all.every((cell) => cell.outcome !== "failed" || cell.change === "same");
   const findings = entry.findings?.map((it) => `${it.file}:${it.line}: ${it.message} [${it.rule}]`);
   const name = chosen ? `${chosen.spec} with ${chosen.toolchain}` : `cell ${[query.spec ?? query.cell, query.toolchain].filter(Boolean).join(" with ")}`;
   return [
-    heading(pinned, "Verification", chosen?.log, entry.compared_with && `compared with ${entry.compared_with}`),
+    heading(pinned, "Verification", chosen?.log, entry.compared_with && `compared with ${entry.compared_with}${isExcused ? ", where each failure is the same" : ""}`),
     figures({
       ...(isCompared && { Regressed: total("regressed"), Fixed: total("fixed") }),
       ...(total("concretized") ? { "Concretized, not built": total("concretized") } : { Passed: total("passed") }),

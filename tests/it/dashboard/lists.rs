@@ -147,7 +147,7 @@ fn use_a_campaign(browser: &Browser, campaign: &Campaign) {
         browser.wait_for(&format!("{shown}.join(' ') == '{names}'"));
     };
     browser.shows("main", "4 of 1,000 packages");
-    browser.shows(".budgets", "Tokens 500 of 9,000");
+    browser.shows(".budgets", "Disk at most 1 GiBTokens 500 of 9,000");
     browser.shows(".groups .cause code", MARKUP);
     browser.shows(".groups", "2 packages failed");
     campaign.verify(3);

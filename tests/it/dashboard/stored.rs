@@ -87,6 +87,7 @@ impl<'a> Campaign<'a> {
     pub fn start(lab: &'a Lab) -> Self {
         let lock = hold(lab, &format!("{}/campaign.lock", Self::DIR));
         let campaign = Self { lab, _lock: lock };
+        lab.write(format!("{}/tokens/lib0", Self::DIR), "500\n");
         let cause = |text| json!({"text": text, "signature": "0123", "category": "compile"});
         campaign.verify(0);
         for (number, failing) in [(1, "gcc"), (2, "clang")] {
@@ -103,7 +104,7 @@ impl<'a> Campaign<'a> {
             "started": "2026-01-01T00:00:00Z", "began": "2026-01-01T00:00:00Z",
             "counted_since": "2026-01-01T00:00:00Z",
             "packages": (0..ROWS).map(|it| format!("lib{it}")).collect::<Vec<_>>(),
-            "budgets": {"tokens": 9000},
+            "budgets": {"tokens": 9000, "disk": 1 << 30},
         });
         store(lab, &format!("{}/campaign.json", Self::DIR), head);
         campaign
