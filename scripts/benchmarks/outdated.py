@@ -11,7 +11,6 @@ import collections
 import json
 import random
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -46,7 +45,7 @@ def made_up(shop: Workshop, count: int) -> dict[str, Any]:
 
 def real(shop: Workshop, count: int) -> dict[str, Any]:
     """Rewrites the copy of spack-packages, fills the servers, and returns the right answers."""
-    hosts = [servers.Server(limit) for limit in (0, 0, 0, 0, 200, 40)]
+    hosts = [servers.Server(limit) for limit in (0, 0, 100, 100, 40, 20)]
     by_url = {it.url: it for it in hosts}
 
     def at_home(found: re.Match[str]) -> str:
@@ -63,7 +62,14 @@ def real(shop: Workshop, count: int) -> dict[str, Any]:
     command = f"{setting}; /spack/bin/spack -C /scope python /ask {' '.join(names)}"
     volumes = [f"--volume={source}:{target}:ro" for source, target in mounts.items()]
     asked = podman_run("--network=none", *volumes, IMAGE, "bash", "-ec", command)
-    recipes = json.loads(asked.stdout or sys.exit(asked.stderr))[:count]
+    found = json.loads(asked.stdout or sys.exit(asked.stderr))
+
+    def stays_here(recipe: Any) -> bool:
+        """Spack puts a version wherever the URL seems to hold one, even into the address."""
+        urls = (url for release in recipe["releases"] for url in release["urls"])
+        return all("/".join(url.split("/")[:3]) in by_url for url in urls)
+
+    recipes = [it for it in found if stays_here(it)][:count]
 
     listings: dict[str, dict[str, None]] = collections.defaultdict(dict)
     tags: dict[str, list[str]] = collections.defaultdict(list)
@@ -82,7 +88,7 @@ def real(shop: Workshop, count: int) -> dict[str, Any]:
         return by_url.get(home[0] if home else "", hosts[0]), url[home.end() if home else 0 :]
 
     for url, names in tags.items():
-        server, path = place(re.sub(r"(\.git)?/?$", "", url))
+        server, path = place(url)
         for suffix in (servers.REFS, servers.REFS[len(".git") :]):
             server.pages[path + suffix] = servers.advertisement(names)
     for url, links in listings.items():
@@ -103,16 +109,18 @@ def real(shop: Workshop, count: int) -> dict[str, Any]:
 def publish(recipe: Any, release: Any, listings: Any, tags: Any) -> None:
     """Lists a release on its `list_url`, in the directories above it, and as a tag on a forge."""
     if release["tag"]:
-        tags[release["git"]].append(release["tag"])
+        tags[re.sub(r"(\.git)?/?$", "", release["git"])].append(release["tag"])
     for url in release["urls"]:
         if recipe["list_url"]:
             listings[recipe["list_url"]][url] = None
         forge = r"(.*git(?:hub|lab)[^/]*/.+?)(?:/-)?/(?:archive|releases/download)/(?:refs/tags/)?"
-        if found := re.match(forge + r"([^/]+?)(?:/|\.tar\.\w+$|\.zip$)", url):
+        if found := re.match(forge + r"(\D*\d[^/]*?)(?:/|\.tar\.\w+$|\.zip$)", url):
             tags[found[1]].append(found[2])
             continue
+        if found := re.match(r"(.*)/authors/id/.*/([^/-]+)-[^/]*$", url):
+            listings[f"{found[1]}/modules/by-module/{found[2]}/"][url] = None
         parts = url.partition("?")[0].split("/")
-        for depth in range(5, len(parts)):
+        for depth in range(4, len(parts)):
             below = url if depth == len(parts) - 1 else "/".join(parts[: depth + 1]) + "/"
             if recipe["list_url"] != "/".join(parts[:depth]) + "/":
                 listings["/".join(parts[:depth]) + "/"][below] = None
@@ -160,7 +168,6 @@ def main(count: int) -> None:
                 if counts["wrong"] or counts["falsely up to date"] or is_rude:
                     missed.append(f"{title}, {stage}")
                 servers.mend()
-        shutil.rmtree(shop.directory / "own")
     show(rows, missed)
 
 

@@ -23,8 +23,9 @@ static UNFINISHED: LazyLock<Regex> = LazyLock::new(|| {
 /// A final or a post release, as PEP 440 spells it.
 static PYTHON: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"^[0-9]+(?:\.[0-9]+)*(?:[._-]?post[0-9]*|-[0-9]+)?$"));
+/// What marks a release that was made again.
 static PATCH_LEVEL: LazyLock<Regex> =
-    LazyLock::new(|| built_in(r"[._-]?(?:p|pl|post|patch)[0-9]+$"));
+    LazyLock::new(|| built_in(r"[._-]?(?:p|pl|post|patch)[0-9]+$|-[1-9]$"));
 static DAY: LazyLock<Regex> = LazyLock::new(|| built_in(r"[^0-9](?:19|20)[0-9]{6}"));
 const LONGEST: usize = 64;
 

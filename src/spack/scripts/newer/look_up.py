@@ -19,7 +19,7 @@ import shortcuts
 from messages import Listing, ListingRequest, read_request, write_report
 from pages import Pages
 from polite import Client
-from published import Recipe, Search
+from published import Recipe, Search, is_yanked
 
 # More than may ask at once, since many only wait for their host.
 THREADS = 64
@@ -71,7 +71,7 @@ def look_up(recipe: Recipe, pages: Pages) -> Listing:
     elif not gap and not search.found:
         return {**listing, "problem": f"it has no URL that spells {recipe.example}, and no git"}
     for name, links in search.found.items():
-        listing["yanked" if all(it.is_yanked for it in links) else "versions"].append(name)
+        listing["yanked" if is_yanked(links) else "versions"].append(name)
     listing["gap"] = gap.answer if gap else None
     return {**listing, "url": search.listing, "time": search.time()}
 

@@ -32,7 +32,7 @@ from downloads import Need, fetch_from, is_cached
 from messages import FoundRelease, ReleaseRequest, read_request, write_report
 from pages import Link, Pages
 from polite import Client, Gap, chunks
-from published import Recipe, Search
+from published import Recipe, Search, is_yanked
 from sources import cache, cached_file, locked
 from try_urls import PUBLIC_MIRROR, git, impatience
 
@@ -108,7 +108,7 @@ class Release:
         """Its files or its tag in the project's listing."""
         search = Search(self.recipe, Pages(self.client, refresh), self.version).run()
         self.found["others"] = [
-            name for name, links in search.found.items() if not all(it.is_yanked for it in links)
+            name for name, links in search.found.items() if not is_yanked(links)
         ]
         for name, links in search.found.items():
             with contextlib.suppress(ValueError):
@@ -117,7 +117,7 @@ class Release:
                     self.urls = self.recipe.urls_of(self.version)
                     self.found["version"] = name
                     self.found["expected_url"] = next(iter(self.urls), None)
-                    self.found["is_yanked"] = all(it.is_yanked for it in links)
+                    self.found["is_yanked"] = is_yanked(links)
                     return search, [it for it in links if not it.is_yanked]
         return search, []
 

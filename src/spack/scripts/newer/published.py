@@ -6,6 +6,7 @@ empty list, and reads neither further pages nor what is yanked.
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 import threading
@@ -21,7 +22,7 @@ import spack.util.web
 from messages import Scheme
 from pages import ADVERTISEMENT, Entry, Link, Page, Pages
 from polite import Gap
-from spelling import Pattern, file_name, is_file, numbers
+from spelling import Pattern, ending, file_name, is_file, numbers, plain
 
 MOST_PAGES = 200
 MOST_MIRRORS = 3
@@ -30,9 +31,8 @@ NOTICE = re.compile(
     r"|rate limit|too many requests|server error|bad gateway",
     re.IGNORECASE,
 )
-FORGE_TAG = re.compile(
-    r"/(?:archive|releases/download)/(?:refs/tags/)?([^/]+?)(?:/|\.tar\.\w+$|\.zip$|\.tgz$)"
-)
+# A word in a version that makes it a poor example of how releases are named.
+ODD_WORD = re.compile(r"(?<![a-z])(?!post|pl|patch)[a-z]{2}", re.IGNORECASE)
 # The search that each thread is at, for a recipe's own look-up.
 CURRENT = threading.local()
 
@@ -49,7 +49,8 @@ class Recipe:
         # Its releases, from the one that its maintainers take for the newest.
         self.releases = known[::-1] if is_rising else known
         usable = [it for it in self.releases if not versions[it].get("deprecated")]
-        self.example = next(iter(usable + self.releases), None)
+        usual = [it for it in usable if not ODD_WORD.search(str(it))]
+        self.example = next(iter(usual + usable + self.releases), None)
         self.list_url = self.package.list_url
         self.urls = self.urls_of(self.example) if self.example else []
 
@@ -114,6 +115,8 @@ class Search:
         self.recipe, self.pages = recipe, pages
         # The oldest version that matters. A listing without it, or a newer one, is not the one.
         self.floor = numbers(str(floor or ""))
+        # The same for the directories that are worth entering.
+        self.lowest_series = self.floor
         self.patterns = recipe.file_patterns()
         self.found: dict[str, list[Link]] = {}
         # The listing that answered, and the repository if the links are tags.
@@ -138,10 +141,26 @@ class Search:
                 # Only what has made an answer is kept, so a notice is never believed for long.
                 for entry in self.entries if self.is_current() else []:
                     entry.save()
+                self.add_the_usual_place()
                 return self
         ranks = {"outage": 0, "no-host": 1, "untried": 2}
         self.gap = min(gaps, key=lambda it: ranks.get(it.kind, 3)) if gaps else None
         return self
+
+    def add_the_usual_place(self) -> None:
+        """If the example has a URL of its own, looks too where the recipe expects new releases."""
+        recipe = copy.copy(self.recipe)
+        own = recipe.arguments(recipe.example).get("url")
+        if own not in recipe.urls or recipe.list_url or recipe.index():
+            return
+        recipe.urls = [it for it in recipe.urls if it != own]
+        other = Search(recipe, self.pages, ".".join(map(str, self.floor))).run()
+        for version, links in other.found.items() if not other.gap else []:
+            # A tag must not be taken for a file.
+            is_alike = bool(other.repository) == bool(self.repository)
+            self.found.setdefault(version, links if is_alike else [])
+        if other.gap and other.gap.kind == "outage" and is_near(own, other.gap.answer["url"]):
+            self.gap = other.gap
 
     def is_current(self) -> bool:
         return any(numbers(it) >= self.floor for it in self.found)
@@ -231,7 +250,7 @@ class Search:
         is_page = url.endswith("/") or not re.search(r"\.(?!s?html?$|php$|asp|cgi$)[a-z]\w*$", name)
         dotted = re.search(r"[0-9]+(?:[._][0-9]+)+", name)
         own = numbers(dotted[0]) if dotted else []
-        return is_page and not re.search(r"\?[A-Z]=", url) and own >= self.floor[: len(own)]
+        return is_page and not re.search(r"\?[A-Z]=", url) and own >= self.lowest_series[: len(own)]
 
     def if_there(self, url: str) -> list[Link]:
         """Reads a page that need not exist."""
@@ -245,7 +264,7 @@ class Search:
     def in_list_url(self) -> None:
         """Reads `list_url`, and the archive's own directory, which often has the newest alone."""
         listed, own = str(self.recipe.list_url), self.recipe.urls[0].rpartition("/")[0] + "/"
-        if own.endswith("/src/contrib/") or "/src/contrib/Archive/" in own:
+        if "/Archive/" in listed and ("/src/contrib/" in own or self.recipe.scheme() == "r"):
             # CRAN has an archive only of the packages with a second release.
             own = own.partition("Archive/")[0]
             self.listing = own
@@ -256,30 +275,29 @@ class Search:
         self.in_listing(listed, self.recipe.package.list_depth)
         if not self.found:
             return
-        is_near = urllib.parse.urlsplit(own).netloc == urllib.parse.urlsplit(listed).netloc
-        if own.rstrip("/") == listed.rstrip("/") or any(
-            map(self.names_version, own.split("/")[3:])
-        ):
+        if own.rstrip("/") == listed.rstrip("/") or any(map(self.series_of, own.split("/")[3:])):
             return
         try:
             self.if_there(own)
         except Gap:
             # Another host's directory is only a guess, and may never have been a listing.
-            if is_near:
+            if is_near(own, listed):
                 raise
 
-    def names_version(self, directory: str) -> bool:
-        """Whether a directory is for one release, one series or one year."""
-        found = re.search(r"(?:^|[-_.]|\bv)([0-9]+(?:[._-][0-9]+)*)(?![0-9a-wyz])", directory)
-        own, known = numbers(found[1]) if found else [], numbers(str(self.recipe.example))
-        is_year = re.fullmatch(r"(19|20)[0-9][0-9]", directory)
-        return bool(is_year or (own and own == known[: len(own)]))
+    def series_of(self, directory: str) -> list[int]:
+        """The numbers of the one release, series or year that a directory is for, if it is."""
+        known = numbers(str(self.recipe.example))
+        if dotted := re.search(r"[0-9]+(?:\.[0-9]+)+|^(?:19|20)[0-9][0-9]$", directory):
+            return numbers(dotted[0])
+        found = re.search(r"(?:^|[-_.]|\bv)([0-9]+(?:[_-][0-9]+)*)(?![0-9a-wyz])", directory)
+        own = numbers(found[1]) if found else []
+        return own if own == known[: len(own)] else []
 
     def beside(self, url: str) -> None:
         """Reads an archive's directory. One that is for one series cannot tell of the next."""
         parts = url.partition("?")[0].split("/")[:-1]
         directory = "/".join(parts) + "/"
-        at = next((at for at in range(3, len(parts)) if self.names_version(parts[at])), None)
+        at = next((at for at in range(3, len(parts)) if self.series_of(parts[at])), None)
         if at is None:
             self.in_listing(directory, self.recipe.package.list_depth)
             if perl := re.match(r"(.*)/authors/id/.*/([^/-]+)-[^/]*$", url):
@@ -287,6 +305,10 @@ class Search:
                 self.if_there(f"{perl[1]}/modules/by-module/{perl[2]}/")
             return
         self.if_there(directory)
+        series = self.series_of(parts[at])
+        if series != numbers(str(self.recipe.example))[: len(series)]:
+            # They are those of something else, such as a distribution that holds the package.
+            self.lowest_series = series
         before = re.split(r"[0-9]", parts[at])[0]
         parent, is_seen = "/".join(parts[:at]) + "/", len(self.entries)
         self.in_listing(parent, len(parts) - at, rf"^{re.escape(before)}[0-9]")
@@ -310,8 +332,10 @@ class Search:
             given = recipe.arguments(version)
             names = [given["tag"]] if given.get("tag") else []
             names += [it.url for it in tags if it.pin == given.get("commit")]
-            if version == recipe.example:
-                names += [it[1] for it in map(FORGE_TAG.search, recipe.urls) if it]
+            if version == recipe.example and recipe.urls:
+                url = plain(recipe.urls[0])
+                in_url = (it.url for it in tags if is_tag_of(url, it.url))
+                names += sorted(in_url, key=len, reverse=True)
             for name in names:
                 if pattern := Pattern.of(str(name), str(version)):
                     return [pattern]
@@ -322,6 +346,20 @@ class Search:
         CURRENT.search = self
         for version, url in self.recipe.package.fetch_remote_versions().items():
             self.found[str(version)] = [Link(str(url))]
+
+
+def is_yanked(links: list[Link]) -> bool:
+    return bool(links) and all(it.is_yanked for it in links)
+
+
+def is_tag_of(url: str, tag: str) -> bool:
+    """Whether a forge's URL for an archive is one of that tag."""
+    _, found, rest = url.partition(f"/{tag}")
+    return bool(found) and (rest.startswith("/") or rest == ending(url))
+
+
+def is_near(url: str, other: str) -> bool:
+    return urllib.parse.urlsplit(url).netloc == urllib.parse.urlsplit(other).netloc
 
 
 def is_release(link: Link) -> bool:

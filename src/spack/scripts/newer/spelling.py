@@ -23,6 +23,9 @@ def plain(url: str) -> str:
 
 
 def file_name(url: str) -> str:
+    """The last part of its path, or the archive that its query asks for."""
+    if ending(url):
+        return re.split(r"[/=]", plain(url))[-1]
     return plain(url.partition("?")[0]).rpartition("/")[2]
 
 
@@ -46,6 +49,11 @@ def loosely(text: str) -> str:
     return "[-_.]".join(map(re.escape, re.split(r"[-_.]", text)))
 
 
+def any_numbers(text: str) -> str:
+    """The same with any numbers too, since those behind a version count builds or days."""
+    return re.sub(r"[0-9]+", "[0-9]+", loosely(text))
+
+
 class Pattern:
     """The names that are like a known one, but for the version."""
 
@@ -56,17 +64,21 @@ class Pattern:
         self.head = re.sub(r"(?<![a-z])v\.?$", "", head, flags=re.IGNORECASE)
         # A name such as `v1.0.tar.gz` could be anyone's, so its project must be in the URL.
         owners = [it for it in path[3:] if it not in GENERIC and not numbers(it)]
-        words = re.findall(r"[a-z0-9]+", (self.head or "".join(owners[-1:])).lower())
-        self.clue = max(words, key=len, default="")
+        words = re.findall(r"[a-z0-9]+", self.head.replace(written, "-").lower())
+        self.clue = max(words, key=len, default=f"/{owners[-1].lower()}/" if owners else "")
         if PURE_WHEEL.search(after):
             tail = r"-(?:[\w.]+\.)?py3\d*-none-any\.whl"
         elif ending(after):
-            tail = loosely(after[: -len(ending(after))]) + ENDING.pattern.rstrip("$")
+            tail = any_numbers(after[: -len(ending(after))]) + ENDING.pattern.rstrip("$")
         else:
-            tail = re.escape(after)
+            tail = any_numbers(after)
+        # A name may hold its version twice.
+        first = r"[0-9][\w.]*".join(
+            map(loosely, self.head.split(written) if "." in written else [self.head])
+        )
         start = "(?:^|[/=])" if path else "^"
         self.regex = re.compile(
-            rf"{start}{loosely(self.head)}(?:v\.?)?([0-9][\w.+!-]{{0,60}}?){tail}(?:[?&].*)?$",
+            rf"{start}{first}(?:v\.?)?([0-9][\w.+!-]{{0,60}}?){tail}(?:[?&].*)?$",
             re.IGNORECASE | re.ASCII,
         )
 
@@ -76,10 +88,10 @@ class Pattern:
         example = plain(example)
         stem = len(example) - len(ending(example))
         host = re.match(r"(\w+://[^/]*)?", example)
-        # A recipe's 1.2.0 may be its project's 1.2.
+        # A recipe's 1.2.0 may be its project's 1.2, or the other way round.
         for spelt in (version, re.sub(r"\.0$", "", version)):
             parts = "[._-]?".join(re.findall(r"[0-9]+|[A-Za-z]+", spelt))
-            regex = re.compile(rf"(?<![0-9]){parts}(?![0-9])", re.IGNORECASE)
+            regex = re.compile(rf"(?<![0-9]){parts}(?:\.0)?(?![0-9])", re.IGNORECASE)
             for found in reversed(list(regex.finditer(example, host.end() if host else 0, stem))):
                 return cls(spelt, example[: found.start()], found[0], example[found.end() :])
         return None
@@ -94,7 +106,7 @@ class Pattern:
         own, theirs = (re.findall(r"[._-]", it) for it in (self.version, self.written))
         if own and not theirs and text.isdigit():
             return self.parted(text)
-        if own and theirs and own != theirs:
+        if own and theirs and own != theirs[: len(own)]:
             signs = iter(own)
             return re.sub("|".join(map(re.escape, theirs)), lambda _: next(signs, own[-1]), text)
         return text
@@ -113,7 +125,7 @@ def renamed(url: str, name: str) -> str:
     old, new = PURE_WHEEL.search(url), PURE_WHEEL.search(name)
     if old and new:
         url = url.replace(f"/{old[1]}/", f"/{new[1]}/")
-    before, found, after = url.rpartition(file_name(url))
+    before, found, after = url.rpartition(file_name(url) or "\0")
     return before + name + after if found else url
 
 
