@@ -1,11 +1,13 @@
-//! `outdated` against servers that page, limit and fail.
+//! Finding releases and getting them, from servers that page, limit and fail.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use super::sources::Server;
+use crate::lab::{Lab, stdout_of};
 
 /// One recipe of each kind that the stand-in knows.
 const COUNT: &str = "41";
@@ -103,4 +105,56 @@ fn every_kind_of_listing_is_read_politely_and_no_outage_is_up_to_date() {
     let names: Vec<_> = names.map(|it| it["package"].as_str().unwrap()).collect();
     let git = ["git-ca", "git-cb", "git-dg"];
     assert_eq!(names, [&chosen[1..3], &git, &["cran-e"]].concat());
+}
+
+#[test]
+fn an_update_follows_a_renamed_archive_and_a_tag_and_tells_an_outage_from_no_release() {
+    let mut lab = Lab::real();
+    lab.write("site/mirrors.yaml", "mirrors:: {}");
+    lab.set("runner.spack_config", "site");
+    lab.set("runner.network", "host");
+    let server = Server::of(lab.root().into(), Duration::ZERO);
+    let address = server.address.replace("127.0.0.1", "localhost");
+    let urls = format!("{address}/hello-1.0.tar.gz\"\n    list_url = \"{address}/list");
+    lab.edit_recipe("https://example.invalid/hello-1.0.tar.gz", &urls);
+    let archive = lab.release("hello", "1.1", &[]);
+    std::fs::rename(lab.path(archive), lab.path("Hello_1.1.tgz")).unwrap();
+    lab.write(
+        "list",
+        "<a href=Hello_1.1.tgz></a> <a href=hello-1.2.tar.gz data-yanked></a>
+         <a href=down/hello-0.9.tar.gz></a>",
+    );
+    for (spec, complaint) in [
+        ("hello@=1.2", "hello@1.2 has been yanked"),
+        ("hello@=0.9", "it is listed, but HTTP 503"),
+    ] {
+        lab.exec(&["update", spec]).exits(1).says(complaint);
+    }
+    lab.exec(&["update", "hello"]).exits(0);
+    let recipe = lab.read(lab.recipe());
+    assert!(recipe.contains("/Hello_1.1.tgz\""), "{recipe}");
+
+    let mut shell = Command::new("sh");
+    let script = "git init -q && git add . && $git commit -qm one && $git tag -am one rel-1_0 && \
+        git rev-parse HEAD && $git commit -qm two --allow-empty && $git tag -am two rel-1_3 && \
+        git rev-parse HEAD && git clone -q --bare . ../packages/hello.git";
+    shell.env(
+        "git",
+        "git -c user.name=test -c user.email=test@example.invalid",
+    );
+    let commits = stdout_of(shell.args(["-c", script]).current_dir(lab.path("source")));
+    let (old, new) = commits.trim().split_once('\n').unwrap();
+    let (head, rest) = recipe.split_once("    url = ").unwrap();
+    let rest = rest.split_once("    depends_on(").unwrap().1;
+    let source = format!(
+        "    git = \"file:///workspace/packages/hello.git\"\n\n    \
+         version(\"1.0\", tag=\"rel-1_0\", commit=\"{old}\")\n\n    depends_on("
+    );
+    lab.write(lab.recipe(), &format!("{head}{source}{rest}"));
+    lab.exec(&["update", "hello"]).exits(0);
+    let recipe = lab.read(lab.recipe());
+    assert!(
+        recipe.contains("\"rel-1_3\"") && recipe.contains(new),
+        "{recipe}"
+    );
 }
