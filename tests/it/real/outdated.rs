@@ -124,11 +124,11 @@ fn an_update_follows_a_renamed_archive_and_a_tag_and_tells_an_outage_from_no_rel
         "<a href=Hello_1.1.tgz></a> <a href=hello-1.2.tar.gz data-yanked></a>
          <a href=down/hello-0.9.tar.gz></a>",
     );
-    for (spec, complaint) in [
-        ("hello@=1.2", "hello@1.2 has been yanked"),
-        ("hello@=0.9", "it is listed, but HTTP 503"),
+    for (spec, code, complaint) in [
+        ("hello@=1.2", 2, "hello@1.2 has been yanked"),
+        ("hello@=0.9", 1, "it is listed, but HTTP 503"),
     ] {
-        lab.exec(&["update", spec]).exits(1).says(complaint);
+        lab.exec(&["update", spec]).exits(code).says(complaint);
     }
     lab.exec(&["update", "hello"]).exits(0);
     let recipe = lab.read(lab.recipe());
