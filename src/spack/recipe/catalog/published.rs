@@ -1,8 +1,18 @@
 //! Finds a package by the name under which it is published, and among those that a recipe uses.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::{Catalog, equivalents, guesses, is_built_in, listed};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::Recipe;
+use crate::text::built_in;
+
+/// The attribute that names a project. To find it so costs far less than to parse the recipe.
+static PROJECT: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r#"\n +(pypi|cran|bioc) *= *[(\s]*["']([A-Za-z0-9._-]+)"#));
 
 /// A name without case or punctuation.
 fn letters(name: &str) -> String {
@@ -17,9 +27,9 @@ impl Catalog<'_> {
             Missing::RPackage(name) => (name, &["cran", "bioc"][..]),
             _ => return None,
         };
-        let recipe = self.recipe(package)?;
-        let own = (recipe.attributes.iter()).find(|it| keys.contains(&it.name.as_str()))?;
-        Some(letters(own.value.text()?.split('/').next()?) == letters(name))
+        let text = self.text(package)?;
+        let own = (PROJECT.captures_iter(&text)).find(|it| keys.contains(&&it[1]))?;
+        Some(letters(&own[2]) == letters(name))
     }
 
     /// The package that is published as what is wanted, under a name that custom does not give it.
@@ -52,7 +62,8 @@ impl Catalog<'_> {
         if used.is_some() || is_built_in(wanted) {
             return used;
         }
-        let mut own = recipe.directives.iter().filter_map(|it| it.dependency());
+        let own = recipe.directives.iter().filter_map(|it| it.dependency());
+        let mut own = own.collect::<BTreeSet<_>>().into_iter();
         if let Some(own) = own.find(|it| self.publishes(it, wanted) == Some(true)) {
             return Some(own.to_owned());
         }

@@ -146,7 +146,7 @@ pub fn add(requirements: &[Requirement], kind: &'static str, file: &str, survey:
                 versions: versions.clone(),
                 kind: Some(kind),
                 pythons: case.1.clone(),
-                is_linux_only: !mac.contains(case),
+                is_linux_only: gate != Gate::Maybe && !mac.contains(case),
                 extras: parsed.extras.iter().map(ToString::to_string).collect(),
                 ..Need::new(thing.clone(), gate)
             };

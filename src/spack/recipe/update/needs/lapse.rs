@@ -118,7 +118,8 @@ impl Comparison<'_> {
     /// Judges the versions of a line whose dependency the new release wants.
     fn judge_versions(&self, line: &Line, now: &[&Want], then: Option<&[&Want]>) -> Verdict {
         let (version, name, own) = (self.version(), &line.name, &line.asks.versions);
-        let (first, allows) = (now[0], allowed(now));
+        let bounded = now.iter().find(|it| !it.asks.versions.is_any());
+        let (first, allows) = (bounded.unwrap_or(&now[0]), allowed(now));
         let both = own.and(&allows);
         let clashes =
             both.is_none_or(|it| !first.has_release_in(&it) && first.has_release_in(&allows));

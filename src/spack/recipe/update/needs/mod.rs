@@ -64,8 +64,9 @@ pub fn revise(subject: &Subject) -> Needs {
         ..Needs::default()
     };
     let recipe = Recipe::parse(subject.text);
-    let new = Declared::read(subject, &recipe, subject.new);
-    let old = subject.old.map(|old| Declared::read(subject, &recipe, old));
+    let parsed = want::Parsed::default();
+    let read = |release| Declared::read(subject, &recipe, release, &parsed);
+    let (new, old) = (read(subject.new), subject.old.map(read));
     let comparison = Comparison {
         subject,
         span: Span::of(&recipe, subject.new.version),

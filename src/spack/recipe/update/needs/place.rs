@@ -13,7 +13,8 @@ use crate::spack::spec::Version;
 struct Neighbour<'a> {
     line: &'a Line,
     directive: &'a Directive,
-    written: Written,
+    /// Its lines, joined.
+    source: String,
     /// What the `with when` blocks around it say.
     around: When,
     /// Whether a `with default_args` block gives it its type.
@@ -65,23 +66,27 @@ impl Comparison<'_> {
         let class = recipe.package()?;
         (self.is_recent(line) && class.lines.contains(directive.lines.start())).then_some(())?;
         let around = When::of(&directive.scopes)?;
-        let written = Written::of(recipe, directive)?;
-        let own: Vec<_> = written.keywords().collect();
-        let mut given = directive
-            .call
-            .keywords
-            .keys()
-            .filter(|it| !own.contains(&it.as_str()));
+        let (first, last) = directive.lines.clone().into_inner();
+        let block = (recipe.text().lines().take(last)).skip(directive.statement.start() - 1);
+        let block: Vec<_> = block.collect();
+        let (above, own) = block.split_at_checked(first - directive.statement.start())?;
+        let source = own.join(" ");
+        let is_default = |keyword: &&String| !source.contains(&format!("{keyword}="));
+        let mut given = directive.call.keywords.keys().filter(is_default);
         let is_typed = given.clone().any(|it| it == "type");
+        // A type of its own hides the one that the block would give a neighbour.
+        let may_hide = |it: &&str| it.contains("default_args(") && it.contains("type=");
+        let is_hiding = !is_typed && above.iter().any(may_hide);
         let suits = when.versions.is_within(&around.versions)
             && is_among(&around.terms, &when.terms)
             && given.all(|it| it == "type" || it == "when")
             && (!is_typed || is_same(&line.kinds, &want.kinds))
-            && !is_overriding(recipe, directive, &written);
+            && !is_hiding
+            && source.trim_start().starts_with("depends_on(");
         suits.then_some(Neighbour {
             line,
             directive,
-            written,
+            source,
             around,
             is_typed,
         })
@@ -113,10 +118,13 @@ impl Comparison<'_> {
             return Some(after(added));
         }
         if let (Some(first), Some(last)) = (siblings.first(), siblings.last()) {
-            let since = |it: &Neighbour| {
-                Version::parse(it.line.when.versions.floor().list().trim_end_matches(':'))
+            let since =
+                |it: &Line| Version::parse(it.when.versions.floor().list().trim_end_matches(':'));
+            let is_kin = |it: &&Line| {
+                it.name == want.name && it.index.is_some() && it.when.terms == first.line.when.terms
             };
-            let is_oldest_first = since(first) < since(last);
+            let kin = || self.lines.iter().filter(is_kin).map(since);
+            let is_oldest_first = kin().next() < kin().next_back();
             return Some(if is_oldest_first {
                 after(last)
             } else {
@@ -133,7 +141,7 @@ impl Comparison<'_> {
                 let fitness = |it: &&Neighbour| {
                     // A new backend goes beside the one that it replaces.
                     let is_current = it.line.applies_to(self.version()) || want.is_backend;
-                    (is_current, is_same(&it.line.kinds, &want.kinds))
+                    (is_same(&it.line.kinds, &want.kinds), is_current)
                 };
                 let last = others.filter(is_alike).max_by_key(fitness)?;
                 let is_replaced = !last.line.applies_to(self.version());
@@ -150,15 +158,6 @@ impl Comparison<'_> {
 fn is_same(own: &[String], others: &[String]) -> bool {
     let default = ["build".to_owned(), "link".to_owned()];
     is_among(own, others) && is_among(others, own) || others.is_empty() && own == default
-}
-
-/// Whether a directive stands in a `with default_args` block and has a type of its own, which hides
-/// the one that a neighbour would get.
-fn is_overriding(recipe: &Recipe, directive: &Directive, written: &Written) -> bool {
-    let block = recipe.text().lines().take(*directive.lines.start());
-    let mut block = block.skip(directive.statement.start() - 1);
-    written.get("type").is_some()
-        && block.any(|it| it.contains("default_args(") && it.contains("type="))
 }
 
 /// How many lines come before a directive and the comment that is about it. One that opens a
@@ -191,7 +190,7 @@ fn write(recipe: &Recipe, want: &Want, mut when: When, beside: Option<&Neighbour
     }
     written.push(quoted(&spec.trim().replace('"', "'")));
     if let Some(beside) = beside {
-        written.margin.clone_from(&beside.written.margin);
+        written.margin = (beside.source.chars().take_while(|it| it.is_whitespace())).collect();
         when.terms.retain(|it| !beside.around.terms.contains(it));
     }
     let is_default = want.kinds.is_empty() || want.kinds == ["build", "link"];
@@ -203,10 +202,7 @@ fn write(recipe: &Recipe, want: &Want, mut when: When, beside: Option<&Neighbour
     let order = |line: &str| Some(line.find("type=")? < line.find("when=")?);
     let all: Vec<_> = recipe.text().lines().filter_map(order).collect();
     let usual = 2 * all.iter().filter(|it| **it).count() > all.len();
-    if beside
-        .and_then(|it| order(&it.written.one_line()))
-        .unwrap_or(usual)
-    {
+    if beside.and_then(|it| order(&it.source)).unwrap_or(usual) {
         arguments.reverse();
     }
     for (keyword, code) in arguments {

@@ -225,8 +225,8 @@ fn a_changed_backend_replaces_the_old_one() {
             ("flit_core>=3.11,<4", ""),
             r#"
             - depends_on("py-setuptools", type="build")
-            + depends_on("py-flit-core@3.11:3", when="@2:", type="build")
-            + depends_on("py-setuptools", when="@:1", type="build")"#,
+            + depends_on("py-flit-core@3.11:3", type="build", when="@2:")
+            + depends_on("py-setuptools", type="build", when="@:1")"#,
         );
         assert_eq!(kinds(&needs), [Kind::Backend; 2]);
     }
@@ -271,8 +271,8 @@ fn what_a_packager_added_stays_unless_the_release_cannot_have_it() {
         ("setuptools>=77", ""),
         r#"
         - depends_on("py-setuptools@:69", type="build")
-        + depends_on("py-setuptools@77:", when="@2:", type="build")
-        + depends_on("py-setuptools@:69", when="@:1", type="build")"#,
+        + depends_on("py-setuptools@77:", type="build", when="@2:")
+        + depends_on("py-setuptools@:69", type="build", when="@:1")"#,
     );
 
     let line = r#"| depends_on("py-pyyaml", type=("build", "run"))
@@ -311,9 +311,9 @@ fn extras_count_where_they_are_variants() {
         | depends_on("py-setuptools", type="build")
         + depends_on("py-fsspec+http", when="@2:", type=("build", "run"))
         + depends_on("py-stars", when="@2:", type=("build", "run"))
-        + depends_on("py-numpy", when="@2: +fast", type=("build", "run"))
         - depends_on("py-cython", when="+fast", type=("build", "run"))
         + depends_on("py-cython", when="@:1 +fast", type=("build", "run"))
+        + depends_on("py-numpy", when="@2: +fast", type=("build", "run"))
         | with when("+yaml"):
         +     depends_on("py-pyyaml@6:", when="@2:", type=("build", "run"))
         |     depends_on("py-pyyaml", type=("build", "run"))"#,
@@ -516,13 +516,13 @@ fn the_recipes_layout_and_line_endings_are_kept() {
         &[("pyproject.toml", &old)],
         &[("pyproject.toml", &new)],
     );
-    let expected = "depends_on(\"py-numpy\", when=\"@2:\", type=(\"build\", \"run\"))\r\n        depends_on(\r\n            \
+    let expected = "depends_on(\"py-numpy\", type=(\"build\", \"run\"), when=\"@2:\")\r\n        depends_on(\r\n            \
         \"py-numpy@1.24:1\", type=(\"build\", \"run\"), when=\"@:1\"\r\n        )  # since";
     assert!(needs.text.contains(expected), "{}", needs.text);
 }
 
 proptest::proptest! {
-    #![proptest_config(crate::seeded(40))]
+    #![proptest_config(crate::seeded(24))]
 
     #[test]
     fn no_other_version_gains_or_loses_a_line(

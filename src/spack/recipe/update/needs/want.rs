@@ -1,5 +1,8 @@
 //! What a release declares, in the names of Spack's packages and of its recipe's variants.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use super::line::{Line, words};
 use super::{Release, Subject};
 use crate::diagnosis::Missing;
@@ -51,9 +54,13 @@ pub struct Want {
     /// What the release calls it, and the file that does.
     pub thing: Option<Missing>,
     pub file: String,
-    /// The releases that its recipe has and that are not deprecated. `None` if they are computed.
+    /// The releases that its recipe has and that are not deprecated. `None` if they are computed,
+    /// or if any will do.
     pub known: Option<Vec<String>>,
 }
+
+/// The recipes of the dependencies, which both releases and several lines of each may ask for.
+pub type Parsed = RefCell<BTreeMap<String, Option<Recipe>>>;
 
 #[derive(Default)]
 pub struct Declared {
@@ -89,9 +96,10 @@ pub fn variant<'a>(recipe: &'a Recipe, name: &str, version: &str) -> Option<(&'a
 }
 
 impl Declared {
-    pub fn read(subject: &Subject, recipe: &Recipe, release: Release) -> Self {
+    pub fn read(subject: &Subject, recipe: &Recipe, release: Release, parsed: &Parsed) -> Self {
         let reader = Reader {
             catalog: subject.catalog,
+            parsed,
             recipe,
             version: release.version,
         };
@@ -133,7 +141,7 @@ impl Declared {
 
     /// The first and a late release of each series of Python that the release allows.
     pub fn pythons(&self) -> Vec<String> {
-        let all = (6..30).flat_map(|minor| [0, 99].map(|patch| format!("3.{minor}.{patch}")));
+        let all = (6..22).flat_map(|minor| [0, 99].map(|patch| format!("3.{minor}.{patch}")));
         let own = self
             .wants
             .iter()
@@ -154,6 +162,7 @@ impl Declared {
 
 struct Reader<'a> {
     catalog: &'a Catalog<'a>,
+    parsed: &'a Parsed,
     recipe: &'a Recipe,
     version: &'a str,
 }
@@ -184,6 +193,23 @@ impl Reader<'_> {
     }
 
     fn need(&self, need: &Need, survey: &Survey) -> Option<Want> {
+        let (terms, is_optional) = match &need.gate {
+            Gate::Always => (Vec::new(), false),
+            Gate::Option(option, value) => match self.variant_for(option, survey) {
+                Some(name) => (
+                    vec![format!("{}{name}", if *value { '+' } else { '~' })],
+                    false,
+                ),
+                // An extra that no variant offers is nothing to this recipe.
+                None if need.kind.is_some() => return None,
+                None => {
+                    let default = survey.switch(option).and_then(|it| it.default);
+                    let is_left = !self.recipe.text().contains(option.as_str());
+                    (Vec::new(), !is_left || default != Some(*value))
+                }
+            },
+            Gate::Maybe | Gate::Never => (Vec::new(), true),
+        };
         let found = self.catalog.provider_for(&need.thing, self.recipe);
         if found.is_none() && catalog::is_built_in(&need.thing) {
             return None;
@@ -194,23 +220,6 @@ impl Reader<'_> {
             (None, _) => Role::Library,
             (_, "python" | "r" | "perl") => Role::Interpreter,
             _ => Role::Package,
-        };
-        let (terms, is_optional) = match &need.gate {
-            Gate::Always => (Vec::new(), false),
-            Gate::Option(option, value) => match self.variant_for(option, survey) {
-                Some(name) => (
-                    vec![format!("{}{name}", if *value { '+' } else { '~' })],
-                    false,
-                ),
-                // An extra that no variant offers is nothing to this recipe.
-                None if role == Role::Package => return None,
-                None => {
-                    let default = survey.switch(option).and_then(|it| it.default);
-                    let is_left = !self.recipe.text().contains(option.as_str());
-                    (Vec::new(), !is_left || default != Some(*value))
-                }
-            },
-            Gate::Maybe | Gate::Never => (Vec::new(), true),
         };
         let custom = || self.catalog.provider(&need.thing).and_then(|it| it.kind);
         let mut want = Want {
@@ -252,16 +261,21 @@ impl Reader<'_> {
             ..Want::default()
         };
         want.asks.versions = versions.clone();
-        let Some(recipe) = self.catalog.recipe(name) else {
+        if versions.is_any() && extras.is_empty() {
+            return want;
+        }
+        let mut parsed = self.parsed.borrow_mut();
+        let recipe = parsed.entry(name.to_owned());
+        let Some(recipe) = &*recipe.or_insert_with(|| self.catalog.recipe(name)) else {
             return want;
         };
-        let releases = changes::Release::all(&recipe);
+        let releases = changes::Release::all(recipe);
         let usable = releases.iter().filter(|it| it.can_be_built());
         let known: Vec<_> = usable.map(|it| it.version.to_owned()).collect();
         want.asks.versions = versions.spelt_for(&known);
         if let Some(newest) = known.iter().find(|it| versions.allows(it)) {
             let off =
-                (extras.iter()).filter_map(|it| variant(&recipe, it, newest).filter(|it| !it.1));
+                (extras.iter()).filter_map(|it| variant(recipe, it, newest).filter(|it| !it.1));
             want.asks.terms = off.map(|(name, _)| format!("+{name}")).collect();
         }
         let is_listed = recipe.named("version").all(|it| it.version().is_some());
