@@ -45,6 +45,7 @@ fn only_real_releases_beyond_the_recipes_newest_are_newer() {
         // The recipe's own pre-release, and a release that it has deprecated.
         (Plain, "2.0rc1 1.9", "1.9 1.9.1 2.0rc1 2.0", "1.9", "2.0 1.9.1"),
         (Plain, "2.0rc1", "2.0rc1 2.0rc2 2.0", "2.0rc1", "2.0"),
+        (Plain, "1.0.1", "1.0.post1 1.0.1", "1.0.1", ""),
         (Plain, "2.0- 1.9", "1.9 2.0", "2.0", ""),
         (Plain, "2.0 1.9+", "1.9 1.9.1 2.0", "2.0", ""),
         // Numberings that have been given up, or taken up.

@@ -27,6 +27,7 @@ static PYTHON: LazyLock<Regex> =
 static PATCH_LEVEL: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"[._-]?(?:p|pl|post|patch)[0-9]+$|-[1-9]$"));
 static DAY: LazyLock<Regex> = LazyLock::new(|| built_in(r"[^0-9](?:19|20)[0-9]{6}"));
+static LAST_ZEROS: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?:\.0)+($|[._-]?[A-Za-z])"));
 const LONGEST: usize = 64;
 
 /// How a version begins. Spack orders any date after any count, whichever came later.
@@ -203,5 +204,5 @@ fn key(text: &str, scheme: Scheme) -> Option<Version> {
             _ => text.clone(),
         };
     }
-    Version::parse(text.trim_end_matches(".0"))
+    Version::parse(&LAST_ZEROS.replace(&text, "$1"))
 }
