@@ -39,10 +39,10 @@ fn padded(version: &str) -> String {
 }
 
 /// The version with its last number one higher or lower.
-fn stepped(version: &str, step: i64) -> Option<String> {
+fn stepped(version: &str, by: i64) -> Option<String> {
     let stem = version.trim_end_matches(|c: char| c.is_ascii_digit());
     let last: u64 = version[stem.len()..].parse().ok()?;
-    Some(format!("{stem}{}", last.checked_add_signed(step)?))
+    Some(format!("{stem}{}", last.checked_add_signed(by)?))
 }
 
 /// The highest end of a range that stops short of `version`: `1.1` for `1.2.0`.

@@ -221,6 +221,8 @@ pub struct Survey {
     pub backend: Option<String>,
     /// Whether a Python project lists all that its build needs, as it must for an isolated one.
     pub lists_build_needs: bool,
+    /// The `Cargo.toml` of a Python project's extension, if it names one.
+    pub cargo_manifest: Option<String>,
     /// What an R package needs besides other ones, in its author's words.
     pub system_requirements: Option<String>,
     pub switches: Vec<Switch>,

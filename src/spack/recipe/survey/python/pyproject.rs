@@ -46,6 +46,18 @@ pub fn read(tree: &Tree, survey: &mut Survey) -> (Source, [Source; 3]) {
     let listed = at(&file, "build-system.requires");
     source.build = Requirement::all(listed.into_iter().flat_map(strings)).collect();
     survey.lists_build_needs = listed.is_some();
+    for hooks in [
+        "tool.hatch.build.hooks",
+        "tool.hatch.build.targets.wheel.hooks",
+    ] {
+        let is_on = |hook: &&Value| hook.get("enable-by-default") != Some(&Value::Boolean(false));
+        let hooks = table(&file, hooks).map(|it| it.1).filter(is_on);
+        let lists = hooks.filter_map(|hook| hook.get("dependencies"));
+        source
+            .build
+            .extend(Requirement::all(lists.flat_map(strings)));
+    }
+    survey.cargo_manifest = text(&file, "tool.maturin.manifest-path").map(|it| survey.path(&it));
     let module = text(&file, "build-system.build-backend");
     survey.backend = backend(module.as_deref().unwrap_or("setuptools"), &source.build);
     if module.is_none() && survey.backend.is_none() && survey.unread.is_empty() {

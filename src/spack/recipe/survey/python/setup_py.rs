@@ -74,8 +74,8 @@ impl<'a> Script<'a> {
             ("augmented_assignment", None) => drop(self.changed.insert(left)),
             ("call", _) => {
                 let method = self.code(node, "function").split_once('.');
-                let changes = ["append", "extend", "insert", "update", "setdefault", "add"];
-                let changed = method.filter(|it| changes.contains(&it.1));
+                let mutators = ["append", "extend", "insert", "update", "setdefault", "add"];
+                let changed = method.filter(|it| mutators.contains(&it.1));
                 self.changed.extend(changed.map(|it| it.0));
             }
             _ => {}

@@ -4,7 +4,7 @@
 use regex::RegexBuilder;
 
 use super::line::{Line, is_among};
-use super::want::{Declared, Role, Want};
+use super::want::{Declared, Role, Want, is_below_python_4};
 use super::{Comparison, Needs, Reason};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog;
@@ -125,26 +125,21 @@ impl Comparison<'_> {
             both.is_none_or(|it| !first.has_release_in(&it) && first.has_release_in(&allows));
         let is_lower = is_raised(own, &allows);
         let is_explained = line.is_explained(&self.recipe);
-        let (is_lifted, is_sure) = match then.map(allowed) {
-            Some(then) => {
-                let is_floor_lowered = !allows.floor().is_any()
-                    && !allows.floor().is_within(&own.floor())
-                    && then.floor().is_within(&own.floor());
-                let is_lifted = is_lower && is_raised(&then, &allows);
-                let is_by_hand = is_explained && is_raised(own, &then);
-                (is_lifted || is_floor_lowered, !is_by_hand)
-            }
+        let (is_lifted, is_sure) = if let Some(then) = then.map(allowed) {
+            let is_floor_lowered = !allows.floor().is_any()
+                && !allows.floor().is_within(&own.floor())
+                && then.floor().is_within(&own.floor());
+            let is_lifted = is_lower && is_raised(&then, &allows);
+            let is_by_hand = is_explained && is_raised(own, &then);
+            (is_lifted || is_floor_lowered, !is_by_hand)
+        } else {
             // A packager adds a bare ceiling when something breaks, and says so. A range or a pin
             // is the project's, as is a ceiling that the project still has in another place.
-            None => {
-                let is_range = !own.floor().is_any() && first.role == Role::Package;
-                let is_moved = now.iter().any(|it| !it.meant().ceiling().is_any());
-                let is_known = first.role != Role::Library && (is_range || is_moved);
-                (
-                    is_lower,
-                    is_known && (!is_explained || is_range && is_moved),
-                )
-            }
+            let is_range = !own.floor().is_any() && first.role == Role::Package;
+            let is_moved = now.iter().any(|it| !it.meant().ceiling().is_any());
+            let is_known = first.role != Role::Library && (is_range || is_moved);
+            let is_sure = is_known && (!is_explained || is_range && is_moved);
+            (is_lower && !is_below_python_4(name, own), is_sure)
         };
         let any = if allows.is_any() { "any " } else { "" };
         let allowing = format!("{any}{name}{allows}");
@@ -210,7 +205,9 @@ impl Comparison<'_> {
         }
         let named = (survey.needs.iter().map(|it| &it.thing)).chain(&survey.unneeded);
         let mut named = named.flat_map(catalog::guesses);
-        let doubt = if named.any(|it| it.name == line.name) {
+        // Extras add nothing to a build, so they cannot explain a line that is only for that.
+        let may_be_meant = line.has_kind("run") || survey.system != System::Python;
+        let doubt = if may_be_meant && named.any(|it| it.name == line.name) {
             Some("it is named as optional, or for tests or another platform".into())
         } else if survey.system == System::Perl {
             Some("one of its modules may be named".into())

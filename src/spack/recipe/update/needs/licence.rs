@@ -35,7 +35,7 @@ impl Comparison<'_> {
             When::of(&it.conditions()).is_some_and(|it| it.versions.holds(self.version()))
         };
         let previous = self.span.previous.as_deref().unwrap_or_default();
-        let applied = |it: &&Directive| {
+        let was_in_force = |it: &&Directive| {
             When::of(&it.conditions()).is_some_and(|it| it.versions.holds(previous))
         };
         let own: Vec<_> = recipe.named("license").filter(applies).collect();
@@ -43,7 +43,7 @@ impl Comparison<'_> {
         let Some(directive) = own
             .first()
             .copied()
-            .or(recipe.named("license").find(applied))
+            .or(recipe.named("license").find(was_in_force))
         else {
             return;
         };
@@ -72,7 +72,11 @@ impl Comparison<'_> {
         let is_apart = families(&new).is_disjoint(&families(stated));
         let is_sure = match &old {
             Some(old) => is_declared || names(old) == names(stated),
-            None => survey.licence.as_deref().is_some_and(is_spdx) || is_declared && is_apart,
+            // "BSD" is only a vaguer name for BSD-3-Clause.
+            None if survey.licence.as_deref().is_some_and(is_spdx) => {
+                is_spdx(stated) || families(&new) != families(stated)
+            }
+            None => is_declared && is_apart,
         };
         let version = self.version();
         let file = match licence_files(self.subject.new.tree).next() {

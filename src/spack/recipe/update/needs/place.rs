@@ -33,7 +33,7 @@ impl Comparison<'_> {
             versions: self.span.own.clone(),
             terms: want.terms.clone(),
         };
-        (when.terms).extend(want.is_linux_only.then(|| "platform=linux".to_owned()));
+        (when.terms).extend(want.platform.map(|it| format!("platform={it}")));
         (when.terms).extend((!want.pythons.is_any()).then(|| format!("^python{}", want.pythons)));
         let neighbours = now
             .iter()

@@ -131,7 +131,7 @@ fn pyproject((build, own): (&str, &str)) -> String {
         match (item.strip_prefix("python"), item.split_once(": ")) {
             (Some(range), _) => writeln!(text, "requires-python = '{range}'").unwrap(),
             (_, Some((extra, item))) => {
-                writeln!(text, "optional-dependencies.{extra} = [{item:?}]").unwrap()
+                writeln!(text, "optional-dependencies.{extra} = [{item:?}]").unwrap();
             }
             _ => required.push(item),
         }
@@ -230,6 +230,32 @@ fn a_changed_backend_replaces_the_old_one() {
         );
         assert_eq!(kinds(&needs), [Kind::Backend; 2]);
     }
+}
+
+#[test]
+fn what_a_backend_asks_for_in_its_own_table_counts() {
+    let text = pyproject(("flit_core", "test: setuptools"))
+        + "[tool.hatch.build.hooks.a]\ndependencies = ['six>=1.17']\n\
+           [tool.maturin]\nmanifest-path = 'rust/a/Cargo.toml'";
+    let new = [
+        ("pyproject.toml", text.as_str()),
+        ("rust/a/Cargo.toml", "[package]\nedition = '2021'"),
+        (
+            "rust/Cargo.toml",
+            "[workspace.package]\nrust-version = '1.85'",
+        ),
+    ];
+    let diff = r#"
+        | with default_args(type="build"):
+        +     depends_on("rust@1.85:", when="@2:")
+        |     depends_on("rust")
+        |     depends_on("py-flit-core")
+        +     depends_on("py-six@1.17:", when="@2:")
+        |     depends_on("py-six")
+        -     depends_on("py-setuptools")
+        +     depends_on("py-setuptools", when="@:1")"#;
+    let needs = Site::new().check("PythonPackage", &[], &new, diff);
+    assert_eq!(needs.changes[1].file.as_deref(), Some("rust/Cargo.toml"));
 }
 
 #[test]

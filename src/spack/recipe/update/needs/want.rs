@@ -10,6 +10,7 @@ use crate::spack::recipe::catalog::{self, Catalog};
 use crate::spack::recipe::survey::{Bounds, Gate, Need, Survey, System, Tree, join};
 use crate::spack::recipe::update::when::When;
 use crate::spack::recipe::{Directive, Recipe, Value, changes};
+use crate::spack::spec::Version;
 use crate::text::one_line;
 
 /// The tools that a recipe of any class may run, and whose build files then give a floor.
@@ -47,7 +48,8 @@ pub struct Want {
     /// The terms under which it is needed, such as `+mpi`.
     pub terms: Vec<String>,
     pub pythons: Bounds,
-    pub is_linux_only: bool,
+    /// The one platform that needs it.
+    pub platform: Option<&'static str>,
     /// Whether the release may do without it. Its versions count only if the recipe has it.
     pub is_optional: bool,
     pub is_backend: bool,
@@ -79,6 +81,13 @@ fn survey(recipe: &Recipe, tree: &Tree, system: System) -> Option<Survey> {
     let named = (recipe.attributes.iter()).find(|it| it.name == system.dir_attribute());
     let named = named.and_then(|it| Survey::in_dir(tree, system, &join("", it.value.text()?)));
     named.or_else(|| Survey::of(tree, &[system]))
+}
+
+/// Of a crate and the workspaces above it, the one that asks for the latest compiler.
+fn strictest_crate(tree: &Tree, manifest: &str) -> Option<Survey> {
+    let dirs = manifest.match_indices('/').map(|(at, _)| &manifest[..at]);
+    let surveys = (dirs.chain([""])).filter_map(|dir| Survey::in_dir(tree, System::Cargo, dir));
+    surveys.max_by_key(|it| Version::parse(it.tools.first()?.1.list().trim_end_matches(':')))
 }
 
 /// The on/off variant of a recipe that `version` has under a name such as that of an extra.
@@ -123,7 +132,7 @@ impl Declared {
                 || survey.system == System::Autotools && has("autoconf");
             let mut wants = reader.tools(survey, is_chosen);
             wants.extend(survey.needs.iter().filter_map(|it| reader.need(it, survey)));
-            wants.extend(reader.languages(survey));
+            wants.extend(Reader::languages(survey));
             for want in wants.iter_mut().filter(|_| has_choice) {
                 (want.terms).push(format!("build_system={}", survey.system.variant()));
             }
@@ -131,7 +140,13 @@ impl Declared {
         }
         for (system, tool) in TOOLS {
             if !recipe.builds_with(system.class()) && has(tool) {
-                let survey = survey(recipe, release.tree, system);
+                let named = (declared.surveys.iter())
+                    .find_map(|it| it.cargo_manifest.as_deref())
+                    .filter(|_| system == System::Cargo);
+                let survey = match named {
+                    Some(manifest) => strictest_crate(release.tree, manifest),
+                    None => survey(recipe, release.tree, system),
+                };
                 (declared.wants).extend(survey.iter().flat_map(|it| reader.tools(it, true)));
             }
         }
@@ -180,7 +195,7 @@ impl Reader<'_> {
     }
 
     /// A Python project's C files need not be compiled, so they declare nothing.
-    fn languages(&self, survey: &Survey) -> impl Iterator<Item = Want> {
+    fn languages(survey: &Survey) -> impl Iterator<Item = Want> {
         let declared = (survey.languages.iter()).filter(|_| survey.system != System::Python);
         declared.map(|name| Want {
             name: (*name).to_owned(),
@@ -227,7 +242,7 @@ impl Reader<'_> {
             kinds: need.kind.or_else(custom).map(words).unwrap_or_default(),
             terms,
             pythons: need.pythons.clone(),
-            is_linux_only: need.is_linux_only,
+            platform: need.is_linux_only.then_some("linux"),
             is_optional,
             is_backend: need.kind == Some("build")
                 && matches!(&need.thing, Missing::PythonModule(it) if survey.backend.as_ref() == Some(it)),
@@ -291,10 +306,10 @@ impl Want {
         versions.is_any() || self.known.as_ref().is_none_or(fits)
     }
 
-    /// Its versions, less the ceiling of `python<4`, which is a figure of speech.
+    /// Its versions, less a ceiling that means nothing.
     pub fn meant(&self) -> Bounds {
         let versions = &self.asks.versions;
-        if self.name == "python" && versions.ceiling().list() == ":3" {
+        if is_below_python_4(&self.name, versions) {
             return versions.floor();
         }
         versions.clone()
@@ -344,6 +359,11 @@ impl Want {
             self.asks.versions = Bounds::default();
         }
     }
+}
+
+/// Whether the ceiling is that of `python<4`, which is a figure of speech.
+pub fn is_below_python_4(name: &str, versions: &Bounds) -> bool {
+    name == "python" && versions.ceiling().list() == ":3"
 }
 
 /// A Perl module's floor in numbers that Spack orders alike. To Perl, 1.3 is later than 1.25.
