@@ -403,7 +403,7 @@ fn after_an_update_each_repair_is_kept_to_the_new_version() {
     let mut bench = Bench::new();
     bench.versions = Some("@2:");
     let dropped = format!("{RECIPE}    depends_on(\"bison\", when=\"@:1\")\n");
-    let added = bench.outcome(&dropped, "wave", Missing::Program("bison".into()));
+    let added = bench.outcome(&dropped, "wave", Missing::Tool("bison".into()));
     assert_eq!(added, r#"depends_on("bison", type="build", when="@2:")"#);
     for (log, expected) in [
         (
