@@ -2,7 +2,8 @@
 
 One set of recipes is made up, with every kind of listing and of outage. The other is a sample of
 upstream's, with their hosts rewritten. Their servers list each version at the URL that stock Spack
-gives it, and every other recipe is made to forget its newest version.
+gives it, and every other recipe is made to forget its newest version. If that version's URL has
+another form than the one before, the project has moved, and its old listing may not tell of it.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def real(shop: Workshop, count: int) -> dict[str, Any]:
 
     listings: dict[str, dict[str, None]] = collections.defaultdict(dict)
     tags: dict[str, list[str]] = collections.defaultdict(list)
-    answers = {}
+    answers: dict[str, dict[str, Any]] = {}
     for number, recipe in enumerate(recipes):
         for release in recipe["releases"]:
             publish(recipe, release, listings, tags)
@@ -82,6 +83,7 @@ def real(shop: Workshop, count: int) -> dict[str, Any]:
             with shop.recipe(recipe["name"]).open("a") as text:
                 text.write(f"\ndel {recipe['class']}.versions[Version({newest!r})]\n")
         answers[recipe["name"]] = {"newer": [newest] * (number % 2)}
+        answers[recipe["name"]]["has_moved"] = len(set(map(form, recipe["releases"][:2]))) > 1
 
     def place(url: str) -> tuple[Any, str]:
         home = re.match(r"http://[^/]+", url)
@@ -104,6 +106,11 @@ def real(shop: Workshop, count: int) -> dict[str, Any]:
         own = [it for it in server.pages if not it.endswith("/src/contrib/")]
         server.outages = {path: faults[at % 2] for at, path in enumerate(sorted(own)[::25])}
     return answers
+
+
+def form(release: Any) -> str:
+    """Its URL without the numbers that a version could have."""
+    return re.sub(r"(?<!\d)\d{1,4}(?!\d)[._-]?", "", "".join(release["urls"][:1]))
 
 
 def publish(recipe: Any, release: Any, listings: Any, tags: Any) -> None:
@@ -134,7 +141,7 @@ def tally(results: dict[str, Any], answers: dict[str, Any], key: str) -> collect
             # A real recipe's answer does not say whether an outage is in its way.
             verdict = "unknown" if answer.get(key, True) else "wrong"
         elif found["status"] == "up_to_date" and (newer or answer.get(key)):
-            verdict = "falsely up to date"
+            verdict = "moved unseen" if answer.get("has_moved") else "falsely up to date"
         else:
             verdict = "right" if found["newer"] == newer and not answer.get(key) else "wrong"
         counts[verdict] += 1
@@ -144,7 +151,7 @@ def tally(results: dict[str, Any], answers: dict[str, Any], key: str) -> collect
 
 
 def main(count: int) -> None:
-    verdicts = ["right", "unknown", "wrong", "falsely up to date"]
+    verdicts = ["right", "unknown", "moved unseen", "wrong", "falsely up to date"]
     facts = ["requests", "refused", "early", "most_per_host", "most_in_all"]
     heading = ["Requests", "429s", "Before Retry-After", "Most at once, one host", "all hosts"]
     rows: list[list[object]] = [["Run", *map(str.capitalize, verdicts), *heading, "Seconds"]]

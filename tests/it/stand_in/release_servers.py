@@ -22,7 +22,7 @@ import zlib
 from pathlib import Path
 from typing import Any, Callable, Iterable, NamedTuple
 
-# A host's first 429 may cross other requests: so many, or any within so many seconds.
+# A command's first 429 from a host may cross other requests: so many, or any within this time.
 IN_FLIGHT, FLIGHT_TIME = 3, 0.3
 LOCK = threading.Lock()
 
@@ -64,7 +64,7 @@ class Server(http.server.ThreadingHTTPServer):
         self.count = self.under_way = 0
         self.pause = (0.0, 0.0)
         self.seen = dict.fromkeys(["requests", "refused", "unchanged", "early", "nameless"], 0)
-        self.most = 0
+        self.most = self.first_refusal = 0
         self.all.append(self)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -75,7 +75,7 @@ class Server(http.server.ThreadingHTTPServer):
             self.most = max(self.most, self.under_way)
             Server.most_in_all = max(Server.most_in_all, Server.under_way_in_all)
             self.seen["requests"] += 1
-            may_cross = self.count <= self.limit + IN_FLIGHT
+            may_cross = self.count <= self.first_refusal + IN_FLIGHT
             self.seen["early"] += self.pause[0] < time.time() < self.pause[1] and not may_cross
             self.seen["nameless"] += "spack-agent" not in headers.get("User-Agent", "")
             turn, rest = divmod(self.count, self.limit) if self.limit else (0, 1)
@@ -86,7 +86,9 @@ class Server(http.server.ThreadingHTTPServer):
             now = time.time()
             if rest == 0:
                 until = now + 1 if turn % 2 else math.ceil(now + 1)
-                self.pause = (now + FLIGHT_TIME * (turn == 1), until)
+                is_first = not self.seen["refused"]
+                self.first_refusal = turn * self.limit if is_first else self.first_refusal
+                self.pause = (now + FLIGHT_TIME * is_first, until)
                 self.seen["refused"] += 1
                 value = "1" if turn % 2 else email.utils.formatdate(until, usegmt=True)
                 return Reply("", 429, (("Retry-After", value),))

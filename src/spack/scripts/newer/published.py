@@ -286,7 +286,7 @@ class Search:
 
     def series_of(self, directory: str) -> list[int]:
         """The numbers of the one release, series or year that a directory is for, if it is."""
-        known = numbers(str(self.recipe.example))
+        known, directory = numbers(str(self.recipe.example)), plain(directory)
         if dotted := re.search(r"[0-9]+(?:\.[0-9]+)+|^(?:19|20)[0-9][0-9]$", directory):
             return numbers(dotted[0])
         found = re.search(r"(?:^|[-_.]|\bv)([0-9]+(?:[_-][0-9]+)*)(?![0-9a-wyz])", directory)
