@@ -91,6 +91,14 @@ fn each_cause_is_reported_once_and_each_pass_is_a_branch_beside_the_users_own_wo
             .all(|it| it.file_name() != "stage")
     );
 
+    let shown = crate::dashboard::reported(&me.lab);
+    let path = shown["overview"]["entries"][0]["path"].as_str().unwrap();
+    assert_eq!(shown[path]["state"], "finished");
+    let broken = &shown[format!("{path}/packages/broken")];
+    let log = broken["attempts"][0]["cells"][0]["log"].as_str().unwrap();
+    assert!(broken["logs"][log]["cause"].is_object(), "{broken}");
+    assert!(broken["diff_text"].to_string().contains("+    version("));
+
     assert_eq!(me.exec("campaign --json").exits(0).json(), again);
     let listed = me.exec("campaign --list").exits(0).stdout;
     assert!(
