@@ -9,6 +9,7 @@ use crate::commands::selection::Setup;
 use crate::commands::verify::{self, Verified};
 use crate::commands::{Exit, Report, refusal};
 use crate::context::Context;
+use crate::files::{self, tree};
 use crate::repair::update::{self, KeptDiff, Outcome};
 use crate::spack::WorkDir;
 use crate::spack::matrix::Cell;
@@ -73,23 +74,12 @@ pub(super) fn as_a_verification(
     context: &Context,
 ) -> Verified {
     let (project, mut results) = (&setup.project, update.results.clone());
-    let logs = logs.unwrap_or(setup.dir.path().to_owned());
     for (number, cell) in (1..).zip(&mut results) {
-        let copy = logs.join(format!(
-            "{number:02}-{}-{}",
-            cell.spec.name(),
-            cell.toolchain
-        ));
-        let Some(work) = cell.work.as_ref().filter(|it| it.exists()) else {
-            continue;
-        };
-        match text::copy_dir_redacted(&WorkDir::new(work, "").logs(), &copy) {
-            Ok(()) => {
-                let name = cell.log.as_ref().and_then(|it| it.file_name());
-                let copied = name.map(|name| copy.join(name)).filter(|it| it.exists());
-                cell.log = copied.or(cell.log.take());
-            }
-            Err(error) => context.progress.warn(error.to_string()),
+        let name = format!("{number:02}-{}-{}", cell.spec.name(), cell.toolchain);
+        let work = WorkDir::new(setup.dir.path(), &name);
+        let copy = logs.as_ref().map(|it| it.join(name));
+        if let Err(error) = move_cell(cell, &work, copy) {
+            context.progress.warn(error.to_string());
         }
     }
     // A report must not look like a pass, nor be empty, when the update has failed.
@@ -112,7 +102,7 @@ pub(super) fn as_a_verification(
         spack_commit: project.spack.commit.clone(),
         packages_commit: project.packages.commit.clone(),
         packages: project.packages.path.clone(),
-        logs,
+        logs: logs.unwrap_or(setup.dir.path().to_owned()),
         ..verify::Report::default()
     };
     Verified {
@@ -121,4 +111,25 @@ pub(super) fn as_a_verification(
         dir: setup.dir,
         pull: None,
     }
+}
+
+/// Gives a session's cell a directory as `verify` would, and copies its logs to `copy` too.
+fn move_cell(cell: &mut Cell, to: &WorkDir, copy: Option<PathBuf>) -> files::Result<()> {
+    // The session of an old update has lost its logs.
+    let from = cell.work.as_ref().map(|it| WorkDir::new(it, ""));
+    let Some(from) = from.filter(|it| it.logs().exists()) else {
+        return Ok(());
+    };
+    files::create_dir(to.path())?;
+    if from.spec_file().exists() {
+        tree::copy_file(&from.spec_file(), &to.spec_file())?;
+    }
+    cell.work = Some(to.path().to_owned());
+    for logs in [to.logs()].into_iter().chain(copy) {
+        text::copy_dir_redacted(&from.logs(), &logs)?;
+        let name = cell.log.as_ref().and_then(|it| it.file_name());
+        let copied = name.map(|name| logs.join(name)).filter(|it| it.exists());
+        cell.log = copied.or(cell.log.take());
+    }
+    Ok(())
 }
