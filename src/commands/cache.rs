@@ -14,6 +14,7 @@ use crate::files::archive::Difference;
 use crate::files::{self, Cache, Digest, Runs, background, tree};
 use crate::hardware::Bytes;
 use crate::progress::Progress;
+use crate::repair::update::Record;
 use crate::runner::{self, Backend, ImageInfo, Runner, Volume, slurm};
 use crate::spack::install::downloads;
 use crate::spack::install::fetch::Purpose;
@@ -180,6 +181,7 @@ fn list(volumes: &[Volume], images: &[ImageInfo], cache: &Cache) -> files::Resul
     dirs.sort();
     dirs.push(("indexes", metadata::root(cache)));
     dirs.push(("logs", Runs::root(cache)));
+    dirs.push(("updates", Record::root(cache)));
     dirs.push(("campaigns", campaign::Dir::root(cache)));
     dirs.push(("slurm", slurm::root(cache)));
     dirs.retain(|(_, path)| path.is_dir());

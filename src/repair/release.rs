@@ -9,8 +9,7 @@ use regex::Regex;
 use super::{Error, Result};
 use crate::files::{self, At};
 use crate::runner::Runner;
-use crate::spack::install::downloads;
-use crate::spack::install::release::Release;
+use crate::spack::install::{downloads, release};
 use crate::spack::newer::{self, Status};
 use crate::spack::recipe::survey::{self, Tree};
 use crate::spack::recipe::{Directive, Recipe};
@@ -83,7 +82,7 @@ pub async fn choose_version(
     let name_it = format!("name the version, as in {package}@1.2");
     if let Some(archive) = archive {
         let file = archive.display();
-        return match version_of(builder, work, spec, archive).await? {
+        return match version_of(builder, work, archive).await? {
             Some(version) if is_in(&version, range) => Ok(version),
             Some(version) => Err(none(
                 format!("{file} is {package} {version}, and @{range} is wanted"),
@@ -115,22 +114,21 @@ pub async fn choose_version(
     }
 }
 
-/// The version in an archive's name, or else in its metadata.
-async fn version_of(
-    builder: &Builder,
-    work: &WorkDir,
-    spec: &Spec,
-    archive: &Path,
-) -> Result<Option<String>> {
-    let named = newer::version_in_name(archive);
-    let (None, Ok(url)) = (&named, url::Url::from_file_path(archive)) else {
-        return Ok(named);
-    };
-    let unpacked = Release::obtain(builder, work, url.as_str(), spec).await;
+/// The version in an archive's name, or else in its metadata or the name of its top directory.
+async fn version_of(builder: &Builder, work: &WorkDir, archive: &Path) -> Result<Option<String>> {
+    if let Some(version) = newer::version_in_name(archive) {
+        return Ok(Some(version));
+    }
+    let unpacked = release::unpack(builder, work, "archive", Some(archive.to_owned())).await;
     builder.remove_jobs(work).await?;
-    let tree = unpacked?.ok().map(|it| Tree::open(&it.dir));
-    let mut identities = tree.iter().flat_map(survey::identities);
-    Ok(identities.next().map(|it| it.version))
+    let (_, dir) = unpacked?.map_err(|reason| Error::NoVersion {
+        problem: format!("{}: {reason}", archive.display()),
+        hint: "give the release's source archive".into(),
+    })?;
+    let declared = survey::identities(&Tree::open(&dir)).into_iter().next();
+    let top = release::top_directory(work)?;
+    let named = top.and_then(|it| newer::version_in_name(Path::new(&format!("{it}.tar"))));
+    Ok(declared.map(|it| it.version).or(named))
 }
 
 /// The files that the user gave in place of downloads.

@@ -39,7 +39,9 @@ fn beside_the_recipe(lab: &Lab, file: &str) -> PathBuf {
 /// Starts an update whose build waits, and gives the file that lets it pass.
 fn waiting(lab: &Lab) -> (Running, PathBuf) {
     lab.write(beside_the_recipe(lab, "flags-1.1.txt"), "wait");
-    let running = lab.start(&words("update hello --archive hello-1.1.tar.gz --json"));
+    // Only its top directory tells this archive's version.
+    fs::copy(lab.path("hello-1.1.tar.gz"), lab.path("download")).unwrap();
+    let running = lab.start(&words("update hello --archive download --json"));
     wait_until("the build", || running.has_said("waiting in"));
     let session = lab.path("cache/spack-agent/updates").read_dir().unwrap();
     let session = session.map(|it| it.unwrap().path()).max().unwrap();
@@ -50,8 +52,6 @@ fn waiting(lab: &Lab) -> (Running, PathBuf) {
 fn apply(lab: &Lab, report: &Value) {
     let mut git = Command::new("git");
     git.current_dir(lab.path("packages"));
-    // The tests' directory may lie in a clone.
-    git.env("GIT_CEILING_DIRECTORIES", lab.root());
     stdout_of(git.args(["apply", report["diff_file"].as_str().unwrap()]));
 }
 
@@ -108,7 +108,7 @@ fn a_failed_update_leaves_every_byte_and_the_users_session_as_they_were() {
 
     let report = update(
         &lab,
-        "hello@1.1 --archive hello-1.1.tar.gz --junit junit.xml",
+        "hello@1.1 --archive hello-1.1.tar.gz --junit junit.xml --html page.html",
     );
     let report = report.exits(2).json();
     assert_eq!(
@@ -118,6 +118,10 @@ fn a_failed_update_leaves_every_byte_and_the_users_session_as_they_were() {
     assert_eq!(report["outcome"], "failed");
     assert_eq!(report["results"][0]["stage"], "build");
     assert!(lab.read("junit.xml").contains("<failure"));
+    assert!(
+        lab.read("page.html")
+            .contains("/logs/01-hello-gcc/logs/build.log")
+    );
     assert_eq!(lab.status()["spec"], "hello@1.0");
     let status = lab.exec(&words("status hello --json")).json();
     assert_eq!(status["revision"]["version"], "1.1");

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::config::Goal;
 use crate::diagnosis::Diagnosis;
 use crate::runner::{Mask, Toolchain};
-use crate::spack::recipe::update::{Fate, Revision};
+use crate::spack::recipe::update::Revision;
 use crate::text;
 
 const TEMPLATE: &str = include_str!("prompt.md.j2");
@@ -153,17 +153,8 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (String, String)> {
 /// An update's changes with their reasons, the patches that it could not settle, and its open points.
 fn list_edits(revision: &Revision) -> String {
     let changes = (revision.changes.iter()).map(|it| format!("{}: {}\n", it.written, it.why));
-    let patches = revision.patches.iter().filter_map(|patch| {
-        let (how, file, hunk) = match &patch.fate {
-            Fate::Conflicts { file, hunk } => ("conflicts with the release", file, hunk),
-            Fate::PartlyAbsorbed { file, hunk } => ("is partly in the release", file, hunk),
-            _ => return None,
-        };
-        Some(format!(
-            "The patch {} {how}, in {file}:\n{hunk}\n",
-            patch.name
-        ))
-    });
+    let patches = revision.patches.iter();
+    let patches = patches.filter_map(|it| Some(format!("{it}:\n{}\n", it.hunk()?)));
     let points = (revision.open_points.iter()).map(|it| format!("To settle: {it}\n"));
     changes.chain(points).chain(patches).collect()
 }

@@ -49,14 +49,18 @@ pub enum State {
     PutBack,
 }
 
-fn root(cache: &Cache) -> PathBuf {
-    paths::resolve_or_keep(&cache.join("updates"))
-}
-
 impl Record {
+    /// Holds a directory for each update.
+    pub fn root(cache: &Cache) -> PathBuf {
+        paths::resolve_or_keep(&cache.join("updates"))
+    }
+
     /// Every record that can be read, with its directory, newest first.
     fn all(cache: &Cache) -> impl Iterator<Item = (PathBuf, Self)> {
-        let entries = fs::read_dir(root(cache)).into_iter().flatten().flatten();
+        let entries = fs::read_dir(Self::root(cache))
+            .into_iter()
+            .flatten()
+            .flatten();
         let mut dirs: Vec<_> = entries.map(|it| it.path()).collect();
         dirs.sort_by(|a, b| b.cmp(a));
         (dirs.into_iter()).filter_map(|dir| Some((dir.clone(), Self::load(&dir).ok()??)))
@@ -104,7 +108,7 @@ impl Underway {
         prune(cache);
         let (now, id) = (Timestamp::now(), uuid::Uuid::new_v4().to_string());
         let name = format!("{}-{}", now.strftime("%Y%m%d-%H%M%S%3f"), &id[..4]);
-        let path = root(cache).join(name);
+        let path = Record::root(cache).join(name);
         let dir = RunDir::at(&path, LOCK).hold()?;
         Ok(Self {
             dir: dir.ok_or_else(|| Error::BeingUpdated(path.display().to_string()))?,
@@ -250,7 +254,10 @@ pub async fn put_back_abandoned(checkout: &Path, context: &Context) -> Result<()
 
 /// Removes what old updates take up. One that has yet to be put back is left whole.
 fn prune(cache: &Cache) {
-    for dir in RunDir::ended_in(&root(cache), LOCK).iter().skip(WITH_LOGS) {
+    for dir in RunDir::ended_in(&Record::root(cache), LOCK)
+        .iter()
+        .skip(WITH_LOGS)
+    {
         let record = match Record::load(dir) {
             Ok(Some(record)) if record.state == State::Underway => continue,
             Ok(record) => record,
