@@ -99,11 +99,15 @@ pub fn changes(revision: &Revision) -> String {
     }
     let patches = revision.patches.iter();
     let unsettled = patches.filter(|it| !matches!(it.fate, Fate::Applies | Fate::Absorbed));
-    for point in unsettled
-        .map(ToString::to_string)
-        .chain(revision.open_points.clone())
-    {
-        let _ = writeln!(text, "  {} {point}", style("to settle:").yellow().bold());
+    let label = style("to settle:").yellow().bold();
+    for patch in unsettled {
+        let _ = writeln!(text, "  {label} {patch}");
+        for line in patch.hunk().unwrap_or_default().lines() {
+            let _ = writeln!(text, "      {line}");
+        }
+    }
+    for point in &revision.open_points {
+        let _ = writeln!(text, "  {label} {point}");
     }
     text
 }

@@ -65,7 +65,7 @@ def recorded(name: str) -> str:
     text = (HERE / "bin/replay" / name).read_text()
     if IS_BY_NAME:
         text = text.replace(RECORDED_HASH, root_hash()).replace("hello", root()[0])
-        text = re.sub(r'(?<![.\d])1\.0(?![.\d])', root()[1], text)
+        text = re.sub(r"(?<![.\d])1\.0(?![.\d])", root()[1], text)
     return re.sub(r'"name": ?"gcc"', '"name": "llvm"', text) if IS_CLANG else text
 
 
