@@ -77,9 +77,14 @@ impl Site {
                     sources.push((path, Box::new(move |memo| campaign::entry(&dir, memo))));
                 }
                 let runs = children(&Runs::root(cache)).into_iter().rev();
-                sources.extend(runs.filter_map(|dir| of_run(dir, cache)));
+                sources.extend(
+                    runs.filter_map(|dir| of_run(dir.clone(), Runs::command(&dir)?, cache)),
+                );
             }
-            Self::Verification { dir, cache } => sources.extend(of_run(dir.clone(), cache)),
+            // An update stores its report as `verify` does.
+            Self::Verification { dir, cache } => {
+                sources.extend(of_run(dir.clone(), "verify", cache))
+            }
             Self::Skills(watch) => {
                 for activity in ["run", "test"] {
                     for skill in watch.skills() {
@@ -107,8 +112,8 @@ fn of_update<'a>((standing, dir): (Standing, PathBuf)) -> Option<(String, Source
     Some((path, read))
 }
 
-fn of_run(dir: PathBuf, cache: &Cache) -> Option<(String, Source<'_>)> {
-    let (collection, read): (_, fn(&Path, &Cache, &mut Memo) -> _) = match Runs::command(&dir)? {
+fn of_run<'a>(dir: PathBuf, command: &str, cache: &'a Cache) -> Option<(String, Source<'a>)> {
+    let (collection, read): (_, fn(&Path, &Cache, &mut Memo) -> _) = match command {
         "verify" => ("verifications", verification::entry),
         "prove" => ("proofs", proof::entry),
         _ => return None,

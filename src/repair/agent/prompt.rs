@@ -270,6 +270,15 @@ pub(super) mod tests {
         brief.check_output = fill("check");
         brief.concretizer_output = fill("concretizer");
         brief.history = vec![fill("history")];
+        brief.revision = Some(Revision {
+            package: "hello".into(),
+            version: "1.0".into(),
+            previous: None,
+            changes: Vec::new(),
+            patches: Vec::new(),
+            open_points: vec![fill("revision")],
+            prerequisites: Vec::new(),
+        });
         brief.project = fill("project");
         brief.dependencies = fill("dependencies");
         brief.neighbours = fill("neighbours");
