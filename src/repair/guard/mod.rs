@@ -110,10 +110,9 @@ fn blame(
     let [start, before, after] = [&start, before, after].map(|bytes| Recipe::from_bytes(bytes));
     let mut lost = weakening::blame(&start, &before, &after);
     if let Some(revision) = revision {
-        lost.extend(weakening::blame_for_patches(
-            revision,
-            [&start, &before, &after],
-        ));
+        let recipes = [&start, &before, &after];
+        lost.extend(weakening::blame_for_patches(revision, recipes));
+        lost.extend(weakening::blame_for_addresses(&revision.version, recipes));
     }
     Ok(lost.into_iter().map(|what| sentence(name, &what)).collect())
 }

@@ -1,5 +1,6 @@
 //! Finds what a recipe has lost against an earlier one. A pure comparison: nothing is run.
 
+mod addresses;
 mod build_system;
 mod checks;
 mod choices;
@@ -7,6 +8,7 @@ mod condition;
 mod patches;
 mod sources;
 
+pub use addresses::blame_for_addresses;
 pub use build_system::has_code;
 pub use condition::covers;
 pub use patches::blame_for_patches;
