@@ -13,6 +13,9 @@ use crate::text::built_in;
 const MAX_DEPTH: usize = 4;
 
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?m)^\s*#.*|\bdnl\b.*"));
+/// The shell's word that opens or closes a block.
+static BLOCK: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"(?:^|;|\b(?:then|else|do) )\s*(if|case|for|while|fi|esac|done)\b"));
 static MACRO: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?m)(^|[^\w\n])((?:AC|AM|AX|ACX|PKG|LT)_[A-Z0-9_]+)\b"));
 static FLAG: LazyLock<Regex> = LazyLock::new(|| {
@@ -74,6 +77,30 @@ fn with_versions_known(text: &str) -> String {
     known.into_owned()
 }
 
+/// The text with each line indented that starts inside a macro's quotes or a block of the shell.
+fn indented(text: &str) -> String {
+    let (mut result, mut quotes, mut blocks) = (String::new(), 0_usize, 0_usize);
+    for line in text.lines() {
+        let margin = if quotes + blocks > 0 { " " } else { "" };
+        result.extend([margin, line, "\n"]);
+        let mut unquoted = String::new();
+        for (at, c) in line.char_indices() {
+            match c {
+                '[' => quotes += 1,
+                ']' => quotes = quotes.saturating_sub(1),
+                _ if quotes > 0 => {}
+                _ if c == '#' || line[at..].starts_with("dnl") => break,
+                _ => unquoted.push(c),
+            }
+        }
+        for word in BLOCK.captures_iter(&unquoted) {
+            let closes = matches!(&word[1], "fi" | "esac" | "done");
+            blocks = blocks.saturating_add_signed(if closes { -1 } else { 1 });
+        }
+    }
+    result
+}
+
 pub fn read(tree: &Tree, survey: &mut Survey) {
     if !tree.has(&survey.path("configure")) {
         let tools = ["autoconf", "automake", "libtool", "m4"];
@@ -82,9 +109,9 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
             .extend(tools.map(|tool| (tool, Bounds::default())));
     }
     let text = ["configure.ac", "configure.in"].map(|file| tree.text(&survey.path(file)));
-    let text = with_versions_known(&COMMENT.replace_all(&text.concat(), ""));
+    let text = with_versions_known(&COMMENT.replace_all(&indented(&text.concat()), ""));
     for found in MACRO.captures_iter(&text) {
-        // By custom, a macro under a condition is indented.
+        // A macro under a condition is indented, by custom or by now.
         let gate = if found[1].is_empty() {
             Gate::Always
         } else {
@@ -136,12 +163,12 @@ fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
             return;
         }
         "AC_PROG_CC" | "AC_PROG_CXX" | "AC_PROG_FC" | "AC_PROG_F77" => {
-            survey.languages.insert(match name {
+            let language = match name {
                 "AC_PROG_CC" => "c",
                 "AC_PROG_CXX" => "cxx",
                 _ => "fortran",
-            });
-            return;
+            };
+            return survey.add_language(language, &gate);
         }
         "AC_PREREQ" | "LT_PREREQ" => {
             let tool = if name == "AC_PREREQ" {

@@ -57,7 +57,8 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     }
     // Many of CMake's own modules probe with C, whatever the project is written in.
     if !survey.languages.is_empty() {
-        survey.languages.insert("c");
+        let is_sure = survey.languages != survey.optional_languages;
+        survey.add_language("c", if is_sure { &Gate::Always } else { &Gate::Maybe });
     }
 }
 
@@ -162,11 +163,13 @@ impl Reader<'_> {
         };
         self.renames_files |= arguments.iter().any(|it| it.contains("OUTPUT_NAME"));
         match (name, arguments) {
-            ("cmake_minimum_required", [_, version, ..]) if self.survey.tools.is_empty() => {
-                self.survey.tools.push(("cmake", Bounds::at_least(version)));
-            }
+            ("cmake_minimum_required", [_, version, ..]) => self.floor(version, &gate),
             ("project", [project, rest @ ..]) => self.project(project, rest, &gate),
-            ("enable_language", _) => self.survey.languages.extend(languages(arguments)),
+            ("enable_language", _) => {
+                let is_optional = arguments.contains(&"OPTIONAL");
+                let gate = if is_optional { Gate::Maybe } else { gate };
+                languages(arguments).for_each(|it| self.survey.add_language(it, &gate));
+            }
             ("option", [option, description, rest @ ..]) => {
                 self.option(option, description, default(rest.first().unwrap_or(&"OFF")));
             }
@@ -195,13 +198,15 @@ impl Reader<'_> {
             }
             ("find_package", [package, rest @ ..]) if !package.contains('$') => {
                 self.survey.needs.push(Need {
-                    versions: Bounds::at_least(rest.first().unwrap_or(&"")),
+                    versions: wanted_versions(rest),
                     ..Need::new(Missing::CmakePackage((*package).into()), required(gate))
                 });
             }
-            ("pkg_check_modules", [_, rest @ ..]) => {
+            ("pkg_check_modules" | "pkg_search_module", [_, rest @ ..]) => {
                 let modules = rest.iter().filter(|word| word.contains(char::is_lowercase));
                 let modules: Vec<_> = modules.copied().collect();
+                let is_a_choice = name == "pkg_search_module" && modules.len() > 1;
+                let gate = if is_a_choice { Gate::Maybe } else { gate };
                 let needs = pkg_config_needs(&modules.join(" "), &required(gate));
                 self.survey.needs.extend(needs);
             }
@@ -213,14 +218,24 @@ impl Reader<'_> {
         }
     }
 
+    /// The first floor counts, and then any higher one that every build reaches.
+    fn floor(&mut self, version: &str, gate: &Gate) {
+        let floor = Bounds::at_least(version);
+        match self.survey.tools.first_mut() {
+            None => self.survey.tools.push(("cmake", floor)),
+            Some((_, known)) if *gate == Gate::Always && floor.is_within(known) => *known = floor,
+            Some(_) => {}
+        }
+    }
+
     fn project(&mut self, name: &str, rest: &[&str], gate: &Gate) {
         let named: Vec<_> = languages(rest).collect();
         let has_default = named.is_empty() && !rest.contains(&"NONE");
         if self.survey.name.is_none() || *gate == Gate::Always {
-            self.survey.languages.extend(named);
-            self.survey
-                .languages
-                .extend(["c", "cxx"].into_iter().filter(|_| has_default));
+            let default = ["c", "cxx"].into_iter().filter(|_| has_default);
+            for language in named.into_iter().chain(default) {
+                self.survey.add_language(language, &Gate::Always);
+            }
         }
         self.variables.insert("PROJECT_NAME".into(), name.into());
         if self.survey.name.is_none() {
@@ -272,6 +287,17 @@ impl Reader<'_> {
             }
             _ => {}
         }
+    }
+}
+
+/// The versions that follow a name in `find_package`: `1.2`, `1.2 EXACT`, `1...3` or `1...<4`.
+fn wanted_versions(words: &[&str]) -> Bounds {
+    let version = words.first().unwrap_or(&"");
+    match version.split_once("...") {
+        Some((from, to)) if to.starts_with('<') => Bounds::parse(&format!(">={from},{to}")),
+        Some((from, to)) => Bounds::parse(&format!(">={from},<={to}")),
+        None if words.contains(&"EXACT") => Bounds::parse(&format!("=={version}.*")),
+        None => Bounds::at_least(version),
     }
 }
 

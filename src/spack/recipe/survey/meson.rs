@@ -191,9 +191,9 @@ fn read_call(survey: &mut Survey, call: &Call, gate: &Gate) {
             let rest = arguments.split(':').next().unwrap_or_default();
             let positional = format!("'{first}'{rest}");
             for (word, language) in [("'c'", "c"), ("'cpp'", "cxx"), ("'fortran'", "fortran")] {
-                survey
-                    .languages
-                    .extend(positional.contains(word).then_some(language));
+                if positional.contains(word) {
+                    survey.add_language(language, &gate.and(&required));
+                }
             }
             if name == "project" {
                 survey.name = Some(first);

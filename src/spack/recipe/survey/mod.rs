@@ -212,6 +212,8 @@ pub struct Survey {
     /// The main build file.
     pub file: String,
     pub languages: BTreeSet<&'static str>,
+    /// Those of the languages that only some option or platform turns on.
+    pub optional_languages: BTreeSet<&'static str>,
     pub needs: Vec<Need>,
     /// What it names but never needs here: for tests, for other platforms, or as a suggestion.
     pub unneeded: Vec<Missing>,
@@ -305,6 +307,15 @@ impl Survey {
         let latest = self.needs.iter_mut().rev();
         for need in latest.take_while(|need| need.file.is_empty()) {
             file.clone_into(&mut need.file);
+        }
+    }
+
+    fn add_language(&mut self, language: &'static str, gate: &Gate) {
+        let is_new = self.languages.insert(language);
+        if *gate == Gate::Always {
+            self.optional_languages.remove(language);
+        } else if is_new {
+            self.optional_languages.insert(language);
         }
     }
 

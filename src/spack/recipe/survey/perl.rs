@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{AT_RUN_TIME, Bounds, Gate, Need, Survey, Tree};
 use crate::diagnosis::Missing;
 
+const OPERATORS: [char; 4] = ['<', '>', '=', '!'];
+
 /// A version range for each module.
 type Modules = BTreeMap<String, Option<String>>;
 
@@ -69,8 +71,8 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         for (module, range) in modules.filter(|it| it.0.chars().all(is_allowed)) {
             let range = range.unwrap_or_default();
             let versions = match range.trim_start() {
-                range if range.starts_with(['<', '>', '=', '!']) => Bounds::parse(range),
-                version if module == "perl" => Bounds::at_least(&dotted(version)),
+                range if module == "perl" => of_perl(range),
+                range if range.starts_with(OPERATORS) => Bounds::parse(range),
                 version => Bounds::at_least(version),
             };
             let gate = kind.map_or(Gate::Never, |_| Gate::Always);
@@ -81,6 +83,20 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
             });
         }
     }
+}
+
+/// A range of Perl itself, such as `5.008001` or `>= 5.010, < 6`.
+fn of_perl(range: &str) -> Bounds {
+    let comparison = |text: &str| {
+        let version = text.trim().trim_start_matches(OPERATORS);
+        let operator = text
+            .trim()
+            .strip_suffix(version)
+            .filter(|it| !it.is_empty());
+        format!("{}{}", operator.unwrap_or(">="), dotted(version.trim()))
+    };
+    let comparisons: Vec<_> = range.split(',').map(comparison).collect();
+    Bounds::parse(&comparisons.join(","))
 }
 
 /// `5.8.1` for `5.008001`, in which each three decimals are one number.

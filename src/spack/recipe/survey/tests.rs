@@ -202,6 +202,26 @@ fn r_perl_cargo_and_the_floors_of_build_files_are_read() {
             "A::B@1.50: C perl@5.10:",
         ),
         ("META.yml", "requires: [", "..."),
+        (
+            "META.yml",
+            "requires:\n  perl: '>= 5.008001, < 6'\n",
+            "perl@5.8.1:5",
+        ),
+        (
+            "CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.10)\ncmake_minimum_required(VERSION 3.20)\n\
+             cmake_minimum_required(VERSION 3.5)\nif(X)\ncmake_minimum_required(VERSION 4)\nendif()\n\
+             find_package(a 9...<11 REQUIRED)\nfind_package(b 2.5 EXACT REQUIRED)\n\
+             pkg_search_module(C REQUIRED c)\npkg_search_module(D REQUIRED d e)",
+            "cmake@3.20:! a@9:10 b@2.5 c d? e?",
+        ),
+        (
+            "configure.ac",
+            "if test x; then\nPKG_CHECK_MODULES(A, a)\nfi # if [\nAS_IF([x], [\nPKG_CHECK_MODULES(B, b)\n\
+             #include <b.h>])\nif x; then y; fi\ncase x in\nx)\nPKG_CHECK_MODULES(C, c);;\nesac\n\
+             PKG_CHECK_MODULES(D, d)",
+            "autoconf! automake! libtool! m4! a? b? c? d",
+        ),
         ("Cargo.toml", "[package]\nedition = '2021'", "rust@1.56:!"),
         (
             "Cargo.toml",

@@ -203,7 +203,12 @@ impl Comparison<'_> {
         if self.new.of(&line.name).any(|it| it.terms.is_empty()) {
             return Verdict::Holds;
         }
-        let named = (survey.needs.iter().map(|it| &it.thing)).chain(&survey.unneeded);
+        // R installs and loads a package without those that it suggests.
+        let unneeded = survey
+            .unneeded
+            .iter()
+            .filter(|_| survey.system != System::R);
+        let named = (survey.needs.iter().map(|it| &it.thing)).chain(unneeded);
         let mut named = named.flat_map(catalog::guesses);
         // Extras add nothing to a build, so they cannot explain a line that is only for that.
         let may_be_meant = line.has_kind("run") || survey.system != System::Python;
@@ -326,7 +331,9 @@ impl Comparison<'_> {
         let mut files = tree.main_files().filter(is_build_file).take(MAX_SEARCHED);
         files.find(|file| {
             let text = tree.text(file).to_lowercase();
-            names.iter().any(|it| text.contains(it))
+            let is_comment = |line: &str| line.starts_with('#') || line.starts_with("dnl ");
+            let mut code = text.lines().filter(|it| !is_comment(it.trim_start()));
+            code.any(|line| names.iter().any(|it| line.contains(it)))
         })
     }
 }

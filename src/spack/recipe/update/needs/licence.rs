@@ -86,7 +86,7 @@ impl Comparison<'_> {
         let doubt =
             format!("{file} of {version} has the licence {new}, and the recipe says {stated}");
         if !is_sure && !has_ended {
-            if is_apart || old.is_some() {
+            if is_apart || is_declared || old.is_some() {
                 needs.note(doubt);
             }
             return;

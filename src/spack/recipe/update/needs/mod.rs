@@ -14,7 +14,7 @@ use super::revision::{Change, Kind, Prerequisite};
 use super::when::Span;
 use crate::spack::recipe::Recipe;
 use crate::spack::recipe::catalog::Catalog;
-use crate::spack::recipe::survey::{System, Tree};
+use crate::spack::recipe::survey::{Survey, System, Tree};
 use line::Line;
 use want::Declared;
 
@@ -99,6 +99,19 @@ impl Comparison<'_> {
         line.applies_to(self.version()) || previous.is_some_and(|it| line.applies_to(it))
     }
 
+    /// The main build file of any build system, if it needs other things than it did.
+    fn changed_build_file(&self) -> Option<String> {
+        let systems = System::ALL.iter().filter(|it| **it != System::Makefile);
+        let systems: Vec<_> = systems.copied().collect();
+        let old = Survey::of(self.subject.old?.tree, &systems)?;
+        let new = Survey::of(self.subject.new.tree, &systems)?;
+        let [then, now] = [&old, &new].map(|survey| -> Vec<_> {
+            let needs = survey.needs.iter();
+            needs.map(|it| (&it.thing, &it.versions)).collect()
+        });
+        (then != now).then_some(new.file)
+    }
+
     fn note_what_is_unread(&self, needs: &mut Needs) {
         let (version, tree) = (self.version(), self.subject.new.tree);
         for survey in &self.new.surveys {
@@ -111,6 +124,13 @@ impl Comparison<'_> {
             }
         }
         let own: Vec<_> = want::systems(&self.recipe).collect();
+        if own.is_empty()
+            && let Some(file) = self.changed_build_file()
+        {
+            needs.note(format!(
+                "what {file} asks for has changed, and was not written, as the recipe's class is not for that build system"
+            ));
+        }
         if let ([], [system, ..]) = (&self.new.surveys[..], &own[..]) {
             let has_files = |it: &&System| it.files().iter().any(|file| tree.has(file));
             let other = System::ALL.iter().find(has_files);

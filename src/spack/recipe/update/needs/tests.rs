@@ -503,6 +503,75 @@ fn build_files_give_floors_and_required_libraries_only() {
 }
 
 #[test]
+fn what_only_an_option_or_a_platform_needs_is_not_added() {
+    let site = Site::new();
+    for (class, file, old, more) in [
+        (
+            "CMakePackage",
+            "CMakeLists.txt",
+            "project(a C)\n",
+            "option(F \"\" OFF)\nif(F)\nenable_language(Fortran)\nendif()",
+        ),
+        (
+            "MesonPackage",
+            "meson.build",
+            "project('a', 'c')\n",
+            "add_languages('fortran', required: false)\nif windows\nadd_languages('cpp')\nendif",
+        ),
+        (
+            "AutotoolsPackage",
+            "configure.ac",
+            "AC_PROG_CC\n",
+            "AC_ARG_WITH([gsl], [--with-gsl  x])\nif x; then\nAC_PROG_FC\nPKG_CHECK_MODULES(P, libpng)\nfi",
+        ),
+    ] {
+        let (new, script) = (format!("{old}{more}"), ("configure", ""));
+        let same = "| variant(\"gsl\", default=False)\n| depends_on(\"c\", type=\"build\")";
+        site.check(class, &[(file, old), script], &[(file, &new), script], same);
+    }
+}
+
+#[test]
+fn a_dependency_that_is_left_in_a_comment_or_as_a_suggestion_is_dropped() {
+    let site = Site::new();
+    site.check(
+        "CMakePackage",
+        &[("CMakeLists.txt", "find_package(GSL REQUIRED)")],
+        &[("CMakeLists.txt", "# find_package(GSL REQUIRED)")],
+        r#"
+        - depends_on("gsl")
+        + depends_on("gsl", when="@:1")"#,
+    );
+    let needs = site.check(
+        "RPackage",
+        &[],
+        &[("DESCRIPTION", "Package: a\nSuggests: MASS\nLicense: GPL-3")],
+        r#"
+        | license("GPL-2.0-only")
+        - depends_on("r-mass", type=("build", "run"))
+        + depends_on("r-mass", type=("build", "run"), when="@:1")"#,
+    );
+    assert!(needs.open_points[0].contains("has the licence GPL-3.0-only"));
+}
+
+#[test]
+fn a_perl_floor_that_only_looks_met_comes_first() {
+    let new = [("META.yml", "requires:\n  Module::Build: '0.5'\n")];
+    let needs = Site::new().revise("class A(PerlPackage):\n    version('1.4')\n", &[], &new);
+    assert_eq!(needs.prerequisites[0].versions, "0.5000:");
+}
+
+#[test]
+fn a_recipe_of_no_build_system_hears_that_the_needs_have_changed() {
+    let site = Site::new();
+    let [old, new] = ["six", "tomli"].map(|it| pyproject(("setuptools", it)));
+    let [old, new] = [&old, &new].map(|it| [("pyproject.toml", it.as_str())]);
+    let points = |old: Texts| site.check("Package", old, &new, "").open_points;
+    assert!(points(&old)[0].starts_with("what pyproject.toml asks for has changed"));
+    assert_eq!(points(&new), [""; 0]);
+}
+
+#[test]
 fn a_licence_changes_only_if_the_release_changed_it() {
     let site = Site::new();
     let changed = r#"

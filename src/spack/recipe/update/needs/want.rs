@@ -201,6 +201,7 @@ impl Reader<'_> {
             name: (*name).to_owned(),
             has_recipe: true,
             role: Role::Language,
+            is_optional: survey.optional_languages.contains(name),
             kinds: words("build"),
             file: survey.file.clone(),
             ..Want::default()
@@ -236,7 +237,10 @@ impl Reader<'_> {
             (_, "python" | "r" | "perl") => Role::Interpreter,
             _ => Role::Package,
         };
-        let custom = || self.catalog.provider(&need.thing).and_then(|it| it.kind);
+        let custom = || match need.thing {
+            Missing::Tool(_) => Some("build"),
+            _ => self.catalog.provider(&need.thing)?.kind,
+        };
         let mut want = Want {
             role,
             kinds: need.kind.or_else(custom).map(words).unwrap_or_default(),
@@ -250,6 +254,11 @@ impl Reader<'_> {
             file: need.file.clone(),
             ..self.package(&name, &need.versions, &need.extras)
         };
+        // `--with-foo` only suggests that there is such a library.
+        if let (System::Autotools, Missing::CmakePackage(name)) = (survey.system, &need.thing) {
+            let name = name.trim_start_matches("lib").to_owned();
+            (want.is_optional, want.thing) = (true, Some(Missing::Library(name)));
+        }
         want.use_spacks_numbers();
         Some(want)
     }
@@ -377,5 +386,12 @@ fn as_decimal(versions: &Bounds, known: &[String]) -> Bounds {
         return versions.clone();
     }
     // `known` is in Spack's order, the highest first.
-    (known.iter().rfind(meets)).map_or(versions.clone(), |it| Bounds::at_least(it))
+    if let Some(lowest) = known.iter().rfind(meets) {
+        return Bounds::at_least(lowest);
+    }
+    let decimals = known
+        .iter()
+        .filter_map(|it| Some(it.split_once('.')?.1.len()));
+    let decimals = decimals.max().unwrap_or_default();
+    Bounds::at_least(&format!("{floor:.decimals$}"))
 }
