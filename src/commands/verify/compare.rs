@@ -3,11 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::num::NonZero;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use super::{Report, Request};
 use crate::commands::selection::Setup;
 use crate::commands::{Result, refusal};
 use crate::context::Context;
+use crate::diagnosis::Category;
 use crate::files::{self, Digest, Lock, LockMode};
 use crate::git::upstream::Checkout;
 use crate::git::{Git, private};
@@ -54,6 +56,8 @@ pub(super) struct Baseline {
     project: Project,
     /// The toolchain that stands in for each cell's own. `None` if the recipes differ instead.
     toolchain: Option<Toolchain>,
+    /// It is a revision, and no recipe differs from it.
+    is_unchanged: bool,
     /// Keeps other commands out of the checkout of the base.
     _lock: Option<Lock>,
 }
@@ -71,10 +75,13 @@ impl Baseline {
             name: name.to_owned(),
             project: setup.project.clone(),
             toolchain: None,
+            is_unchanged: false,
             _lock: None,
         };
         baseline.project.state_dir.push(BASE_DIR);
-        files::create_dir(&baseline.project.state_dir)?;
+        // With a source outside its own directory, no later command would find its Slurm tasks.
+        baseline.project.source = baseline.project.state_dir.join("source");
+        files::create_dir(&baseline.project.source)?;
         let repository = &setup.project.repository;
         let toolchain = match name.strip_prefix(TOOLCHAIN) {
             Some(toolchain) => Some(toolchain.parse()?),
@@ -103,8 +110,15 @@ impl Baseline {
     /// Moves the project to a checkout of the commit at which the changes began.
     async fn at(mut self, changes: &Changes<'_>, context: &Context) -> Result<Self> {
         let (top, project) = (changes.top()?, &mut self.project);
+        // A clone may begin below `spack_repo`, whose place in the path gives the namespace.
+        let packages = project.packages.path.clone();
+        let outer = if top.starts_with(&packages) {
+            &packages
+        } else {
+            &top
+        };
         // One for each clone, since Spack indexes each new directory.
-        let key = Digest::of([top.as_os_str().as_bytes()]).short();
+        let key = Digest::of([&top, outer].map(|it| it.as_os_str().as_bytes())).short();
         let dir = metadata::root(&context.cache).join("bases").join(key);
         let on_wait = || (context.progress).note("waiting for another --compare of these recipes");
         let lock = dir.join("lock");
@@ -116,20 +130,22 @@ impl Baseline {
             clone = clone.offline();
         }
         let activity = context.progress.start(format!("check out {}", self.name));
-        let own = private::check_out(&clone, changes.fork(), &dir.join("tree")).await;
-        activity.finish(own.is_ok(), "");
-        let own = own?.dir;
-        let moved = |path: &std::path::Path| match path.strip_prefix(&top) {
-            Ok(below) => own.join(below),
-            Err(_) => own.clone(),
+        let moved = |path: &Path| {
+            let mut moved = dir.join("tree");
+            moved.extend(path.strip_prefix(outer).into_iter().flatten());
+            moved
         };
+        let own = private::check_out(&clone, changes.fork(), &moved(&top)).await;
+        activity.finish(own.is_ok(), "");
+        drop(own?);
         project.repository = Repository::open(&moved(&project.repository.root)).map_err(|_| {
             let problem = format!("{} does not have this package repository", self.name);
             refusal(problem, "all of it is new, so leave out --compare")
         })?;
-        project.packages = Checkout::open(&moved(&project.packages.path))?;
+        project.packages = Checkout::open(&moved(&packages))?;
         project.base = None;
         Ok(Self {
+            is_unchanged: changes.files()?.is_empty(),
             _lock: Some(lock),
             ..self
         })
@@ -143,11 +159,14 @@ impl Baseline {
         };
         let (mut found, mut seen) = (Counterparts::default(), HashSet::new());
         let has_column = self.column_in(matrix);
-        for cell in cells.iter().filter(|it| is_judged(it)) {
+        for cell in cells.iter().filter(|it| is_judged(it) || is_let_off(it)) {
             if found.of.contains_key(&cell.spec) {
                 continue;
             }
             let earlier = sides.earlier(&cell.spec);
+            if is_let_off(cell) && earlier.as_ref() != Some(&cell.spec) {
+                continue;
+            }
             found.of.insert(cell.spec.clone(), earlier.clone());
             let Some(spec) = earlier.filter(|it| !has_column && seen.insert(it.clone())) else {
                 continue;
@@ -203,10 +222,19 @@ impl Baseline {
             .collect();
 
         let mut warnings = Vec::new();
-        for cell in cells.iter_mut().filter(|it| is_judged(it)) {
+        for cell in cells {
             let toolchain = own.unwrap_or(cell.toolchain).name();
             let spec = counterparts.of.get(&cell.spec).and_then(Option::as_ref);
-            let Some(base) = spec.and_then(|spec| earlier.get(&(spec, toolchain))) else {
+            let base = spec.and_then(|spec| earlier.get(&(spec, toolchain)));
+            if is_let_off(cell)
+                && base.is_some_and(|it| it.spec == cell.spec && it.outcome().is_good())
+            {
+                cell.verification.unjudged = None;
+            }
+            if !is_judged(cell) {
+                continue;
+            }
+            let Some(base) = base else {
                 cell.change = Some(Change::New);
                 matrix.save(cell);
                 continue;
@@ -226,11 +254,12 @@ impl Baseline {
             });
             matrix.save(cell);
         }
-        if own.is_none() && matrix.project.packages.commit == self.project.packages.commit {
-            let changes = Changes::since(&matrix.project.repository, "HEAD");
-            if changes.is_ok_and(|it| it.files().is_ok_and(|files| files.is_empty())) {
-                warnings.push("no recipe differs from the base, so nothing can regress".into());
-            }
+        if self.is_unchanged {
+            warnings.push("no recipe differs from the base, so nothing can regress".into());
+        }
+        // Pruning looks for what a pull request's jobs wrote only at the top of a run directory.
+        if let Some(Err(error)) = metadata::throwaway(&self.project).map(|it| files::remove(&it)) {
+            matrix.progress.warn(error.to_string());
         }
         warnings
     }
@@ -246,12 +275,14 @@ impl Request {
         let Some(most) = self.comparing.dependents else {
             return Ok(Vec::new());
         };
+        let sampled: Vec<_> = selected.skip_if.keys().map(Spec::name).collect();
         let search = Search {
             repository: &setup.project.repository,
             toolchains: &setup.toolchains,
             most: most.map(NonZero::get),
             cached: &self.cached(setup).await?,
             is_online: setup.project.is_online(),
+            changed_elsewhere: &sampled,
         };
         let mut specs = selected.specs.clone();
         specs.retain(|it| !selected.skip_if.contains_key(it));
@@ -326,6 +357,14 @@ impl Counterparts {
         let dependents = self.dependents.iter().map(|it| &it.spec);
         self.specs.iter().chain(dependents).cloned().collect()
     }
+}
+
+/// Whether it is a dependent that is skipped since it cannot be concretized. That is a regression
+/// after all, if the very same spec can be at the base.
+fn is_let_off(cell: &Cell) -> bool {
+    cell.outcome() == Outcome::Skipped
+        && cell.dependent_of.is_some()
+        && cell.category() == Some(Category::Concretization)
 }
 
 fn is_judged(cell: &Cell) -> bool {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnosis::{Category, Signature};
 use crate::runner::Toolchain;
 use crate::spack::{Outcome, Phase, Spec, Verification};
 
@@ -14,7 +15,7 @@ pub enum Change {
     /// It fails, and at the base it passed or got further.
     Regressed,
     Fixed,
-    /// It passes on both sides, or fails on both in the same phase and package.
+    /// It passes on both sides, or fails on both in the same phase, package and category.
     Same,
     /// The base does not have it, or never came to what fails now.
     New,
@@ -41,38 +42,55 @@ impl Change {
             (Passed | Concretized, Passed | Concretized) => Self::Same,
             (Passed | Concretized, Failed) => Self::Regressed,
             (Failed | Skipped, Passed | Concretized) => Self::Fixed,
-            (Skipped, Failed) => Self::New,
-            (Failed, Failed) => match (place(base), place(now)) {
-                (was, is) if was == is => Self::Same,
-                ((was, _), (is, _)) if is < was => Self::Regressed,
-                _ => Self::New,
-            },
+            (Failed, Failed) if now.failed_phase() < base.failed_phase() => Self::Regressed,
+            (Failed, Failed) if Kind::of(base) == Kind::of(now) => Self::Same,
+            (Failed | Skipped, Failed) => Self::New,
         })
     }
 }
 
-/// The phase that failed, and in a build the package that did.
-fn place(failed: &Verification) -> (Option<Phase>, Option<&str>) {
-    let phase = failed.failed_phase();
-    let diagnosis = failed.diagnosis().filter(|_| phase == Some(Phase::Build));
-    (phase, diagnosis.and_then(|it| it.package.as_deref()))
+/// What two failures must share to be the same. A build's words vary with the compiler, the
+/// versions and the order of its jobs, so only those of a check count.
+#[derive(PartialEq)]
+struct Kind<'a> {
+    phase: Phase,
+    category: Category,
+    package: Option<&'a str>,
+    signature: Option<&'a Signature>,
+}
+
+impl<'a> Kind<'a> {
+    fn of(failed: &'a Verification) -> Option<Self> {
+        let (phase, diagnosis) = (failed.failed_phase()?, failed.diagnosis()?);
+        Some(Self {
+            phase,
+            category: diagnosis.category,
+            package: (diagnosis.package.as_deref()).filter(|_| phase == Phase::Build),
+            signature: (phase == Phase::Check).then_some(&diagnosis.signature),
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnosis::{Category, Diagnosis};
+    use crate::diagnosis::Diagnosis;
     use crate::spack::{Error, Failure};
 
     #[test]
     fn only_the_same_failure_is_excused_by_the_base() {
-        let failed = |phase, package: &str| Verification {
+        let saying = |phase, category, cause: &str, package: &str| Verification {
             failure: Some(Failure {
                 phase,
-                diagnosis: Diagnosis::new(Category::Unknown, "no", Some(package.into())),
+                diagnosis: Diagnosis::new(category, cause, Some(package.into())),
             }),
             ..Verification::default()
         };
+        let failed = |phase, package| saying(phase, Category::Unknown, "no", package);
+        let of_app = |phase, category, cause| saying(phase, category, cause, "app");
+        let reworded = &of_app(Phase::Build, Category::Unknown, "never");
+        let other_kind = &of_app(Phase::Build, Category::Link, "no");
+        let other_finding = &of_app(Phase::Check, Category::Unknown, "never");
         let (passed, mut skipped) = (&Verification::default(), Verification::default());
         skipped.skip("declared".into());
         let error = &Verification::prevented(Toolchain::default(), &Error::Cancelled);
@@ -83,6 +101,10 @@ mod tests {
             (passed, own, Some(Change::Regressed)),
             (own, passed, Some(Change::Fixed)),
             (own, own, Some(Change::Same)),
+            (own, reworded, Some(Change::Same)),
+            (own, other_kind, Some(Change::New)),
+            (early, early, Some(Change::Same)),
+            (early, other_finding, Some(Change::New)),
             (own, below, Some(Change::New)),
             (own, early, Some(Change::Regressed)),
             (own, late, Some(Change::New)),

@@ -3,10 +3,10 @@
 use super::{Cell, Matrix, Outcome, Plan, Round};
 use crate::diagnosis::Category;
 use crate::spack::recipe::changes::Dependent;
-use crate::spack::{Builder, Extras, Until, Verification};
+use crate::spack::{Builder, Extras, Phase, Until, Verification};
 
 impl Matrix<'_> {
-    /// Verifies the dependents, apart from those whose dependency is among the bad `earlier` cells.
+    /// Verifies the dependents, apart from those whose dependency is not built in the `earlier` cells.
     /// Their directories are numbered after `count`.
     pub(super) async fn verify_dependents(
         &self,
@@ -20,8 +20,7 @@ impl Matrix<'_> {
             for builder in builders {
                 let toolchain = builder.layout.toolchain;
                 let is_its = |it: &&Cell| it.spec == dependent.of && it.toolchain == toolchain;
-                let Some(below) =
-                    (earlier.iter().find(is_its)).filter(|it| !it.outcome().is_good())
+                let Some(below) = (earlier.iter().find(is_its)).filter(|it| !can_be_used(it))
                 else {
                     tried.push((dependent, builder));
                     wanted.push(
@@ -89,4 +88,10 @@ impl Matrix<'_> {
             }
         }
     }
+}
+
+/// Whether there is something to build on. Tests that have long failed must not hide dependents.
+fn can_be_used(cell: &Cell) -> bool {
+    cell.outcome().is_good()
+        || (cell.outcome() == Outcome::Failed && cell.failed_phase() > Some(Phase::Build))
 }

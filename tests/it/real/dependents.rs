@@ -69,3 +69,43 @@ fn only_the_dependent_that_the_change_breaks_is_a_regression() {
     let args = ["verify", "rotten", "--compare=HEAD"];
     lab.exec(&args).exits(0).says("against HEAD: 1 same");
 }
+
+#[test]
+fn a_dependent_that_can_no_longer_take_a_version_has_regressed() {
+    let lab = Lab::real();
+    for name in ["lib", "low"] {
+        recipe(&lab, name, "version('2.0')", "true");
+    }
+    recipe(
+        &lab,
+        "app",
+        "depends_on('lib')\n    depends_on('low@1')",
+        "true",
+    );
+    // The clone is the repository itself, and so lacks the directories that give its namespace.
+    for command in [&["init"][..], &["add", "."], &["commit", "--message=first"]] {
+        git(&lab, &[&["-C", "spack_repo/lab"], command].concat());
+    }
+    recipe(
+        &lab,
+        "lib",
+        "version('2.0')\n    depends_on('low@2', when='@2')",
+        "true",
+    );
+
+    let args = [
+        "verify",
+        "--json",
+        "lib@2.0",
+        "--dependents",
+        "--compare=HEAD",
+        "--until=concretize",
+    ];
+    let report = lab.exec(&args).exits(2).json();
+    let found = ["outcome", "change"].map(|name| column(&report, name));
+    assert_eq!(
+        json!(found),
+        json!([["concretized", "failed"], ["same", "regressed"]]),
+        "{report:#}"
+    );
+}

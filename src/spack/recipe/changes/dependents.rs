@@ -42,13 +42,21 @@ pub struct Search<'a> {
     pub cached: &'a [Digest],
     /// If not, a recipe whose archive is missing cannot be built however cheap it is.
     pub is_online: bool,
+    /// The packages whose other versions or variants have changed too. A recipe that cannot take
+    /// the spec of one is built with what it can take.
+    pub changed_elsewhere: &'a [&'a str],
 }
 
 impl Search<'_> {
     /// The dependents of each spec, the cheapest first, and a warning for those that are left out.
     pub fn dependents_of(&self, specs: &[Spec]) -> (Vec<Dependent>, Vec<String>) {
         let users = Users::of(self.repository, self.cached);
-        let needs = users.all().map(|it| (it.name.as_str(), needs_of(it)));
+        let inherited = users.with_imported(needs_of_heirs);
+        let needs = inherited.iter().map(|(user, inherited)| {
+            let own = needs_in(&user.text, |rest| !rest.contains("when=\"+"));
+            let all = own.chain(inherited.iter().map(String::as_str));
+            (user.name.as_str(), all.collect())
+        });
         let needs: HashMap<_, _> = needs.collect();
         let (mut chosen, mut warnings) = (Vec::<Dependent>::new(), Vec::new());
         for spec in specs {
@@ -64,12 +72,15 @@ impl Search<'_> {
                 (!self.is_online && !user.is_cached, cost)
             });
 
+            let any = (spec.name().parse().ok())
+                .filter(|_| self.changed_elsewhere.contains(&spec.name()));
             let (all, mut taken, mut unfit) = (candidates.len(), 0, 0);
             for (user, is_inherited) in candidates {
                 if self.most == Some(taken) {
                     break;
                 }
-                let Some(dependent) = self.dependent(user, is_inherited, &names, spec) else {
+                let taking = |of| self.dependent(user, is_inherited, &names, of);
+                let Some(dependent) = taking(spec).or_else(|| taking(any.as_ref()?)) else {
                     unfit += 1;
                     continue;
                 };
@@ -180,13 +191,20 @@ fn versions_in(part: &str) -> Option<VersionList> {
     VersionList::parse(part.strip_prefix('@')?)
 }
 
-/// What a recipe needs without a variant's asking for it. A provider stands for a virtual package.
-fn needs_of(user: &User) -> Vec<&str> {
-    let found = DEPENDENCY.captures_iter(&user.text);
-    let always = found.filter(|it| !it[2].contains("when=\"+"));
+/// What a build system's module makes each of its recipes need, such as Rust or Python.
+fn needs_of_heirs(module: &str) -> Vec<String> {
+    let counts = |rest: &str| !rest.contains("when=") || rest.contains("build_system=");
+    needs_in(module, counts).map(str::to_owned).collect()
+}
+
+/// The dependencies the rest of whose line `counts`. A provider stands for a virtual package.
+fn needs_in(text: &str, counts: fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    let always = DEPENDENCY
+        .captures_iter(text)
+        .filter(move |it| counts(&it[2]));
     let names = always.filter_map(|it| Some(it.get(1)?.as_str()));
     let names = names.filter(|it| !LANGUAGES.contains(it));
-    (names.map(|it| providers_of(it).next().unwrap_or(it))).collect()
+    names.map(|it| providers_of(it).next().unwrap_or(it))
 }
 
 /// A package and all that it needs, by which its cost is estimated.
@@ -242,9 +260,18 @@ mod tests {
     ];
 
     fn dependents(spec: &str, most: Option<usize>) -> (Vec<String>, Vec<String>) {
+        among(&RECIPES, spec, most, &[])
+    }
+
+    fn among(
+        recipes: &[(&str, &str)],
+        spec: &str,
+        most: Option<usize>,
+        changed_elsewhere: &[&str],
+    ) -> (Vec<String>, Vec<String>) {
         let dir = tempfile::tempdir().unwrap();
         let repository = Repository::empty_in(dir.path());
-        for (name, body) in RECIPES {
+        for (name, body) in recipes {
             let body = body.replace("; ", "\n    ");
             let text =
                 format!("class A(Package):\n    version('2')\n    version('1')\n    {body}\n");
@@ -252,12 +279,15 @@ mod tests {
         }
         let house = repository.root.join("build_systems/house.py");
         files::write(&house, "class House:\n    depends_on('lib')\n").unwrap();
+        let cargo = repository.root.join("build_systems/cargo.py");
+        files::write(&cargo, "class Cargo:\n    depends_on('rust')\n").unwrap();
         let search = Search {
             repository: &repository,
             toolchains: &[Toolchain::default()],
             most,
             cached: &[],
             is_online: true,
+            changed_elsewhere,
         };
         let (chosen, warnings) = search.dependents_of(&[spec.parse().unwrap()]);
         let specs = chosen.iter().map(|it| it.spec.to_string());
@@ -275,6 +305,25 @@ mod tests {
         let warning = "7 of the 10 recipes that can depend on `lib@2 +pic` are built; 3 cannot \
                        take it here, or cannot be built unattended";
         assert_eq!(warnings, [warning]);
+    }
+
+    #[test]
+    fn what_a_build_system_needs_counts_as_cost() {
+        let short = "from spack_repo.builtin.build_systems import cargo; depends_on('lib')";
+        let recipes = [
+            ("lib", "pass"),
+            ("rust", "depends_on('x'); depends_on('y')"),
+            ("short", short),
+            ("long", "depends_on('lib'); depends_on('x')"),
+        ];
+        assert_eq!(among(&recipes, "lib", Some(1), &[]).0, ["long ^lib"]);
+    }
+
+    #[test]
+    fn one_that_is_held_to_old_versions_is_built_if_those_have_changed_too() {
+        let (specs, _) = among(&RECIPES, "lib@2", None, &["lib"]);
+        assert!(specs.contains(&"never ^lib".into()), "{specs:?}");
+        assert!(specs.contains(&"plain ^lib@2".into()) && !specs.contains(&"plain ^lib".into()));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The recipes that use a module, a class or a package, and a cheap sample of them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -70,10 +70,6 @@ impl<'a> Users<'a> {
             )
         });
         Self { repository, all }
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &User> {
-        self.all.iter()
     }
 
     pub fn any(&self) -> Sample<'_> {
@@ -158,6 +154,22 @@ impl<'a> Users<'a> {
             [] => Vec::new(),
             modules => self.importers(modules),
         }
+    }
+
+    /// Each recipe, and what `read` finds in the shared modules that it imports itself.
+    pub fn with_imported<T: Clone>(&self, read: impl Fn(&str) -> Vec<T>) -> Vec<(&User, Vec<T>)> {
+        let modules: HashMap<_, _> = (self.shared())
+            .map(|(path, it)| (path, read(&it)))
+            .collect();
+        let found = |user: &User| {
+            let imports = self.imports(&user.file, &user.text).into_iter();
+            imports
+                .filter_map(|it| modules.get(&it))
+                .flatten()
+                .cloned()
+                .collect()
+        };
+        self.all.iter().map(|user| (user, found(user))).collect()
     }
 
     /// The files of this repository that a file's imports would run, whether or not they exist.
