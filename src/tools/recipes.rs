@@ -1,5 +1,6 @@
 //! The tools of `spack-agent`. Each calls the command of the same name.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -39,6 +40,10 @@ struct Verify {
     variants: Option<bool>,
     /// Only check and concretize, which takes seconds. Nothing is built, so it is no pass.
     concretize_only: Option<bool>,
+    /// Also build this many of each spec's direct dependents, the cheapest first.
+    dependents: Option<NonZero<usize>>,
+    /// A git revision, such as HEAD, or a toolchain. Each result's `change` compares it with that.
+    compare: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -157,6 +162,10 @@ impl Recipes {
             test: args.test.unwrap_or_default(),
             variants: args.variants.unwrap_or_default(),
             until: (args.concretize_only == Some(true)).then_some(Until::Concretize),
+            comparing: verify::Comparing {
+                dependents: args.dependents.map(Some),
+                compare: args.compare,
+            },
             ..verify::Request::default()
         };
         // A spec can hold flags that make a compiler run anything. `prove` refuses such a backend.
@@ -222,6 +231,12 @@ impl Recipes {
         flags.extend(request.test.then(|| "--test".into()));
         flags.extend(request.variants.then(|| "--variants".into()));
         flags.extend(request.until.map(|_| "--until=concretize".into()));
+        let verify::Comparing {
+            dependents,
+            compare,
+        } = &request.comparing;
+        flags.extend(dependents.flatten().map(|it| format!("--dependents={it}")));
+        flags.extend(compare.iter().map(|it| format!("--compare={it}")));
         self.on_the_host("verify", flags, &request.specs)
     }
 
