@@ -30,7 +30,7 @@ function grid(toolchains, rows, chosen, address) {
 /** The card for cells that share one cause. */
 function cellCause(entry, cells) {
   const [cell] = cells;
-  const where = cell.package && !cell.spec.startsWith(cell.package) ? ` in ${cell.package}` : "";
+  const where = cell.package && !cell.spec.match(/^[\w.-]*/)[0].split(".").includes(cell.package) ? ` in ${cell.package}` : "";
   const what = cell.stage ? `${cell.stage.replace("solve", "concretize")} failed${where}` : words(cell.outcome);
   return cell.cause && cause(entry, joined(cells.map((it) => it.toolchain).join(", "), what, cell.category && words(cell.category)), cell);
 }

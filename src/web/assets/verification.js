@@ -9,6 +9,8 @@ function baseline(entry, { change, base }) {
     code(base?.cause));
 }
 
+const isNewFailure = (cell) => cell.outcome === "failed" && cell.change === "new";
+
 async function verificationPage(entry) {
   const { results: all, query } = entry;
   const toolchains = entry.toolchains ?? distinct(all.map((cell) => cell.toolchain));
@@ -21,7 +23,7 @@ async function verificationPage(entry) {
   const isNamed = query.spec || query.cell;
   const first = (state) => matching.find((cell) => [cell.outcome, cell.change].includes(state));
   const named = bySpec.get(query.spec)?.find((it) => it.toolchain === (query.toolchain ?? it.toolchain)) ?? own(all, query.cell);
-  const chosen = isNamed ? named : first("regressed") ?? first("failed") ?? first("error") ?? first("running") ?? matching[0];
+  const chosen = isNamed ? named : first("regressed") ?? matching.find(isNewFailure) ?? first("failed") ?? first("error") ?? first("running") ?? matching[0];
   const naming = (cell) => ({ spec: cell?.spec, toolchain: cell?.toolchain, cell: null });
   const { rows, pager, page } = paged(entry, specs, specs.indexOf(named?.spec));
   // A log's address names the cell, so that the way back leads to it.
@@ -45,7 +47,7 @@ async function verificationPage(entry) {
   return [
     heading(pinned, "Verification", chosen?.log, entry.compared_with && `compared with ${entry.compared_with}${isExcused ? ", where each failure is the same" : ""}`),
     figures({
-      ...(isCompared && { Regressed: total("regressed"), Fixed: total("fixed") }),
+      ...(isCompared && { Regressed: total("regressed"), "New failures": all.filter(isNewFailure).length || null, Fixed: total("fixed") }),
       ...(total("concretized") ? { "Concretized, not built": total("concretized") } : { Passed: total("passed") }),
       Failed: total("failed"),
       Skipped: total("skipped"),
