@@ -37,6 +37,7 @@ mod stand_in;
 mod structure;
 mod text;
 mod toolchains;
+mod update_patches;
 mod updates;
 mod verify;
 mod workers;

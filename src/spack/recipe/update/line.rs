@@ -137,18 +137,14 @@ pub fn add(
             "{name} is declared only if {condition}, as its neighbour is"
         ));
     }
-    let preferred = releases.iter().filter(|it| is(it.directive, "preferred"));
-    if let Some(it) = preferred
-        .filter(|it| it.version < *new)
-        .max_by_key(|it| &it.version)
-    {
+    let preferred = recipe.named("version").filter(|it| is(it, "preferred"));
+    let preferred = preferred.filter_map(Directive::version).next();
+    if let (Some(preferred), None) = (preferred, above(&releases, new)) {
         open_points.push(format!(
-            "{} has `preferred=True`, so {name} is not the default version",
-            it.name
+            "{preferred} has `preferred=True`, so {name} is not the default version"
         ));
     }
-    let (before, after) = place.gaps;
-    let addition = format!("{before}{}\n{after}", written.text());
+    let addition = written.text() + if place.is_spaced { "\n\n" } else { "\n" };
     Ok(call::insert(recipe, place.lines_above, &addition))
 }
 
@@ -258,8 +254,8 @@ struct Place<'a> {
     margin: String,
     /// A directive of the block that it joins. `None` above a block that it must stay out of.
     block: Option<&'a Directive>,
-    /// The blank lines before and after it.
-    gaps: (&'static str, &'static str),
+    /// Whether a blank line follows it.
+    is_spaced: bool,
 }
 
 impl<'a> Place<'a> {
@@ -270,11 +266,6 @@ impl<'a> Place<'a> {
             let is_beside = own.statement == model.statement && own.scopes == model.scopes;
             own.lines == own.statement || is_beside && !is_set_apart(recipe, own)
         };
-        // The newest goes above all, also where an older one is listed first.
-        let mut numbered = releases
-            .iter()
-            .filter(|it| it.name.starts_with(char::is_numeric));
-        let first = numbered.find(can_join).filter(|_| newer.is_none());
         let is_nearer = |it: &&Declared| {
             let shared = |other: &Declared| other.version.parts_shared_with(new);
             older.is_none_or(|older| !can_join(&older) || shared(it) > shared(older))
@@ -282,35 +273,47 @@ impl<'a> Place<'a> {
         if let Some(newer) = newer.filter(can_join).filter(is_nearer) {
             return Self::after(recipe, newer.directive);
         }
-        if let Some(older) = first.or(older.filter(can_join)) {
-            let lines: Vec<_> = recipe.text().lines().collect();
-            let (start, end) = (*older.directive.lines.start(), *older.directive.lines.end());
-            let comments = comments_above(&lines, start);
-            let mut ends = releases.iter().map(|it| *it.directive.lines.end());
-            let is_first = ends.all(|end| end + comments.len() + 1 != start);
-            // Above the first release, a comment is the list's heading, unless it is about the past.
-            let owns_comments = !is_first || comments.iter().any(|it| OF_THE_PAST.is_match(it));
-            let is_spaced = end > start
-                && lines.get(end).is_some_and(|it| it.trim().is_empty())
-                && lines.get(end + 1).is_some_and(|it| it.trim() == "version(");
-            return Some(Self {
-                lines_above: start - 1 - if owns_comments { comments.len() } else { 0 },
-                gaps: ("", if is_spaced { "\n" } else { "" }),
-                ..Self::after(recipe, older.directive)?
-            });
+        // The newest goes above all, also where an older one is listed first.
+        let mut listed = releases.iter().filter(|_| newer.is_none());
+        let first = listed.find(|it| {
+            it.name.starts_with(char::is_numeric)
+                && (can_join(it) || is_set_apart(recipe, it.directive))
+        });
+        match first.or(older).or(newer) {
+            Some(next) if can_join(&next) => Self::before(recipe, releases, next.directive),
+            Some(apart) => Some(Self::before_its_block(recipe, apart.directive)),
+            None => Self::after(recipe, recipe.named("version").last()?),
         }
-        let Some(apart) = older.or(newer) else {
-            return Self::after(recipe, recipe.named("version").last()?);
-        };
+    }
+
+    fn before(recipe: &Recipe, releases: &[Declared], directive: &'a Directive) -> Option<Self> {
         let lines: Vec<_> = recipe.text().lines().collect();
-        let start = *apart.directive.statement.start();
-        let head = lines[start - 1];
+        let (start, end) = (*directive.lines.start(), *directive.lines.end());
+        let comments = comments_above(&lines, start);
+        let mut ends = releases.iter().map(|it| *it.directive.lines.end());
+        let is_first = ends.all(|end| end + comments.len() + 1 != start);
+        // Above the first release, a comment is the list's heading, unless it is about the past.
+        let owns_comments = !is_first || comments.iter().any(|it| OF_THE_PAST.is_match(it));
+        let is_spaced = end > start
+            && lines.get(end).is_some_and(|it| it.trim().is_empty())
+            && lines.get(end + 1).is_some_and(|it| it.trim() == "version(");
         Some(Self {
+            lines_above: start - 1 - if owns_comments { comments.len() } else { 0 },
+            is_spaced,
+            ..Self::after(recipe, directive)?
+        })
+    }
+
+    fn before_its_block(recipe: &Recipe, directive: &Directive) -> Self {
+        let lines: Vec<_> = recipe.text().lines().collect();
+        let start = *directive.statement.start();
+        let head = lines[start - 1];
+        Self {
             lines_above: start - 1 - comments_above(&lines, start).len(),
             margin: head[..head.len() - head.trim_start().len()].to_owned(),
             block: None,
-            gaps: ("", "\n"),
-        })
+            is_spaced: true,
+        }
     }
 
     fn after(recipe: &Recipe, directive: &'a Directive) -> Option<Self> {
@@ -318,7 +321,7 @@ impl<'a> Place<'a> {
             lines_above: *directive.lines.end(),
             margin: Written::of(recipe, directive)?.margin,
             block: Some(directive),
-            gaps: ("", ""),
+            is_spaced: false,
         })
     }
 
