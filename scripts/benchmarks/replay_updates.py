@@ -74,20 +74,20 @@ def add_previous_archive(shop: Workshop, row: Row) -> None:
     shop.agent("cache", "add", str(archive(old)))
 
 
-def add_dependencies(shop: Workshop, specs: list[str]) -> None:
-    """Caches what the specs need besides their own archives, as far as it can be had."""
-    files = []
+def add_dependencies(shop: Workshop, specs: list[str]) -> list[str]:
+    """Caches what the specs need besides their own archives. Returns the URLs that it lacks."""
+    files, lacking = [], []
     for missing in shop.agent("cache", "missing", *specs, *FLAGS)["archives"]:
-        if (
-            missing["kind"] == "archive"
-            and f"{missing['package']}@={missing['version']}" not in specs
-        ):
+        if missing["kind"] != "archive":
+            lacking.append(missing["url"])
+        elif f"{missing['package']}@={missing['version']}" not in specs:
             try:
                 files.append(str(source_of(missing)))
-            except subprocess.CalledProcessError:
-                print(f"no source has {missing['url']}", file=sys.stderr)
+            except LookupError:
+                lacking.append(missing["url"])
     if files:
         shop.agent("cache", "add", *files)
+    return lacking
 
 
 def spec_of(row: Row) -> str:
@@ -126,9 +126,9 @@ def replay(shop: Workshop, row: Row, file: Path) -> Any:
         if report["outcome"] == "error" and report["diff"]:
             # Only the updated recipe tells which archives its dependencies are.
             apply(report["diff"])
-            add_dependencies(shop, [spec_of(row)])
+            lacking = add_dependencies(shop, [spec_of(row)])
             write_recipe(row, own, is_updated=False)
-            report = update()
+            report = report if lacking else update()
         if report["outcome"] != "verified":
             apply(report["diff"])
         shutil.rmtree(kept["ours"], ignore_errors=True)

@@ -17,6 +17,7 @@ from workshop import Workshop, archive, show, table, workshop
 
 FROM_DEBIAN = {
     "arpack-ng": {"debian_source": "arpack/trixie", "file": "arpack_3.9.1.orig.tar.gz"},
+    "gperf": {"debian_source": "gperf/forky", "file": "gperf_3.3.orig.tar.gz"},
     "tasmanian": {"debian_source": "tasmanian/trixie", "file": "tasmanian_8.1.orig.tar.gz"},
 }
 
@@ -65,6 +66,8 @@ def source_of(missing: dict[str, str]) -> Path:
     for row in table("upstream-recipes.tsv"):
         if row["spec"] == f"{missing['package']}@{missing['version']}":
             return archive(row)
+    if not missing["package"].startswith("py-"):
+        raise LookupError(f"no source is known for {missing['url']}")
     project = missing["package"].replace("py-", "", 1)
     return archive({"pypi_project": project, "file": missing["url"].rpartition("/")[2]})
 
