@@ -52,7 +52,7 @@ def write_recipe(row: Row, into: Path, *, is_updated: bool) -> None:
         shutil.copytree(UPSTREAM / directory_of(row), into)
         if not is_updated:
             change = git("diff", f"{commit}^", commit, "--", f"*/{row['package']}/package.py")
-            undo = ["patch", "--reverse", "--silent", "--no-backup-if-mismatch", "package.py"]
+            undo = ["patch", "--reverse", "--fuzz=3", "--silent", "--no-backup-if-mismatch", "package.py"]
             subprocess.run(undo, input=change, cwd=into, check=True)
         return
     tree = f"{commit}{'' if is_updated else '^'}:{directory_of(row)}"
