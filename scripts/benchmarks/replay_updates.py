@@ -76,14 +76,14 @@ def add_previous_archive(shop: Workshop, row: Row) -> None:
 
 def add_dependencies(shop: Workshop, specs: list[str]) -> list[str]:
     """Caches what the specs need besides their own archives. Returns the URLs that it lacks."""
-    files, lacking = [], []
+    own, files, lacking = [it.split()[0] for it in specs], [], []
     for missing in shop.agent("cache", "missing", *specs, *FLAGS)["archives"]:
         if missing["kind"] != "archive":
             lacking.append(missing["url"])
-        elif f"{missing['package']}@={missing['version']}" not in specs:
+        elif f"{missing['package']}@={missing['version']}" not in own:
             try:
                 files.append(str(source_of(missing)))
-            except LookupError:
+            except (LookupError, subprocess.CalledProcessError):
                 lacking.append(missing["url"])
     if files:
         shop.agent("cache", "add", *files)
@@ -91,7 +91,7 @@ def add_dependencies(shop: Workshop, specs: list[str]) -> list[str]:
 
 
 def spec_of(row: Row) -> str:
-    return f"{row['package']}@={row['new_version']}"
+    return f"{row['package']}@={row['new_version']} {row['options']}".strip()
 
 
 @contextlib.contextmanager
@@ -112,7 +112,7 @@ def replay(shop: Workshop, row: Row, file: Path) -> Any:
     kept = {it: home / "spack_repo" / it / "packages" / name for it in FORMS}
     write_recipe(row, kept["before"], is_updated=False)
     write_recipe(row, kept["upstream"], is_updated=True)
-    spec = f"{row['package']}@{row['new_version']}"
+    spec = f"{row['package']}@{row['new_version']} {row['options']}".strip()
 
     def update() -> Any:
         return json.loads(shop.attempt("update", spec, f"--archive={file}", *FLAGS).stdout)
@@ -128,7 +128,7 @@ def replay(shop: Workshop, row: Row, file: Path) -> Any:
             apply(report["diff"])
             lacking = add_dependencies(shop, [spec_of(row)])
             write_recipe(row, own, is_updated=False)
-            report = report if lacking else update()
+            report = {**report, "lacking": lacking} if lacking else update()
         if report["outcome"] != "verified":
             apply(report["diff"])
         shutil.rmtree(kept["ours"], ignore_errors=True)
@@ -155,6 +155,7 @@ def summarize(reports: dict[str, Any], findings: dict[str, Any], gone: list[str]
     failed = [
         name for name, it in reports.items() if it["outcome"] != "verified" or it["model_calls"]
     ]
+    unbuilt = [name for name, it in reports.items() if "lacking" in it]
     added, missed, invented = having("added"), having("missed"), having("invented")
     verdicts = [
         (name, it["verdict"]) for name, report in reports.items() for it in report["previous"]
@@ -169,6 +170,7 @@ def summarize(reports: dict[str, Any], findings: dict[str, Any], gone: list[str]
     lines: list[list[object]] = [
         ["What", "Count", "Exceptions"],
         ["Verified with no model", *share(failed, len(reports))],
+        ["Of the exceptions, not built for lack of a source", len(unbuilt), ", ".join(unbuilt)],
         ["Upstream's constraints that the release declares, written", *share(missed, len(added))],
         ["Constraints that the release does not declare", len(invented), ", ".join(invented)],
         ["Older versions whose directives, URL or graph changed", len(moved), ", ".join(moved)],
