@@ -2,7 +2,8 @@
 
 Usage: scripts/bench replay-updates [PACKAGE...]
 The rows are in tests/fixtures/updates/upstream.tsv. The sources come from Debian and from pip's
-index, and the cached spack-packages must have its history, which the replayed copy lacks.
+index, and the cached spack-packages must have its history, which the replayed copy lacks. A source
+that neither has, such as the patch of aspell, may be put in target/tmp/archives under its SHA-256.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import contextlib
 import hashlib
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -52,7 +54,14 @@ def write_recipe(row: Row, into: Path, *, is_updated: bool) -> None:
         shutil.copytree(UPSTREAM / directory_of(row), into)
         if not is_updated:
             change = git("diff", f"{commit}^", commit, "--", f"*/{row['package']}/package.py")
-            undo = ["patch", "--reverse", "--fuzz=3", "--silent", "--no-backup-if-mismatch", "package.py"]
+            undo = [
+                "patch",
+                "--reverse",
+                "--fuzz=3",
+                "--silent",
+                "--no-backup-if-mismatch",
+                "package.py",
+            ]
             subprocess.run(undo, input=change, cwd=into, check=True)
         return
     tree = f"{commit}{'' if is_updated else '^'}:{directory_of(row)}"
@@ -78,7 +87,10 @@ def add_dependencies(shop: Workshop, specs: list[str]) -> list[str]:
     """Caches what the specs need besides their own archives. Returns the URLs that it lacks."""
     own, files, lacking = [it.split()[0] for it in specs], [], []
     for missing in shop.agent("cache", "missing", *specs, *FLAGS)["archives"]:
-        if missing["kind"] != "archive":
+        supplied = Path(os.environ["target"], "tmp/archives", missing["sha256"] or "-")  # noqa: SIM112
+        if supplied.is_file():
+            files.append(str(supplied))
+        elif missing["kind"] != "archive":
             lacking.append(missing["url"])
         elif f"{missing['package']}@={missing['version']}" not in own:
             try:
