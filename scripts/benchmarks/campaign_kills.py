@@ -57,13 +57,16 @@ def rewind(shop: Workshop, packages: list[str]) -> None:
     commit_all(shop.packages)
 
 
+def store_of(shop: Workshop) -> str:
+    return f"{shop.directory.name}-spack-agent-store-gcc"
+
+
 class Installs:
     """Watches the store from outside. Spack writes a prefix's manifest last, and once."""
 
     def __init__(self, shop: Workshop) -> None:
-        name = f"{shop.directory.name}-spack-agent-store-gcc"
         root = ["podman", "info", "--format={{.Store.VolumePath}}"]
-        self.store = Path(subprocess.check_output(root, text=True).strip(), name, "_data")
+        self.store = Path(subprocess.check_output(root, text=True).strip(), store_of(shop), "_data")
         self.seen: dict[str, set[int]] = collections.defaultdict(set)
 
     def look(self) -> None:
@@ -106,6 +109,7 @@ def night(shop: Workshop, packages: list[str], lifetimes: list[float]) -> Night:
         kills += 1
     seconds = time.perf_counter() - start
     installs.look()
+    print(f"{kills} kills, {len(installs.seen)} nodes, {seconds:.0f} s", file=sys.stderr)
     summary: Any = json.loads(output.read_text())
     assert "results" in summary, summary
     for group in summary["groups"]:
@@ -125,7 +129,9 @@ def main(count: int = len(PACKAGES), kills: int = 10, seed: int = 1) -> None:
     with workshop() as shop:
         rewind(shop, packages)
         alone = night(shop, packages, [])
-        shop.agent("cache", "prune", "--stores")
+        subprocess.run(["podman", "volume", "rm", store_of(shop)], capture_output=True, check=True)
+        for name in ("campaigns", "metadata", "records"):
+            shutil.rmtree(shop.directory / "cache/spack-agent" / name)
         for branch in re.findall(r"^refs/heads/(\S+)", alone.branches, re.MULTILINE):
             git(shop.packages, "branch", "--delete", "--force", branch)
         chance, mean = random.Random(seed), alone.seconds / (1.6 * kills)

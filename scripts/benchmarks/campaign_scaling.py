@@ -76,7 +76,7 @@ def measure(count: int) -> dict[str, float]:
         seconds, used = time.perf_counter() - start, cpu() - used
         assert done.returncode == 0, done.stderr[-2000:] + done.stdout[-2000:]
         summary = json.loads(done.stdout)
-        builds = next(top.glob("cache/spack-agent/volumes/*/builds")).read_text().split()
+        builds = next(top.glob("cache/spack-agent/*volumes/*/builds")).read_text().split()
         assert summary["totals"]["verified"] == count and len(builds) == count + 1
         assert len(list(top.glob("cache/spack-agent/campaigns/checkouts/*/*"))) == 2
         kept = sum(it.lstat().st_size for it in Path(summary["folder"]).rglob("*") if it.is_file())

@@ -111,13 +111,13 @@ impl Branches {
         self.commit(&tree, &tips, &format!("Merge {}", names.join(", ")), date)
     }
 
-    /// Gives `commit` the branch `spack-agent/STEM`. If the user has made or moved that one, or has
+    /// Gives `commit` the `wanted` branch. If the user has made or moved that one, or has
     /// it checked out, the name gets a number.
-    pub fn put(&self, stem: &str, commit: &str) -> Result<Branch> {
-        let (mut name, mut count) = (format!("{FOLDER}/{stem}"), 1);
+    pub fn put(&self, wanted: &str, commit: &str) -> Result<Branch> {
+        let (mut name, mut count) = (wanted.to_owned(), 1);
         while !self.try_to_put(&name, commit)? {
             count += 1;
-            name = format!("{FOLDER}/{stem}-{count}");
+            name = format!("{wanted}-{count}");
         }
         let commit = commit.to_owned();
         Ok(Branch { name, commit })
@@ -217,13 +217,16 @@ mod tests {
         ] {
             let (dir, branches) = sample();
             let [first, second] = ["a", "b"].map(|it| change(&branches, "main", it).commit);
-            assert_eq!(branches.put("x", &first).unwrap().name, "spack-agent/x");
+            assert_eq!(
+                branches.put("spack-agent/x", &first).unwrap().name,
+                "spack-agent/x"
+            );
             Git::setup(dir.path(), meanwhile);
             let users = || Git::setup(dir.path(), "for-each-ref refs/heads/spack-agent/x");
             let before = users();
             for _ in 0..2 {
                 assert_eq!(
-                    branches.put("x", &second).unwrap().name,
+                    branches.put("spack-agent/x", &second).unwrap().name,
                     expected,
                     "{meanwhile}"
                 );

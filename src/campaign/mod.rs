@@ -25,7 +25,7 @@ pub use checkouts::Checkouts;
 pub use dir::{Dir, Record};
 pub use groups::{Group, groups};
 pub use pulls::Pace;
-pub use record::{Branch, Budgets, Cause, Ending, Head, Kind, Member, PullRequest, State, Stop};
+pub use record::{Budgets, Ending, Head, Kind, Member, State, Stop};
 
 use crate::config::{AgentSettings, RunnerSettings};
 use crate::context::Context;
@@ -33,7 +33,7 @@ use crate::files::{self, Digest, RunDir};
 use crate::git::{self, private};
 use crate::github::{self, Drafts, Slug};
 use crate::repair::update::Archives;
-use crate::runner::{self, Runner, slurm};
+use crate::runner::{self, Image, Runner, slurm};
 use crate::spack::{self, Project, Spec};
 use crate::{repair, text};
 use branches::Branches;
@@ -218,6 +218,13 @@ impl Campaign<'_> {
             let (root, repository) = (&order.project.repository.root, repository.as_ref());
             drafts = Some(Drafts::prepare(root, repository, &base, &self.context).await?);
         }
+        // What would be every package's error is found once.
+        if let Some(options) = &order.building.slurm {
+            (slurm::largest_node(options).await).map_err(spack::Error::from)?;
+        }
+        for toolchain in &order.settings.toolchains {
+            order.runner.image(Image::Builder(*toolchain)).await?;
+        }
         let edited = self.branches.uncommitted(&order.project.repository.root)?;
         if let Some(first) = edited.first() {
             progress.warn(format!(
@@ -234,7 +241,13 @@ impl Campaign<'_> {
         let counts_on = earlier.as_ref().is_some_and(was_cut_short);
         let Record { mut head, members } = match earlier {
             Some(record) if record.head.is_midway() => Box::pin(self.go_on(record)).await?,
-            earlier => Box::pin(self.choose(base, earlier)).await?,
+            earlier => {
+                let mut record = Box::pin(self.choose(base, earlier)).await?;
+                if let Some(drafts) = &drafts {
+                    pulls::pass_over_the_proposed(self, drafts, &mut record.members).await?;
+                }
+                record
+            }
         };
         if !counts_on {
             head.counted_since = Timestamp::now();

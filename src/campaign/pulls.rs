@@ -1,15 +1,15 @@
 //! Opens a draft pull request for each verified branch, slowly, and while the others are built.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::record::{Cause, Member, PullRequest};
+use super::record::{Cause, Member, PullRequest, State};
 use super::{Campaign, Result};
 use crate::files;
-use crate::github::{Drafts, WriteUp};
+use crate::github::{Drafts, WriteUp, branch_name};
 
 /// How many pull requests may be opened, and how far apart.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,7 @@ pub async fn open_all(
             dir.save(&member)
         };
         // GitHub is asked, since a kill or a new cache may have lost what this campaign knew.
-        let found = drafts.find(&branch.name).await;
+        let found = drafts.find(&write_up.branch).await;
         let is_out_of_reach = found.is_err();
         let url = match found.transpose() {
             Some(url) => url,
@@ -66,9 +66,7 @@ pub async fn open_all(
                 opened.insert(package.clone(), now);
                 pull.opened = Some(now);
                 record(&pull)?;
-                let url = drafts
-                    .open(&branch.name, &branch.commit, &write_up, context)
-                    .await;
+                let url = drafts.open(&branch.commit, &write_up, context).await;
                 last = Some(Timestamp::now());
                 url
             }
@@ -91,6 +89,30 @@ pub async fn open_all(
         }
     }
     Ok(true)
+}
+
+/// Ends each selected update that has been proposed before. A host that remembers nothing, such as
+/// a CI runner, would otherwise spend each night on the same ones.
+pub async fn pass_over_the_proposed(
+    campaign: &Campaign<'_>,
+    drafts: &Drafts,
+    members: &mut [Member],
+) -> Result<()> {
+    let selected = campaign.order.packages.iter().filter(|it| !it.is_named);
+    let selected: BTreeSet<_> = selected.map(|it| it.spec.name()).collect();
+    for member in members {
+        let is_due = member.state == State::Waiting && selected.contains(&*member.package);
+        let Some(version) = member.version.as_ref().filter(|_| is_due) else {
+            continue;
+        };
+        if let Some(url) = drafts.find(&branch_name(&member.package, version)).await? {
+            let cause = Cause::stated(&member.package, &format!("it is proposed in {url}"), None);
+            (member.state, member.cause) = (State::Unchanged, Some(cause));
+            member.pull_request.get_or_insert_default().url = Some(url);
+            campaign.dir.save(member)?;
+        }
+    }
+    Ok(())
 }
 
 /// What is left of a `pause` that began at `last`.

@@ -274,3 +274,14 @@ impl Cause {
         })
     }
 }
+
+#[test]
+fn the_samples_open_whole() {
+    use crate::files::samples::assert_opens_whole;
+
+    assert_opens_whole::<Head>("campaign/campaign.json");
+    for package in ["failed", "blocked", "verified"] {
+        assert_opens_whole::<Member>(&format!("campaign/{package}.json"));
+    }
+    assert_opens_whole::<crate::github::WriteUp>("campaign/pull-request.json");
+}

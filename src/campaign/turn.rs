@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::checkouts::{Checkout, Occupant};
 use super::record::{Branch, Cause, Head, Member, State};
-use super::{Campaign, Result};
-use crate::config::Config;
+use super::{Campaign, Result, refused};
+use crate::config::{Config, Workspace};
 use crate::context::Context;
 use crate::files;
-use crate::github::Change;
+use crate::github::{Change, branch_name};
 use crate::progress::{Event, Progress};
 use crate::repair::update::{self, Outcome, Report};
 use crate::repair::{self, session};
@@ -90,7 +90,7 @@ impl Turn<'_> {
             commit: campaign.branches.join(base, &self.below, date)?,
         };
         let checkout = campaign.checkouts.take(dir, Some(package))?;
-        let config = self.config(&member, &checkout)?;
+        let mut config = self.config(&member, &checkout);
         let session = dir.session(package);
         let earlier = session.load().ok().flatten();
         if !checkout.has(&occupant) || earlier.is_none_or(|it| it.check_resumable(&config).is_err())
@@ -99,9 +99,21 @@ impl Turn<'_> {
             files::remove(&dir.diff_file(package))?;
             checkout.reset(&occupant.commit).await?;
             checkout.give_to(&occupant)?;
+            // Only now can the links in its paths be followed.
+            config = self.config(&member, &checkout);
         }
 
-        let recipe = recipe::text_of(&config.workspace.recipe).unwrap_or_default();
+        let Workspace {
+            packages, recipe, ..
+        } = &config.workspace;
+        if !files::is_within(recipe, packages) {
+            let problem = "its recipe is a link to outside the clone, so no branch could hold it";
+            return Err(refused(
+                problem,
+                "work on it alone, or in the clone that has it",
+            ));
+        }
+        let recipe = recipe::text_of(recipe).unwrap_or_default();
         let (runner, volume) = (order.runner, &order.settings.download_volume);
         (order.archives.keep_older(package, &recipe, runner, volume)).await?;
         let options = repair::Options {
@@ -122,6 +134,9 @@ impl Turn<'_> {
         }
         let allowance = config.agent.allowance.as_ref();
         let mut member = judged(member, report, allowance.is_some_and(Allowance::is_spent));
+        if !member.prerequisites.is_empty() && order.recursive {
+            member.cause.iter_mut().for_each(|it| it.hint = None);
+        }
         match member.state {
             State::Verified => {
                 Box::pin(self.commit(&mut member, &config, &checkout, &occupant)).await?
@@ -133,7 +148,7 @@ impl Turn<'_> {
         Ok(member)
     }
 
-    fn config(&self, member: &Member, checkout: &Checkout) -> Result<Config> {
+    fn config(&self, member: &Member, checkout: &Checkout) -> Config {
         let (order, dir) = (self.campaign.order, &self.campaign.dir);
         let mut settings = order.settings.clone();
         settings.broken_nodes = Some(dir.broken_nodes());
@@ -154,7 +169,7 @@ impl Turn<'_> {
         let budget = order.agent.as_ref().and(order.budgets.tokens);
         config.agent.allowance =
             budget.map(|most| Allowance::new(dir.tokens(), &member.package, most));
-        Ok(config)
+        config
     }
 
     /// Gives a verified package its branch, unless nothing had to be changed.
@@ -180,8 +195,8 @@ impl Turn<'_> {
         let commit =
             branches.commit(&change.tree, &[parent], &change.message, self.head.started)?;
         let added = member.revision.as_ref().map(|it| it.version.as_str());
-        let stem = format!("{}-{}", member.package, added.unwrap_or("repair"));
-        member.branch = Some(branches.put(&stem, &commit)?);
+        let name = branch_name(&member.package, added.unwrap_or("repair"));
+        member.branch = Some(branches.put(&name, &commit)?);
         Ok(())
     }
 }

@@ -73,9 +73,7 @@ fn describe(summary: &Summary) -> String {
         let _ = write!(text, "; {} more had nothing to update", head.passed_over);
     }
     let ending = head.ending.as_ref();
-    let urls = summary
-        .members()
-        .filter_map(|it| it.pull_request.as_ref()?.url.as_ref());
+    let urls = of(State::Verified).filter_map(|it| it.pull_request.as_ref()?.url.as_ref());
     let (urls, usage) = (urls.count(), &outline.usage);
     let branches = outline.totals[&State::Verified];
     let _ = write!(

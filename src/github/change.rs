@@ -20,12 +20,19 @@ pub struct Change {
 /// A pull request's text, kept until it is opened.
 #[derive(Serialize, Deserialize)]
 pub struct WriteUp {
+    /// The branch in the fork, by which GitHub knows whether this change has been proposed.
+    pub branch: String,
     pub title: String,
     pub body: String,
 }
 
 impl Versioned for WriteUp {
     const VERSION: u64 = 1;
+}
+
+/// The branch of a package's change, which is a version or `repair`.
+pub fn branch_name(package: &str, change: &str) -> String {
+    format!("spack-agent/{package}-{change}")
 }
 
 impl Change {
@@ -42,7 +49,8 @@ impl Change {
         let dir = Dir::of(checkout, file.parent().unwrap_or(Path::new("")));
         // The build saw the files that git ignores too.
         let tree = dir.tree_with(parent, &["--force"]).await?;
-        if dir.id_in(&tree).await == dir.id_in(parent).await {
+        let earlier = dir.id_in(parent).await;
+        if dir.id_in(&tree).await == earlier {
             return Ok(None);
         }
         let recipe = std::fs::read_to_string(file).at("read", file)?;
@@ -52,12 +60,19 @@ impl Change {
         let title =
             description::title(config.goal.spec.name(), before.as_deref(), &recipe, &failed);
         let subject = description::message(&title, verified.session.revision());
+        let name = config.goal.spec.name();
+        let branch = match verified.session.revision() {
+            Some(revision) => branch_name(name, &revision.version),
+            // A recipe that has changed since may need another repair.
+            None => branch_name(name, &format!("repair-{:.7}", earlier.unwrap_or_default())),
+        };
         let agents = &verified.agents;
         let evidence = description::evidence(&verified, &[], agents, 0);
         Ok(Some(Self {
             message: Dir::of(clone, &clone.dir).message(&subject, agents, false)?,
             write_up: WriteUp {
                 body: description::body("", &evidence),
+                branch,
                 title,
             },
             tree,

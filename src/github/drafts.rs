@@ -73,12 +73,12 @@ impl Drafts {
     /// Pushes `commit` to the user's fork, opens its draft, and gives the address.
     pub async fn open(
         &self,
-        branch: &str,
         commit: &str,
         write_up: &WriteUp,
         context: &Context,
     ) -> Result<String> {
         let (github, upstream) = (&self.github, &self.upstream.full_name);
+        let branch = write_up.branch.as_str();
         let all = Dir::of(&self.clone, &self.clone.dir);
         all.refuse_secrets(&format!("{commit}^"), commit).await?;
         let fork = self.fork.borrow().clone();

@@ -14,7 +14,7 @@ mod review;
 mod verified;
 
 pub use api::{Reference, Slug, token};
-pub use change::{Change, WriteUp};
+pub use change::{Change, WriteUp, branch_name};
 pub use checkout::Checkout;
 pub use drafts::Drafts;
 pub use proposal::Proposal;

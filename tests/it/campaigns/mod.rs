@@ -95,7 +95,11 @@ impl Maintainer {
     }
 
     fn in_store(&self, name: &str) -> PathBuf {
-        let volumes = self.lab.path("cache/spack-agent/volumes");
+        let volumes = format!(
+            "cache/spack-agent/{}volumes",
+            self.lab.env["SPACK_AGENT_VOLUME_PREFIX"]
+        );
+        let volumes = self.lab.path(volumes);
         volumes.join(self.lab.volume("store-gcc")).join(name)
     }
 

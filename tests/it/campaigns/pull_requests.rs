@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Maintainer;
+use super::{Maintainer, states};
 use crate::stand_in::github::{GitHub, TOKEN, UPSTREAM};
 
 #[test]
@@ -78,7 +78,10 @@ fn drafts_are_opened_only_when_asked_for_at_a_pace_and_never_twice() {
 
     // Nor does a campaign that remembers nothing open one again that was turned down.
     github.state().pulls[0]["state"] = "closed".into();
-    me.exec(&format!("{asking} --fresh")).exits(0);
+    me.git("branch --force spack-agent/one-1.1 develop");
+    let anew = me.exec("update one --maintainer me --open-prs --json");
+    let anew = states(&anew.exits(0).json());
+    assert_eq!(anew, "one verified, three verified, two unchanged");
     assert_eq!(pulls(), json!([draft("one"), draft("two"), draft("three")]));
     assert!(
         github.state().pulls[2]["body"]
