@@ -141,7 +141,9 @@ def main(count: int = len(PACKAGES), kills: int = 10, seed: int = 1) -> None:
     def twice(it: Night) -> list[str]:
         return [prefix for prefix, count in it.installs.items() if count > 1]
 
-    rows: list[list[object]] = [["Campaign", "Kills", "Verified", "Nodes", "Built twice", "Seconds"]]
+    rows: list[list[object]] = [
+        ["Campaign", "Kills", "Verified", "Nodes", "Built twice", "Seconds"]
+    ]
     for name, it in (("left alone", alone), ("killed", killed)):
         verified = f"{list(it.states.values()).count('verified')} of {len(it.states)}"
         again = ", ".join(twice(it)) or 0

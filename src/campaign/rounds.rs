@@ -1,6 +1,7 @@
 //! The order of the work: rounds of packages side by side, and between them what was blocked.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc::UnboundedSender;
@@ -36,7 +37,7 @@ impl Campaign<'_> {
         };
         members.iter().for_each(announce);
         let share = self.share(members.len());
-        let mut starved = HashSet::new();
+        let (mut starved, warned) = (HashSet::new(), Arc::default());
         loop {
             let mut round: Vec<_> = (0..members.len())
                 .filter(|at| members[*at].state.is_open() && !starved.contains(at))
@@ -65,6 +66,7 @@ impl Campaign<'_> {
                     campaign: self,
                     head,
                     below: below.cloned().collect(),
+                    warned: Arc::clone(&warned),
                     share,
                 };
                 async move { (at, Box::pin(turn.take(member)).await.inspect(announce)) }

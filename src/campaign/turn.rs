@@ -1,7 +1,9 @@
 //! One package's turn: a checkout, its session, and then its branch or its cause.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::checkouts::{Checkout, Occupant};
@@ -14,7 +16,7 @@ use crate::github::{Change, branch_name};
 use crate::progress::{Event, Progress};
 use crate::repair::update::{self, Outcome, Report};
 use crate::repair::{self, session};
-use crate::runner::broker::Allowance;
+use crate::runner::broker::{Allowance, Trouble};
 use crate::spack::matrix::Share;
 use crate::spack::{self, recipe};
 use crate::text;
@@ -28,6 +30,8 @@ pub struct Turn<'a> {
     /// The branches that it is stacked on.
     pub below: Vec<Branch>,
     pub share: Share,
+    /// The warnings that any package has given.
+    pub warned: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Turn<'_> {
@@ -39,7 +43,7 @@ impl Turn<'_> {
             whole.progress.end_part(&name, None);
             return Ok(waiting.clone());
         }
-        let (began, progress) = (Instant::now(), flattened(whole.progress.part(&name)));
+        let (began, progress) = (Instant::now(), self.progress_of(&name));
         let context = Context {
             progress,
             ..whole.clone()
@@ -78,6 +82,22 @@ impl Turn<'_> {
         let is_judged = !matches!(member.state, State::Blocked | State::Waiting);
         whole.progress.end_part(&name, is_judged.then_some(is_ok));
         Ok(member)
+    }
+
+    /// A package's progress. It has its toolchains' events, and no warning that another has given.
+    fn progress_of(&self, name: &str) -> Progress {
+        let part = self.campaign.context.progress.part(name);
+        let warned = Arc::clone(&self.warned);
+        Progress::new(move |mut event| {
+            if let Event::Part { event: inner, .. } = event {
+                event = *inner;
+            }
+            let is_repeated =
+                |text: &String| warned.lock().is_ok_and(|mut it| !it.insert(text.clone()));
+            if !matches!(&event, Event::Warning(text) if is_repeated(text)) {
+                part.emit(event);
+            }
+        })
     }
 
     async fn work(&self, member: Member, context: &Context) -> Result<Member> {
@@ -132,8 +152,11 @@ impl Turn<'_> {
         if !report.diff.is_empty() {
             files::write(&dir.diff_file(package), &report.diff)?;
         }
-        let allowance = config.agent.allowance.as_ref();
-        let mut member = judged(member, report, allowance.is_some_and(Allowance::is_spent));
+        let refusal =
+            (config.agent.allowance.as_ref()).map(|it| Trouble::NoTokens(it.most).to_string());
+        let is_starved =
+            (refusal.zip(report.reason.as_ref())).is_some_and(|(it, why)| why.contains(&it));
+        let mut member = judged(member, report, is_starved);
         if !member.prerequisites.is_empty() && order.recursive {
             member.cause.iter_mut().for_each(|it| it.hint = None);
         }
@@ -141,7 +164,7 @@ impl Turn<'_> {
             State::Verified => {
                 Box::pin(self.commit(&mut member, &config, &checkout, &occupant)).await?
             }
-            // Its session has its verdict, and would not ask the agent again.
+            // A session that may go on would hold its checkout.
             State::Waiting => files::remove(session.path())?,
             _ => {}
         }
@@ -202,7 +225,7 @@ impl Turn<'_> {
 }
 
 /// What a session's `report` makes of a package. It has no branch yet.
-fn judged(mut member: Member, report: Report, has_no_tokens: bool) -> Member {
+fn judged(mut member: Member, report: Report, is_starved: bool) -> Member {
     let package = member.package.clone();
     let mut cells = report.results.iter();
     let failure = cells.find_map(|it| Cause::of_failure(&package, it));
@@ -228,7 +251,7 @@ fn judged(mut member: Member, report: Report, has_no_tokens: bool) -> Member {
             member.blocked_by = vec![dependency];
             (State::Blocked, failure.or(Some(stated)))
         }
-        _ if has_no_tokens && failure.is_some() => (State::Waiting, failure),
+        _ if is_starved => (State::Waiting, Some(stated)),
         (Outcome::Failed, None) => (State::Failed, failure.or(Some(stated))),
         (Outcome::Error | Outcome::Interrupted, _) => (State::Error, Some(stated)),
     };
@@ -253,18 +276,9 @@ impl Member {
             (_, Some(branch)) => branch.name.clone(),
             (State::Blocked, _) => format!("blocked by {}", self.blocked_by.join(", ")),
             (State::Unchanged, _) => cause.unwrap_or("it passes as it is".into()),
-            (State::Waiting, _) if cause.is_some() => "it needs the agent".into(),
             _ => cause.unwrap_or_default(),
         }
     }
-}
-
-/// A package's progress, which also gets the events of its toolchains.
-fn flattened(part: Progress) -> Progress {
-    Progress::new(move |event| match event {
-        Event::Part { event, .. } => part.emit(*event),
-        event => part.emit(event),
-    })
 }
 
 /// Removes the stages and the unpacked releases of a session that has ended.

@@ -33,8 +33,13 @@ impl Maintainer {
                 .split('-')
                 .map(|it| it[..1].to_uppercase() + &it[1..])
                 .collect();
+            let base = if name.starts_with("py-") {
+                "PythonPackage"
+            } else {
+                "Package"
+            };
             let mut text = format!(
-                "from spack.package import *\n\n\nclass {class}(Package):\n    \"\"\"A toy.\"\"\"\n\n    \
+                "from spack.package import *\n\n\nclass {class}({base}):\n    \"\"\"A toy.\"\"\"\n\n    \
                  url = \"https://example.invalid/{name}-1.0.tar.gz\"\n\n    maintainers(\"me\")\n\n    \
                  version(\"1.0\", sha256=\"{}\")\n\n",
                 "ab".repeat(32)

@@ -115,7 +115,13 @@ fn each_cause_is_reported_once_and_each_pass_is_a_branch_beside_the_users_own_wo
 fn what_has_to_be_updated_first_lies_below_the_branch_that_needs_it() {
     let needs = "depends_on(\"py-left\", type=(\"build\", \"run\"))\n\
                  depends_on(\"py-right\", type=(\"build\", \"run\"))";
-    let me = Maintainer::of(&[("py-top", needs), ("py-left", ""), ("py-right", "")]);
+    let me = Maintainer::of(&[
+        ("py-top", needs),
+        ("py-left", ""),
+        ("py-right", ""),
+        ("py-setuptools", ""),
+    ]);
+    // A project that names no backend is built with setuptools.
     me.publish("py-top", "1.1", &["left>=2", "right>=2"]);
     for name in ["py-left", "py-right"] {
         me.publish(name, "2.0", &[]);
@@ -135,7 +141,10 @@ fn what_has_to_be_updated_first_lies_below_the_branch_that_needs_it() {
         states(&all),
         "py-top verified, py-left verified, py-right verified"
     );
-    assert_eq!(me.builds(), "py-left@2.0 py-right@2.0 py-top@1.1");
+    assert_eq!(
+        me.builds(),
+        "py-left@2.0 py-right@2.0 py-setuptools@1.0 py-top@1.1"
+    );
     assert_eq!(
         me.git("rev-parse spack-agent/py-top-1.1^^@"),
         me.git("rev-parse spack-agent/py-left-2.0 spack-agent/py-right-2.0")

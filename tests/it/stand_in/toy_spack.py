@@ -74,6 +74,10 @@ def prefix_of(node: dict[str, Any]) -> str:
     return "linux/{name}-{version}-{hash}".format_map(node)
 
 
+def url_of(node: dict[str, Any]) -> str:
+    return "https://example.invalid/{name}-{version}.tar.gz".format_map(node)
+
+
 def concretize(request: dict[str, Any]) -> None:
     nodes: dict[str, Any] = {}
     root = resolve(request["name"], request["spec"].removeprefix(request["name"]), nodes)
@@ -84,7 +88,7 @@ def concretize(request: dict[str, Any]) -> None:
     }
     declared = checksums(root["name"])
     source = {"node": root["hash"], "path": "archive", "package": root["name"], "kind": "archive"}
-    source |= {"version": root["version"], "pin": declared[root["version"]], "urls": []}
+    source |= {"version": root["version"], "pin": declared[root["version"]], "urls": [url_of(root)]}
     source |= {"is_git": False, "is_manual": False, "labels": [root["version"]]}
     source["release"] = {"versions": list(declared), "twins": [], "has_own_patch": False}
     (STATE / "origins.json").write_text(json.dumps({"sources": [source], "mirrors": []}))
@@ -160,7 +164,7 @@ def look_up(request: dict[str, Any]) -> None:
 
 def obtain(request: dict[str, Any]) -> None:
     name, version = request["package"], request["version"]
-    url = f"https://example.invalid/{name}-{version}.tar.gz"
+    url = url_of({"name": name, "version": version})
     found = {"version": version, "url": url, "expected_url": url, "others": []}
     found |= {"is_expanded": True, "is_yanked": False}
     if not request["is_local"]:
