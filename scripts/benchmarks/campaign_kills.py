@@ -25,8 +25,8 @@ from replay_updates import FLAGS, add_dependencies
 from workshop import Workshop, archive, commit_all, git, program, show, workshop
 
 # Pure Python, on setuptools or flit.
-PACKAGES = """six tomli cycler blinker certifi cloudpickle decorator defusedxml distro entrypoints h11
-itsdangerous jmespath jsonpointer mypy-extensions parso pathspec ptyprocess pyasn1 pycodestyle
+PACKAGES = """six tomli cycler blinker certifi cloudpickle decorator defusedxml distro entrypoints
+h11 itsdangerous jmespath jsonpointer mypy-extensions parso pathspec ptyprocess pyasn1 pycodestyle
 pyflakes pyparsing pyproject-hooks pysocks pytz shellingham smmap sortedcontainers texttable
 threadpoolctl typing-extensions uritemplate""".split()  # noqa: SIM905
 NEWEST = re.compile(r'^    version\(\s*"(.+?)",\s*sha256="(\w+)",?\s*\)\n', re.MULTILINE)
@@ -83,7 +83,7 @@ def json_is_whole(file: Path) -> bool:
 
 
 def night(shop: Workshop, packages: list[str], lifetimes: list[float]) -> Night:
-    """Gives the same command until it ends by itself, and kills it after each of the `lifetimes`."""
+    """Repeats one command until it ends by itself. It is killed after each of the `lifetimes`."""
     argv = [program(), "update", *packages, "--archive=archives", *FLAGS, "--json", "--quiet"]
     output, installs, kills = shop.directory / "summary.json", Installs(shop), 0
     start = time.perf_counter()

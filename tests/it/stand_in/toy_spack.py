@@ -4,7 +4,7 @@
 A recipe's comment `# build: CASE` has its build print that directory of failure-logs and fail, or
 with `# build: CASE unless NAME`, only while it does not depend on NAME. `# build: wait` waits for a
 file `go` in the store, and `# build: large` takes 8 MiB. Each build adds a line to `builds` there.
-The releases of a package are the files in `releases/NAME/`, and its server is down if one is `down`.
+The releases of a package are the files in `releases/NAME/`, whose file `down` is an outage.
 """
 
 from __future__ import annotations
