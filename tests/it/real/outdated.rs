@@ -10,7 +10,7 @@ use super::sources::Server;
 use crate::lab::{Lab, stdout_of};
 
 /// One recipe of each kind that the stand-in knows.
-const COUNT: &str = "41";
+const COUNT: &str = "48";
 
 /// The stand-in's process, which ends with its input.
 struct Servers(Child, BufReader<ChildStdout>);
@@ -103,7 +103,7 @@ fn every_kind_of_listing_is_read_politely_and_no_outage_is_up_to_date() {
     let report = ended.exits(2).json();
     let names = report["results"].as_array().unwrap().iter();
     let names: Vec<_> = names.map(|it| it["package"].as_str().unwrap()).collect();
-    let git = ["git-ca", "git-cb", "git-dg"];
+    let git = ["git-ca", "git-cb", "git-ea"];
     assert_eq!(names, [&chosen[1..3], &git, &["cran-e"]].concat());
 }
 

@@ -195,6 +195,19 @@ class Project:
     def paged_by_header(self) -> str:
         return self.paged(is_header=True)
 
+    def paged_by_number(self, is_json: bool = False) -> str:
+        paths = [f"/{self.name}/all" + (f"?page={at + 1}" if at else "") for at in range(5)]
+        for at, file in enumerate(self.files()):
+            reply = page([f"/f/{file}", *paths[: len(self.versions)]])
+            if is_json:
+                following = paths[at + 1] if at + 1 < len(self.versions) else None
+                reply = Reply(json.dumps({"next": following, "results": [{"url": f"/f/{file}"}]}))
+            self.put(paths[at], reply)
+        return f'{self.url("f")}\nlist_url = "{self.host}{paths[0]}"'
+
+    def paged_json(self) -> str:
+        return self.paged_by_number(is_json=True)
+
     def series(self) -> str:
         self.put(f"/{self.name}/", page(["../", "?C=N;O=D", *self.files("v{version}/")]))
         for version, file in zip(self.versions, self.files()):
@@ -242,10 +255,28 @@ class Project:
     def cran_with_notice(self) -> str:
         return self.failing(lambda: self.cran(f"/{self.name}"), "/{}/src/contrib/", NOTICE)
 
+    def cut(self, way: Callable[[], str], path: str, before: str) -> str:
+        """A listing that ends early, while its server claims that it is whole."""
+        lines = way()
+        self.server.outages[path] = Reply(self.server.pages[path].body.partition(before)[0])
+        return lines
+
+    def cut_directory(self) -> str:
+        return self.cut(self.directory, f"/{self.name}/", "1.10")
+
+    def cut_tags(self) -> str:
+        return self.cut(self.git, f"/{self.name}{REFS}", "rel-1.10")
+
+    def closed_series(self) -> str:
+        for version in self.newer:
+            self.server.outages[f"/{self.name}/v{version}/"] = Reply("", 403)
+        return self.series()
+
 
 WAYS = (
     *("index", "json_index", "cran", "directory", "paged", "paged_by_header", "series"),
     *("list_depth", "url_for_version", "mirrors", "git", "forge", "own_look_up"),
+    *("paged_by_number", "paged_json"),
 )
 CUT = Reply('<a href="x">', headers=(("Content-Length", "9999"),))
 OUTAGES = (
@@ -262,6 +293,7 @@ OUTAGES = (
     ("git", "/{}" + REFS, NOTICE),
     ("own_look_up", "/{}/odd", Reply("", 503)),
     ("cran_with_notice", "", Reply()),
+    *((way, "", Reply()) for way in ("cut_directory", "cut_tags", "closed_series")),
 )
 
 

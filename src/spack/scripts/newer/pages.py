@@ -33,6 +33,7 @@ ADVERTISEMENT = "/info/refs?service=git-upload-pack"
 REF = re.compile(r"([0-9a-f]{40})[ \t]((?:refs/|HEAD|capabilities)[^\s\0]*)")
 NEXT_HEADER = re.compile(r"""<([^>]*)>[^<]*?;\s*rel=["']?(?:\w+ )*next\b""", re.IGNORECASE)
 NEXT_WORDS = re.compile(r"\W*(next( page)?|older( \w+)?)\W*", re.IGNORECASE)
+PAGE_NUMBER = re.compile(r"(?:[?&]page=|/page/)([0-9]{1,9})(?:$|[&/])")
 
 
 class Link(NamedTuple):
@@ -114,6 +115,27 @@ def continues(url: str, following: str) -> bool:
     return "?" in following or bool(re.search(r"\d", rest))
 
 
+def next_by_number(url: str, links: list[Link]) -> str | None:
+    """The following page of a list whose links only number its pages."""
+
+    def place(address: str) -> tuple[str, int]:
+        found = PAGE_NUMBER.search(address)
+        path = address.partition("?")[0].partition("/page/")[0]
+        return path.rstrip("/"), int(found[1]) if found else 1
+
+    path, number = place(url)
+    return next((it.url for it in links if place(it.url) == (path, number + 1)), None)
+
+
+def next_in_json(base: str, value: Any) -> str | None:
+    """The following page, which an API names at the top, or in an object such as `links`."""
+    for part in [value, *value.values()] if isinstance(value, dict) else []:
+        target = part.get("next") if isinstance(part, dict) else None
+        if isinstance(target, str) and re.search(r"[/?]", target):
+            return absolute(base, target)
+    return None
+
+
 def in_json(base: str, value: Any) -> Iterator[Link]:
     """The files in a simple index's JSON, or in another list of releases."""
     if isinstance(value, dict):
@@ -132,6 +154,8 @@ def tags_in(url: str, text: str) -> Page:
     refs = {name: commit for commit, name in REF.findall(text)}
     if not refs:
         raise Gap("outage", url, "it answers, but not as a git repository")
+    if text.startswith("001e# service=") and not text.rstrip().endswith("0000"):
+        raise Gap("outage", url, "it is cut short")
     # An annotated tag is listed twice, as itself and as its commit.
     tags = [it for it in refs if it.startswith("refs/tags/") and not it.endswith("^{}")]
     return Page(url, [Link(it[len("refs/tags/") :], refs.get(it + "^{}", refs[it])) for it in tags])
@@ -141,22 +165,34 @@ def parse(url: str, text: str) -> Page:
     if url.endswith(ADVERTISEMENT):
         return tags_in(url, text)
     if text.lstrip()[:1] in ("{", "["):
-        return Page(url, list(in_json(url, json.loads(text))))
+        value = json.loads(text)
+        return Page(url, list(in_json(url, value)), next_in_json(url, value))
     if url.startswith("ftp:") and "<" not in text:
         rows = [row.partition(" -> ")[0].split() for row in text.splitlines() if row.strip()]
         base = url.rstrip("/") + "/"
         return Page(base, [link(base, row[-1] + "/" * row[0].startswith("d")) for row in rows])
     html = Html(url)
     html.feed(text)
+    # A server that states no length may break off unnoticed.
+    is_open = html.rawdata.startswith("<") or (html.inside[0] == "a" and "</a>" in text)
+    if is_open and html.links and not re.search(r"</(body|html)", text, re.IGNORECASE):
+        raise Gap("outage", url, "it is cut short")
     links = [link(html.base, it, it in html.yanked) for it in html.links if it]
-    nexts = [link(html.base, it).url for it in html.nexts]
+    nexts = (link(html.base, it).url for it in html.nexts)
+    named = next((it for it in nexts if it and it != url and continues(url, it)), None)
     return Page(
         url,
         [it for it in links if it.url],
-        next((it for it in nexts if it and it != url and continues(url, it)), None),
+        named or next_by_number(url, links),
         tuple(filter(None, (absolute(html.base, it) for it in html.fragments if it))),
         " ".join(html.heading.split()),
     )
+
+
+def followed(page: Page, headers: Any) -> Page:
+    """The page, with the successor that a `Link` header gives it."""
+    following = NEXT_HEADER.search(", ".join(headers.get_all("Link") or []))
+    return page._replace(next=absolute(page.url, following[1])) if following else page
 
 
 class Entry:
@@ -194,6 +230,8 @@ class Entry:
         ages = [int(it or 0) for it in re.findall(r"\bmax-age=(\d+)|no-cache|no-store", control)]
         self.lifetime, self.is_new = min([LIFETIME, *ages]), "no-store" not in control
         if getattr(response, "code", None) == 304 and self.page:
+            # A page that was the last may have got a successor, and be the same for all that.
+            self.page = followed(self.page, headers)
             return
         body = b"".join(chunks(response, LARGEST, LONGEST_TRANSFER))
         try:
@@ -205,8 +243,7 @@ class Entry:
             page = parse(response.url, body.decode("utf-8-sig", errors="replace"))
         except (zlib.error, ValueError, AssertionError, RecursionError):
             raise Gap("outage", self.url, "what it gives cannot be read") from None
-        following = NEXT_HEADER.search(", ".join(headers.get_all("Link") or []))
-        self.page = page._replace(next=absolute(page.url, following[1]) if following else page.next)
+        self.page = followed(page, headers)
         asked = {"If-None-Match": headers["ETag"], "If-Modified-Since": headers["Last-Modified"]}
         self.validators = {name: value for name, value in asked.items() if value}
 

@@ -233,16 +233,27 @@ class Search:
 
     def in_listing(self, url: str, depth: int, only: str = "") -> None:
         """Reads a listing, and `depth` levels of pages below it. `only` sifts the first level."""
-        self.listing = url
+        self.listing, start = url, len(self.entries)
         first, links = self.read(url)
         top, seen = first.url.partition("?")[0].rpartition("/")[0] + "/", {url, first.url}
+        hidden: Gap | None = None
         for _ in range(depth):
+            seen.update(it.url for it in self.entries[start:])
             below = [it.url for it in links if it.url.startswith(top) and self.is_worth(it.url)]
             below = [it for it in below if re.search(only, it[len(top) :]) and it not in seen]
-            links, only = [], ""
-            seen.update(below)
+            links = []
             for page in dict.fromkeys(below):
-                links += self.if_there(page)
+                try:
+                    links += self.read(page)[1]
+                except Gap as gap:
+                    if gap.kind == "outage":
+                        raise
+                    # Any link may be dead, but the directory of a new series may hide releases.
+                    if only or re.search(r"[0-9][._][0-9][^/]*/$", page[len(top) :]):
+                        hidden = gap
+            only = ""
+        if hidden:
+            raise hidden
 
     def is_worth(self, url: str) -> bool:
         """Whether a link may lead to more releases: no file, sorting or directory of older ones."""
