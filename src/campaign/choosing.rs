@@ -37,7 +37,13 @@ impl Campaign<'_> {
 
         let chosen = self.with_versions(&base, &order.packages).await?;
         let passed_over = order.packages.len() - chosen.len();
+        let unknown = chosen.iter().filter(|it| it.state == State::Error);
+        let unknown: Vec<_> = unknown.map(|it| (it.package.clone(), it.line())).collect();
         let (members, kept) = renewed(chosen, &earlier, |it| self.stands(it));
+        for (package, cause) in unknown.iter().filter(|(it, _)| kept.contains(it)) {
+            let warning = format!("{package} keeps its last result, which may be old: {cause}");
+            self.context.progress.warn(warning);
+        }
         let entries = fs::read_dir(dir.members_dir()).into_iter().flatten();
         for entry in entries.flatten() {
             if !kept.contains(&*entry.file_name().to_string_lossy()) {
@@ -223,7 +229,12 @@ fn by_standing(chosen: &Chosen, standing: &Standing, recipe: &str) -> Option<Mem
         Member::waiting(spec.clone(), None).ended(state, Cause::stated(package, text, hint))
     };
     let range = spec.versions().unwrap_or(ANY);
-    if let Some(version) = standing.newer.iter().find(|it| is_in(it, range)) {
+    // What a broken listing did show need not be the newest.
+    let mut known = standing
+        .newer
+        .iter()
+        .filter(|_| standing.status == Status::Outdated);
+    if let Some(version) = known.find(|it| is_in(it, range)) {
         return Some(at_version(spec, version, recipe));
     }
     let reason = standing.reason.as_deref().unwrap_or_default();
@@ -296,6 +307,18 @@ mod tests {
             stacked_on: stacked_on.iter().map(ToString::to_string).collect(),
             ..Member::waiting(spec.parse().unwrap(), None)
         }
+    }
+
+    #[test]
+    fn no_version_is_taken_from_a_listing_that_broke_off() {
+        let chosen = Chosen {
+            spec: "x".parse().unwrap(),
+            is_named: false,
+        };
+        let standing = serde_json::json!({"package": "x", "status": "unknown", "newer": ["1.1"]});
+        let standing = serde_json::from_value(standing).unwrap();
+        let member = by_standing(&chosen, &standing, "").unwrap();
+        assert_eq!((member.state, member.version), (State::Error, None));
     }
 
     #[test]
