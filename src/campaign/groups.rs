@@ -70,7 +70,13 @@ fn source<'a>(member: &'a Member, by_name: &HashMap<&str, &'a Member>) -> &'a Me
         let mut blockers = (last.blocked_by.iter()).filter_map(|name| by_name.get(name.as_str()));
         let is_new = |it: &Member| chain.iter().all(|seen| seen.package != it.package);
         let has_cause = |it: &Member| it.cause.is_some() && it.state != State::Unchanged;
-        match blockers.find(|it| has_cause(it) && !it.state.is_open() && is_new(it)) {
+        // Why a dependency got no new version does not tell why its present one fails to build.
+        let explains = |it: &Member| {
+            let has_failed_to_build = it.cause.iter().any(|cause| cause.category.is_some());
+            !last.prerequisites.is_empty() || (it.version.is_none() && has_failed_to_build)
+        };
+        match blockers.find(|it| has_cause(it) && explains(it) && !it.state.is_open() && is_new(it))
+        {
             Some(next) if last.state == State::Blocked => chain.push(next),
             _ => return last,
         }
@@ -80,9 +86,11 @@ fn source<'a>(member: &'a Member, by_name: &HashMap<&str, &'a Member>) -> &'a Me
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnosis::Category;
 
     fn member(name: &str, state: State, text: &str, blocked_by: &[&str]) -> Member {
-        let cause = Cause::stated(blocked_by.first().unwrap_or(&name), text, None);
+        let mut cause = Cause::stated(blocked_by.first().unwrap_or(&name), text, None);
+        cause.category = (state != State::Error).then_some(Category::Compile);
         Member {
             blocked_by: blocked_by.iter().map(ToString::to_string).collect(),
             ..Member::waiting(name.parse().unwrap(), None).ended(state, cause)
@@ -117,5 +125,22 @@ mod tests {
                 "error: far < ",
             ]
         );
+    }
+
+    #[test]
+    fn a_broken_dependency_is_not_hidden_by_what_became_of_its_update() {
+        for (state, version) in [(State::Error, None), (State::Failed, Some("2.0".into()))] {
+            let members = [
+                member("top", State::Blocked, "'x' undeclared", &["lib"]),
+                Member {
+                    version,
+                    ..member("lib", state, "something else", &[])
+                },
+            ];
+            let found = groups(&members);
+            assert_eq!(found.len(), 2);
+            assert_eq!(found[0].cause.text, "'x' undeclared");
+            assert_eq!(found[0].blocked, ["top"]);
+        }
     }
 }
