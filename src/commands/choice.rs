@@ -34,12 +34,13 @@ impl Choice {
     }
 
     /// Resolves `selection`, and lists the packages: the named ones as they were written, and then
-    /// the others as bare names. None comes twice.
+    /// the others as bare names, or with `keeps_roots` as the environment has them. None comes twice.
     pub(super) async fn resolve(
         &self,
         file: &Path,
         selection: &Selection,
         command: &str,
+        keeps_roots: bool,
         context: &Context,
     ) -> Result<(Setup, Vec<Spec>)> {
         let (mut selection, mut files) = (selection.clone(), None);
@@ -56,16 +57,23 @@ impl Choice {
         if self.is_empty() {
             others = packages_of(repository).into_iter().collect();
         }
+        let mut listed = Vec::new();
         if let Some(files) = &files {
             let reader = setup.builder(0, context).await?;
             let environment = Environment::read(files, &reader, &mut setup.project).await?;
             // Its repositories are now the project's.
             let builder = setup.builder(0, context).await?;
-            others.extend(Box::pin(roots::packages(&environment, &builder)).await?);
+            listed = Box::pin(roots::listed(&environment, &builder)).await?;
+        }
+        if !keeps_roots {
+            others.extend(listed.drain(..).map(|(it, _)| it.name().to_owned()));
         }
 
         let (mut specs, mut seen) = (self.specs.clone(), HashSet::new());
         specs.retain(|it| seen.insert(it.clone()));
+        for warning in add_roots(&mut specs, listed) {
+            context.progress.warn(warning);
+        }
         let mut seen: HashSet<_> = specs.iter().map(|it| it.name().to_owned()).collect();
         for name in others.into_iter().filter(|it| seen.insert(it.clone())) {
             specs.push(name.parse()?);
@@ -77,6 +85,22 @@ impl Choice {
         }
         Ok((setup, specs))
     }
+}
+
+/// Adds each package's first root that can be built, and says which roots are left out.
+fn add_roots(specs: &mut Vec<Spec>, roots: Vec<(Spec, Option<String>)>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (root, skip) in roots {
+        match (skip, specs.iter().find(|it| it.name() == root.name())) {
+            (_, Some(first)) if *first == root => {}
+            (Some(reason), _) => warnings.push(format!("the root {root} is left out: {reason}")),
+            (_, Some(first)) => warnings.push(format!(
+                "the root {root} is left out, since its package is built as {first}"
+            )),
+            (None, None) => specs.push(root),
+        }
+    }
+    warnings
 }
 
 fn packages_of(repository: &Repository) -> BTreeSet<String> {
@@ -130,6 +154,20 @@ fn maintainers(recipe: &Recipe) -> impl Iterator<Item = &str> {
 mod tests {
     use super::*;
     use crate::files;
+
+    #[test]
+    fn a_root_keeps_its_version_and_variants_and_none_is_dropped_in_silence() {
+        let root = |text: &str, skip: Option<&str>| (text.parse().unwrap(), skip.map(Into::into));
+        let roots = vec![
+            root("a@1.2+mpi", None),
+            root("a@1.2+mpi", None),
+            root("a@1.3", None),
+            root("b", Some("it is an external")),
+        ];
+        let mut specs = Vec::new();
+        assert_eq!(add_roots(&mut specs, roots).len(), 2);
+        assert_eq!(specs, ["a@1.2+mpi".parse::<Spec>().unwrap()]);
+    }
 
     #[test]
     fn a_maintainer_has_the_recipes_that_name_them_and_no_others() {

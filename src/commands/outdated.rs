@@ -64,7 +64,7 @@ pub async fn outdated(file: &Path, request: &Request, context: &Context) -> Resu
             ),
         ));
     }
-    let resolved = choice.resolve(file, &request.selection, "outdated", context);
+    let resolved = choice.resolve(file, &request.selection, "outdated", false, context);
     let (setup, specs) = Box::pin(resolved).await?;
     let names: Vec<_> = specs.iter().map(|it| it.name().to_owned()).collect();
     let builder = setup.builder(0, context).await?;

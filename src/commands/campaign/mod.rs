@@ -102,7 +102,10 @@ pub async fn run(file: &Path, request: &Request<'_>, context: &Context) -> Resul
     let slurm = executor.slurm()?;
     let archives = Archives::list(request.archives)?;
     let command = request.kind.to_string();
-    let (setup, mut specs) = Box::pin(choice.resolve(file, selection, &command, context)).await?;
+    // A package's default may well build where the environment's version or variant does not.
+    let keeps_roots = request.kind == Kind::Repair;
+    let resolved = choice.resolve(file, selection, &command, keeps_roots, context);
+    let (setup, mut specs) = Box::pin(resolved).await?;
     let repository = &setup.project.repository;
     for foreign in specs.extract_if(.., |it| !repository.contains(it.name())) {
         let root = repository.root.display();

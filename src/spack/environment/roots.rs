@@ -124,13 +124,17 @@ impl Roots {
     }
 }
 
-/// The packages of an environment's roots, in its order. Nothing is concretized.
-pub async fn packages(environment: &Environment, builder: &Builder) -> Result<Vec<String>> {
+/// An environment's roots in its order, each with why this toolchain cannot build it, if so.
+/// Nothing is concretized.
+pub async fn listed(
+    environment: &Environment,
+    builder: &Builder,
+) -> Result<Vec<(Spec, Option<String>)>> {
     let work = WorkDir::new(&builder.layout.project.state_dir, "environment-packages");
     let report = ask_spack(environment, builder, &work, None).await;
     builder.remove_jobs(&work).await?;
-    let name = |found: RootReport| Ok(found.parsed(environment)?.name().to_owned());
-    report?.into_iter().map(name).collect()
+    let root = |it: RootReport| Ok((it.parsed(environment)?, it.skip.as_deref().map(shown)));
+    report?.into_iter().map(root).collect()
 }
 
 impl RootReport {
