@@ -13,14 +13,16 @@ use crate::git::Git;
 use crate::text;
 
 const FOLDER: &str = "spack-agent";
-/// The entry in a branch's reflog, by which a branch that nobody has moved since is known.
-const MARK: &str = "spack-agent: verified in a campaign";
+/// Starts the entry in a branch's reflog, by which a branch that nobody has moved since is known.
+const MARK: &str = "spack-agent: verified in campaign ";
 /// Who commits where git does not know the user, as on a CI runner.
 const NOBODY: [&str; 2] = ["user.name=spack-agent", "user.email=spack-agent@localhost"];
 
 pub struct Branches {
     pub clone: Git,
     has_author: bool,
+    /// The name of the campaign that puts the branches.
+    pub campaign: String,
 }
 
 impl Branches {
@@ -40,7 +42,11 @@ impl Branches {
                 format!("rename it, with `git branch --move {FOLDER} NAME`"),
             ));
         }
-        Ok(Self { clone, has_author })
+        Ok(Self {
+            clone,
+            has_author,
+            campaign: String::new(),
+        })
     }
 
     pub fn top(&self) -> &Path {
@@ -68,8 +74,10 @@ impl Branches {
         Ok(entries.iter().filter_map(name).filter(counts).collect())
     }
 
+    /// Whether the branch is still at its commit.
     pub fn has(&self, branch: &Branch) -> bool {
-        (self.clone.commit(&format!("refs/heads/{}", branch.name))).is_ok()
+        let tip = self.clone.commit(&format!("refs/heads/{}", branch.name));
+        tip.is_ok_and(|tip| tip == branch.commit)
     }
 
     /// Makes a commit. With the same `date` it is the same commit, however often it is made.
@@ -130,7 +138,7 @@ impl Branches {
         let old = match listed.splitn(3, ' ').collect::<Vec<_>>()[..] {
             [""] => "",
             [old, found, _] if found == full && old == commit => return Ok(true),
-            [old, found, ""] if found == full && self.is_as_it_was_put(&full, old) => old,
+            [old, found, ""] if found == full && self.may_replace(&full, old, commit) => old,
             _ => {
                 tracing::debug!(branch = text::plain(name), "the name is the user's");
                 return Ok(false);
@@ -142,7 +150,7 @@ impl Branches {
             "update-ref",
             "--create-reflog",
             "-m",
-            MARK,
+            &format!("{MARK}{}", self.campaign),
             &full,
             commit,
             old,
@@ -150,7 +158,9 @@ impl Branches {
         Ok(true)
     }
 
-    fn is_as_it_was_put(&self, branch: &str, tip: &str) -> bool {
+    /// Whether a campaign left the branch at `tip`. Another's, such as a repair for another
+    /// toolchain, gives way only to the same edit.
+    fn may_replace(&self, branch: &str, tip: &str, commit: &str) -> bool {
         let git = self.clone.clone().setting("log.showSignature=false");
         let last = git.text(&[
             "log",
@@ -160,7 +170,11 @@ impl Branches {
             branch,
             "--",
         ]);
-        last.is_ok_and(|last| last == format!("{tip} {MARK}"))
+        let last = last.unwrap_or_default();
+        last.strip_prefix(&format!("{tip} {MARK}"))
+            .is_some_and(|owner| {
+                owner == self.campaign || self.clone.is_same_edit(tip, commit).unwrap_or(false)
+            })
     }
 }
 
@@ -184,7 +198,8 @@ mod tests {
         ] {
             Git::setup(dir.path(), line);
         }
-        let branches = Branches::around(dir.path(), &CancellationToken::new()).unwrap();
+        let mut branches = Branches::around(dir.path(), &CancellationToken::new()).unwrap();
+        branches.campaign = "one".into();
         (dir, branches)
     }
 
@@ -234,6 +249,19 @@ mod tests {
             assert_eq!(branches.clone.commit(expected).unwrap(), second);
             assert_eq!(users() == before, expected != "spack-agent/x");
         }
+    }
+
+    #[test]
+    fn another_campaigns_branch_gives_way_only_to_the_same_edit() {
+        let (_dir, mut branches) = sample();
+        let [first, other] = ["a", "b"].map(|it| change(&branches, "main", it).commit);
+        let rebased = change(&branches, &other, "a").commit;
+        let own = branches.put("x", &first).unwrap();
+        branches.campaign = "two".into();
+        assert_ne!(branches.put("x", &other).unwrap().name, own.name);
+        assert!(branches.has(&own));
+        assert_eq!(branches.put("x", &rebased).unwrap().name, own.name);
+        assert!(!branches.has(&own));
     }
 
     #[test]

@@ -133,8 +133,9 @@ struct Campaign<'a> {
 pub async fn run(order: &Order<'_>, context: &Context) -> Result<Dir> {
     let began = Timestamp::now();
     let watch = Watch::start(order.budgets, &context.cancel);
-    let branches = Branches::around(&order.project.repository.root, &watch.cancel)?;
+    let mut branches = Branches::around(&order.project.repository.root, &watch.cancel)?;
     let dir = Dir::of(&context.cache, order.kind, order.key(branches.top()));
+    branches.campaign = dir.id();
     let _held = dir.hold()?;
     RunDir::keep_newest(&Dir::finished(&context.cache));
     let campaign = Campaign {

@@ -139,6 +139,12 @@ impl Git {
         self.text(&["rev-parse", "--verify", &format!("{revision}^{{commit}}")])
     }
 
+    /// Whether two commits change the same files in the same way, whatever their parents are.
+    pub fn is_same_edit(&self, one: &str, other: &str) -> Result<bool> {
+        let edit = |commit| self.text(&["diff-tree", "-r", "--no-commit-id", commit, "--"]);
+        Ok(edit(one)? == edit(other)?)
+    }
+
     /// The top of the working tree.
     pub fn top(&self) -> Result<PathBuf> {
         let top = self.bytes(&["rev-parse", "--show-toplevel"])?;
