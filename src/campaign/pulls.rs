@@ -48,12 +48,15 @@ pub async fn open_all(
             continue;
         };
         let package = member.package.clone();
+        let added = member.revision.as_ref().map(|it| it.version.clone());
         let mut record = |pull: &PullRequest| {
             member.pull_request = Some(pull.clone());
             dir.save(&member)
         };
         // GitHub is asked, since a kill or a new cache may have lost what this campaign knew.
-        let found = drafts.find(&write_up.branch).await;
+        let found = drafts
+            .find(&write_up.branch, &package, added.as_deref())
+            .await;
         let is_out_of_reach = found.is_err();
         let url = match found.transpose() {
             Some(url) => url,
@@ -105,7 +108,8 @@ pub async fn pass_over_the_proposed(
         let Some(version) = member.version.as_ref().filter(|_| is_due) else {
             continue;
         };
-        if let Some(url) = drafts.find(&branch_name(&member.package, version)).await? {
+        let branch = branch_name(&member.package, version);
+        if let Some(url) = drafts.find(&branch, &member.package, Some(version)).await? {
             let cause = Cause::stated(&member.package, &format!("it is proposed in {url}"), None);
             (member.state, member.cause) = (State::Unchanged, Some(cause));
             member.pull_request.get_or_insert_default().url = Some(url);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::api::{GitHub, Repository};
+use super::api::{GitHub, Pull, Repository};
 use super::change::WriteUp;
 use super::clone::{locate, remote};
 use super::commit::Dir;
@@ -17,6 +17,8 @@ use crate::text;
 
 /// Where upstream's default branch is fetched to.
 const UPSTREAM: &str = "refs/spack-agent/upstream";
+/// Where a branch that the fork has already is fetched to.
+const PUSHED: &str = "refs/spack-agent/pushed";
 
 pub struct Drafts {
     github: GitHub,
@@ -63,11 +65,53 @@ impl Drafts {
         })
     }
 
-    /// The address of a pull request from this branch, whether it is open, closed or merged.
-    pub async fn find(&self, branch: &str) -> Result<Option<String>> {
+    /// The address of a pull request from this branch, or of one from `pr open` that adds this
+    /// `version` of the `package`, whether it is open, closed or merged.
+    pub async fn find(
+        &self,
+        branch: &str,
+        package: &str,
+        version: Option<&str>,
+    ) -> Result<Option<String>> {
+        let url = |pull: &Pull| text::plain(&pull.html_url);
+        let own = self.pulls_from(branch).await?.first().map(url);
+        let (None, Some(version)) = (&own, version) else {
+            return Ok(own);
+        };
+        let is_its = |word: &str| word.trim_start_matches('v') == version;
+        let (mut branch, mut count) = (format!("spack-agent/{package}"), 1);
+        loop {
+            let pulls = self.pulls_from(&branch).await?;
+            let found = pulls
+                .iter()
+                .find(|it| it.title.split([' ', ',']).any(is_its));
+            if found.is_some() || pulls.is_empty() {
+                return Ok(found.map(url));
+            }
+            count += 1;
+            branch = format!("spack-agent/{package}-{count}");
+        }
+    }
+
+    async fn pulls_from(&self, branch: &str) -> Result<Vec<Pull>> {
         let head = format!("{}:{branch}", self.login);
-        let pulls = (self.github).pulls_from(&self.upstream.full_name, &head);
-        Ok(pulls.await?.first().map(|it| text::plain(&it.html_url)))
+        Ok((self.github)
+            .pulls_from(&self.upstream.full_name, &head)
+            .await?)
+    }
+
+    /// Whether the fork's `branch` is the edit of `commit` and nothing else, as a campaign leaves
+    /// it that could push and not open. Another commit could not be pushed over that.
+    async fn is_pushed(&self, fork: &Repository, commit: &str, branch: &str) -> Result<bool> {
+        let (clone, theirs) = (&self.clone, format!("refs/heads/{branch}"));
+        let remote = remote(clone, &self.github, fork)?;
+        if !remote.has_branch(branch).await? {
+            return Ok(false);
+        }
+        remote.fetch(&[(&theirs, PUSHED)]).await?;
+        let parent = format!("{PUSHED}^");
+        let is_alone = (clone.text(&["merge-base", "--is-ancestor", &parent, UPSTREAM])).is_ok();
+        Ok(is_alone && clone.is_same_edit(PUSHED, commit)?)
     }
 
     /// Pushes `commit` to the user's fork, opens its draft, and gives the address.
@@ -82,15 +126,13 @@ impl Drafts {
         let all = Dir::of(&self.clone, &self.clone.dir);
         all.refuse_secrets(&format!("{commit}^"), commit).await?;
         let fork = self.fork.borrow().clone();
-        let fork = push_to_fork(
-            github,
-            &self.clone,
-            upstream,
-            fork,
-            (commit, branch),
-            context,
-        );
-        let fork = fork.await?;
+        let fork = match fork {
+            Some(fork) if self.is_pushed(&fork, commit, branch).await? => fork,
+            fork => {
+                let change = (commit, branch);
+                push_to_fork(github, &self.clone, upstream, fork, change, context).await?
+            }
+        };
         let fields = json!({
             "title": write_up.title,
             "body": write_up.body,

@@ -89,4 +89,14 @@ fn drafts_are_opened_only_when_asked_for_at_a_pace_and_never_twice() {
             .unwrap()
             .contains("### Builds")
     );
+
+    // An earlier night could push, and not open.
+    github.state().pulls.pop();
+    me.exec("update three --open-prs").exits(0);
+    assert_eq!(pulls()[2], draft("three"));
+
+    // The version was proposed with `pr open`.
+    github.state().pulls[2]["head"]["label"] = "me:spack-agent/three".into();
+    me.exec("update three --open-prs --fresh").exits(0);
+    assert_eq!(github.state().pulls.len(), 3);
 }
