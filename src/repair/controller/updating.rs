@@ -150,7 +150,9 @@ impl Controller<'_> {
         let Some(version) = release::single(versions) else {
             return Ok(obtain(&newest().await?).await?);
         };
-        let named = archive.and_then(newer::version_in_name);
+        // Beside `--archive`, a version is a claim about the file, which may be the wrong one.
+        let named = archive.filter(|_| self.options.archive.is_none());
+        let named = named.and_then(newer::version_in_name);
         let named = named.filter(|it| is_in(it, versions));
         match obtain(named.as_deref().unwrap_or(version)).await {
             Err(error @ spack::Error::NoSuchRelease { .. }) if version == versions => {
