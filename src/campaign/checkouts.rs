@@ -98,7 +98,10 @@ impl Checkouts {
     /// that another campaign's package was cut short in is taken last, and that package starts over.
     pub(super) fn take(&self, campaign: &Dir, package: Option<&str>) -> Result<Checkout<'_>> {
         let dir = |number: usize| self.root.join(number.to_string());
-        let mut known: Vec<_> = (1..).map(dir).take_while(|dir| dir.exists()).collect();
+        let mut known: Vec<_> = (1..usize::MAX)
+            .map(dir)
+            .take_while(|it| it.exists())
+            .collect();
         let new = (known.len() + 1..).map(dir);
         let rank = |dir: &PathBuf| match Occupant::of(dir).filter(Occupant::will_return) {
             None => Some(1),

@@ -148,8 +148,8 @@ pub async fn run(order: &Order<'_>, context: &Context) -> Result<Dir> {
         dir,
         branches,
     };
-    let begun = Box::pin(campaign.begin(began)).await;
-    let (mut head, members, drafts) = begun.map_err(|error| watch.explain(error))?;
+    let ready = Box::pin(campaign.begin(began)).await;
+    let (mut head, members, drafts) = ready.map_err(|error| watch.explain(error))?;
 
     let (verified, to_propose) = mpsc::unbounded_channel();
     let (dir, since) = (&campaign.dir, head.counted_since);

@@ -58,21 +58,20 @@ pub async fn open_all(
             .find(&write_up.branch, &package, added.as_deref())
             .await;
         let is_out_of_reach = found.is_err();
-        let url = match found.transpose() {
-            Some(url) => url,
-            None => {
-                let waiting = tokio::time::sleep(rest_of(pace.pause, last));
-                if context.cancel.run_until_cancelled(waiting).await.is_none() {
-                    return Ok(false);
-                }
-                let now = Timestamp::now();
-                opened.insert(package.clone(), now);
-                pull.opened = Some(now);
-                record(&pull)?;
-                let url = drafts.open(&branch.commit, &write_up, context).await;
-                last = Some(Timestamp::now());
-                url
+        let url = if let Some(url) = found.transpose() {
+            url
+        } else {
+            let waiting = tokio::time::sleep(rest_of(pace.pause, last));
+            if context.cancel.run_until_cancelled(waiting).await.is_none() {
+                return Ok(false);
             }
+            let now = Timestamp::now();
+            opened.insert(package.clone(), now);
+            pull.opened = Some(now);
+            record(&pull)?;
+            let url = drafts.open(&branch.commit, &write_up, context).await;
+            last = Some(Timestamp::now());
+            url
         };
         (pull.url, pull.error) = match url {
             Ok(url) => (Some(url), None),

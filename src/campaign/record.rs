@@ -252,7 +252,7 @@ impl Cause {
         Self {
             signature: Signature::across_packages(package, &text),
             text,
-            hint: hint.as_deref().map(text::plain),
+            hint: hint.map(|it| text::plain(&it)),
             category: None,
             log: None,
         }

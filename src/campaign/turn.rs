@@ -162,7 +162,7 @@ impl Turn<'_> {
         }
         match member.state {
             State::Verified => {
-                Box::pin(self.commit(&mut member, &config, &checkout, &occupant)).await?
+                Box::pin(self.commit(&mut member, &config, &checkout, &occupant)).await?;
             }
             // A session that may go on would hold its checkout.
             State::Waiting => files::remove(session.path())?,
@@ -238,9 +238,12 @@ fn judged(mut member: Member, report: Report, is_starved: bool) -> Member {
             member.prerequisites = report.prerequisites().to_vec();
             member.blocked_by =
                 (member.prerequisites.iter().map(|it| it.package.clone())).collect();
-            let lacking = (member.prerequisites.iter()).map(|it| match it.has_recipe {
-                true => format!("{} has no version in @{}", it.package, it.versions),
-                false => format!("{} has no recipe", it.package),
+            let lacking = (member.prerequisites.iter()).map(|it| {
+                if it.has_recipe {
+                    format!("{} has no version in @{}", it.package, it.versions)
+                } else {
+                    format!("{} has no recipe", it.package)
+                }
             });
             let can_be_updated = member.prerequisites.iter().any(|it| it.has_recipe);
             let hint = can_be_updated.then(|| "--recursive updates what is needed first".into());

@@ -204,9 +204,10 @@ fn standing(outline: &Outline) -> String {
 
 fn advice(outline: &Outline) -> Option<String> {
     let Some(ending) = outline.head.ending.filter(|_| !outline.is_running) else {
-        return Some(match outline.is_running {
-            true => "it is still running; `spack-agent serve` follows it".into(),
-            false => "it was killed, and the same command goes on with it".into(),
+        return Some(if outline.is_running {
+            "it is still running; `spack-agent serve` follows it".into()
+        } else {
+            "it was killed, and the same command goes on with it".into()
         });
     };
     let has_errors = outline.totals[&State::Error] > 0;

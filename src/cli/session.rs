@@ -74,9 +74,11 @@ pub fn describe(status: &Status) -> String {
             let _ = writeln!(text, "{} {hint}", style("hint:").cyan().bold());
         }
         if status.holder.is_none() {
-            text += &match &status.command {
-                Some(command) => format!("`{command}` starts again from the recipe as it was\n"),
-                None => "`spack-agent run --resume` continues the session\n".into(),
+            let _ = match &status.command {
+                Some(command) => {
+                    writeln!(text, "`{command}` starts again from the recipe as it was")
+                }
+                None => writeln!(text, "`spack-agent run --resume` continues the session"),
             };
         }
     }

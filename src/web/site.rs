@@ -83,7 +83,7 @@ impl Site {
             }
             // An update stores its report as `verify` does.
             Self::Verification { dir, cache } => {
-                sources.extend(of_run(dir.clone(), "verify", cache))
+                sources.extend(of_run(dir.clone(), "verify", cache));
             }
             Self::Skills(watch) => {
                 for activity in ["run", "test"] {

@@ -49,7 +49,7 @@ impl Serialize for Updated {
         });
         let parts = [json!(self.update), self.verified.report.document(), own];
         let keys = parts.iter().filter_map(Value::as_object).flatten();
-        let mut document = Value::from_iter(keys.map(|(key, it)| (key.clone(), it.clone())));
+        let mut document: Value = keys.map(|(key, it)| (key.clone(), it.clone())).collect();
         text::redact_json(&mut document);
         document.serialize(to)
     }

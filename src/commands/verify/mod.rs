@@ -129,11 +129,7 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
     for warning in &selected.warnings {
         context.progress.warn(warning.clone());
     }
-    if let Some(links @ 1..) = pull.as_ref().map(|it| it.cut_links) {
-        let links = text::count(links, "link");
-        let warning = format!("built without {links} to outside the pull request");
-        selected.warnings.push(warning);
-    }
+    selected.warnings.extend(pull.as_ref().and_then(cut_links));
 
     let push = push::prepare(mirror, &setup, context).await?;
     let (project, resume) = (&mut setup.project, request.executor.resume);
@@ -200,6 +196,12 @@ pub async fn verify(file: &Path, request: &Request, context: &Context) -> Result
         dir: setup.dir,
         pull,
     })
+}
+
+/// The warning that a pull request's checkout lacks some of its links.
+fn cut_links(pull: &Checkout) -> Option<String> {
+    let links = text::count(pull.cut_links, "link");
+    (pull.cut_links > 0).then(|| format!("built without {links} to outside the pull request"))
 }
 
 /// Posts `text` on the pull request, in place of this program's last comment there.

@@ -166,7 +166,9 @@ impl Builtin {
             api_key: self.key.clone(),
             listener: Arc::new(move |update| {
                 tell(&progress, update);
-                allowance.iter().for_each(|it| spend(it, update, &stop));
+                if let Some(allowance) = &allowance {
+                    spend(allowance, update, &stop);
+                }
             }),
             agent: Some(agent),
             ..Setup::new(dir)

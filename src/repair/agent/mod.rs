@@ -229,16 +229,15 @@ impl Agent {
             Program::Copilot(_) => (Transcript::of_copilot(&job.log)?, Copilot::usage(&turn)),
             Program::Command(_) => (Transcript::of_command(&job.log)?, Usage::default()),
         };
-        let usage = match self.access.policy.model {
+        let usage = if self.access.policy.model.is_some() {
             // The agent could write any count, and writes none when it is killed.
-            Some(_) => Usage::counted(&traffic, own_count.credits),
-            None => {
-                let tokens = own_count
-                    .input_tokens
-                    .saturating_add(own_count.output_tokens);
-                self.allowance.iter().for_each(|it| it.charge(tokens));
-                own_count
-            }
+            Usage::counted(&traffic, own_count.credits)
+        } else {
+            let tokens = own_count
+                .input_tokens
+                .saturating_add(own_count.output_tokens);
+            self.allowance.iter().for_each(|it| it.charge(tokens));
+            own_count
         };
         let ending = fault::Ending {
             end: &end,

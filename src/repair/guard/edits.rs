@@ -167,13 +167,14 @@ pub fn patch(top: &Path, file: &Path, from: Option<Vec<u8>>, to: Option<Vec<u8>>
         (_, None) => "deleted file mode 100644\n",
         _ => "",
     };
-    let texts = [&from, &to].map(|side| widen(side.as_deref().unwrap_or_default()));
+    let labels = [label(&from, "a"), label(&to, "b")];
+    let texts = [from, to].map(|side| widen(&side.unwrap_or_default()));
     let [old, new] = (texts.each_ref()).map(|it| it.split_inclusive('\n').collect::<Vec<_>>());
     let hunks = TextDiff::configure()
         .newline_terminated(true)
         .diff_slices(&old, &new)
         .unified_diff()
-        .header(&label(&from, "a"), &label(&to, "b"))
+        .header(&labels[0], &labels[1])
         .to_string();
     let text = format!("diff --git a/{name} b/{name}\n{mode}{hunks}");
     text.chars().flat_map(u8::try_from).collect()

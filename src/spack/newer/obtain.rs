@@ -326,9 +326,9 @@ impl Search<'_> {
         let volume = &self.builder.layout.project.download_volume;
         let volume = self.builder.runner.volume(volume).await?;
         let find = move || {
-            let named = |name: String| Ok(downloads::named(&volume, &name)?.map(|it| (it, name)));
-            let mut files = names.into_iter().rev().map(named);
-            files.find_map(files::Result::transpose).transpose()
+            let filed = |name: String| Ok(downloads::named(&volume, &name)?.map(|it| (it, name)));
+            let mut tries = names.into_iter().rev().map(filed);
+            tries.find_map(files::Result::transpose).transpose()
         };
         background(&self.builder.cancel, find).await
     }

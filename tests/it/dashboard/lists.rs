@@ -39,8 +39,8 @@ fn a_poll_reads_and_sends_only_what_has_changed() {
         dashboard.get("overview");
         let news = since(edition);
         assert_eq!(news["fields"], json!({}));
-        let changed = news["list"]["changed"].as_array().unwrap();
-        assert_eq!((changed.len(), &changed[0]["index"]), (1, &json!(index)));
+        let rows = news["list"]["changed"].as_array().unwrap();
+        assert_eq!((rows.len(), &rows[0]["index"]), (1, &json!(index)));
         assert!(dashboard.bytes_read() - before < 8000);
     }
 
@@ -120,7 +120,7 @@ fn use_a_verification(browser: &Browser, verification: &Verification) {
         let before = place();
         assert!(before[1].as_f64().unwrap() > 1000.0);
         let ways: [&dyn Fn(); 2] = [&|| browser.press(ESCAPE), &|| {
-            drop(browser.eval("history.back()"))
+            drop(browser.eval("history.back()"));
         }];
         for go_back in ways {
             browser.press("l");

@@ -72,8 +72,8 @@ impl Written {
             match (part.kind(), self.arguments.last_mut()) {
                 ("(" | ")", _) => {}
                 (",", _) => self.is_exploded = true,
-                ("comment", Some(last)) if last_row == Some(part.start_position().row) => {
-                    last.beside = Some(code(part));
+                ("comment", Some(before)) if last_row == Some(part.start_position().row) => {
+                    before.beside = Some(code(part));
                 }
                 ("comment", _) => self.last_comments.push(code(part)),
                 (kind, _) => {

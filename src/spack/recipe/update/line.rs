@@ -137,8 +137,8 @@ pub fn add(
             "{name} is declared only if {condition}, as its neighbour is"
         ));
     }
-    let preferred = recipe.named("version").filter(|it| is(it, "preferred"));
-    let preferred = preferred.filter_map(Directive::version).next();
+    let mut preferred = recipe.named("version").filter(|it| is(it, "preferred"));
+    let preferred = preferred.find_map(Directive::version);
     if let (Some(preferred), None) = (preferred, above(&releases, new)) {
         open_points.push(format!(
             "{preferred} has `preferred=True`, so {name} is not the default version"

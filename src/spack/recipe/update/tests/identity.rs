@@ -94,15 +94,15 @@ fn a_stale_build_file_stops_only_what_the_user_gave() {
     let top_directory = Some("foo-2.0");
     assert_eq!(
         verdict(Trial {
-            source,
             top_directory,
+            source,
             ..GIVEN
         }),
         "no: its CMakeLists.txt says 1.0"
     );
     let fetched = verdict(Trial {
-        source,
         top_directory,
+        source,
         ..USUAL
     });
     let doubt = "the source is taken for 2.0, but its CMakeLists.txt says 1.0";
@@ -114,8 +114,8 @@ fn a_stale_build_file_stops_only_what_the_user_gave() {
     ];
     assert_eq!(
         verdict(Trial {
-            source,
             top_directory,
+            source,
             ..USUAL
         }),
         "no: its PKG-INFO says 2.0rc1"
