@@ -90,7 +90,7 @@ fn a_newer_spack_is_tried_and_gets_the_blame_only_for_what_no_package_did() {
     failed.says("Spack 1.7.0 is tried, but is newer than 1.0 to 1.2");
 
     let refusal = "print('==> Error: unrecognized arguments: --deprecated'); sys.exit(2)";
-    let build = "    case = (RECIPE /";
+    let build = "    case = next(";
     lab.edit("spack/bin/spack", build, &format!("    {refusal}\n{build}"));
     let error = "does not work with Spack 1.7.0: ";
     (lab.run().exits(1).says(error)).says("unrecognized arguments");

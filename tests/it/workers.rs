@@ -370,7 +370,7 @@ fn a_check_that_the_host_cannot_run_ends_the_plan_with_no_further_request() {
     ]);
     let lab = planner(&model);
     let head = "def concretize(request: dict[str, Any]) -> None:\n";
-    let broken = "    assert not (RECIPE / 'notes').exists(), 'Spack is broken'\n";
+    let broken = "    assert not (recipe_of('hello') / 'notes').exists(), 'Spack is broken'\n";
     lab.edit("spack/bin/spack", head, &format!("{head}{broken}"));
     lab.run().exits(1).says("Spack is broken");
     assert_eq!(model.requests().len(), 2);

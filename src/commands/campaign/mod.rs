@@ -16,6 +16,7 @@ use super::executor::Resumable;
 use super::selection::usable_agent;
 use super::{Choice, Result, Selection, refusal};
 use crate::campaign::{self, Building, Chosen, Dir, Kind, Order};
+use crate::config::AgentKind;
 use crate::context::Context;
 use crate::files::{self, paths};
 use crate::repair::update::Archives;
@@ -124,6 +125,15 @@ pub async fn run(file: &Path, request: &Request<'_>, context: &Context) -> Resul
         &choice.maintainer,
     );
     let (settings, _) = selection.settings(file)?;
+    let agent = usable_agent(file, &settings, context)?;
+    let is_uncounted =
+        (agent.iter()).any(|it| it.kind == AgentKind::Command && it.base_url.is_none());
+    if options.budgets().tokens.is_some() && is_uncounted {
+        return Err(refusal(
+            "--max-tokens cannot be kept, since nothing counts what this agent's command sends",
+            "set agent.base_url, so that its requests go through the broker",
+        ));
+    }
     let order = Order {
         kind: request.kind,
         title: request.title(),
@@ -135,7 +145,7 @@ pub async fn run(file: &Path, request: &Request<'_>, context: &Context) -> Resul
         packages: chosen.collect(),
         project: &setup.project,
         runner: &setup.runner,
-        agent: usable_agent(file, &settings, context)?,
+        agent,
         settings,
         archives,
         building: Building {

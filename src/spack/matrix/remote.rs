@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Matrix, Outcome, Round, Wanted, dir_name, is_ok};
+use super::round::{Round, dir_name, is_ok};
+use super::{Cell, Matrix, Outcome, Wanted};
 use crate::runner::slurm::{Node, Unit, Work};
 use crate::runner::{ImageId, Toolchain};
 use crate::spack::cluster::Submitted;

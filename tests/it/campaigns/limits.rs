@@ -33,6 +33,10 @@ fn the_tokens_end_in_the_middle_of_a_plan_and_none_go_to_a_broken_dependency() {
         ("second", "# build: link"),
         ("sound", ""),
     ]);
+    me.lab.agent("true");
+    let uncounted = me.lab.exec(&["repair", "first", "--max-tokens=200"]);
+    uncounted.exits(1).says("--max-tokens cannot be kept");
+    me.lab.unset("agent.command");
     me.lab.set("agent.kind", "builtin");
     me.lab.set("agent.base_url", model.url());
     let line = "repair behind first second sound --parallel 1 --max-tokens 200 --json";
