@@ -3,7 +3,6 @@
 //! Spack indexes every recipe at each new path. So a clone has only as many checkouts as packages
 //! have ever run at once, and they serve one package after another, and one campaign after another.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Result;
 use super::dir::Dir;
 use crate::config::Workspace;
-use crate::files::{self, Cache, Digest, Lock, LockMode, RunDir, Versioned, paths};
+use crate::files::{self, Cache, Lock, LockMode, RunDir, Versioned, paths};
 use crate::git::{Git, private};
 use crate::spack::{Project, Repository};
 
@@ -23,8 +22,7 @@ const FILES: &str = "files";
 pub struct Checkouts {
     root: PathBuf,
     clone: Git,
-    /// The user's directory that a checkout stands for: the clone, or what jobs see around it.
-    original: PathBuf,
+    original: private::Original,
     packages: PathBuf,
     repository: Repository,
     host_spack: Option<PathBuf>,
@@ -78,16 +76,11 @@ impl Checkouts {
 
     pub(super) fn of(cache: &Cache, clone: &Git, project: &Project) -> Self {
         let packages = project.packages.path.clone();
-        let original = if clone.dir.starts_with(&packages) {
-            &packages
-        } else {
-            &clone.dir
-        };
-        let key = Digest::of([&clone.dir, original].map(|it| it.as_os_str().as_bytes()));
+        let original = private::Original::of(&clone.dir, &packages);
         Self {
-            root: paths::resolve_or_keep(&Self::root(cache).join(key.short())),
+            root: paths::resolve_or_keep(&Self::root(cache).join(original.key())),
             clone: clone.clone(),
-            original: original.clone(),
+            original,
             repository: project.repository.clone(),
             host_spack: project.host_spack.clone(),
             packages,
@@ -127,10 +120,7 @@ impl Checkouts {
 impl Checkout<'_> {
     /// Where this checkout has what the user has at `path`.
     fn twin_of(&self, path: &Path) -> PathBuf {
-        let below = path
-            .strip_prefix(&self.all.original)
-            .unwrap_or(Path::new(""));
-        self.dir.join(FILES).join(below).components().collect()
+        self.all.original.place_in(&self.dir.join(FILES), path)
     }
 
     /// Whether it is as this occupant left it.
@@ -173,7 +163,7 @@ impl Checkout<'_> {
     /// Git at its top. It runs none of the user's filters, and writes objects to the user's clone.
     pub fn git(&self) -> Result<Git> {
         let clone = &self.all.clone;
-        let objects = (clone.dir).join(clone.text(&["rev-parse", "--git-path", "objects"])?);
+        let objects = private::git_path(clone, "objects")?;
         let sharing = clone.text(&["config", "--default=umask", "core.sharedRepository"])?;
         let git = clone.clone().moved_to(&self.twin_of(&clone.dir));
         let git = git.setting(format!("core.sharedRepository={sharing}"));

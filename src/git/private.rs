@@ -3,10 +3,11 @@
 //! It is no worktree of that clone, which would share its filters and hooks and be listed there.
 
 use std::fs;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use super::{Git, distrust};
-use crate::files::{self, At};
+use crate::files::{self, At, Digest};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -18,6 +19,46 @@ pub enum Error {
     Files(#[from] files::Error),
 }
 
+/// The user's directory that a private checkout stands for: the clone, or what jobs see around it.
+///
+/// A clone may begin below `spack_repo`, whose place in the path gives the namespace.
+pub struct Original {
+    top: PathBuf,
+    outer: PathBuf,
+}
+
+impl Original {
+    /// Of the clone at `top`, where jobs are given the directory `mounted`.
+    pub fn of(top: &Path, mounted: &Path) -> Self {
+        let outer = if top.starts_with(mounted) {
+            mounted
+        } else {
+            top
+        };
+        Self {
+            top: top.to_owned(),
+            outer: outer.to_owned(),
+        }
+    }
+
+    /// The name under which its checkouts are kept. Spack indexes each new directory.
+    pub fn key(&self) -> String {
+        Digest::of([&self.top, &self.outer].map(|it| it.as_os_str().as_bytes())).short()
+    }
+
+    /// Where the checkout in `dir` has what the user has at `path`.
+    pub fn place_in(&self, dir: &Path, path: &Path) -> PathBuf {
+        let mut place = dir.to_owned();
+        place.extend(path.strip_prefix(&self.outer).into_iter().flatten());
+        place
+    }
+}
+
+/// Where a clone keeps one of its own files, such as `objects`.
+pub fn git_path(clone: &Git, name: &str) -> super::Result<PathBuf> {
+    Ok((clone.dir).join(clone.text(&["rev-parse", "--git-path", name])?))
+}
+
 /// Makes the directory of `git` an empty repository that runs nothing of its files' choosing.
 pub fn init(git: &Git) -> Result<(), Error> {
     git.text(&["init", "--quiet", "--template="])?;
@@ -26,13 +67,10 @@ pub fn init(git: &Git) -> Result<(), Error> {
 
 /// Lets the repository of `git` read the objects of `clone`, and end its history where that does.
 pub fn borrow(git: &Git, clone: &Git) -> Result<(), Error> {
-    let lent = |name| -> Result<_, Error> {
-        Ok((clone.dir).join(clone.text(&["rev-parse", "--git-path", name])?))
-    };
     let own = git.dir.join(".git");
-    let line = format!("{}\n", lent("objects")?.display());
+    let line = format!("{}\n", git_path(clone, "objects")?.display());
     files::write(&own.join("objects/info/alternates"), line)?;
-    let shallow = lent("shallow")?;
+    let shallow = git_path(clone, "shallow")?;
     match files::if_exists(fs::read(&shallow)).at("read", &shallow)? {
         Some(ends) => files::write(&own.join("shallow"), ends)?,
         None => files::remove(&own.join("shallow"))?,

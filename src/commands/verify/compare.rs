@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZero;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{Report, Request};
@@ -10,7 +9,7 @@ use crate::commands::selection::Setup;
 use crate::commands::{Result, refusal};
 use crate::context::Context;
 use crate::diagnosis::Category;
-use crate::files::{self, Digest, Lock, LockMode};
+use crate::files::{self, Lock, LockMode};
 use crate::git::upstream::Checkout;
 use crate::git::{Git, private};
 use crate::github;
@@ -110,16 +109,9 @@ impl Baseline {
     /// Moves the project to a checkout of the commit at which the changes began.
     async fn at(mut self, changes: &Changes<'_>, context: &Context) -> Result<Self> {
         let (top, project) = (changes.top()?, &mut self.project);
-        // A clone may begin below `spack_repo`, whose place in the path gives the namespace.
         let packages = project.packages.path.clone();
-        let outer = if top.starts_with(&packages) {
-            &packages
-        } else {
-            &top
-        };
-        // One for each clone, since Spack indexes each new directory.
-        let key = Digest::of([&top, outer].map(|it| it.as_os_str().as_bytes())).short();
-        let dir = metadata::root(&context.cache).join("bases").join(key);
+        let original = private::Original::of(&top, &packages);
+        let dir = (metadata::root(&context.cache).join("bases")).join(original.key());
         let on_wait = || (context.progress).note("waiting for another --compare of these recipes");
         let lock = dir.join("lock");
         let lock = Lock::wait(&lock, LockMode::Exclusive, &context.cancel, on_wait).await?;
@@ -130,11 +122,7 @@ impl Baseline {
             clone = clone.offline();
         }
         let activity = context.progress.start(format!("check out {}", self.name));
-        let moved = |path: &Path| {
-            let mut moved = dir.join("tree");
-            moved.extend(path.strip_prefix(outer).into_iter().flatten());
-            moved
-        };
+        let moved = |path: &Path| original.place_in(&dir.join("tree"), path);
         let own = private::check_out(&clone, changes.fork(), &moved(&top)).await;
         activity.finish(own.is_ok(), "");
         drop(own?);
