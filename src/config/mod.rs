@@ -66,16 +66,7 @@ impl Config {
         Self {
             file: state_dir.with_file_name("spack-agent.toml"),
             state_dir,
-            goal: Goal {
-                spec,
-                context: String::new(),
-                review: None,
-                url: None,
-                build_local_source: false,
-                expect_files: Vec::new(),
-                expect_commands: Vec::new(),
-                test: false,
-            },
+            goal: Goal::of(spec),
             agent: AgentSettings {
                 writable_dirs: Vec::from_iter(recipe.parent().map(Path::to_owned)),
                 ..agent.cloned().unwrap_or_else(AgentSettings::rules)

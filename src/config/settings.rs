@@ -53,6 +53,20 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// That the spec builds, and nothing more.
+    pub fn of(spec: Spec) -> Self {
+        Self {
+            spec,
+            context: String::new(),
+            review: None,
+            url: None,
+            build_local_source: false,
+            expect_files: Vec::new(),
+            expect_commands: Vec::new(),
+            test: false,
+        }
+    }
+
     /// Whether someone wants more than a recipe that builds.
     pub fn has_request(&self) -> bool {
         !self.context.is_empty() || self.review.is_some()

@@ -214,16 +214,7 @@ pub(super) mod tests {
 
     pub fn brief() -> Brief {
         Brief {
-            goal: Goal {
-                spec: "hello@1.0 +loud".parse().unwrap(),
-                context: String::new(),
-                review: None,
-                url: None,
-                build_local_source: false,
-                expect_files: Vec::new(),
-                expect_commands: Vec::new(),
-                test: false,
-            },
+            goal: Goal::of("hello@1.0 +loud".parse().unwrap()),
             previous_goal: None,
             toolchains: vec![Toolchain::default()],
             network: false,

@@ -28,23 +28,11 @@ const KEY_VARIABLE: &str = "MY_MODEL";
 
 fn settings() -> AgentSettings {
     AgentSettings {
-        allowance: None,
         kind: AgentKind::Copilot,
         model: Some("scripted".into()),
         timeout: Duration::from_mins(5),
-        writable_dirs: Vec::new(),
-        allow_weakening: false,
-        allow_tools: Vec::new(),
-        deny_tools: Vec::new(),
-        allow_all_paths: false,
-        allow_all_urls: false,
-        base_url: None,
-        api_key_env: None,
-        allow_hosts: Vec::new(),
-        command: Vec::new(),
-        profile: None,
-        wire_api: WireApi::Completions,
         max_requests: 20,
+        ..AgentSettings::rules()
     }
 }
 
