@@ -2,7 +2,8 @@
 # What the other scripts need on a fresh machine. Sourced, from the top of the checkout.
 
 target=${CARGO_TARGET_DIR:-$PWD/target}
-checkouts=${XDG_CACHE_HOME:-$HOME/.cache}/spack-agent/upstream
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/spack-agent
+checkouts=$cache/upstream
 export target checkouts
 
 say() { printf '\n==> %s\n' "$*" >&2; }
@@ -86,4 +87,22 @@ need_python_tools() {
         cp "$wanted" "$venv"
     fi
     PATH=$venv/bin:$PATH
+}
+
+# Puts a program of conda-forge on PATH, unless it is there. It is kept in the cache between runs.
+# Usage: need_conda COMMAND SPEC...
+need_conda() {
+    local command=$1 prefix=$cache/conda/$1
+    shift
+    has "$command" && return
+    if [[ $(cat "$prefix/specs.txt" 2>/dev/null) != "$*" ]]; then
+        has micromamba || fail "$command is missing, and so is micromamba, which would install it" \
+            "put $command on PATH, or install micromamba"
+        say "installing $*"
+        rm -rf "$prefix"
+        micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+        echo "$*" >"$prefix/specs.txt"
+    fi
+    # Last, so that the libraries' own programs there do not hide the system's.
+    PATH=$PATH:$prefix/bin
 }
