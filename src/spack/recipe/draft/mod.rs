@@ -8,7 +8,8 @@ pub mod request;
 use super::catalog::Catalog;
 use super::layout::{self, LINE_LENGTH, attribute, bracketed, quoted};
 use super::repository::{Api, Repository};
-use super::survey::{Survey, System, Tree, base_name, licence, makefile};
+use super::survey::{Bounds, Survey, System, Tree, base_name, licence, makefile};
+use crate::diagnosis::Missing;
 use crate::files::Digest;
 use crate::spack::spec::{Spec, is_in};
 use choices::Choices;
@@ -36,6 +37,20 @@ pub struct Draft {
     pub system: System,
     /// What the source does not tell, for the user to settle.
     pub open_points: Vec<String>,
+    /// What a default build needs, and Spack does not have.
+    pub lacking: Vec<Lacking>,
+}
+
+/// A Python, R or Perl package that has no recipe, or none with a version that will do.
+#[derive(Clone, Debug)]
+pub struct Lacking {
+    /// Its ecosystem, and its name there. For Perl that is a module's, not a distribution's.
+    pub thing: Missing,
+    pub versions: Bounds,
+    /// The name of its recipe, or the one that custom would give it.
+    pub package: String,
+    /// Whether there is a recipe, which then needs another version.
+    pub has_recipe: bool,
 }
 
 /// The draft, or why there can be none.
@@ -71,23 +86,7 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
         dir(&survey),
         sanity_checks(subject, &survey, &mut open),
     ];
-    if let (Some(method), false) = (
-        survey.system.arguments_method(),
-        choices.arguments.is_empty(),
-    ) {
-        let list = layout::exploded(8, "return [", &choices.arguments);
-        paragraphs.push(format!("    def {method}(self):\n{list}"));
-    }
-    if survey.system == System::Makefile {
-        paragraphs.extend(makefile::compiler_hook(tree, |it| {
-            survey.languages.contains(it)
-        }));
-        let installation = makefile::installation(tree, &survey);
-        if installation.is_none() {
-            open.push("the Makefile does not show what to install, or how to set a prefix".into());
-        }
-        paragraphs.extend(installation);
-    }
+    paragraphs.extend(methods(subject, &survey, &choices, &mut open));
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     for point in choices.open_points.into_iter().chain(survey.unread) {
         if !open.contains(&point) {
@@ -98,7 +97,34 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
         text: preamble(subject, survey.system) + &paragraphs.join("\n"),
         system: survey.system,
         open_points: open,
+        lacking: Vec::new(),
     })
+}
+
+/// The paragraphs that end the class, which each build system has its own of.
+fn methods(
+    subject: &Subject,
+    survey: &Survey,
+    choices: &Choices,
+    open: &mut Vec<String>,
+) -> Vec<String> {
+    match (survey.system, survey.system.arguments_method()) {
+        (System::Makefile, _) => {
+            let hook = makefile::compiler_hook(subject.tree, |it| survey.languages.contains(it));
+            let installation = makefile::installation(subject.tree, survey);
+            if installation.is_none() {
+                open.push(
+                    "the Makefile does not show what to install, or how to set a prefix".into(),
+                );
+            }
+            hook.into_iter().chain(installation).collect()
+        }
+        (_, Some(method)) if !choices.arguments.is_empty() => {
+            let list = layout::exploded(8, "return [", &choices.arguments);
+            vec![format!("    def {method}(self):\n{list}")]
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Everything down to the `class` line.
