@@ -1,9 +1,10 @@
-"""Time and memory at ten times the usual number of matrix cells, events and log bytes."""
+"""Time and memory at ten times the usual number of matrix cells, events, shards and log bytes."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -19,6 +20,11 @@ FACTOR = 10
 # Work that is exactly linear measures a little above the factor as often as below it.
 MOST = FACTOR * 1.2
 IGNORED = b"t.c:1:2: error: 'x' undeclared\nmake: [t.o] Error 1 (ignored)\n"
+LAUNCHER = """for event in $(sed -n '/^events/,$p' "$1" | tr -c 0-9 ' '); do
+    echo "$event" >>"$3"
+    echo "event $event done"
+done
+"""
 
 
 class Cost(NamedTuple):
@@ -29,23 +35,30 @@ class Cost(NamedTuple):
 Work = Callable[[int], Cost]
 
 
-def measure(shop: Workshop, *argv: str) -> tuple[Cost, Any]:
-    """The memory is the program's own peak, where `wait4` would give that of Podman's service."""
+def measure(shop: Workshop, *argv: str, own_cpu: bool = False) -> tuple[Cost, Any]:
+    """The memory is the program's own peak, where `wait4` would give that of Podman's service.
+
+    With `own_cpu`, the seconds are the program's CPU time, without that of its jobs.
+    """
     output, errors = shop.directory / "output.json", shop.directory / "errors"
     kib, start = 0, time.perf_counter()
     with output.open("wb") as out, errors.open("wb") as err:
         process = subprocess.Popen(
             [*argv, "--json"], cwd=shop.directory, env=shop.environment, stdout=out, stderr=err
         )
-    while process.poll() is None:
+    while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         with contextlib.suppress(OSError):
             if peak := re.search(
                 r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()
             ):
                 kib = int(peak[1])
         time.sleep(0.01)
-    assert process.returncode == 0, errors.read_text()[-2000:] + output.read_text()[:2000]
-    return Cost(time.perf_counter() - start, kib * 1024 / 1e6), json.loads(output.read_text())
+    seconds = time.perf_counter() - start
+    if own_cpu:
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        seconds = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    assert process.wait() == 0, errors.read_text()[-2000:] + output.read_text()[:2000]
+    return Cost(seconds, kib * 1024 / 1e6), json.loads(output.read_text())
 
 
 def matrix(shop: Workshop) -> Work:
@@ -87,6 +100,31 @@ def skill(shop: Workshop) -> Work:
     return work
 
 
+def shards(shop: Workshop) -> Work:
+    """`run` on the host backend, with five events in each shard, and a shell script for a job."""
+    assistant = str(Path(program()).with_name("pkg-assistant"))
+    measure(shop, assistant, "skill", "new", "parts")
+    directory = shop.directory / "workspaces/skills/parts"
+    manifest = (directory / "skill.yaml").read_text()
+    manifest = manifest.replace("completion:\n  helper: scripts/completed.py\n", "")
+    manifest = manifest.replace("[python3,", "[sh,").replace("launch.py", "launch.sh")
+    (directory / "skill.yaml").write_text(manifest)
+    (directory / "scripts/launch.sh").write_text(LAUNCHER)
+    (shop.directory / "config.yaml").write_text("batch_size: 100\n")
+
+    def work(count: int) -> Cost:
+        events = range(count * 5)
+        (shop.directory / "input").write_text("".join(f"{event} 1 2\n" for event in events))
+        shutil.rmtree(shop.directory / "workspaces/runs/parts", ignore_errors=True)
+        job = ["--input=input", "--config=config.yaml", f"--shards={count}", "--backend=host"]
+        cost, summary = measure(shop, assistant, "run", "--skill=parts", *job, own_cpu=True)
+        assert len(summary["shards"]) == count
+        assert Path(summary["output"]).read_text().split() == list(map(str, events))
+        return cost
+
+    return work
+
+
 def log(shop: Workshop, filler: bytes) -> Work:
     def work(megabytes: int) -> Cost:
         (shop.directory / "log").write_bytes(filler * (megabytes * 10**6 // len(filler)) + FAILURE)
@@ -100,6 +138,7 @@ def log(shop: Workshop, filler: bytes) -> Work:
 PARTS: dict[str, tuple[str, int, Callable[[Workshop], Work]]] = {
     "cells": ("`verify`, cells", 6, matrix),
     "events": ("`plan`, `run` and `check`, events", 5000, skill),
+    "shards": ("`run`, shards, in its own CPU time", 200, shards),
     "log": ("`explain`, MB of build output", 20, lambda shop: log(shop, build_output())),
     "errors": ("`explain`, MB of ignored errors", 1, lambda shop: log(shop, IGNORED)),
 }

@@ -1,6 +1,8 @@
 //! What events need, by the skill's formulas, and by how those compared with earlier jobs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use minijinja::value::Serde;
 use minijinja::{Value, context};
@@ -16,6 +18,8 @@ use super::{Device, EventId, Skill};
 use crate::files::{self, Digest, Versioned};
 
 const MOST_SAMPLES: usize = 200;
+/// The least time between two writes of the samples, since shards may end by the hundred.
+const SAVE_PAUSE: Duration = Duration::from_secs(10);
 /// How many of the most similar jobs correct an estimate.
 const NEIGHBOURS: usize = 3;
 /// The largest factor between two jobs' estimates at which they count as similar.
@@ -57,6 +61,15 @@ pub struct Estimator<'a> {
     device: Device,
     setup: Digest,
     path: PathBuf,
+    learnt: Mutex<Learnt>,
+}
+
+/// The samples that an estimator knows.
+struct Learnt {
+    samples: Vec<Sample>,
+    /// How many of the last are not in the file yet.
+    unsaved: usize,
+    saved: Option<Instant>,
 }
 
 impl Needs {
@@ -99,6 +112,12 @@ impl Need {
 impl<'a> Estimator<'a> {
     pub fn new(launcher: &Launcher<'a>, survey: &'a Survey, device: Device) -> Self {
         let skill = launcher.skill;
+        let path = launcher.context.workspace.report(skill, "measurements");
+        let learnt = Learnt {
+            samples: load(&path),
+            unsaved: 0,
+            saved: None,
+        };
         Self {
             skill,
             survey,
@@ -108,7 +127,8 @@ impl<'a> Estimator<'a> {
                 &launcher.image.to_string(),
                 device.name(),
             ]),
-            path: launcher.context.workspace.report(skill, "measurements"),
+            path,
+            learnt: learnt.into(),
         }
     }
 
@@ -191,11 +211,10 @@ impl<'a> Estimator<'a> {
 
     /// Corrects what the formulas say by what was measured in this workspace.
     pub fn refine(&self, need: Need) -> Need {
-        let mut samples = self.load().samples;
-        samples.retain(|sample| sample.setup == self.setup);
+        let learnt = self.learnt();
         let pairs = |part: fn(&Need) -> f64| {
-            samples
-                .iter()
+            (learnt.samples.iter())
+                .filter(|sample| sample.setup == self.setup)
                 .map(move |it| (part(&it.estimated), part(&it.measured)))
         };
         Need {
@@ -205,24 +224,49 @@ impl<'a> Estimator<'a> {
         }
     }
 
+    /// Takes in a finished job. The latest ones are stored only by [`Self::save`].
     pub fn learn(&self, estimated: Need, measured: Need) -> Result<()> {
-        let mut samples = self.load().samples;
-        samples.push(Sample {
+        let mut learnt = self.learnt();
+        learnt.samples.push(Sample {
             setup: self.setup,
             estimated,
             measured,
         });
+        learnt.unsaved += 1;
+        let is_due = learnt.saved.is_none_or(|it| it.elapsed() > SAVE_PAUSE);
+        drop(learnt);
+        if is_due { self.save() } else { Ok(()) }
+    }
+
+    /// Adds what was learnt to the file, in which a `test` beside this run may have written too.
+    pub fn save(&self) -> Result<()> {
+        let mut learnt = self.learnt();
+        if learnt.unsaved == 0 {
+            return Ok(());
+        }
+        let mut samples = load(&self.path);
+        samples.extend_from_slice(&learnt.samples[learnt.samples.len() - learnt.unsaved..]);
         samples.drain(..samples.len().saturating_sub(MOST_SAMPLES));
+        *learnt = Learnt {
+            samples: samples.clone(),
+            unsaved: 0,
+            saved: Some(Instant::now()),
+        };
         match files::save(&self.path, &Measurements { samples }) {
             Err(crate::files::Error::Newer { .. }) => Ok(()),
             saved => Ok(saved?),
         }
     }
 
-    /// The measurements so far, or none if the file cannot be read: estimates work without them.
-    fn load(&self) -> Measurements {
-        files::load(&self.path).ok().flatten().unwrap_or_default()
+    fn learnt(&self) -> MutexGuard<'_, Learnt> {
+        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The samples so far, or none if the file cannot be read: estimates work without them.
+fn load(path: &Path) -> Vec<Sample> {
+    let stored = files::load::<Measurements>(path).ok().flatten();
+    stored.unwrap_or_default().samples
 }
 
 /// Scales an estimate by the worst ratio among the most similar `(estimated, measured)` pairs.

@@ -13,6 +13,7 @@ mod events;
 mod expected;
 mod field;
 mod helper;
+mod journal;
 mod launcher;
 mod log;
 mod manifest;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::estimate::Need;
 use super::events::Skipped;
@@ -50,6 +51,9 @@ pub struct Record {
     pub lost_in_merge: Vec<EventId>,
     pub log: PathBuf,
     pub shards: Vec<Shard>,
+    /// In its file, the [journal](super::journal) that has later news of the shards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<Uuid>,
 }
 
 impl Versioned for Record {

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::error::Result;
 use super::estimate::{Measurements, Need, Sample};
+use super::journal::Journal;
 use super::launcher::LOG;
 use super::log::{Failure, Patterns};
 use super::record::{Attempt, Ending, Record, Shard};
@@ -155,7 +156,7 @@ impl Watch {
         let was_held = dir.is_held();
         // In this order, a notice that says "begun" never comes with an earlier command's record.
         let notice = Notice::read(&dir);
-        let record = files::load::<Record>(&report(&format!("{activity}_record")))?;
+        let record = Journal::load(&report(&format!("{activity}_record")))?;
         let is_live = was_held || dir.is_held();
         let plan = files::load::<ResourcePlan>(&report("resource_plan"))?;
         let plan = plan.filter(|_| activity == "run");

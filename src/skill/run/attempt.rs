@@ -61,7 +61,7 @@ impl Run<'_> {
         let attempt = self.next_attempt(index, estimate, portion, gpu)?;
         let shard = self.shard(index);
         let job = self.job(&name(index, shard.attempts.len()), &shard, &attempt)?;
-        self.update(|record| record.shards[index].attempts.push(attempt.clone()))?;
+        self.update_shard(index, |shard| shard.attempts.push(attempt.clone()))?;
         self.watch(index, &job, &attempt, meter).await
     }
 
@@ -211,8 +211,8 @@ impl Run<'_> {
             let note = format!("shard {} failed, {error_class}: {cause}", index + 1);
             self.progress().note(note);
         }
-        self.update(|record| {
-            if let Some(last) = record.shards[index].attempts.last_mut() {
+        self.update_shard(index, |shard| {
+            if let Some(last) = shard.attempts.last_mut() {
                 last.ending = Some(ending);
             }
         })?;

@@ -6,6 +6,7 @@ use super::{Mode, Overwrite, RunRequest, cluster};
 use crate::files;
 use crate::runner::ImageId;
 use crate::skill::error::{Error, Result};
+use crate::skill::journal::Journal;
 use crate::skill::launcher::Launcher;
 use crate::skill::paths;
 use crate::skill::record::Record;
@@ -44,7 +45,7 @@ impl Last {
             Mode::Run(start) => start,
             Mode::Test(_) => Start::Fresh,
         };
-        let record = match files::load::<Record>(path) {
+        let record = match Journal::load(path) {
             Err(files::Error::Damaged { .. }) if start == Start::Fresh => None,
             Err(error @ files::Error::Damaged { .. }) => return Err(Error::DamagedRun(error)),
             loaded => loaded?,
@@ -149,7 +150,7 @@ pub(super) async fn discard(launcher: &Launcher<'_>, record: &Path, last: &Last)
     }
     cluster::cancel_tasks(launcher).await?;
     let jobs = launcher.runner.remove_own().await?;
-    files::remove(record)?;
+    Journal::remove(record)?;
     files::fresh_dir(&launcher.scratch)?;
     Ok(jobs)
 }

@@ -24,6 +24,7 @@ use super::error::{Error, Result};
 use super::estimate::Estimator;
 use super::events::Event;
 use super::expected::Expected;
+use super::journal::Journal;
 use super::launcher::Launcher;
 use super::log::Mark;
 use super::plan::Layout;
@@ -76,6 +77,8 @@ struct Run<'a> {
     events: BTreeMap<EventId, &'a Event>,
     record: Mutex<Record>,
     record_path: PathBuf,
+    /// Locked only by whoever holds `record`.
+    journal: Mutex<Journal>,
     destinations: Destinations,
     source_watch: SourceWatch,
     /// The log's first line.
@@ -203,6 +206,7 @@ async fn execute(
         lost_in_merge: Vec::new(),
         log: destinations.log.clone(),
         shards: divide(&budget)?,
+        journal: None,
     };
     let earlier = last.continued_by(&record)?;
     record.started = earlier.map_or(record.started, |earlier| earlier.started);
@@ -227,6 +231,7 @@ async fn execute(
         config: &config,
         events: survey.events.iter().map(|it| (it.id, it)).collect(),
         record: Mutex::new(record),
+        journal: Journal::of(&record_path).into(),
         record_path,
         destinations,
         source_watch,
@@ -285,7 +290,18 @@ impl Run<'_> {
     fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let mut record = self.record();
         change(&mut record);
-        Ok(files::save(&self.record_path, &*record)?)
+        Ok(self.journal().save(&record)?)
+    }
+
+    /// As [`Self::update`], at a cost that does not grow with the other shards.
+    fn update_shard(&self, index: usize, change: impl FnOnce(&mut Shard)) -> Result<()> {
+        let mut record = self.record();
+        change(&mut record.shards[index]);
+        Ok(self.journal().save_shard(&record, index)?)
+    }
+
+    fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn shard(&self, index: usize) -> Shard {
@@ -316,8 +332,10 @@ impl Run<'_> {
         self.write_log()?;
         if self.record().finished.is_none() {
             let ran = self.rounds(retries).await;
+            // The record's own file is whole again, however the rounds have ended.
+            let saved = self.update(|_| {}).and(self.estimator.save());
             self.write_log()?;
-            ran?;
+            ran.and(saved)?;
             if self.record().shards.iter().all(Shard::is_done) {
                 self.deliver().await?;
             }

@@ -81,7 +81,7 @@ impl Run<'_> {
                     Ok(changes) => {
                         let words: Vec<_> = changes.iter().map(ToString::to_string).collect();
                         progress.note(format!("retrying shard {number} with {}", words.join(", ")));
-                        self.update(|record| record.shards[index].changes.extend(changes))?;
+                        self.update_shard(index, |shard| shard.changes.extend(changes))?;
                     }
                     Err(_) if failure.error_class == OUT_OF_MEMORY && portion.at_once > 1 => {
                         progress.note(format!(

@@ -39,6 +39,32 @@ fn after_sigkill_a_resume_repeats_no_shard_and_gives_the_same_output() {
 }
 
 #[test]
+fn a_run_of_many_shards_is_resumed_from_its_journal() {
+    const JOURNAL: &str = "workspaces/runs/toy/reports/run_record.journal.jsonl";
+    let toy = Toy::on("host");
+    let lines = |end: &str| {
+        (0..33)
+            .map(|id| format!("{id} 1{end}\n"))
+            .collect::<Vec<_>>()
+    };
+    toy.write("in.txt", &lines("").concat());
+    toy.drop_extractor();
+    toy.add_gate();
+    let running = toy.begin("run --input in.txt --config config.yaml --shards 33 --cpus 1");
+    toy.gate(&running, "shard-003/attempt-1");
+    running.stop(Signal::SIGKILL);
+    assert_eq!(toy.attempts()[..3], [1, 0, 0]);
+    toy.write(JOURNAL, &(toy.read(JOURNAL) + r#"{"journal":"#));
+
+    fs::remove_file(toy.path(GATE)).unwrap();
+    let resumed = toy.run("").exits(0).says("shards kept from before: 2");
+    resumed.says("adopting the job of shard 3");
+    assert_eq!(toy.attempts(), [1; 33]);
+    assert_eq!(toy.read(OUTPUT), lines(".0").concat());
+    assert!(!toy.path(JOURNAL).exists());
+}
+
+#[test]
 fn a_resume_takes_new_tuning_but_no_new_input_physics_or_seed() {
     let toy = Toy::on("host");
     toy.run("--resume").exits(1).says("no run to resume");
