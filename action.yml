@@ -52,7 +52,7 @@ runs:
         echo "$RUNNER_TEMP/spack-agent/bin" >>"$GITHUB_PATH"
 
     - id: program
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/spack-agent
         key: spack-agent-program-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
@@ -64,14 +64,14 @@ runs:
 
     # At once, since a cache that is saved at the end of the job is lost when a recipe fails.
     - if: steps.program.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/spack-agent
         key: ${{ steps.program.outputs.cache-primary-key }}
 
     - id: downloads
       if: inputs.cache == 'true'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/spack-agent-downloads.tar
         key: spack-agent-downloads-${{ github.run_id }}
@@ -112,7 +112,7 @@ runs:
         echo "key=spack-agent-downloads-${digest%% *}" >>"$GITHUB_OUTPUT"
 
     - if: ${{ !cancelled() && steps.export.outcome == 'success' && steps.export.outputs.key != steps.downloads.outputs.cache-matched-key }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/spack-agent-downloads.tar
         key: ${{ steps.export.outputs.key }}

@@ -15,14 +15,14 @@ jobs:
   verify:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           path: recipes
           fetch-depth: 0
           # Recipes are code, and they can read this clone.
           persist-credentials: false
 
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           repository: ${{ vars.SPACK_AGENT_REPOSITORY }}
           path: spack-agent
@@ -37,7 +37,7 @@ jobs:
           args: --test
 
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: spack-agent-reports
           path: spack-agent-reports

@@ -19,14 +19,14 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 350
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           repository: ${{ vars.UPSTREAM }}
           path: recipes
           fetch-depth: 0
           persist-credentials: false
 
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           repository: ${{ vars.SPACK_AGENT_REPOSITORY }}
           path: spack-agent
@@ -51,7 +51,7 @@ jobs:
           test "$status" = 0 || test "$status" = 2
 
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: diffs
           path: ~/.cache/spack-agent/campaigns/update-*/packages/*/change.diff
