@@ -48,7 +48,7 @@ need() {
 
 need_podman() {
     # runc works with every kind of cgroups, and mmdebstrap makes a base image with no registry.
-    need podman:podman:podman runc:runc: slirp4netns:slirp4netns:slirp4netns newuidmap:uidmap: \
+    need podman:podman:podman runc:runc: slirp4netns:slirp4netns: newuidmap:uidmap: \
         catatonit:catatonit: "mmdebstrap:mmdebstrap debian-archive-keyring:" git:git:git
 }
 
@@ -66,6 +66,11 @@ need_slurm() {
     fi
 }
 
+# Whether Cargo has at least this version.
+has_cargo() {
+    printf '%s\n' "$1" "$(cargo --version | cut -d' ' -f2)" | sort --version-sort --check=quiet
+}
+
 need_rust() {
     need cc:build-essential:gcc
     has cargo || PATH=$PATH:$HOME/.cargo/bin
@@ -73,6 +78,19 @@ need_rust() {
         need rustup:rustup:rustup
         if has rustup-init; then rustup-init -y --no-modify-path; else rustup default stable; fi
     fi
+    local wanted
+    wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    # A distribution's Cargo is often too old, and may hide rustup's.
+    if ! has_cargo "$wanted" && [[ -x $HOME/.cargo/bin/cargo ]]; then
+        PATH=$HOME/.cargo/bin:$PATH
+    fi
+    if ! has_cargo "$wanted" && has rustup; then
+        say "installing Rust $wanted"
+        rustup toolchain install "$wanted" --profile=minimal --component=clippy,rustfmt
+        export RUSTUP_TOOLCHAIN=$wanted
+    fi
+    has_cargo "$wanted" || fail "this needs Rust $wanted or later, and has $(cargo --version)" \
+        "install rustup in place of that Cargo, and run this again"
 }
 
 # Ruff and clingo for the host backend, and the type checker, in a virtual environment on PATH.
