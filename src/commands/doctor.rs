@@ -13,6 +13,11 @@ use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Toolchain}
 use crate::spack::Release;
 use crate::{files, hardware};
 
+const TOPIC: &str = "backend";
+const REQUEST: &str = "ask an administrator for Apptainer and unprivileged user namespaces \
+    (user.max_user_namespaces above 0), or for Podman 4.3 or later and a range in /etc/subuid and \
+    /etc/subgid; until then, `--backend host` runs jobs with no isolation and no proofs";
+
 #[derive(Serialize)]
 pub struct Checkup {
     /// No finding is a problem.
@@ -58,11 +63,16 @@ async fn backend(config: Option<&Config>, context: &Context) -> Vec<Finding> {
         Some(config) => project::start_runner(config, context).await,
         None => project::start_bare_runner(backend, Path::new("doctor"), context).await,
     };
-    let runner = match runner {
-        Ok(runner) => runner,
-        Err(error) => return vec![problem(backend.name(), &error)],
+    let mut findings = match &runner {
+        Ok(runner) => runner.findings().await,
+        Err(error) => vec![problem(backend.name(), error)],
     };
-    let mut findings = runner.findings().await;
+    // Whoever has chosen to do without containers is told of them by that backend.
+    if backend.isolates() {
+        let works = obstacle(&findings).is_none();
+        findings.extend(choice(backend, works, context).await);
+    }
+    let Ok(runner) = runner else { return findings };
     let gpus = config.map_or(&Gpus::None, |config| &config.runner.gpus);
     findings.extend(runner.gpu_findings(gpus).await);
     let usual = vec![Image::Builder(Toolchain::default())];
@@ -79,6 +89,53 @@ async fn backend(config: Option<&Config>, context: &Context) -> Vec<Finding> {
         });
     }
     findings
+}
+
+/// Which backends work here, given whether the `chosen` one does.
+async fn choice(chosen: Backend, works: bool, context: &Context) -> Vec<Finding> {
+    let mut others = Vec::new();
+    for other in Backend::ALL {
+        if other == chosen || !other.isolates() {
+            continue;
+        }
+        let findings = match project::start_bare_runner(other, Path::new("doctor"), context).await {
+            Ok(runner) => runner.findings().await,
+            Err(error) => vec![problem(other.name(), &error)],
+        };
+        others.push((other, obstacle(&findings).cloned()));
+    }
+    advice(chosen, works, &others)
+}
+
+/// The first finding that keeps jobs from running.
+fn obstacle(findings: &[Finding]) -> Option<&Finding> {
+    findings.iter().find(|it| it.level == Level::Problem)
+}
+
+/// Says which backend to use, or else what each lacks. The `others` come with their obstacles.
+fn advice(chosen: Backend, works: bool, others: &[(Backend, Option<Finding>)]) -> Vec<Finding> {
+    let working = others.iter().find(|(_, obstacle)| obstacle.is_none());
+    match working {
+        Some((other, _)) if works => {
+            let detail = format!("{chosen} works here, and so does {other}");
+            vec![Finding::ok(TOPIC, detail)]
+        }
+        None if works => vec![Finding::ok(TOPIC, format!("{chosen} works here"))],
+        Some((other, _)) => {
+            let detail = format!("{chosen} does not work here, and {other} does");
+            let remedy = format!("give `--backend {other}`, or set runner.backend = \"{other}\"");
+            vec![Finding::warning(TOPIC, detail, remedy)]
+        }
+        None => {
+            let lacks = others.iter().filter_map(|(other, obstacle)| {
+                let Finding { detail, remedy, .. } = obstacle.as_ref()?;
+                let detail = format!("{other} does not work here: {detail}");
+                Some(Finding::warning(TOPIC, detail, remedy.clone()?))
+            });
+            let none = Finding::warning(TOPIC, "only the host backend works here", REQUEST);
+            lacks.chain([none]).collect()
+        }
+    }
 }
 
 async fn checkouts(config: Option<&Config>, context: &Context) -> Vec<Finding> {

@@ -55,23 +55,25 @@ pub enum Error {
     Isolation(String),
     #[error("Podman cannot give the job a network: {0}")]
     #[diagnostic(help(
-        "install slirp4netns, which needs access to /dev/net/tun, or choose the network \"host\" \
-         or \"none\""
+        "install passt, or before Podman 6 slirp4netns; both need access to /dev/net/tun. Or \
+         choose the network \"host\" or \"none\""
     ))]
     NoNetwork(String),
     #[error("cannot use {what}: {why}")]
     #[diagnostic(help(
         "`nvidia-smi` has to list the GPU, and CUDA_VISIBLE_DEVICES must not hide it; to use the \
-         CPU, choose the GPUs \"none\""
+         CPU, give `--gpus none` (in spack-agent.toml, gpus = \"none\")"
     ))]
     NoGpu { what: String, why: String },
     #[error("GPU {index} does not work in a container: {reason}")]
     #[diagnostic(help(
-        "install the NVIDIA Container Toolkit and run `sudo nvidia-ctk cdi generate \
-         --output=/etc/cdi/nvidia.yaml`, again after each change of driver; to use the CPU, \
-         choose the GPUs \"none\""
+        "{remedy}; to use the CPU, give `--gpus none` (in spack-agent.toml, gpus = \"none\")"
     ))]
-    GpuUnusable { index: u32, reason: String },
+    GpuUnusable {
+        index: u32,
+        reason: String,
+        remedy: &'static str,
+    },
     #[error("job {0} was removed while it ran")]
     #[diagnostic(help(
         "removing an image or a volume by force does that too; run the command again, with \

@@ -1,29 +1,20 @@
 //! Tries each GPU in a container, to find those that a job can really use.
 
-use super::error::{Error, Result};
+use super::error::Result;
 use super::{Engine, Finding, Gpu, Gpus, ImageId, Runner};
 use crate::hardware::{self, Card, Cards};
 
 impl Runner {
-    /// The GPUs for jobs in `image`, each tried in a container. `auto` warns of one that fails.
+    /// The GPUs for jobs in `image`, each tried in a container. One that fails is an error even
+    /// with `auto`, since work that was meant for a GPU may take days without.
     pub async fn usable_gpus(&self, wanted: &Gpus, image: &ImageId) -> Result<Vec<Gpu>> {
         if *wanted == Gpus::None {
             return Ok(Vec::new());
         }
         let cards = hardware::cards();
-        let chosen = wanted.choose(&cards)?;
-        for fault in cards.gpu_faults.iter().filter(|_| !wanted.insists()) {
-            self.warn_once(fault);
-        }
         let mut usable = Vec::new();
-        for card in chosen {
-            match self.attach(card, &cards, image).await {
-                Ok(gpu) => usable.push(gpu),
-                Err(error @ Error::GpuUnusable { .. }) if !wanted.insists() => {
-                    self.warn_once(&format!("{error}; going on without it"));
-                }
-                Err(error) => return Err(error),
-            }
+        for card in wanted.choose(&cards)? {
+            usable.push(self.attach(card, &cards, image).await?);
         }
         tracing::debug!(%wanted, found = cards.gpus.len(), usable = usable.len(), "chose GPUs");
         Ok(usable)
@@ -59,9 +50,7 @@ impl Runner {
             };
             findings.push(match self.attach(card.clone(), &cards, image).await {
                 Ok(_) => Finding::ok("gpu", detail),
-                Err(error) if wanted.insists() && chosen.contains(card) => {
-                    Finding::of("gpu", &error)
-                }
+                Err(error) if chosen.contains(card) => Finding::of("gpu", &error),
                 Err(error) => Finding::of("gpu", &error).tolerated(),
             });
         }

@@ -11,7 +11,7 @@ use crate::hardware::{Card, Cards};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, DeserializeFromStr, SerializeDisplay)]
 pub enum Gpus {
-    /// Those that work, which may be none.
+    /// Every one that is there, which may be none. Each must work.
     Auto,
     /// At least one, and every one must work.
     All,
@@ -95,6 +95,7 @@ impl Gpus {
             Self::All if cards.gpus.is_empty() || !cards.gpu_faults.is_empty() => {
                 Err(missing("all GPUs".into()))
             }
+            Self::Auto if !cards.gpu_faults.is_empty() => Err(missing("the GPUs".into())),
             Self::Auto | Self::All => Ok(cards.gpus.clone()),
             Self::Numbered(numbers) => numbers.iter().map(find).collect(),
         }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::lab::{GOOD_VERDICT, Lab};
+use crate::lab::{GOOD_VERDICT, Lab, podman};
 use crate::stand_in::gpus::Gpus;
 
 const SHOW: &str = r#"echo "has $(ls /gpu | xargs); sees $CUDA_VISIBLE_DEVICES.""#;
@@ -41,7 +41,7 @@ fn a_script_gets_the_gpu_that_was_asked_for_and_the_agent_gets_none() {
 }
 
 #[test]
-fn a_gpu_that_cannot_be_used_stops_the_run_unless_the_choice_is_auto() {
+fn a_gpu_that_cannot_be_used_stops_the_run_even_if_the_choice_is_auto() {
     let gpus = Gpus::new();
     gpus.install(&[("GPU-standin-0", 0)]);
     let mut lab = lab(&gpus, "all");
@@ -56,10 +56,17 @@ fn a_gpu_that_cannot_be_used_stops_the_run_unless_the_choice_is_auto() {
     lab.run().exits(1).says("those at hand are numbered 0,1");
 
     lab.set("runner.gpus", "auto");
-    lab.agent_with_script(&format!("{SHOW}; {GOOD_VERDICT}"));
-    lab.run().verified().says("going on without it");
-    let log = lab.read(".spack-agent/step_01.log");
-    assert!(log.contains("has 0; sees GPU-standin-0."), "{log}");
+    let refused = lab.run().exits(1).says("GPU 1 does not work");
+    refused.says("`--gpus none`");
+
+    gpus.regenerate_with_a_new_toolkit();
+    let version = podman(&["version", "--format={{.Client.Version}}"]);
+    let expected = if version.as_str() < "5.1" {
+        "--feature-flag=no-additional-gids-for-device-nodes"
+    } else {
+        "GPU 1 does not work"
+    };
+    lab.run().exits(1).says(expected);
 }
 
 #[test]
@@ -74,7 +81,7 @@ fn doctor_tries_each_gpu_and_notices_a_name_that_leads_to_another() {
     assert!(findings[1].starts_with("warning GPU 1 "), "{findings:?}");
     assert!(findings[1].ends_with("does not list it"), "{findings:?}");
 
-    lab.set("runner.gpus", "all");
+    lab.set("runner.gpus", "auto");
     assert!(doctor(&lab, 1)[1].starts_with("problem GPU 1 "));
 
     lab.env.insert("CUDA_VISIBLE_DEVICES".into(), "0".into());

@@ -17,8 +17,9 @@ use crate::runner::{
 };
 
 const OLDEST: (u32, u32) = (4, 3);
-const LIMITS_REMEDY: &str = "an ordinary user needs cgroup v2, with the cpu and memory \
-    controllers delegated by systemd; until then, limit the whole command, as Slurm does";
+const LIMITS_REMEDY: &str = "an ordinary user needs cgroup v2 and a systemd user session with the \
+    cpu and memory controllers, which an administrator can delegate and, with `loginctl \
+    enable-linger`, keep for batch jobs; until then, limit the whole command, as Slurm does";
 const VFS_REMEDY: &str = "set driver = \"overlay\" under [storage] in \
     ~/.config/containers/storage.conf, then run `podman system reset`, which removes all your \
     images, containers and volumes";
@@ -49,6 +50,11 @@ impl Podman {
             )),
         }
         findings
+    }
+
+    /// The first two numbers of Podman's version.
+    pub(super) async fn release(&self) -> Result<(u32, u32)> {
+        Ok(release(self.info().await?).1)
     }
 
     /// An image for trial jobs, if one is on this host already.
@@ -131,11 +137,17 @@ pub(super) async fn try_job(job: &Job, runner: &Runner) -> Result<Outcome> {
     outcome
 }
 
-fn version(info: &Info) -> Finding {
+/// Podman's version, and its first two numbers.
+fn release(info: &Info) -> (&str, (u32, u32)) {
     let text = info.version.as_ref().and_then(|v| v.version.as_deref());
     let text = text.unwrap_or("unknown");
     let mut numbers = text.split('.').map(|number| number.parse().unwrap_or(0));
     let found = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    (text, found)
+}
+
+fn version(info: &Info) -> Finding {
+    let (text, found) = release(info);
     let detail = format!("version {text}");
     if found < OLDEST {
         let remedy = format!("upgrade to {}.{} or later", OLDEST.0, OLDEST.1);

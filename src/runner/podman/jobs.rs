@@ -50,6 +50,9 @@ impl Podman {
                 Error::Start(why)
                     if network == Network::Default && workarounds::blames_network(&why) =>
                 {
+                    if self.release().await? >= workarounds::WITHOUT_SLIRP {
+                        return Err(Error::NoNetwork(why));
+                    }
                     tracing::debug!(%why, "the default network failed; trying slirp4netns");
                     network = Network::Slirp4netns;
                 }
@@ -77,7 +80,7 @@ impl Podman {
         } else {
             self.info().await?.host.as_ref()
         };
-        let delegated = host.and_then(|host| host.cgroup_controllers.as_ref());
+        let delegated = host.map(workarounds::delegated);
         let has = |name: &str| root || delegated.is_some_and(|all| all.iter().any(|c| c == name));
         Ok(Controllers {
             cpu: has("cpu"),
@@ -112,6 +115,9 @@ impl Podman {
             Ok(created) => Ok(created.id),
             Err(error) if error.status().is_none() => Err(self.cannot("create a container")(error)),
             Err(error) => match self.image_id(&job.image.0).await? {
+                Some(_) if error.reason().contains("slirp4netns") => {
+                    Err(Error::NoNetwork(error.reason()))
+                }
                 Some(_) => Err(Error::Start(error.reason())),
                 None => Err(Error::ImageGone(format!("{:.12}", job.image.0))),
             },

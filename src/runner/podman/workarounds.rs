@@ -10,6 +10,9 @@ use podman_api::models::HostInfo;
 /// What Podman asks for when nobody tells it otherwise.
 const PODMAN_ULIMIT: u64 = 1 << 20;
 
+/// The first Podman that has no slirp4netns.
+pub(super) const WITHOUT_SLIRP: (u32, u32) = (6, 0);
+
 const NETWORK_WORDS: [&str; 6] = ["netavark", "cni", "pasta", "iptables", "nft", "network"];
 
 /// Whether a container did not start for want of a network.
@@ -17,6 +20,15 @@ pub(super) fn blames_network(failure: &str) -> bool {
     let failure = failure.to_ascii_lowercase();
     let mut words = failure.split([' ', ':', '"']);
     words.any(|word| NETWORK_WORDS.contains(&word))
+}
+
+/// The cgroup controllers that an ordinary user's containers get. Without a systemd user session,
+/// as in a batch job, Podman lists some and can use none: runc then starts no container that has a
+/// limit, and crun ignores it.
+pub(super) fn delegated(host: &HostInfo) -> &[String] {
+    let has_session = host.cgroup_manager.as_deref() == Some("systemd");
+    let listed = host.cgroup_controllers.as_deref();
+    listed.filter(|_| has_session).unwrap_or_default()
 }
 
 /// Whether runc could stand in for a crun that cannot work. Far quicker than asking Podman.
@@ -51,6 +63,18 @@ pub(super) fn ulimits() -> [(&'static str, u64); 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn controllers_count_only_with_a_systemd_session() {
+        for (manager, expected) in [("systemd", 2), ("cgroupfs", 0)] {
+            let host = serde_json::json!({
+                "cgroupManager": manager,
+                "cgroupControllers": ["cpu", "memory"],
+            });
+            let host: HostInfo = serde_json::from_value(host).unwrap();
+            assert_eq!(delegated(&host).len(), expected);
+        }
+    }
 
     #[test]
     fn only_a_network_fault_is_blamed_on_the_network() {

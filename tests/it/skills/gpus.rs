@@ -23,11 +23,12 @@ fn each_shard_gets_one_gpu_and_an_unresolvable_one_is_never_a_cpu_run() {
     let gpus = Gpus::new();
     gpus.install(&[("0", 0)]);
     let toy = toy_with(&gpus, "podman");
-    for command in ["plan", "run --config config.yaml"] {
-        toy.call(&format!("{command} --input in.txt --gpus all"))
+    for command in ["plan --gpus all", "run --config config.yaml"] {
+        toy.call(&format!("{command} --input in.txt"))
             .exits(1)
             .says("GPU 1 does not work in a container")
-            .says("nvidia-ctk cdi generate");
+            .says("nvidia-ctk cdi generate")
+            .says("`--gpus none`");
     }
     assert!(!toy.path("workspaces/runs/toy/tmp/run/shard-001").exists());
 
@@ -81,5 +82,31 @@ fn a_resume_stays_on_the_device_that_the_run_began_on() {
         .insert("STAND_IN_DRIVER_IS_BROKEN".into(), "1".into());
     toy.run("--resume")
         .exits(1)
+        .says("the NVIDIA driver does not work")
+        .says("`--gpus none`");
+    toy.run("--resume --gpus none")
+        .exits(1)
         .says("it ran on the GPU, and would now run on the CPU");
+}
+
+#[test]
+fn a_job_has_the_gpus_that_cuda_would_show_it() {
+    let gpus = Gpus::new();
+    let mut toy = toy_with(&gpus, "host");
+    let constrained = "STAND_IN_FIRST_GPU_IS_ANOTHER_JOBS";
+    toy.env.insert(constrained.into(), "1".into());
+    for (visible, expected) in [
+        ("0", json!([[1, "GPU-standin-1"]])),
+        ("MIG-standin-2", json!([[1, "MIG-standin-2"]])),
+        ("", json!([])),
+    ] {
+        toy.env
+            .insert("CUDA_VISIBLE_DEVICES".into(), visible.into());
+        let found = toy.assistant(&["hardware", "--json"]).exits(0).json();
+        let cards = found["gpus"].as_array().unwrap().iter();
+        let cards: Vec<_> = cards.map(|it| [&it["index"], &it["uuid"]]).collect();
+        assert_eq!(json!([cards, found["gpu_faults"]]), json!([expected, []]));
+    }
+    toy.env.insert("CUDA_VISIBLE_DEVICES".into(), "1".into());
+    toy.run("").exits(1).says("names no GPU that is here");
 }

@@ -78,6 +78,19 @@ impl Gpus {
             "devices": devices.iter().map(device).collect::<Vec<_>>(),
             "containerEdits": {"mounts": [tool]},
         });
+        self.publish(&spec);
+    }
+
+    /// Adds the key that `nvidia-ctk` writes from 1.19.1 on, which only Podman 5.1 and later know.
+    pub fn regenerate_with_a_new_toolkit(&self) {
+        let mut spec: serde_json::Value =
+            serde_json::from_slice(&fs::read(&self.spec).unwrap()).unwrap();
+        spec["cdiVersion"] = "0.7.0".into();
+        spec["containerEdits"]["additionalGids"] = json!([44]);
+        self.publish(&spec);
+    }
+
+    fn publish(&self, spec: &serde_json::Value) {
         // Another test's Podman may be reading the directory.
         let partial = self.spec.with_extension("part");
         fs::write(&partial, spec.to_string()).unwrap();

@@ -1,10 +1,12 @@
-/* A stand-in for NVIDIA's management library, with two made-up GPUs. */
+/* A stand-in for NVIDIA's management library, with two made-up GPUs, and a part (MIG) of the second. */
 
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { SUCCESS = 0, DRIVER_NOT_LOADED = 9 };
+enum { SUCCESS = 0, NO_PERMISSION = 4, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9 };
+enum { PART = 2 };
 
 struct memory {
     unsigned version;
@@ -22,6 +24,21 @@ int nvmlDeviceGetCount_v2(unsigned *count) {
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, uintptr_t *device) {
     *device = index;
+    return index == 0 && getenv("STAND_IN_FIRST_GPU_IS_ANOTHER_JOBS") ? NO_PERMISSION : SUCCESS;
+}
+
+int nvmlDeviceGetHandleByUUID(const char *uuid, uintptr_t *device) {
+    *device = PART;
+    return strcmp(uuid, "MIG-standin-2") ? NOT_FOUND : SUCCESS;
+}
+
+int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(uintptr_t part, uintptr_t *device) {
+    *device = part - 1;
+    return SUCCESS;
+}
+
+int nvmlDeviceGetIndex(uintptr_t device, unsigned *index) {
+    *index = device;
     return SUCCESS;
 }
 
@@ -31,7 +48,7 @@ int nvmlDeviceGetName(uintptr_t device, char *name, unsigned size) {
 }
 
 int nvmlDeviceGetUUID(uintptr_t device, char *uuid, unsigned size) {
-    snprintf(uuid, size, "GPU-standin-%d", (int)device);
+    snprintf(uuid, size, "%s-standin-%d", device == PART ? "MIG" : "GPU", (int)device);
     return SUCCESS;
 }
 
