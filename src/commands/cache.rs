@@ -246,6 +246,7 @@ async fn prune(
         }
     }
     let mut dirs = vec![("indexes", metadata::root(cache))];
+    dirs.extend(also.stores.then(|| ("slurm", slurm::builds(cache))));
     dirs.extend(also.images.then(|| ("slurm", slurm::images(cache))));
     let runs = [Runs::ended(cache), Cluster::finished(cache)].concat();
     dirs.extend(runs.into_iter().map(|run| ("logs", run)));

@@ -60,8 +60,10 @@ impl Budget {
         let (skill, runner) = (launcher.skill, &launcher.runner);
         let (manifest, hardware) = (&skill.manifest, hardware::probe(&launcher.scratch));
         let mut gpus = Vec::new();
-        let wants_gpu = if asked.slurm.is_some() {
-            Size::wants_gpu(&asked.gpus)? || manifest.needs_gpu && asked.gpus != Gpus::None
+        let wants_gpu = if let Some(options) = &asked.slurm {
+            let may_use_one = manifest.images.gpu.is_some() || asked.gpus.insists();
+            options.wants_gpu(&asked.gpus)? && may_use_one
+                || manifest.needs_gpu && asked.gpus != Gpus::None
         } else if manifest.images.gpu.is_some() {
             // With the small image, so that the large one is built only if it will be used.
             gpus = runner.usable_gpus(&asked.gpus, &launcher.image).await?;

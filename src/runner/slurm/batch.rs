@@ -163,7 +163,7 @@ impl Batch {
         }
     }
 
-    fn own_arguments(&self, name: &str, is_array: bool) -> [String; 7] {
+    fn own_arguments(&self, name: &str, is_array: bool) -> [String; 8] {
         let text = |path: &Path| path.display().to_string();
         let escaped = text(self.dir.path()).replace('%', "%%");
         let log = Dir::at(escaped.as_ref()).log(name, if is_array { "%a" } else { "0" });
@@ -176,6 +176,7 @@ impl Batch {
             text(&self.dir.script()),
             text(&self.dir.program()),
             text(&self.dir.array(name)),
+            self.runner.backend().to_string(),
         ]
     }
 

@@ -24,7 +24,7 @@ pub use commands::largest_node;
 pub use loss::Loss;
 pub use options::{Argument, Options, Size};
 pub use shared::{units_in, work_ordered};
-pub use task::{Node, Task};
+pub use task::{Node, Task, node_name};
 
 use super::ImageId;
 pub use super::error::SlurmError as Error;
@@ -66,6 +66,11 @@ pub fn root(cache: &Cache) -> PathBuf {
 
 pub fn images(cache: &Cache) -> PathBuf {
     root(cache).join("images")
+}
+
+/// The directory through which nodes share what they have built.
+pub fn builds(cache: &Cache) -> PathBuf {
+    root(cache).join("builds")
 }
 
 /// Whether a batch in this directory has tasks that nobody has seen to their end.

@@ -65,15 +65,6 @@ impl Size {
         }
         Ok(())
     }
-
-    /// Whether a task gets a GPU. The submitter's own say nothing of a node's.
-    pub fn wants_gpu(gpus: &Gpus) -> Result<bool, Error> {
-        match gpus {
-            Gpus::Auto | Gpus::None => Ok(false),
-            Gpus::All => Ok(true),
-            Gpus::Numbered(_) => Err(Error::NumberedGpus),
-        }
-    }
 }
 
 impl FromStr for Argument {
@@ -107,6 +98,22 @@ impl FromStr for Argument {
 }
 
 impl Options {
+    /// Whether a task uses a GPU. The submitter's own say nothing of a node's, so `auto` means one
+    /// that the user's own options ask for.
+    pub fn wants_gpu(&self, gpus: &Gpus) -> Result<bool, Error> {
+        let asks = |word: &String| {
+            let is_resource = word.starts_with("--gres=") && word.contains("gpu");
+            let is_count = word.starts_with("--gpus") || word.starts_with("-G");
+            (is_resource || is_count) && !word.ends_with(":0") && !word.ends_with("=0")
+        };
+        match gpus {
+            Gpus::None => Ok(false),
+            Gpus::Auto => Ok(self.arguments.iter().flat_map(|it| &it.0).any(asks)),
+            Gpus::All => Ok(true),
+            Gpus::Numbered(_) => Err(Error::NumberedGpus),
+        }
+    }
+
     /// The arguments of `sbatch`. The user's own come last, and so replace ours.
     pub(super) fn for_sbatch(&self, size: Size) -> Vec<String> {
         let own = self.arguments.iter().flat_map(|argument| &argument.0);
@@ -194,6 +201,26 @@ mod tests {
             "--time=1",
         ] {
             assert!(text.parse::<Argument>().is_ok(), "{text}");
+        }
+    }
+
+    #[test]
+    fn auto_uses_a_gpu_that_the_users_own_option_asks_for() {
+        for (argument, expected) in [
+            ("--gres=gpu:a100:1", true),
+            ("--gres tmp:10,gpu", true),
+            ("--gpus-per-task=1", true),
+            ("-G 1", true),
+            ("--gres=gpu:0", false),
+            ("--gres=tmp:10", false),
+            ("--constraint=nogpu", false),
+        ] {
+            let options = Options {
+                arguments: vec![argument.parse().unwrap()],
+                ..Options::default()
+            };
+            let wants = |gpus| options.wants_gpu(&gpus).unwrap();
+            assert_eq!([wants(Gpus::Auto), wants(Gpus::None)], [expected, false]);
         }
     }
 }

@@ -204,8 +204,17 @@ impl Task {
     }
 }
 
-fn node_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_default();
+impl Runner {
+    /// Whether it is a Slurm task's, on a node.
+    pub fn is_in_task(&self) -> bool {
+        self.shared.given_image.get().is_some()
+    }
+}
+
+/// This machine's name, as Slurm has it.
+pub fn node_name() -> String {
+    let name = std::env::var_os("SLURMD_NODENAME");
+    let name = name.unwrap_or_else(|| nix::unistd::gethostname().unwrap_or_default());
     name.to_string_lossy().into_owned()
 }
 

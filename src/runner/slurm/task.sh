@@ -1,7 +1,7 @@
 #!/bin/sh
 # The batch script: gives Podman directories that work on this node, and starts the task.
 #
-# usage: task.sh PROGRAM ARRAY
+# usage: task.sh PROGRAM ARRAY BACKEND
 
 set -eu
 
@@ -14,7 +14,11 @@ is_remote() {
 
 # Only a login has /run/user/UID, and Podman cannot keep images on a network file system. It
 # remembers one directory in the other, so both move together.
-if [ ! -w "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}" ] || is_remote "${XDG_DATA_HOME:-${HOME:-/}}"; then
+lacks_directories() {
+    [ ! -w "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}" ] || is_remote "${XDG_DATA_HOME:-${HOME:-/}}"
+}
+
+if [ "$3" = podman ] && lacks_directories; then
     own=${SPACK_AGENT_NODE_DIR:-/tmp}/spack-agent-$(id -u)
     case $own in *[,:]*)
         echo "error: Podman cannot keep images in $own, which has a comma or a colon" >&2
@@ -29,7 +33,20 @@ if [ ! -w "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}" ] || is_remote "${XDG_DATA_HO
         exit 1
     fi
     export XDG_RUNTIME_DIR="$own/run" XDG_DATA_HOME="$own/data"
-    (umask 077 && mkdir -p "$XDG_RUNTIME_DIR" "$XDG_DATA_HOME")
+    (
+        umask 077
+        flock 9
+        # A runtime directory has to vanish at a reboot, or Podman 5.1 and later refuse to start.
+        # It cannot be named after the boot, since Podman remembers its path.
+        read -r boot </proc/sys/kernel/random/boot_id
+        if grep -qsvx -- "$boot" "$own/run/boot" "$own/run/libpod/tmp/alive"; then
+            old=$(mktemp --directory "$own/old.XXXXXX")
+            mv "$own/run" "$old"
+            rm -rf "$old" || true
+        fi
+        mkdir -p "$XDG_RUNTIME_DIR" "$XDG_DATA_HOME"
+        echo "$boot" >"$own/run/boot"
+    ) 9>"$own/lock"
     unset DBUS_SESSION_BUS_ADDRESS
 fi
 

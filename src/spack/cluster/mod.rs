@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::install::downloads;
+use super::install::{cluster_cache, downloads};
 use super::project::MEMORY_PER_CELL;
 use super::{Project, Result, background};
 use crate::files::{self, Cache, Digest, RunDir, Versioned};
@@ -83,7 +83,7 @@ impl Cluster {
         submission: &Submission<'_>,
     ) -> Result<Self> {
         let (options, cache) = (submission.options, project.cache.clone());
-        let has_gpu = Size::wants_gpu(&std::mem::take(&mut project.gpus))?;
+        let has_gpu = options.wants_gpu(&std::mem::take(&mut project.gpus))?;
         let node = slurm::largest_node(options).await?;
         let size = size(project.limits, node, has_gpu);
         node.holds(size.cpus)?;
@@ -129,6 +129,7 @@ impl Cluster {
         };
         files::save(&dir.join(SUBMITTER), &submitter)?;
         RunDir::keep_newest(&Self::finished(&cache));
+        cluster_cache::remove_unused(&cache);
         let shared = Submitted {
             project: sent,
             downloads: dir.join("downloads"),

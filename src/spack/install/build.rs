@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::binaries::Offers;
 use super::broken;
+use super::cluster_cache::ClusterCache;
 use super::failed_build::FailedBuild;
 use super::fetch::{self, Source};
 use super::ledger::Ledger;
@@ -35,7 +36,9 @@ const GRACE: Duration = Duration::from_millis(400);
 pub struct Request {
     /// The nodes to install, whatever Spack's database says of them.
     rebuild: Vec<DagHash>,
-    /// Those of them that may not come from a binary cache.
+    /// The nodes whose prefixes the controller has put in place, which the database is to list.
+    taken: Vec<DagHash>,
+    /// Those of either kind that may not come from a binary cache.
     from_source: Vec<DagHash>,
     local_source: Option<PathBuf>,
     jobs: usize,
@@ -121,6 +124,8 @@ fn claim(run: &Run<'_>, ledger: &Ledger<'_>) -> Digest {
 async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     let (builder, job) = (run.builder, job(run, ledger)?);
     let dependencies = ledger.stale_dependencies();
+    let mut shared = ClusterCache::of(builder, ledger);
+    shared.wait_for_turn().await?;
     // None of them could be kept, and the verification is repeated in any case.
     if let Some(path) = ledger.inputs.changed_for(&dependencies).await? {
         let cause = format!("{} changed before the build", path.display());
@@ -134,11 +139,12 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
             let note = "adopting the build that an earlier run started";
             builder.progress.note(note);
         } else {
-            prepare(run, ledger).await?;
+            prepare(run, ledger, &mut shared).await?;
         }
         let dir = run.work.phase(PHASE.key());
         let running = async |builder: &Builder| run.job_with(builder, PHASE, &job).await;
-        Result::Ok(steps::during(builder, dir, ACTIVITY, running).await)
+        let building = steps::during(builder, dir, ACTIVITY, running);
+        Result::Ok(shared.give_during(building).await)
     };
     let watched = ledger.inputs.contents_for(&dependencies);
     let grace = CancellationToken::new();
@@ -153,7 +159,7 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     if !matches!(status, Err(Halt::Fault(Error::Runner(_)))) {
         ledger.record_dependencies(edits.as_ref(), &grace).await?;
     }
-    built.retain(|node| !ledger.is_from_binary_cache(node));
+    built.retain(|node| !ledger.is_from_binary_cache(node) && !shared.taken.contains(node));
     run.result.built = built.iter().map(ToString::to_string).collect();
 
     let offers = Offers::announce(run, ledger)?;
@@ -183,6 +189,8 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
             builder.remove_jobs(run.work).await?;
             return Err(fetch::lost(&found).into());
         }
+        shared.mark_failed(|node| found.package.as_ref() == Some(&node.name));
+        shared.mark_failed(|node| own.iter().any(|(name, _)| *name == node.name));
         broken::record(run, ledger, &own, &found)?;
         return Err(Halt::failed(PHASE, found));
     }
@@ -247,19 +255,22 @@ fn job(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<Job> {
 }
 
 /// Clears away the last build and the stale nodes, and writes the request.
-async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>) -> Result<()> {
+async fn prepare(run: &Run<'_>, ledger: &Ledger<'_>, shared: &mut ClusterCache<'_>) -> Result<()> {
     let (builder, layout, work) = (run.builder, &run.builder.layout, run.work);
     builder.remove_jobs(work).await?;
     FailedBuild::forget(&layout.project.cache, &work.phase(PHASE.key()))?;
     work.clear(PHASE.key())?;
     layout.link_stages(work)?;
     ledger.claim(claim(run, ledger)).await?;
+    shared.take().await?;
     for source in (ledger.stale()).filter_map(|it| layout.built_from(it.dev_path.as_ref()?)) {
         layout.refresh_build_dir(source, &builder.cancel).await?;
     }
     let from_source = ledger.stale().filter(|node| node.needs_source_build);
+    let rebuild = ledger.stale().filter(|node| !shared.taken.contains(node));
     let request = Request {
-        rebuild: ledger.stale().map(|node| node.hash.clone()).collect(),
+        rebuild: rebuild.map(|node| node.hash.clone()).collect(),
+        taken: shared.taken.iter().map(|node| node.hash.clone()).collect(),
         from_source: from_source.map(|node| node.hash.clone()).collect(),
         local_source: (run.request.build_local_source).then(|| layout.build_dir(&layout.source)),
         jobs: run.request.jobs,

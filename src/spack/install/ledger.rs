@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use crate::spack::{Builder, DagHash, Error, Result, background};
 const STORE_LABEL: &str = "spack-agent.store";
 const NODES_LABEL: &str = "spack-agent.nodes";
 /// The last file that Spack writes of an install, after the recipe's own code has run.
-const MANIFEST: &str = ".spack/install_manifest.json";
+pub(super) const MANIFEST: &str = ".spack/install_manifest.json";
 /// Ample time for the kernel to put a written file on the disk, which it does in about 30 seconds.
 const WRITE_BACK: Duration = Duration::from_mins(2);
 const ORPHAN_POLL: Duration = Duration::from_millis(250);
@@ -420,7 +420,7 @@ impl<'a> Ledger<'a> {
         self.dir.join(format!("{}.json", node.hash))
     }
 
-    fn prefix(&self, node: &Node) -> files::Result<Option<PathBuf>> {
+    pub(super) fn prefix(&self, node: &Node) -> files::Result<Option<PathBuf>> {
         match &node.prefix {
             Some(prefix) => untrusted::resolve(&self.builder.store.dir, prefix),
             None => Ok(None),
@@ -432,11 +432,14 @@ impl<'a> Ledger<'a> {
         node: &Node,
         cancel: &CancellationToken,
     ) -> Result<Option<Digest>> {
-        // Python adds bytecode to a dependency's prefix when a later build imports from it.
-        let digest = |prefix: PathBuf| tree::digest(&prefix, &["__pycache__"]);
         let prefix = self.prefix(node)?;
-        background(cancel, move || prefix.map(digest).transpose()).await
+        background(cancel, move || prefix.as_deref().map(digest).transpose()).await
     }
+}
+
+/// A prefix's digest. Python adds bytecode to a dependency's when a later build imports from it.
+pub(super) fn digest(prefix: &Path) -> files::Result<Digest> {
+    tree::digest(prefix, &["__pycache__"])
 }
 
 /// Whether no loss of power can have cut an install short: either the machine has been up since its

@@ -4,6 +4,7 @@
 pub mod binaries;
 mod broken;
 pub mod build;
+pub mod cluster_cache;
 pub mod downloads;
 pub mod failed_build;
 pub mod failed_node;
@@ -11,6 +12,7 @@ pub mod fetch;
 pub mod inputs;
 pub mod ledger;
 pub mod origins;
+mod packed_prefix;
 pub mod release;
 pub mod steps;
 

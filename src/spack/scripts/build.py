@@ -50,9 +50,16 @@ def main(request: BuildRequest, spec_file: str, state: Path) -> int:
     stale = [node for node in root.traverse() if node.dag_hash() in request["rebuild"]]
     for node in stale:
         forget(node)
+    taken = [node for node in root.traverse(order="post") if node.dag_hash() in request["taken"]]
+    for node in taken:
+        spack.store.STORE.db.add(node)
+    if taken:
+        releases.install_sbang()
     may_be_binary = [node for node in stale if node.dag_hash() not in request["from_source"]]
     write_report("offers.json", offers(may_be_binary))
-    gaps = [] if request["has_sources"] else fetch_first(root, stale, request)
+    # The controller examines an edited recipe's source, wherever that was built.
+    edited = [node for node in taken if node.dag_hash() in request["from_source"]]
+    gaps = [] if request["has_sources"] else fetch_first(root, stale + edited, request)
     if gaps:
         write_report("sources.json", gaps)
         return NO_SOURCES
@@ -82,7 +89,7 @@ def fetch_first(root: Any, stale: list[Any], request: BuildRequest) -> list[Need
     """Fetches what the builds need and the download volume lacks, and returns what it could not."""
     absent = [need for need in needs_of(stale) if not is_cached(need)]
     if absent:
-        built = source_builds(root, set(request["rebuild"]), set(request["from_source"]))
+        built = source_builds(root, {it.dag_hash() for it in stale}, set(request["from_source"]))
         absent = [need for need in absent if need.node.dag_hash() in built]
     return [source for source in fetch_all(absent, request["may_download"]) if source["gap"]]
 

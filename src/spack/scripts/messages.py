@@ -319,6 +319,7 @@ class Step(TypedDict):
 
 class BuildRequest(TypedDict):
     rebuild: list[str]
+    taken: list[str]
     from_source: list[str]
     local_source: str | None
     jobs: int

@@ -117,6 +117,14 @@ def is_installed(node: Any) -> bool:
     return bool(record and record.installed)
 
 
+def install_sbang() -> None:
+    """Gives the store the program that starts scripts with a long first line. Up to 1.1, Spack does
+    so only after it has installed a node."""
+    store = spack.store.STORE
+    owner: Any = store if hasattr(store, "install_sbang") else first_module("spack.hooks.sbang")
+    owner.install_sbang()
+
+
 def new_installer() -> Any:
     """The class of the installer that builds several nodes at once, or None in 1.0.
 

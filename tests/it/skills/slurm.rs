@@ -68,8 +68,9 @@ fn neither_ctrl_c_nor_a_kill_leaves_a_container() {
 }
 
 #[test]
-fn the_same_command_takes_over_the_tasks_and_submits_only_the_lost_one() {
-    let (toy, slurm) = gated("host", &[]);
+fn an_ordinary_users_command_takes_over_its_tasks_and_submits_only_the_lost_one() {
+    let (mut toy, slurm) = gated("host", &[]);
+    let user = toy.lab.hand_to_an_ordinary_user();
     let running = toy.begin(&format!("{RUN} --shards 4"));
     let gate = toy.gate(&running, "shard-003/attempt-1");
     running.stop(Signal::SIGKILL);
@@ -88,6 +89,9 @@ fn the_same_command_takes_over_the_tasks_and_submits_only_the_lost_one() {
         (slurm.tasks("%i").len(), toy.read(OUTPUT)),
         (5, SUMS.into())
     );
+    let mut places = slurm.tasks("%U/%N");
+    places.dedup();
+    assert_eq!(places, ["node1", "node2"].map(|it| format!("{user}/{it}")));
 }
 
 #[test]
@@ -226,6 +230,14 @@ fn a_node_with_its_own_storage_and_no_runtime_directory_loads_the_image_and_uses
         .exits(1)
         .says("Slurm chooses the GPUs");
 
+    // What Podman 5 leaves in a runtime directory that outlasts a reboot.
+    let own = slurm
+        .node
+        .path()
+        .join(format!("spack-agent-{}", nix::unistd::getuid()));
+    let outdated = own.join("run/libpod/tmp/alive");
+    toy.write(&outdated, "the id of an earlier boot");
+
     // The first task to ask gets the second GPU.
     slurm.command("sbatch --gres=gpu:1 --output=/dev/null --wrap=sleep${IFS}3600");
     wait_until("the first GPU's job", || slurm.tasks("%T") == ["RUNNING"]);
@@ -255,8 +267,8 @@ fn a_node_with_its_own_storage_and_no_runtime_directory_loads_the_image_and_uses
         String::from_utf8_lossy(&images.stdout).trim(),
         format!("sha256:{image}")
     );
-    let own = format!("spack-agent-{}/run", nix::unistd::getuid());
-    assert!(slurm.node.path().join(own).is_dir());
+    assert!(own.join("run").is_dir());
+    assert!(!fs::read_to_string(outdated).is_ok_and(|it| it.contains("earlier")));
 }
 
 /// An empty storage for Podman, as a node has that has never run a task.

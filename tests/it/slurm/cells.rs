@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{Slurm, containers};
+use crate::campaigns::Maintainer;
 use crate::lab::{Lab, podman, wait_until};
 use crate::verify::column;
 
@@ -187,6 +188,53 @@ fn a_submitter_may_leave_and_come_back_but_not_to_other_recipes() {
     assert_eq!(slurm.tasks("%T/%c"), ["COMPLETED/4"; 2]);
     let dir = go.ancestors().nth(6).unwrap();
     assert!(dir.join("arrays").exists() && !dir.join("program").exists());
+}
+
+#[test]
+fn two_nodes_build_a_dependency_once_and_once_more_after_an_edit_that_spack_does_not_see() {
+    let on_lib = "depends_on(\"lib\")";
+    let recipes = [
+        ("left", on_lib),
+        ("right", on_lib),
+        ("lib", "# build: wait"),
+    ];
+    let mut lab = Maintainer::of(&recipes).lab;
+    lab.unset("workspace.host_spack_executable");
+    lab.set("runner.spack_checkout", "spack");
+    lab.set("runner.network", "none");
+    let slurm = Slurm::with_own_volumes(&mut lab);
+    skip_saving_images(&lab);
+    let verify = words("verify left right --executor=slurm --cpus=1 --memory=1g --json");
+    let built = |report: Value| {
+        let cells = column(&report, "built");
+        let mut all: Vec<Vec<String>> = serde_json::from_value(cells).unwrap();
+        all.sort_by_key(Vec::len);
+        all.iter().map(Vec::len).collect::<Vec<_>>()
+    };
+
+    let mut running = lab.start(&verify);
+    wait_until("the other node's wait", || {
+        running.has_said("waiting for another task that is building lib@1.0") || running.has_ended()
+    });
+    let stores = ["node1", "node2"].map(|node| {
+        let prefix = &lab.env["SPACK_AGENT_VOLUME_PREFIX"];
+        let name = format!("{prefix}{node}-spack-agent-store-gcc");
+        let dir = podman(&["volume", "inspect", "--format={{.Mountpoint}}", &name]);
+        fs::write(PathBuf::from(dir.trim()).join("go"), "").unwrap();
+        PathBuf::from(dir.trim())
+    });
+    let builds_of_lib = || {
+        let builds = stores.iter().map(|store| lab.read(store.join("builds")));
+        builds.collect::<String>().matches("lib@").count()
+    };
+    let ended = running.finish().exits(0);
+    let report = ended.says("took lib@1.0 from the cluster's build cache");
+    assert_eq!((built(report.json()), builds_of_lib()), (vec![1, 2], 1));
+    assert_eq!(slurm.tasks("%N"), ["node1", "node2"]);
+
+    lab.write("packages/spack_repo/builtin/packages/lib/flags.txt", "-O3");
+    let report = lab.exec(&verify).exits(0).json();
+    assert_eq!((built(report), builds_of_lib()), (vec![1, 2], 2));
 }
 
 #[test]

@@ -11,12 +11,13 @@ mod cells;
 pub struct Slurm {
     script: Child,
     config: String,
-    /// The node's own disk.
+    /// The nodes' own disk.
     pub node: tempfile::TempDir,
 }
 
 impl Slurm {
-    /// Starts a node with four CPUs and two made-up GPUs. `settings` are lines of `slurm.conf`.
+    /// Starts two nodes with four CPUs each, the first with two made-up GPUs.
+    /// `settings` are lines of `slurm.conf`.
     pub fn start(lab: &mut Lab, settings: &[&str]) -> Self {
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/local-slurm"))
             .args(settings)
@@ -36,6 +37,15 @@ impl Slurm {
             config,
             node,
         }
+    }
+
+    /// As [`Slurm::start`], with volumes, and so stores, that no node shares with another.
+    pub fn with_own_volumes(lab: &mut Lab) -> Self {
+        let prefix = "SPACK_AGENT_VOLUME_PREFIX";
+        let script = format!("#!/bin/sh\necho export {prefix}=${prefix}$SLURMD_NODENAME-\n");
+        lab.write_program("prolog", &script);
+        let setting = format!("TaskProlog={}", lab.path("prolog").display());
+        Self::start(lab, &[&setting])
     }
 
     /// Puts `unsteady_slurm.sh` in front of the program's calls, in the lab's directory `slurm`.

@@ -3,7 +3,8 @@
 
 A recipe's comment `# build: CASE` has its build print that directory of failure-logs and fail, or
 with `# build: CASE unless NAME`, only while it does not depend on NAME. `# build: wait` waits for a
-file `go` in the store, and `# build: large` takes 8 MiB. Each build adds a line to `builds` there.
+file `go` in the store, and `# build: large` takes 8 MiB. Each build adds a line to `builds` there,
+and one to `installs` when it has finished.
 The releases of a package are the files in `releases/NAME/`, whose file `down` is an outage.
 """
 
@@ -101,6 +102,8 @@ def build(request: dict[str, Any]) -> None:
     store = Path(config["install_tree:"]["root"])
     graph = next(it for it in (STATE / "spec.json", STATE.parent / "spec.json") if it.exists())
     nodes = {it["hash"]: it for it in json.loads(graph.read_text())["spec"]["nodes"]}
+    for key in request["taken"]:
+        register(store, key)
     for node in map(nodes.__getitem__, request["rebuild"]):
         name = node["name"]
         with (store / "builds").open("a") as builds:
@@ -123,7 +126,7 @@ def build(request: dict[str, Any]) -> None:
 
 def install(store: Path, node: dict[str, Any]) -> None:
     prefix = store / prefix_of(node)
-    for inside in (prefix / "bin", prefix / ".spack", store / ".spack-db"):
+    for inside in (prefix / "bin", prefix / ".spack"):
         inside.mkdir(parents=True, exist_ok=True)
     (prefix / "bin/hello").write_bytes(PROGRAM)
     (prefix / "bin/hello").chmod(0o755)
@@ -131,11 +134,18 @@ def install(store: Path, node: dict[str, Any]) -> None:
     entry = {"hash": base64.b32encode(hashlib.sha1(PROGRAM).digest()).decode()}
     manifest = json.dumps({str(prefix / "bin/hello"): entry})
     (prefix / ".spack/install_manifest.json").write_text(manifest)
+    register(store, node["hash"])
+    with (store / "installs").open("a") as installs:
+        installs.write("{name}@{version}\n".format_map(node))
+
+
+def register(store: Path, key: str) -> None:
     index = store / ".spack-db/index.json"
+    index.parent.mkdir(exist_ok=True)
     with index.with_name("lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         database = json.loads(index.read_text()) if index.exists() else {"database": {}}
-        database["database"].setdefault("installs", {})[node["hash"]] = {"installed": True}
+        database["database"].setdefault("installs", {})[key] = {"installed": True}
         index.with_name("new").write_text(json.dumps(database))
         index.with_name("new").replace(index)
 
