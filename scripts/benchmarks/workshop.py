@@ -144,6 +144,8 @@ class Workshop:
         shutil.rmtree(scripts, ignore_errors=True)
         shutil.copytree(self.directory / ".spack-agent/work/01/kit", scripts)
         (scripts / "base/concretizer.yaml").unlink()
+        python = scripts / "python.sh"
+        python.write_text(python.read_text().replace('"$scripts/start.py" ', ""))
         options = [
             "--network=none",
             "--workdir=/workspace/packages",

@@ -38,5 +38,6 @@ for scope in ${SPACK_AGENT_READY_MADE-}; do set -- -C "$scope" "$@"; done
 for scope in "$scripts"/environment/*; do
     if [ -d "$scope" ]; then set -- -C "$scope" "$@"; fi
 done
-exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" "$launcher" \
+exec "${SPACK_AGENT_PYTHON:-python3}" -X "pycache_prefix=$SPACK_AGENT_BYTECODE" \
+    "$scripts/start.py" "$launcher" \
     -C "$scripts/base" ${SPACK_AGENT_SITE:+-C "$SPACK_AGENT_SITE"} "$@"

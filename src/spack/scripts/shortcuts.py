@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import atexit
 import collections
 import contextlib
 import functools
-import gc
 import hashlib
 import os
 import re
@@ -26,10 +24,6 @@ Function = Callable[..., Any]
 
 
 def for_the_whole_job() -> None:
-    # Python would search all of Spack's objects for cycles, only to exit.
-    atexit.register(gc.freeze)
-    # Nearly all that Spack allocates stays, so a search for cycles finds little.
-    gc.set_threshold(200_000)
     improve(spack.package_base, "package_hash", hashed_once)
     # No recipe comes or goes during a job.
     improve(spack.repo.Repo, "all_package_names", listed_once)
