@@ -165,9 +165,10 @@ pub(super) fn images(config: &Config) -> Vec<Image> {
         return Vec::new();
     }
     let toolchains = &config.runner.toolchains;
-    let agent = toolchains.first().filter(|_| config.agent.kind.is_cli());
-    let builders = toolchains.iter().copied().map(Image::Builder);
-    builders.chain(agent.copied().map(Image::Agent)).collect()
+    let agent = toolchains.first().and_then(|it| config.agent.image(*it));
+    let mut images: Vec<_> = toolchains.iter().copied().map(Image::Builder).collect();
+    images.extend(agent.filter(|it| !images.contains(it)));
+    images
 }
 
 fn mounts(project: Project, config: &Config) -> Vec<Mount> {

@@ -13,6 +13,7 @@ use super::value::{
 use super::{AgentKind, AgentSettings, Source, WireApi, Workspace, workspace};
 use crate::files::paths;
 use crate::files::written::forms::{Fault, Keyed};
+use crate::runner::{Image, Toolchain};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_mins(15);
@@ -41,6 +42,20 @@ pub struct Table {
 }
 
 impl AgentSettings {
+    /// The image that its program runs in, if it has one. Only the Copilot CLI needs more than a
+    /// builder has, and a `command` may be that CLI.
+    pub fn image(&self, toolchain: Toolchain) -> Option<Image> {
+        let program = self.command.first().map(String::as_str);
+        match (self.kind, program) {
+            (AgentKind::Copilot, _)
+            | (AgentKind::Command, Some("copilot" | "/usr/local/bin/copilot")) => {
+                Some(Image::Agent(toolchain))
+            }
+            (AgentKind::Command, _) => Some(Image::Builder(toolchain)),
+            (AgentKind::Builtin | AgentKind::Rules, _) => None,
+        }
+    }
+
     /// The rules alone, with nothing to write to yet.
     pub fn rules() -> Self {
         Self {

@@ -134,7 +134,7 @@ impl AgentKind {
         self.into()
     }
 
-    /// Whether it is a program, which needs the agent's image.
+    /// Whether it is a program, which runs in a job.
     pub fn is_cli(self) -> bool {
         matches!(self, Self::Copilot | Self::Command)
     }

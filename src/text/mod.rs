@@ -13,7 +13,7 @@ mod wording;
 pub use known_secrets::{keep_secret, keep_secrets_of, names_secret};
 pub use plain::plain;
 pub use redact::{HIDDEN, redact, redact_json, redact_lines};
-pub use redacted_copy::{blocks, copy_dir_redacted, copy_redacted};
+pub use redacted_copy::{Holding, blocks, copy_dir_redacted, copy_redacted, holding};
 pub use shell::{shell_line, shell_path, shell_word};
 pub use shorten::{CUT, clip, cut_middle, head_and_tail, one_line, truncate};
 pub use veil::Veil;

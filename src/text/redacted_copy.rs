@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use super::plain;
+use memchr::memmem;
+
 use super::redact::redact_lines;
+use super::{known_secrets, plain};
 use crate::files::{self, At, tree};
 
 /// About how much is searched at once. As much again may follow, up to the end of a line.
@@ -32,15 +34,7 @@ pub fn copy_redacted(log: impl Read, to: &mut impl Write) -> io::Result<()> {
     for block in blocks(log) {
         let block = block?;
         let text = String::from_utf8_lossy(&block);
-        let mut safe = redact_lines(&text);
-        // A colour code inside a secret hides it from the search, and not from a reader.
-        if safe.contains('\x1b') {
-            let shown = plain(&safe);
-            let safer = redact_lines(&shown);
-            if safer != shown {
-                safe = safer;
-            }
-        }
+        let safe = without_secrets(&text);
         to.write_all(if safe == text {
             &block
         } else {
@@ -48,6 +42,47 @@ pub fn copy_redacted(log: impl Read, to: &mut impl Write) -> io::Result<()> {
         })?;
     }
     Ok(())
+}
+
+fn without_secrets(text: &str) -> String {
+    let safe = redact_lines(text);
+    // A colour code inside a secret hides it from the search, and not from a reader.
+    if safe.contains('\x1b') {
+        let shown = plain(&safe);
+        let safer = redact_lines(&shown);
+        if safer != shown {
+            return safer;
+        }
+    }
+    safe
+}
+
+/// What a file was found to hold.
+pub enum Holding {
+    NoSecret,
+    SecretInText,
+    SecretInBinary,
+}
+
+/// Searches a file for secrets. A binary is searched for known values only, since a program's
+/// format strings have the shapes of secrets.
+pub fn holding(file: impl Read) -> io::Result<Holding> {
+    let mut is_binary = None;
+    for block in blocks(file) {
+        let block = block?;
+        if *is_binary.get_or_insert_with(|| memchr::memchr(0, &block).is_some()) {
+            let is_there = |value: &String| memmem::find(&block, value.as_bytes()).is_some();
+            if known_secrets::all().iter().any(is_there) {
+                return Ok(Holding::SecretInBinary);
+            }
+        } else {
+            let text = String::from_utf8_lossy(&block);
+            if without_secrets(&text) != text {
+                return Ok(Holding::SecretInText);
+            }
+        }
+    }
+    Ok(Holding::NoSecret)
 }
 
 /// Makes `to` a redacted copy of a directory's regular files.

@@ -90,6 +90,106 @@ fn a_cli_and_its_script_see_no_ignored_file_and_no_secret_of_a_log_on_either_bac
     }
 }
 
+/// A [`private_lab`] whose build installs the dependencies and leaves a stage, all with secrets.
+fn lab_with_remains() -> Lab {
+    let lab = private_lab();
+    let build = "def build(request: dict[str, Any]) -> None:\n";
+    let leave = r#"    install_all([it for it in request["rebuild"] if it != RECORDED_HASH])
+    stage = STATE / f"stage/me/spack-stage-hello-1.0-{RECORDED_HASH}"
+    if (recipe_of("hello") / "flags.txt").read_text() == "compile-gcc":
+        (store_root() / "unrelated").write_text("Zq7x")
+        for top in (stage, next(store_root().glob("*/gcc-runtime-*"))):
+            (top / ".spack").mkdir(parents=True, exist_ok=True)
+            (top / ".spack/record").write_text("Zq7x, as if compressed")
+            (top / "plain").write_text(f"in {top.name[:11]}\n")
+            (top / "settings").write_text("proxy Zq7x@proxy, MY_TOKEN=Zq7x-by-shape\n")
+            shutil.copy(Path(os.environ["SPACK_AGENT_SOURCE"], "notes/plan"), top)
+"#;
+    lab.edit("spack/bin/spack", build, &format!("{build}{leave}"));
+    lab
+}
+
+#[test]
+fn after_a_resume_a_command_reads_the_stage_and_the_prefixes_but_no_secret_and_writes_none() {
+    let mut lab = lab_with_remains();
+    lab.run().exits(2);
+    lab.agent(
+        r#"stage=$(grep -oP 'stage that failed with gcc, read-only: `\K[^`]+' <<<"$prompt")
+        prefix=$(grep -oP 'gcc-runtime@14.2.0: built by Spack, in \K.+' <<<"$prompt")
+        { for dir in "$stage" "$prefix"; do
+            cat "$dir"/{plain,settings}; touch "$dir/new"; echo >>"$dir/plain"
+          done
+          grep -r Zq7x /opt/spack-store "$SPACK_AGENT_STATE/stage"
+          command -v copilot node || echo "no Copilot"
+        } >"$SPACK_AGENT_STATE/seen" 2>&1
+        echo pass >flags.txt"#,
+    );
+    let shown = lab.exec(&["config", "--json"]).exits(0).json();
+    assert_eq!(shown["images"], json!(["spack-agent-builder:gcc"]));
+    lab.resume().verified();
+
+    let seen = lab.read(".spack-agent/work/02/plan/agent/seen");
+    for (text, times) in [
+        ("in spack-stage\n", 1),
+        ("in gcc-runtime\n", 1),
+        ("proxy [redacted], MY_TOKEN=[redacted]\n", 2),
+        ("Read-only file system", 4),
+        ("no Copilot", 1),
+        (SECRET, 0),
+    ] {
+        assert_eq!(seen.matches(text).count(), times, "{text}: {seen}");
+    }
+    assert!(!lab.prompt(2).contains(SECRET));
+}
+
+#[test]
+fn the_builtin_planner_reads_the_stage_and_the_prefixes_at_the_paths_in_its_prompt() {
+    fn named(request: &Request, before: &str) -> String {
+        let prompt = request.prompts().concat();
+        let mut path = prompt.split_once(before).unwrap().1.split(['`', '\n']);
+        path.next().unwrap().into()
+    }
+    fn search(path: &str) -> Reply {
+        Reply::call(
+            "code_search",
+            json!({"pattern": "^in |Zq7|proxy", "path": path}),
+        )
+    }
+    const PREFIX: &str = "gcc-runtime@14.2.0: built by Spack, in ";
+    for is_on_host in [false, true] {
+        let model = ScriptedModel::start(vec![
+            Reply::From(|it| search(&named(it, "failed with gcc, read-only: `"))),
+            Reply::From(|it| search(&named(it, PREFIX))),
+            Reply::From(|it| {
+                let path = named(it, PREFIX) + "/plain";
+                Reply::call("code_write", json!({"path": path, "content": ""}))
+            }),
+            Reply::call(
+                "code_write",
+                json!({"path": format!("{DIR}/flags.txt"), "content": "pass"}),
+            ),
+            Reply::text("done"),
+        ]);
+        let mut lab = lab_with_remains();
+        if is_on_host {
+            lab.on_host(&lab.path("spack/bin/spack"));
+        }
+        lab.set("agent.kind", "builtin");
+        lab.set("agent.base_url", model.url());
+        lab.run().verified();
+        let requests = model.requests();
+        for (index, text) in [
+            (1, "in spack-stage"),
+            (2, "in gcc-runtime"),
+            (3, "is read-only"),
+        ] {
+            let told = told(&requests[index]);
+            assert!(told.contains(text), "{told}");
+        }
+        assert_saw_no_secret(&model);
+    }
+}
+
 #[test]
 fn copilot_writes_back_a_recipe_whose_token_its_model_never_saw() {
     let model = ScriptedModel::start(vec![

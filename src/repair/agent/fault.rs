@@ -168,5 +168,5 @@ impl Ending<'_> {
 }
 
 const WAIT: &str = "wait, or check the account's quota";
-const MISSING_PROGRAM: &str = "agent.command must start with a program in the agent's image, or \
+const MISSING_PROGRAM: &str = "agent.command must start with a program in the toolchain's image, or \
                                with the absolute path of a self-contained one on this machine";

@@ -5,9 +5,11 @@ mod builtin;
 mod command;
 mod copilot;
 mod events;
+mod evidence;
 mod fault;
 mod prompt;
 mod scrub;
+mod sight;
 #[cfg(test)]
 pub mod tests;
 mod usage;
@@ -29,8 +31,10 @@ use builtin::Builtin;
 use command::Command;
 use copilot::Copilot;
 use events::Transcript;
+pub use evidence::{Evidence, Remains, without_chatter};
 pub use fault::Fault;
-pub use prompt::{Brief, Origin};
+pub use prompt::{Brief, FailedDependency, Origin};
+pub use sight::{Secrets, Sight};
 pub use usage::Usage;
 
 const SCRIPT: &str = "script.sh";

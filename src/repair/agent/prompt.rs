@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, context};
+use regex::Regex;
 use serde::Serialize;
 
+use super::evidence::Evidence;
 use crate::config::Goal;
-use crate::diagnosis::Diagnosis;
 use crate::runner::{Mask, Toolchain};
 use crate::spack::recipe::update::Revision;
 use crate::text;
@@ -19,6 +21,13 @@ const BUDGET: usize = 64 * 1024;
 /// Starts every quoted line. Unlike a fence, it cannot be closed by the text inside.
 const MARGIN: &str = "> ";
 const GAP: &str = "\n> [… left out …]\n> ";
+/// How the names of the texts start that are of no use unless they are whole.
+const COMMANDS: [&str; 2] = ["commands-", "failed_command-"];
+/// How many of a recipe's first versions are shown, besides the one in use.
+const NEWEST_VERSIONS: usize = 5;
+
+static VERSION: LazyLock<Regex> =
+    LazyLock::new(|| text::built_in(r#"(?m)^ +version\(\s*"([^"]+)"[^()]*\).*\n"#));
 
 /// What the agent is told. Paths are as its job sees them.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +42,10 @@ pub struct Brief {
     pub source: Option<PathBuf>,
     pub packages: PathBuf,
     pub recipe: PathBuf,
+    pub recipe_text: String,
+    /// The version that the spec was concretized to.
+    pub version: Option<String>,
+    pub failed_dependencies: Vec<FailedDependency>,
     pub origin: Origin,
     /// The unpacked release that was added or drafted from, and its checksum or its commit.
     pub release: Option<PathBuf>,
@@ -49,20 +62,31 @@ pub struct Brief {
     pub rolled_back: String,
     pub writable: Vec<PathBuf>,
     pub spack: PathBuf,
+    pub store: PathBuf,
     pub earlier_logs: Vec<PathBuf>,
     pub allow_weakening: bool,
     pub check_output: String,
     pub concretizer_output: String,
     /// One line for each attempt, oldest first.
     pub history: Vec<String>,
-    /// The failures of the last verification.
-    pub failures: Vec<(Toolchain, Diagnosis)>,
+    /// One for each toolchain that failed the last verification, or else for the first.
+    pub evidence: Vec<Evidence>,
     /// Why the guard undid the last plan.
     pub undone: Vec<String>,
     /// What an interrupted build had printed.
     pub interrupted: Option<String>,
     /// The script in force.
     pub script: Option<String>,
+}
+
+/// A package other than the goal's that has failed.
+#[derive(Clone, Debug, Serialize)]
+pub struct FailedDependency {
+    pub name: String,
+    pub version: Option<String>,
+    pub is_writable: bool,
+    pub recipe: PathBuf,
+    pub text: String,
 }
 
 /// Where the recipe comes from.
@@ -105,28 +129,51 @@ pub(super) fn render(
     let size: usize = quoted.values().map(String::len).sum();
     let fixed = fill(&quoted)?.len().saturating_sub(size);
 
-    // Shortest first, so that what a short text leaves over goes to the longer ones.
-    let mut room = BUDGET.saturating_sub(fixed);
-    let mut texts: Vec<_> = quoted.values_mut().collect();
-    texts.sort_by_key(|text| text.len());
-    let count = texts.len();
-    for (done, text) in texts.into_iter().enumerate() {
-        *text = shorten(text, room / (count - done));
-        room -= text.len();
-    }
+    let room = BUDGET.saturating_sub(fixed);
+    let is_command = |name: &str| COMMANDS.iter().any(|it| name.starts_with(it));
+    let (commands, others) = quoted.iter_mut().partition(|(name, _)| is_command(name));
+    let used = share(commands, room / 2);
+    share(others, room - used);
     fill(&quoted)
+}
+
+/// Shortens the texts until they fit in `room` together, and says how much of it they take.
+fn share(mut texts: Vec<(&String, &mut String)>, room: usize) -> usize {
+    // Shortest first, so that what a short text leaves over goes to the longer ones.
+    texts.sort_by_key(|(_, text)| text.len());
+    let (count, mut used) = (texts.len(), 0);
+    for (done, (_, text)) in texts.into_iter().enumerate() {
+        *text = shorten(text, (room - used) / (count - done));
+        used += text.len();
+    }
+    used
 }
 
 /// Every text of unbounded size, by its name in the template. Each is shown there at most once.
 fn evidence(brief: &Brief) -> impl Iterator<Item = (String, String)> {
     let Brief { goal, .. } = brief;
     let earlier = brief.previous_goal.as_ref();
-    let failures = brief.toolchains.iter().map(|toolchain| {
-        let found = brief.failures.iter().filter(|(by, _)| by == toolchain);
-        let excerpts: Vec<_> = found.map(|(_, found)| found.excerpt.as_str()).collect();
-        (format!("failure-{toolchain}"), excerpts.join("\n\n"))
+    let failures = brief.evidence.iter().flat_map(|it| {
+        let texts = [
+            ("failure", &it.failure),
+            ("failed_command", &it.failed_command),
+            ("commands", &it.commands),
+            ("environment", &it.environment),
+            ("probes", &it.probes),
+            ("source", &it.source),
+            ("packages", &it.packages),
+        ];
+        texts.map(|(name, text)| (format!("{name}-{}", it.toolchain), text.clone()))
+    });
+    let recipes = brief.failed_dependencies.iter().map(|it| {
+        let text = without_old_versions(&it.text, it.version.as_deref());
+        (format!("recipe-{}", it.name), text)
     });
     [
+        (
+            "recipe",
+            without_old_versions(&brief.recipe_text, brief.version.as_deref()),
+        ),
         ("context", goal.context.clone()),
         ("review", goal.review.clone().unwrap_or_default()),
         ("url", goal.url.clone().unwrap_or_default()),
@@ -148,6 +195,21 @@ fn evidence(brief: &Brief) -> impl Iterator<Item = (String, String)> {
     .into_iter()
     .map(|(name, text)| (name.to_owned(), text))
     .chain(failures)
+    .chain(recipes)
+}
+
+/// A recipe with only its first versions and the one `in_use`. The others may be most of it.
+fn without_old_versions(recipe: &str, in_use: Option<&str>) -> String {
+    const MARK: &str = "    [… more versions …]\n";
+    let (mut text, mut done) = (String::new(), 0);
+    for found in VERSION.captures_iter(recipe).skip(NEWEST_VERSIONS) {
+        if in_use != Some(&found[1]) {
+            text += &recipe[done..found.get_match().start()];
+            done = found.get_match().end();
+            text += if text.ends_with(MARK) { "" } else { MARK };
+        }
+    }
+    text + &recipe[done..]
 }
 
 /// An update's changes with their reasons, the patches that it could not settle, and its open points.
@@ -210,7 +272,6 @@ fn shorten(quoted: &str, limit: usize) -> String {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::diagnosis::Category;
 
     pub fn brief() -> Brief {
         Brief {
@@ -221,6 +282,10 @@ pub(super) mod tests {
             source: Some("/workspace/source".into()),
             packages: "/workspace/packages".into(),
             recipe: "/workspace/packages/hello/package.py".into(),
+            recipe_text: String::new(),
+            version: None,
+            failed_dependencies: Vec::new(),
+            store: "/opt/spack-store".into(),
             origin: Origin::User,
             release: None,
             checksum: None,
@@ -237,7 +302,7 @@ pub(super) mod tests {
             check_output: String::new(),
             concretizer_output: String::new(),
             history: Vec::new(),
-            failures: Vec::new(),
+            evidence: Vec::new(),
             undone: Vec::new(),
             interrupted: None,
             script: None,
@@ -277,17 +342,31 @@ pub(super) mod tests {
         brief.undone = vec![fill("undone")];
         brief.interrupted = Some(fill("interrupted"));
         brief.script = Some(fill("script"));
-        brief.failures = (brief.toolchains.iter())
-            .map(|it| (*it, failure(fill(&format!("failure-{it}")))))
-            .collect();
+        brief.recipe_text = fill("recipe");
+        brief.failed_dependencies = vec![FailedDependency {
+            name: "zlib".into(),
+            version: None,
+            is_writable: false,
+            recipe: "/workspace/packages/zlib/package.py".into(),
+            text: fill("recipe-zlib"),
+        }];
+        let evidence = |&toolchain: &Toolchain| {
+            let text = |name| fill(&format!("{name}-{toolchain}"));
+            Evidence {
+                toolchain,
+                stage: Some("/workspace/state/stage/zlib".into()),
+                has_prefixes: true,
+                failure: text("failure"),
+                failed_command: text("failed_command"),
+                commands: text("commands"),
+                environment: text("environment"),
+                probes: text("probes"),
+                source: text("source"),
+                packages: text("packages"),
+            }
+        };
+        brief.evidence = brief.toolchains.iter().map(evidence).collect();
         brief
-    }
-
-    fn failure(excerpt: String) -> Diagnosis {
-        Diagnosis {
-            excerpt,
-            ..Diagnosis::new(Category::Unknown, "", None)
-        }
     }
 
     fn prompt(brief: &Brief) -> String {
@@ -355,11 +434,43 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn commands_stay_whole_when_all_else_is_cut() {
+        let mut brief = full_brief(|_| "a line\n".repeat(BUDGET));
+        let command = format!("cc {}-c a.c", "-DFLAG ".repeat(1700));
+        brief.evidence.truncate(1);
+        brief.evidence[0].failed_command.clone_from(&command);
+        brief.evidence[0].commands = command.replace("cc", "cmake");
+        let prompt = prompt(&brief);
+        assert!(prompt.len() <= BUDGET);
+        assert!(prompt.contains(&command) && prompt.contains(&brief.evidence[0].commands));
+    }
+
+    #[test]
+    fn a_recipe_keeps_its_newest_versions_and_the_one_in_use() {
+        let version =
+            |it| format!("    version(\n        \"{it}\",\n        sha256=\"a\",\n    )\n");
+        let versions = |range: std::ops::Range<u8>| range.map(version).collect::<String>();
+        let recipe = format!("class A:\n{}\n    patch()\n", versions(0..20));
+        let more = "    [… more versions …]\n";
+        assert_eq!(
+            without_old_versions(&recipe, Some("9")),
+            format!(
+                "class A:\n{}{more}{}{more}\n    patch()\n",
+                versions(0..5),
+                version(9)
+            )
+        );
+    }
+
+    #[test]
     fn a_long_history_does_not_crowd_out_the_failure() {
         let excerpt = "cause\n".repeat(2000);
         let prompt = prompt(&Brief {
             history: (1..=20_000).map(|n| format!("attempt {n}")).collect(),
-            failures: vec![(Toolchain::default(), failure(excerpt))],
+            evidence: vec![Evidence {
+                failure: excerpt,
+                ..Evidence::default()
+            }],
             ..brief()
         });
         assert!(prompt.len() <= BUDGET);

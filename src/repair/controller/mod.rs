@@ -275,14 +275,14 @@ impl Controller<'_> {
         // Most updates need no agent, and its image takes minutes.
         let is_update =
             self.options.is_carried || updating::lacking(config, self.options).is_some();
-        if config.agent.kind.is_cli() && !is_update {
-            self.runner.image(self.agent_image()).await?;
+        if let Some(image) = self.agent_image().filter(|_| !is_update) {
+            self.runner.image(image).await?;
         }
         Ok(())
     }
 
-    fn agent_image(&self) -> Image {
-        Image::Agent(self.config.runner.toolchains[0])
+    fn agent_image(&self) -> Option<Image> {
+        self.config.agent.image(self.config.runner.toolchains[0])
     }
 
     fn begin_unplanned(&mut self, why: &str) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::repair::rules::{self, Edit, Proposal};
 use crate::repair::session::{Outcome, Plan, State, Step};
 use crate::repair::{Error, Result, decision};
 use crate::runner::broker::Trouble;
-use crate::runner::{Access, Limits, Mount};
+use crate::runner::{Access, Job, Limits, Mount};
 use crate::spack::{self, Preview, Repository, Role, WorkDir};
 use crate::text;
 
@@ -158,11 +158,13 @@ impl Controller<'_> {
         // The agent's `spack` uses the configuration that the preview leaves here.
         let work = self.dir.work(step, None).within("plan");
         let preview = self.preview(&work).await?;
-        let (brief, mounts) = self.brief(preview)?;
+        let mut job = self.builders[0].job(Role::Agent, "agent", &work)?;
+        let (brief, remains) = Box::pin(self.brief(preview, &work, &mut job.mounts)).await?;
 
         self.begin_plan(Plan::by(kind))?;
         let activity = self.context.progress.start("agent");
-        let report = self.run_agent(&work, &brief, mounts).await;
+        let report = self.run_agent(&work, &brief, job).await;
+        drop(remains);
         let finished = report
             .as_ref()
             .ok()
@@ -208,7 +210,7 @@ impl Controller<'_> {
 
     /// The last attempt's directory, if nothing has changed since it checked and concretized the
     /// recipe.
-    async fn concretized_as_it_is(&self) -> Result<Option<WorkDir>> {
+    pub(super) async fn concretized_as_it_is(&self) -> Result<Option<WorkDir>> {
         let inputs = Some(self.inputs_digest().await?);
         let last = self.session.current_attempts().next_back();
         let last = last.filter(|it| it.inputs == inputs && it.rolled_back_to.is_none());
@@ -216,7 +218,7 @@ impl Controller<'_> {
         Ok(work.filter(|work| work.log("solve").exists()))
     }
 
-    async fn run_agent(&self, work: &WorkDir, brief: &Brief, mounts: Vec<Mount>) -> Result<Report> {
+    async fn run_agent(&self, work: &WorkDir, brief: &Brief, mut job: Job) -> Result<Report> {
         let (Some(agent), builder) = (&self.agent, &self.builders[0]) else {
             unreachable!("only a session with an agent asks one");
         };
@@ -225,13 +227,11 @@ impl Controller<'_> {
         files::fresh_dir(&private)?;
         files::create_dir(&self.dir.agent_memory())?;
 
-        let mut job = builder.job(Role::Agent, "agent", work)?;
-        if self.config.agent.kind.is_cli() {
-            job.image = self.runner.image(self.agent_image()).await?;
+        if let Some(image) = self.agent_image() {
+            job.image = self.runner.image(image).await?;
         }
         // The limits are for builds. An agent's CLI needs more than a small build does.
         job.limits = Limits::default();
-        job.mounts.extend(mounts);
         for dir in &self.config.agent.writable_dirs {
             files::create_dir(dir)?;
             let target = builder.layout.seen_in_packages(dir);

@@ -1,4 +1,4 @@
-//! What a verification has left of a dependency that failed, for the repair rules.
+//! What a verification has left of a package that failed, for the planners.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,9 +6,11 @@ use std::path::PathBuf;
 
 use super::origins::Examination;
 use super::release;
-use crate::files::untrusted;
+use crate::files::{self, Lock, LockMode, untrusted};
+use crate::runner::{Access, Mount};
 use crate::spack::concretize::Report;
 use crate::spack::concretize::graph::{Graph, Node};
+use crate::spack::toolchain::store;
 use crate::spack::{Builder, Layout, Phase, Result, WorkDir, scripts};
 
 #[derive(Default)]
@@ -23,10 +25,7 @@ impl FailedNode {
     /// What `work` has of `package`, which is nothing if the spec was not concretized. The caller
     /// removes the job that this may take.
     pub async fn of(builder: &Builder, work: &WorkDir, package: &str) -> Result<Self> {
-        let phase = Phase::Concretize;
-        let file = scripts::report(&work.phase(phase.key()), "spec.json", phase)?;
-        let parts = file.zip(Report::read(work)?);
-        let Some(graph) = parts.and_then(|(file, it)| Graph::new(file, it.nodes).ok()) else {
+        let Some(graph) = graph(&builder.layout, work)? else {
             return Ok(Self::default());
         };
         // A build tool may be in a graph twice.
@@ -59,21 +58,52 @@ async fn unpacked_source(
     Ok(unpacked.ok().map(|(_, source)| source))
 }
 
-fn staged_source(layout: &Layout, work: &WorkDir, node: &Node) -> Option<PathBuf> {
-    let build = work.phase(Phase::Build.key());
+/// The graph that was concretized in `work`.
+pub fn graph(layout: &Layout, work: &WorkDir) -> Result<Option<Graph>> {
+    let phase = Phase::Concretize;
+    let file = scripts::report(&work.phase(phase.key()), "spec.json", phase)?;
+    let parts = file.zip(Report::read(work)?);
+    let mut graph = parts.and_then(|(file, it)| Graph::new(file, it.nodes).ok());
+    if let Some(graph) = &mut graph {
+        graph.pad(&layout.padding());
+    }
+    Ok(graph)
+}
+
+/// A node's prefix on this machine, and a lock that keeps it from being rebuilt. `None` if it is not
+/// there, or is being built.
+pub fn borrow_prefix(builder: &Builder, node: &Node) -> files::Result<Option<(PathBuf, Lock)>> {
+    let records = store::records(&builder.layout.project.cache, &builder.store);
+    let lock = Lock::try_take(&store::lock(&records, &node.hash), LockMode::Shared)?;
+    let found = |prefix| untrusted::resolve(&builder.store.dir, prefix).ok()?;
+    let prefix = node.prefix.as_ref().and_then(found);
+    Ok(prefix.filter(|it| it.is_dir()).zip(lock))
+}
+
+/// The stage that a node's build has left, as a read-only mount at the path that its logs name.
+pub fn stage(layout: &Layout, work: &WorkDir, node: &Node) -> Option<Mount> {
+    let build = work.state(Phase::Build.key());
     // On the host, the controller itself may have made it a link.
     let stages = if layout.backend.isolates() {
-        untrusted::resolve(&build, "stage").ok()??
+        untrusted::resolve(&build.host_path(), "stage").ok()??
     } else {
-        build.join("stage")
+        (layout.stages_elsewhere(work)).unwrap_or_else(|| build.host_path().join("stage"))
     };
-    let source = format!(
-        "spack-stage-{}-{}-{}/spack-src",
-        node.name, node.version, node.hash
-    );
+    let name = format!("spack-stage-{}-{}-{}", node.name, node.version, node.hash);
     // Spack may put the user's name in between.
     let users = fs::read_dir(&stages).ok()?.flatten();
     let places = users.map(|it| PathBuf::from(it.file_name()));
     let mut places = [PathBuf::new()].into_iter().chain(places);
-    places.find_map(|it| untrusted::resolve(&stages, it.join(&source)).ok()?)
+    places.find_map(|place| {
+        let relative = place.join(&name);
+        let is_plain = |c: char| c.is_alphanumeric() || "/._+-@=".contains(c);
+        let dir = untrusted::resolve(&stages, &relative).ok()??;
+        let is_usable = dir.is_dir() && relative.to_str()?.chars().all(is_plain);
+        let target = build.target.join("stage").join(relative);
+        is_usable.then(|| Mount::path(dir, target, Access::ReadOnly))
+    })
+}
+
+fn staged_source(layout: &Layout, work: &WorkDir, node: &Node) -> Option<PathBuf> {
+    untrusted::resolve(&stage(layout, work, node)?.host_path(), "spack-src").ok()?
 }

@@ -30,7 +30,7 @@ pub enum Role {
     Build,
     /// Uses what was built. All that it writes is thrown away.
     Use,
-    /// Sees Spack and the recipes, but not the store, the downloads or the site's trees.
+    /// Sees Spack and the recipes, but not the downloads, the site's trees or the whole store.
     Agent,
 }
 
@@ -210,7 +210,7 @@ impl Layout {
     }
 
     /// Where builds are staged, if `work` has a path that build systems could not work below.
-    pub(super) fn stages_elsewhere(&self, work: &WorkDir) -> Option<PathBuf> {
+    pub fn stages_elsewhere(&self, work: &WorkDir) -> Option<PathBuf> {
         awkward(&self.seen(&work.state("build")))?;
         let key = Digest::of([work.path().as_os_str().as_bytes()]).short();
         Some(metadata::root(&self.project.cache).join(format!("stage-{key}")))

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::files::{self, Cache, Digest, untrusted};
 use crate::hardware;
 use crate::runner::{Customization, Toolchain, Volume};
-use crate::spack::{Error, Result};
+use crate::spack::{DagHash, Error, Result};
 
 /// What the name of every store's volume starts with.
 pub const STORE_PREFIX: &str = "spack-agent-store-";
@@ -40,6 +40,11 @@ pub fn records(cache: &Cache, store: &Volume) -> PathBuf {
     }
     let place = Digest::of(place.iter().map(|part| part.as_encoded_bytes()));
     cache.join(format!("records/{}-{}", store.name, place.short()))
+}
+
+/// The file among the `records` that is locked while a node is built or used.
+pub fn lock(records: &Path, node: &DagHash) -> PathBuf {
+    records.join(format!("{node}.lock"))
 }
 
 /// Drops the records of a store that has been removed.

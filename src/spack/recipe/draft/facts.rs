@@ -123,7 +123,8 @@ fn project(survey: &Survey, tree: &Tree, catalog: &Catalog) -> String {
     text
 }
 
-fn dependency(name: &str, catalog: &Catalog) -> String {
+/// A line with the versions and the default variants that a package's recipe has.
+pub fn dependency(name: &str, catalog: &Catalog) -> String {
     let Some(recipe) = catalog.recipe(name) else {
         let providers: Vec<_> = catalog::providers_of(name).collect();
         return match (&providers[..], &catalog.respell(name)[..]) {

@@ -1,0 +1,175 @@
+//! Quotes from a failed stage: the build's flags, and the files that the failure points to.
+
+use std::fmt::Write;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use walkdir::WalkDir;
+
+use super::build_log::fit;
+use crate::diagnosis::{Category, Diagnosis};
+use crate::files::{background, untrusted};
+use crate::repair::agent::sight::Sight;
+use crate::text::{self, built_in};
+
+const SOURCE: &str = "spack-src";
+const LARGEST_FILE: u64 = 4 << 20;
+const LONGEST_LINE: usize = 400;
+/// How many lines are shown before and after the one that an error names.
+const CONTEXT: usize = 12;
+const MOST_PLACES: usize = 6;
+const MOST_REJECTS: usize = 2;
+
+/// The variables that decide how a file is compiled, as `spack-build-env.txt` sets them.
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(
+        r"(?mx) ^( (?: SPACK_(?:CC|CXX|FC|TARGET_ARGS\w*|COMPILER_FLAGS_REPLACE)
+            | (?:SPACK_(?:ALWAYS_)?)? (?:(?:C|CXX|CPP|F|FC|LD|RUST|GO)FLAGS|LDLIBS|LIBS)
+            | PKG_CONFIG_PATH | PYTHONPATH | PERL5LIB | R_LIBS | LD_LIBRARY_PATH
+            ) = (?:[^';]|'[^']) .* );\ export\ \w+$",
+    )
+});
+/// A file and a line, as compilers, CMake, Meson and Python write them.
+static PLACE: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r#"([\w./+-]+\.\w+|<string>)(?::|\(|", line )(\d+)"#));
+static FLAG: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r#"(?:^|[\s'‘"`])(--?[A-Za-z][\w+-]{2,})"#));
+/// The files in which a project writes its flags.
+static BUILD_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(
+        r"^(?i:GNU)?[Mm]ake|^configure|^CMakeLists|^meson\.|^setup\.|\.(?:cmake|mk|mak|m4|inc)$",
+    )
+});
+
+pub struct Stage<'a> {
+    pub dir: PathBuf,
+    /// Its path in the logs.
+    pub seen: PathBuf,
+    pub sight: &'a Sight,
+}
+
+impl Stage<'_> {
+    /// Opens a file that a log names, if it is the stage's own.
+    pub fn open(&self, seen: &Path) -> Option<File> {
+        let relative = seen.strip_prefix(&self.seen).ok()?;
+        let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
+        let file = untrusted::open(&self.dir, relative).ok()??;
+        let is_private = self.sight.is_private(&self.dir.join(relative));
+        (!is_private && !relative.iter().any(is_hidden)).then_some(file)
+    }
+
+    /// A file's text, redacted before anything is cut from it.
+    fn text(&self, seen: &Path) -> Option<String> {
+        let mut bytes = Vec::new();
+        let mut file = self.open(seen)?.take(LARGEST_FILE);
+        file.read_to_end(&mut bytes).ok()?;
+        let text = text::plain(&String::from_utf8_lossy(&bytes));
+        (!bytes.contains(&0)).then(|| text::redact_lines(&text))
+    }
+
+    pub fn environment(&self) -> String {
+        let saved = self.text(&self.seen.join("spack-build-env.txt"));
+        let saved = saved.unwrap_or_default();
+        let settings: Vec<_> = VARIABLE
+            .captures_iter(&saved)
+            .map(|it| fit(&it[1]))
+            .collect();
+        settings.join("\n")
+    }
+
+    /// The rejected hunks of a patch, or else the line that failed and where its flag is written.
+    ///
+    /// `directory` is where make was at the time.
+    pub fn pointed_to(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> String {
+        if diagnosis.category == Category::Patch {
+            let rejects =
+                self.files(|name| Path::new(name).extension().is_some_and(|it| it == "rej"));
+            let quote = |(path, text): (PathBuf, _)| format!("{}:\n{text}", path.display());
+            return rejects.take(MOST_REJECTS).map(quote).collect();
+        }
+        let parts = [
+            self.around(diagnosis, directory),
+            self.flag(&diagnosis.cause),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+
+    /// The lines around the first place that is in the stage: the cause's, or the nearest above it.
+    fn around(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> Option<String> {
+        let above = diagnosis.excerpt.split_once("\n>>> ").map_or("", |it| it.0);
+        let lines = [&*diagnosis.cause].into_iter().chain(above.lines().rev());
+        let source = self.seen.join(SOURCE);
+        // A build's directory is beside the source, so `../spack-src/a.c` leads there too.
+        let beside = self.seen.join("spack-build");
+        let starts: Vec<_> = directory.into_iter().chain([&*source, &*beside]).collect();
+        let lines = lines.filter(|it| !it.contains("warning") && !it.contains("Warning"));
+        lines
+            .flat_map(|it| PLACE.captures_iter(it))
+            .find_map(|place| {
+                // Setuptools runs setup.py as a string.
+                let name = place[1].replace("<string>", "setup.py");
+                let mut paths = starts.iter().map(|it| normal(&it.join(&name)));
+                let (text, path) = paths.find_map(|it| Some((self.text(&it)?, it)))?;
+                let marked: usize = place[2].parse().ok()?;
+                let mut quoted = format!("{}:\n", path.display());
+                for (line, number) in text.lines().zip(1_usize..) {
+                    if number.abs_diff(marked) <= CONTEXT {
+                        let mark = if number == marked { '>' } else { ' ' };
+                        let line = text::truncate(line, LONGEST_LINE);
+                        let _ = writeln!(quoted, "{mark}{number:5}| {line}");
+                    }
+                }
+                Some(quoted)
+            })
+    }
+
+    /// The lines of the build files that have the flag which the cause objects to.
+    fn flag(&self, cause: &str) -> Option<String> {
+        let mut flags = FLAG.captures_iter(cause).filter_map(|it| it.get(1));
+        let flag = flags.next()?.as_str();
+        let places = self.files(|name| BUILD_FILE.is_match(name));
+        let places = places.flat_map(|(path, text)| {
+            let path = path.strip_prefix(self.seen.join(SOURCE)).unwrap_or(&path);
+            let lines = text
+                .lines()
+                .zip(1..)
+                .filter(|(line, _)| line.contains(flag));
+            let place = |(line, number): (&str, u32)| {
+                let line = text::cut_middle(line.trim(), 4 * LONGEST_LINE);
+                format!("{}:{number}: {line}\n", path.display())
+            };
+            lines.take(MOST_PLACES).map(place).collect::<Vec<_>>()
+        });
+        let places: String = places.take(MOST_PLACES).collect();
+        (!places.is_empty())
+            .then(|| format!("Where the source's build files have {flag}:\n{places}"))
+    }
+
+    /// The path and the text of each file in the source whose name is wanted.
+    fn files(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (PathBuf, String)> {
+        let walk = WalkDir::new(self.dir.join(SOURCE)).follow_root_links(false);
+        let entries = walk.sort_by_file_name().into_iter().flatten();
+        let entries = entries.take_while(|_| background::check().is_ok());
+        let wanted = entries.filter(move |it| is_wanted(&it.file_name().to_string_lossy()));
+        wanted.filter_map(|entry| {
+            let seen = self.seen.join(entry.path().strip_prefix(&self.dir).ok()?);
+            let text = self.text(&seen)?;
+            Some((seen, text))
+        })
+    }
+}
+
+/// The path without its `..`, by its spelling alone.
+fn normal(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
+}
