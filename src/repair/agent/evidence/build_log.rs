@@ -139,9 +139,10 @@ impl BuildLog {
         self.commands.join("\n")
     }
 
-    /// Whether this is the last command that Spack ran.
+    /// Whether this is one of the [`Self::commands`].
     pub fn has_run(&self, line: &str) -> bool {
-        (self.commands.last()).is_some_and(|it| it.ends_with(&fit(line)))
+        let line = format!("] {}", fit(line));
+        self.commands.iter().any(|it| it.ends_with(&line))
     }
 
     pub fn failed_command(&self) -> String {

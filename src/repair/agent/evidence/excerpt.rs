@@ -64,6 +64,10 @@ pub fn tidy(diagnosis: &Diagnosis, log: &BuildLog, told: &str) -> String {
         section.push(words);
         let is_causal = line.starts_with(CAUSAL_LINE);
         let is_told = earlier.contains(words) && words.contains(char::is_alphabetic);
+        let command = line
+            .strip_prefix("==> [")
+            .and_then(|it| it.split_once("] "));
+        let is_told = is_told || command.is_some_and(|(_, it)| log.has_run(it));
         if words.is_empty() || is_told && !is_causal {
             continue;
         }
