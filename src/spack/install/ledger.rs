@@ -104,7 +104,7 @@ impl<'a> Ledger<'a> {
         // One order for everyone, so that no two processes wait for each other.
         let nodes: BTreeMap<_, _> = self.graph.installable().map(|n| (&n.hash, n)).collect();
         for (hash, node) in nodes {
-            let path = self.dir.join(format!("{hash}.lock"));
+            let path = store::lock(&self.dir, hash);
             let mode = if exclusive.contains(hash) {
                 LockMode::Exclusive
             } else {

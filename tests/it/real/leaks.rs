@@ -96,3 +96,31 @@ fn a_strangers_recipe_changes_no_volume_and_reads_no_credential_of_the_site() {
     assert!(contents(&run).keys().all(|path| !path.ends_with("left")));
     user.has_no_store();
 }
+
+#[test]
+fn an_agent_is_told_of_a_real_stage_and_reads_it_without_the_password_in_its_environment() {
+    let (mut lab, _proxy) = behind_a_proxy(Lab::real());
+    lab.flags("-mfrob");
+    lab.agent(
+        r#"stage=$(grep -oP 'read-only: `\K[^`]+' <<<"$prompt")
+        cat "$stage"/{spack-src/hello.c,spack-build-env.txt} >"$SPACK_AGENT_STATE/seen"
+        grep -r Zq7x "$stage" /opt/spack-store >>"$SPACK_AGENT_STATE/seen"
+        exit 1"#,
+    );
+    lab.run().exits(1);
+    let (seen, prompt) = (
+        lab.read(".spack-agent/work/02/plan/agent/seen"),
+        lab.prompt(2),
+    );
+    assert!(seen.contains("hello, world") && seen.contains("https_proxy=http://[redacted]@"));
+    assert!(!seen.contains(SECRET) && !prompt.contains(SECRET));
+    for told in [
+        "> class Hello(MakefilePackage):",
+        "> [build] /usr/bin/make FLAGS=-mfrob",
+        "## The command that failed",
+        ", the compiler for c: an external, the image's, in /usr",
+        "> SPACK_CC=/usr/bin/gcc",
+    ] {
+        assert!(prompt.contains(told), "no {told:?} in:\n{prompt}");
+    }
+}
