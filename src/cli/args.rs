@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use super::output::Output;
 use super::{mcp, pr, serve};
 use crate::commands::{
-    DEFAULT_CONFIG, cache, campaign, configuration, explain, outdated, prove, session, shell, task,
-    update, verify,
+    DEFAULT_CONFIG, cache, campaign, configuration, create, explain, outdated, prove, session,
+    shell, task, update, verify,
 };
 
 pub const EXIT_CODES: &str = "\
@@ -43,6 +43,8 @@ pub enum Command {
     Outdated(Box<outdated::Request>),
     /// Add a release to a recipe and verify it, with no model; for many packages, a branch each
     Update(Box<update::Request>),
+    /// Draft a recipe from a project's source and verify it, with no model
+    Create(Box<create::Request>),
     /// Verify many specs, repair those that fail, and leave a branch for each repair
     Repair(Box<campaign::Repair>),
     /// Show a campaign of updates or repairs, also while it runs

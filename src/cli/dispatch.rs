@@ -5,8 +5,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{Args, Command};
 use super::{
-    cache, campaign, configuration, doctor, explain, mcp, outdated, output, pr, prove, reference,
-    serve, session, update, verify,
+    cache, campaign, configuration, create, doctor, explain, mcp, outdated, output, pr, prove,
+    reference, serve, session, update, verify,
 };
 use crate::commands::{self, Exit, Result};
 
@@ -43,6 +43,9 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
         }
         Command::Update(request) => {
             Box::pin(update::run(file, request, output, &context()?)).await?
+        }
+        Command::Create(request) => {
+            Box::pin(create::run(file, request, output, &context()?)).await?
         }
         Command::Repair(request) => {
             let summary = Box::pin(commands::campaign::repair(file, request, &context()?)).await?;

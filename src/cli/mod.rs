@@ -8,6 +8,7 @@ mod assistant;
 mod cache;
 mod campaign;
 mod configuration;
+mod create;
 mod dispatch;
 mod doctor;
 mod explain;

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use console::style;
+use console::{StyledObject, style};
 
 use super::output::{self, Output};
 use super::{campaign, verify};
-use crate::commands::update::{Request, Updated, many, update};
+use crate::commands::update::{Flags, Request, Updated, many, update};
 use crate::commands::{Exit, Result};
 use crate::context::Context;
 use crate::repair::session::{Previous, Verdict};
@@ -28,12 +28,15 @@ pub async fn run(
     let mut updated = Box::pin(update(file, request, context)).await?;
     output::eprint("\n");
     let exit = output.report(&updated, describe);
-    // The exit status says whether the recipe is updated, so it stays if only a report is lost.
-    if let Err(error) = verify::write_reports(&mut updated.verified, &request.destinations, context)
-    {
+    write_reports(&mut updated, &request.flags, context);
+    Ok(exit)
+}
+
+/// The exit status says what became of the recipe, so it stays if only a report is lost.
+pub fn write_reports(updated: &mut Updated, flags: &Flags, context: &Context) {
+    if let Err(error) = verify::write_reports(&mut updated.verified, &flags.destinations, context) {
         output::explain(&*error);
     }
-    Ok(exit)
 }
 
 fn describe(updated: &Updated) -> String {
@@ -41,15 +44,22 @@ fn describe(updated: &Updated) -> String {
     if !updated.had_version {
         parts.extend(updated.dependencies.iter().chain([update]).map(edits));
     }
-    parts.push(updated.diff().lines().map(diff_line).collect());
-    let mut found = String::new();
-    if !update.results.is_empty() && update.outcome != Outcome::Error || has_more(updated) {
-        found = verify::grid::render(&updated.verified.report);
-    }
-    parts.push(found);
-    parts.push(previous(&update.previous) + &verdict(updated));
+    parts.extend([diff(updated), cells(updated)]);
+    parts.push(previous(&update.previous) + &verdict(updated) + &next(updated));
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
+}
+
+pub fn diff(updated: &Updated) -> String {
+    updated.diff().lines().map(diff_line).collect()
+}
+
+pub fn cells(updated: &Updated) -> String {
+    let update = &updated.update;
+    if !update.results.is_empty() && update.outcome != Outcome::Error || has_more(updated) {
+        return verify::grid::render(&updated.verified.report);
+    }
+    String::new()
 }
 
 /// Whether the cells are more than the session's own.
@@ -72,7 +82,12 @@ fn edits(report: &Report) -> String {
     let Some(revision) = &report.revision else {
         return String::new();
     };
-    let mut text = changes(revision);
+    changes(revision) + &repairs(report)
+}
+
+/// The plans after the first, and what they leave to review.
+pub fn repairs(report: &Report) -> String {
+    let mut text = String::new();
     for repair in &report.repairs {
         let summary = repair.summary.lines().next().unwrap_or("no summary");
         let _ = writeln!(text, "  repaired by {}: {summary}", repair.planner.name());
@@ -118,7 +133,7 @@ pub fn previous(all: &[Previous]) -> String {
     known.fold(String::new(), |text, it| format!("{text}{it}\n"))
 }
 
-fn verdict(updated: &Updated) -> String {
+pub fn verdict(updated: &Updated) -> String {
     let update = &updated.update;
     let outcome = match update.outcome {
         Outcome::Verified => style(update.outcome).green(),
@@ -141,7 +156,6 @@ fn verdict(updated: &Updated) -> String {
     if let Some(reason) = &update.reason {
         let _ = writeln!(text, "  {reason}");
     }
-    let label = |word| style(word).cyan().bold();
     // A failed cell has shown its own.
     if let Some(hint) = update
         .hint
@@ -150,13 +164,30 @@ fn verdict(updated: &Updated) -> String {
     {
         let _ = writeln!(text, "{} {hint}", label("hint:"));
     }
+    text
+}
+
+fn label(word: &str) -> StyledObject<&str> {
+    style(word).cyan().bold()
+}
+
+/// How to open the pull requests, in their order.
+pub fn proposing(updated: &Updated) -> String {
+    let all = updated.dependencies.iter().chain([&updated.update]);
+    let commands = all.map(|it| format!("`spack-agent pr open {}`", it.spec.name()));
+    format!(
+        "{} proposes it",
+        commands.collect::<Vec<_>>().join(", then ")
+    )
+}
+
+/// What has become of the recipe, and what to do with it.
+fn next(updated: &Updated) -> String {
+    let (update, mut text) = (&updated.update, String::new());
     match (&updated.kept, update.outcome) {
         (_, Outcome::Verified) if update.revision.is_none() => {}
         (_, Outcome::Verified) => {
-            let all = updated.dependencies.iter().chain([update]);
-            let commands = all.map(|it| format!("`spack-agent pr open {}`", it.spec.name()));
-            let commands = commands.collect::<Vec<_>>().join(", then ");
-            let _ = writeln!(text, "{} {commands} proposes it", label("next:"));
+            let _ = writeln!(text, "{} {}", label("next:"), proposing(updated));
         }
         (Some(kept), _) => {
             let file = kept.file.display();

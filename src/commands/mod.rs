@@ -14,6 +14,7 @@ pub mod campaign;
 mod choice;
 pub mod configuration;
 pub mod conversations;
+pub mod create;
 pub mod doctor;
 mod environment;
 mod error;

@@ -122,9 +122,14 @@ pub fn update_meant(file: &Path, package: Option<&str>) -> Result<Option<Config>
     }
 }
 
-/// The command that makes an update again, or verifies its recipe as it is now.
+/// The command that makes an update or a draft again, or verifies its recipe as it is now.
 pub(super) fn update_command(update: &Config) -> String {
-    text::shell_line(["spack-agent", "update", update.goal.spec.as_str()])
+    let (goal, dir) = (&update.goal, update.workspace.source.to_string_lossy());
+    let spec = goal.spec.as_str();
+    match (goal.url.as_deref()).or(goal.build_local_source.then_some(&*dir)) {
+        Some(source) => text::shell_line(["spack-agent", "create", source, "--name", spec]),
+        None => text::shell_line(["spack-agent", "update", spec]),
+    }
 }
 
 /// The session after `result`.

@@ -172,6 +172,12 @@ impl Archive {
     }
 }
 
+impl FromIterator<PathBuf> for Archives {
+    fn from_iter<T: IntoIterator<Item = PathBuf>>(files: T) -> Self {
+        Self(files.into_iter().map(Archive::at).collect())
+    }
+}
+
 impl Archives {
     /// The files among `paths`, and those in the directories among them.
     pub fn list(paths: &[PathBuf]) -> files::Result<Self> {
@@ -186,7 +192,7 @@ impl Archives {
                 files.push(path);
             }
         }
-        Ok(Self(files.into_iter().map(Archive::at).collect()))
+        Ok(files.into_iter().collect())
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {

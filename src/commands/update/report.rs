@@ -27,11 +27,39 @@ pub struct Updated {
     pub verified: Verified,
 }
 
+/// What the sessions have come to.
+pub(in crate::commands) struct Ended {
+    pub update: update::Report,
+    pub dependencies: Vec<update::Report>,
+    pub kept: Option<KeptDiff>,
+    /// The cells that were asked for beyond the session's own.
+    pub more: Option<Verified>,
+}
+
+impl Ended {
+    pub fn report(
+        self,
+        had_version: bool,
+        setup: Setup,
+        logs: Option<PathBuf>,
+        context: &Context,
+    ) -> Updated {
+        let own = || as_a_verification(&self.update, setup, logs, context);
+        Updated {
+            verified: self.more.unwrap_or_else(own),
+            update: self.update,
+            had_version,
+            dependencies: self.dependencies,
+            kept: self.kept,
+        }
+    }
+}
+
 impl Updated {
     /// The edits to all recipes, for `git apply`.
     pub fn diff(&self) -> String {
-        if self.update.outcome != Outcome::Verified {
-            return self.kept.iter().map(|it| it.text.as_str()).collect();
+        if let Some(kept) = &self.kept {
+            return kept.text.clone();
         }
         let all = self.dependencies.iter().chain([&self.update]);
         all.map(|it| it.diff.as_str()).collect()
@@ -67,7 +95,7 @@ impl Report for Updated {
 }
 
 /// A session's last verification, in the form that JUnit, Markdown and HTML reports are made from.
-pub(super) fn as_a_verification(
+fn as_a_verification(
     update: &update::Report,
     setup: Setup,
     logs: Option<PathBuf>,

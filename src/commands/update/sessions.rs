@@ -1,114 +1,67 @@
-//! The sessions of one update: the package's, and before it those of its dependencies.
+//! The sessions of one `update` or `create`: the package's, and before it its dependencies'.
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use super::Request;
+use super::flags::Flags;
+use super::report::Ended;
 use crate::commands::selection::{Setup, usable_agent};
-use crate::commands::{Result, refusal};
+use crate::commands::{Exit, Report as _, Result, verify};
 use crate::config::{AgentSettings, Config, RunnerSettings, Workspace};
 use crate::context::Context;
-use crate::files::{Digest, paths};
-use crate::progress::Event;
+use crate::files::paths;
 use crate::repair::Options;
-use crate::repair::release::{self, single};
-use crate::repair::session::{Dir, Update};
-use crate::repair::update::{
-    self, ANY, Archives, KeptDiff, Outcome, Record, Report, Standing, Underway,
-};
-use crate::spack::recipe::update::Prerequisite;
+use crate::repair::update::{self, Outcome, Report, Underway};
+use crate::spack::Spec;
 use crate::spack::recipe::{self, Recipe};
-use crate::spack::spec::is_in;
-use crate::spack::{self, Spec, WorkDir};
 
-pub(super) struct Sessions<'a> {
-    request: &'a Request,
-    setup: &'a Setup,
-    context: &'a Context,
-    file: PathBuf,
-    runner: RunnerSettings,
+pub(in crate::commands) struct Sessions<'a> {
+    flags: &'a Flags,
+    pub(super) setup: &'a Setup,
+    pub(super) context: &'a Context,
+    file: &'a Path,
+    pub runner: RunnerSettings,
     agent: Option<AgentSettings>,
-    options: Options,
-    archives: Archives,
-    underway: Underway,
+    pub options: Options,
+    pub underway: Underway,
     /// The reports of the dependencies, in the order in which they ended.
-    dependencies: Vec<Report>,
+    pub(super) dependencies: Vec<Report>,
     /// The diffs of the updates that were left waiting for a dependency.
-    unmade: String,
+    pub(super) unmade: String,
 }
 
 impl<'a> Sessions<'a> {
     pub fn new(
-        file: &Path,
-        request: &'a Request,
+        file: &'a Path,
+        flags: &'a Flags,
         setup: &'a Setup,
-        archives: Archives,
-        underway: Underway,
         context: &'a Context,
     ) -> Result<Self> {
-        let (runner, _) = request.selection.settings(file)?;
+        let underway = Underway::begin(&context.cache)?;
+        let (runner, _) = flags.selection.settings(file)?;
         let agent = usable_agent(file, &runner, context)?;
         Ok(Self {
             options: Options {
-                rebuild: request.rebuild,
-                parallel: request.parallel.map(NonZero::get),
-                slurm: request.executor.slurm()?,
+                rebuild: flags.rebuild,
+                parallel: flags.parallel.map(NonZero::get),
+                slurm: flags.executor.slurm()?,
                 is_for_push: setup.project.is_for_push,
                 ..Options::default()
             },
-            file: paths::resolve_or_keep(file),
-            request,
+            file,
+            flags,
             setup,
             context,
             runner,
             agent,
-            archives,
             underway,
             dependencies: Vec::new(),
             unmade: String::new(),
         })
     }
 
-    /// Updates the package that was named, and says whether its recipe had the version already.
-    /// An error means that nothing was edited.
-    pub async fn update(&mut self, spec: &Spec) -> Result<(Report, bool)> {
-        let recipe = self.lock(spec.name())?;
-        let versions = spec.versions().unwrap_or(ANY);
-        let archive = self.archive_of_root(spec, &recipe, versions)?;
-        let version = match single(versions) {
-            Some(version) => version.to_owned(),
-            None => self.choose(spec, versions, archive.as_deref()).await?,
-        };
-        let mut goal = update::goal(spec, &version, &recipe)?;
-        if versions.starts_with('=') {
-            goal = spec.clone();
-        }
-        let mut config = self.config(goal);
-        config.goal.test = self.request.test;
-        if release::unwritten(&config.goal.spec, &recipe).is_none() {
-            let report = self.verify_as_it_is(config, &version, &recipe, archive);
-            return Ok((Box::pin(report).await?, true));
-        }
-        let (runner, volume) = (&self.setup.runner, &self.runner.download_volume);
-        (self
-            .archives
-            .keep_older(spec.name(), recipe.text(), runner, volume))
-        .await?;
-        Ok((Box::pin(self.add(config, archive, &[])).await, false))
-    }
-
-    /// Keeps the edits of an update that is verified, and else takes them all back.
-    pub async fn end(self, update: &Report) -> Result<(Vec<Report>, Option<KeptDiff>)> {
-        if update.outcome == Outcome::Verified {
-            self.underway.keep()?;
-            return Ok((self.dependencies, None));
-        }
-        let kept = self.underway.put_back(&self.unmade, self.context).await?;
-        Ok((self.dependencies, kept))
-    }
-
     /// Reads a recipe, and keeps other updates from it.
-    fn lock(&mut self, package: &str) -> Result<Recipe> {
+    pub fn lock(&mut self, package: &str) -> Result<Recipe> {
         let file = self.setup.project.repository.recipe(package);
         self.underway.lock(&self.context.cache, package, &file)?;
         Ok(Recipe::from_bytes(
@@ -116,7 +69,7 @@ impl<'a> Sessions<'a> {
         ))
     }
 
-    fn config(&self, spec: Spec) -> Config {
+    pub fn config(&self, spec: Spec) -> Config {
         let project = &self.setup.project;
         let workspace = Workspace {
             source: PathBuf::new(),
@@ -128,226 +81,76 @@ impl<'a> Sessions<'a> {
         let (dir, runner) = (self.underway.state_dir(spec.name()), self.runner.clone());
         let (agent, cache) = (self.agent.as_ref(), &self.context.cache);
         Config {
-            file: self.file.clone(),
+            file: paths::resolve_or_keep(self.file),
             ..Config::for_package(spec, &workspace, dir, runner, agent, cache)
         }
     }
 
-    /// A lone file is the package's whatever its name, unless that may be a dependency's.
-    fn archive_of_root(
-        &self,
-        spec: &Spec,
-        recipe: &Recipe,
-        versions: &str,
-    ) -> Result<Option<PathBuf>> {
-        let named = self.archives.of(spec.name(), recipe.text(), versions);
-        let is_anothers = || {
-            let mut others = self.setup.project.repository.names().into_iter();
-            others.any(|it| it != spec.name() && self.archives.named_after(&it, "").count() > 0)
-        };
-        match (named, &self.request.archives[..]) {
-            (Some(archive), _) => Ok(Some(archive.file.clone())),
-            (None, []) => Ok(None),
-            (None, [file]) if file.is_file() && !(self.request.recursive && is_anothers()) => {
-                Ok(self.archives.files().next().map(Path::to_owned))
-            }
-            (None, _) if self.request.recursive => Ok(None),
-            (None, _) => Err(refusal(
-                format!("none of the archives is named as a release of {spec}"),
-                "give --archive once, with the file itself",
-            )),
-        }
+    /// Carries a session that [`Self::underway`] lists to its end.
+    pub async fn carry(&self, config: &Config, options: &Options) -> Report {
+        let report = Box::pin(update::carry(config, options, self.context)).await;
+        report.unwrap_or_else(|error| Report::prevented(&config.goal.spec, &error))
     }
 
-    async fn choose(&self, spec: &Spec, range: &str, archive: Option<&Path>) -> Result<String> {
-        let builder = self.setup.builder(0, self.context).await?;
-        let work = WorkDir::new(self.setup.dir.path(), &format!("releases-{}", spec.name()));
-        Ok(Box::pin(update::choose_version(
-            &builder, &work, spec, range, archive,
-        ))
-        .await?)
-    }
-
-    /// Verifies a version that the recipe has. If an update added it, that session goes on, so that
-    /// a pull request still has its reasons.
-    async fn verify_as_it_is(
-        &mut self,
-        mut config: Config,
-        version: &str,
-        recipe: &Recipe,
-        archive: Option<PathBuf>,
-    ) -> Result<Report> {
-        let (name, context) = (config.goal.spec.name().to_owned(), self.context);
-        if !recipe.text().contains(version) {
-            return Err(refusal(
-                format!("{version} is no release that can be added to the recipe of {name}"),
-                format!("add it by hand, and run `spack-agent verify {name}@{version}`"),
-            ));
-        }
-        if let Some(archive) = archive {
-            let file = archive.clone();
-            let checksum = spack::background(&context.cancel, move || Digest::of_file(&file));
-            if !recipe.digests.contains(&checksum.await?.to_string()) {
-                return Err(refusal(
-                    format!(
-                        "the recipe has {name}@{version} already, and not with the checksum of {}",
-                        archive.display()
-                    ),
-                    "find out why they differ; an update never changes a checksum",
-                ));
+    /// Takes a dependency's report. If that is no pass, gives the `blocked` package its reason.
+    pub fn has_come_first(&mut self, report: Report, blocked: &mut Report) -> bool {
+        let is_verified = report.outcome == Outcome::Verified;
+        if !is_verified {
+            let reason = report.reason.clone().unwrap_or(report.outcome.to_string());
+            blocked.reason = Some(format!("{} has to come first: {reason}", report.spec));
+            blocked.hint.clone_from(&report.hint);
+            // A dependency's failure leaves this one blocked.
+            if report.outcome != Outcome::Failed {
+                blocked.outcome = report.outcome;
             }
         }
-        let note = format!("the recipe has {name}@{version} already, so it is only verified");
-        context.progress.note(note);
-        let has_added_it = |(standing, earlier): &(Standing, Config)| {
-            let session = Dir::new(&earlier.state_dir).load().ok().flatten();
-            let session = session.filter(|it| it.check_resumable(&config).is_ok());
-            let update = session.and_then(|it| it.update);
-            let is_there =
-                |it: &Update| it.revision.version == version && recipe.digests.contains(&it.pin);
-            *standing == Standing::Kept && update.as_ref().is_some_and(is_there)
-        };
-        let earlier = Record::sessions(&context.cache, &config.workspace.packages, Some(&name));
-        if let Some((_, earlier)) = earlier.into_iter().find(has_added_it) {
-            config.state_dir = earlier.state_dir;
-        }
-        let options = Options {
-            only_verifies: true,
-            ..self.options.clone()
-        };
-        self.underway.add(&config)?;
-        let report = update::carry(&config, &options, context).await?;
-        Ok(Report {
-            diff: String::new(),
-            ..report
-        })
+        self.dependencies.push(report);
+        is_verified
     }
 
-    /// Adds a version, after those that it needs. `waiting` are the packages that wait for this one.
-    async fn add(&mut self, config: Config, archive: Option<PathBuf>, waiting: &[&str]) -> Report {
-        let (spec, context) = (&config.goal.spec, self.context);
-        if let Err(error) = self.underway.add(&config) {
-            return Report::prevented(spec, &error);
-        }
-        let options = Options {
-            archive,
-            ..self.options.clone()
-        };
-        let carry = async || {
-            let report = Box::pin(update::carry(&config, &options, context)).await;
-            report.unwrap_or_else(|error| Report::prevented(spec, &error))
-        };
-        let mut report = carry().await;
-        if report.outcome == Outcome::Blocked && self.request.recursive {
-            let waiting = [waiting, &[spec.name()]].concat();
-            let diff = report.diff.clone();
-            if !Box::pin(self.add_prerequisites(&mut report, &waiting)).await {
-                self.unmade += &diff;
-                return report;
-            }
-            context
-                .progress
-                .emit(Event::Section(format!("back to {spec}")));
-            report = carry().await;
-        }
-        if report.outcome == Outcome::Blocked {
-            self.unmade += &report.diff;
-            report.hint = self.way_forward(report.prerequisites());
-        }
-        report
-    }
-
-    /// Updates all that `blocked` waits for. Otherwise, gives it the reason why that cannot be.
-    async fn add_prerequisites(&mut self, blocked: &mut Report, waiting: &[&str]) -> bool {
-        let needed = blocked.prerequisites().to_vec();
-        let repository = &self.setup.project.repository;
-        if needed.iter().any(|it| !repository.contains(&it.package)) {
-            blocked.hint = self.way_forward(&needed);
-            return false;
-        }
-        if let Some(it) = needed
-            .iter()
-            .find(|it| waiting.contains(&it.package.as_str()))
-        {
-            let circle = format!("{} → {}", waiting.join(" → "), it.package);
-            blocked.reason = Some(format!("each of these needs a newer next one: {circle}"));
-            blocked.hint =
-                Some("name versions that do not need each other, or edit them together".into());
-            return false;
-        }
-        for prerequisite in &needed {
-            let report = match Box::pin(self.add_prerequisite(prerequisite, waiting)).await {
-                Ok(None) => continue,
-                Ok(Some(report)) => report,
-                Err(error) => {
-                    blocked.stop_for(&*error);
-                    let (package, reason) = (&prerequisite.package, blocked.reason.take());
-                    blocked.reason = reason.map(|it| format!("{package} has to come first: {it}"));
-                    return false;
-                }
-            };
-            self.dependencies.push(report.clone());
-            if report.outcome != Outcome::Verified {
-                let reason = report.reason.unwrap_or(report.outcome.to_string());
-                blocked.reason = Some(format!("{} has to come first: {reason}", report.spec));
-                blocked.hint = report.hint;
-                // A dependency's failure leaves this one blocked.
-                if report.outcome != Outcome::Failed {
-                    blocked.outcome = report.outcome;
-                }
-                return false;
+    /// Verifies what the flags ask for beyond the session. Then keeps all edits if they may
+    /// `stay` with that outcome, and else takes them all back.
+    pub async fn end(self, mut update: Report, stay: fn(Outcome) -> bool) -> Result<Ended> {
+        let (context, mut more) = (self.context, None);
+        if update.outcome == Outcome::Verified && self.flags.asks_for_more() {
+            let mut request = self.flags.verification(&update.spec);
+            (request.selection.externals).clone_from(&self.runner.externals);
+            match Box::pin(verify::verify(self.file, &request, context)).await {
+                Ok(cells) => more = Some(cells).inspect(|it| judge(&mut update, &it.report)),
+                Err(error) => update.stop_for(&*error),
             }
         }
-        true
-    }
-
-    /// `None` if it has been updated meanwhile, for another package's sake.
-    async fn add_prerequisite(
-        &mut self,
-        needed: &Prerequisite,
-        waiting: &[&str],
-    ) -> Result<Option<Report>> {
-        let (package, range) = (needed.package.as_str(), range_of(needed));
-        let is_done = |it: &Report| {
-            (it.revision.iter()).any(|it| it.package == package && is_in(&it.version, range))
-        };
-        if self.dependencies.iter().any(is_done) {
-            return Ok(None);
+        if update.outcome != Outcome::Verified && context.cancel.is_cancelled() {
+            (update.outcome, update.reason, update.hint) = (Outcome::Interrupted, None, None);
         }
-        let heading = format!("first {package}@{range}, since {}", needed.why);
-        self.context.progress.emit(Event::Section(heading));
-        let (spec, recipe) = (package.parse()?, self.lock(package)?);
-        let archive = self.archives.of(package, recipe.text(), range);
-        let archive = archive.map(|it| it.file.clone());
-        let version = self.choose(&spec, range, archive.as_deref()).await?;
-        let config = self.config(update::goal(&spec, &version, &recipe)?);
-        Ok(Some(Box::pin(self.add(config, archive, waiting)).await))
-    }
-
-    /// What the user can do about dependencies that have to come first.
-    fn way_forward(&self, needed: &[Prerequisite]) -> Option<String> {
-        let repository = &self.setup.project.repository;
-        let first = needed.iter().find(|it| !repository.contains(&it.package));
-        let first = first.or(needed.first())?;
-        let (package, range) = (&first.package, range_of(first));
-        Some(if !first.has_recipe {
-            format!("write a recipe for {package}; `spack-agent run` drafts one from its archive")
-        } else if !repository.contains(package) {
-            let own = &repository.namespace;
-            format!(
-                "{package} is not in {own}: copy its recipe there, or update it in spack-packages"
-            )
-        } else if self.request.recursive {
-            format!("add that version of {package} by hand")
+        let kept = if stay(update.outcome) {
+            self.underway.keep().map(|()| None)?
         } else {
-            format!("add --recursive, or begin with `spack-agent update {package}@{range}`")
+            self.underway.put_back(&self.unmade, context).await?
+        };
+        Ok(Ended {
+            update,
+            dependencies: self.dependencies,
+            kept,
+            more,
         })
     }
 }
 
-fn range_of(prerequisite: &Prerequisite) -> &str {
-    match prerequisite.versions.as_str() {
-        "" => ANY,
-        versions => versions,
-    }
+/// Holds an update that has passed to the cells that were asked for beyond its own.
+fn judge(update: &mut Report, more: &verify::Report) {
+    update.outcome = match more.exit() {
+        Exit::Met => return,
+        Exit::NotMet => Outcome::Failed,
+        Exit::CouldNotWork => Outcome::Error,
+        Exit::Interrupted => Outcome::Interrupted,
+    };
+    let reason = match more.push.iter().flat_map(|it| &it.errors).next() {
+        Some(_) => "the new version passes, but could not be pushed".into(),
+        None => format!(
+            "the new version passes, but not all cells do: {}",
+            more.totals()
+        ),
+    };
+    update.reason = Some(reason);
 }

@@ -30,18 +30,19 @@ impl Controller<'_> {
             return Ok(FirstPlan::Beyond(reason.into()));
         }
         self.announce(self.session.next_step(), "draft a recipe, with no model");
-        let release = match (&goal.url, self.release()) {
-            (_, Some(kept)) => Some(kept),
-            (Some(url), None) => {
-                let work = self.release_dir();
-                let found = Release::obtain(&self.builders[0], &work, url, &goal.spec).await;
+        let work = self.release_dir();
+        let release = match (self.release(), &self.options.release, &goal.url) {
+            (Some(kept), ..) => Some(kept),
+            (None, Some(given), _) => Some(given.move_to(&work)?),
+            (None, None, Some(url)) => {
+                let found = Release::obtain(&self.builders[0], &work, url, None, &goal.spec).await;
                 self.runner.remove_own().await?;
                 match found? {
                     Ok(release) => Some(release),
                     Err(reason) => return Ok(FirstPlan::Blocked(reason)),
                 }
             }
-            (None, None) => None,
+            (None, None, None) => None,
         };
         let subject = Subject {
             spec: &goal.spec,
@@ -50,6 +51,7 @@ impl Controller<'_> {
             repository: &self.project.repository,
             catalog: &Catalog(&self.repositories()),
             expected: &goal.expect_files,
+            distributions: &self.options.distributions,
         };
         let mut draft = match draft::draft(&subject) {
             Ok(draft) => draft,

@@ -47,6 +47,10 @@ pub enum Mode {
 pub struct Options {
     /// The release, for a goal whose version the recipe lacks.
     pub archive: Option<PathBuf>,
+    /// The goal's archive, if that has been unpacked already, for a goal with no recipe.
+    pub release: Option<spack::install::release::Release>,
+    /// The Perl modules that are not named after their distribution, each with that.
+    pub distributions: Vec<(String, String)>,
     /// Build the goal's package although a record vouches for it.
     pub rebuild: bool,
     /// How many toolchains are verified at once. `None` is as many as the host can hold.

@@ -141,9 +141,7 @@ impl Controller<'_> {
 
     /// The package repositories, in the order that Spack searches them.
     pub(super) fn repositories(&self) -> Vec<Repository> {
-        let mut repositories = vec![self.project.repository.clone()];
-        repositories.extend(self.project.builtin.iter().map(|it| it.repository.clone()));
-        repositories
+        self.project.repositories()
     }
 
     async fn ask_agent(&mut self) -> Result<()> {

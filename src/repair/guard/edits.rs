@@ -65,6 +65,16 @@ impl Edits {
         Ok(patches.flatten().collect())
     }
 
+    /// Whether there has been a plan, and the recipes are what the last one left.
+    pub fn are_as_left(&self) -> Result<bool> {
+        let last = self
+            .plans()?
+            .pop()
+            .map(|it| Snapshot::open(&it.join("after")));
+        let differs = last.transpose()?.flatten().map(|it| it.differs());
+        Ok(differs.transpose()? == Some(false))
+    }
+
     /// The directories of the plans, oldest first.
     fn plans(&self) -> Result<Vec<PathBuf>> {
         let entries = files::if_exists(fs::read_dir(&self.0)).at("list", &self.0)?;

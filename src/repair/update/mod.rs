@@ -8,7 +8,7 @@ mod report;
 
 pub use super::release::{ANY, Archives, choose_version, goal};
 pub use record::{KeptDiff, Record, State as Standing, Underway, put_back_abandoned};
-pub use report::{Outcome, Report};
+pub use report::{Outcome, Report, top_of};
 
 use super::Result;
 use super::controller::{self, Mode, Options};

@@ -1,4 +1,4 @@
-//! The sessions of one `spack-agent update`, and whether their edits stay in the user's checkout.
+//! The sessions of one `update` or `create`, and whether their edits stay in the user's checkout.
 //!
 //! They are kept in the cache, so that the checkout gains nothing but the edits. A record that is
 //! under way, and that no process holds, is that of a command which was killed.
@@ -92,6 +92,13 @@ impl Record {
             found.extend(sessions.map(|it| (record.state, it)));
         }
         found
+    }
+
+    /// The sessions of the last command whose edits were kept, and whose first session `is_meant`.
+    pub fn last_kept(cache: &Cache, is_meant: impl Fn(&Config) -> bool) -> Vec<Config> {
+        let mut kept = Self::all(cache).filter(|(_, it)| it.state == State::Kept);
+        let last = kept.find(|(_, it)| it.sessions.first().is_some_and(&is_meant));
+        last.map_or(Vec::new(), |(_, it)| it.sessions)
     }
 }
 
@@ -240,11 +247,14 @@ pub async fn put_back_abandoned(checkout: &Path, context: &Context) -> Result<()
         let Some(record) = Record::load(&path)?.filter(is_abandoned) else {
             continue;
         };
-        let (spec, locks) = (record.sessions[0].goal.spec.clone(), Vec::new());
+        let goal = &record.sessions[0].goal;
+        let is_draft = goal.url.is_some() || goal.build_local_source;
+        let what = if is_draft { "draft of" } else { "update to" };
+        let (spec, locks) = (goal.spec.clone(), Vec::new());
         let update = Underway { dir, record, locks };
         if let Some(diff) = update.put_back("", context).await? {
             context.progress.warn(format!(
-                "the update to {spec} was killed, so its edits are taken back; `{}` makes them again",
+                "the {what} {spec} was killed, so its edits are taken back; `{}` makes them again",
                 diff.command()
             ));
         }

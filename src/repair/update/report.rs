@@ -117,11 +117,11 @@ impl Report {
         Ok(report)
     }
 
-    /// The report of an update that `error` kept from having a session.
-    pub fn prevented(spec: &Spec, error: &dyn Diagnostic) -> Self {
-        let mut report = Self {
+    /// The report of a package whose session has to wait for others.
+    pub fn blocked(spec: &Spec) -> Self {
+        Self {
             spec: spec.clone(),
-            outcome: Outcome::Error,
+            outcome: Outcome::Blocked,
             reason: None,
             hint: None,
             revision: None,
@@ -135,7 +135,12 @@ impl Report {
             model_calls: 0,
             usage: Usage::default(),
             session: PathBuf::new(),
-        };
+        }
+    }
+
+    /// The report of an update that `error` kept from having a session.
+    pub fn prevented(spec: &Spec, error: &dyn Diagnostic) -> Self {
+        let mut report = Self::blocked(spec);
         report.stop_for(error);
         report
     }

@@ -91,6 +91,12 @@ pub fn named(volume: &Volume, name: &str) -> files::Result<Option<PathBuf>> {
     Ok(None)
 }
 
+/// The file names that any archive was added under.
+pub fn names(volume: &Volume) -> files::Result<Vec<String>> {
+    let records = records_in(&volume.dir, Path::new(NAMES))?.into_iter();
+    Ok(records.map(|(name, _)| name).collect())
+}
+
 /// The file names that an archive was added under.
 pub fn names_of(volume: &Path, checksum: &str) -> files::Result<Vec<String>> {
     let records = records_in(volume, Path::new(NAMES))?.into_iter();

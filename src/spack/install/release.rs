@@ -1,12 +1,14 @@
 //! The goal's release archive: found or downloaded, summed on the host, and unpacked by a job.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::downloads;
-use crate::files::{self, Digest, Versioned, tree, untrusted};
-use crate::runner::{End, Volume};
+use super::origins::is_loopback;
+use crate::files::{self, At, Digest, Versioned, tree, untrusted};
+use crate::runner::{End, Network, Volume};
 use crate::spack::recipe::draft::request;
 use crate::spack::recipe::survey::{System, Tree};
 use crate::spack::{Builder, Result, Role, Spec, WorkDir, background};
@@ -39,15 +41,29 @@ impl Release {
         (kept.url == url && kept.dir.is_dir()).then_some(kept)
     }
 
-    /// Gets the archive, and keeps it in the download volume. The inner error says why it cannot.
+    /// Moves the unpacked source into `work`, where [`Self::kept`] finds it.
+    pub fn move_to(&self, work: &WorkDir) -> Result<Self> {
+        work.clear(PHASE)?;
+        let moved = Self {
+            dir: work.phase(PHASE).join("source"),
+            ..self.clone()
+        };
+        fs::rename(&self.dir, &moved.dir).at("move", &self.dir)?;
+        files::save(&work.phase(RECORD), &moved)?;
+        Ok(moved)
+    }
+
+    /// Gets the archive, or takes the user's `copy` for it, and keeps it in the download volume.
+    /// The inner error says why it cannot.
     pub async fn obtain(
         builder: &Builder,
         work: &WorkDir,
         url: &str,
+        copy: Option<&Path>,
         spec: &Spec,
     ) -> Result<std::result::Result<Self, String>> {
         let activity = builder.progress.start(ACTIVITY);
-        let release = Self::find(builder, work, url, spec).await;
+        let release = Self::find(builder, work, url, copy, spec).await;
         match &release {
             Ok(Ok(release)) => activity.finish(true, format!("sha256 {}", release.checksum)),
             _ => activity.finish(false, ""),
@@ -59,6 +75,7 @@ impl Release {
         builder: &Builder,
         work: &WorkDir,
         url: &str,
+        copy: Option<&Path>,
         spec: &Spec,
     ) -> Result<std::result::Result<Self, String>> {
         if request::ending(url).is_none() {
@@ -71,15 +88,21 @@ impl Release {
             .volume(&builder.layout.project.download_volume)
             .await?;
         let unpack = async |file| Self::unpack(builder, work, &volume, url, file).await;
-        let local = url::Url::parse(url).ok().filter(|it| it.scheme() == "file");
-        if let Some(local) = local {
+        if let Some(copy) = copy {
+            let added_as = Some(request::file_name(url).to_owned());
+            let release = unpack(Some(copy.to_owned())).await?;
+            return Ok(release.map(|it| Self { added_as, ..it }));
+        }
+        let (parsed, project) = (url::Url::parse(url).ok(), &builder.layout.project);
+        if let Some(local) = parsed.as_ref().filter(|it| it.scheme() == "file") {
             return match local.to_file_path().ok().filter(|file| file.is_file()) {
                 Some(file) => unpack(Some(file)).await,
                 None => Ok(Err(format!("there is no file at {url}"))),
             };
         }
         let mut obstacle = "there is no network".to_owned();
-        if builder.layout.project.is_online() {
+        let is_near = project.network != Network::None && parsed.as_ref().is_some_and(is_loopback);
+        if project.is_online() || is_near {
             match unpack(None).await? {
                 Ok(release) => return Ok(Ok(release)),
                 Err(reason) => obstacle = reason,

@@ -148,6 +148,13 @@ impl Project {
         self.network != Network::None && !files::offline()
     }
 
+    /// The package repositories, in the order that Spack searches them.
+    pub fn repositories(&self) -> Vec<Repository> {
+        let mut repositories = vec![self.repository.clone()];
+        repositories.extend(self.builtin.iter().map(|it| it.repository.clone()));
+        repositories
+    }
+
     pub fn builtin_repository(&self) -> &Repository {
         let behind = self.builtin.as_ref();
         behind.map_or(&self.repository, |builtin| &builtin.repository)

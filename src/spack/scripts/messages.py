@@ -282,6 +282,25 @@ class FoundRelease(TypedDict):
     problem: str | None
 
 
+class FindRequest(TypedDict):
+    scheme: Scheme
+    name: str
+    near: str | None
+    index: str | None
+    reach: Reach
+
+
+class Published(TypedDict):
+    version: str
+    url: str
+    sha256: str | None
+
+
+class Publications(TypedDict):
+    files: list[Published]
+    gap: Answer | None
+
+
 # fetch.py, downloads.py and steps.py
 
 

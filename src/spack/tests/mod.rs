@@ -42,6 +42,8 @@ fn differences(messages: &str) -> String {
         ("Listings", schema::<Vec<newer::Listing>>()),
         ("ReleaseRequest", schema::<newer::ReleaseRequest>()),
         ("FoundRelease", schema::<newer::FoundRelease>()),
+        ("FindRequest", schema::<newer::FindRequest>()),
+        ("Publications", schema::<newer::Publications>()),
         ("Step", schema::<steps::Step>()),
         ("Isolation", schema::<proof::offline::Inside>()),
         ("Offers", schema::<binaries::Offers>()),

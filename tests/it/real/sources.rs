@@ -37,7 +37,9 @@ impl Server {
                     log.lock().unwrap().push(path.to_owned());
                     thread::sleep(delay);
                 }
-                let (status, body) = match fs::read(dir.join(path.trim_start_matches("cut/"))) {
+                let mut file = dir.join(path.trim_start_matches("cut/"));
+                file.extend(path.ends_with('/').then_some("index.html"));
+                let (status, body) = match fs::read(file) {
                     _ if path.starts_with("down/") => (503, Vec::new()),
                     Ok(body) => (200, body),
                     Err(_) => (404, Vec::new()),

@@ -138,7 +138,7 @@ impl Choices {
         let tool = |name: &str, versions| (name.into(), versions, Some("build"), String::new());
         let mut chosen: Vec<Dependency> = Vec::new();
         for (name, versions) in &survey.tools {
-            let is_implied = versions.is_any() && ["cmake", "meson"].contains(name);
+            let is_implied = versions.is_any() && ["cmake", "meson", "rust", "go"].contains(name);
             if !is_implied && *name != package {
                 chosen.push(tool(name, versions.clone()));
             }

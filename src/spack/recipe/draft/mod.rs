@@ -3,6 +3,7 @@
 mod about;
 mod choices;
 pub mod facts;
+mod programs;
 pub mod request;
 
 use super::catalog::Catalog;
@@ -29,6 +30,8 @@ pub struct Subject<'a> {
     pub catalog: &'a Catalog<'a>,
     /// Files that the user expects under the prefix.
     pub expected: &'a [String],
+    /// The Perl modules that are not named after their distribution, each with that.
+    pub distributions: &'a [(String, String)],
 }
 
 #[derive(Debug)]
@@ -58,13 +61,15 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
     let Subject { spec, tree, .. } = *subject;
     let name = spec.name();
     let systems = request::systems(spec);
-    let survey = Survey::of(tree, &systems).ok_or_else(|| {
+    let mut survey = Survey::of(tree, &systems).ok_or_else(|| {
         let files: Vec<_> = systems.iter().flat_map(|it| it.files()).copied().collect();
         match files[..] {
             [] => "the rules do not know the build system that the spec asks for".to_owned(),
             _ => format!("the source has none of {}", files.join(", ")),
         }
     })?;
+    programs::choose(&mut survey, name)?;
+    survey.ask_for_distributions(subject.distributions);
     tracing::debug!(system = ?survey.system, dir = survey.dir, "drafting a recipe");
     let choices = Choices::make(&survey, subject.catalog, name, &spec.switches());
     let mut open =
@@ -119,6 +124,8 @@ fn methods(
             }
             hook.into_iter().chain(installation).collect()
         }
+        (System::Cargo, _) => programs::cargo_methods(survey),
+        (System::Go, _) => programs::go_methods(subject.tree, survey, subject.spec.name()),
         (_, Some(method)) if !choices.arguments.is_empty() => {
             let list = layout::exploded(8, "return [", &choices.arguments);
             vec![format!("    def {method}(self):\n{list}")]

@@ -8,13 +8,13 @@ use crate::spack::recipe::Recipe;
 
 const PROJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/drafts");
 
-struct Site {
+pub(super) struct Site {
     dir: tempfile::TempDir,
-    repository: Repository,
+    pub repository: Repository,
 }
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
         let repository = Repository::empty_in(dir.path());
         let packages = "hdf5@1.14 gsl@2.8 libpng@1.6.47 boost@1 googletest@1 doxygen@1 python@3.13 \
@@ -30,7 +30,7 @@ impl Site {
         Self { dir, repository }
     }
 
-    fn draft(&self, source: &Path, spec: &str, url: &str) -> Result<Draft, String> {
+    pub fn draft(&self, source: &Path, spec: &str, url: &str) -> Result<Draft, String> {
         draft(&Subject {
             spec: &spec.parse().unwrap(),
             tree: &Tree::open(source),
@@ -38,10 +38,11 @@ impl Site {
             repository: &self.repository,
             catalog: &Catalog(std::slice::from_ref(&self.repository)),
             expected: &[],
+            distributions: &[],
         })
     }
 
-    fn source(&self, texts: &[(&str, &str)]) -> std::path::PathBuf {
+    pub fn source(&self, texts: &[(&str, &str)]) -> std::path::PathBuf {
         let source = self.dir.path().join("source");
         files::fresh_dir(&source).unwrap();
         for (name, text) in texts {

@@ -28,6 +28,8 @@ static SAYS_OFF: LazyLock<Regex> = LazyLock::new(|| {
     built_in(r"(?i)default\W+(?:is )?(?:no|off|disabled?)|(?:off|disabled) by default")
 });
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| built_in(r#"^\w+=["']?(\w+)["']?;?$"#));
+static SET: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"^AS_VAR_SET\(\[?(\w+)\]?, *\[?(\w+)\]?\)$"));
 static LIST: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"^(SUBDIRS|bin_PROGRAMS|include_HEADERS)\s*\+?=(.*)"));
 static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
@@ -150,6 +152,7 @@ fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
         let mut actions = arguments.iter().skip(from);
         actions.any(|it| it.starts_with("AC_MSG_ERROR") || it.starts_with("AC_MSG_FAILURE"))
     };
+    let is_blank = |index: usize| arguments.get(index).is_none_or(|it| it.is_empty());
     let gate_if = |is_required: bool| {
         if is_required {
             gate.clone()
@@ -196,9 +199,16 @@ fn read_macro(survey: &mut Survey, name: &str, arguments: &[&str], gate: Gate) {
             let header = literal(0).filter(|it| !it.contains(char::is_whitespace));
             (header.map(Missing::Header), gate)
         }
+        // With no action for its absence, the script tests for that later, or fails to link.
         "AX_MPI" | "ACX_MPI" | "AX_BLAS" | "ACX_BLAS" | "AX_LAPACK" | "ACX_LAPACK" => {
             let library = name.rsplit('_').next().map(str::to_lowercase);
-            (library.map(Missing::Library), gate_if(stops(1)))
+            let is_required = stops(1) || is_blank(1) && !name.ends_with("MPI");
+            (library.map(Missing::Library), gate_if(is_required))
+        }
+        "AX_PROG_CC_MPI" | "AX_PROG_CXX_MPI" | "AX_PROG_FC_MPI" | "AX_PROG_F77_MPI" => {
+            let compiler = name.replacen("AX", "AC", 1);
+            read_macro(survey, compiler.trim_end_matches("_MPI"), &[], gate.clone());
+            (Some(Missing::Library("mpi".into())), gate_if(is_blank(0)))
         }
         _ => return,
     };
@@ -223,12 +233,13 @@ fn read_option(survey: &mut Survey, name: &str, arguments: &[&str]) {
         _ if SAYS_OFF.is_match(help) => Some(false),
         _ => Some(SAYS_ON.is_match(help)),
     };
-    let assigned = |action| match capture(&ASSIGNED, action) {
+    let assigned = |action: &str| match capture(&ASSIGNED, action) {
         Some("yes" | "true" | "1") => Some(true),
         Some("no" | "false" | "0") => Some(false),
         _ => None,
     };
-    let action = arguments.get(3).copied().filter(|it| !it.is_empty());
+    let action = arguments.get(3).map(|it| SET.replace(it, "$1=$2"));
+    let action = action.as_deref().filter(|it| !it.is_empty());
     let own = ["enable", "with"].map(|verb| format!("{verb}_{}=", option.replace('-', "_")));
     let default = match action {
         None => said,

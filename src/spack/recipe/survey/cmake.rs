@@ -1,6 +1,7 @@
 //! Reads a CMake project, following its subdirectories and includes, without running it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -50,6 +51,8 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         seen: BTreeSet::new(),
         programs: BTreeSet::new(),
         renames_files: false,
+        named: BTreeSet::new(),
+        sought: BTreeMap::new(),
     };
     reader.file(&join(&dir, "CMakeLists.txt"), &dir, &Gate::Always);
     if reader.renames_files {
@@ -70,6 +73,24 @@ struct Reader<'a> {
     seen: BTreeSet<String>,
     programs: BTreeSet<String>,
     renames_files: bool,
+    /// The [`stem`] of whatever has been looked for, set or defined so far.
+    named: BTreeSet<String>,
+    /// By their stems, the needs that are looked for without `REQUIRED`, and when they are.
+    sought: BTreeMap<String, (Range<usize>, Gate)>,
+}
+
+/// The package that a name such as `BLAS::BLAS` or `BLAS_FOUND` is about.
+fn stem(name: &str) -> String {
+    let name = name.trim_start_matches("${").trim_end_matches('}');
+    let first = name.split([':', '_']).next();
+    first.unwrap_or(name).to_lowercase()
+}
+
+/// Whether a word is a target or a variable that looking for a package would define.
+fn is_result(word: &str) -> bool {
+    let endings = "_FOUND _LIBRARY _LIBRARIES _INCLUDE_DIR _INCLUDE_DIRS";
+    let word = word.trim_end_matches('}');
+    word.contains("::") || endings.split(' ').any(|it| word.ends_with(it))
 }
 
 impl Reader<'_> {
@@ -79,9 +100,22 @@ impl Reader<'_> {
         }
         let (mut branches, mut outer) = (Branches::default(), outer.clone());
         let mut definitions = 0;
+        // Just inside `if(NOT X_FOUND)`: the needs that X stands for, and when that is asked.
+        let mut absent = None;
         for (name, arguments) in commands(&self.tree.text(file)) {
             let arguments: Vec<_> = arguments.iter().map(|it| self.expanded(it)).collect();
             let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+            match (name.as_str(), &arguments[..]) {
+                ("if", _) => absent = self.absent(&arguments, &branches.within(&outer)),
+                ("elseif" | "else" | "endif", _) => absent = None,
+                ("message", ["FATAL_ERROR" | "SEND_ERROR", ..]) => {
+                    if let Some((needs, gate)) = absent.take() {
+                        let needs: &mut [Need] = &mut self.survey.needs[needs];
+                        needs.iter_mut().for_each(|it| it.gate = Gate::clone(&gate));
+                    }
+                }
+                _ => {}
+            }
             match name.as_str() {
                 "if" => branches.open(self.condition(&arguments)),
                 "elseif" => branches.next(&self.condition(&arguments)),
@@ -101,12 +135,43 @@ impl Reader<'_> {
                 _ => match branches.within(&outer) {
                     Gate::Never => {}
                     gate => {
-                        self.command(&name, &arguments, dir, gate);
+                        let first = self.survey.needs.len();
+                        self.command(&name, &arguments, dir, gate.clone());
+                        self.remember(&name, &arguments, first, gate);
                         self.survey.credit(file);
                     }
                 },
             }
         }
+    }
+
+    /// Notes what a command was about. Its needs, if it has any, start at `first`.
+    fn remember(&mut self, name: &str, arguments: &[&str], first: usize, gate: Gate) {
+        let Some(subject) = arguments.first().map(|it| stem(it)) else {
+            return;
+        };
+        let looks = ["find_package", "pkg_check_modules"].contains(&name);
+        if looks && !arguments.contains(&"REQUIRED") {
+            let needs = first..self.survey.needs.len();
+            self.sought.insert(subject.clone(), (needs, gate));
+        }
+        let defines = ["set", "list", "add_library"].contains(&name)
+            || ["find_", "pkg_", "fetchcontent_"]
+                .iter()
+                .any(|it| name.starts_with(it));
+        if defines && self.survey.switch(arguments[0]).is_none() {
+            self.named.insert(subject);
+        }
+    }
+
+    /// The needs whose absence a condition tests for, and when the build gets to that test.
+    fn absent(&self, words: &[&str], outer: &Gate) -> Option<(Range<usize>, Gate)> {
+        let is_test = |it: &[&str]| it[0] == "NOT" && is_result(it[1]);
+        let at = words.windows(2).position(is_test)?;
+        let (needs, gate) = self.sought.get(&stem(words[at + 1]))?;
+        let others = [&words[..at], &["UNIX"], &words[at + 2..]].concat();
+        let gate = gate.and(outer).and(&self.condition(&others));
+        (gate != Gate::Maybe && gate != Gate::Never).then(|| (needs.clone(), gate))
     }
 
     fn expanded(&self, argument: &str) -> String {
@@ -125,6 +190,12 @@ impl Reader<'_> {
             return Gate::Maybe;
         }
         let terms = words.split(|word| *word == "AND").map(|term| match term {
+            // "Unless a project around this one has found it already", and there is none.
+            ["NOT", word] | ["NOT", "TARGET" | "DEFINED", word]
+                if is_result(word) && !self.named.contains(&stem(word)) =>
+            {
+                Gate::Always
+            }
             ["NOT", rest @ ..] => self.term(rest).negated(),
             _ => self.term(term),
         });
@@ -133,6 +204,12 @@ impl Reader<'_> {
 
     fn term(&self, words: &[&str]) -> Gate {
         match words {
+            [option, "STREQUAL" | "MATCHES" | "EQUAL", value] if truth(value).is_some() => {
+                match self.term(&[option]) {
+                    Gate::Option(name, _) => Gate::Option(name, truth(value) == Some(true)),
+                    _ => Gate::Maybe,
+                }
+            }
             [left, "STREQUAL", right] => {
                 let is_top =
                     |it: &str| it.contains("CMAKE_SOURCE_DIR") || it.contains("CMAKE_PROJECT_NAME");

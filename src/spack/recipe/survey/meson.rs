@@ -23,6 +23,9 @@ static OPTION: LazyLock<Regex> =
 static STRING: LazyLock<Regex> = LazyLock::new(|| built_in(r"'([^']*)'"));
 static CONSTANT: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"^\s*(\w+) *= *'([<>= ]*[0-9.]{1,30})'\s*$"));
+static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| built_in(r"^\s*(\w+) *=[^=]"));
+static NOT_FOUND: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"^\s*if +not +(\w+)\.found\(\)\s*$"));
 /// `version: floor`, `version: '>=' + floor` or `version: '>=@0@'.format(floor)`.
 static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     built_in(r"\bversion *: *(?:'([<>= ]*(?:@0@)?)'(?: *\+ *|\.format\())?([A-Za-z_]\w*)")
@@ -146,6 +149,7 @@ fn with_version_known(statement: &str, constants: &Constants) -> String {
 fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate, constants: &mut Constants) {
     let (mut branches, mut outer) = (Branches::default(), outer.clone());
     let file = join(dir, "meson.build");
+    let mut fallbacks = Fallbacks::default();
     for line in statements(&tree.text(&file)).lines() {
         if let Some(found) = CONSTANT.captures(line) {
             // One that is set twice keeps the first value, which is its default.
@@ -157,6 +161,7 @@ fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate, constants
             .trim()
             .split_once([' ', '('])
             .unwrap_or((line.trim(), ""));
+        let (first_need, around) = (survey.needs.len(), branches.within(&outer));
         match word {
             "if" => branches.open(condition(survey, rest)),
             "elif" => branches.next(&condition(survey, rest)),
@@ -179,6 +184,37 @@ fn read_dir(tree: &Tree, survey: &mut Survey, dir: &str, outer: &Gate, constants
                     }
                 }
             }
+        }
+        fallbacks.follow(survey, (word, line), first_need, &around);
+    }
+}
+
+/// Finds the dependencies that are not `required`, but whose absence ends the build all the same.
+#[derive(Default)]
+struct Fallbacks {
+    /// The need that each variable was first given, and when it is looked for.
+    sought: BTreeMap<String, (usize, Gate)>,
+    /// Just inside `if not x.found()`: the variable, and when that is asked.
+    absent: Option<(String, Gate)>,
+}
+
+impl Fallbacks {
+    /// Takes in a statement and its first word. Its needs start at `first`.
+    fn follow(&mut self, survey: &mut Survey, statement: (&str, &str), first: usize, gate: &Gate) {
+        let (word, line) = statement;
+        if ["if", "elif", "else", "endif"].contains(&word) {
+            self.absent = capture(&NOT_FOUND, line).map(|it| (it.to_owned(), gate.clone()));
+            return;
+        }
+        let assigned = capture(&ASSIGNED, line).filter(|_| survey.needs.len() > first);
+        if let Some((variable, asked)) = &self.absent
+            && (word == "error" || assigned == Some(variable) && !line.contains("required"))
+            && let Some((need, sought)) = self.sought.get(variable)
+            && sought.and(asked) != Gate::Maybe
+        {
+            survey.needs[*need].gate = sought.and(asked);
+        } else if let Some(variable) = assigned {
+            (self.sought.entry(variable.to_owned())).or_insert((first, gate.clone()));
         }
     }
 }

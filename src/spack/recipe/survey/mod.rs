@@ -5,9 +5,11 @@ mod bounds;
 mod cargo;
 mod cmake;
 mod fields;
+mod go;
 mod licence;
 pub mod makefile;
 mod meson;
+mod native;
 mod perl;
 mod python;
 mod r;
@@ -44,16 +46,17 @@ pub enum System {
     Meson,
     Autotools,
     Python,
+    Cargo,
+    Go,
     Makefile,
     R,
     Perl,
-    Cargo,
 }
 
 impl System {
     pub const ALL: &[Self] = Self::VARIANTS;
     /// Those for which a first recipe can be written.
-    pub const DRAFTED: &[Self] = Self::VARIANTS.split_at(Self::R as usize).0;
+    pub const DRAFTED: &[Self] = Self::VARIANTS;
 
     /// What Spack's classes for it start with.
     pub fn class(self) -> &'static str {
@@ -98,6 +101,7 @@ impl System {
             Self::R => &["DESCRIPTION"],
             Self::Perl => &["META.json", "META.yml"],
             Self::Cargo => &["Cargo.toml"],
+            Self::Go => &["go.mod"],
         }
     }
 }
@@ -204,6 +208,26 @@ impl Need {
     }
 }
 
+/// A program of a Cargo or a Go project.
+#[derive(Debug)]
+pub struct Program {
+    pub name: String,
+    /// The directory of its crate, or of its Go package.
+    pub dir: String,
+    /// The features that Cargo must be asked for to build it.
+    pub features: Vec<String>,
+}
+
+impl Program {
+    fn new(name: &str, dir: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            dir: dir.to_owned(),
+            features: Vec::new(),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Survey {
     pub system: System,
@@ -232,6 +256,9 @@ pub struct Survey {
     pub tools: Vec<(&'static str, Bounds)>,
     /// Files under the prefix that every build installs.
     pub installs: Vec<String>,
+    pub programs: Vec<Program>,
+    /// Whether a Cargo project has a lock file.
+    pub is_locked: bool,
     /// When the build downloads something.
     pub downloads: Vec<Gate>,
     pub name: Option<String>,
@@ -269,7 +296,15 @@ pub fn identities(tree: &Tree) -> Vec<Identity> {
 impl Survey {
     /// Reads the build files of the first of `systems` that the project has.
     pub fn of(tree: &Tree, systems: &[System]) -> Option<Self> {
-        let in_dir = |dir: &&str| systems.iter().find_map(|it| Self::in_dir(tree, *it, dir));
+        let in_dir = |dir: &&str| {
+            let mut found = systems.iter().filter_map(|it| Self::in_dir(tree, *it, dir));
+            let first = found.next()?;
+            // A library for Rust or Go beside C sources is their bindings.
+            let is_binding = matches!(first.system, System::Cargo | System::Go)
+                && first.programs.is_empty()
+                && tree.languages().next().is_some();
+            is_binding.then(|| found.next()).flatten().or(Some(first))
+        };
         DIRS.iter().find_map(in_dir)
     }
 
@@ -295,11 +330,24 @@ impl Survey {
             System::R => r::read(tree, &mut survey),
             System::Perl => perl::read(tree, &mut survey),
             System::Cargo => cargo::read(tree, &mut survey),
+            System::Go => go::read(tree, &mut survey),
         }
         survey.credit(&survey.file.clone());
+        switch::tie_needs(&mut survey);
         let never = survey.needs.extract_if(.., |it| it.gate == Gate::Never);
         survey.unneeded.extend(never.map(|need| need.thing));
         Some(survey)
+    }
+
+    /// Has each of these Perl modules' needs name its distribution, whose versions are others.
+    pub fn ask_for_distributions(&mut self, distributions: &[(String, String)]) {
+        for (module, distribution) in distributions {
+            let module = Missing::PerlModule(module.clone());
+            for need in self.needs.iter_mut().filter(|it| it.thing == module) {
+                need.thing = Missing::PerlModule(distribution.replace('-', "::"));
+                need.versions = Bounds::default();
+            }
+        }
     }
 
     /// Names `file` as that of the latest needs, which have none yet.

@@ -1,6 +1,9 @@
 //! A project's on/off options: which are worth a variant, and how a recipe sets them.
 
+use super::{Gate, Need, Survey, System};
+use crate::diagnosis::Missing;
 use crate::spack::recipe::layout::quoted;
+use crate::spack::spec::naming::letters;
 
 const TESTS: &str = "test tests testing unittest unittests testsuite";
 const EXTRAS: &str = "example examples demo demos sample samples doc docs documentation doxygen \
@@ -53,6 +56,47 @@ fn words(name: &str) -> Vec<String> {
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
+}
+
+/// Puts what a build looks for under the option that is named after it, as MPI under `USE_MPI`.
+///
+/// The condition in between is often beyond reading, and a variant must bring what it turns on.
+pub(super) fn tie_needs(survey: &mut Survey) {
+    if ![System::Cmake, System::Meson, System::Autotools].contains(&survey.system) {
+        return;
+    }
+    let (project, mut tied) = (survey.name.as_deref().unwrap_or_default(), Vec::new());
+    for switch in &survey.switches {
+        let mut words = switch.words(project);
+        words.retain(|word| !is_in(VERBS, word) && !is_in(NEGATIONS, word));
+        let (subject, on) = (words.concat(), !switch.off(project));
+        let gate = Gate::Option(switch.option.clone(), on);
+        let is_subject = |need: &&Need| match &need.thing {
+            Missing::CmakePackage(name) | Missing::PkgConfig(name) | Missing::Library(name) => {
+                letters(name).trim_start_matches("lib") == subject.trim_start_matches("lib")
+            }
+            _ => false,
+        };
+        let mut own = survey.needs.iter().filter(is_subject);
+        if switch.purpose(project) != Purpose::Feature
+            || (own.clone()).any(|it| it.gate == gate || it.gate == Gate::Always)
+        {
+            continue;
+        }
+        match own.find(|it| it.gate == Gate::Maybe) {
+            Some(need) => tied.push(Need {
+                gate,
+                ..need.clone()
+            }),
+            // A project may only expect to be given MPI's compilers.
+            None if subject == "mpi" => tied.push(Need {
+                file: survey.file.clone(),
+                ..Need::new(Missing::Library(subject), gate)
+            }),
+            None => {}
+        }
+    }
+    survey.needs.extend(tied);
 }
 
 impl Switch {

@@ -308,3 +308,88 @@ fn each_kind_of_metadata_gives_its_version_and_its_licence() {
         );
     }
 }
+
+#[test]
+fn what_a_build_cannot_do_without_is_required_however_it_is_looked_for() {
+    let (cmake, meson, autoconf) = ("CMakeLists.txt", "meson.build", "configure.ac");
+    let options = (
+        "meson.options",
+        "option('mpi', type: 'boolean', value: false)",
+    );
+    for (file, text, expected) in [
+        (
+            cmake,
+            "if(NOT TARGET BLAS::BLAS)\nfind_package(BLAS REQUIRED)\nendif()",
+            "BLAS",
+        ),
+        (
+            cmake,
+            "if(NOT LAPACK_LIBRARIES)\nfind_package(LAPACK REQUIRED)\nendif()",
+            "LAPACK",
+        ),
+        (
+            cmake,
+            "find_package(A)\nif(NOT A_FOUND)\nfind_package(B REQUIRED)\nendif()",
+            "A? B?",
+        ),
+        (
+            cmake,
+            "find_package(A)\nif(NOT A_FOUND)\nmessage(FATAL_ERROR no)\nendif()",
+            "A",
+        ),
+        (
+            cmake,
+            "find_package(A)\nif(NOT A_FOUND)\nif(X)\nmessage(FATAL_ERROR no)",
+            "A?",
+        ),
+        (
+            cmake,
+            "option(P p)\nfind_package(A)\nif(P AND NOT A_FOUND)\nmessage(FATAL_ERROR no)",
+            "A+P",
+        ),
+        (
+            cmake,
+            "option(MPI m)\nif(MPI)\nif(NOT TARGET MPI::MPI_C)\nfind_package(MPI REQUIRED)",
+            "MPI+MPI",
+        ),
+        (
+            cmake,
+            "option(USE_GSL g)\nif(USE_GSL OR X)\nfind_package(GSL)\nendif()",
+            "GSL? GSL+USE_GSL",
+        ),
+        (
+            cmake,
+            "option(WITH_MPI m)\noption(WITH_GSL g)",
+            "mpi+WITH_MPI",
+        ),
+        (
+            meson,
+            "b = dependency('blas', required: false)\nif not b.found()\nerror('no')\nendif",
+            "blas mpi+mpi",
+        ),
+        (
+            meson,
+            "b = dependency('blas', required: false)\nif not b.found()\nb = dependency('openblas')\nendif",
+            "blas openblas? mpi+mpi",
+        ),
+        (
+            meson,
+            "on = get_option('mpi')\nif on\ndependency('mpi')\nendif",
+            "mpi? mpi+mpi",
+        ),
+        (
+            autoconf,
+            "AX_BLAS\nAX_LAPACK([], [have=no])\nAX_PROG_FC_MPI",
+            "blas lapack? mpi",
+        ),
+        (
+            autoconf,
+            "AC_ARG_ENABLE([mpi], [--enable-mpi p])\nAS_IF([test $enable_mpi], [\nAX_MPI])",
+            "mpi? mpi+mpi",
+        ),
+    ] {
+        let mut texts = vec![(file, text), options];
+        texts.extend((file == autoconf).then_some(("configure", "")));
+        assert_eq!(needs(&texts), expected, "{text}");
+    }
+}
