@@ -52,6 +52,13 @@ need_podman() {
         catatonit:catatonit: "mmdebstrap:mmdebstrap debian-archive-keyring:" git:git:git
 }
 
+need_apptainer() {
+    # Root's tests also run it as an ordinary user, to whom root's cache is closed.
+    local cache=$cache
+    ((EUID != 0)) || cache=/var/cache/spack-agent
+    need_conda apptainer apptainer=1.4
+}
+
 need_slurm() {
     PATH=$PATH:/usr/sbin
     local daemon new=()

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from workshop import TOP, Workshop, podman_run, program, seconds, show, workshop
 
+BARE = {"podman": "podman run --rm", "apptainer": "apptainer exec"}
 ROUNDS = 5
 FEW, MANY = 2, 22
 TRIVIAL = f'printf "event %s done\\n" {" ".join(map(str, range(MANY)))}; echo >"$0"'
@@ -38,32 +39,34 @@ TALKATIVE_BUILD = f"""
 def main() -> None:
     with workshop() as shop:
         shop.aim_at("zlib")
-        podman, ours = job_times(shop)
+        jobs = {name: job_times(shop, name) for name in BARE}
         plain, terminal = (watch_a_build(shop, on_terminal) for on_terminal in (False, True))
     figures = [
-        ("a trivial job, of `podman run --rm`", ours / podman, 1.2),
+        *((f"a trivial job, of `{BARE[it]}`", ours / bare, 1.2) for it, (bare, ours) in jobs.items()),
         ("`status` during a build, ms", max(plain["status"], terminal["status"]), 20),
         ("during a build, % of a core", plain["cpu"], 1),
         ("the same on a terminal", terminal["cpu"], 1),
         ("peak memory, MB", max(plain["memory"], terminal["memory"]), 50),
     ]
     rows = [(what, f"{value:.2f}", most) for what, value, most in figures]
-    print(f"a job: {ours:.3f} s; `podman run --rm`: {podman:.3f} s")
+    for name, (bare, ours) in jobs.items():
+        print(f"a job: {ours:.3f} s; `{BARE[name]}`: {bare:.3f} s")
     print(f"Podman's service during a build: {plain['service']:.0f} MB\n")
     missed = [what for what, value, most in figures if value > most]
     show([("What", "Measured", "At most"), *rows], missed)
 
 
-def job_times(shop: Workshop) -> tuple[float, float]:
-    """Seconds for `podman run --rm`, and for one more shard of a run that has one at a time."""
+def job_times(shop: Workshop, backend: str) -> tuple[float, float]:
+    """Seconds for the bare command, and for one more shard of a run that has one at a time."""
 
     def assistant(*args: str) -> None:
         argv = [str(Path(program()).with_name("pkg-assistant")), *args, "--quiet"]
+        argv += [f"--backend={backend}", f"--workspace={backend}"]
         done = subprocess.run(argv, cwd=shop.directory, env=shop.environment, capture_output=True)
         assert done.returncode == 0, done.stderr
 
     assistant("skill", "new", "trivial")
-    manifest = shop.directory / "workspaces/skills/trivial/skill.yaml"
+    manifest = shop.directory / backend / "skills/trivial/skill.yaml"
     command = "command: " + json.dumps(["sh", "-c", TRIVIAL, "{{ output }}"])
     # With no completion extractor, a shard is one job.
     text = re.sub("(?m)^completion:\n.*\n", "", manifest.read_text())
@@ -76,16 +79,22 @@ def job_times(shop: Workshop) -> tuple[float, float]:
         return seconds(lambda: assistant("run", *job, f"--shards={shards}"))
 
     run(FEW)
-    record = shop.directory / "workspaces/runs/trivial/reports/run_record.json"
+    record = shop.directory / backend / "runs/trivial/reports/run_record.json"
     image = json.loads(record.read_text())["shards"][0]["attempts"][0]["image"]
 
     def direct() -> None:
+        command = ["sh", "-c", TRIVIAL, "/tmp/out"]
+        root = shop.directory / "cache/spack-agent/apptainer/images" / image / "root"
+        bare = ["apptainer", "exec", "--userns", "--containall", "--net", "--network=none", str(root)]
         for _ in range(MANY - FEW):
-            podman_run("--network=none", image, "sh", "-c", TRIVIAL, "/tmp/out").check_returncode()
+            if backend == "podman":
+                podman_run("--network=none", image, *command).check_returncode()
+            else:
+                subprocess.run([*bare, *command], capture_output=True, check=True)
 
     rounds = [(seconds(direct), run(MANY) - run(FEW)) for _ in range(ROUNDS)]
-    podman, ours = (statistics.median(times) / (MANY - FEW) for times in zip(*rounds))
-    return podman, ours
+    bare, ours = (statistics.median(times) / (MANY - FEW) for times in zip(*rounds))
+    return bare, ours
 
 
 def watch_a_build(shop: Workshop, on_terminal: bool) -> dict[str, float]:

@@ -6,10 +6,12 @@ use clap::{Parser, Subcommand};
 
 use super::output::Output;
 use super::{mcp, pr, serve};
+use crate::commands::parsers::one_of;
 use crate::commands::{
-    DEFAULT_CONFIG, cache, campaign, configuration, create, explain, outdated, prove, session,
+    DEFAULT_CONFIG, cache, campaign, configuration, create, explain, image, outdated, prove, session,
     shell, task, update, verify,
 };
+use crate::runner::Backend;
 
 pub const EXIT_CODES: &str = "\
 Exit codes:
@@ -28,6 +30,11 @@ pub struct Args {
     /// The configuration file. Its session is kept beside it, in .spack-agent/
     #[arg(long, global = true, value_name = "PATH", default_value = DEFAULT_CONFIG)]
     pub config: PathBuf,
+
+    /// What runs the jobs [default: the configuration's, or podman]
+    #[arg(long, global = true, ignore_case = true)]
+    #[arg(value_parser = one_of(&Backend::ALL, Backend::name))]
+    pub backend: Option<Backend>,
 
     #[command(flatten)]
     pub output: Output,
@@ -88,6 +95,11 @@ pub enum Command {
     Cache {
         #[command(subcommand)]
         command: cache::Request,
+    },
+    /// Carry images to a cluster that has Apptainer and no Podman
+    Image {
+        #[command(subcommand)]
+        command: image::Request,
     },
     #[command(hide = true)]
     Task(task::Request),

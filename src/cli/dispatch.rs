@@ -5,17 +5,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{Args, Command};
 use super::{
-    cache, campaign, configuration, create, doctor, explain, mcp, outdated, output, pr, prove,
+    cache, campaign, configuration, create, doctor, explain, image, mcp, outdated, output, pr, prove,
     reference, serve, session, update, verify,
 };
 use crate::commands::{self, Exit, Result};
 
 pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
-    let (file, output) = (&args.config, args.output);
+    let (file, backend, output) = (&args.config, args.backend, args.output);
     let context = || super::context(output, cancel);
     Ok(match &args.command {
         Command::Run(request) => {
-            let ended = commands::session::run(file, request, &context()?).await?;
+            let ended = commands::session::run(file, backend, request, &context()?).await?;
             output::eprint("\n");
             let exit = output.report(&ended, |it| session::describe(&it.status));
             ended.error.iter().for_each(output::print_error);
@@ -61,13 +61,15 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
             output.report(&verdicts, prove::describe)
         }
         Command::Pr { command } => Box::pin(pr::run(file, command, output, &context()?)).await?,
-        Command::Shell(request) => commands::shell::shell(file, request, &context()?).await?,
+        Command::Shell(request) => {
+            commands::shell::shell(file, backend, request, &context()?).await?
+        }
         Command::Config { dag } => {
-            let resolved = commands::configuration::show(file, *dag, &context()?).await?;
+            let resolved = commands::configuration::show(file, backend, *dag, &context()?).await?;
             output.report(&resolved, configuration::describe)
         }
         Command::Init(request) => {
-            let written = commands::configuration::init(file, request)?;
+            let written = commands::configuration::init(file, backend, request)?;
             output.report(&written, configuration::describe_init)
         }
         Command::Explain(request) => {
@@ -75,12 +77,16 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
             output.report(&diagnosis, |it| explain::describe(it, request.excerpt))
         }
         Command::Doctor => {
-            let checkup = commands::doctor::doctor(file, &context()?).await;
+            let checkup = commands::doctor::doctor(file, backend, &context()?).await;
             output.report(&checkup, doctor::describe)
         }
         Command::Cache { command } => {
-            let done = commands::cache::cache(file, command, &context()?).await?;
+            let done = commands::cache::cache(file, backend, command, &context()?).await?;
             output.report(&done, cache::describe)
+        }
+        Command::Image { command } => {
+            let carried = commands::image::image(file, backend, command, &context()?).await?;
+            output.report(&carried, image::describe)
         }
         Command::Task(request) => commands::task::perform(request, cancel).await?,
         Command::Serve(args) => {

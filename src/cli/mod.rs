@@ -12,6 +12,7 @@ mod create;
 mod dispatch;
 mod doctor;
 mod explain;
+mod image;
 mod inert;
 #[cfg(test)]
 mod manual;

@@ -94,14 +94,15 @@ fn claim(facts: &Facts) -> String {
 }
 
 fn rows(facts: &Facts) -> Vec<Vec<String>> {
-    let (inside, podman) = (&facts.isolation.inside, &facts.isolation.podman);
+    let (inside, outside) = (&facts.isolation.inside, &facts.isolation.outside);
     let compilers = facts.compilers.iter();
     let compilers: Vec<_> = compilers.map(|(it, by)| format!("{it}: {by}")).collect();
     let isolation = format!(
-        "inside: only {}, {}; Podman's record: network {}",
+        "inside: only {}, {}; {}'s record: network {}",
         inside.interfaces.join(" and "),
         count(inside.routes.len(), "route"),
-        podman.mode
+        outside.witness(),
+        outside.mode
     );
     [
         ("built", facts.built.join(", ")),

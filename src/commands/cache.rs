@@ -115,12 +115,18 @@ pub struct Archive {
     pub sha256: Digest,
 }
 
-pub async fn cache(file: &Path, request: &Request, context: &Context) -> Result<Done> {
+pub async fn cache(
+    file: &Path,
+    backend: Option<Backend>,
+    request: &Request,
+    context: &Context,
+) -> Result<Done> {
     let open = async || {
-        let (settings, owner) = match optional_config(file)? {
+        let (mut settings, owner) = match optional_config(file, backend)? {
             Some(config) => (config.runner, config.state_dir),
             None => (RunnerSettings::default(), OWNER.into()),
         };
+        settings.backend = backend.unwrap_or(settings.backend);
         let runner = project::start_runner_for(&settings, &owner, context).await?;
         Result::Ok((runner, settings))
     };
@@ -147,7 +153,7 @@ pub async fn cache(file: &Path, request: &Request, context: &Context) -> Result<
         Request::Missing(request) => return sources(request, Purpose::List).await,
         Request::Fetch(request) => return sources(request, Purpose::Fetch).await,
         Request::Export { file, force } => {
-            force.check_export(&file)?;
+            force.check_export(&file, "downloads")?;
             let volume = downloads().await?;
             Box::new(|| export(volume, file))
         }
@@ -276,10 +282,14 @@ async fn check_idle(runner: &Runner, context: &Context) -> Result<()> {
     }
     spack::remove_abandoned_jobs(runner).await?;
     let mut jobs = runner.jobs().await?;
-    // Jobs outside containers use the same indexes, and may be staged among them.
-    for backend in Backend::ALL.into_iter().filter(|it| !it.isolates()) {
-        let other = project::start_bare_runner(backend, Path::new(OWNER), context).await?;
-        jobs.extend(other.jobs().await?);
+    // The other backends' jobs use the same indexes, and may be staged among them.
+    for backend in Backend::ALL {
+        if backend != runner.backend()
+            && backend.may_have_jobs(&context.cache)
+            && let Ok(other) = project::start_bare_runner(backend, Path::new(OWNER), context).await
+        {
+            jobs.extend(other.jobs().await?);
+        }
     }
     let Some(job) = jobs.into_iter().find(|job| job.running) else {
         return Ok(());

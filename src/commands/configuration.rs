@@ -10,7 +10,7 @@ use crate::config::{self, AgentKind, Config, project};
 use crate::context::Context;
 use crate::git::upstream::Checkout;
 use crate::repair;
-use crate::runner::{self, Access, Image, Source, Toolchain, Volume};
+use crate::runner::{self, Access, Backend, Image, Source, Toolchain, Volume};
 use crate::spack::{self, Layout, Project, Role, Spec};
 
 #[derive(Debug, clap::Args)]
@@ -44,12 +44,13 @@ pub struct Written {
 impl Report for Written {}
 
 /// Writes a commented configuration file.
-pub fn init(file: &Path, request: &Init) -> Result<Written> {
+pub fn init(file: &Path, backend: Option<Backend>, request: &Init) -> Result<Written> {
     let init = config::Init {
         source: request.source.clone(),
         packages: request.packages.clone(),
         spec: request.spec.clone(),
         agent: request.agent,
+        backend,
     };
     config::init(file, &init, request.force)?;
     Ok(Written { file: file.into() })
@@ -115,8 +116,13 @@ impl Report for Resolved {
 }
 
 /// Resolves a configuration. Only with `concretizes` does it clone anything or run a job.
-pub async fn show(file: &Path, concretizes: bool, context: &Context) -> Result<Resolved> {
-    let config = Config::load(file)?;
+pub async fn show(
+    file: &Path,
+    backend: Option<Backend>,
+    concretizes: bool,
+    context: &Context,
+) -> Result<Resolved> {
+    let config = Config::load_for(file, backend)?;
     let mut dag = Vec::new();
     if concretizes {
         for (toolchain, preview) in Box::pin(repair::concretize(&config, context)).await? {

@@ -35,8 +35,8 @@ impl Report for Checkup {
 }
 
 /// Checks the host against the configuration file, or against the defaults if that does not load.
-pub async fn doctor(file: &Path, context: &Context) -> Checkup {
-    let loaded = Config::load(file);
+pub async fn doctor(file: &Path, chosen: Option<Backend>, context: &Context) -> Checkup {
+    let loaded = Config::load_for(file, chosen);
     let mut findings = vec![match &loaded {
         Ok(config) => Finding::ok("configuration", config.file.display().to_string()),
         Err(config::Error::NotFound(_)) => {
@@ -50,15 +50,19 @@ pub async fn doctor(file: &Path, context: &Context) -> Checkup {
     let (cpus, free, memory) = (host.cpus, host.free_memory, host.memory);
     let resources = format!("{cpus} CPUs, {free} of {memory} free");
     findings.push(Finding::ok("hardware", resources));
-    findings.extend(backend(config, context).await);
+    findings.extend(backend(config, chosen, context).await);
     findings.extend(checkouts(config, context).await);
     findings.extend(config.map(agent));
     let ready = findings.iter().all(|it| it.level != Level::Problem);
     Checkup { ready, findings }
 }
 
-async fn backend(config: Option<&Config>, context: &Context) -> Vec<Finding> {
-    let backend = config.map_or(Backend::default(), |config| config.runner.backend);
+async fn backend(
+    config: Option<&Config>,
+    chosen: Option<Backend>,
+    context: &Context,
+) -> Vec<Finding> {
+    let backend = config.map_or(chosen.unwrap_or_default(), |config| config.runner.backend);
     let runner = match config {
         Some(config) => project::start_runner(config, context).await,
         None => project::start_bare_runner(backend, Path::new("doctor"), context).await,

@@ -20,6 +20,7 @@ mod environment;
 mod error;
 pub mod executor;
 pub mod explain;
+pub mod image;
 pub mod outdated;
 pub mod overwrite;
 pub mod parsers;

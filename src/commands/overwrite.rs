@@ -63,15 +63,17 @@ impl Force {
         self.check(&order.out, |_| earlier.is_some())?;
         self.check(&proof::log_of(&order.out), |_| earlier.is_some())?;
         order.bundle.as_ref().map_or(Ok(()), |path| {
-            self.check(path, |path| holds_proof(path) == Some(true))
+            self.check(path, |path| {
+                kind_of(path).is_some_and(|kind| kind.contains("proof"))
+            })
         })
     }
 
-    /// The same for exported downloads.
-    pub(super) fn check_export(self, path: &Path) -> Result<()> {
+    /// The same for exported downloads or images, which replace an archive of their `kind`.
+    pub(super) fn check_export(self, path: &Path, kind: &str) -> Result<()> {
         // A link is refused when the archive is written, with --force too.
         self.check(path, |path| {
-            path.is_symlink() || holds_proof(path) == Some(false)
+            path.is_symlink() || kind_of(path).is_some_and(|it| it.contains(kind))
         })
     }
 
@@ -88,8 +90,8 @@ fn occupied(path: &Path, reason: impl Display) -> Error {
     refusal(problem, "name another path, or add --force to replace it")
 }
 
-/// Whether one of this program's archives is a bundle, or `None` for any other file.
-fn holds_proof(path: &Path) -> Option<bool> {
+/// The kind of one of this program's archives, or `None` for any other file.
+fn kind_of(path: &Path) -> Option<String> {
     #[derive(Deserialize)]
     struct Manifest {
         kind: String,
@@ -98,5 +100,5 @@ fn holds_proof(path: &Path) -> Option<bool> {
     let first = archive.entries().ok()?.raw(true).next()?.ok()?;
     (*first.path_bytes() == *b"manifest.json").then_some(())?;
     let manifest: Manifest = serde_json::from_reader(BufReader::new(first)).ok()?;
-    Some(manifest.kind.contains("proof"))
+    Some(manifest.kind)
 }

@@ -12,7 +12,7 @@ use crate::files::{self, HeldDir, Runs};
 use crate::hardware::Bytes;
 use crate::repair::agent::Planner;
 use crate::repair::update::put_back_abandoned;
-use crate::runner::{Gpus, Network, ReadyMade, Runner, Toolchain};
+use crate::runner::{Backend, Gpus, Network, ReadyMade, Runner, Toolchain};
 use crate::spack::{self, Place, Project, Repository, Spec};
 
 pub const DEFAULT_CONFIG: &str = "spack-agent.toml";
@@ -24,6 +24,10 @@ pub struct Selection {
     /// A clone of spack-packages, or another package repository [default: the one around here]
     #[arg(long, value_name = "DIR")]
     pub packages: Option<PathBuf>,
+
+    /// What runs the jobs [default: the configuration's, or podman]
+    #[arg(long, ignore_case = true, value_parser = one_of(&Backend::ALL, Backend::name))]
+    pub backend: Option<Backend>,
 
     /// The compilers, separated by commas, perhaps with versions as in gcc@12 [default: gcc]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
@@ -122,11 +126,12 @@ impl Selection {
             _ => None,
         };
         if let Some(flag) = ignored {
+            let chooser = match self.backend {
+                None => ", which the configuration file chooses",
+                Some(_) => "",
+            };
             return Err(refusal(
-                format!(
-                    "{flag} cannot take effect on the {backend} backend, which the configuration \
-                     file chooses"
-                ),
+                format!("{flag} cannot take effect on the {backend} backend{chooser}"),
                 "leave the flag out, or set runner.backend = \"podman\"",
             ));
         }
@@ -176,7 +181,10 @@ impl Selection {
 
     /// The settings in force, and the configuration file's workspace if there is such a file.
     pub fn settings(&self, file: &Path) -> Result<(RunnerSettings, Option<Workspace>)> {
-        let config = optional_config(file)?;
+        let config = optional_config(file, self.backend)?;
+        if config.is_none() && self.backend.is_some_and(Backend::uses_host_spack) {
+            return Err(config::Error::NoHostSpack.into());
+        }
         let (workspace, settings) = config.map(|it| (it.workspace, it.runner)).unzip();
         let (own, mut settings) = (self.clone(), settings.unwrap_or_default());
         if !own.toolchain.is_empty() {
@@ -187,6 +195,7 @@ impl Selection {
                 settings.toolchains.push(toolchain);
             }
         }
+        settings.backend = own.backend.unwrap_or(settings.backend);
         settings.network = own.network.unwrap_or(settings.network);
         settings.limits.cpus = own.cpus.or(settings.limits.cpus);
         settings.limits.memory = own.memory.or(settings.limits.memory);
@@ -215,8 +224,8 @@ impl Selection {
 }
 
 /// Loads a configuration file. `None` if it is missing, unless the user named it.
-pub(super) fn optional_config(file: &Path) -> Result<Option<Config>> {
-    match Config::load(file) {
+pub(super) fn optional_config(file: &Path, backend: Option<Backend>) -> Result<Option<Config>> {
+    match Config::load_for(file, backend) {
         Err(config::Error::NotFound(_)) if file == Path::new(DEFAULT_CONFIG) => {
             tracing::debug!("no configuration file, so the defaults apply");
             Ok(None)
@@ -231,7 +240,7 @@ pub(super) fn usable_agent(
     runner: &RunnerSettings,
     context: &Context,
 ) -> Result<Option<AgentSettings>> {
-    let agent = optional_config(file)?.map(|it| it.agent);
+    let agent = optional_config(file, Some(runner.backend))?.map(|it| it.agent);
     let agent = agent.filter(|it| it.kind != AgentKind::Rules);
     // Most packages need no agent, so one that is not set up is no reason to stop.
     if let Some(Err(error)) = agent.as_ref().map(|it| Planner::new(it, runner.backend)) {

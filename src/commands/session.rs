@@ -12,6 +12,7 @@ use crate::github::{self, Reference, Slug};
 use crate::repair::session::{Dir, State, Status};
 use crate::repair::update::{Record, Standing, put_back_abandoned};
 use crate::repair::{self, Judgement, Mode, Options};
+use crate::runner::{Backend, Gpus};
 use crate::text;
 
 #[derive(Debug, clap::Args)]
@@ -28,6 +29,10 @@ pub struct Run {
     /// Where it is [default: the remote upstream, or origin, or what that is a fork of]
     #[arg(long, value_name = "OWNER/NAME", requires = "review")]
     repo: Option<Slug>,
+
+    /// The GPUs of builds and tests, in place of runner.gpus: auto, all, none, or numbers such as 0,1
+    #[arg(long, value_name = "WHICH")]
+    gpus: Option<Gpus>,
 }
 
 /// The session as `run` left it.
@@ -50,8 +55,25 @@ impl Report for Ended {
 }
 
 /// Verifies the recipe, and repairs it until it passes.
-pub async fn run(file: &Path, request: &Run, context: &Context) -> Result<Ended> {
-    let mut config = Config::load(file)?;
+pub async fn run(
+    file: &Path,
+    backend: Option<Backend>,
+    request: &Run,
+    context: &Context,
+) -> Result<Ended> {
+    let mut config = Config::load_for(file, backend)?;
+    // A backend that came from the command line need not be named again.
+    if request.resume
+        && backend.is_none()
+        && config.runner.backend == Backend::default()
+        && let Ok(Some(session)) = Dir::new(&config.state_dir).load()
+        && session.backend.isolates()
+    {
+        config.runner.backend = session.backend;
+    }
+    if let Some(gpus) = &request.gpus {
+        config.runner.gpus = gpus.clone();
+    }
     for toolchain in &config.runner.toolchains {
         config.goal.spec.allows(*toolchain)?;
     }

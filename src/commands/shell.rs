@@ -8,7 +8,7 @@ use super::{Error, Exit, Result, refusal};
 use crate::config::{self, project};
 use crate::context::Context;
 use crate::files::{At, Runs};
-use crate::runner::Toolchain;
+use crate::runner::{Backend, Toolchain};
 use crate::spack::FailedBuild;
 
 #[derive(Debug, clap::Args)]
@@ -28,7 +28,12 @@ pub struct Request {
 
 /// Enters the latest matching failure of a command that was given in this directory. The shell
 /// has this process's standard streams.
-pub async fn shell(file: &Path, request: &Request, context: &Context) -> Result<Exit> {
+pub async fn shell(
+    file: &Path,
+    backend: Option<Backend>,
+    request: &Request,
+    context: &Context,
+) -> Result<Exit> {
     let here = std::env::current_dir().at("find", ".")?;
     let session = config::state_dir(file).canonicalize().ok();
     let mut builds = FailedBuild::all(&context.cache);
@@ -37,6 +42,7 @@ pub async fn shell(file: &Path, request: &Request, context: &Context) -> Result<
         (request.name.as_ref())
             .is_none_or(|it| it == build.spec.name() || it == build.spec.as_str())
             && request.toolchain.is_none_or(|it| it == build.toolchain)
+            && backend.is_none_or(|it| it == build.backend)
     };
     let build = (builds.iter().find(is_wanted)).ok_or_else(|| not_among(&builds))?;
     tracing::debug!(owner = %build.owner.display(), candidates = builds.len(), "chose a failed build");
@@ -74,5 +80,9 @@ fn not_among(builds: &[FailedBuild]) -> Error {
 }
 
 fn label(build: &FailedBuild) -> String {
-    format!("{} with {}", build.spec, build.toolchain)
+    let label = format!("{} with {}", build.spec, build.toolchain);
+    if build.backend == Backend::default() || !build.backend.isolates() {
+        return label;
+    }
+    format!("{label} under {}", build.backend)
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{AgentKind, Config, Error, Mistake, Source};
 use crate::files::{self, At};
+use crate::runner::Backend;
 use crate::spack::Spec;
 
 /// The example file. A line `#key = value` is a key that is switched off; prose begins with `# `.
@@ -18,6 +19,7 @@ pub struct Init {
     pub packages: PathBuf,
     pub spec: Spec,
     pub agent: Option<AgentKind>,
+    pub backend: Option<Backend>,
 }
 
 /// Writes the file, unless the result would not load.
@@ -35,13 +37,16 @@ pub fn init(file: &Path, init: &Init, overwrite: bool) -> Result<(), Error> {
     if let Some(toolchain) = init.spec.exact_toolchain() {
         text = switch_on(&text, "toolchain", Some(toolchain.name()));
     }
+    if let Some(backend) = init.backend {
+        text = switch_on(&text, "backend", Some(backend.name()));
+    }
     if let Some(kind) = init.agent {
         text = switch_on(&text, "kind", Some(kind.name()));
     }
     if init.agent == Some(AgentKind::Command) {
         text = switch_on(&text, "command", None);
     }
-    let config = Config::parse(&Source::new(file, &text)).map_err(Mistake::without_place)?;
+    let config = Config::parse(&Source::new(file, &text), None).map_err(Mistake::without_place)?;
     // Written out, so that the choice holds when the checkout gains another repository.
     let root = written_path(
         &config.workspace.repository.root,

@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 use crate::files::written::forms;
 use crate::files::written::toml::{self, Document};
 use crate::files::{self, Cache, paths};
+use crate::runner::Backend;
 use crate::spack::Spec;
 use file::File;
 pub use init::{Init, init};
@@ -39,6 +40,11 @@ pub enum Error {
     #[error("{} already exists", .0.display())]
     #[diagnostic(help("edit it, move it away, or name another file with --config"))]
     Exists(PathBuf),
+    #[error("the host backend has no Spack to run")]
+    #[diagnostic(help(
+        "set workspace.host_spack_executable in the configuration file, or leave out `--backend host`"
+    ))]
+    NoHostSpack,
     #[error(transparent)]
     #[diagnostic(transparent)]
     Invalid(#[from] Mistake),
@@ -49,7 +55,16 @@ pub enum Error {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
-        Ok(Self::parse(&Source::read(path)?)?)
+        Self::load_for(path, None)
+    }
+
+    /// [`load`](Self::load), with `backend` in place of the file's own.
+    pub fn load_for(path: &Path, backend: Option<Backend>) -> Result<Self, Error> {
+        let config = Self::parse(&Source::read(path)?, backend)?;
+        if config.runner.backend.uses_host_spack() && config.workspace.host_spack.is_none() {
+            return Err(Error::NoHostSpack);
+        }
+        Ok(config)
     }
 
     /// A configuration that no file has: `spec`, in the repository of `workspace`, with no local
@@ -81,24 +96,24 @@ impl Config {
         }
     }
 
-    fn parse(source: &Source) -> Result<Self, Mistake> {
+    fn parse(source: &Source, backend: Option<Backend>) -> Result<Self, Mistake> {
         let document = Document::parse(&source.text).map_err(|error| {
             let message = format!("the file is not valid TOML: {}", error.message());
             let at = error.span().map(|span| span.start);
             source.mistake(at, message, toml::advice(&source.text, &error))
         })?;
         forms::read_blank_as_unset(document.value.clone())
-            .and_then(|file| Self::resolve(&file, source))
+            .and_then(|file| Self::resolve(&file, source, backend))
             .map_err(|fault| file::mistake(source, &document, &fault))
     }
 
-    fn resolve(file: &File, source: &Source) -> Checked<Self> {
+    fn resolve(file: &File, source: &Source, backend: Option<Backend>) -> Checked<Self> {
         let goal = file.goal.resolve()?;
         let mut workspace = file
             .workspace
             .resolve(&file.goal.spec, &goal.spec, source.dir())?;
         let agent = file.agent.resolve(&workspace, source)?;
-        let runner = file.runner.resolve(&workspace, source.dir())?;
+        let runner = file.runner.resolve(&workspace, source.dir(), backend)?;
         if runner.backend.isolates() {
             file.workspace.check_mountable(&workspace)?;
             workspace.host_spack = None;

@@ -91,11 +91,17 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn resolve(&self, workspace: &Workspace, dir: &Path) -> Checked<RunnerSettings> {
+    /// A `backend` from the command line replaces the table's.
+    pub fn resolve(
+        &self,
+        workspace: &Workspace,
+        dir: &Path,
+        backend: Option<Backend>,
+    ) -> Checked<RunnerSettings> {
         let default = RunnerSettings::default();
         let settings = RunnerSettings {
             broken_nodes: None,
-            backend: self.backend(workspace.host_spack.is_some())?,
+            backend: backend.map_or_else(|| self.backend(workspace.host_spack.is_some()), Ok)?,
             toolchains: optional(&self.toolchain, toolchains)?.unwrap_or(default.toolchains),
             heartbeat: optional(&self.poll_seconds, seconds)?.unwrap_or(HEARTBEAT),
             max_iterations: optional(&self.max_iterations, count)?.unwrap_or(MAX_ITERATIONS),

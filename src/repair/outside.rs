@@ -113,7 +113,7 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
     let dir = Dir::new(state_dir).hold("reset")?;
     let known = dir.load().ok().flatten().map(|session| session.backend);
     let mut removed = 0;
-    // With no readable session, jobs may be left on either backend.
+    // With no readable session, jobs may be left on any backend.
     for backend in known.map_or(Backend::ALL.into(), |known| vec![known]) {
         match project::start_bare_runner(backend, state_dir, context).await {
             Ok(runner) => removed += runner.remove_own().await?,

@@ -15,13 +15,16 @@ pub enum Error {
     Slurm(#[from] SlurmError),
     #[error(transparent)]
     #[diagnostic(transparent)]
+    Apptainer(#[from] ApptainerError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
     Toolchain(#[from] ToolchainError),
     #[error("interrupted")]
     Cancelled,
     #[error("cannot find podman")]
     #[diagnostic(help(
         "install Podman 4.3 or later (on Debian: apt install podman runc slirp4netns uidmap \
-         catatonit), or use the host backend"
+         catatonit), or give `--backend apptainer` where a cluster has that"
     ))]
     NoPodman,
     #[error("the host backend has no images and no containers")]
@@ -97,6 +100,11 @@ pub enum Error {
     #[error("image {image} is in use by container {container}")]
     #[diagnostic(help("wait for that job, or remove it with `podman rm --force {container}`"))]
     ImageInUse { image: String, container: String },
+    #[error("image {image} is in use by job {job}")]
+    #[diagnostic(help(
+        "wait for that job to end, or run `spack-agent reset` in the session that left it"
+    ))]
+    ImageInJob { image: String, job: String },
     #[error("cannot {action}: {reason}")]
     #[diagnostic(help("the whole output is in {}", log.display()))]
     Tool {
@@ -129,6 +137,42 @@ pub enum Error {
         "wait for that job to end, or run `spack-agent reset` in the session that left it"
     ))]
     VolumeInUse { volume: String, user: String },
+}
+
+/// Why Apptainer cannot run a job.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ApptainerError {
+    #[error("cannot find apptainer")]
+    #[diagnostic(help(
+        "put it on PATH, as `module load apptainer` does on many clusters, or ask an \
+         administrator to install Apptainer"
+    ))]
+    NoProgram,
+    #[error("Apptainer cannot start a container: {reason}")]
+    #[diagnostic(help("{remedy}"))]
+    Refused {
+        reason: String,
+        remedy: &'static str,
+    },
+    #[error("Apptainer did not isolate the job as asked: {0}")]
+    #[diagnostic(help(
+        "ask an administrator which setting of apptainer.conf, or which script around \
+         `apptainer`, overrides its options"
+    ))]
+    Isolation(String),
+    #[error("Apptainer has no network {0:?}")]
+    #[diagnostic(help("choose the network \"host\" or \"none\""))]
+    Network(String),
+    #[error("Apptainer lacks the image {image}, and {why}")]
+    #[diagnostic(help(
+        "on a machine with Podman and this version of spack-agent, run {export}; then run \
+         `spack-agent image import images.tar --backend apptainer` here"
+    ))]
+    NoImage {
+        image: String,
+        why: String,
+        export: String,
+    },
 }
 
 /// Why work cannot go to Slurm, or why a task cannot start.

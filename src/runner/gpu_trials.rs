@@ -37,6 +37,7 @@ impl Runner {
         }
         let image = match self.engine() {
             Engine::Podman(podman) => podman.trial_image().await,
+            Engine::Apptainer(_, apptainer) => apptainer.trial_image(),
             Engine::Host(_) => Some(ImageId::host()),
         };
         for card in &cards.gpus {
@@ -63,6 +64,7 @@ impl Runner {
                 let is_alone = cards.gpus.len() == 1;
                 podman.attach_gpu(card, is_alone, image, self).await
             }
+            Engine::Apptainer(_, apptainer) => apptainer.attach_gpu(card, image, self).await,
             Engine::Host(_) => Ok(Gpu { card, device: None }),
         }
     }

@@ -10,7 +10,7 @@ use nix::unistd::{Pid, mkfifo};
 use tokio::process::Command;
 
 use super::error::{Error, Result};
-use super::{Engine, Job, Runner};
+use super::{Job, Runner, apptainer};
 use crate::files::At;
 
 /// Starts the name of every interactive job.
@@ -22,7 +22,7 @@ impl Runner {
         let Some((program, arguments)) = job.argv.split_first() else {
             return Err(Error::Start("its command is empty".into()));
         };
-        let Engine::Podman(podman) = self.engine() else {
+        let Some(private_dir) = self.private_dir() else {
             let mut command = Command::new(program);
             command.args(arguments).envs(&job.env);
             // Ctrl+C reaches this process too, but is meant for what runs in the shell.
@@ -33,7 +33,7 @@ impl Runner {
 
         // The container lives while this process holds the pipe, so even a SIGKILL ends it.
         let name = uuid::Uuid::new_v4().to_string();
-        let pipe = podman.private_dir().join(&name);
+        let pipe = private_dir.join(&name);
         mkfifo(&pipe, Mode::S_IRWXU).at("create", &pipe)?;
         let held = File::options().read(true).write(true).open(&pipe);
         let _held = held.at("open", &pipe)?;
@@ -44,18 +44,22 @@ impl Runner {
             stdin: Some(pipe),
             ..job.clone()
         };
-        let (info, _) = self.adopt_or_start(&holder).await?;
+        let (info, record) = self.adopt_or_start(&holder).await?;
         let terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-        let mut command = podman.exec(&info, terminal);
+        let mut command = match &record.container {
+            Some(container) => apptainer::exec(container, job),
+            None => self.podman()?.exec(&info, terminal),
+        };
         let status = self.attend(command.args(&job.argv)).await;
         self.remove(&info).await?;
         status
     }
 
-    async fn attend(&self, podman: &mut Command) -> Result<i32> {
-        let mut child = podman.spawn().at("run", "podman")?;
+    async fn attend(&self, command: &mut Command) -> Result<i32> {
+        let program = command.as_std().get_program().to_owned();
+        let mut child = command.spawn().at("run", &program)?;
         if let Some(status) = self.shared.cancel.run_until_cancelled(child.wait()).await {
-            return Ok(code(status.at("run", "podman")?));
+            return Ok(code(status.at("run", &program)?));
         }
         // Unlike SIGKILL, this lets Podman restore the terminal.
         if let Some(id) = child.id() {

@@ -86,6 +86,11 @@ impl ImageId {
     pub fn host() -> Self {
         Self("host".into())
     }
+
+    /// The digest of the image's configuration, which is what an id is.
+    pub(super) fn digest(&self) -> Option<Digest> {
+        Digest::try_from(self.0.clone()).ok()
+    }
 }
 
 impl fmt::Display for ImageId {
@@ -178,7 +183,7 @@ pub enum Access {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Network {
-    /// Podman's own choice, or `slirp4netns` where that does not work.
+    /// Podman's own choice, or `slirp4netns` where that does not work. Apptainer has the host's.
     #[default]
     Default,
     None,
@@ -217,10 +222,27 @@ pub enum End {
     CouldNotStart(String),
 }
 
-/// What Podman itself has on record about a container's network.
+/// What is known outside a container about its network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NetworkRecord {
+    /// The backend that made the container.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backend: Backend,
     pub mode: String,
     /// The addresses that the container was given.
     pub addresses: Vec<String>,
+}
+
+impl NetworkRecord {
+    /// Who has made the record. Apptainer keeps none, so the runner asks the kernel.
+    pub fn witness(&self) -> &'static str {
+        match self.backend {
+            Backend::Podman => "Podman",
+            Backend::Apptainer | Backend::Host => "the host",
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -11,17 +11,20 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::error::{Error, Result};
-use super::job::{Job, Source};
+use super::job::{ImageId, Job, NetworkRecord, Source};
 use super::process::Process;
 use super::status::{Accounting, Status};
 use crate::files::{self, At, Digest, Versioned};
 
 const CONTAINER: &str = "container";
+const RECORD: &str = "job.json";
+/// The name of a job's scratch directory, or of a link to it.
+const SCRATCH: &str = "scratch";
 
 /// A job that was started and has not been removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobInfo {
-    /// The container's id, or the host backend's own.
+    /// The container's id, or that of the job's directory.
     pub id: String,
     pub owner: String,
     pub name: String,
@@ -53,8 +56,17 @@ pub(super) struct Record {
     pub started: Timestamp,
     pub accounting: Accounting,
     pub warnings: Vec<String>,
-    /// The wrapper, on the host backend.
+    /// The wrapper on the host backend, and the shell that waits for Apptainer.
     pub process: Option<Process>,
+    pub container: Option<Container>,
+}
+
+/// What the runner keeps of a container of Apptainer's, which keeps nothing itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Container {
+    pub image: ImageId,
+    pub wrapper: Process,
+    pub network: NetworkRecord,
 }
 
 impl Versioned for Record {
@@ -79,6 +91,7 @@ impl Record {
             accounting: Accounting::Shared,
             warnings: Vec::new(),
             process: None,
+            container: None,
         })
     }
 
@@ -140,14 +153,36 @@ impl Dir {
         self.path.join("status.json")
     }
 
+    /// Where Apptainer's own output goes. The job's processes outside the container keep it locked.
+    pub fn complaints_file(&self) -> PathBuf {
+        self.path.join("complaints")
+    }
+
+    /// Where Apptainer's exit code is written, out of the job's reach.
+    pub fn exit_file(&self) -> PathBuf {
+        self.path.join("exit")
+    }
+
+    /// The code in [`Self::exit_file`].
+    pub fn exit_code(&self) -> Option<i32> {
+        let text = fs::read_to_string(self.exit_file()).ok()?;
+        text.trim().parse().ok()
+    }
+
+    /// The directory for what the job writes and what is thrown away. It may be a link to one on
+    /// another disk, which goes with the job too.
+    pub fn scratch(&self) -> PathBuf {
+        self.path.join(SCRATCH)
+    }
+
     pub fn save(&self, record: &Record) -> Result<()> {
-        Ok(files::save(&self.path.join("job.json"), record)?)
+        Ok(files::save(&self.path.join(RECORD), record)?)
     }
 
     /// The job's record, if it can be read. Without one a job is never adopted, whatever the
     /// reason.
     pub fn record(&self) -> Option<Record> {
-        files::load(&self.path.join("job.json")).ok().flatten()
+        files::load(&self.path.join(RECORD)).ok().flatten()
     }
 
     /// What the wrapper wrote, and when. `None` if it did not get that far.
@@ -165,7 +200,11 @@ impl Dir {
     }
 
     pub fn remove(&self) -> Result<()> {
-        match files::remove(&self.path) {
+        // Without its record the job is in no list, however long the rest takes.
+        let _ = fs::remove_file(self.path.join(RECORD));
+        let elsewhere = fs::read_link(self.scratch());
+        let removed = elsewhere.map_or(Ok(()), |dir| files::remove(&dir));
+        match removed.and(files::remove(&self.path)) {
             // Another process was removing it too.
             Err(_) if !self.path.exists() => Ok(()),
             removed => Ok(removed?),

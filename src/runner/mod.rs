@@ -1,33 +1,42 @@
 //! The one way to execute anything: a [`Job`] goes to a backend, and an [`Outcome`] comes back.
 
 mod addition;
+mod apptainer;
 mod backend;
 pub mod broker;
 mod build_scripts;
+mod container;
 mod disk;
 mod error;
+mod export;
 mod finding;
 mod gpu_trials;
 mod gpus;
 mod hidden;
 mod host;
 mod image;
+mod image_names;
 mod interactive;
 mod job;
 mod job_dir;
+mod local;
 mod mask;
 mod podman;
 mod process;
 mod ready_made;
 mod run;
+mod saved;
 mod secrets;
 mod site;
 pub mod slurm;
 mod status;
+mod supply;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod tether;
 mod toolchain;
+mod trial;
 mod volume;
 
 use std::collections::BTreeSet;
@@ -39,23 +48,24 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 pub use addition::Addition;
+use apptainer::Apptainer;
 pub use backend::Backend;
 pub use error::Error;
 use error::Result;
+pub use export::NamedImage;
 pub use finding::{Finding, Level};
 pub use gpus::{Gpu, Gpus};
-use host::Host;
-use image::Definition;
 pub use image::{Customization, Image, ImageInfo, ImageState};
 pub use job::*;
 pub use job_dir::JobInfo;
+use local::Local;
 pub use mask::Mask;
 use podman::Podman;
 pub use ready_made::ReadyMade;
 pub use toolchain::{Compiler, Toolchain, is_image_name};
 pub use volume::volume_name;
 
-use crate::files::{Cache, Digest};
+use crate::files::{Cache, background};
 use crate::progress::Progress;
 
 #[derive(Clone, Debug)]
@@ -86,7 +96,8 @@ struct Shared {
 
 enum Engine {
     Podman(Box<Podman>),
-    Host(Host),
+    Apptainer(Local, Box<Apptainer>),
+    Host(Local),
 }
 
 impl Runner {
@@ -98,9 +109,14 @@ impl Runner {
         cancel: CancellationToken,
     ) -> Result<Self> {
         tracing::debug!(backend = %settings.backend, owner = settings.owner, "starting a runner");
-        let engine = match settings.backend {
+        let (backend, cache) = (settings.backend, &settings.cache);
+        let engine = match backend {
             Backend::Podman => Engine::Podman(Box::new(Podman::connect(&settings, &cancel).await?)),
-            Backend::Host => Engine::Host(Host::new(&settings.cache)),
+            Backend::Apptainer => {
+                let local = Local::new(backend, cache, &apptainer::root(cache));
+                Engine::Apptainer(local, Box::new(Apptainer::new(cache)?))
+            }
+            Backend::Host => Engine::Host(Local::new(backend, cache, &cache.join(""))),
         };
         let shared = Arc::new(Shared {
             settings,
@@ -134,7 +150,11 @@ impl Runner {
 
     /// A directory with a short path, which goes when this process does, however that ends.
     pub fn private_dir(&self) -> Option<&Path> {
-        self.podman().ok().map(Podman::private_dir)
+        match self.engine() {
+            Engine::Podman(podman) => Some(podman.private_dir()),
+            Engine::Apptainer(_, apptainer) => Some(apptainer.private_dir()),
+            Engine::Host(_) => None,
+        }
     }
 
     /// What the settings change in the images, and so in the names of their tags and stores.
@@ -142,100 +162,42 @@ impl Runner {
         &self.shared.settings.images
     }
 
-    /// The image's id, after building it if it is missing or outdated.
-    pub async fn image(&self, image: Image) -> Result<ImageId> {
-        // A stored session or proof may name a toolchain whose file has gone.
-        let (Image::Builder(toolchain) | Image::Agent(toolchain)) = image;
-        toolchain.name().parse::<Toolchain>()?;
-        if let Some(given) = self.shared.given_image.get() {
-            return Ok(given.clone());
-        }
-        self.build(self.customization().definition(image)).await
-    }
-
-    /// [`image`](Self::image) for one that a skill defines, which is named
-    /// `spack-agent-skill:<tag>`.
-    pub async fn skill_image(&self, tag: &str, containerfile: &str) -> Result<ImageId> {
-        let definition = self.customization().definition_of_skill(tag, containerfile);
-        self.build(definition).await
-    }
-
-    async fn build(&self, definition: Definition) -> Result<ImageId> {
-        match self.engine() {
-            Engine::Podman(podman) => podman.image(&definition, self).await,
-            Engine::Host(_) => Ok(ImageId::host()),
-        }
-    }
-
-    pub async fn image_state(&self, image: Image) -> Result<ImageState> {
-        match self.engine() {
-            Engine::Podman(podman) => podman.image_state(image).await,
-            Engine::Host(_) => Ok(ImageState::Current(ImageId::host())),
-        }
-    }
-
-    /// The images that this tool has built, and what their builds left in Podman's cache.
-    pub async fn images(&self) -> Result<Vec<ImageInfo>> {
-        match self.engine() {
-            Engine::Podman(podman) => podman.images().await,
-            Engine::Host(_) => Ok(Vec::new()),
-        }
-    }
-
-    pub async fn remove_image(&self, id: &ImageId) -> Result<()> {
-        match self.engine() {
-            Engine::Podman(podman) => podman.remove_image(id).await,
-            Engine::Host(_) => Ok(()),
-        }
-    }
-
-    /// The image with this id, if it is on this host.
-    pub async fn find_image(&self, id: Digest) -> Result<Option<ImageId>> {
-        self.podman()?.image_id(&id.to_string()).await
-    }
-
-    /// Writes an image, without its names, to a new file.
-    pub async fn save_image(&self, id: &ImageId, file: &Path) -> Result<()> {
-        self.podman()?.save(id, file, self).await
-    }
-
-    /// Takes in an image that was saved. The file need not be trusted: it must hold the image
-    /// with this id, and cannot take a name from another.
-    pub async fn load_image(&self, id: Digest, file: &Path) -> Result<ImageId> {
-        self.podman()?.load(id, file, self).await
-    }
-
     /// The network of a job that has not been removed.
     pub async fn network_record(&self, name: &str) -> Result<NetworkRecord> {
         let mut jobs = self.own_jobs().await?.into_iter();
         let info = jobs.find(|job| job.name == name);
         let info = info.ok_or_else(|| Error::JobGone(name.to_owned()))?;
-        self.podman()?.network_record(&info).await
+        match info.dir.record().and_then(|record| record.container) {
+            Some(container) => Ok(container.network),
+            None => self.podman()?.network_record(&info).await,
+        }
     }
 
     /// The volume of this name under the current prefix, created if it is missing.
     pub async fn volume(&self, name: &str) -> Result<Volume> {
-        let name = volume_name(name);
-        volume::check(&name)?;
-        match self.engine() {
-            Engine::Podman(podman) => podman.volume(&name, None).await,
-            Engine::Host(host) => host.volume(name),
-        }
+        self.create_volume(name, None).await
     }
 
     /// A new and empty volume, which is labelled as this owner's to remove.
     pub async fn scratch_volume(&self) -> Result<Volume> {
-        let id = uuid::Uuid::new_v4().simple();
-        let name = volume_name(&format!("spack-agent-scratch-{id}"));
-        volume::check(&name)?;
-        self.podman()?.volume(&name, Some(self.owner())).await
+        let name = format!("spack-agent-scratch-{}", uuid::Uuid::new_v4().simple());
+        self.create_volume(&name, Some(self.owner())).await
     }
 
-    /// Every scratch volume, under any prefix, with its owner.
+    async fn create_volume(&self, name: &str, owner: Option<&str>) -> Result<Volume> {
+        let name = volume_name(name);
+        volume::check(&name)?;
+        match self.engine() {
+            Engine::Podman(podman) => podman.volume(&name, owner).await,
+            Engine::Apptainer(local, _) | Engine::Host(local) => local.volume(name, owner),
+        }
+    }
+
+    /// Every scratch volume, with its owner. Podman also has those of other prefixes.
     pub async fn scratch_volumes(&self) -> Result<Vec<(String, Volume)>> {
         match self.engine() {
             Engine::Podman(podman) => podman.scratch_volumes().await,
-            Engine::Host(_) => Ok(Vec::new()),
+            Engine::Apptainer(local, _) | Engine::Host(local) => local.scratch_volumes(),
         }
     }
 
@@ -243,7 +205,7 @@ impl Runner {
     pub async fn volumes(&self) -> Result<Vec<Volume>> {
         match self.engine() {
             Engine::Podman(podman) => podman.volumes().await,
-            Engine::Host(host) => host.volumes(),
+            Engine::Apptainer(local, _) | Engine::Host(local) => local.volumes(),
         }
     }
 
@@ -251,7 +213,7 @@ impl Runner {
         volume::check(&volume.name)?;
         match self.engine() {
             Engine::Podman(podman) => podman.remove_volume(&volume.name).await,
-            Engine::Host(host) => host.remove_volume(volume),
+            Engine::Apptainer(local, _) | Engine::Host(local) => local.remove_volume(volume),
         }
     }
 
@@ -259,7 +221,7 @@ impl Runner {
     pub async fn jobs(&self) -> Result<Vec<JobInfo>> {
         match self.engine() {
             Engine::Podman(podman) => podman.jobs().await,
-            Engine::Host(host) => host.jobs(),
+            Engine::Apptainer(local, _) | Engine::Host(local) => Ok(local.jobs()),
         }
     }
 
@@ -275,7 +237,14 @@ impl Runner {
         job.dir.void_status();
         match self.engine() {
             Engine::Podman(podman) => podman.remove(job).await?,
-            Engine::Host(_) => host::kill(job).await?,
+            Engine::Apptainer(..) => {
+                apptainer::stop(job).await?;
+                // All that the job wrote to its root and its overlays is in there.
+                let (dir, to_the_end) = (job.dir.clone(), CancellationToken::new());
+                let removed = background::run(&to_the_end, move || dir.remove()).await;
+                return removed.ok_or(Error::Cancelled)?;
+            }
+            Engine::Host(_) => local::kill(job).await?,
         }
         job.dir.remove()
     }
@@ -291,8 +260,10 @@ impl Runner {
         jobs.retain(|job| is_chosen(&job.owner));
         let removals = join_all(jobs.iter().map(|job| self.remove(job))).await;
         removals.into_iter().collect::<Result<()>>()?;
-        if let Engine::Podman(podman) = self.engine() {
-            podman.remove_remains(is_chosen).await?;
+        match self.engine() {
+            Engine::Podman(podman) => podman.remove_remains(is_chosen).await?,
+            Engine::Apptainer(local, _) => apptainer::remove_remains(&local.jobs, is_chosen)?,
+            Engine::Host(_) => {}
         }
         Ok(jobs.len())
     }
@@ -301,7 +272,8 @@ impl Runner {
     pub async fn findings(&self) -> Vec<Finding> {
         match self.engine() {
             Engine::Podman(podman) => podman.findings(self).await,
-            Engine::Host(host) => host.findings(),
+            Engine::Apptainer(_, apptainer) => apptainer.findings(self).await,
+            Engine::Host(local) => host::findings(local),
         }
     }
 
@@ -312,7 +284,7 @@ impl Runner {
     fn podman(&self) -> Result<&Podman> {
         match self.engine() {
             Engine::Podman(podman) => Ok(podman),
-            Engine::Host(_) => Err(Error::NeedsPodman),
+            Engine::Apptainer(..) | Engine::Host(_) => Err(Error::NeedsPodman),
         }
     }
 

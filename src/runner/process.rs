@@ -33,6 +33,22 @@ impl Process {
         Some(member(&proc::Process::new(pid).ok()?.stat().ok()?)?.0)
     }
 
+    pub fn id(self) -> i32 {
+        self.pid
+    }
+
+    /// This process or the one below it that has the id `inner` in its own process namespace.
+    pub fn descendant_known_as(self, inner: i32) -> Option<Self> {
+        let process = proc::Process::new(self.pid).ok()?;
+        let ids = process.status().ok()?.nspid.unwrap_or(vec![self.pid]);
+        let tasks = process.tasks().ok()?.flatten();
+        let mut children = tasks.flat_map(|task| task.children().unwrap_or_default());
+        // The innermost comes first, since one outside may have that id by chance.
+        let below =
+            children.find_map(|id| Self::with_id(id.cast_signed())?.descendant_known_as(inner));
+        below.or((ids.last() == Some(&inner)).then_some(self))
+    }
+
     pub fn is_alive(self) -> bool {
         Self::with_id(self.pid) == Some(self)
     }

@@ -1,4 +1,4 @@
-//! The life of one job, on either backend: adopt or start it, watch it, and say how it ended.
+//! The life of one job, on any backend: adopt or start it, watch it, and say how it ended.
 
 use std::fs::File;
 use std::future::pending;
@@ -8,12 +8,11 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
-use super::host::Host;
 use super::job_dir::{Dir, Record};
 use super::mask::Mask;
 use super::process::Process;
 use super::tail::{self, Tail};
-use super::{End, Engine, Job, JobInfo, Outcome, Runner, disk, status};
+use super::{End, Engine, Job, JobInfo, Outcome, Runner, apptainer, disk, host, status};
 use crate::files::{self, At};
 use crate::text;
 
@@ -104,13 +103,13 @@ impl Runner {
         }
 
         let mut record = Record::new(&self.shared.settings.owner, job)?;
-        let dir = Dir::create(match self.engine() {
-            Engine::Podman(podman) => &podman.jobs,
-            Engine::Host(host) => &host.jobs,
-        })?;
+        let dir = Dir::create(&self.backend().jobs_in(&self.shared.settings.cache))?;
         let started = match self.engine() {
             Engine::Podman(podman) => podman.start(job, &dir, &mut record).await,
-            Engine::Host(_) => Host::start(job, &dir, &mut record).await,
+            Engine::Apptainer(_, apptainer) => {
+                Box::pin(apptainer.start(job, &dir, &mut record, self)).await
+            }
+            Engine::Host(_) => host::start(job, &dir, &mut record).await,
         };
         // A service that has died may have left a container, which only the directory tells of.
         if !matches!(started, Ok(_) | Err(Error::ServiceGone)) {
@@ -169,7 +168,8 @@ impl Runner {
                 }
                 code => code,
             },
-            Engine::Host(_) => Host::exit_code(info).await,
+            Engine::Apptainer(..) => apptainer::exit_code(info).await,
+            Engine::Host(_) => host::exit_code(info).await,
         }
     }
 
@@ -217,7 +217,9 @@ fn adoptable(info: &JobInfo, job: &Job) -> Option<Record> {
     let record = info.dir.record()?;
     let status = info.dir.status();
     let has_outcome = status.map_or(info.running, |(status, _)| !status.lost_its_log());
-    (has_outcome && record.describes(job)).then_some(record)
+    let lost_its_code =
+        record.container.is_some() && !info.running && info.dir.exit_code().is_none();
+    (has_outcome && !lost_its_code && record.describes(job)).then_some(record)
 }
 
 /// Writes a job to the debug log. Of its variables only the names show, since any may be private.

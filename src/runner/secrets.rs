@@ -10,14 +10,18 @@ pub(super) fn exports<'a>(
 ) -> Result<String> {
     let mut script = String::new();
     for (name, value) in variables {
-        let valid = name.starts_with(|first: char| !first.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !valid {
+        if !is_name(name) {
             return Err(Error::Start(format!("{name:?} is not a variable name")));
         }
         let _ = writeln!(script, "export {name}='{}'", value.replace('\'', r"'\''"));
     }
     Ok(script)
+}
+
+/// Whether a shell can have a variable of this name.
+pub(super) fn is_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Whether a variable of the host should be kept from jobs.

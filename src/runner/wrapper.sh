@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs one job, on either backend, and records how it ended.
+# Runs one job, on any backend, and records how it ended.
 #
 # usage: wrapper.sh LOG STATUS STDIN SECRETS PIPE COMMAND...
 #
@@ -13,6 +13,7 @@ job_path=$PATH
 PATH=/usr/bin:/bin:$PATH
 
 # The memory cgroup, v1 or v2. A container may see its own at the root of the mount.
+# Apptainer's containers have that mount at /.job/cgroup.
 job_cgroup=
 while IFS=: read -r _ job_controllers job_group; do
     case ,$job_controllers, in
@@ -20,6 +21,7 @@ while IFS=: read -r _ job_controllers job_group; do
     ,,) [ -z "$job_cgroup" ] || continue; job_root=/sys/fs/cgroup ;;
     *) continue ;;
     esac
+    [ ! -d /.job/cgroup ] || job_root=/.job/cgroup
     job_cgroup=$job_root$job_group
     [ -d "$job_cgroup" ] || job_cgroup=$job_root
 done </proc/self/cgroup

@@ -11,7 +11,7 @@ use super::error::{Error, Result};
 use super::{Context, Device, Skill, template};
 use crate::files::{self, Lock, LockMode};
 use crate::git::upstream::{Checkout, Origin};
-use crate::runner::{self, Access, ImageId, Job, Mount, Runner};
+use crate::runner::{self, Access, ImageId, Job, Mount, NamedImage, Runner};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
@@ -142,10 +142,18 @@ impl<'a> Launcher<'a> {
 }
 
 pub async fn image(runner: &Runner, skill: &Skill, device: Device) -> Result<ImageId> {
-    let tag = format!("{}-{}", skill.name(), device.name());
-    Ok(runner
-        .skill_image(&tag, skill.containerfile(device))
-        .await?)
+    let (tag, containerfile) = (tag(skill, device), skill.containerfile(device));
+    Ok(runner.skill_image(&tag, containerfile).await?)
+}
+
+/// The skill's image, to be exported.
+pub async fn named_image(runner: &Runner, skill: &Skill, device: Device) -> Result<NamedImage> {
+    let (tag, containerfile) = (tag(skill, device), skill.containerfile(device));
+    Ok(runner.named_skill_image(&tag, containerfile).await?)
+}
+
+fn tag(skill: &Skill, device: Device) -> String {
+    format!("{}-{}", skill.name(), device.name())
 }
 
 impl JobBuilder<'_> {

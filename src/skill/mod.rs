@@ -42,6 +42,7 @@ pub use diagnose::{Applied, Diagnosis, Edit, apply, diagnose, suggested};
 pub use error::Error;
 pub use events::ranges;
 pub use field::Field;
+pub use launcher::named_image;
 pub use manifest::schema;
 pub use plan::{PlanRequest, ResourcePlan, plan, what_a_plan_replaces};
 pub use run::{Overwrite, RunRequest, ShardWork, Start, Summary, run, test};

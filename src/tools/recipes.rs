@@ -140,9 +140,9 @@ impl Recipes {
             "Say what this host can and cannot do, with a remedy for each problem.",
             Effect::Read,
             |recipes, Nothing {}| {
-                let file = recipes.config.clone();
+                let (file, backend) = (recipes.config.clone(), recipes.selection.backend);
                 Ok(action("doctor", async move |it| {
-                    Ok(doctor::doctor(&file, it).await)
+                    Ok(doctor::doctor(&file, backend, it).await)
                 }))
             },
         );

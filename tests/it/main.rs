@@ -5,6 +5,7 @@
 // A failed set-up should stop a test as loudly as a failed assertion.
 #![allow(clippy::unwrap_used)]
 
+mod apptainer;
 mod build_caches;
 mod campaigns;
 mod commands;

@@ -28,6 +28,7 @@ fn keys() -> Vec<(&'static str, &'static str)> {
 
 fn request(project: &Project, agent: Option<AgentKind>) -> Init {
     Init {
+        backend: None,
         source: project.root.join("foo"),
         packages: project.root.join("spack-packages"),
         spec: r#"py-foo@1.2: cflags="-O2 -DA='\n'""#.parse().unwrap(),

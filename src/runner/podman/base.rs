@@ -37,7 +37,7 @@ impl Podman {
     }
 
     /// The image that the user has `chosen`, or else Debian.
-    pub(super) async fn base(&self, chosen: Option<&str>, runner: &Runner) -> Result<ImageId> {
+    pub async fn base(&self, chosen: Option<&str>, runner: &Runner) -> Result<ImageId> {
         self.obtain(self.source_of(chosen).await?, runner).await
     }
 

@@ -6,10 +6,10 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Podman, spec, tether};
+use super::{Podman, tether};
 use crate::files::At;
 use crate::runner::error::{Error, Result};
-use crate::runner::{JobInfo, NetworkRecord};
+use crate::runner::{Backend, JobInfo, NetworkRecord, container};
 use crate::text;
 
 impl Podman {
@@ -36,7 +36,7 @@ impl Podman {
         command
             .args(terminal.then_some("--tty"))
             .args([&job.id, "/usr/bin/setpriv", "--no-new-privs", "/bin/sh"])
-            .args(["-c", r#". "$0" && exec "$@""#, spec::SECRETS]);
+            .args(["-c", r#". "$0" && exec "$@""#, container::SECRETS]);
         command
     }
 
@@ -58,6 +58,7 @@ fn network_record(container: &Value) -> Option<NetworkRecord> {
         .filter_map(Value::as_str)
         .filter(|it| !it.is_empty());
     Some(NetworkRecord {
+        backend: Backend::Podman,
         mode: container["HostConfig"]["NetworkMode"].as_str()?.to_owned(),
         addresses: addresses.map(str::to_owned).collect(),
     })

@@ -1,19 +1,15 @@
 //! What Podman can and cannot do on this host.
 
 use std::path::Path;
-use std::time::Duration;
 
 use podman_api::models::{HostInfo, Info, StoreInfo};
-use uuid::Uuid;
 
 use super::base::Base;
 use super::service::{STORAGE_REMEDY, SUBUID_REMEDY};
 use super::{Podman, workarounds};
-use crate::hardware::Bytes;
-use crate::progress::Progress;
 use crate::runner::error::Result;
 use crate::runner::{
-    End, Finding, Image, ImageId, ImageState, Job, Limits, Network, Outcome, Runner, Toolchain,
+    End, Finding, Image, ImageId, ImageState, Job, Network, Outcome, Runner, Toolchain, trial,
 };
 
 const OLDEST: (u32, u32) = (4, 3);
@@ -67,11 +63,6 @@ impl Podman {
     }
 
     async fn trials(&self, image: &ImageId, runner: &Runner) -> Vec<Finding> {
-        let failed = |topic, ended: Result<Outcome>, remedy| match ended.map(|o| o.end) {
-            Err(error) => Finding::of(topic, &error),
-            Ok(End::CouldNotStart(reason)) => Finding::problem(topic, reason, remedy),
-            Ok(end) => Finding::problem(topic, format!("a trial job failed: {end:?}"), remedy),
-        };
         let limits = match self.trial(image, Network::None, runner).await {
             Ok(outcome) if outcome.end == End::Exited(0) && outcome.warnings.is_empty() => {
                 Finding::ok("limits", "CPU and memory limits take effect")
@@ -81,7 +72,7 @@ impl Podman {
             }
             ended => {
                 let remedy = "`podman run --init` has to work; it needs catatonit and runc or crun";
-                return vec![failed("containers", ended, remedy)];
+                return vec![trial::failed("containers", ended, remedy)];
             }
         };
         let network = match self.trial(image, Network::Default, runner).await {
@@ -94,7 +85,7 @@ impl Podman {
             }
             ended => {
                 let remedy = "choose the network \"host\" or \"none\"";
-                failed("network", ended, remedy)
+                trial::failed("network", ended, remedy)
             }
         };
         vec![
@@ -107,34 +98,11 @@ impl Podman {
     async fn trial(&self, image: &ImageId, network: Network, runner: &Runner) -> Result<Outcome> {
         let job = Job {
             network,
-            limits: Limits {
-                cpus: Some(1.0),
-                memory: Some(Bytes(256 << 20)),
-            },
-            ..self.trial_job(image, &["true"])
+            limits: trial::LIMITS,
+            ..trial::job(self.private_dir(), image, &["true"])
         };
-        try_job(&job, runner).await
+        trial::run(&job, runner).await
     }
-
-    pub(super) fn trial_job(&self, image: &ImageId, argv: &[&str]) -> Job {
-        let name = format!("trial/{}", Uuid::new_v4());
-        let log = self.private_dir().join(&name);
-        Job {
-            argv: argv.iter().map(ToString::to_string).collect(),
-            read_only_root: true,
-            timeout: Some(Duration::from_mins(1)),
-            ..Job::new("trial", name, image.clone(), log)
-        }
-    }
-}
-
-/// Runs a job in silence, and removes it.
-pub(super) async fn try_job(job: &Job, runner: &Runner) -> Result<Outcome> {
-    let outcome = runner.with_progress(Progress::new(|_| {})).run(job).await;
-    for trial in runner.same_named(job).await? {
-        runner.remove(&trial).await?;
-    }
-    outcome
 }
 
 /// Podman's version, and its first two numbers.

@@ -6,8 +6,7 @@ use std::{env, fs};
 use super::Podman;
 use crate::hardware::Card;
 use crate::runner::error::{Error, Result};
-use crate::runner::{End, Gpu, ImageId, Runner};
-use crate::text;
+use crate::runner::{Gpu, ImageId, Runner, trial};
 
 const KIND: &str = "nvidia.com/gpu";
 const SPEC_DIRS: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
@@ -41,23 +40,11 @@ impl Podman {
                 card: card.clone(),
                 device: Some(device.clone()),
             };
-            let mut job = self.trial_job(image, &["nvidia-smi", "-L"]);
-            job.gpus = vec![gpu.clone()];
-            let end = super::findings::try_job(&job, runner).await?.end;
-            let said = text::plain(&fs::read_to_string(&job.log).unwrap_or_default());
-            let why = match end {
-                End::Exited(0) if said.contains(&card.uuid) => return Ok(gpu),
-                End::Cancelled => return Err(Error::Cancelled),
-                End::CouldNotStart(why) if why.contains("unresolvable CDI") => continue,
-                End::CouldNotStart(why) => why,
-                End::Exited(0) => "`nvidia-smi` in the container does not list it".into(),
-                End::TimedOut => "`nvidia-smi` in the container does not answer".into(),
-                End::Exited(_) | End::OutOfMemory => {
-                    let line = said.lines().next().unwrap_or("it printed nothing");
-                    format!("`nvidia-smi` in the container fails: {line}")
-                }
-            };
-            reason = format!("with {device}, {why}");
+            match trial::gpu_fault(&gpu, self.private_dir(), image, runner).await? {
+                None => return Ok(gpu),
+                Some(why) if why.contains("unresolvable CDI") => {}
+                Some(why) => reason = format!("with {device}, {why}"),
+            }
         }
         let mut remedy = GENERATE;
         if let Some(file) = self.unreadable_spec(kind).await? {

@@ -1,28 +1,14 @@
 //! Finds, lists and removes images.
 
-use std::sync::LazyLock;
-
 use podman_api::models::{ImageData, LibpodImageSummary};
-use podman_api::opts::ImageListOpts;
-use regex::Regex;
+use podman_api::opts::{ImageListOpts, ImageTagOpts};
 
 use super::{ApiError, Podman, api};
 use crate::hardware::Bytes;
 use crate::runner::error::{Error, Result};
-use crate::runner::image::{Definition, SKILL_IMAGES};
-use crate::runner::{Customization, Image, ImageId, ImageInfo, ImageState};
-use crate::text;
-
-/// The label of our images, which every `FROM` of every Containerfile sets.
-const LABEL: &str = "spack-agent.image";
-/// The label with the id of the user's base image.
-const BASE_LABEL: &str = "spack-agent.base";
-/// The label that says in words what the settings have changed in an image.
-const CUSTOMIZATION_LABEL: &str = "spack-agent.customization";
-
-/// The name of a toolchain's image with its digest, by which it is known once its file is gone.
-static EXACT_NAME: LazyLock<Regex> =
-    LazyLock::new(|| text::built_in("^(localhost/spack-agent-(?:builder|agent):.+)-[0-9a-f]{12}$"));
+use crate::runner::image::Definition;
+use crate::runner::image_names::{self, BASE_LABEL, CUSTOMIZATION_LABEL};
+use crate::runner::{Image, ImageId, ImageInfo, ImageState};
 
 impl Podman {
     pub async fn image_state(&self, image: Image) -> Result<ImageState> {
@@ -38,7 +24,7 @@ impl Podman {
 
     /// The image that has this definition, unless the name of the user's base image has moved on to
     /// another since. A base that is no longer on this host outdates nothing.
-    pub(super) async fn current(&self, definition: &Definition) -> Result<Option<ImageId>> {
+    pub async fn current(&self, definition: &Definition) -> Result<Option<ImageId>> {
         let Some(image) = self.inspect(&definition.exact_name()).await? else {
             return Ok(None);
         };
@@ -81,9 +67,16 @@ impl Podman {
 
     pub async fn images(&self) -> Result<Vec<ImageInfo>> {
         let all = self.all_images().await?.into_iter();
-        let mut ours: Vec<_> = all.filter_map(describe).collect();
-        ours.sort_by(|a, b| (a.outdated, &a.name).cmp(&(b.outdated, &b.name)));
-        Ok(ours)
+        Ok(all.filter_map(describe).collect())
+    }
+
+    /// Gives an image a name, which another may lose.
+    pub async fn name_image(&self, id: &ImageId, name: &str) -> Result<()> {
+        let (repository, tag) = name.split_once(':').unwrap_or((name, "latest"));
+        let options = ImageTagOpts::builder().repo(repository).tag(tag).build();
+        let image = self.libpod.images().get(&id.0);
+        let named = api::send("tag image", name, image.tag(&options)).await;
+        named.map_err(self.cannot("name an image"))
     }
 
     pub async fn remove_image(&self, id: &ImageId) -> Result<()> {
@@ -120,113 +113,9 @@ impl Podman {
     }
 }
 
-/// An image as `cache list` shows it, or `None` if it is not ours. The label alone does not tell,
-/// since a user's image that extends ours inherits it.
 fn describe(summary: LibpodImageSummary) -> Option<ImageInfo> {
+    let size = Bytes(summary.size.and_then(|n| n.try_into().ok()).unwrap_or(0));
     let (names, labels) = (summary.names.unwrap_or_default(), summary.labels);
-    let label = |name| labels.as_ref()?.get(name).cloned();
-    let short = |name: &String| name.replacen("localhost/", "", 1);
-    let is_skills = |name: &String| name.starts_with(&format!("localhost/{SKILL_IMAGES}"));
-    let is_our_name = |name: &String| {
-        let extends_it = |it: &String| EXACT_NAME.is_match(it) && it.starts_with(name);
-        is_skills(name) || names.iter().any(extends_it) || Image::named(&short(name)).is_some()
-    };
-    // Only a skill knows its definition, and only its project the settings of a customized image.
-    // But the plain name moves on to each newer build.
-    let is_newest = |plain: &String| names.iter().any(|it| it.starts_with(&format!("{plain}-")));
-    let current = |name: &String| {
-        let plain = EXACT_NAME
-            .captures(name)
-            .map_or(&**name, |it| &name[..it[1].len()]);
-        let plain = plain.to_owned();
-        let (is_current, is_custom) = match Image::named(&short(&plain)) {
-            Some((image, is_custom)) => {
-                // A variable such as oneAPI's customizes even this definition.
-                let usual = Customization::default().definition(image);
-                if is_custom || usual.customization.is_some() {
-                    (names.contains(&plain) && is_newest(&plain), is_custom)
-                } else {
-                    (usual.exact_name() == *name, false)
-                }
-            }
-            None => (is_skills(name) && is_newest(name), false),
-        };
-        is_current.then(|| (short(&plain), is_custom))
-    };
-    let (image, is_custom) = names.iter().find_map(current).unzip();
-    let name = match (&image, names.iter().max_by_key(|name| name.len())) {
-        (Some(image), _) => image.clone(),
-        (None, Some(name)) if names.iter().all(is_our_name) => short(name),
-        (None, Some(_)) => return None,
-        (None, None) => format!("build cache ({})", label(LABEL)?),
-    };
-    Some(ImageInfo {
-        name,
-        id: ImageId(summary.id?),
-        size: Bytes(summary.size.and_then(|n| n.try_into().ok()).unwrap_or(0)),
-        outdated: image.is_none(),
-        customization: label(CUSTOMIZATION_LABEL).filter(|_| is_custom == Some(true)),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::runner::Toolchain;
-
-    fn listed(names: &[&str], labelled: bool) -> Option<(String, bool)> {
-        let labels = labelled.then(|| serde_json::json!({LABEL: "builder"}));
-        let summary = serde_json::json!({"Id": "1", "Names": names, "Labels": labels});
-        let info = describe(serde_json::from_value(summary).unwrap())?;
-        Some((info.name, info.outdated))
-    }
-
-    #[test]
-    fn only_our_own_images_are_ever_called_outdated() {
-        let gcc = Image::Builder(Toolchain::default());
-        let new = &*Customization::default().definition(gcc).exact_name();
-        let old = "localhost/spack-agent-builder:gcc-0123456789ab";
-        let found = |name: &str, outdated| Some((name.to_owned(), outdated));
-        assert_eq!(
-            listed(&[new], true),
-            found("spack-agent-builder:gcc", false)
-        );
-        assert_eq!(
-            listed(&[old], true),
-            found("spack-agent-builder:gcc-0123456789ab", true)
-        );
-        assert_eq!(listed(&[], true), found("build cache (builder)", true));
-        assert_eq!(listed(&[old, "localhost/kept:1"], true), None);
-        assert_eq!(listed(&["localhost/extended:1"], true), None);
-        assert_eq!(listed(&[], false), None);
-
-        let removed = [
-            "localhost/spack-agent-builder:mine-0123456789ab",
-            "localhost/spack-agent-builder:mine",
-        ];
-        let outdated = found("spack-agent-builder:mine-0123456789ab", true);
-        assert_eq!(listed(&removed, true), outdated);
-        assert_eq!(listed(&removed[1..], true), None);
-
-        let custom = [
-            "localhost/spack-agent-builder:gcc_12.01234567-0123456789ab",
-            "localhost/spack-agent-builder:gcc_12.01234567",
-        ];
-        let current = found("spack-agent-builder:gcc_12.01234567", false);
-        assert_eq!(listed(&custom, true), current);
-        assert!(listed(&custom[..1], true).is_some_and(|(_, outdated)| outdated));
-
-        let skill = [
-            "localhost/spack-agent-skill:a-cpu-1f",
-            "localhost/spack-agent-skill:a-cpu",
-        ];
-        assert_eq!(
-            listed(&skill, true),
-            found("spack-agent-skill:a-cpu", false)
-        );
-        assert_eq!(
-            listed(&skill[..1], true),
-            found("spack-agent-skill:a-cpu-1f", true)
-        );
-    }
+    let label = |name: &str| labels.as_ref()?.get(name).cloned();
+    image_names::describe(ImageId(summary.id?), &names, label, size)
 }

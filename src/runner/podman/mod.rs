@@ -16,7 +16,6 @@ mod readback;
 mod service;
 mod spec;
 mod step;
-mod tether;
 mod transfer;
 mod volume_lock;
 mod volumes;
@@ -30,7 +29,7 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Error, Result};
-use super::{Customization, Settings, site};
+use super::{Backend, Customization, Settings, site, tether};
 use api::ApiError;
 use service::Service;
 
@@ -81,7 +80,7 @@ impl Podman {
             reason: error.reason(),
         })?;
         Ok(Self {
-            jobs: settings.cache.join("jobs/podman"),
+            jobs: Backend::Podman.jobs_in(&settings.cache),
             customization: settings.images.clone(),
             service,
             libpod: podman_api::Podman::unix(socket),

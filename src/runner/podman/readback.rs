@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bollard::models::{ContainerInspectResponse, HostConfig};
 
-use super::spec::CAPABILITIES;
+use crate::runner::container::{CAPABILITIES, ignored_limit};
 use crate::runner::{Access, Job, Network, Source};
 
 /// The first way in which the container is less isolated than the job asks.
@@ -72,8 +72,6 @@ pub(super) fn ignored_limits(job: &Job, config: &HostConfig) -> Vec<String> {
     limits
         .into_iter()
         .filter(|(_, asked, found)| *asked && !is_set(*found))
-        .map(|(kind, ..)| {
-            format!("this host ignores the {kind} limit; `spack-agent doctor` says why")
-        })
+        .map(|(kind, ..)| ignored_limit(kind))
         .collect()
 }

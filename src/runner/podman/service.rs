@@ -63,6 +63,7 @@ impl Service {
                 tether.command.env_remove(name);
             }
         }
+        tether::log_command(tether.words());
         let tether = Mutex::new(tether.spawn(&output)?);
         let service = Self { dir, tether };
 

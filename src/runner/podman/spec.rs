@@ -3,21 +3,20 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use podman_api::models::{
     ContainerMount, LinuxDevice, LinuxResources, NamedVolume, Namespace, OverlayVolume, PosixRlimit,
 };
 use podman_api::opts::{ContainerCreateOpts, ImageVolumeMode, SystemdEnabled};
-use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{site, workarounds};
+use super::workarounds;
 use crate::files::{At, Digest};
-use crate::hardware::VISIBLE_GPUS;
+use crate::runner::container::{self, CAPABILITIES, Contents, existing};
 use crate::runner::error::{Error, Result};
 use crate::runner::job_dir::Dir;
-use crate::runner::{Access, Job, Limits, Mount, Network, Source, gpus, hidden, secrets};
+use crate::runner::{Access, Job, Limits, Mount, Network, Source, hidden};
 
 pub(super) const OWNER_LABEL: &str = "spack-agent.owner";
 pub(super) const NAME_LABEL: &str = "spack-agent.job";
@@ -25,19 +24,7 @@ pub(super) const DIR_LABEL: &str = "spack-agent.folder";
 /// Goes before each of the job's own labels.
 pub(super) const LABEL_PREFIX: &str = "spack-agent.label.";
 
-/// A job's capabilities: enough for root to work in a user's directories. Without CHOWN, what it
-/// writes stays the user's.
-pub(super) const CAPABILITIES: [&str; 2] = ["DAC_OVERRIDE", "FOWNER"];
-
 const CPU_PERIOD: u32 = 100_000;
-
-const WRAPPER: &str = "/.job/wrapper.sh";
-const LOG: &str = "/.job/log";
-const STATUS: &str = "/.job/status";
-const STDIN: &str = "/.job/stdin";
-pub(super) const SECRETS: &str = "/.job/secrets";
-const BUNDLE: &str = "/.job/ca-bundle.crt";
-const PIPE: &str = "/tmp/.job-output";
 
 /// The cgroup controllers that Podman can use.
 #[derive(Clone, Copy)]
@@ -75,41 +62,22 @@ impl<'a> Spec<'a> {
         labels.insert(OWNER_LABEL.into(), owner.into());
         labels.insert(NAME_LABEL.into(), job.name.clone());
         labels.insert(DIR_LABEL.into(), dir.id.to_string());
+        // Podman stores a container's environment, so these go through a file.
+        let secrets = scratch.join("secrets");
+        fs::write(&secrets, container::secret_exports(job)?).at("write", &secrets)?;
+        let contents = Contents::of(job, dir, &secrets);
         let mut spec = Self {
             job,
             labels,
             name: container_name(owner, &job.name),
-            env: BTreeMap::new(),
+            env: contents.env,
             resources: resources(job.limits, controllers)?,
             mounts: Vec::new(),
             volumes: Vec::new(),
             overlays: Vec::new(),
         };
 
-        // Single files, so that the job cannot put links in their place.
-        let mut mounts = vec![
-            Mount::path(dir.wrapper(), WRAPPER, Access::ReadOnly),
-            Mount::path(&job.log, LOG, Access::ReadWrite),
-            Mount::path(dir.status_file(), STATUS, Access::ReadWrite),
-            Mount::path(write_secrets(job, scratch)?, SECRETS, Access::ReadOnly),
-        ];
-        if let Some(stdin) = &job.stdin {
-            mounts.push(Mount::path(stdin, STDIN, Access::ReadOnly));
-        }
-        if let Some(bundle) = site::ca_bundle().filter(|_| job.network != Network::None) {
-            mounts.push(Mount::path(bundle, BUNDLE, Access::ReadOnly));
-            spec.env.extend(site::bundle_variables(BUNDLE));
-        }
-        let has_tmp = job.mounts.iter().any(|m| m.target == Path::new("/tmp"));
-        if job.read_only_root && !has_tmp {
-            mounts.push(Mount::new(Source::Empty, "/tmp", Access::ReadWrite));
-        }
-        if !job.gpus.is_empty() {
-            spec.env
-                .insert(VISIBLE_GPUS.into(), gpus::visible(&job.gpus));
-        }
-        spec.env.extend(job.env.clone());
-        for mount in job.mounts.iter().chain(&mounts) {
+        for mount in &contents.mounts {
             spec.add(mount, scratch)?;
         }
         Ok(spec)
@@ -169,9 +137,8 @@ impl<'a> Spec<'a> {
 
     pub fn request(&self, network: &Network) -> ContainerCreateOpts {
         let job = self.job;
-        let stdin = job.stdin.as_ref().map_or("/dev/null", |_| STDIN);
         // podman-api misspells the key for no-new-privileges, so the container sets it itself.
-        let entrypoint = ["/usr/bin/setpriv", "--no-new-privs", "/bin/sh", WRAPPER];
+        let entrypoint = ["/usr/bin/setpriv", "--no-new-privs"];
         let ulimits = workarounds::ulimits().map(|(name, limit)| PosixRlimit {
             hard: Some(limit),
             soft: Some(limit),
@@ -186,11 +153,7 @@ impl<'a> Spec<'a> {
             // Podman would otherwise sync the whole disk as it unmounts a root that is thrown away.
             .volatile(true)
             .systemd(SystemdEnabled::False)
-            .entrypoint(
-                entrypoint
-                    .iter()
-                    .chain(&[LOG, STATUS, stdin, SECRETS, PIPE]),
-            )
+            .entrypoint(entrypoint.iter().chain(&container::wrapper(job)))
             .command(&job.argv)
             .work_dir(text(&job.workdir))
             .env(&self.env)
@@ -240,21 +203,6 @@ pub(super) fn container_name(owner: &str, job: &str) -> String {
     format!("spack-agent-{readable:.40}-{unique}")
 }
 
-/// Writes the job's secrets and the proxies to a file, since Podman stores a container's
-/// environment.
-fn write_secrets(job: &Job, scratch: &Path) -> Result<PathBuf> {
-    let mut proxies = site::proxies();
-    proxies.retain(|(name, _)| {
-        job.network != Network::None && !job.env.keys().any(|own| own.eq_ignore_ascii_case(name))
-    });
-    let proxies = proxies.iter().map(|(name, value)| (&**name, &**value));
-    let own = job.secrets.iter();
-    let own = own.map(|(name, value)| (name.as_str(), value.expose_secret()));
-    let path = scratch.join("secrets");
-    fs::write(&path, secrets::exports(proxies.chain(own))?).at("write", &path)?;
-    Ok(path)
-}
-
 fn resources(limits: Limits, controllers: Controllers) -> Result<LinuxResources> {
     let memory = limits.memory.filter(|_| controllers.memory);
     let cpus = limits.cpus.filter(|_| controllers.cpu);
@@ -273,11 +221,6 @@ fn namespace(mode: &str) -> Namespace {
         nsmode: Some(mode.into()),
         value: None,
     }
-}
-
-fn existing(path: &Path) -> Result<PathBuf> {
-    path.canonicalize()
-        .map_err(|error| Error::Start(format!("cannot mount {}: {error}", path.display())))
 }
 
 fn text(path: &Path) -> String {

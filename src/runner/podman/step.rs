@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use tokio::process::Child;
 use tokio::time::{Instant, timeout};
 
-use super::tether::Tether;
+use super::tether::{Tether, log_command};
 use crate::files::{self, At};
 use crate::runner::error::{Error, Result};
 use crate::runner::process::{self, Process};
@@ -28,6 +28,7 @@ pub(super) async fn run(tether: Tether, verb: &str, image: &str, runner: &Runner
     let mut tail = Tail::open(&log, &activity, &runner.progress, Mask::default())?;
 
     let start = Instant::now();
+    log_command(tether.words());
     let mut child = tether.spawn(&output)?;
     // `wait` would close it, which is the sign to stop.
     let stdin = child.stdin.take();

@@ -92,7 +92,8 @@ impl Batch {
     pub(super) async fn hand_over(&self, image: &ImageId) -> Result<()> {
         let dir = super::images(&self.runner.shared.settings.cache);
         let file = dir.join(format!("{image}.tar"));
-        if !self.runner.backend().uses_images() || file.exists() {
+        // The other backends have no images, or keep them in the cache.
+        if self.runner.podman().is_err() || file.exists() {
             return Ok(());
         }
         files::create_dir(&dir)?;

@@ -3,7 +3,7 @@
 use super::*;
 use crate::files::Digest;
 
-on_both_backends!(
+on_every_backend!(
     cancelling_ends_every_process_and_keeps_the_log,
     a_timeout_removes_the_job_after_heartbeats,
     a_running_job_is_adopted_and_not_started_again,
@@ -132,6 +132,26 @@ async fn a_volume_lasts_and_cannot_be_removed_in_use(bench: Bench) {
     assert!(bench.runner.volumes().await.unwrap().contains(&volume));
     let refused = bench.runner.volume("a/../b").await;
     assert!(matches!(refused, Err(Error::VolumeName(_))));
+
+    let scratch = bench.runner.scratch_volume().await.unwrap();
+    let owned = (bench.unique().to_owned(), scratch.clone());
+    assert!(
+        bench
+            .runner
+            .scratch_volumes()
+            .await
+            .unwrap()
+            .contains(&owned)
+    );
+    bench.runner.remove_volume(&scratch).await.unwrap();
+    assert!(
+        !bench
+            .runner
+            .scratch_volumes()
+            .await
+            .unwrap()
+            .contains(&owned)
+    );
 }
 
 async fn a_removed_volume_is_not_made_again(bench: Bench) {

@@ -1,27 +1,52 @@
-//! Real jobs, on the host and in containers of the real gcc image.
+//! Real jobs: on the host, in Podman with the gcc image, and in Apptainer with the base image.
 
-/// Runs each test on both backends.
-macro_rules! on_both_backends {
-    ($($test:ident),* $(,)?) => {
-        mod podman {
+/// Runs each test on one backend, in a module of that name.
+macro_rules! on_backend {
+    ($module:ident, $backend:ident, $($test:ident),*) => {
+        mod $module {
             $(#[tokio::test]
             async fn $test() {
-                super::$test(super::Bench::new(crate::runner::Backend::Podman).await).await;
-            })*
-        }
-        mod host {
-            $(#[tokio::test]
-            async fn $test() {
-                super::$test(super::Bench::new(crate::runner::Backend::Host).await).await;
+                super::$test(super::Bench::new(crate::runner::Backend::$backend).await).await;
             })*
         }
     };
 }
 
+/// Runs each test under Apptainer, as this user and as an ordinary one.
+macro_rules! under_apptainer {
+    ($($test:ident),* $(,)?) => {
+        on_backend!(apptainer, Apptainer, $($test),*);
+        mod ordinary_user {
+            $(#[tokio::test]
+            async fn $test() {
+                super::users::again_as_an_ordinary_user(module_path!(), stringify!($test)).await;
+            })*
+        }
+    };
+}
+
+/// Runs each test on the backends that isolate.
+macro_rules! in_containers {
+    ($($test:ident),* $(,)?) => {
+        on_backend!(podman, Podman, $($test),*);
+        under_apptainer!($($test),*);
+    };
+}
+
+macro_rules! on_every_backend {
+    ($($test:ident),* $(,)?) => {
+        in_containers!($($test),*);
+        on_backend!(host, Host, $($test),*);
+    };
+}
+
+mod apptainer_alone;
 mod containers;
 mod images;
+mod isolation;
 mod lifetime;
 mod output;
+mod users;
 
 use std::fs;
 use std::path::PathBuf;
@@ -56,7 +81,10 @@ impl Bench {
         let cancel = CancellationToken::new();
         let runner = Runner::start(settings, progress, cancel.clone()).await;
         let runner = runner.unwrap();
-        let image = runner.image(Image::Builder(Toolchain::default())).await;
+        let image = match backend {
+            Backend::Apptainer => Ok(users::small_image(&runner).await),
+            _ => runner.image(Image::Builder(Toolchain::default())).await,
+        };
         assert!(image.is_ok(), "{image:?}\n{:#?}", events.lock().unwrap());
         events.lock().unwrap().clear();
         Self {

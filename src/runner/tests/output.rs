@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both_backends!(
+on_every_backend!(
     none_of_200_000_lines_is_lost,
     both_streams_and_the_exit_code_arrive,
     a_daemon_neither_hangs_a_job_nor_survives_it,
@@ -64,14 +64,14 @@ async fn a_secret_reaches_the_job_and_no_file(bench: Bench) {
     assert_eq!(bench.lines(), expected);
 
     let mut dirs = vec![bench.path("")];
-    if let Engine::Podman(podman) = bench.runner.engine() {
-        dirs.push(podman.private_dir().to_owned());
+    dirs.extend(bench.runner.private_dir().map(Path::to_owned));
+    if bench.runner.backend() == Backend::Podman {
         let id = &bench.runner.own_jobs().await.unwrap()[0].id;
         let stored = containers::podman(&["inspect", id]);
         assert!(stored.contains("TOKEN") && !stored.contains("made-up"));
     }
-    for entry in dirs.iter().flat_map(walkdir::WalkDir::new) {
-        let path = entry.unwrap().into_path();
+    for entry in dirs.iter().flat_map(walkdir::WalkDir::new).flatten() {
+        let path = entry.into_path();
         let text = fs::read_to_string(&path).unwrap_or_default();
         assert!(!text.contains("made-up"), "{}", path.display());
     }

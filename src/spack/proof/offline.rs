@@ -16,11 +16,12 @@ use crate::runner::{ImageId, NetworkRecord, Toolchain, Volume};
 use crate::spack::concretize::graph::Graph;
 use crate::spack::{Builder, Checks, Layout, Phase, Spec, WorkDir, scripts, verify};
 
-/// Two accounts that a build had no network: its own, and Podman's.
+/// Two accounts that a build had no network: its own, and one from outside.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Isolation {
     pub inside: Inside,
-    pub podman: NetworkRecord,
+    #[serde(rename = "podman")]
+    pub outside: NetworkRecord,
 }
 
 /// What `isolation.py` saw in the build's container, before it started Spack.
@@ -35,9 +36,10 @@ pub struct Inside {
 
 impl Isolation {
     fn breach(&self) -> Option<String> {
-        let (inside, podman) = (&self.inside, &self.podman);
-        if podman.mode != "none" || !podman.addresses.is_empty() {
-            Some(format!("Podman records the network {:?}", podman.mode))
+        let (inside, outside) = (&self.inside, &self.outside);
+        if outside.mode != "none" || !outside.addresses.is_empty() {
+            let (witness, mode) = (outside.witness(), &outside.mode);
+            Some(format!("{witness} records the network {mode:?}"))
         } else if inside.interfaces != ["lo"] {
             Some(format!("it has the interfaces {:?}", inside.interfaces))
         } else if let Some(route) = inside.routes.first() {
@@ -116,10 +118,10 @@ impl Prover<'_> {
     }
 
     async fn isolation(&self, work: &WorkDir) -> Result<Option<Isolation>> {
-        let podman = self.runner.network_record(&work.job_name("build")).await?;
+        let outside = self.runner.network_record(&work.job_name("build")).await?;
         let inside = scripts::report(&work.phase("build"), "isolation.json", Phase::Build);
         let inside = inside.ok().flatten();
-        Ok(inside.map(|inside| Isolation { inside, podman }))
+        Ok(inside.map(|inside| Isolation { inside, outside }))
     }
 }
 

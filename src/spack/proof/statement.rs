@@ -22,7 +22,6 @@ const STATEMENT: &str = "https://in-toto.io/Statement/v1";
 const PROVENANCE: &str = "https://slsa.dev/provenance/v1";
 /// The version of this format.
 const BUILD_TYPE: &str = "urn:spack-agent:offline-build:v1";
-const BUILDER: &str = "urn:spack-agent:podman";
 /// The checksum's key. It shows damage, and is no signature. Every version computes it alike.
 const CHECKSUM: &str = "spackAgent_checksum";
 const SIZE_LIMIT: u64 = 256 << 20;
@@ -117,7 +116,7 @@ impl Statement {
         };
         let run_details = Details {
             builder: Builder {
-                id: BUILDER.into(),
+                id: format!("urn:spack-agent:{}", run.isolation.outside.backend),
                 version: version.into_iter().chain(spack).collect(),
             },
             metadata: run,

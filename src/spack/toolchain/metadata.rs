@@ -33,6 +33,12 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn of(project: &Project, backend: Backend) -> Self {
+        // Every kind of container has the checkouts at the same paths, and so one index serves all.
+        let backend = if backend.isolates() {
+            Backend::default()
+        } else {
+            backend
+        };
         let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
         let family = Digest::of([
             format!("{backend:?} {:?}", project.spack_identity()).into_bytes(),

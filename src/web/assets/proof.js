@@ -22,7 +22,7 @@ function verdict(entry, it) {
       Checkouts: it.checkouts?.join(", "),
       "Taken on trust": it.externals?.join(", "),
       "Seen inside": inside && `only ${inside.interfaces.join(" and ")}, ${count(inside.routes.length, "route")}`,
-      "Podman's record": podman && `network ${podman.mode}`,
+      [podman?.backend ? "The host's record" : "Podman's record"]: podman && `network ${podman.mode}`,
       Installed: it.files != null && count(it.files, "file"),
       "Files that differ": differences && (differences.length || "none"),
       Proof: code(it.proof),

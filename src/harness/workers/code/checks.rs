@@ -38,7 +38,7 @@ pub async fn run(
     call: &Call,
 ) -> Result<Vec<Checked>, Failure> {
     let for_runner = runner::Settings {
-        backend: Backend::default(),
+        backend: Backend::at_hand(),
         owner: branch.private().display().to_string(),
         cache: Cache::from_env()?,
         heartbeat: Duration::from_secs(10),

@@ -10,8 +10,8 @@ use std::process::Stdio;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+use super::error::Result;
 use crate::files::At;
-use crate::runner::error::Result;
 
 /// The longest path that leaves room for two directories and a name in a socket's 107 bytes.
 const LONGEST_PARENT: usize = 60;
@@ -27,7 +27,8 @@ pub(super) fn private_dir() -> Result<TempDir> {
         .map_or_else(|| private_dir_in(Path::new("/tmp")), Ok)
 }
 
-fn is_plain(path: &str) -> bool {
+/// Whether a path needs no quoting in the options of Podman, Apptainer or a mount.
+pub(super) fn is_plain(path: &str) -> bool {
     path.chars()
         .all(|c| c.is_ascii_alphanumeric() || "/_.-".contains(c))
 }
@@ -83,10 +84,13 @@ impl Tether {
         Self { command, dir }
     }
 
+    /// The program and its arguments, which follow the shell's own four.
+    pub fn words(&self) -> impl Iterator<Item = &OsStr> {
+        self.command.as_std().get_args().skip(4)
+    }
+
     /// Starts the program. It is ended when the child's `stdin` is dropped.
     pub fn spawn(mut self, output: &File) -> Result<Child> {
-        // Before the program come the shell's own four arguments.
-        log_command(self.command.as_std().get_args().skip(4));
         let spawned = output.try_clone().and_then(|stdout| {
             let stderr = stdout.try_clone()?;
             self.command.stdout(stdout).stderr(stderr).spawn()
