@@ -42,7 +42,10 @@ def main() -> None:
         jobs = {name: job_times(shop, name) for name in BARE}
         plain, terminal = (watch_a_build(shop, on_terminal) for on_terminal in (False, True))
     figures = [
-        *((f"a trivial job, of `{BARE[it]}`", ours / bare, 1.2) for it, (bare, ours) in jobs.items()),
+        *(
+            (f"a trivial job, of `{BARE[it]}`", ours / bare, 1.2)
+            for it, (bare, ours) in jobs.items()
+        ),
         ("`status` during a build, ms", max(plain["status"], terminal["status"]), 20),
         ("during a build, % of a core", plain["cpu"], 1),
         ("the same on a terminal", terminal["cpu"], 1),
@@ -85,7 +88,15 @@ def job_times(shop: Workshop, backend: str) -> tuple[float, float]:
     def direct() -> None:
         command = ["sh", "-c", TRIVIAL, "/tmp/out"]
         root = shop.directory / "cache/spack-agent/apptainer/images" / image / "root"
-        bare = ["apptainer", "exec", "--userns", "--containall", "--net", "--network=none", str(root)]
+        bare = [
+            "apptainer",
+            "exec",
+            "--userns",
+            "--containall",
+            "--net",
+            "--network=none",
+            str(root),
+        ]
         for _ in range(MANY - FEW):
             if backend == "podman":
                 podman_run("--network=none", image, *command).check_returncode()

@@ -8,8 +8,8 @@ use super::output::Output;
 use super::{mcp, pr, serve};
 use crate::commands::parsers::one_of;
 use crate::commands::{
-    DEFAULT_CONFIG, cache, campaign, configuration, create, explain, image, outdated, prove, session,
-    shell, task, update, verify,
+    DEFAULT_CONFIG, cache, campaign, configuration, create, explain, image, outdated, prove,
+    session, shell, task, update, verify,
 };
 use crate::runner::Backend;
 

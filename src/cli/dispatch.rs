@@ -5,8 +5,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::{Args, Command};
 use super::{
-    cache, campaign, configuration, create, doctor, explain, image, mcp, outdated, output, pr, prove,
-    reference, serve, session, update, verify,
+    cache, campaign, configuration, create, doctor, explain, image, mcp, outdated, output, pr,
+    prove, reference, serve, session, update, verify,
 };
 use crate::commands::{self, Exit, Result};
 

@@ -121,7 +121,11 @@ pub fn describe(gap: &Answer) -> String {
 /// What the user can do about a URL that jobs cannot reach, if it is the host's own.
 pub fn loopback_hint(builder: &Builder, gap: &Answer) -> Option<&'static str> {
     let (layout, url) = (&builder.layout, url::Url::parse(&gap.url).ok()?);
-    let is_apart = layout.backend.isolates() && layout.project.network != Network::Host;
+    let is_apart = match layout.project.network {
+        Network::None => layout.backend.isolates(),
+        Network::Host => false,
+        _ => layout.backend.has_networks(),
+    };
     (is_apart && gap.kind == Kind::Outage && crate::spack::install::origins::is_loopback(&url))
         .then_some("jobs reach this host's loopback only with `--network host`")
 }

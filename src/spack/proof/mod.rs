@@ -65,7 +65,8 @@ pub enum Error {
     Unusable(String),
     #[error("the proof's image, {0}, is not on this host")]
     #[diagnostic(help(
-        "check it where it was made, or make it again with --bundle, which carries the image"
+        "bring it with `spack-agent image export` and `image import`, or make the proof again with \
+         --bundle, which carries the image"
     ))]
     NoImage(String),
     #[error("the proof's toolchain, {0}, is not defined on this host")]
