@@ -2,9 +2,9 @@
 
 Usage: scripts/bench kills [KILLS [SEED [BACKEND...]]]
 
-Each command is first left alone. Then it is given again after each SIGKILL, until it ends by itself,
-and has to leave the same result, do no finished work again, and leave no process. The containers are
-real, and Spack is the tests' stand-in, so that the time goes into the controller's own steps.
+Each command is first left alone. Then it is given again after each SIGKILL, until it ends by
+itself, and has to leave the same result, do no finished work again, and leave no process. The
+containers are real, and Spack is the tests' stand-in, so that the time goes into the controller.
 """
 
 from __future__ import annotations

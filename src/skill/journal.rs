@@ -143,6 +143,17 @@ mod tests {
     }
 
     #[test]
+    fn the_sample_of_a_killed_run_opens_with_all_of_its_journal() {
+        let path = samples::path(1, "killed-run/run_record.json");
+        let record = Journal::load(&path).unwrap().unwrap();
+        let begun = record.shards.iter().filter(|it| !it.attempts.is_empty());
+        assert_eq!((record.shards_done(), begun.count()), (2, 3));
+        let lines = fs::read_to_string(beside(&path)).unwrap();
+        let last: serde_json::Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
+        assert_eq!(samples::lost(&last["shard"], &record.shards[2]), [""; 0]);
+    }
+
+    #[test]
     fn a_journal_that_is_cut_anywhere_keeps_each_whole_line() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("run_record.json");
