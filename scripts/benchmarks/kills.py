@@ -52,6 +52,22 @@ class Result(NamedTuple):
     finished: dict[str, int]
 
 
+def make_project(directory: Path) -> None:
+    """What each scene gets a copy of, so that all have the same archives and commit."""
+    lay_out(directory, 2)
+    shutil.copytree(FIXTURES / "failure-logs", directory / "spack/failure-logs")
+    (directory / "spack-agent.toml").write_text(SETTINGS)
+    # The build of toy1 fails until a rule has given it this tool.
+    recipes = directory / "packages/spack_repo/builtin/packages"
+    (recipes / "ragel").mkdir()
+    tool = RECIPE.format(cls="Ragel", name="ragel", checksum="ab" * 32)
+    (recipes / "ragel/package.py").write_text(tool)
+    with (recipes / "toy1/package.py").open("a") as recipe:
+        recipe.write("    # build: make-tool unless ragel\n")
+    git(recipes, "add", ".")
+    git(recipes, "commit", "--quiet", "--amend", "--no-edit")
+
+
 class Scene:
     """One command's directory, with volumes of its own."""
 
@@ -71,18 +87,7 @@ class Scene:
             (self.directory / "input").write_text("0 1 2\n1 3\n2 4 5\n")
             (self.directory / "config.yaml").write_text("gain: 1.0\nbatch_size: 100\n")
             return
-        lay_out(self.directory, 2)
-        shutil.copytree(FIXTURES / "failure-logs", self.directory / "spack/failure-logs")
-        (self.directory / "spack-agent.toml").write_text(SETTINGS)
-        # The build of toy1 fails until a rule has given it this tool.
-        recipes = self.directory / "packages/spack_repo/builtin/packages"
-        (recipes / "ragel").mkdir()
-        tool = RECIPE.format(cls="Ragel", name="ragel", checksum="ab" * 32)
-        (recipes / "ragel/package.py").write_text(tool)
-        with (recipes / "toy1/package.py").open("a") as recipe:
-            recipe.write("    # build: make-tool unless ragel\n")
-        git(recipes, "add", ".")
-        git(recipes, "commit", "--quiet", "--amend", "--no-edit")
+        shutil.copytree(top / "project", self.directory, dirs_exist_ok=True)
 
     def start(self, *args: str) -> subprocess.Popen[bytes]:
         with (self.directory / "errors").open("ab") as errors:
@@ -198,6 +203,7 @@ def main(kills: str = "500", seed: str = "1", *backends: str) -> None:
     rows: list[list[object]] = [["Work", "Backend", *columns]]
     missed = []
     with tempfile.TemporaryDirectory(prefix="bench") as top:
+        make_project(Path(top, "project"))
         for position, (backend, kind) in enumerate(cases):
             share = len(range(position, int(kills), len(cases)))
             counts = measure(Path(top), kind, backend, share, int(seed))

@@ -101,7 +101,11 @@ def skill(shop: Workshop) -> Work:
 
 
 def shards(shop: Workshop) -> Work:
-    """`run` on the host backend, with five events in each shard, and a shell script for a job."""
+    """`run` on the host backend, with five events in each shard, and a shell script for a job.
+
+    That backend looks through every process after a job, so on a busy machine start the benchmark
+    with `unshare --pid --fork --mount-proc`.
+    """
     assistant = str(Path(program()).with_name("pkg-assistant"))
     measure(shop, assistant, "skill", "new", "parts")
     directory = shop.directory / "workspaces/skills/parts"

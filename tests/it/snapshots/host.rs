@@ -13,8 +13,8 @@ fn on_host(case: &str) -> (Lab, Transcript) {
 
 /// Masks what `doctor` says of the machine and of its Podman.
 pub fn mask_diagnosis_of_the_machine(log: &mut Transcript) {
-    let topics =
-        "backend|podman|user|runtime|storage|disk|base image|containers|limits|network|gpu";
+    log.mask(r"(works here), and so does \w+", "$1");
+    let topics = "podman|user|runtime|storage|disk|base image|containers|limits|network|gpu";
     log.mask(&format!(r"(?m)^. ({topics})  .*\n( {{3,}}.*\n)*"), "");
     log.mask(
         &format!(r#" *\{{[^{{}}]*"topic": "({topics})"[^{{}}]*\}},\n"#),
