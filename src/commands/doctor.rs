@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use secrecy::SecretString;
 use serde::Serialize;
 
-use super::{ErrorReport, Exit, Report, configuration};
-use crate::config::{self, AgentKind, Config, project};
+use super::skills::Skills;
+use super::{ErrorReport, Exit, Report, configuration, model};
+use crate::config::{self, Config, project};
 use crate::context::Context;
 use crate::git::upstream::Upstream;
-use crate::repair::agent::Planner;
+use crate::harness::{Catalogue, Layers};
 use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Toolchain};
 use crate::spack::Release;
 use crate::{files, hardware};
@@ -23,6 +25,13 @@ pub struct Checkup {
     /// No finding is a problem.
     ready: bool,
     pub findings: Vec<Finding>,
+}
+
+impl Checkup {
+    fn of(findings: Vec<Finding>) -> Self {
+        let ready = findings.iter().all(|it| it.level != Level::Problem);
+        Self { ready, findings }
+    }
 }
 
 impl Report for Checkup {
@@ -52,9 +61,26 @@ pub async fn doctor(file: &Path, chosen: Option<Backend>, context: &Context) -> 
     findings.push(Finding::ok("hardware", resources));
     findings.extend(backend(config, chosen, context).await);
     findings.extend(checkouts(config, context).await);
-    findings.extend(config.map(agent));
-    let ready = findings.iter().all(|it| it.level != Level::Problem);
-    Checkup { ready, findings }
+    findings.extend(model::of_planner(config, context).await);
+    Checkup::of(findings)
+}
+
+/// Checks what `pkg-assistant` needs: its backend, and the model that `layers` configure.
+pub async fn assistant(
+    skills: &Skills,
+    catalogue: &Catalogue,
+    layers: Layers,
+    api_key: Option<SecretString>,
+    context: &Context,
+) -> Checkup {
+    let backend = skills.backend;
+    let mut findings = match project::start_bare_runner(backend, Path::new("doctor"), context).await
+    {
+        Ok(runner) => runner.findings().await,
+        Err(error) => vec![problem(backend.name(), &error)],
+    };
+    findings.push(model::of_assistant(catalogue, layers, api_key, context).await);
+    Checkup::of(findings)
 }
 
 async fn backend(
@@ -184,18 +210,6 @@ fn missing_checkout(upstream: Upstream, version: &str, context: &Context) -> Fin
     };
     let remedy = format!("put a checkout of spack/{name} at {version} in {place}");
     Finding::problem(name, obstacle, remedy)
-}
-
-fn agent(config: &Config) -> Finding {
-    let kind = config.agent.kind;
-    if kind == AgentKind::Rules {
-        return Finding::ok("agent", "rules, which need no model");
-    }
-    let detail = format!("{} is set up; no model was asked", kind.name());
-    match Planner::new(&config.agent, config.runner.backend) {
-        Ok(_) => Finding::ok("agent", detail),
-        Err(error) => problem("agent", &error),
-    }
 }
 
 fn problem(topic: &str, error: &dyn miette::Diagnostic) -> Finding {

@@ -1,9 +1,9 @@
 //! Why a command left no report.
 
 use miette::Diagnostic;
-use serde::Serialize;
 
-use crate::{files, text};
+/// Any error as the front ends show it. It is what a tool fails with, too.
+pub use crate::harness::tool::Failure as ErrorReport;
 
 /// Any of the library's errors. Each has a message, causes and a hint.
 pub type Error = Box<dyn Diagnostic + Send + Sync>;
@@ -19,23 +19,4 @@ pub fn refusal(problem: impl Into<String>, hint: impl Into<String>) -> Error {
     miette::MietteDiagnostic::new(problem)
         .with_help(hint)
         .into()
-}
-
-/// Any error as the front ends show it: its causes in one sentence, and what to do next.
-#[derive(Debug, Serialize)]
-pub struct ErrorReport {
-    pub message: String,
-    pub hint: Option<String>,
-}
-
-impl ErrorReport {
-    pub fn of(error: &dyn Diagnostic) -> Self {
-        // Any write can meet a full disk, and the remedy is always the same.
-        let hint = match error.source() {
-            Some(cause) if files::is_disk_full(cause) => Some(files::MAKE_ROOM.into()),
-            _ => error.help().map(|hint| hint.to_string()),
-        };
-        let message = text::plain(&text::sentence(error));
-        Self { message, hint }
-    }
 }

@@ -21,6 +21,7 @@ mod error;
 pub mod executor;
 pub mod explain;
 pub mod image;
+mod model;
 pub mod outdated;
 pub mod overwrite;
 pub mod parsers;

@@ -73,7 +73,7 @@ impl AgentSettings {
             api_key_env: None,
             allow_hosts: Vec::new(),
             command: Vec::new(),
-            wire_api: WireApi::Completions,
+            wire_api: WireApi::Auto,
             max_requests: MAX_REQUESTS,
             profile: None,
         }
@@ -96,7 +96,7 @@ impl Table {
             api_key_env: optional(&self.api_key_env, variable_name)?,
             allow_hosts: each(&self.allow_hosts, host)?,
             command: command(&self.command, source.dir())?,
-            wire_api: self.wire_api.unwrap_or(WireApi::Completions),
+            wire_api: self.wire_api.unwrap_or_default(),
             max_requests: optional(&self.max_requests, count)?.unwrap_or(MAX_REQUESTS),
             profile: optional(&self.profile, |value| profile(value, source.dir()))?,
             allowance: None,

@@ -8,6 +8,7 @@ use serde_with::{As, DurationSecondsWithFrac};
 use url::Url;
 
 use crate::runner::broker::Allowance;
+pub use crate::runner::broker::wire::WireApi;
 use crate::runner::{Backend, Gpus, Limits, Network, ReadyMade, Toolchain};
 use crate::spack::{Place, Repository, Spec};
 
@@ -138,14 +139,6 @@ impl AgentKind {
     pub fn is_cli(self) -> bool {
         matches!(self, Self::Copilot | Self::Command)
     }
-}
-
-/// Which of OpenAI's two APIs an endpoint speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum WireApi {
-    Completions,
-    Responses,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

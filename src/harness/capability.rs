@@ -18,6 +18,7 @@ use super::event::Reply;
 use super::kernel::Capability;
 use super::tool::{Call, Failure, Preview};
 use super::view::View;
+use crate::runner::broker::wire::WireApi;
 
 /// What the program that opened the conversation tells the plugins.
 pub struct Host {
@@ -54,6 +55,11 @@ impl Approver for Nobody {
 pub trait Provider: Send + Sync {
     /// Who answers, such as `gpt-5.4-nano at https://api.openai.com`.
     fn describe(&self) -> String;
+
+    /// The API on which its server is asked. `None` if it has no server.
+    fn api(&self) -> Option<WireApi> {
+        None
+    }
 
     /// Answers a view. The future is dropped if the turn is cancelled.
     fn reply<'a>(

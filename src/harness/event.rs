@@ -1,5 +1,6 @@
 //! What happens in a conversation. The log stores it, and every screen renders it.
 
+use std::collections::BTreeMap;
 use std::ops::{AddAssign, Sub};
 use std::time::Duration;
 
@@ -161,7 +162,42 @@ pub struct Note {
 pub struct Reply {
     pub text: String,
     pub calls: Vec<ToolCall>,
+    #[serde(default, skip_serializing_if = "Reasoning::is_empty")]
+    pub reasoning: Reasoning,
     pub usage: Usage,
+}
+
+/// What a model thought before a reply, in its server's own form. It is never shown, only sent back:
+/// without it a model loses its plan between two calls, and some servers refuse the request.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reasoning {
+    /// On Chat Completions: the text, by the name of its field, such as `reasoning_content`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub texts: BTreeMap<String, String>,
+    /// On Chat Completions: each call's `extra_content`, where Gemini signs its thoughts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<Value>,
+    /// On the Responses API: all the reply's items, since reasoning is tied to those that follow it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Value>,
+}
+
+impl Reasoning {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The size of the thoughts themselves.
+    pub fn bytes(&self) -> usize {
+        let items = self.items.iter().filter(|it| it["type"] == "reasoning");
+        let items = items.flat_map(|it| [&it["encrypted_content"], &it["content"][0]["text"]]);
+        let texts = self.texts.values().map(String::as_str);
+        texts
+            .chain(items.filter_map(Value::as_str))
+            .map(str::len)
+            .sum()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,6 +24,7 @@ mod schema;
 mod tests;
 pub mod tool;
 mod toolbox;
+mod trial;
 mod view;
 pub mod workers;
 
@@ -36,6 +37,7 @@ pub use plugins::session_log::Summary as SessionSummary;
 pub use plugins::{Prompt, SessionLog, Tools};
 pub use role::Role;
 pub use toolbox::Toolbox;
+pub use trial::Trial;
 pub use view::{Message, View};
 
 use crate::files;

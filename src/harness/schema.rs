@@ -1,9 +1,55 @@
-//! Checks arguments against a tool's JSON schema, and words the mistake so that a model can mend
-//! it.
+//! A tool's JSON schema: puts it in a form that every server takes, checks arguments against it,
+//! and words their mistake so that a model can mend it.
 //!
 //! It knows the keywords that schemas derived from Rust types use. Deserializing checks the rest.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+/// The keywords by which a schema says what it allows.
+const CONSTRAINTS: [&str; 5] = ["type", "enum", "const", "anyOf", "oneOf"];
+
+/// Lists the types wherever a schema allows any value. llama.cpp refuses a bare `true`, and OpenAI
+/// an array without `items`.
+pub fn spell_out(schema: &mut Value) {
+    if *schema == true {
+        *schema = json!({});
+    }
+    let Value::Object(keywords) = schema else {
+        return;
+    };
+    if !CONSTRAINTS.iter().any(|it| keywords.contains_key(*it)) {
+        let any = json!(["string", "number", "boolean", "array", "object", "null"]);
+        let no_array = json!({"type": ["string", "number", "boolean", "object", "null"]});
+        keywords.insert("items".into(), json!({"type": any, "items": no_array}));
+        keywords.insert("type".into(), any);
+    }
+    for (keyword, inner) in keywords {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(spell_out),
+            ("anyOf" | "oneOf", Value::Array(forms)) => forms.iter_mut().for_each(spell_out),
+            ("items", item) => spell_out(item),
+            _ => {}
+        }
+    }
+}
+
+/// The schema without its limits on length, which are checked here all the same. llama.cpp makes a
+/// grammar that spells out each repetition, and cannot load one that has thousands.
+pub fn without_long_limits(mut schema: Value) -> Value {
+    if let Value::Object(fields) = &mut schema {
+        fields.retain(|key, it| !(it.is_number() && ["maxLength", "maxItems"].contains(&&**key)));
+    }
+    match schema {
+        Value::Object(fields) => {
+            let fields = fields.into_iter();
+            fields
+                .map(|(key, it)| (key, without_long_limits(it)))
+                .collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_long_limits).collect(),
+        other => other,
+    }
+}
 
 pub fn check(schema: &Value, value: &Value) -> Result<(), String> {
     check_at("", schema, value)
@@ -119,6 +165,20 @@ mod tests {
     #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
     struct Edit {
         field: String,
+        value: Option<serde_json::Value>,
+    }
+
+    #[test]
+    fn a_parameter_of_any_type_lists_the_types_and_takes_each() {
+        let echo = |it: Arguments| Ok(Action::done(Output::new("", it)));
+        let tool = Tool::new("echo", "", Effect::Read, echo);
+        let edit = &tool.spec.parameters["properties"]["edits"]["items"];
+        assert_eq!(edit["properties"]["value"]["type"][1], "number");
+        let values = json!([1, 0.5, "a", true, null, [[1], "a"], {"a": [[[1]]]}]);
+        for value in values.as_array().unwrap() {
+            let arguments = json!({"skill": "", "edits": [{"field": "", "value": value}]});
+            assert!(tool.prepare(arguments).is_ok(), "{value}");
+        }
     }
 
     #[test]

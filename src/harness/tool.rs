@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::schema;
 use crate::progress::Progress;
-use crate::text;
+use crate::{files, text};
 
 /// What a call does to the world. The gate judges this, never the model's own words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,14 @@ pub struct Spec {
     pub description: String,
     /// The JSON schema of the arguments, which every call is checked against.
     pub parameters: Value,
+}
+
+impl Spec {
+    /// The tool as a model's server is told of it, on either API.
+    pub fn function(&self) -> Value {
+        json!({"name": self.name, "description": self.description,
+               "parameters": schema::without_long_limits(self.parameters.clone())})
+    }
 }
 
 type Prepare = dyn Fn(Value) -> Result<Action, Failure> + Send + Sync;
@@ -73,6 +81,7 @@ impl Tool {
             root.entry("properties").or_insert(json!({}));
             root.insert("additionalProperties".into(), false.into());
         }
+        schema::spell_out(&mut parameters);
         Self {
             spec: Spec {
                 name: name.to_owned(),
@@ -267,7 +276,7 @@ impl Output {
     }
 }
 
-/// Why a call could not do its work. It goes back to the caller, who may try another.
+/// Why a call or a command could not do its work, as a model or a front end is told it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub message: String,
@@ -280,6 +289,17 @@ impl Failure {
             message: message.into(),
             hint: None,
         }
+    }
+
+    /// Any of the library's errors: its causes in one sentence, and what to do next.
+    pub fn of(error: &dyn miette::Diagnostic) -> Self {
+        // Any write can meet a full disk, and the remedy is always the same.
+        let hint = match error.source() {
+            Some(cause) if files::is_disk_full(cause) => Some(files::MAKE_ROOM.into()),
+            _ => error.help().map(|hint| hint.to_string()),
+        };
+        let message = text::plain(&text::sentence(error));
+        Self { message, hint }
     }
 
     #[must_use]
@@ -298,13 +318,9 @@ impl Failure {
     }
 }
 
-/// Any of the library's errors, with its causes and its hint.
 impl<E: miette::Diagnostic> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self {
-            message: text::sentence(&error),
-            hint: error.help().map(|hint| hint.to_string()),
-        }
+        Self::of(&error)
     }
 }
 

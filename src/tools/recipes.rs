@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Nothing, Result, command, output, require_readable, tool};
-use crate::commands::{self, Choice, ErrorReport, Exit, Report, Selection};
+use crate::commands::{self, Choice, Exit, Report, Selection};
 use crate::commands::{doctor, explain, outdated, prove, session, verify};
 use crate::context::Context;
 use crate::harness::tool::{Action, Effect, Failure, Output, Preview, Tool};
@@ -264,8 +264,7 @@ fn spec(text: &str) -> Result<Spec> {
 
 #[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
 fn failure(error: commands::Error) -> Failure {
-    let ErrorReport { message, hint } = ErrorReport::of(&*error);
-    Failure { message, hint }
+    Failure::of(&*error)
 }
 
 /// Runs a command. What would exit with 0 or 2 is a result, and all else is a failure.

@@ -49,6 +49,8 @@ pub enum Command {
     Skills,
     /// Show the CPUs, memory, disk and GPUs that jobs may use
     Hardware,
+    /// Check that jobs can run here, and try the agent's model with one tool call
+    Doctor(agent::AgentOptions),
     /// Write made-up input, with which to try a skill
     Sample(jobs::Sample),
     /// Check an input, choose a batch size that fits, and write the configuration

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{context, mcp, reference, serve};
 use crate::commands::skills::Skills;
-use crate::commands::{Exit, Result, conversations, task};
+use crate::commands::{Exit, Result, conversations, doctor, task};
 use crate::skill::{Start, Workspace};
 use crate::web::Chat;
 use crate::{text, tools};
@@ -54,6 +54,12 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
         }
         Command::Skills => catalog::list(skills, output),
         Command::Hardware => Ok(catalog::hardware(&args.workspace, output)),
+        Command::Doctor(agent) => {
+            let (catalogue, context) = (tools::catalogue(skills), context(output, cancel)?);
+            let (layers, key) = (agent.layers(), agent.api_key.clone());
+            let checkup = doctor::assistant(skills, &catalogue, layers, key, &context).await;
+            Ok(output.report(&checkup, super::doctor::describe))
+        }
         Command::Skill { command } => catalog::author(skills, command, output),
         Command::Sample(sample) => jobs()?.sample(sample).await,
         Command::Plan(plan) => jobs()?.plan(plan).await,

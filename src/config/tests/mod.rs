@@ -136,7 +136,7 @@ fn three_keys_are_enough() {
             "kind": "copilot", "model": null, "timeout_seconds": 900.0,
             "writable_folders": [dir], "allow_weakening": false, "allow_tools": [],
             "deny_tools": [], "allow_all_paths": false, "allow_all_urls": false, "base_url": null,
-            "api_key_env": null, "allow_hosts": [], "command": [], "wire_api": "completions",
+            "api_key_env": null, "allow_hosts": [], "command": [], "wire_api": "auto",
             "max_requests": 200, "profile": null
         },
         "runner": {

@@ -251,7 +251,7 @@ impl Config {
     }
 
     /// The scheme, host and port that requests to a model would go to.
-    fn server(&self) -> Option<url::Origin> {
+    pub(super) fn server(&self) -> Option<url::Origin> {
         let provider = self.0.iter().find(|it| it.offer.name == PROVIDER)?;
         let base_url = provider.settings.get("base_url")?.as_str();
         Some(url::Url::parse(base_url.unwrap_or(OPENAI)).ok()?.origin())

@@ -81,10 +81,7 @@ impl Journal {
         self.count(&record);
         let stored = self.bus.emit(&record);
         self.tell(&Update::Logged(record));
-        stored.map(|()| event).map_err(|fault| Failure {
-            message: crate::text::sentence(&*fault),
-            hint: fault.help().map(|hint| hint.to_string()),
-        })
+        stored.map(|()| event).map_err(|fault| Failure::of(&*fault))
     }
 
     /// Sends an update to the screens. One that fails is no reason to stop.

@@ -3,14 +3,15 @@
 //!
 //! A call and its result are one value here, so nothing can part them.
 
+mod items;
 mod messages;
 mod notes;
 
 use super::Role;
-use super::event::{Compaction, Event, Status, ToolCall, ToolResult};
+use super::event::{Compaction, Event, Reasoning, Status, ToolCall, ToolResult};
 use super::tool::Spec;
 use crate::text::{clip, head_and_tail};
-pub use messages::Message;
+pub use messages::{Message, Recall};
 use notes::Notes;
 
 /// What is kept of an old request or answer, and of an old call's arguments and its result.
@@ -35,8 +36,8 @@ pub struct View {
 #[derive(Clone, Debug)]
 enum Entry {
     User(String),
-    /// A reply, with the calls that it made.
-    Step(String, Vec<Exchange>),
+    /// A reply, with the calls that it made and the reasoning behind it.
+    Step(String, Vec<Exchange>, Reasoning),
     /// A step, with a line for each call.
     Reduced(String),
 }
@@ -71,11 +72,12 @@ impl View {
                     result: None,
                 };
                 let calls = reply.calls.iter().map(open).collect();
-                self.entries.push(Entry::Step(reply.text.clone(), calls));
+                let step = Entry::Step(reply.text.clone(), calls, reply.reasoning.clone());
+                self.entries.push(step);
             }
             Event::Result(result) => {
                 self.outcomes.push((result.status, result.summary.clone()));
-                if let Some(Entry::Step(_, calls)) = self.entries.last_mut()
+                if let Some(Entry::Step(_, calls, _)) = self.entries.last_mut()
                     && let Some(open) = calls.iter_mut().find(|it| it.result.is_none())
                 {
                     open.result = Some(result.clone());
@@ -150,7 +152,7 @@ impl View {
         match compaction {
             Compaction::Trim { before, bytes } => {
                 for entry in self.entries.iter_mut().take(before) {
-                    let Entry::Step(_, calls) = entry else {
+                    let Entry::Step(_, calls, _) = entry else {
                         continue;
                     };
                     let results = calls.iter_mut().filter_map(|it| it.result.as_mut());
@@ -179,17 +181,21 @@ impl View {
 impl Entry {
     fn exchanges(&self) -> &[Exchange] {
         match self {
-            Self::Step(_, calls) => calls,
+            Self::Step(_, calls, _) => calls,
             Self::User(_) | Self::Reduced(_) => &[],
         }
     }
 
     fn bytes(&self) -> usize {
-        let (Self::User(text) | Self::Step(text, _) | Self::Reduced(text)) = self;
+        let (Self::User(text) | Self::Step(text, ..) | Self::Reduced(text)) = self;
         let calls = self.exchanges().iter().map(|it| {
             it.call.name.len() + it.call.arguments.len() + it.content().len() + 4 * ENVELOPE
         });
-        ENVELOPE + text.len() + calls.sum::<usize>()
+        let reasoning = match self {
+            Self::Step(.., reasoning) => reasoning.bytes(),
+            Self::User(_) | Self::Reduced(_) => 0,
+        };
+        ENVELOPE + text.len() + reasoning + calls.sum::<usize>()
     }
 
     fn can_be_reduced(&self) -> bool {
@@ -201,7 +207,7 @@ impl Entry {
     }
 
     fn reduced(&self) -> Self {
-        let (Self::User(text) | Self::Step(text, _) | Self::Reduced(text)) = self;
+        let (Self::User(text) | Self::Step(text, ..) | Self::Reduced(text)) = self;
         let text = clip(text, OLD_MESSAGE);
         if let Self::User(_) = self {
             return Self::User(text);

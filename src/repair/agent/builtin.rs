@@ -12,8 +12,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::access::ModelAccess;
-use super::{AgentEnd, Env, Error, Fault, MAX_SUMMARY, Report, SCRIPT, Turn, Usage, prompt, shown};
-use crate::config::AgentSettings;
+use super::{
+    AgentEnd, Env, Error, Fault, MAX_SUMMARY, Planner, Report, SCRIPT, Turn, Usage, prompt, shown,
+};
+use crate::config::{AgentKind, AgentSettings, WireApi};
 use crate::context::Context;
 use crate::files;
 use crate::harness::event::{Event as Logged, Update};
@@ -21,6 +23,7 @@ use crate::harness::tool::{Failure, Output, Tool};
 use crate::harness::workers::code;
 use crate::harness::{
     self, Catalogue, Conversation, Ending, Layers, Session, SessionLog, Setting, Setup, Toolbox,
+    Trial,
 };
 use crate::progress::{Event, Progress};
 use crate::runner::broker::{Allowance, Trouble};
@@ -47,29 +50,13 @@ impl Builtin {
         backend: Backend,
         variable: Env,
     ) -> Result<Self, Error> {
-        let flags = [
-            ("provider", "kind", json!("openai")),
-            ("provider", "base_url", json!(settings.base_url)),
-            ("provider", "model", json!(settings.model)),
-            ("loop", "max_steps", json!(settings.max_requests)),
-            ("code-worker", "enabled", json!(false)),
-        ];
-        let flags = flags.into_iter().filter(|(.., value)| !value.is_null());
-        let mut layers = Layers {
-            environment: Layers::environment(),
-            profile: settings.profile.clone(),
-            patches: Vec::new(),
-            flags: flags
-                .map(|(it, key, value)| setting(it, key, value))
-                .collect(),
-        };
+        let mut layers = layers(settings);
         let settings = &AgentSettings {
             api_key_env: key_variable(settings, &layers, variable)?,
             ..settings.clone()
         };
         let key = ModelAccess::read(settings, variable)?.credential;
-        // The provider is handed the key, and must look for no other.
-        (layers.flags).push(setting("provider", "api_key_env", json!("")));
+        layers.flags.push(no_other_key());
         let config = Catalogue::standard().configure(&layers)?;
         // Finds a mistake in the gate's rules now, and not after a build.
         Toolbox::open(&config)?;
@@ -192,16 +179,76 @@ impl Builtin {
             Ending::StepLimit => (&failure.message, Some("raise agent.max_requests")),
             _ => (&failure.message, failure.hint.as_deref()),
         };
-        // The harness names the flags of `chat`.
-        let hint = hint.map(|hint| {
-            (hint.replace("--base-url", "agent.base_url"))
-                .replace("--api-key-env", "agent.api_key_env")
-                .replace("--model", "agent.model")
-                .replace("--patch", "agent.profile")
-        });
+        let hint = hint.map(as_settings);
         let reason = shown(reason, MAX_SUMMARY);
         AgentEnd::Failed(Fault { reason, hint })
     }
+}
+
+impl Planner {
+    /// Tries the model's server with one tool call, on the API and with the key that a plan would
+    /// use. There is none to try if the agent reaches its model by itself, or chooses it.
+    pub async fn try_model(&self, settings: &AgentSettings) -> Result<Trial, Failure> {
+        let (layers, key) = match self {
+            Self::Builtin(builtin) => (builtin.layers.clone(), builtin.key.clone()),
+            Self::Cli(agent) => {
+                let endpoint = agent.access.policy.model.as_ref();
+                let Some(endpoint) = endpoint.filter(|_| settings.model.is_some()) else {
+                    return Ok(Trial::NoServer);
+                };
+                let mut settings = settings.clone();
+                settings.profile = None;
+                if settings.kind == AgentKind::Copilot {
+                    settings.wire_api = settings.wire_api.at(&endpoint.base_url);
+                }
+                let mut layers = layers(&settings);
+                layers.flags.push(no_other_key());
+                (layers, endpoint.key.clone())
+            }
+        };
+        let trial = Catalogue::standard().try_model(layers, key).await;
+        trial.map_err(|failure| Failure {
+            hint: failure.hint.as_deref().map(as_settings),
+            ..failure
+        })
+    }
+}
+
+/// The harness's configuration, as `[agent]` gives it.
+fn layers(settings: &AgentSettings) -> Layers {
+    // Left to the program, it is the profile's to choose.
+    let wire_api = Some(settings.wire_api).filter(|it| *it != WireApi::Auto);
+    let flags = [
+        ("provider", "kind", json!("openai")),
+        ("provider", "base_url", json!(settings.base_url)),
+        ("provider", "model", json!(settings.model)),
+        ("provider", "wire_api", json!(wire_api)),
+        ("loop", "max_steps", json!(settings.max_requests)),
+        ("code-worker", "enabled", json!(false)),
+    ];
+    let flags = flags.into_iter().filter(|(.., value)| !value.is_null());
+    Layers {
+        environment: Layers::environment(),
+        profile: settings.profile.clone(),
+        patches: Vec::new(),
+        flags: flags
+            .map(|(it, key, value)| setting(it, key, value))
+            .collect(),
+    }
+}
+
+/// The setting for a provider that is handed its key, and must look for no other.
+fn no_other_key() -> Setting {
+    setting("provider", "api_key_env", json!(""))
+}
+
+/// A hint of the harness, which names the flags of `chat`, with the settings of `[agent]`.
+fn as_settings(hint: &str) -> String {
+    (hint.replace("--base-url", "agent.base_url"))
+        .replace("--api-key-env", "agent.api_key_env")
+        .replace("--model", "agent.model")
+        .replace("--wire-api", "agent.wire_api")
+        .replace("--patch", "agent.profile")
 }
 
 /// The variable whose key was named for the server in force, if it is set.

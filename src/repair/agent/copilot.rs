@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::find_program;
 use super::{Env, Error, HOME_IN_CONTAINER, Turn, Usage, set};
-use crate::config::{AgentSettings, WireApi};
+use crate::config::AgentSettings;
 use crate::files::paths::resolve_or_keep;
 use crate::files::{self, At, untrusted};
 use crate::runner::broker::Broker;
@@ -83,10 +83,8 @@ impl Copilot {
             set(job, "COPILOT_PKG_CACHE_HOME", "/tmp/copilot");
         }
         if let Some((url, pass)) = broker.model() {
-            let wire_api = match self.settings.wire_api {
-                WireApi::Completions => "completions",
-                WireApi::Responses => "responses",
-            };
+            let (chosen, server) = (self.settings.wire_api, self.settings.base_url.as_ref());
+            let wire_api = server.map_or(chosen, |url| chosen.at(url)).name();
             set(job, "COPILOT_OFFLINE", true);
             set(job, "COPILOT_PROVIDER_BASE_URL", url);
             set(job, "COPILOT_PROVIDER_WIRE_API", wire_api);

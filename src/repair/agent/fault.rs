@@ -9,6 +9,7 @@ use super::shown;
 use crate::files;
 use crate::progress::Progress;
 use crate::runner::End;
+use crate::runner::broker::wire::LARGER_CONTEXT;
 use crate::runner::broker::{Traffic, Trouble};
 
 const MAX_QUOTE: usize = 400;
@@ -89,7 +90,8 @@ impl Ending<'_> {
             progress.warn(format!("{reason}; {hint}"));
         }
         if let Some(trouble) = &self.traffic.trouble {
-            progress.warn(self.explain(trouble).reason);
+            let Fault { reason, hint } = self.explain(trouble);
+            progress.warn(format!("{reason}; {}", hint.unwrap_or_default()));
         }
     }
 
@@ -149,6 +151,8 @@ impl Ending<'_> {
             Trouble::Unreachable { .. } => {
                 "check the address, the server, and this machine's HTTPS_PROXY and SSL_CERT_FILE"
             }
+            Trouble::GaveUp(_) => "check the server, or try again later",
+            Trouble::TooLong(_) | Trouble::Cut(_) => LARGER_CONTEXT,
             Trouble::Redirected(_) => "set agent.base_url to the server's final address",
             Trouble::Unreadable(_) => "check that agent.base_url is an OpenAI-compatible server",
             Trouble::TooManyRequests(_) => "raise agent.max_requests",

@@ -4,6 +4,7 @@
 //! isolates nothing, so there the broker is a loopback port that only keeps the key and the count.
 
 mod allowance;
+mod gauge;
 mod hosts;
 mod model;
 mod secrets;
@@ -12,6 +13,7 @@ mod site;
 mod tests;
 mod traffic;
 mod tunnel;
+pub mod wire;
 
 use std::convert::Infallible;
 use std::fs::Permissions;
@@ -42,8 +44,9 @@ use uuid::Uuid;
 
 use super::{Access, Job, Mask, Mount, Network};
 pub use allowance::Allowance;
+pub use gauge::{Cut, Gauge, Prompt};
 use model::Model;
-pub use model::{Endpoint, error_message, root_cause};
+pub use model::{Endpoint, root_cause};
 pub use site::{Site, is_loopback};
 use traffic::Meter;
 pub use traffic::{Traffic, Trouble};

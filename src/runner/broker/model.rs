@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -14,8 +14,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::{Allowance, Body, Error, Mask, Meter, Site, Trouble, refusal, secrets, whole};
-use crate::text::{self, Veil};
+use super::wire::{self, Tokens};
+use super::{
+    Allowance, Body, Error, Gauge, Mask, Meter, Prompt, Site, Trouble, refusal, secrets, whole,
+};
+use crate::text::Veil;
 
 /// The requests that are passed on. A key also opens files, fine-tuning and accounts, so everything
 /// else is refused.
@@ -32,7 +35,6 @@ const RESPONSE_HEADERS: [&str; 3] = ["content-type", "retry-after", "retry-after
 pub(super) const MAX_BODY: usize = 16 << 20;
 /// The limit on a stream that is held back until its end, in which each token is an event.
 const MAX_HELD: usize = 64 << 20;
-const LONGEST_MESSAGE: usize = 300;
 
 /// An OpenAI-compatible server.
 #[derive(Clone, Debug)]
@@ -48,6 +50,7 @@ pub(super) struct Model {
     client: reqwest::Client,
     mask: Mask,
     veil: Mutex<Veil>,
+    gauge: Arc<Mutex<Gauge>>,
     meter: Meter,
 }
 
@@ -58,6 +61,7 @@ impl Model {
             client: client.build().map_err(Error::Client)?,
             mask: Mask::new(&endpoint.key),
             veil: Mutex::default(),
+            gauge: Arc::default(),
             endpoint,
             meter,
         })
@@ -86,7 +90,7 @@ impl Model {
             Err(error) if error.is::<LengthLimitError>() => Err(Trouble::TooLarge(MAX_BODY))?,
             Err(_) => return Ok(refusal(StatusCode::BAD_REQUEST, "the request broke off")),
         };
-        let (body, veil) = self.veiled(body)?;
+        let (body, veil, prompt) = self.veiled(body)?;
         let spends = head.method == Method::POST;
         if spends {
             if let Some(allowance) = self.endpoint.allowance.as_ref().filter(|it| it.is_spent()) {
@@ -104,25 +108,29 @@ impl Model {
         }
         let response = request.send().await.map_err(|e| self.unreachable(&e))?;
         tracing::debug!(route, status = %response.status(), "the model's server answered");
-        self.relay(response, spends, veil).await
+        self.relay(response, spends.then_some(prompt), veil).await
     }
 
-    /// A request's body without its secrets, and all that the model may have seen a mark for.
-    fn veiled(&self, mut body: Bytes) -> Result<(Bytes, Veil), Trouble> {
+    /// A request's body without its secrets, all that the model may have seen a mark for, and the
+    /// size of its prompt.
+    fn veiled(&self, mut body: Bytes) -> Result<(Bytes, Veil, Prompt), Trouble> {
         let mut veil = self.veil.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut prompt = Prompt::default();
         if !body.is_empty() {
             let mut request: Value = serde_json::from_slice(&body).map_err(|_| Trouble::Opaque)?;
             if secrets::hide(&mut request, &mut veil) {
                 body = request.to_string().into();
             }
+            prompt = Prompt::of(&request);
         }
-        Ok((body, veil.clone()))
+        Ok((body, veil.clone(), prompt))
     }
 
+    /// Passes an answer on. `prompt` is that of a request which spends tokens.
     async fn relay(
         &self,
         upstream: reqwest::Response,
-        spends: bool,
+        prompt: Option<Prompt>,
         veil: Veil,
     ) -> Result<Response<Body>, Trouble> {
         let status = upstream.status();
@@ -138,17 +146,24 @@ impl Model {
         }
         let is_stream = header(header::CONTENT_TYPE).starts_with("text/event-stream");
         let headers = self.pick(upstream.headers(), &RESPONSE_HEADERS);
+        // Many servers have no list of models, and agents manage without one.
+        let spends = prompt.is_some();
+        if spends && status.is_success() {
+            self.meter.recover();
+        }
         let mut answer = Answer {
             upstream,
             by_line: is_stream && status.is_success(),
             pending: Vec::new(),
-            counted: (0, 0),
+            counted: Tokens::default(),
+            is_completion: spends && status.is_success(),
+            prompt,
+            gauge: Arc::clone(&self.gauge),
             mask: self.mask.clone(),
             veil,
             meter: self.meter.clone(),
             allowance: self.endpoint.allowance.clone(),
         };
-        let mut trouble = None;
         let body = if answer.by_line {
             let frames = stream::try_unfold(answer, |mut answer| async {
                 let part = answer.next().await.map_err(|trouble| {
@@ -160,16 +175,13 @@ impl Model {
             StreamBody::new(frames).boxed_unsync()
         } else {
             let bytes = answer.next().await?.unwrap_or_default();
-            trouble = (!status.is_success()).then(|| Trouble::Status {
-                status: status.as_u16(),
-                message: error_message(&bytes),
-            });
+            if spends && !status.is_success() {
+                let status = status.as_u16();
+                let refused = |message| Trouble::Status { status, message };
+                self.meter.traffic().trouble = Some(trouble_in(&self.mask.text(&*bytes), refused));
+            }
             whole(bytes)
         };
-        // Many servers have no list of models, and agents manage without one.
-        if spends {
-            self.meter.traffic().trouble = trouble;
-        }
         let mut response = Response::new(body);
         *response.status_mut() = status;
         *response.headers_mut() = headers;
@@ -198,9 +210,13 @@ struct Answer {
     upstream: reqwest::Response,
     by_line: bool,
     pending: Vec<u8>,
-    /// The input and output tokens counted so far. Some servers repeat a running total in every
-    /// event.
-    counted: (u64, u64),
+    /// The tokens counted so far. Some servers repeat a running total in every event.
+    counted: Tokens,
+    /// Whether the server took a request for a completion.
+    is_completion: bool,
+    /// What is being answered, until the server's count of it has been checked.
+    prompt: Option<Prompt>,
+    gauge: Arc<Mutex<Gauge>>,
     mask: Mask,
     veil: Veil,
     meter: Meter,
@@ -248,31 +264,58 @@ impl Answer {
         if self.by_line {
             let lines = part.split(|byte| *byte == b'\n');
             for event in lines.filter_map(|line| line.strip_prefix(b"data:")) {
-                self.count_tokens(event);
+                self.read(event);
             }
         } else {
-            self.count_tokens(&part);
+            self.read(&part);
         }
         self.mask.apply(&mut part);
         Ok((!part.is_empty()).then(|| part.into()))
     }
 
-    fn count_tokens(&mut self, json: &[u8]) {
-        let value: Value = serde_json::from_slice(json).unwrap_or_default();
-        let usage = &value.get("response").unwrap_or(&value)["usage"];
-        let count = |names: [&str; 2]| names.iter().find_map(|name| usage[name].as_u64());
+    /// Notes the tokens or the error in an event, or in a whole answer.
+    fn read(&mut self, json: &[u8]) {
+        let event: Value = serde_json::from_slice(json).unwrap_or_default();
+        if let Some(error) = wire::error_in(&event).filter(|_| self.is_completion) {
+            let trouble = trouble_in(&self.mask.text(error), Trouble::GaveUp);
+            self.meter.traffic().trouble = Some(trouble);
+        }
+        let Some(tokens) = Tokens::of(&event) else {
+            return;
+        };
         let mut traffic = self.meter.traffic();
-        let raise = |sum: &mut u64, counted: &mut u64, reported: Option<u64>| {
-            let more = reported.unwrap_or(0).saturating_sub(*counted);
+        let raise = |sum: &mut u64, counted: &mut u64, reported: u64| {
+            let more = reported.saturating_sub(*counted);
             *counted += more;
             *sum = sum.saturating_add(more);
             self.allowance.iter().for_each(|it| it.charge(more));
         };
-        let input = count(["prompt_tokens", "input_tokens"]);
-        let output = count(["completion_tokens", "output_tokens"]);
-        raise(&mut traffic.input_tokens, &mut self.counted.0, input);
-        raise(&mut traffic.output_tokens, &mut self.counted.1, output);
+        raise(
+            &mut traffic.input_tokens,
+            &mut self.counted.input,
+            tokens.input,
+        );
+        raise(
+            &mut traffic.output_tokens,
+            &mut self.counted.output,
+            tokens.output,
+        );
+        if let Some(prompt) = self.prompt.take_if(|_| tokens.input > 0) {
+            let mut gauge = self.gauge.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Err(cut) = gauge.check(prompt, tokens) {
+                traffic.trouble = Some(Trouble::Cut(cut));
+            }
+        }
     }
+}
+
+/// The trouble that a server's error stands for: a prompt that is too long, or else `other`.
+fn trouble_in(error: &str, other: impl FnOnce(String) -> Trouble) -> Trouble {
+    let message = wire::error_message(error.as_bytes());
+    if wire::is_too_long(error) {
+        return Trouble::TooLong(message);
+    }
+    other(message)
 }
 
 /// The innermost cause of an error. The outer layers say only that a request failed.
@@ -281,20 +324,4 @@ pub fn root_cause(error: &reqwest::Error) -> String {
     causes
         .last()
         .map_or_else(|| error.to_string(), ToString::to_string)
-}
-
-/// What a server's refusal says, on one short line.
-pub fn error_message(body: &[u8]) -> String {
-    let value: Value = serde_json::from_slice(body).unwrap_or_default();
-    let text = String::from_utf8_lossy(body);
-    let fields = [
-        &value["error"]["message"],
-        &value["error"],
-        &value["message"],
-    ];
-    let message = fields.into_iter().find_map(Value::as_str).unwrap_or(&text);
-    match text::clip(message, LONGEST_MESSAGE) {
-        line if line.is_empty() => "no reason given".into(),
-        line => line,
-    }
 }

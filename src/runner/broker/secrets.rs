@@ -106,7 +106,14 @@ pub(super) fn restore_stream(stream: &[u8], veil: &Veil) -> Vec<u8> {
 /// The pieces of text in an event of either wire API, each with the name of the text that it adds
 /// to.
 fn pieces(event: &mut Value) -> Vec<(String, &mut String)> {
-    let name = ["type", "output_index", "content_index"].map(|it| event[it].to_string());
+    let keys = [
+        "type",
+        "item_id",
+        "output_index",
+        "content_index",
+        "summary_index",
+    ];
+    let name = keys.map(|it| event[it].to_string());
     let mut found = Vec::new();
     for (field, value) in event.as_object_mut().into_iter().flatten() {
         match (field.as_str(), value) {

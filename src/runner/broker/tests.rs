@@ -130,6 +130,23 @@ async fn events_arrive_before_the_end_and_a_split_key_is_masked() {
 }
 
 #[tokio::test]
+async fn an_error_inside_a_stream_of_responses_is_remembered_without_the_key() {
+    let stars = "*".repeat(KEY.len());
+    for (code, expected) in [
+        ("server_error", Trouble::GaveUp(stars.clone())),
+        ("context_length_exceeded", Trouble::TooLong(stars.clone())),
+    ] {
+        let (broker, server) = model().await;
+        let error = serde_json::json!({"code": code, "message": KEY});
+        let event = serde_json::json!({"type": "response.failed", "response": {"error": error}});
+        let request = request(&broker, Method::POST, "responses");
+        let (response, ..) = exchange(request, &server, &format!("{STREAM}data: {event}\n")).await;
+        assert!(response.text().await.unwrap().contains(&stars));
+        assert_eq!(broker.finish().trouble, Some(expected));
+    }
+}
+
+#[tokio::test]
 async fn an_error_is_passed_on_and_remembered_without_the_key_until_a_success() {
     let (broker, server) = model().await;
     let headers = format!("retry-after: 3\r\nx-key: {KEY}\r\ncontent-type: text/{KEY}\r\n");

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hyper::{Response, StatusCode};
 
-use super::{Body, refusal};
+use super::{Body, Cut, refusal};
 
 const MAX_REFUSED_HOSTS: usize = 10;
 
@@ -18,7 +18,7 @@ pub struct Traffic {
     pub output_tokens: u64,
     /// The hosts that were refused, each in the form that an allow-list takes.
     pub refused_hosts: BTreeSet<String>,
-    /// The latest failure, unless the model has answered since.
+    /// The latest failure, unless the model has answered since. A cut prompt is not forgotten so.
     pub trouble: Option<Trouble>,
 }
 
@@ -29,6 +29,12 @@ pub enum Trouble {
     Unreachable { host: String, reason: String },
     #[error("the model's server answered {status}: {message}")]
     Status { status: u16, message: String },
+    #[error("the model's server gave up: {0}")]
+    GaveUp(String),
+    #[error("the prompt is too long for the model: {0}")]
+    TooLong(String),
+    #[error(transparent)]
+    Cut(Cut),
     #[error("the model's server redirected to {0}")]
     Redirected(String),
     #[error("cannot use the answer of the model's server: {0}")]
@@ -62,6 +68,12 @@ impl Meter {
         Ok(())
     }
 
+    /// Notes that the model has answered.
+    pub fn recover(&self) {
+        let trouble = &mut self.traffic().trouble;
+        trouble.take_if(|it| !matches!(it, Trouble::Cut(_)));
+    }
+
     pub fn refuse(&self, host: String) {
         let mut traffic = self.traffic();
         if traffic.refused_hosts.len() < MAX_REFUSED_HOSTS {
@@ -72,9 +84,13 @@ impl Meter {
     /// Records the trouble, and gives the job's answer.
     pub fn fail(&self, trouble: Trouble) -> Response<Body> {
         let status = match trouble {
-            Trouble::Unreachable { .. } | Trouble::Status { .. } => StatusCode::BAD_GATEWAY,
+            Trouble::Unreachable { .. } | Trouble::Status { .. } | Trouble::GaveUp(_) => {
+                StatusCode::BAD_GATEWAY
+            }
             // Clients retry a 429 or a 5xx for up to a minute, and these would fail again.
             Trouble::Redirected(_)
+            | Trouble::TooLong(_)
+            | Trouble::Cut(_)
             | Trouble::Unreadable(_)
             | Trouble::TooManyRequests(_)
             | Trouble::NoTokens(_)

@@ -385,10 +385,14 @@ fn is_quick() -> bool {
     std::env::var_os("SPACK_AGENT_TEST_QUICK").is_some()
 }
 
-fn users_checkouts() -> PathBuf {
+pub fn users_cache() -> PathBuf {
     let home = || std::env::home_dir().unwrap().join(".cache");
     let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
-    cache.join("spack-agent/upstream")
+    cache.join("spack-agent")
+}
+
+fn users_checkouts() -> PathBuf {
+    users_cache().join("upstream")
 }
 
 pub fn upstream(name: &str) -> PathBuf {

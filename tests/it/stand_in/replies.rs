@@ -29,7 +29,15 @@ impl Reply {
         Self::stream(letters.chain([end]))
     }
 
-    fn stream(chunks: impl IntoIterator<Item = Value>) -> Self {
+    /// A 400 with this message.
+    pub fn refusal(message: &str) -> Self {
+        let body = json!({"error": {"message": message, "type": "invalid_request_error"}});
+        let headers = "content-type: application/json".into();
+        Self::Status(400, headers, Some(body.to_string()))
+    }
+
+    /// A stream of these events, of either API.
+    pub fn stream(chunks: impl IntoIterator<Item = Value>) -> Self {
         let events = chunks.into_iter().map(|it| format!("data: {it}\n\n"));
         let headers = "content-type: text/event-stream".into();
         Self::Status(200, headers, Some(events.collect::<Vec<_>>().concat()))

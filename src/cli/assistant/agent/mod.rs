@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 pub use chat::chat;
-pub use options::{Ask, Talk};
+pub use options::{AgentOptions, Ask, Talk};
 pub use sessions::describe_sessions;
 
 use crate::cli::output::{self, Output};

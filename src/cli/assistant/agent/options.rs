@@ -24,6 +24,10 @@ pub struct AgentOptions {
     #[arg(long, value_name = "NAME")]
     #[arg(help = "The model's name [default: $OPENAI_MODEL, or gpt-5.4-nano]")]
     model: Option<String>,
+    /// The server's API; auto is responses where the server wants that [default: auto]
+    #[arg(long, value_name = "API", ignore_case = true)]
+    #[arg(value_parser = ["auto", "completions", "responses"])]
+    wire_api: Option<String>,
     #[arg(long, value_name = "VARIABLE")]
     #[arg(help = "The variable with the server's key [default: OPENAI_API_KEY, \
                   or none for another server than its own]")]
@@ -48,6 +52,7 @@ impl AgentOptions {
                 &self.api_key_env,
             ),
             ("--model", "provider", "model", &self.model),
+            ("--wire-api", "provider", "wire_api", &self.wire_api),
             ("--session-log", "session-log", "path", &self.session_log),
         ];
         let given = flags.into_iter().filter_map(|(flag, plugin, key, value)| {

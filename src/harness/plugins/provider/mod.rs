@@ -1,8 +1,13 @@
 //! Chooses who answers: a model behind an OpenAI-compatible server, or the offline rules.
 
+mod completions;
+mod dialect;
 mod offline;
 mod openai;
+mod parts;
+mod responses;
 mod stream;
+mod trouble;
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -14,6 +19,7 @@ use url::Url;
 use super::Journal;
 use crate::harness::capability::{Host, Network, Provider};
 use crate::harness::{Error, Offer, Settings};
+use crate::runner::broker::wire::WireApi;
 
 pub const OPENAI: &str = "https://api.openai.com/v1";
 const KEY_VARIABLE: &str = "OPENAI_API_KEY";
@@ -33,11 +39,14 @@ struct Choice {
     kind: Kind,
     base_url: Option<String>,
     model: String,
+    wire_api: WireApi,
     /// The variable that holds the key. If it is empty, no key is sent.
     api_key_env: String,
     retries: usize,
     /// How long the server may be silent.
     timeout_seconds: NonZero<u32>,
+    /// Whether a reply is refused if its count of tokens shows that the prompt was cut.
+    notice_cuts: bool,
 }
 
 impl Default for Choice {
@@ -46,9 +55,11 @@ impl Default for Choice {
             kind: Kind::Auto,
             base_url: None,
             model: "gpt-5.4-nano".into(),
+            wire_api: WireApi::Auto,
             api_key_env: KEY_VARIABLE.into(),
             retries: 4,
             timeout_seconds: const { NonZero::new(300).unwrap() },
+            notice_cuts: true,
         }
     }
 }
@@ -76,17 +87,12 @@ impl Settings for Choice {
 
 impl Choice {
     fn url(&self) -> Result<Url, String> {
-        let mut url = (Url::parse(self.base_url.as_deref().unwrap_or(OPENAI)).ok())
+        let url = (Url::parse(self.base_url.as_deref().unwrap_or(OPENAI)).ok())
             .filter(|url| ["http", "https"].contains(&url.scheme()))
             .ok_or("base_url must be a URL such as http://localhost:8000/v1")?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err("base_url must hold no password; name a variable in api_key_env".into());
         }
-        let base = url
-            .path()
-            .trim_end_matches('/')
-            .trim_end_matches("/chat/completions");
-        url.set_path(&format!("{base}/chat/completions"));
         Ok(url)
     }
 }

@@ -1,45 +1,42 @@
 //! Sends a view to an OpenAI-compatible server, and tries again where that can help.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+use reqwest::Response;
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
-use super::Choice;
-use super::stream::{self, Trouble};
+use super::dialect::Dialect;
+use super::trouble::{Refusal, Trouble, make_room};
+use super::{Choice, stream};
 use crate::harness::capability::{Listener, Network, Piece, Provider};
-use crate::harness::event::Reply;
+use crate::harness::event::{Reply, Usage};
+use crate::harness::kernel::locked;
 use crate::harness::tool::Failure;
-use crate::harness::view::Message;
+use crate::harness::view::Recall;
 use crate::harness::{Error, View};
 use crate::runner::Mask;
-use crate::runner::broker::{error_message, root_cause};
+use crate::runner::broker::wire::{Tokens, WireApi};
+use crate::runner::broker::{Gauge, Prompt, root_cause};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// The longest pause before a retry. A server that asks for more is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_mins(2);
 
-#[derive(Serialize)]
-struct Request<'a> {
-    model: &'a str,
-    stream: bool,
-    stream_options: Value,
-    messages: Vec<Message>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Value>,
-}
-
 pub struct OpenAi {
     client: reqwest::Client,
+    /// The address below which both APIs lie.
     url: Url,
     model: String,
+    /// The form of the last request that was answered.
+    dialect: Mutex<Dialect>,
+    gauge: Option<Mutex<Gauge>>,
     backoff: ExponentialBuilder,
     has_key: bool,
     mask: Mask,
@@ -51,7 +48,16 @@ impl OpenAi {
         key: Option<SecretString>,
         network: &dyn Network,
     ) -> Result<Self, Error> {
-        let url = choice.url().map_err(|reason| Error::new(reason, None))?;
+        let mut url = choice.url().map_err(|reason| Error::new(reason, None))?;
+        let dialect = Dialect {
+            api: choice.wire_api.at(&url),
+            may_switch: choice.wire_api == WireApi::Auto,
+            recall: Recall::AsGiven,
+        };
+        let base = (url.path().trim_end_matches('/'))
+            .trim_end_matches("/chat/completions")
+            .trim_end_matches("/responses");
+        url.set_path(&format!("{base}/"));
         let (mask, has_key) = (Mask::new(&key), key.is_some());
         let mut headers = HeaderMap::new();
         if let Some(key) = key {
@@ -70,6 +76,8 @@ impl OpenAi {
             client,
             url,
             model: choice.model.clone(),
+            dialect: Mutex::new(dialect),
+            gauge: choice.notice_cuts.then(Mutex::default),
             backoff: ExponentialBuilder::new()
                 .with_min_delay(FIRST_WAIT)
                 .with_max_delay(LONGEST_WAIT)
@@ -83,8 +91,15 @@ impl OpenAi {
         self.url.origin().ascii_serialization()
     }
 
-    async fn attempt(&self, body: String, listener: &Listener<'_>) -> Result<Reply, Trouble> {
-        let request = self.client.post(self.url.clone()).body(body);
+    async fn attempt(
+        &self,
+        dialect: Dialect,
+        request: &Value,
+        listener: &Listener<'_>,
+    ) -> Result<Reply, Trouble> {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{}", url.path(), dialect.path()));
+        let request = self.client.post(url).body(request.to_string());
         let sent = request
             .header(header::CONTENT_TYPE, "application/json")
             .send()
@@ -97,13 +112,13 @@ impl OpenAi {
             )
         })?;
         if response.status().is_success() {
-            stream::read(response, &self.mask, listener).await
+            stream::read(dialect.api, response, &self.mask, listener).await
         } else {
-            Err(self.refusal(response).await)
+            Err(self.refusal(response).await.into())
         }
     }
 
-    async fn refusal(&self, response: Response) -> Trouble {
+    async fn refusal(&self, response: Response) -> Refusal {
         let (status, wait) = (
             response.status(),
             retry_after(response.headers(), Timestamp::now()),
@@ -111,35 +126,30 @@ impl OpenAi {
         let mut body = stream::whole(response).await.unwrap_or_default();
         // Before the message is cut short, which could leave a part of the key.
         self.mask.apply(&mut body);
-        let says = |text: &str| memchr::memmem::find(&body, text.as_bytes()).is_some();
-        let reason = format!(
-            "{} answered {status}: {}",
-            self.server(),
-            error_message(&body)
-        );
-        let failure = Failure::new(reason);
-        Trouble::Lasting(match status {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !self.has_key => failure.hint(
-                "no key was sent, since none was named for this server; \
-                 name its variable with --api-key-env",
-            ),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                failure.hint("check the API key, and that it may use this model")
-            }
-            StatusCode::NOT_FOUND => failure.hint("check --model, and that --base-url ends in /v1"),
-            StatusCode::TOO_MANY_REQUESTS if says("insufficient_quota") => {
-                failure.hint("the account has no credit left")
-            }
-            _ if says("context_length") || says("context length") || says("context size") => {
-                failure.hint("set plugins.budget.window to what the model holds, with --patch")
-            }
-            _ if status.is_redirection() => {
-                failure.hint("a key follows no redirect; give the final address as --base-url")
-            }
-            _ if status.is_server_error() || [408, 409, 429].contains(&status.as_u16()) => {
-                return Trouble::Passing(failure.hint("try again later"), wait);
-            }
-            _ => failure,
+        Refusal {
+            server: self.server(),
+            status,
+            body: String::from_utf8_lossy(&body).into_owned(),
+            wait,
+            had_key: self.has_key,
+        }
+    }
+
+    /// Refuses the reply to a prompt that the server cut: its model may not have seen the task.
+    fn require_whole(&self, request: &Value, usage: Usage) -> Result<(), Failure> {
+        let Some(gauge) = &self.gauge else {
+            return Ok(());
+        };
+        let tokens = Tokens {
+            input: usage.input_tokens,
+            cached: usage.cached_tokens,
+            output: usage.output_tokens,
+        };
+        let checked = locked(gauge).check(Prompt::of(request), tokens);
+        checked.map_err(|cut| {
+            let reason =
+                format!("{cut}; the prompt is too long for its context, so the reply was not used");
+            Failure::new(reason).hint(make_room(None))
         })
     }
 }
@@ -149,24 +159,32 @@ impl Provider for OpenAi {
         format!("{} at {}", self.model, self.server())
     }
 
+    fn api(&self) -> Option<WireApi> {
+        Some(locked(&self.dialect).api)
+    }
+
     fn reply<'a>(
         &'a self,
         view: &'a View,
         listener: &'a Listener<'a>,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async move {
-            let body = serde_json::to_string(&Request {
-                model: &self.model,
-                stream: true,
-                stream_options: json!({"include_usage": true}),
-                messages: view.messages(),
-                tools: view.tool_definitions(),
-            });
-            let body = body.map_err(|error| Failure::new(error.to_string()))?;
+            let mut dialect = *locked(&self.dialect);
             let (mut waits, mut tries) = (self.backoff.build(), 0);
             loop {
-                let (mut failure, asked) = match self.attempt(body.clone(), listener).await {
-                    Ok(reply) => return Ok(reply),
+                let request = dialect.request(&self.model, view);
+                let (mut failure, asked) = match self.attempt(dialect, &request, listener).await {
+                    Ok(reply) => {
+                        *locked(&self.dialect) = dialect;
+                        return self.require_whole(&request, reply.usage).map(|()| reply);
+                    }
+                    Err(Trouble::Misfit(failure, refusal)) => {
+                        // A form that makes no difference to this request is not worth a try.
+                        let differs = |it: &Dialect| it.request(&self.model, view) != request;
+                        dialect = dialect.after(&refusal).filter(differs).ok_or(failure)?;
+                        tracing::debug!(?dialect, "asking the model in another form");
+                        continue;
+                    }
                     Err(Trouble::Lasting(failure)) => return Err(failure),
                     Err(Trouble::Passing(failure, asked)) => (failure, asked),
                 };

@@ -1,47 +1,24 @@
-//! Puts a chat completion together from its chunks. Nothing of a reply counts until it is whole.
+//! Reads a server's answer, streamed or whole, within limits.
 
 use std::error::Error;
 use std::io;
-use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use crate::harness::capability::{Listener, Piece};
-use crate::harness::event::{Reply, ToolCall, Usage};
-use crate::harness::tool::Failure;
+use super::parts::{LARGEST_REPLY, Parts};
+use super::trouble::Trouble;
+use super::{completions, responses};
+use crate::harness::capability::Listener;
+use crate::harness::event::Reply;
 use crate::runner::Mask;
-use crate::runner::broker::{error_message, root_cause};
+use crate::runner::broker::root_cause;
+use crate::runner::broker::wire::{self, Tokens, WireApi};
 
 /// The limit on a stream, which spends some hundred bytes on each token.
 const LARGEST_STREAM: usize = 64 << 20;
-/// The limit on a reply's text and arguments together, and on one JSON document, which grows when
-/// parsed.
-const LARGEST_REPLY: usize = 4 << 20;
-const MOST_CALLS: usize = 128;
-
-#[derive(Debug)]
-pub enum Trouble {
-    /// Worth another try, perhaps after a time that the server named.
-    Passing(Failure, Option<Duration>),
-    Lasting(Failure),
-}
-
-fn cut(reason: &dyn std::fmt::Display) -> Trouble {
-    Trouble::Passing(Failure::new(format!("the reply broke off: {reason}")), None)
-}
-
-/// A reply that is too large. It is not retried, since that would cost as much again.
-fn excess(what: &str) -> Trouble {
-    let hint = "ask for less at once, and check that --base-url is a model's server";
-    Trouble::Lasting(Failure::new(format!("the reply has more than {what}")).hint(hint))
-}
-
-fn too_large(limit: usize) -> Trouble {
-    excess(&format!("{} MiB", limit >> 20))
-}
 
 fn body(
     response: Response,
@@ -61,8 +38,8 @@ fn unread(error: &(dyn Error + 'static), limit: usize) -> Trouble {
     let mut causes = std::iter::successors(Some(error), |&error| error.source());
     let kind = causes.find_map(|it| it.downcast_ref().map(io::Error::kind));
     match kind {
-        Some(io::ErrorKind::FileTooLarge) => too_large(limit),
-        _ => cut(&error),
+        Some(io::ErrorKind::FileTooLarge) => Trouble::too_large(limit),
+        _ => Trouble::broke_off(&error),
     }
 }
 
@@ -72,6 +49,7 @@ pub async fn whole(response: Response) -> Result<Vec<u8>, Trouble> {
 }
 
 pub async fn read(
+    api: WireApi,
     response: Response,
     mask: &Mask,
     listener: &Listener<'_>,
@@ -84,144 +62,62 @@ pub async fn read(
         while let Some(event) = events.next().await {
             match event.map(|event| event.data.unwrap_or_default()) {
                 Ok(data) if data.trim() == "[DONE]" => {
-                    parts.finish.get_or_insert_default();
+                    if api == WireApi::Completions {
+                        parts.finish.get_or_insert_default();
+                    }
                     break;
                 }
                 Ok(data) if data.trim().is_empty() => {}
-                Ok(data) => parts.add(&mask.text(data), listener)?,
+                Ok(data) => add(api, &mut parts, &mask.text(data), listener)?,
                 // Only the figures of usage can still be missing.
                 Err(_) if parts.finish.is_some() => break,
                 Err(error) => return Err(unread(&error, LARGEST_STREAM)),
+            }
+            if api == WireApi::Responses && parts.finish.is_some() {
+                break;
             }
         }
     } else {
         // Some servers ignore `stream`.
         let text = mask.text(whole(response).await?);
-        parts.add(&text, listener)?;
+        add(api, &mut parts, &text, listener)?;
         parts.finish.get_or_insert_default();
     }
     parts.reply()
 }
 
-#[derive(Default)]
-struct Parts {
-    text: String,
-    calls: Vec<(Option<u64>, ToolCall)>,
-    usage: Usage,
-    finish: Option<String>,
-}
-
-impl Parts {
-    fn add(&mut self, json: &str, listener: &Listener<'_>) -> Result<(), Trouble> {
-        if json.len() > LARGEST_REPLY {
-            return Err(too_large(LARGEST_REPLY));
-        }
-        let chunk: Value = serde_json::from_str(json).map_err(|_| {
-            let reason = format!(
-                "the reply is no chat completion: {}",
-                error_message(json.as_bytes())
-            );
-            Trouble::Lasting(Failure::new(reason).hint("check that --base-url ends in /v1"))
-        })?;
-        if !chunk["error"].is_null() {
-            return Err(cut(&error_message(json.as_bytes())));
-        }
-        if let usage @ Value::Object(_) = &chunk["usage"] {
-            let count = |value: &Value| value.as_u64().unwrap_or(0);
-            self.usage.input_tokens = count(&usage["prompt_tokens"]);
-            self.usage.cached_tokens = count(&usage["prompt_tokens_details"]["cached_tokens"]);
-            self.usage.output_tokens = count(&usage["completion_tokens"]);
-        }
-        let choice = &chunk["choices"][0];
-        let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        let texts = ["content", "refusal"].map(|key| delta[key].as_str().unwrap_or_default());
-        for text in texts.into_iter().filter(|text| !text.is_empty()) {
-            self.text.push_str(text);
-            listener(Piece::Text(text.to_owned()));
-        }
-        for part in delta["tool_calls"].as_array().into_iter().flatten() {
-            self.add_to_call(part);
-            if self.calls.len() > MOST_CALLS {
-                return Err(excess(&format!("{MOST_CALLS} tool calls")));
-            }
-        }
-        let calls = self.calls.iter().map(|(_, call)| call.arguments.len());
-        if self.text.len() + calls.sum::<usize>() > LARGEST_REPLY {
-            return Err(too_large(LARGEST_REPLY));
-        }
-        if let Some(reason) = choice["finish_reason"].as_str().filter(|it| !it.is_empty()) {
-            self.finish = Some(reason.to_owned());
-        }
-        Ok(())
+fn add(
+    api: WireApi,
+    parts: &mut Parts,
+    json: &str,
+    listener: &Listener<'_>,
+) -> Result<(), Trouble> {
+    if json.len() > LARGEST_REPLY {
+        return Err(Trouble::too_large(LARGEST_REPLY));
     }
-
-    /// Adds a piece to its tool call. Some servers leave out the index, or give every call the
-    /// same, so a new id is a new call.
-    fn add_to_call(&mut self, part: &Value) {
-        let index = part["index"].as_u64();
-        let id = part["id"].as_str().unwrap_or_default();
-        let is_it = |(at, call): &(_, ToolCall)| *at == index && (id.is_empty() || call.id == id);
-        let position = self.calls.iter().rposition(is_it).unwrap_or_else(|| {
-            self.calls.push((index, ToolCall::default()));
-            self.calls.len() - 1
-        });
-        let (call, function) = (&mut self.calls[position].1, &part["function"]);
-        if call.id.is_empty() {
-            id.clone_into(&mut call.id);
-        }
-        if call.name.is_empty() {
-            call.name = function["name"].as_str().unwrap_or_default().into();
-        }
-        match &function["arguments"] {
-            Value::Null => {}
-            Value::String(more) => call.arguments.push_str(more),
-            parsed => call.arguments = parsed.to_string(),
-        }
+    let event: Value = serde_json::from_str(json).map_err(|_| {
+        let start = wire::error_message(json.as_bytes());
+        let reason = format!("the reply is not a model's: {start}");
+        Trouble::lasting(reason, "check that --base-url ends in /v1")
+    })?;
+    if let Some(error) = wire::error_in(&event) {
+        return Err(Trouble::in_reply(&error));
     }
-
-    fn reply(self) -> Result<Reply, Trouble> {
-        let lasting =
-            |reason: &str, hint: &str| Err(Trouble::Lasting(Failure::new(reason).hint(hint)));
-        match self.finish.as_deref() {
-            None => return Err(cut(&"the server closed the connection")),
-            Some("length") => {
-                let hint = "ask for less at once, or lower plugins.budget.window";
-                return lasting("the model ran out of room in the middle of its reply", hint);
-            }
-            Some("content_filter") => {
-                return lasting(
-                    "the server's filter withheld the reply",
-                    "word the request differently",
-                );
-            }
-            Some(_) if self.text.trim().is_empty() && self.calls.is_empty() => {
-                return Err(cut(&"it is empty"));
-            }
-            Some(_) => {}
-        }
-        let mut calls: Vec<ToolCall> = Vec::new();
-        for (_, mut call) in self.calls {
-            if call.id.is_empty() || calls.iter().any(|earlier| earlier.id == call.id) {
-                call.id = format!("call_{}", uuid::Uuid::new_v4().simple());
-            }
-            calls.push(call);
-        }
-        Ok(Reply {
-            text: self.text,
-            calls,
-            usage: Usage {
-                requests: 1,
-                ..self.usage
-            },
-        })
+    parts.tokens = Tokens::of(&event).unwrap_or(parts.tokens);
+    match api {
+        WireApi::Responses => responses::add(parts, &event, listener),
+        _ => completions::add(parts, &event, listener),
     }
+    parts.check_size()
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
+    use super::super::parts::MOST_CALLS;
     use super::*;
+    use crate::harness::capability::Piece;
 
     fn assemble(deltas: &[Value], finish: &str) -> Result<Reply, Trouble> {
         let mut parts = Parts::default();
@@ -235,7 +131,12 @@ mod tests {
             json!({"choices": [], "usage": usage}),
         ];
         for chunk in chunks.chain(last) {
-            parts.add(&chunk.to_string(), &|_| {})?;
+            add(
+                WireApi::Completions,
+                &mut parts,
+                &chunk.to_string(),
+                &|_| {},
+            )?;
         }
         parts.reply()
     }
@@ -274,6 +175,7 @@ mod tests {
     async fn received(kind: &str, body: String) -> Result<Reply, Trouble> {
         let response = hyper::Response::builder().header("content-type", kind);
         read(
+            WireApi::Completions,
             response.body(body).unwrap().into(),
             &Mask::default(),
             &|_| {},
@@ -304,11 +206,7 @@ mod tests {
             (stream, format!(":{mebibyte}\n").repeat(64), "than 64 MiB"),
             (stream, calls(MOST_CALLS + 1), "than 128 tool calls"),
             (whole, mebibyte.repeat(5), "than 4 MiB"),
-            (
-                whole,
-                "[".repeat(9999) + &"]".repeat(9999),
-                "no chat completion",
-            ),
+            (whole, "[".repeat(9999) + &"]".repeat(9999), "not a model's"),
         ] {
             let Err(Trouble::Lasting(failure)) = received(kind, body).await else {
                 panic!("not refused for good: {reason}");
@@ -333,5 +231,79 @@ mod tests {
                 Err(Trouble::Lasting(_))
             ));
         }
+    }
+
+    /// Reads events of the Responses API, and also gives the text that was shown on the way.
+    async fn respond(events: &[Value]) -> (Result<Reply, Trouble>, String) {
+        let events: Vec<_> = events.iter().map(|it| format!("data: {it}\n\n")).collect();
+        let response = hyper::Response::builder().header("content-type", "text/event-stream");
+        let response = response.body(events.concat()).unwrap().into();
+        let shown = std::sync::Mutex::new(String::new());
+        let listener = |piece: Piece| {
+            if let Piece::Text(text) = piece {
+                *shown.lock().unwrap() += &format!("{text}|");
+            }
+        };
+        let reply = read(WireApi::Responses, response, &Mask::default(), &listener).await;
+        (reply, shown.into_inner().unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_response_is_shown_as_it_comes_and_keeps_the_reasoning_that_can_go_back() {
+        let delta = |text| json!({"type": "response.output_text.delta", "delta": text});
+        let done = |item| json!({"type": "response.output_item.done", "item": item});
+        let usage = json!({"input_tokens": 9, "output_tokens": 2,
+                           "input_tokens_details": {"cached_tokens": 4}});
+        let end = json!({"type": "response.completed",
+                         "response": {"error": null, "output": [], "usage": usage}});
+        for (encrypted, kept) in [(json!("sealed"), 3), (Value::Null, 0)] {
+            let events = [
+                done(json!({"type": "reasoning", "id": "rs", "encrypted_content": encrypted})),
+                delta("a"),
+                delta("b"),
+                done(json!({"type": "message", "content": [{"text": "ab"}]})),
+                done(
+                    json!({"type": "function_call", "call_id": "c", "name": "plan",
+                            "arguments": "{}"}),
+                ),
+                end.clone(),
+            ];
+            let (reply, shown) = respond(&events).await;
+            let reply = reply.unwrap();
+            assert_eq!((&*reply.text, &*shown), ("ab", "a|b|"));
+            assert_eq!((&*reply.calls[0].id, &*reply.calls[0].name), ("c", "plan"));
+            assert_eq!(reply.reasoning.items.len(), kept);
+            assert_eq!(
+                (reply.usage.input_tokens, reply.usage.cached_tokens),
+                (9, 4)
+            );
+            let unfinished = respond(&events[..5]).await.0;
+            assert!(matches!(unfinished, Err(Trouble::Passing(..))));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_response_that_fails_is_tried_again_only_if_that_can_help() {
+        let failed =
+            |code| json!({"type": "response.failed", "response": {"error": {"code": code}}});
+        let incomplete = |reason| {
+            json!({"type": "response.incomplete",
+                   "response": {"incomplete_details": {"reason": reason}}})
+        };
+        let error = json!({"type": "error", "code": "context_length_exceeded", "message": "no"});
+        for (event, words) in [
+            (error, "the prompt is too long for the model: no"),
+            (failed("context_length_exceeded"), "too long"),
+            (failed("insufficient_quota"), "no credit"),
+            (incomplete("max_output_tokens"), "out of room"),
+            (incomplete("content_filter"), "filter"),
+        ] {
+            let Err(Trouble::Lasting(failure)) = respond(&[event]).await.0 else {
+                panic!("not refused for good: {words}");
+            };
+            assert!(failure.to_string().contains(words), "{failure}");
+        }
+        let passing = respond(&[failed("server_error")]).await.0;
+        assert!(matches!(passing, Err(Trouble::Passing(..))));
     }
 }

@@ -40,6 +40,9 @@ async fn converse(session: &mut Session, wire_api: WireApi, path: &str) {
     assert_eq!(second.usage, cost(1));
     let last = &model.requests()[2];
     assert_eq!(last.path, path);
+    if wire_api == WireApi::Responses {
+        assert_eq!(last.body["store"], false);
+    }
     assert_eq!(last.headers["authorization"], format!("Bearer {KEY}"));
     let prompts = last.prompts();
     assert_eq!(prompts.len(), 2);
