@@ -131,3 +131,18 @@ need_conda() {
     # Last, so that the libraries' own programs there do not hide the system's.
     PATH=$PATH:$prefix/bin
 }
+
+# llama.cpp's server, and a small model for it from Hugging Face. It needs need_python_tools.
+need_llama() {
+    local model=HuggingFaceTB/SmolLM2-135M-Instruct from=tests/it/llama dir=$cache/llama inputs
+    need_conda llama-server 'llama.cpp=9222=cpu*'
+    inputs=$(cat "$from/convert.py" "$from/requirements.txt" - <<<"$model" | sha256sum)
+    [[ $(cat "$dir/inputs.txt" 2>/dev/null) != "$inputs" ]] || return 0
+    say "converting $model"
+    rm -rf "$dir"
+    pip install --quiet --no-compile --target "$dir/python" --requirement "$from/requirements.txt"
+    PYTHONPATH=$dir/python python3 "$from/convert.py" "$model" "$dir/model.gguf" ||
+        fail "cannot get $model" "let this machine reach Hugging Face, or add --skip=llama::"
+    rm -r "$dir/python"
+    echo "$inputs" >"$dir/inputs.txt"
+}
