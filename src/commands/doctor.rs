@@ -76,7 +76,11 @@ pub async fn assistant(
     let backend = skills.backend;
     let mut findings = match project::start_bare_runner(backend, Path::new("doctor"), context).await
     {
-        Ok(runner) => runner.findings().await,
+        Ok(runner) => {
+            let mut findings = runner.findings().await;
+            findings.extend(runner.gpu_findings(&Gpus::Auto).await);
+            findings
+        }
         Err(error) => vec![problem(backend.name(), &error)],
     };
     findings.push(model::of_assistant(catalogue, layers, api_key, context).await);
