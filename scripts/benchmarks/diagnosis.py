@@ -7,7 +7,7 @@ import subprocess
 
 from workshop import FIXTURES, program, show, table
 
-TARGET = 0.95
+TARGET = 1
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from workshop import FIXTURES, TOP, program, show
 GIGABYTE = 10**9
 FAILURE = (FIXTURES / "failure-logs/link/stage.log").read_bytes()
 ROUNDS = 3
-MAX_RATIO, MAX_MEGABYTES = 3, 64
+MAX_RATIO, MAX_MEGABYTES = 2, 64
 
 
 def main() -> None:
@@ -44,7 +44,9 @@ def main() -> None:
 
 
 def all_patterns() -> list[str]:
-    text = "\n".join(file.read_text() for file in (TOP / "src/diagnosis/patterns").glob("*.toml"))
+    """Those that are matched against a log, which the patterns of versions are not."""
+    files = (TOP / "src/diagnosis/patterns").glob("*.toml")
+    text = "\n".join(file.read_text() for file in files if file.name != "versions.toml")
     return [found for _, found in re.findall(r"^pattern = ('''|')(.+)\1$", text, re.M)]
 
 

@@ -34,7 +34,7 @@ impl Category {
     }
 
     /// Advice for a failure whose pattern has none of its own.
-    pub(super) fn hint(self) -> &'static str {
+    pub fn hint(self) -> &'static str {
         match self {
             Self::RecipeSyntax => "correct the recipe so that Python can load it",
             Self::RecipeException => "the recipe's own code raised this; see the traceback",
@@ -44,7 +44,9 @@ impl Category {
             Self::Fetch => "check the URL; with no network, use `spack-agent cache add`",
             Self::Checksum => "find out why the archive differs before you trust a new checksum",
             Self::Patch => "limit the patch with `when=`, or refresh it for this version",
-            Self::MissingDependency => "add the package that provides it with `depends_on`",
+            Self::MissingDependency => {
+                "depend on the package that provides it, if the recipe does not"
+            }
             Self::NetworkInBuild => {
                 "turn off the part that downloads, or supply it with `depends_on` or `resource()`"
             }
@@ -67,6 +69,9 @@ impl fmt::Display for Category {
         self.serialize(f)
     }
 }
+
+/// How a hint to add a dependency ends, where only a log is known.
+pub const UNLESS: &str = ", if the recipe does not";
 
 /// What a build looked for and did not find, by the name that the build used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,11 +105,28 @@ impl Missing {
                 None => Self::Tool(name),
             },
             "python_module" => Self::PythonModule(name),
+            "r_package" => Self::RPackage(name),
+            "perl_module" => Self::PerlModule(name.replace('/', "::")),
+            "macro" => Self::Tool(definer(&name)?.into()),
             _ => return None,
         })
     }
 
-    pub(super) fn hint(&self) -> String {
+    pub fn name(&self) -> &str {
+        let (Self::Language(name)
+        | Self::Header(name)
+        | Self::Library(name)
+        | Self::CmakePackage(name)
+        | Self::PkgConfig(name)
+        | Self::Tool(name)
+        | Self::PythonModule(name)
+        | Self::RPackage(name)
+        | Self::PerlModule(name)) = self;
+        name
+    }
+
+    /// Advice for someone who may not have seen the recipe.
+    pub fn hint(&self) -> String {
         let (thing, kind) = match self {
             Self::Language(name) => {
                 return format!(r#"add `depends_on("{name}", type="build")` to the recipe"#);
@@ -118,7 +140,7 @@ impl Missing {
             Self::RPackage(name) => (format!("R's `{name}`"), ""),
             Self::PerlModule(name) => (format!("Perl's `{name}`"), ""),
         };
-        format!("depend on the package that provides {thing}{kind}")
+        format!("depend on the package that provides {thing}{kind}{UNLESS}")
     }
 }
 
@@ -129,6 +151,24 @@ fn language(name: &str) -> Option<&'static str> {
         "fortran" | "fc" | "f77" => Some("fortran"),
         _ => None,
     }
+}
+
+/// The program, or else the package, that comes with an m4 macro.
+fn definer(name: &str) -> Option<&'static str> {
+    let definers = [
+        ("PKG_", "pkg-config"),
+        ("AX_", "autoconf-archive"),
+        ("LT_", "libtoolize"),
+        ("AC_PROG_LIBTOOL", "libtoolize"),
+        ("AM_PROG_LIBTOOL", "libtoolize"),
+        ("AM_GNU_GETTEXT", "autopoint"),
+        ("AM_ICONV", "autopoint"),
+        ("AM_INIT_AUTOMAKE", "aclocal"),
+        ("XORG_", "util-macros"),
+        ("GTK_DOC_", "gtk-doc"),
+    ];
+    let found = definers.iter().find(|(start, _)| name.starts_with(start));
+    found.map(|(_, definer)| *definer)
 }
 
 fn compiler_language(program: &str) -> Option<&'static str> {

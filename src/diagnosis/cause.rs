@@ -1,20 +1,18 @@
 //! Decides, from the evidence of all of a build's logs, why it failed.
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::evidence::{Evidence, Finding, Passage, Source};
+use super::evidence::{Evidence, Source};
 use super::lines::CAUSE_WIDTH;
 use super::scanner::Severity;
+use super::step::{Finding, Passage};
 use super::table::TABLE;
-use super::{Category, Missing, Place, Signature, excerpt};
+use super::{Category, Mismatch, Missing, Place, Signature, excerpt, fallback};
 use crate::files;
 use crate::text::{one_line, plain, redact};
-
-/// How many of a failure's last words make up its signature when no pattern knows it.
-const LAST_WORDS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnosis {
@@ -48,6 +46,26 @@ pub fn diagnose_packages(
     own: &[(String, PathBuf)],
     others: &[PathBuf],
 ) -> files::Result<Diagnosis> {
+    decide(own, others, Subject::Build)
+}
+
+/// Diagnoses the log of a script that tries an installed package.
+pub fn diagnose_script(log: &Path) -> files::Result<Diagnosis> {
+    decide(&[], &[log.to_owned()], Subject::Script)
+}
+
+/// What has failed. An exception or a complaint means less in a script, which is meant to find faults.
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Build,
+    Script,
+}
+
+fn decide(
+    own: &[(String, PathBuf)],
+    others: &[PathBuf],
+    subject: Subject,
+) -> files::Result<Diagnosis> {
     let mut logs = Vec::new();
     for (package, path) in own {
         let mut log = Evidence::gather(path)?;
@@ -62,30 +80,40 @@ pub fn diagnose_packages(
     let builds = logs.partition_point(|log| log.source != Source::Probes);
     let (main, probes) = logs.split_at(if builds == 0 { logs.len() } else { builds });
 
-    let causes = main.iter().filter_map(|log| Some((log, log.cause()?)));
+    let causes = main.iter().filter_map(|log| Some((log, log.step.cause()?)));
     let best = causes.min_by_key(|(_, found)| Reverse((found.reading.is_known(), found.severity)));
     let (pattern, line) = best
         .map(|(_, it)| (&it.reading.cause.pattern.name, it.passage.number))
         .unzip();
     tracing::debug!(logs = logs.len(), ?pattern, line, "looked for the cause");
-    Ok(match best {
-        Some((log, found)) if is_convincing(found, log) => explained(log, found, main, probes),
-        Some((log, found)) => unexplained(log, Some(found), main),
-        None => match main
-            .iter()
-            .find(|log| log.step.stop.is_some())
-            .or(main.first())
-        {
-            Some(log) => unexplained(log, None, main),
-            None => Diagnosis::new(Category::Unknown, "the build left no output", None),
-        },
+    let has_stopped = |log: &&Evidence| log.step.stop.is_some();
+    let failed = best.map(|(log, _)| log).or(main.iter().find(has_stopped));
+    let Some(log) = failed.or(main.first()) else {
+        let cause = "the build left no output";
+        return Ok(Diagnosis::new(Category::Unknown, cause, None));
+    };
+    let subject = log.bad_verdict().map_or(subject, |_| Subject::Script);
+    let found = best.map(|(_, it)| it).filter(|it| !is_aside(it, log));
+    Ok(match found {
+        Some(found) if is_convincing(found, log, subject) => explained(log, found, main, probes),
+        suspect => unexplained(log, suspect, main, subject),
     })
 }
 
 /// Whether a finding explains the failure. Under a bad verdict a mere warning does not: a program
 /// that a script cannot find is the package's own, and no missing dependency.
-fn is_convincing(found: &Finding, log: &Evidence) -> bool {
-    found.reading.is_known() && (found.severity >= Severity::Error || log.bad_verdict().is_none())
+fn is_convincing(found: &Finding, log: &Evidence, subject: Subject) -> bool {
+    found.reading.is_known()
+        && (subject == Subject::Build || !found.reading.cause.open)
+        && (found.severity >= Severity::Error || log.bad_verdict().is_none())
+}
+
+/// Whether a build that did without a program, such as git, went on to complain of something else.
+fn is_aside(found: &Finding, log: &Evidence) -> bool {
+    found.severity < Severity::Error
+        && !found.reading.cause.leads
+        && matches!(found.reading.missing, Some(Missing::Tool(_)))
+        && fallback::complaint(&fallback::last_words(log)).is_some_and(|it| it.0 > found.line() + 1)
 }
 
 impl Diagnosis {
@@ -98,6 +126,11 @@ impl Diagnosis {
             log: self.log,
             ..stated
         }
+    }
+
+    /// What the cause says about a dependency's version.
+    pub fn mismatch(&self) -> Option<Mismatch> {
+        Mismatch::of(&self.cause)
     }
 
     /// Adds the cause's offset in its log, so that a stored diagnosis opens there at once.
@@ -159,17 +192,25 @@ fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evide
         .filter(|other| other.severity == found.severity && found.severity == Severity::Error)
         .map(|other| other.reading.message.as_str());
     let signature = Signature::of(package.as_deref(), others.chain([reading.message.as_str()]));
-    let bare = Diagnosis::new(reading.cause.pattern.error_class, &reading.message, package);
+    let category = match (reading.cause.open, log.category_of_phase()) {
+        (true, Some(Category::Test)) => Category::Test,
+        (true, _) if TABLE.says_missing(&reading.message) => Category::MissingDependency,
+        _ => reading.category(),
+    };
+    let bare = Diagnosis::new(category, &reading.message, package);
     let missing = reading.missing.filter(|missing| {
         let hint = missing.hint();
         redact(&hint) == hint
     });
-    let hint = (reading.cause.hint.clone()).or(missing.as_ref().map(Missing::hint));
+    let own =
+        (reading.cause.hint.clone()).filter(|_| category == reading.cause.pattern.error_class);
+    let hint =
+        (bare.mismatch().map(|it| it.hint()).or(own)).or(missing.as_ref().map(Missing::hint));
     Diagnosis {
         hint: hint.or(bare.hint.clone()),
         signature,
         missing,
-        line: Some(found.line()),
+        line: Some(log.mends.in_file(found.line())),
         ..bare
     }
     .quoting(log, Some(&found.passage), logs)
@@ -190,66 +231,50 @@ fn last_probe<'a>(log: &'a Evidence, found: &Finding) -> Option<&'a Finding> {
 }
 
 /// Diagnoses a failure that no pattern knows, by its last lines.
-fn unexplained(log: &Evidence, suspect: Option<&Finding>, logs: &[Evidence]) -> Diagnosis {
+fn unexplained(
+    log: &Evidence,
+    suspect: Option<&Finding>,
+    logs: &[Evidence],
+    subject: Subject,
+) -> Diagnosis {
     let stop = log.step.stop.as_ref();
-    let (above, end) = match stop {
-        Some(stop) => (stop.before(), stop.number),
-        None => (log.tail.clone(), log.lines + 1),
+    let words = fallback::last_words(log);
+    let (line, said) = fallback::cause(log, suspect, &words).unzip();
+    let said = said.unwrap_or_else(|| "the log gives no reason".into());
+    let (category, cause, line) = match (log.bad_verdict(), suspect) {
+        (Some(reason), None) => (Category::Verification, reason, None),
+        (Some(reason), Some(_)) => (Category::Verification, format!("{reason} ({said})"), line),
+        (None, _) if subject == Subject::Script => (Category::Unknown, said, line),
+        (None, _) => {
+            // Only a project's own words are read for what it lacks: not Spack's, nor a crash's.
+            let is_own = suspect.is_none_or(|it| it.reading.cause.open);
+            let category = fallback::category(log, if is_own { &said } else { "" });
+            (category, said, line)
+        }
     };
-    let last_words = (1..end)
-        .rev()
-        .zip(above.iter().rev().map(|line| line.trim()))
-        .filter(|(_, line)| says_something(line))
-        .take(LAST_WORDS);
-    let suspected = suspect.map(|found| (found.line(), found.reading.message.as_str()));
-    let words: Vec<(u64, &str)> = (suspected.into_iter().chain(last_words))
-        .chain(stop.map(|stop| (stop.number, stop.line.as_str())))
-        .collect();
     // Spack gives the failed command on the line below its status.
     let command = stop.filter(|stop| stop.line.ends_with(':'));
     let command = command.and_then(|stop| stop.after().into_iter().next());
-
-    let (category, cause, line) = match (log.bad_verdict(), suspected) {
-        (Some(reason), None) => (Category::Verification, reason, None),
-        (Some(reason), Some((number, line))) => (
-            Category::Verification,
-            format!("{reason} ({line})"),
-            Some(number),
-        ),
-        (None, _) => (
-            category_of_phase(log.phase.as_deref().filter(|_| stop.is_some())),
-            words
-                .first()
-                .map_or("the log gives no reason", |(_, line)| line)
-                .to_owned(),
-            words.first().map(|(number, _)| *number),
-        ),
-    };
+    let signed = (words.iter().map(|(_, line)| line))
+        .chain(stop.map(|stop| &stop.line))
+        .chain(log.step.summary.as_ref().map(|it| &it.reading.message))
+        .chain(&command)
+        .chain([&cause]);
     let package = package(log, logs);
-    let words = words
-        .iter()
-        .map(|(_, line)| *line)
-        .chain(command.as_deref());
+    let signature = Signature::of(package.as_deref(), signed.map(String::as_str));
+    let bare = Diagnosis::new(category, &cause, package);
+    let passage = suspect.map(|found| &found.passage);
     Diagnosis {
-        signature: Signature::of(package.as_deref(), words.chain([cause.as_str()])),
-        line,
-        ..Diagnosis::new(category, &cause, package)
+        signature,
+        line: line.map(|line| log.mends.in_file(line)),
+        hint: bare.mismatch().map(|it| it.hint()).or(bare.hint.clone()),
+        ..bare
     }
-    .quoting(log, suspect.map(|found| &found.passage).or(stop), logs)
-}
-
-fn says_something(line: &str) -> bool {
-    line.contains(char::is_alphanumeric) && !TABLE.is_noise(line) && !TABLE.is_routine(line)
-}
-
-fn category_of_phase(phase: Option<&str>) -> Category {
-    match phase {
-        Some("autoreconf" | "bootstrap" | "cmake" | "configure" | "meson" | "qmake") => {
-            Category::Configuration
-        }
-        Some("check" | "test" | "Testing") => Category::Test,
-        _ => Category::Unknown,
-    }
+    .quoting(
+        log,
+        passage.or(log.step.announcement.as_ref()).or(stop),
+        logs,
+    )
 }
 
 fn package(log: &Evidence, logs: &[Evidence]) -> Option<String> {

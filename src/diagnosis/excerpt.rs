@@ -6,9 +6,10 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::Verdict;
-use super::evidence::{Evidence, Passage};
+use super::evidence::Evidence;
 use super::lines::{self, CAUSE_WIDTH, TAIL_LINES};
 use super::signature::essence;
+use super::step::Passage;
 use crate::files::{self, At};
 use crate::text::{cut_middle, one_line, redact};
 
@@ -56,7 +57,7 @@ pub(super) fn compose(
         let (context, following) = context(passage);
         section(
             &mut text,
-            &format!("{name}, around line {}", passage.number),
+            &format!("{name}, around line {}", log.mends.in_file(passage.number)),
             &context,
         );
         shown = passage.number..passage.number + following as u64 + 1;
@@ -76,7 +77,7 @@ pub(super) fn compose(
         .map(|found| {
             format!(
                 "{}: {}",
-                found.passage.number,
+                log.mends.in_file(found.passage.number),
                 one_line(&found.reading.message, 200)
             )
         })

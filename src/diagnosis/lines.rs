@@ -13,16 +13,18 @@ pub const CAUSE_WIDTH: usize = 600;
 /// How many of a log's last lines are shown.
 pub const TAIL_LINES: usize = 80;
 
-/// What CI systems put before each line: GitHub, GitLab, Jenkins.
+/// What CI systems put before each line: GitHub, GitLab, Jenkins, Docker.
 static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
     built_in(
-        r"(?-u)^(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z\]?|\[\d\d:\d\d:\d\d\])(?: \d\d[OE][ +]| |$)(?:##\[error\])?",
+        r"(?-u)^(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z\]?|\[\d\d:\d\d:\d\d\]|#\d+ \d+\.\d+)(?: \d\d[OE][ +]| |$)(?:##\[error\])?",
     )
 });
 
 /// How Spack quotes a build log: with a mark in the margin, and formerly with line numbers.
-static MARGIN: LazyLock<Regex> =
-    LazyLock::new(|| built_in(r"(?-u)^(?:> |  >> \d+(?:    |$)|     \d+(?:    |$))"));
+/// npm and rustc quote other programs in a like way.
+static MARGIN: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"(?-u)^(?:> | *>> \d+(?: |$)| {3,9}\d+(?: {3}|$)|npm (?:ERR!|error) | *= note: )")
+});
 
 /// Decodes a line that may have been cut at its start or end. A word that a cut went through is
 /// dropped, since half a secret is no longer recognised as one.
@@ -55,6 +57,12 @@ pub fn unquoted(line: &str) -> Cow<'_, str> {
         Some(margin) => (" ".repeat(margin.end()) + &line[margin.end()..]).into(),
         None => line.into(),
     }
+}
+
+/// The number that a line has in the log from which Spack quotes it.
+pub fn quoted_number(line: &str) -> Option<u64> {
+    let margin = MARGIN.find(unstamped(line))?.as_str();
+    margin.trim_matches([' ', '>']).parse().ok()
 }
 
 /// The first lines of these bytes, within `limit` bytes.

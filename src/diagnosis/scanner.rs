@@ -4,6 +4,7 @@
 //! such a word is decoded, and then only that word's patterns are tried.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
 use memchr::{memchr2, memrchr2};
@@ -14,7 +15,9 @@ use serde::Deserialize;
 
 use super::lines;
 use super::stream::{MARGIN, Stream};
+use super::wrapping::Mends;
 use crate::files::{self, At};
+use crate::text::built_in;
 
 /// How far a line is followed on either side of the word that was found in it.
 const REACH: usize = 4 * 1024;
@@ -61,7 +64,8 @@ pub enum Error {
 
 /// A pattern that is ready to be matched against one line.
 pub struct Matcher {
-    regex: Regex,
+    source: String,
+    regex: OnceLock<Regex>,
     captures: Vec<String>,
 }
 
@@ -72,29 +76,43 @@ impl Matcher {
             source,
         })?;
         Ok(Self {
-            regex,
-            captures: pattern.captures.clone(),
+            regex: regex.into(),
+            ..Self::built_in(&pattern.regex, &pattern.captures)
         })
+    }
+
+    /// A pattern of the program's own. It is compiled when a line first needs it, as most never are.
+    pub fn built_in(source: &str, captures: &[String]) -> Self {
+        Self {
+            source: source.to_owned(),
+            regex: OnceLock::new(),
+            captures: captures.to_vec(),
+        }
+    }
+
+    pub fn regex(&self) -> &Regex {
+        self.regex.get_or_init(|| built_in(&self.source))
     }
 
     /// Where in the text the match begins.
     pub fn start(&self, text: &str) -> Option<usize> {
-        self.regex.find(text).map(|found| found.start())
+        self.regex().find(text).map(|found| found.start())
     }
 
     /// The name and text of each group that took part.
     pub fn captures<'a>(&'a self, text: &'a str) -> Vec<(&'a str, &'a str)> {
-        let Some(found) = self.regex.captures(text) else {
-            return Vec::new();
-        };
-        let groups = self.regex.capture_names().zip(found.iter()).skip(1);
-        groups
-            .enumerate()
-            .filter_map(|(index, (own_name, group))| {
-                let listed = self.captures.get(index).map(String::as_str);
-                Some((own_name.or(listed)?, group?.as_str()))
-            })
-            .collect()
+        self.try_captures(text).unwrap_or_default()
+    }
+
+    /// The same, or `None` if the text does not match.
+    pub fn try_captures<'a>(&'a self, text: &'a str) -> Option<Vec<(&'a str, &'a str)>> {
+        let found = self.regex().captures(text)?;
+        let groups = self.regex().capture_names().zip(found.iter()).skip(1);
+        let named = groups.enumerate().filter_map(|(index, (own_name, group))| {
+            let listed = self.captures.get(index).map(String::as_str);
+            Some((own_name.or(listed)?, group?.as_str()))
+        });
+        Some(named.collect())
     }
 }
 
@@ -115,6 +133,7 @@ pub struct Hit<'a> {
 pub struct End {
     pub lines: u64,
     pub bytes: Vec<u8>,
+    pub mends: Mends,
 }
 
 pub struct Scanner {
@@ -130,7 +149,7 @@ impl Scanner {
             .iter()
             .enumerate()
             .flat_map(|(index, matcher)| {
-                let hir = regex_syntax::parse(matcher.regex.as_str()).ok();
+                let hir = regex_syntax::parse(&matcher.source).ok();
                 let words = hir.as_ref().and_then(needed_words);
                 let words = words.unwrap_or_else(|| vec![ANY_LINE.to_vec()]);
                 words.into_iter().map(move |word| (index, word))
@@ -146,6 +165,11 @@ impl Scanner {
         })
     }
 
+    #[cfg(test)]
+    pub fn matchers(&self) -> &[Matcher] {
+        &self.matchers
+    }
+
     pub fn matcher(&self, pattern: usize) -> &Matcher {
         &self.matchers[pattern]
     }
@@ -159,12 +183,27 @@ impl Scanner {
             .collect();
         patterns.sort_unstable();
         patterns.dedup();
-        patterns.retain(|&index| self.matchers[index].regex.is_match(text));
+        patterns.retain(|&index| self.matchers[index].regex().is_match(text));
         patterns
     }
 
-    pub fn scan(&self, path: &Path, mut visit: impl FnMut(&Hit)) -> files::Result<End> {
+    pub fn scan(&self, path: &Path, visit: impl FnMut(&Hit)) -> files::Result<End> {
+        self.read(path, None, visit)
+    }
+
+    /// As [`scan`](Self::scan), where a line that Spack has wrapped is mended, and counts as one.
+    pub fn scan_mended(&self, path: &Path, visit: impl FnMut(&Hit)) -> files::Result<End> {
+        self.read(path, Some(Mends::default()), visit)
+    }
+
+    fn read(
+        &self,
+        path: &Path,
+        mends: Option<Mends>,
+        mut visit: impl FnMut(&Hit),
+    ) -> files::Result<End> {
         let mut stream = Stream::open(path).at("read", path)?;
+        stream.mends = mends;
         let mut from = 0;
         while let Some(fresh) = stream.advance(from).at("read", path)? {
             from = fresh.start;
@@ -177,6 +216,7 @@ impl Scanner {
         Ok(End {
             lines: stream.line_at(length) - 1,
             bytes: stream.window()[length.saturating_sub(2 * MARGIN)..].to_vec(),
+            mends: stream.mends.unwrap_or_default(),
         })
     }
 

@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use memchr::{memchr, memchr_iter, memchr3, memrchr3};
+use memchr::{memchr, memchr_iter, memchr3, memrchr, memrchr3};
 
 use super::saved;
+use super::wrapping::Mends;
 
 pub const CHUNK: usize = 512 * 1024;
 
@@ -31,6 +32,8 @@ pub struct Stream {
     lone_return: Option<u8>,
     /// How far into the window newlines have been counted, and how many the log has up to there.
     counted: (usize, u64),
+    /// The wrapped lines that were mended, if that is wanted.
+    pub mends: Option<Mends>,
 }
 
 impl Stream {
@@ -43,6 +46,7 @@ impl Stream {
             ended: false,
             lone_return: None,
             counted: (0, 0),
+            mends: None,
         })
     }
 
@@ -59,6 +63,7 @@ impl Stream {
         self.counted.0 -= dropped;
         self.fill()?;
         let start = searched - dropped;
+        self.mend(start);
         let unseen = if self.ended { 0 } else { MARGIN };
         self.fresh = start..self.window.len().saturating_sub(unseen).max(start);
         Ok(Some(self.fresh.clone()))
@@ -77,6 +82,24 @@ impl Stream {
             );
         }
         self.counted.1 + 1
+    }
+
+    /// Mends the whole lines from this offset on.
+    fn mend(&mut self, from: usize) {
+        let Some(mends) = &mut self.mends else { return };
+        let window = &self.window;
+        let start = match from {
+            0 => Some(0),
+            _ => memchr(b'\n', &window[from - 1..]).map(|at| from + at),
+        };
+        let Some((start, last)) = start.zip(memrchr(b'\n', window)) else {
+            return;
+        };
+        let (counted, before) = self.counted;
+        let first = || before + 1 + memchr_iter(b'\n', &window[counted..start]).count() as u64;
+        if let Some(mended) = mends.mend(&window[start..=last], first) {
+            self.window.splice(start..=last, mended.into_bytes());
+        }
     }
 
     fn fill(&mut self) -> io::Result<()> {

@@ -2,34 +2,50 @@
 
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexSet};
 use serde::Deserialize;
 
 use super::lines::{self, CAUSE_WIDTH};
 use super::scanner::{Hit, Matcher, Pattern, Scanner};
 use super::{Category, Missing};
-use crate::text::built_in;
 
 /// The pattern files. Their order matters: the first pattern that matches a line explains it.
-const FILES: [&str; 8] = [
+const FILES: [&str; 16] = [
     include_str!("patterns/landmarks.toml"),
     include_str!("patterns/host.toml"),
     include_str!("patterns/spack.toml"),
     include_str!("patterns/network.toml"),
     include_str!("patterns/cmake.toml"),
     include_str!("patterns/configure.toml"),
+    include_str!("patterns/vendors.toml"),
+    include_str!("patterns/linkers.toml"),
     include_str!("patterns/compilers.toml"),
+    include_str!("patterns/rust.toml"),
+    include_str!("patterns/go.toml"),
+    include_str!("patterns/r.toml"),
+    include_str!("patterns/perl.toml"),
+    include_str!("patterns/python.toml"),
+    include_str!("patterns/builders.toml"),
     include_str!("patterns/tools.toml"),
 ];
 
 /// How far `preceded_by` looks back, and a joined message reaches.
 const NEARBY_LINES: usize = 40;
 const NEARBY_BYTES: usize = 8 * 1024;
+/// How far `followed_by` looks ahead.
+const FOLLOWING_LINES: usize = 12;
+/// The most lines that a block adds to its heading.
+const BLOCK_LINES: usize = 3;
+/// How far NVIDIA's compilers indent the rest of a message.
+const WRAPPED_DEPTH: usize = 10;
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(Table::load);
 
 /// A kind of line that can be the cause of a failure.
 #[derive(Deserialize)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "they are the keys of a table"
+)]
 pub struct Cause {
     #[serde(flatten)]
     pub pattern: Pattern<Category>,
@@ -41,6 +57,20 @@ pub struct Cause {
     pub vague: bool,
     /// A pattern that the lines above must match. Its named groups are captures too.
     preceded_by: Option<String>,
+    /// The same for the lines below.
+    followed_by: Option<String>,
+    /// It says that something failed, and any other line says better why.
+    #[serde(default)]
+    yields: bool,
+    /// A program was not found, which may show only later.
+    #[serde(default)]
+    pub leads: bool,
+    /// It is what comes of such a program.
+    #[serde(default)]
+    pub follows: bool,
+    /// The message is in a project's own words, which may tell more than the pattern does.
+    #[serde(default)]
+    pub open: bool,
 }
 
 /// Which of the lines below belong to a message.
@@ -49,6 +79,10 @@ pub struct Cause {
 enum Join {
     Indented,
     Paragraph,
+    /// The first lines of the next paragraph, which a banner puts between rules.
+    Block,
+    /// The indented lines, up to the source line that the message quotes.
+    Wrapped,
 }
 
 /// A kind of line that tells how the build went on.
@@ -67,6 +101,12 @@ pub enum Landmark {
     Reported,
     /// The build tool went on despite the error above.
     Ignored,
+    /// A job has failed, and its command and output follow.
+    Announced,
+    /// The output of the command that has just been said to fail follows.
+    Quoted,
+    /// A configure script gives its own reason, so its probes' errors are harmless.
+    Concluded,
     /// This log is a record of probes, many of which are meant to fail.
     Probes,
     Verdict,
@@ -77,6 +117,10 @@ pub enum Landmark {
 struct File {
     noise: Vec<String>,
     routine: Vec<String>,
+    progress: Vec<String>,
+    complaint: Vec<String>,
+    lack: Vec<String>,
+    no_dependency: Vec<String>,
     cause: Vec<Cause>,
     landmark: Vec<Pattern<Landmark>>,
 }
@@ -84,10 +128,15 @@ struct File {
 pub struct Table {
     /// Searches for the causes, followed by the landmarks.
     pub scanner: Scanner,
-    causes: Vec<(Cause, Option<Regex>)>,
+    /// Each with its conditions on the lines above and below.
+    causes: Vec<(Cause, [Option<Matcher>; 2])>,
     landmarks: Vec<Landmark>,
-    noise: RegexSet,
-    routine: RegexSet,
+    noise: Matcher,
+    routine: Matcher,
+    progress: Matcher,
+    complaint: Matcher,
+    lack: Matcher,
+    no_dependency: Matcher,
 }
 
 /// A message, and what the table makes of it.
@@ -101,12 +150,18 @@ pub struct Reading {
     pub quoted: usize,
     pub missing: Option<Missing>,
     pub package: Option<String>,
+    /// It says that something failed, but not why.
+    pub yields: bool,
 }
 
 impl Reading {
     /// Whether the pattern says more than that this is some error.
     pub fn is_known(&self) -> bool {
-        self.cause.pattern.error_class != Category::Unknown
+        self.category() != Category::Unknown
+    }
+
+    pub fn category(&self) -> Category {
+        self.cause.pattern.error_class
     }
 }
 
@@ -117,24 +172,40 @@ impl Table {
             let file: File = toml::from_str(text).expect("a built-in table is valid");
             all.noise.extend(file.noise);
             all.routine.extend(file.routine);
+            all.progress.extend(file.progress);
+            all.complaint.extend(file.complaint);
+            all.lack.extend(file.lack);
+            all.no_dependency.extend(file.no_dependency);
             all.cause.extend(file.cause);
             all.landmark.extend(file.landmark);
         }
-        let scanner = (all.cause.iter().map(|cause| Matcher::new(&cause.pattern)))
-            .chain(all.landmark.iter().map(Matcher::new))
-            .collect::<Result<_, _>>()
-            .and_then(Scanner::new);
-        let with_condition = |cause: Cause| {
-            let condition = cause.preceded_by.as_deref().map(built_in);
-            (cause, condition)
+        let causes = all.cause.iter().map(|it| &it.pattern);
+        let matchers = (causes.map(|it| Matcher::built_in(&it.regex, &it.captures)))
+            .chain((all.landmark.iter()).map(|it| Matcher::built_in(&it.regex, &it.captures)));
+        let scanner = Scanner::new(matchers.collect()).expect("the built-in patterns are valid");
+        let with_conditions = |cause: Cause| {
+            let conditions = [&cause.preceded_by, &cause.followed_by];
+            let conditions = conditions.map(|it| Some(Matcher::built_in(it.as_ref()?, &[])));
+            (cause, conditions)
         };
+        let any = |list: &[String]| Matcher::built_in(&format!("(?:{})", list.join(")|(?:")), &[]);
         Self {
-            scanner: scanner.expect("the built-in patterns are valid"),
-            causes: all.cause.into_iter().map(with_condition).collect(),
+            scanner,
+            causes: all.cause.into_iter().map(with_conditions).collect(),
             landmarks: all.landmark.iter().map(|mark| mark.error_class).collect(),
-            noise: RegexSet::new(all.noise).expect("the built-in patterns are valid"),
-            routine: RegexSet::new(all.routine).expect("the built-in patterns are valid"),
+            noise: any(&all.noise),
+            routine: any(&all.routine),
+            progress: any(&all.progress),
+            complaint: any(&all.complaint),
+            lack: any(&all.lack),
+            no_dependency: any(&all.no_dependency),
         }
+    }
+
+    /// Each cause with its conditions, for the test that compiles them all.
+    #[cfg(test)]
+    pub fn causes(&self) -> &[(Cause, [Option<Matcher>; 2])] {
+        &self.causes
     }
 
     /// The landmark on this line, with its captures.
@@ -156,13 +227,13 @@ impl Table {
         if self.is_noise(hit.text) || is_traceback_source(hit) {
             return None;
         }
-        let reading = self.first_cause(hit.patterns, hit.text.trim(), &[], hit.before)?;
+        let reading = self.first_cause(hit.patterns, hit.text.trim(), &[], hit)?;
         let Some(extent) = reading.cause.joins else {
             return Some(reading);
         };
         let (message, breaks) = join(hit, extent);
         let patterns = self.scanner.matching(&message);
-        let whole = self.first_cause(&patterns, &message, &breaks, hit.before);
+        let whole = self.first_cause(&patterns, &message, &breaks, hit);
         Some(Reading {
             joined: breaks.len(),
             ..whole.unwrap_or(Reading { message, ..reading })
@@ -170,13 +241,37 @@ impl Table {
     }
 
     /// Whether this line is a warning or quoted source, whatever words it holds.
-    pub fn is_noise(&self, line: &str) -> bool {
-        self.noise.is_match(line.trim())
+    fn is_noise(&self, line: &str) -> bool {
+        self.noise.regex().is_match(line.trim())
     }
 
-    /// Whether this line only reports progress.
-    pub fn is_routine(&self, line: &str) -> bool {
-        self.routine.is_match(line.trim())
+    /// Whether this line is neither noise, progress, a command, a rule nor a trailer.
+    pub fn says_something(&self, line: &str) -> bool {
+        line.contains(char::is_alphabetic)
+            && !self.is_noise(line)
+            && !self.is_progress(line)
+            && !self.routine.regex().is_match(line.trim())
+    }
+
+    /// Whether a pattern knows this line for one that says only that something failed.
+    pub fn sums_up(&self, line: &str) -> bool {
+        let first = self.scanner.matching(line).into_iter().next();
+        first.is_some_and(|at| self.causes.get(at).is_some_and(|it| it.0.yields))
+    }
+
+    /// Whether a build tool begins another job on this line.
+    pub fn is_progress(&self, line: &str) -> bool {
+        self.progress.regex().is_match(line.trim())
+    }
+
+    /// Whether this line has the words of one that says what is wrong.
+    pub fn complains(&self, line: &str) -> bool {
+        self.complaint.regex().is_match(line) || self.lack.regex().is_match(line)
+    }
+
+    /// Whether a project's own words say that it lacks other software.
+    pub fn says_missing(&self, message: &str) -> bool {
+        self.lack.regex().is_match(message) && !self.no_dependency.regex().is_match(message)
     }
 
     /// Reads `text`, which was joined from several lines at the offsets `breaks`.
@@ -185,31 +280,39 @@ impl Table {
         patterns: &[usize],
         text: &str,
         breaks: &[usize],
-        before: &[u8],
+        hit: &Hit,
     ) -> Option<Reading> {
-        let above = LazyLock::new(|| {
-            let above = lines::last(before, NEARBY_LINES, NEARBY_BYTES);
-            above
-                .iter()
-                .map(|line| line.trim())
-                .collect::<Vec<_>>()
-                .join("\n")
-        });
+        let text_of = |lines: Vec<String>| {
+            let lines: Vec<_> = lines.iter().map(|line| line.trim()).collect();
+            lines.join("\n")
+        };
+        let above = LazyLock::new(|| text_of(lines::last(hit.before, NEARBY_LINES, NEARBY_BYTES)));
+        let below = lines::first(hit.after, NEARBY_BYTES).take(FOLLOWING_LINES);
+        let below = LazyLock::new(|| text_of(below.collect()));
         patterns.iter().find_map(|&index| {
-            let (cause, condition) = self.causes.get(index)?;
+            let (cause, [preceded_by, followed_by]) = self.causes.get(index)?;
             let matcher = self.scanner.matcher(index);
             let mut captures = matcher.captures(text);
-            if let Some(condition) = condition {
-                let found = condition.captures(&above)?;
-                let names = condition.capture_names().flatten();
-                captures.extend(names.filter_map(|name| Some((name, found.name(name)?.as_str()))));
+            if let Some(condition) = preceded_by {
+                captures.extend(condition.try_captures(&above)?);
+            }
+            if let Some(condition) = followed_by {
+                captures.extend(condition.try_captures(&below)?);
             }
             let last_part = captures.iter().rfind(|(name, _)| *name == "cause");
             let quote = last_part.and_then(|(_, part)| text.find(part)).unwrap_or(0);
             Some(Reading {
                 cause,
                 quoted: breaks.partition_point(|&at| at < quote),
-                message: telling_part(text, matcher, &captures),
+                message: match capture(&captures, "also") {
+                    Some(also) => format!(
+                        "{} ({})",
+                        telling_part(text, matcher, &captures),
+                        also.trim().replace('\n', " ")
+                    ),
+                    None => telling_part(text, matcher, &captures),
+                },
+                yields: cause.yields || cause.open && !self.says_something(text),
                 joined: 0,
                 missing: captures
                     .iter()
@@ -246,16 +349,21 @@ fn telling_part(text: &str, matcher: &Matcher, captures: &[(&str, &str)]) -> Str
 fn join(hit: &Hit, extent: Join) -> (String, Vec<usize>) {
     let depth = lines::indentation(hit.text);
     let mut message = hit.text.trim().to_owned();
-    let mut breaks = Vec::new();
+    let (mut breaks, mut taken) = (Vec::new(), 0);
     let below = lines::first(hit.after, NEARBY_BYTES).take(NEARBY_LINES);
     for (index, line) in below.enumerate() {
         let blank = line.trim().is_empty();
         match extent {
             Join::Indented if blank => continue,
             Join::Indented if lines::indentation(&line) <= depth => break,
+            Join::Wrapped if lines::indentation(&line) < depth + WRAPPED_DEPTH => break,
             Join::Paragraph if blank => break,
+            Join::Block if breaks.is_empty() && !line.contains(char::is_alphanumeric) => continue,
+            Join::Block if taken == BLOCK_LINES || TABLE.is_progress(&line) => break,
+            Join::Block if taken > 0 && !TABLE.says_something(&line) => break,
             _ => {}
         }
+        taken += 1;
         breaks.resize(index + 1, message.len());
         message.extend(line.split_whitespace().flat_map(|word| [" ", word]));
     }

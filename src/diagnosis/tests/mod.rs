@@ -2,6 +2,7 @@
 
 mod causes;
 mod excerpts;
+mod kinds;
 pub mod properties;
 mod real;
 mod signatures;

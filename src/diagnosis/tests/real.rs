@@ -34,7 +34,7 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 /// The diagnosis in the table's terms.
-fn answer(found: &Diagnosis, part_of_cause: &str) -> [String; 4] {
+pub(super) fn answer(found: &Diagnosis, part_of_cause: &str) -> [String; 4] {
     let missing = found.missing.as_ref().map(|missing| {
         let missing = serde_json::to_value(missing).unwrap();
         format!(

@@ -38,6 +38,8 @@ pub struct Node {
     pub dependencies: Vec<DagHash>,
     /// Those of them that it links to or runs.
     pub run_time: Vec<DagHash>,
+    /// The types of each dependency, such as `build` and `link`.
+    pub types: BTreeMap<DagHash, Vec<String>>,
     /// Language → the node that compiles it.
     compilers: BTreeMap<String, DagHash>,
     /// The directories and files of its recipe, as jobs see them.
@@ -222,8 +224,10 @@ impl Node {
             |edge: &&Edge| (edge.parameters.deptypes.iter()).any(|it| it == "link" || it == "run");
         let run_time = node.dependencies.iter().filter(at_run_time);
         let run_time = run_time.map(|edge| edge.hash.clone()).collect();
+        let types = |edge: &Edge| (edge.hash.clone(), edge.parameters.deptypes.clone());
         let variants = node.boolean_variants();
         Ok(Self {
+            types: node.dependencies.iter().map(types).collect(),
             variants: (variants.map(|(name, is_on)| (name.clone(), is_on))).collect(),
             dev_path: node.variant("dev_path").map(PathBuf::from),
             build_system: node.variant("build_system").unwrap_or_default().to_owned(),

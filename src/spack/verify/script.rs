@@ -81,7 +81,7 @@ pub fn judge_script(
         (Verdict::Absent, None) => "the log has no verdict".into(),
         (Verdict::Failed { reason }, _) => reason.clone(),
     };
-    let found = diagnosis::diagnose(&[first_failure.unwrap_or(log).to_owned()])?;
+    let found = diagnosis::diagnose_script(first_failure.unwrap_or(log))?;
     Ok(Some(match (verdict, found.category) {
         (Verdict::Passed, _) => found.stated(Category::Verification, &reason),
         (_, Category::Unknown) => {

@@ -1,0 +1,187 @@
+//! What a cause says about versions: a floor that the build names, or something that was removed.
+//!
+//! It is read from the cause's own words, so that an inspection's objection and a stored diagnosis
+//! give the same answer as a log.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::Missing;
+use super::scanner::{Matcher, Scanner};
+
+/// A dependency's version does not suit the source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// The build wants `thing` at `floor` or later. An interpreter or a build tool is a
+    /// [`Missing::Tool`] with its Spack package's name, such as `cmake`, `r` or `rust`.
+    TooOld { thing: Missing, floor: String },
+    /// The source uses `what`, which the Spack package `package` has lacked `since` a version.
+    Removed {
+        what: String,
+        package: &'static str,
+        since: &'static str,
+    },
+}
+
+/// A message that names a least version.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Floor {
+    /// Captures `floor` unless that is given, and the thing unless `tool` is.
+    pattern: String,
+    tool: Option<String>,
+    floor: Option<String>,
+}
+
+/// A message that says that a name is not there. It captures `module`, `symbol`, or `owner` and
+/// `attribute`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Absence {
+    pattern: String,
+}
+
+/// What one release no longer has.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Removal {
+    package: String,
+    since: String,
+    /// Python modules.
+    #[serde(default)]
+    modules: Vec<String>,
+    /// Names in C.
+    #[serde(default)]
+    symbols: Vec<String>,
+    /// Attributes of Python's modules and classes, each as `owner.name`.
+    #[serde(default)]
+    attributes: Vec<String>,
+    /// Patterns of any other message, by what was removed.
+    #[serde(default)]
+    messages: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    floor: Vec<Floor>,
+    absence: Vec<Absence>,
+    removal: Vec<Removal>,
+}
+
+static FILE: LazyLock<File> = LazyLock::new(|| {
+    let text = concat!(
+        include_str!("patterns/versions.toml"),
+        include_str!("patterns/removals.toml")
+    );
+    toml::from_str(text).expect("a built-in table is valid")
+});
+
+/// Searches for the floors, the absences and the removals' messages, in that order.
+pub(super) static SCANNER: LazyLock<Scanner> = LazyLock::new(|| {
+    let patterns = (FILE.floor.iter().map(|it| &it.pattern))
+        .chain(FILE.absence.iter().map(|it| &it.pattern))
+        .chain(messages().map(|(_, _, pattern)| pattern));
+    let matchers = patterns.map(|pattern| Matcher::built_in(pattern, &[]));
+    Scanner::new(matchers.collect()).expect("the built-in patterns are valid")
+});
+
+fn messages() -> impl Iterator<Item = (&'static Removal, &'static String, &'static String)> {
+    let own = |removal: &'static Removal| {
+        (removal.messages.iter()).map(move |(what, pattern)| (removal, what, pattern))
+    };
+    FILE.removal.iter().flat_map(own)
+}
+
+impl Mismatch {
+    /// What a cause, or any one line, says about versions.
+    pub fn of(cause: &str) -> Option<Self> {
+        SCANNER.matching(cause).into_iter().find_map(|index| {
+            let captures = SCANNER.matcher(index).captures(cause.trim());
+            let captures: BTreeMap<_, _> = captures.into_iter().collect();
+            if let Some(floor) = FILE.floor.get(index) {
+                return floor.read(&captures);
+            }
+            let (removal, what) = match (index - FILE.floor.len()).checked_sub(FILE.absence.len()) {
+                Some(message) => (messages().nth(message)).map(|it| (it.0, it.1.clone()))?,
+                None => removal_of(&captures)?,
+            };
+            Some(Self::Removed {
+                what,
+                package: &removal.package,
+                since: &removal.since,
+            })
+        })
+    }
+
+    /// Advice that holds whether or not the recipe has the dependency already.
+    pub fn hint(&self) -> String {
+        match self {
+            Self::TooOld { thing, floor } => format!(
+                "this version needs {} {floor} or later: make `@{floor}:` the range of that dependency",
+                thing.name()
+            ),
+            Self::Removed {
+                what,
+                package,
+                since,
+            } => format!(
+                "the source uses {what}, which {package} has only before {since}: \
+                 give this version such a {package}, or patch the source"
+            ),
+        }
+    }
+}
+
+impl Floor {
+    fn read(&self, captures: &BTreeMap<&str, &str>) -> Option<Mismatch> {
+        let named = |(kind, name): (&&str, &&str)| match *kind {
+            "tool" => Some(Missing::Tool(name.to_lowercase())),
+            _ => Missing::captured(kind, name),
+        };
+        let thing =
+            (self.tool.clone().map(Missing::Tool)).or_else(|| captures.iter().find_map(named))?;
+        let floor = self.floor.as_deref().or(captures.get("floor").copied())?;
+        let floor = match &thing {
+            Missing::Tool(name) if name == "perl" => dotted(floor),
+            _ => floor.to_owned(),
+        };
+        Some(Mismatch::TooOld { thing, floor })
+    }
+}
+
+/// Perl's own version as Spack writes it: 5.10.1 for 5.010001.
+fn dotted(version: &str) -> String {
+    match version.split_once('.') {
+        Some((major, rest)) if rest.len() >= 3 && !rest.contains('.') => {
+            let digits = format!("{rest:0<6}");
+            let number = |digits: &str| digits.parse::<u16>().unwrap_or(0);
+            format!("{major}.{}.{}", number(&digits[..3]), number(&digits[3..6]))
+        }
+        _ => version.to_owned(),
+    }
+}
+
+/// The last release that removed a name which a message misses, since a few have come back once.
+fn removal_of(captures: &BTreeMap<&str, &str>) -> Option<(&'static Removal, String)> {
+    let find = |names: fn(&Removal) -> &Vec<String>, is_it: &dyn Fn(&str) -> bool| {
+        FILE.removal.iter().rev().find_map(|removal| {
+            let name = names(removal).iter().find(|name| is_it(name))?;
+            Some((removal, name.clone()))
+        })
+    };
+    let get = |name| captures.get(name).copied();
+    if let Some(symbol) = get("symbol") {
+        return find(|it| &it.symbols, &|name| name == symbol);
+    }
+    if let Some(module) = get("module") {
+        return find(|it| &it.modules, &|name| name == module);
+    }
+    let whole = format!("{}.{}", get("owner")?, get("attribute")?);
+    // A message names a class without its module.
+    let is_class = whole.starts_with(char::is_uppercase);
+    let is_it = |name: &str| name == whole || is_class && name.ends_with(&format!(".{whole}"));
+    find(|it| &it.attributes, &is_it).or_else(|| find(|it| &it.modules, &is_it))
+}
