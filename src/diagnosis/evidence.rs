@@ -96,10 +96,11 @@ impl Evidence {
             Landmark::Step => self.begin_step(package, capture(&captures, "phase")),
             // Packages are built side by side, so another's success says nothing about this one.
             Landmark::Installed if package == self.building => self.begin_step(None, None),
-            Landmark::Failed => self.fail(hit, package),
+            Landmark::Failed => self.fail(Some(hit), package),
             Landmark::Reported => {
                 self.source = Source::Installer;
-                self.fail(hit, package);
+                // The installer announces a failure first and quotes the log after it.
+                self.fail(self.step.cause().map(|_| hit), package);
             }
             Landmark::Probes => self.source = Source::Probes,
             Landmark::Verdict => self.verdict.read(lines::unstamped(hit.as_printed)),
@@ -126,11 +127,10 @@ impl Evidence {
         self.building = package.or(self.building.take());
     }
 
-    fn fail(&mut self, hit: &Hit, package: Option<String>) {
+    fn fail(&mut self, stop: Option<&Hit>, package: Option<String>) {
         self.failed = self.failed.take().or(package);
         if self.progress == Progress::Building {
-            // The installer announces a failure first and quotes the log after it.
-            if self.source != Source::Installer || self.step.cause().is_some() {
+            if let Some(hit) = stop {
                 self.step.stop_at(hit);
             }
             if self.step.cause().is_some() || self.step.stop.is_some() {
