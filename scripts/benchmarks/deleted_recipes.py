@@ -1,6 +1,7 @@
 """Deletes real packages' recipes, one at a time, and counts how many install all the same.
 
-Each must pass a whole verification, with its main program or library present.
+Each must pass a whole verification: a C package with its main program or library present, and a
+Python, R or Perl package with its modules loaded. Those are also held to upstream's dependencies.
 """
 
 from __future__ import annotations
@@ -16,13 +17,15 @@ from typing import Any
 
 from workshop import CACHE, Workshop, archive, show, table, workshop
 
-TARGET = 0.8
+# The share of each kind that must be verified. For the last three, also of upstream's dependencies.
+TARGETS = {"C": 0.8, "Python": 0.9, "R": 0.9, "Perl": 0.9}
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench deleted-recipes", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="PACKAGE", help="only these, of real-packages.tsv")
+    add("names", nargs="*", metavar="PACKAGE", help="only these")
+    add("--kind", nargs="+", choices=TARGETS, default=list(TARGETS), help="only of these kinds")
     add("--agent", type=Path, metavar="FILE", help="a TOML file with only an [agent] table")
     add("--toolchain", choices=["gcc", "clang"], default="gcc")
     add("--max-iterations", type=int, default=5, metavar="N")
@@ -42,7 +45,9 @@ def configure(shop: Workshop, row: dict[str, str], options: argparse.Namespace) 
         "goal.spec": row["spec"],
         # With no network, its last part picks the archive among those that were added.
         "goal.url": f"https://archives.invalid/{row['file']}",
-        "goal.expect_files": [row["installs"]],
+        "goal.expect_files": [row["installs"]] if "installs" in row else [],
+        "runner.externals": ["r"] if row["kind"] == "R" else [],
+        "runner.spack_config": "site",
         "runner.network": "none",
         "runner.toolchain": options.toolchain,
         "runner.max_iterations": options.max_iterations,
@@ -72,11 +77,76 @@ def attempt(shop: Workshop, row: dict[str, str], options: argparse.Namespace) ->
         for kept in [*directory.glob("package.py"), *shop.directory.glob(".spack-agent/step_*")]:
             if kept.is_file():
                 shutil.copy(kept, saved)
+    status["text"] = "".join(it.read_text() for it in directory.glob("package.py"))
     shutil.rmtree(directory, ignore_errors=True)
     original = CACHE / "upstream/spack-packages" / directory.relative_to(shop.packages)
     # With new times, so that Spack indexes it again.
     shutil.copytree(original, directory, copy_function=shutil.copy)
     return status
+
+
+def prepare(shop: Workshop, rows: list[dict[str, str]], modules: list[dict[str, str]]) -> None:
+    """Caches the modules' archives. Of a Debian one, Spack must prefer the version that is here."""
+    shop.aim_at(rows[0]["spec"])
+    # This builds the image, which fetching an archive needs.
+    shop.agent("config", "--dag")
+    versions = {
+        name_of(row): {"prefer": ["@=" + row["spec"].partition("@")[2]]}
+        for row in modules
+        if row["debian_source"]
+    }
+    (shop.directory / "site").mkdir(exist_ok=True)
+    (shop.directory / "site/packages.yaml").write_text(json.dumps({"packages": versions}))
+    if any(row["kind"] != "C" for row in rows):
+        shop.agent("cache", "add", *(str(archive(row)) for row in modules))
+
+
+def requirements(shop: Workshop, specs: list[str]) -> dict[str, set[str]]:
+    home = shop.stock_python("stock_requirements.py", specs)
+    found = json.loads((home / "requirements.json").read_text())
+    return {spec: set(names) for spec, names in found.items()}
+
+
+def compare(shop: Workshop, rows: list[dict[str, str]], statuses: list[Any]) -> None:
+    """Gives each module's status upstream's dependencies, and those of the recipe that was left."""
+    pairs = [(row, it) for row, it in zip(rows, statuses) if row["kind"] != "C"]
+    specs = [row["spec"] for row, _ in pairs]
+    upstream = requirements(shop, specs)
+    for row, status in pairs:
+        recipe = shop.recipe(name_of(row))
+        if status["text"]:
+            recipe.write_text(status["text"])
+        else:
+            shutil.rmtree(recipe.parent)
+    own = requirements(shop, specs)
+    for row, status in pairs:
+        status["required"], status["declared"] = upstream[row["spec"]], own[row["spec"]]
+        left_out = sorted(status["required"] - status["declared"])
+        if left_out:
+            print(row["spec"], "has no", *left_out, file=sys.stderr)
+
+
+def score(rows: list[dict[str, str]], statuses: list[Any]) -> None:
+    """The table by kind. Python, R and Perl count together towards their target."""
+    lines: list[list[object]] = [["Kind", "Verified", "Upstream's dependencies", "Others"]]
+    missed = []
+    groups = {it: [it] for it in TARGETS} | {"Python, R and Perl": ["Python", "R", "Perl"]}
+    for name, kinds in groups.items():
+        own = [it for row, it in zip(rows, statuses) if row["kind"] in kinds]
+        if not own:
+            continue
+        verified = sum(it["state"] == "verified" for it in own)
+        sets = [(it["required"], it["declared"]) for it in own if "required" in it]
+        required = sum(len(theirs) for theirs, _ in sets)
+        found = sum(len(theirs & ours) for theirs, ours in sets)
+        others = sum(len(ours - theirs) for theirs, ours in sets)
+        counts = [f"{found} of {required}", others] if sets else ["", ""]
+        lines.append([name, f"{verified} of {len(own)}", *counts])
+        target = TARGETS[kinds[0]]
+        is_short = verified < target * len(own) or found < target * required
+        if is_short and (name == "C" or len(kinds) > 1):
+            missed.append(f"{target:.0%} of {name}")
+    show(lines, missed)
 
 
 def tokens(status: Any) -> int:
@@ -96,10 +166,12 @@ def summarise(statuses: list[Any]) -> None:
 
 def main(argv: list[str]) -> int:
     options = parse(argv)
-    rows = table("real-packages.tsv")
+    modules = table("drafted-modules.tsv")
+    rows = [{**row, "kind": "C"} for row in table("real-packages.tsv")] + modules
+    rows = [row for row in rows if row["kind"] in options.kind]
     unknown = set(options.names) - set(map(name_of, rows))
     if unknown:
-        print(f"error: real-packages.tsv has no {', '.join(sorted(unknown))}", file=sys.stderr)
+        print(f"error: the tables have no {', '.join(sorted(unknown))}", file=sys.stderr)
         return 1
     rows = [row for row in rows if not options.names or name_of(row) in options.names]
 
@@ -108,9 +180,7 @@ def main(argv: list[str]) -> int:
         ["Spec", "Result", "Attempts", "Model calls", "Tokens", "Seconds"]
     ]
     with workshop() as shop:
-        shop.aim_at(rows[0]["spec"])
-        # This builds the image, which fetching an archive needs.
-        shop.agent("config", "--dag")
+        prepare(shop, rows, modules)
         for row in rows:
             start = time.perf_counter()
             status = attempt(shop, row, options)
@@ -119,11 +189,14 @@ def main(argv: list[str]) -> int:
             elapsed = round(time.perf_counter() - start)
             results.append([row["spec"], status["state"], *counts, elapsed])
             print(*results[-1], status["reason"] or "", file=sys.stderr, flush=True)
+        if any(row["kind"] != "C" for row in rows):
+            compare(shop, rows, statuses)
     show(results)
     print()
     summarise(statuses)
-    installed = sum(status["state"] == "verified" for status in statuses)
-    return 0 if installed >= TARGET * len(rows) else 1
+    print()
+    score(rows, statuses)
+    return 0
 
 
 if __name__ == "__main__":

@@ -67,12 +67,7 @@ impl Labels<'_> {
             self.directory,
         ];
         let name = names.into_iter().flatten().find_map(spelled)?;
-        let prefix = match survey.map(|it| it.system) {
-            Some(System::Python) => "py-",
-            Some(System::R) => "r-",
-            Some(System::Perl) => "perl-",
-            _ => "",
-        };
+        let prefix = survey.and_then(|it| it.system.prefix()).unwrap_or_default();
         Some(format!("{prefix}{}", name.trim_start_matches(prefix)))
     }
 

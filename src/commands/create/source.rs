@@ -129,7 +129,8 @@ impl Source {
 
 fn survey(dir: &Path, asked: Option<&Spec>) -> Option<Survey> {
     let (tree, nameless) = (Tree::open(dir), "new".parse().ok()?);
-    Survey::of(&tree, &request::systems(asked.unwrap_or(&nameless)))
+    let systems = request::systems_in(asked.unwrap_or(&nameless), &tree);
+    Survey::of(&tree, &systems)
 }
 
 /// Gets archives, and unpacks each in a directory of its own.

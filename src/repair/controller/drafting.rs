@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::Controller;
 use crate::config::AgentKind;
+use crate::diagnosis::Category;
 use crate::repair::Result;
 use crate::repair::session::Plan;
 use crate::spack::WorkDir;
@@ -11,6 +12,7 @@ use crate::spack::install::release::Release;
 use crate::spack::recipe::catalog::Catalog;
 use crate::spack::recipe::draft::{self, Subject};
 use crate::spack::recipe::survey::Tree;
+use crate::spack::recipe::text_of;
 use crate::text;
 
 /// What came of trying to draft a recipe, or to add a version.
@@ -72,6 +74,33 @@ impl Controller<'_> {
         };
         self.apply(&workspace.recipe, &draft.text, plan)?;
         Ok(FirstPlan::Begun)
+    }
+
+    /// Gives the draft the goal's URL, if the registry that it names has turned out not to have its
+    /// archive. Says whether that has begun an attempt.
+    pub(super) fn readdress_draft(&mut self) -> Result<bool> {
+        let (goal, recipe) = (&self.config.goal, &self.config.workspace.recipe);
+        let own = format!("the URL of {}@", goal.spec.name());
+        let last = self.session.standing_attempt();
+        let is_absent = (last.iter().flat_map(|it| it.diagnoses())).any(|it| {
+            matches!(it.category, Category::Fetch | Category::Checksum)
+                && it.cause.starts_with(&own)
+        });
+        let is_drafted = self.session.plans().any(|plan| plan.draft.is_some());
+        let edit = (goal.url.as_deref().filter(|_| is_absent && is_drafted))
+            .and_then(|url| draft::address::without_registry(&text_of(recipe)?, url));
+        let Some((text, key)) = edit else {
+            return Ok(false);
+        };
+        self.announce(self.session.next_step(), "repair by rule, with no model");
+        let plan = Plan {
+            summary: format!(
+                "replace `{key}` with the archive's URL, as it is not published there"
+            ),
+            ..Plan::by(AgentKind::Rules)
+        };
+        self.apply(recipe, &text, plan)?;
+        Ok(true)
     }
 
     fn release_dir(&self) -> WorkDir {

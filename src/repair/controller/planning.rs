@@ -44,6 +44,9 @@ impl Controller<'_> {
             }
             return Ok(None);
         }
+        if self.readdress_draft()? {
+            return Ok(None);
+        }
         let is_finished = self.session.is_at(Outcome::Passed)
             && !decision::context_is_unread(&self.session, &self.invocation);
         let (recipe, proposal) = Box::pin(self.ask_rules()).await?;

@@ -47,6 +47,35 @@ impl Catalog<'_> {
         akin.find(|package| self.publishes(package, wanted) == Some(true))
     }
 
+    /// The library whose own recipe builds the Python module of its name, as `vtk` does.
+    pub fn with_bindings(&self, wanted: &Missing) -> Option<String> {
+        let Missing::PythonModule(name) = wanted else {
+            return None;
+        };
+        let recipe = self.recipe(name)?;
+        let extends = (recipe.named("extends")).any(|it| it.dependency() == Some("python"));
+        extends.then(|| name.clone())
+    }
+
+    /// The distribution that a Perl module such as `A::B::C` seems part of: that of `A::B` or `A`.
+    /// A namespace whose other modules have recipes, as `DateTime::Format` does, is one of plug-ins.
+    pub fn perl_distribution(&self, module: &str) -> Option<String> {
+        for (at, _) in module.rmatch_indices("::") {
+            let parent = Missing::PerlModule(module[..at].to_owned());
+            if is_built_in(&parent) {
+                return None;
+            }
+            if let Some(found) = self.provider(&parent) {
+                return Some(found.name);
+            }
+            let start = guesses(&parent).pop()?.name + "-";
+            if self.names().iter().any(|it| it.starts_with(&start)) {
+                return None;
+            }
+        }
+        None
+    }
+
     /// The package that gives `recipe` what its source asks for: one that it has, if one will do.
     pub fn provider_for(&self, wanted: &Missing, recipe: &Recipe) -> Option<String> {
         let names = |all: Vec<super::Dependency>| all.into_iter().map(|it| it.name);

@@ -4,8 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::spack::recipe::survey::{Tree, bare_words, depth};
+use crate::spack::recipe::layout::LINE_LENGTH;
+use crate::spack::recipe::survey::{Survey, Tree, bare_words, depth};
 use crate::text::built_in;
+
+/// The most of a long description that a docstring takes.
+const MAX_DETAILS: usize = 450;
 
 static MARKUP: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"!\[[^\]]*\]|\]\([^)]*\)|\]\[[^\]]*\]|<[^>]*>|_+\b|[\[\]*`]"));
@@ -29,8 +33,65 @@ pub fn prose(text: &str, width: usize) -> String {
     kept.trim().to_owned()
 }
 
+/// The docstring: a line that says what the project is, and for R the paragraph that follows it.
+pub fn docstring(tree: &Tree, name: &str, survey: &Survey, open: &mut Vec<String>) -> String {
+    let found = (survey.description.clone()).or_else(|| description(tree, name));
+    let found = found.map(|it| prose(&it, 280)).filter(|it| !it.is_empty());
+    let summary = found.unwrap_or_else(|| {
+        open.push("the docstring is only the name: no sentence says what the project is".into());
+        format!("The {name} package")
+    });
+    let details = survey
+        .details
+        .as_deref()
+        .map(|it| prose(it, 4 * MAX_DETAILS));
+    let details = details.as_deref().and_then(first_sentences);
+    let ended = |text: &str| match text.trim_end_matches('.') {
+        text if text.ends_with(['!', '?']) => text.to_owned(),
+        text => format!("{text}."),
+    };
+    let paragraphs: Vec<_> = [summary.as_str()]
+        .into_iter()
+        .chain(details)
+        .map(ended)
+        .collect();
+    let text = format!("\"\"\"{}\"\"\"", paragraphs.join("\n"));
+    text.lines().map(wrapped).collect::<Vec<_>>().join("\n")
+}
+
+/// As many whole sentences as fit into a docstring.
+fn first_sentences(text: &str) -> Option<&str> {
+    let ends = text.match_indices(". ").map(|(at, _)| at);
+    // An initial or an abbreviation such as "et al." ends no sentence.
+    let ends = ends.filter(|at| {
+        text[..*at]
+            .rsplit([' ', '.'])
+            .next()
+            .is_some_and(|it| it.len() > 2)
+    });
+    let end = ends
+        .chain([text.len()])
+        .filter(|it| *it <= MAX_DETAILS)
+        .last()?;
+    Some(&text[..end]).filter(|it| !it.is_empty())
+}
+
+/// One paragraph of the class body, in lines that Ruff allows.
+fn wrapped(paragraph: &str) -> String {
+    let mut lines = vec![String::new()];
+    for word in paragraph.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() + 4 < LINE_LENGTH => {
+                *line = format!("{line} {word}");
+            }
+            _ => lines.push(format!(" {word}")),
+        }
+    }
+    format!("   {}\n", lines.join("\n   "))
+}
+
 /// The first sentence of the README that says what the project is.
-pub fn description(tree: &Tree, name: &str) -> Option<String> {
+fn description(tree: &Tree, name: &str) -> Option<String> {
     let is_readme = |file: &&str| depth(file) == 0 && file.to_lowercase().starts_with("readme");
     let text = tree.text(
         tree.files()

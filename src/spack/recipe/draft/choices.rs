@@ -137,14 +137,16 @@ impl Choices {
     fn choose_dependencies(&mut self, survey: &Survey, catalog: &Catalog, package: &str) {
         let tool = |name: &str, versions| (name.into(), versions, Some("build"), String::new());
         let mut chosen: Vec<Dependency> = Vec::new();
-        for (name, versions) in &survey.tools {
+        // What a Python, R or Perl package's metadata lists has a type, and `modules` writes it.
+        let is_module = survey.system.prefix().is_some();
+        for (name, versions) in survey.tools.iter().filter(|_| !is_module) {
             let is_implied = versions.is_any() && ["cmake", "meson", "rust", "go"].contains(name);
             if !is_implied && *name != package {
                 chosen.push(tool(name, versions.clone()));
             }
         }
-        for need in &survey.needs {
-            let Some(mut when) = self.condition(&need.gate, survey, package) else {
+        for need in (survey.needs.iter()).filter(|it| !is_module || it.kind.is_none()) {
+            let Some(when) = self.condition(&need.gate, survey, package) else {
                 continue;
             };
             if catalog::is_built_in(&need.thing) {
@@ -157,12 +159,6 @@ impl Choices {
                 ));
                 continue;
             };
-            if need.is_linux_only {
-                when = format!("{when} platform=linux").trim().into();
-            }
-            if !need.pythons.is_any() {
-                when = format!("{when} ^python{}", need.pythons).trim().into();
-            }
             if matches!(need.thing, Missing::PkgConfig(_)) {
                 chosen.push(tool("pkgconfig", Bounds::default()));
             }

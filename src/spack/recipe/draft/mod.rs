@@ -1,16 +1,19 @@
 //! Writes a first recipe from a project's source, with no model and without running any of it.
 
 mod about;
+pub mod address;
 mod choices;
 pub mod facts;
+mod libraries;
+mod modules;
 mod programs;
 pub mod request;
 
 use super::catalog::Catalog;
-use super::layout::{self, LINE_LENGTH, attribute, bracketed, quoted};
+use super::layout::{self, attribute, bracketed, quoted};
 use super::repository::{Api, Repository};
-use super::survey::{Bounds, Survey, System, Tree, base_name, licence, makefile};
-use crate::diagnosis::Missing;
+use super::survey::{Survey, System, Tree, base_name, licence, makefile};
+pub use super::update::needs::Lacking;
 use crate::files::Digest;
 use crate::spack::spec::{Spec, is_in};
 use choices::Choices;
@@ -44,23 +47,11 @@ pub struct Draft {
     pub lacking: Vec<Lacking>,
 }
 
-/// A Python, R or Perl package that has no recipe, or none with a version that will do.
-#[derive(Clone, Debug)]
-pub struct Lacking {
-    /// Its ecosystem, and its name there. For Perl that is a module's, not a distribution's.
-    pub thing: Missing,
-    pub versions: Bounds,
-    /// The name of its recipe, or the one that custom would give it.
-    pub package: String,
-    /// Whether there is a recipe, which then needs another version.
-    pub has_recipe: bool,
-}
-
 /// The draft, or why there can be none.
 pub fn draft(subject: &Subject) -> Result<Draft, String> {
     let Subject { spec, tree, .. } = *subject;
     let name = spec.name();
-    let systems = request::systems(spec);
+    let systems = request::systems_in(spec, tree);
     let mut survey = Survey::of(tree, &systems).ok_or_else(|| {
         let files: Vec<_> = systems.iter().flat_map(|it| it.files()).copied().collect();
         match files[..] {
@@ -71,26 +62,38 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
     programs::choose(&mut survey, name)?;
     survey.ask_for_distributions(subject.distributions);
     tracing::debug!(system = ?survey.system, dir = survey.dir, "drafting a recipe");
-    let choices = Choices::make(&survey, subject.catalog, name, &spec.switches());
+    let is_module = survey.system.prefix().is_some();
+    if is_module {
+        modules::drop_developers_extras(&mut survey, &spec.switches());
+        libraries::add(tree, subject.catalog, &mut survey);
+    }
+    let mut choices = Choices::make(&survey, subject.catalog, name, &spec.switches());
     let mut open =
         vec!["no maintainer is named; add `maintainers(...)` if you will be one".to_owned()];
 
     let version = version(subject, &survey, &mut open)?;
     let licence = licence(tree, &survey)
         .inspect_err(|why| open.push(format!("the licence is left out: {why}")));
-    let (location, version) = location(subject, &survey, &version, &mut open);
+    let (required, lacking) = if is_module {
+        modules::dependencies(subject, &survey, &version, &mut choices)
+    } else {
+        Default::default()
+    };
+    let (location, version) = address::paragraphs(subject, &survey, &version, &mut open);
+    // The URL for a local source needs it.
+    let has_os = location.contains("{os.getcwd()}");
     let language = |it: &&str| format!("    depends_on(\"{it}\", type=\"build\")\n");
     let mut paragraphs = vec![
-        docstring(subject, &survey, &mut open),
+        about::docstring(tree, name, &survey, &mut open),
         location,
         licence.map_or(String::new(), |it| bracketed(4, "license(", &[quoted(&it)])),
         version,
         choices.variants.concat(),
         survey.languages.iter().map(language).collect(),
         choices.dependencies.concat(),
-        dir(&survey),
-        sanity_checks(subject, &survey, &mut open),
     ];
+    paragraphs.extend(required);
+    paragraphs.extend([dir(&survey), sanity_checks(subject, &survey, &mut open)]);
     paragraphs.extend(methods(subject, &survey, &choices, &mut open));
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     for point in choices.open_points.into_iter().chain(survey.unread) {
@@ -99,10 +102,10 @@ pub fn draft(subject: &Subject) -> Result<Draft, String> {
         }
     }
     Ok(Draft {
-        text: preamble(subject, survey.system) + &paragraphs.join("\n"),
+        text: preamble(subject, survey.system, has_os) + &paragraphs.join("\n"),
         system: survey.system,
         open_points: open,
-        lacking: Vec::new(),
+        lacking,
     })
 }
 
@@ -126,6 +129,7 @@ fn methods(
         }
         (System::Cargo, _) => programs::cargo_methods(survey),
         (System::Go, _) => programs::go_methods(subject.tree, survey, subject.spec.name()),
+        (System::Perl, _) => modules::perl_methods(subject.tree),
         (_, Some(method)) if !choices.arguments.is_empty() => {
             let list = layout::exploded(8, "return [", &choices.arguments);
             vec![format!("    def {method}(self):\n{list}")]
@@ -135,7 +139,7 @@ fn methods(
 }
 
 /// Everything down to the `class` line.
-fn preamble(subject: &Subject, system: System) -> String {
+fn preamble(subject: &Subject, system: System, has_os: bool) -> String {
     let Repository { namespace, api, .. } = subject.repository;
     let (base, module) = (
         format!("{}Package", system.class()),
@@ -144,7 +148,7 @@ fn preamble(subject: &Subject, system: System) -> String {
     let import = format!("from spack_repo.builtin.build_systems.{module} import {base}\n");
     let paragraphs = [
         (namespace == "builtin").then_some(HEADER),
-        subject.archive.is_none().then_some("import os\n"),
+        has_os.then_some("import os\n"),
         (*api == Api::V2).then_some(&import),
         Some("from spack.package import *\n"),
     ];
@@ -169,11 +173,20 @@ fn class_name(package: &str) -> String {
 fn version(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> Result<String, String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let is_version = |it: &&str| !it.is_empty() && it.chars().all(is_allowed);
-    let in_url = subject
-        .archive
-        .and_then(|(url, _)| request::version_in(url));
-    let own = in_url.or(survey.version.as_deref()).filter(is_version);
-    match (request::version(subject.spec), own) {
+    let (url, asked) = (
+        subject.archive.map(|it| it.0),
+        request::version(subject.spec),
+    );
+    let declared = survey.version.as_deref().map(|it| match survey.system {
+        System::Perl => it.trim_start_matches('v'),
+        _ => it,
+    });
+    // A file's name alone does not tell where a version such as 3.0-5 or 2.9.post1 ends.
+    let is_in_name = |it: &str| url.is_some_and(|url| request::file_name(url).contains(it));
+    let is_module = survey.system.prefix().is_some();
+    let confirmed = declared.filter(|it| asked == Some(it) || is_module && is_in_name(it));
+    let own = confirmed.or(url.and_then(request::version_in)).or(declared);
+    match (asked, own.filter(is_version)) {
         // `@1.2` is met by 1.2.3, unless it is written `@=1.2`.
         (Some(asked), Some(own)) if is_in(own, asked) && !request::is_exact(subject.spec) => {
             Ok(own.into())
@@ -190,72 +203,6 @@ fn version(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> Result
             subject.spec.name()
         )),
     }
-}
-
-fn docstring(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> String {
-    let name = subject.spec.name();
-    let found = (survey.description.clone()).or_else(|| about::description(subject.tree, name));
-    let found = found
-        .map(|text| about::prose(&text, 280))
-        .filter(|text| !text.is_empty());
-    let text = found.unwrap_or_else(|| {
-        open.push("the docstring is only the name: no sentence says what the project is".into());
-        format!("The {name} package")
-    });
-    let mut lines = vec![String::new()];
-    for word in format!("\"\"\"{}.\"\"\"", text.trim_end_matches('.')).split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() + 4 < LINE_LENGTH => {
-                *line = format!("{line} {word}");
-            }
-            _ => lines.push(format!(" {word}")),
-        }
-    }
-    format!("   {}\n", lines.join("\n   "))
-}
-
-/// The attributes that say where the project is, and the `version` directive.
-fn location(
-    subject: &Subject,
-    survey: &Survey,
-    version: &str,
-    open: &mut Vec<String>,
-) -> (String, String) {
-    let is_page =
-        |it: &&str| it.starts_with("http") && about::prose(it, 200) == *it && !it.contains(' ');
-    let declared = survey.homepage.as_deref().filter(is_page);
-    let homepage = declared.or(subject.archive.and_then(|(url, _)| request::homepage(url)));
-    if homepage.is_none() {
-        open.push("the source names no homepage".into());
-    }
-    let mut lines = homepage.map_or(String::new(), |it| attribute("homepage", &quoted(it)));
-    let mut arguments = vec![quoted(version)];
-    if let Some((url, checksum)) = subject.archive {
-        arguments.push(format!("sha256=\"{checksum}\""));
-        if request::is_pattern_for(url, version) {
-            lines += &attribute("url", &quoted(url));
-        } else {
-            arguments.push(format!("url={}", quoted(url)));
-        }
-        if url.starts_with("file:") {
-            open.push(
-                "the URL is a file on this machine; replace it before you share the recipe".into(),
-            );
-        }
-    } else {
-        open.push("there is no URL or checksum, so only a local source can be built".into());
-        lines += "    # This is built from a local source tree. Spack still wants a URL.\n";
-        // Spack must find a version in it, which a name such as `main` is not.
-        lines += &attribute(
-            "url",
-            &format!(
-                "f\"file://{{os.getcwd()}}/{}-0.tar.gz\"",
-                subject.spec.name()
-            ),
-        );
-        lines += "    manual_download = True\n";
-    }
-    (lines, bracketed(4, "version(", &arguments))
 }
 
 fn dir(survey: &Survey) -> String {
@@ -281,11 +228,17 @@ fn sanity_checks(subject: &Subject, survey: &Survey, open: &mut Vec<String>) -> 
     files.dedup();
     files.truncate(MAX_SANITY_CHECKS);
     if files.is_empty() {
-        open.push("no file is known to be installed; name one in `sanity_check_is_file`".into());
+        // The inspection loads a module, and upstream's recipes for those have no such line.
+        if survey.system.prefix().is_none() {
+            let point = "no file is known to be installed; name one in `sanity_check_is_file`";
+            open.push(point.into());
+        }
         return String::new();
     }
     bracketed(4, "sanity_check_is_file = [", &files)
 }
 
+#[cfg(test)]
+mod module_tests;
 #[cfg(test)]
 mod tests;

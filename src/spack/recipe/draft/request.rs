@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::spack::recipe::survey::{System, capture};
+use crate::spack::recipe::survey::{System, Tree, capture};
 use crate::spack::spec::Spec;
 use crate::text::built_in;
 
@@ -48,9 +48,36 @@ pub fn systems(spec: &Spec) -> Vec<System> {
     let mut systems = System::DRAFTED.to_vec();
     if let Some(wanted) = of_root(&SYSTEM, spec) {
         systems.retain(|system| system.variant() == wanted);
-    } else if spec.name().starts_with("py-") {
-        systems.sort_by_key(|system| *system != System::Python);
+    } else {
+        systems.sort_by_key(|system| !is_named_for(spec, *system));
     }
+    systems
+}
+
+fn is_named_for(spec: &Spec, system: System) -> bool {
+    (system.prefix()).is_some_and(|it| spec.name().starts_with(it))
+}
+
+/// The same for one source. A release of a Python, R or Perl package is that, whatever `configure`
+/// script or Makefile it has too.
+pub fn systems_in(spec: &Spec, tree: &Tree) -> Vec<System> {
+    let is_r = tree
+        .text("DESCRIPTION")
+        .lines()
+        .any(|it| it.starts_with("Package:"));
+    let is_perl = tree.has("Makefile.PL") || tree.has("Build.PL");
+    let is_released = |system: &System| match system {
+        System::Python => tree.has("PKG-INFO"),
+        System::R => true,
+        System::Perl => tree.has("META.json") || tree.has("META.yml"),
+        _ => false,
+    };
+    let mut systems = systems(spec);
+    let lacks = |it: &System| *it == System::R && !is_r || *it == System::Perl && !is_perl;
+    if !systems.iter().all(lacks) {
+        systems.retain(|it| !lacks(it));
+    }
+    systems.sort_by_key(|it| (!is_named_for(spec, *it), !is_released(it)));
     systems
 }
 
@@ -74,7 +101,9 @@ pub fn cached_names(url: &str, spec: &Spec) -> Vec<String> {
     let version = version_in(url).or(version(spec));
     let stem = version.map_or(package.into(), |version| format!("{package}-{version}"));
     let mut names = vec![stem + ending(url).unwrap_or_default()];
-    if letters(own).contains(&letters(package.trim_start_matches("py-"))) {
+    let mut prefixes = System::ALL.iter().filter_map(|it| it.prefix());
+    let bare = prefixes.find_map(|it| package.strip_prefix(it));
+    if letters(own).contains(&letters(bare.unwrap_or(package))) {
         names.push(own.into());
     }
     names

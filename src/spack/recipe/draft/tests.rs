@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::*;
+use crate::diagnosis::Missing;
 use crate::files;
 use crate::spack::recipe::Recipe;
 

@@ -39,13 +39,19 @@ pub fn is_spdx(expression: &str) -> bool {
 fn translated(name: &str) -> Option<&str> {
     let name = name.split("+ file").next()?.trim();
     let key = |text: &str| {
-        let words = bare_words(&text.replace(">=", " from "));
+        let words = bare_words(&text.replace(">=", " from ").replace('+', " plus "));
         let is_filler = |it: &&str| ["the", "license", "version", "0"].contains(it);
         let words: Vec<_> = words.split(' ').filter(|it| !is_filler(it)).collect();
         words.join(" ")
     };
     let row = rows(NAMES).find(|(_, names)| names.split('\t').any(|it| key(it) == key(name)));
     row.map(|it| it.0).or(Some(name).filter(|it| is_spdx(it)))
+}
+
+/// Whether a name means one SPDX expression. Only R and Perl define whether their plain name for a
+/// GNU licence includes later versions.
+pub fn is_clear(name: &str) -> bool {
+    translated(name).is_some_and(|it| !it.ends_with("-only"))
 }
 
 impl Survey {
@@ -57,11 +63,9 @@ impl Survey {
         }
         let choices = declared.split(['|', '/']).map(str::trim);
         let choices = choices.filter(|it| !it.starts_with("file LICEN"));
-        let choices: Vec<_> = choices.map(translated).collect::<Option<_>>()?;
-        // Only R and Perl define whether their name for a GNU licence includes later versions.
         let is_defined = matches!(self.system, System::R | System::Perl);
-        Some(choices.join(" OR "))
-            .filter(|it| !it.is_empty() && (is_defined || !it.contains("GPL")))
+        let choices = choices.map(|it| translated(it).filter(|_| is_defined || is_clear(it)));
+        Some(choices.collect::<Option<Vec<_>>>()?.join(" OR ")).filter(|it| !it.is_empty())
     }
 }
 

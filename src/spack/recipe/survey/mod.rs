@@ -11,6 +11,7 @@ pub mod makefile;
 mod meson;
 mod native;
 mod perl;
+mod perl_script;
 mod python;
 mod r;
 mod switch;
@@ -58,6 +59,16 @@ impl System {
     /// Those for which a first recipe can be written.
     pub const DRAFTED: &[Self] = Self::VARIANTS;
 
+    /// What its packages' names start with, if they are modules of an interpreter.
+    pub fn prefix(self) -> Option<&'static str> {
+        match self {
+            Self::Python => Some("py-"),
+            Self::R => Some("r-"),
+            Self::Perl => Some("perl-"),
+            _ => None,
+        }
+    }
+
     /// What Spack's classes for it start with.
     pub fn class(self) -> &'static str {
         self.into()
@@ -99,7 +110,7 @@ impl System {
             Self::Python => &["pyproject.toml", "setup.py"],
             Self::Makefile => &["GNUmakefile", "makefile", "Makefile"],
             Self::R => &["DESCRIPTION"],
-            Self::Perl => &["META.json", "META.yml"],
+            Self::Perl => &["META.json", "META.yml", "Makefile.PL", "Build.PL"],
             Self::Cargo => &["Cargo.toml"],
             Self::Go => &["go.mod"],
         }
@@ -194,7 +205,7 @@ pub struct Need {
 }
 
 impl Need {
-    fn new(thing: Missing, gate: Gate) -> Self {
+    pub fn new(thing: Missing, gate: Gate) -> Self {
         Self {
             thing,
             gate,
@@ -269,6 +280,12 @@ pub struct Survey {
     /// Where the version and the licence stand, if not in the main build file.
     pub version_file: Option<String>,
     pub licence_file: Option<String>,
+    /// What follows the description, where a project has more than a line of it.
+    pub details: Option<String>,
+    /// The repository that an R package says it was published in.
+    pub registry: Option<String>,
+    /// What only a Perl distribution's tests require.
+    pub for_tests: Vec<Missing>,
 }
 
 /// What one of a project's files calls it.
@@ -365,6 +382,12 @@ impl Survey {
         } else if is_new {
             self.optional_languages.insert(language);
         }
+    }
+
+    /// The needs for one Python distribution, whose name is in lower case and with `-`.
+    pub fn python_needs(&self, name: &str) -> impl Iterator<Item = &Need> + use<'_> {
+        let thing = Missing::PythonModule(name.to_owned());
+        self.needs.iter().filter(move |it| it.thing == thing)
     }
 
     pub fn switch(&self, option: &str) -> Option<&Switch> {

@@ -21,7 +21,19 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     }
     survey.version = fields.get("Version");
     survey.description = fields.get("Title");
-    survey.licence = fields.get("License");
+    survey.details = fields.get("Description");
+    // R takes a bare GPL for either of its versions.
+    let versioned = |it: String| {
+        if it == "GPL" {
+            "GPL-2 | GPL-3".into()
+        } else {
+            it
+        }
+    };
+    survey.licence = fields.get("License").map(versioned);
+    // Bioconductor's older releases have only the mark of its git server.
+    let from_git = fields.get("git_url").and(fields.get("biocViews"));
+    survey.registry = (fields.get("Repository")).or(from_git.map(|_| "Bioconductor".into()));
     survey.system_requirements = fields.get("SystemRequirements");
     let urls = fields.get("URL").unwrap_or_default();
     survey.homepage = (urls.split([',', ' ']).find(|it| !it.is_empty())).map(str::to_owned);

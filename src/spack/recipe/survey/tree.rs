@@ -36,6 +36,12 @@ impl Tree {
         Self { root, files }
     }
 
+    /// The name of its top directory.
+    pub fn name(&self) -> &str {
+        let name = self.root.file_name().and_then(|it| it.to_str());
+        name.unwrap_or_default()
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.files.iter().map(String::as_str)
     }

@@ -7,7 +7,7 @@ mod hunks;
 mod identity;
 mod leftovers;
 mod line;
-mod needs;
+pub(super) mod needs;
 mod patches;
 mod revision;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Reads what a backend has generated: `PKG-INFO`, a wheel's `METADATA`, and `*.egg-info`.
 
-use super::Source;
 use super::requirement::{Requirement, normalised};
+use super::{Source, classified, homepage};
 use crate::spack::recipe::survey::fields::Fields;
 use crate::spack::recipe::survey::{Tree, base_name, depth, join};
 use crate::spack::spec::is_in;
@@ -18,13 +18,12 @@ pub fn core(tree: &Tree, file: &str) -> Source {
     let pages = fields
         .all("Project-URL")
         .filter_map(|it| it.split_once(','));
-    let pages = pages.filter(|(label, _)| super::pyproject::is_homepage(label));
-    let page = pages.map(|(_, url)| url.trim().to_owned()).next();
     let mut source = Source {
         name: fields.get("Name"),
         version: fields.get("Version"),
         description: fields.get("Summary"),
-        homepage: fields.get("Home-page").or(page),
+        homepage: fields.get("Home-page").or_else(|| homepage(pages)),
+        classified: classified(fields.all("Classifier")),
         licence: (fields.get("License-Expression")).or_else(|| fields.get("License")),
         python: fields.get("Requires-Python"),
         ..Source::new(file)

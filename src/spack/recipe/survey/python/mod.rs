@@ -8,9 +8,28 @@ mod requirement;
 mod setup_cfg;
 mod setup_py;
 
-use super::{AT_RUN_TIME, Bounds, Form, Gate, Need, Survey, Switch, Tree, is_spdx, join};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::licence::is_clear;
+use super::{
+    AT_RUN_TIME, Bounds, Form, Gate, Need, Survey, Switch, Tree, bare_words, is_spdx, join,
+};
 use crate::diagnosis::Missing;
+use crate::text::built_in;
 use requirement::Requirement;
+
+/// The labels among a project's URLs that can stand for its homepage, the best first.
+const PAGES: &str =
+    "homepage home website source sourcecode repository github code documentation docs";
+
+/// What a build file says when it compiles something.
+static COMPILES: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(
+        r"(ext[-_]modules|cffi_modules|cythonize|maturin|rust_extensions)|Extension\(|build_ext|build_clib|scikit.build|skbuild|mesonpy|\.poetry\.build\b|(?m:^build = )",
+    )
+});
 
 /// What one file says. A list is `None` if the file leaves it to another.
 #[derive(Default)]
@@ -21,6 +40,8 @@ struct Source {
     description: Option<String>,
     homepage: Option<String>,
     licence: Option<String>,
+    /// The licence that its classifiers name, if they name just one.
+    classified: Option<String>,
     /// The versions of Python, such as `>=3.9`.
     python: Option<String>,
     build: Vec<Requirement>,
@@ -83,6 +104,15 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     describe(&sources, survey);
     read_needs(&sources, survey);
 
+    // Many a pure project has C files among its data.
+    let files = ["pyproject.toml", "setup.py", "setup.cfg"].map(|it| tree.text(&survey.path(it)));
+    let code = files.join("\n");
+    let mut signs = COMPILES.captures_iter(&code).peekable();
+    if signs.peek().is_none() {
+        return;
+    }
+    // What these compile may be generated, or only linked by the C compiler.
+    (survey.languages).extend(signs.any(|it| it.get(1).is_some()).then_some("c"));
     survey.languages.extend(tree.languages());
     let mut endings = tree.main_files().filter_map(|it| it.rsplit('.').next());
     (survey.languages).extend(endings.any(|it| it == "pyx").then_some("c"));
@@ -99,7 +129,10 @@ fn describe(sources: &[Source], survey: &mut Survey) {
     (survey.version, survey.version_file) = first(|it| &it.version).unzip();
     let licences =
         || (sources.iter()).filter_map(|it| Some((it.licence.clone()?, it.file.clone())));
-    let licence = (licences().find(|it| is_spdx(&it.0))).or_else(|| licences().next());
+    let classified = first(|it| &it.classified);
+    let licence = (licences().find(|it| is_spdx(&it.0)))
+        .or_else(|| licences().chain(classified).find(|it| is_clear(&it.0)))
+        .or_else(|| licences().next());
     (survey.licence, survey.licence_file) = licence.unzip();
 }
 
@@ -151,6 +184,25 @@ fn read_needs(sources: &[Source], survey: &mut Survey) {
             });
         }
     }
+}
+
+/// The best of a project's labelled URLs.
+fn homepage<'a>(pages: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
+    let ranked = pages.filter_map(|(label, url)| {
+        let label = bare_words(label).replace(' ', "");
+        Some((PAGES.split(' ').position(|it| it == label)?, url))
+    });
+    ranked.min().map(|(_, url)| url.trim().to_owned())
+}
+
+/// The name in the only classifier for a licence: `GPLv3+` of `License :: ... :: GNU ... (GPLv3+)`.
+fn classified<'a>(classifiers: impl Iterator<Item = &'a str>) -> Option<String> {
+    let own = classifiers.filter(|it| it.starts_with("License ::") && !it.ends_with("Approved"));
+    let [only] = own.collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let name = only.rsplit([':', '(']).next()?;
+    Some(name.trim_end_matches(')').trim().to_owned())
 }
 
 /// The lines of the requirements files that a project refers to. `None` if one is absent.

@@ -3,13 +3,8 @@
 use toml::{Table, Value};
 
 use super::requirement::{Requirement, normalised};
-use super::{Source, listed_in};
-use crate::spack::recipe::survey::{Bounds, Survey, Tree, at, bare_words};
-
-/// Whether a label among a project's URLs is that of its homepage.
-pub fn is_homepage(label: &str) -> bool {
-    ["home", "homepage", "home page"].contains(&bare_words(label).as_str())
-}
+use super::{Source, classified, homepage, listed_in};
+use crate::spack::recipe::survey::{Bounds, Survey, Tree, at};
 
 fn text(file: &Value, path: &str) -> Option<String> {
     at(file, path)?.as_str().map(str::to_owned)
@@ -85,12 +80,15 @@ fn backend(module: &str, requirements: &[Requirement]) -> Option<String> {
 }
 
 fn project(file: &Value, name: &str) -> Source {
-    let homepage = table(file, "project.urls").find(|(label, _)| is_homepage(label));
+    let pages = table(file, "project.urls");
+    let pages = pages.filter_map(|(label, url)| Some((label.as_str(), url.as_str()?)));
+    let classifiers = at(file, "project.classifiers").into_iter();
     let mut source = Source {
         name: text(file, "project.name"),
         version: text(file, "project.version"),
         description: text(file, "project.description"),
-        homepage: homepage.and_then(|it| it.1.as_str()).map(str::to_owned),
+        homepage: homepage(pages),
+        classified: classified(classifiers.flat_map(strings)),
         licence: text(file, "project.license").or_else(|| text(file, "project.license.text")),
         python: text(file, "project.requires-python"),
         ..Source::new(name)
@@ -150,7 +148,7 @@ fn poetry(file: &Value, name: &str) -> Source {
         name: own("name"),
         version: own("version"),
         description: own("description"),
-        homepage: own("homepage"),
+        homepage: own("homepage").or_else(|| own("repository")),
         licence: own("license"),
         python: own("dependencies.python").map(|it| comparisons(&it)),
         ..Source::new(name)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::requirement::Requirement;
-use super::{Source, listed_in};
+use super::{Source, classified, homepage, listed_in};
 use crate::spack::recipe::survey::{Tree, join};
 
 /// Each section's name and key, and the value's lines.
@@ -37,11 +37,14 @@ pub fn read(tree: &Tree, dir: &str) -> Source {
         let is_literal = |it: &&str| !it.starts_with("attr:") && !it.starts_with("file:");
         get(section, key).filter(is_literal).map(str::to_owned)
     };
+    let lines = |key| get("metadata", key).into_iter().flat_map(str::lines);
+    let pages = lines("project_urls").filter_map(|it| it.split_once('='));
     let mut source = Source {
         name: literal("metadata", "name"),
         version: literal("metadata", "version"),
         description: literal("metadata", "description"),
-        homepage: literal("metadata", "url"),
+        homepage: literal("metadata", "url").or_else(|| homepage(pages)),
+        classified: classified(lines("classifiers")),
         licence: literal("metadata", "license"),
         python: literal("options", "python_requires"),
         build: Requirement::all(get("options", "setup_requires")).collect(),

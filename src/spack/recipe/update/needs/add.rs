@@ -40,7 +40,7 @@ impl Comparison<'_> {
     }
 
     /// Whether one of the remaining lines, or several together, already say all that is wanted.
-    fn is_implied(&self, want: &Want, now: &[Line]) -> bool {
+    pub(super) fn is_implied(&self, want: &Want, now: &[Line]) -> bool {
         let own = now
             .iter()
             .filter(|it| it.name == want.name && it.applies_to(self.version()));
@@ -214,7 +214,7 @@ impl Comparison<'_> {
     }
 
     /// Whether a plain build of the new version, with a Python that is not deprecated, needs it.
-    fn is_needed_by_default(&self, want: &Want) -> bool {
+    pub(super) fn is_needed_by_default(&self, want: &Want) -> bool {
         let is_default = |term: &String| {
             let found = term
                 .strip_prefix(['+', '~'])
@@ -265,7 +265,7 @@ impl Comparison<'_> {
 
     /// The want with versions that Spack has, and what is then to be said. A recipe that asks for
     /// others fails the audit.
-    fn within_reach(&self, want: &Want, needs: &mut Needs) -> Want {
+    pub(super) fn within_reach(&self, want: &Want, needs: &mut Needs) -> Want {
         let (mut own, versions) = (want.clone(), &want.asks.versions);
         let is_for_build = (self.new.of(&want.name))
             .any(|it| it.is_only_for_build() && it.asks.versions == *versions)

@@ -4,6 +4,7 @@
 //! release wants, and that the remaining lines do not imply, gets a line of its own.
 
 mod add;
+mod first;
 mod lapse;
 mod licence;
 mod line;
@@ -15,6 +16,7 @@ use super::when::Span;
 use crate::spack::recipe::Recipe;
 use crate::spack::recipe::catalog::Catalog;
 use crate::spack::recipe::survey::{Survey, System, Tree};
+pub use first::{Dependency, Lacking, first_needs};
 use line::Line;
 use want::Declared;
 

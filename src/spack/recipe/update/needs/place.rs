@@ -29,12 +29,10 @@ impl Comparison<'_> {
         now: &[Line],
         want: &Want,
     ) -> Option<(String, String)> {
-        let mut when = When {
+        let when = When {
             versions: self.span.own.clone(),
-            terms: want.terms.clone(),
+            ..want.condition()
         };
-        (when.terms).extend(want.platform.map(|it| format!("platform={it}")));
-        (when.terms).extend((!want.pythons.is_any()).then(|| format!("^python{}", want.pythons)));
         let neighbours = now
             .iter()
             .filter_map(|it| self.neighbour(recipe, it, want, &when));
@@ -184,11 +182,7 @@ fn start_of(recipe: &Recipe, directive: &Directive) -> usize {
 
 fn write(recipe: &Recipe, want: &Want, mut when: When, beside: Option<&Neighbour>) -> Written {
     let mut written = Written::new("depends_on");
-    let mut spec = format!("{}{}", want.name, want.asks);
-    if want.asks.versions.is_any() && !want.asks.to_string().starts_with(['+', '~']) {
-        spec = format!("{} {}", want.name, want.asks);
-    }
-    written.push(quoted(&spec.trim().replace('"', "'")));
+    written.push(quoted(&want.spec()));
     if let Some(beside) = beside {
         written.margin = (beside.source.chars().take_while(|it| it.is_whitespace())).collect();
         when.terms.retain(|it| !beside.around.terms.contains(it));

@@ -104,54 +104,66 @@ pub fn variant<'a>(recipe: &'a Recipe, name: &str, version: &str) -> Option<(&'a
     })
 }
 
+/// What a release's surveys ask of a recipe.
+pub fn wants(
+    subject: &Subject,
+    recipe: &Recipe,
+    release: Release,
+    surveys: &[Survey],
+    parsed: &Parsed,
+) -> Vec<Want> {
+    let reader = Reader {
+        catalog: subject.catalog,
+        parsed,
+        recipe,
+        version: release.version,
+    };
+    let mut all: Vec<Want> = Vec::new();
+    let lines = Line::all(recipe);
+    let has = |name| {
+        lines
+            .iter()
+            .any(|it| it.name == name && it.applies_to(release.version))
+    };
+    let has_choice = recipe
+        .named("build_system")
+        .any(|it| it.call.positional.len() > 1);
+    for survey in surveys {
+        // A recipe that generates `configure` knows which of the Autotools that takes.
+        let is_chosen = survey.system == System::Python
+            || survey.system == System::Autotools && has("autoconf");
+        let mut wants = reader.tools(survey, is_chosen);
+        wants.extend(survey.needs.iter().filter_map(|it| reader.need(it, survey)));
+        wants.extend(Reader::languages(survey));
+        for want in wants.iter_mut().filter(|_| has_choice) {
+            (want.terms).push(format!("build_system={}", survey.system.variant()));
+        }
+        all.extend(wants);
+    }
+    for (system, tool) in TOOLS {
+        if !recipe.builds_with(system.class()) && has(tool) {
+            let named = (surveys.iter())
+                .find_map(|it| it.cargo_manifest.as_deref())
+                .filter(|_| system == System::Cargo);
+            let survey = match named {
+                Some(manifest) => strictest_crate(release.tree, manifest),
+                None => survey(recipe, release.tree, system),
+            };
+            all.extend(survey.iter().flat_map(|it| reader.tools(it, true)));
+        }
+    }
+    all.retain(|it| it.name != subject.package);
+    all
+}
+
 impl Declared {
     pub fn read(subject: &Subject, recipe: &Recipe, release: Release, parsed: &Parsed) -> Self {
-        let reader = Reader {
-            catalog: subject.catalog,
-            parsed,
-            recipe,
-            version: release.version,
-        };
         let surveys = systems(recipe).filter_map(|it| survey(recipe, release.tree, it));
-        let mut declared = Self {
-            surveys: surveys.collect(),
-            wants: Vec::new(),
-        };
-        let lines = Line::all(recipe);
-        let has = |name| {
-            lines
-                .iter()
-                .any(|it| it.name == name && it.applies_to(release.version))
-        };
-        let has_choice = recipe
-            .named("build_system")
-            .any(|it| it.call.positional.len() > 1);
-        for survey in &declared.surveys {
-            // A recipe that generates `configure` knows which of the Autotools that takes.
-            let is_chosen = survey.system == System::Python
-                || survey.system == System::Autotools && has("autoconf");
-            let mut wants = reader.tools(survey, is_chosen);
-            wants.extend(survey.needs.iter().filter_map(|it| reader.need(it, survey)));
-            wants.extend(Reader::languages(survey));
-            for want in wants.iter_mut().filter(|_| has_choice) {
-                (want.terms).push(format!("build_system={}", survey.system.variant()));
-            }
-            declared.wants.extend(wants);
+        let surveys: Vec<_> = surveys.collect();
+        Self {
+            wants: wants(subject, recipe, release, &surveys, parsed),
+            surveys,
         }
-        for (system, tool) in TOOLS {
-            if !recipe.builds_with(system.class()) && has(tool) {
-                let named = (declared.surveys.iter())
-                    .find_map(|it| it.cargo_manifest.as_deref())
-                    .filter(|_| system == System::Cargo);
-                let survey = match named {
-                    Some(manifest) => strictest_crate(release.tree, manifest),
-                    None => survey(recipe, release.tree, system),
-                };
-                (declared.wants).extend(survey.iter().flat_map(|it| reader.tools(it, true)));
-            }
-        }
-        declared.wants.retain(|it| it.name != subject.package);
-        declared
     }
 
     /// The first and a late release of each series of Python that the release allows.
@@ -230,6 +242,11 @@ impl Reader<'_> {
         if found.is_none() && catalog::is_built_in(&need.thing) {
             return None;
         }
+        let mut extras = need.extras.clone();
+        let found = found.or_else(|| {
+            extras.push("python".into());
+            self.catalog.with_bindings(&need.thing)
+        });
         let name =
             found.or_else(|| Some(catalog::guesses(&need.thing).into_iter().next()?.name))?;
         let role = match (need.kind, name.as_str()) {
@@ -252,7 +269,7 @@ impl Reader<'_> {
                 && matches!(&need.thing, Missing::PythonModule(it) if survey.backend.as_ref() == Some(it)),
             thing: Some(need.thing.clone()),
             file: need.file.clone(),
-            ..self.package(&name, &need.versions, &need.extras)
+            ..self.package(&name, &need.versions, &extras)
         };
         // `--with-foo` only suggests that there is such a library.
         if let (System::Autotools, Missing::CmakePackage(name)) = (survey.system, &need.thing) {
@@ -322,6 +339,25 @@ impl Want {
             return versions.floor();
         }
         versions.clone()
+    }
+
+    /// The first argument of its `depends_on`.
+    pub fn spec(&self) -> String {
+        let asks = self.asks.to_string();
+        let is_apart = self.asks.versions.is_any() && !asks.starts_with(['+', '~']);
+        let spec = format!("{}{}{asks}", self.name, if is_apart { " " } else { "" });
+        spec.trim().replace('"', "'")
+    }
+
+    /// When it is needed, whatever the version of the package that needs it.
+    pub fn condition(&self) -> When {
+        let mut terms = self.terms.clone();
+        terms.extend(self.platform.map(|it| format!("platform={it}")));
+        terms.extend((!self.pythons.is_any()).then(|| format!("^python{}", self.pythons)));
+        When {
+            terms,
+            ..When::default()
+        }
     }
 
     pub fn is_only_for_build(&self) -> bool {
