@@ -175,6 +175,7 @@ impl Diagnosis {
 
 fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evidence]) -> Diagnosis {
     let mut reading = found.reading.clone();
+    let mut is_misread = false;
     if let Some(probe) = probes
         .iter()
         .chain([log])
@@ -184,6 +185,9 @@ fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evide
         if probe.reading.missing.is_some() {
             reading.missing.clone_from(&probe.reading.missing);
             reading.cause = probe.reading.cause;
+        } else if matches!(reading.missing, Some(Missing::Language(_))) {
+            // There is a compiler, then, and it fails for a reason of its own.
+            (is_misread, reading.missing) = (true, None);
         }
     }
     let package = reading.package.clone().or_else(|| package(log, logs));
@@ -192,9 +196,15 @@ fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evide
         .filter(|other| other.severity == found.severity && found.severity == Severity::Error)
         .map(|other| other.reading.message.as_str());
     let signature = Signature::of(package.as_deref(), others.chain([reading.message.as_str()]));
+    let mismatch = Mismatch::of(&one_line(&reading.message, CAUSE_WIDTH));
+    let is_too_old = matches!(mismatch, Some(Mismatch::TooOld { .. }));
     let category = match (reading.cause.open, log.category_of_phase()) {
         (true, Some(Category::Test)) => Category::Test,
         (true, _) if TABLE.says_missing(&reading.message) => Category::MissingDependency,
+        _ if is_misread => Category::Configuration,
+        _ if reading.category() == Category::Configuration && is_too_old => {
+            Category::MissingDependency
+        }
         _ => reading.category(),
     };
     let bare = Diagnosis::new(category, &reading.message, package);
@@ -204,8 +214,7 @@ fn explained(log: &Evidence, found: &Finding, logs: &[Evidence], probes: &[Evide
     });
     let own =
         (reading.cause.hint.clone()).filter(|_| category == reading.cause.pattern.error_class);
-    let hint =
-        (bare.mismatch().map(|it| it.hint()).or(own)).or(missing.as_ref().map(Missing::hint));
+    let hint = (mismatch.map(|it| it.hint()).or(own)).or(missing.as_ref().map(Missing::hint));
     Diagnosis {
         hint: hint.or(bare.hint.clone()),
         signature,

@@ -29,14 +29,16 @@ static MARGIN: LazyLock<Regex> = LazyLock::new(|| {
 /// Decodes a line that may have been cut at its start or end. A word that a cut went through is
 /// dropped, since half a secret is no longer recognised as one.
 pub fn decode(bytes: &[u8], (cut_start, cut_end): (bool, bool)) -> Cow<'_, str> {
-    let mut text = String::from_utf8_lossy(bytes);
+    // Most lines are valid, which is far quicker to check than to mend.
+    let mut text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
     if cut_start {
         text = format!("{CUT}{}", text.trim_start_matches(in_word)).into();
     }
     if cut_end {
         text = format!("{}{CUT}", text.trim_end_matches(in_word)).into();
     }
-    if text.contains(|c: char| !matches!(c, ' '..='~' | '\t')) {
+    let is_odd = |odd, byte| odd | !matches!(byte, b' '..=b'~' | b'\t');
+    if text.bytes().fold(false, is_odd) {
         text = plain(&text).into();
     }
     text

@@ -25,6 +25,10 @@ const REACH: usize = 4 * 1024;
 /// A word that every line has, for patterns that need no other.
 const ANY_LINE: &[u8] = b"\n";
 
+/// What healthy builds print all the time. A pattern is searched for by another word, if it has one.
+const COMMON: &str = r#"warning: note: File "a", line checking for autoreconf: config.status: libtool: meson.build
+ failed not found install- Could NOT find No such file or directory"#;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -265,7 +269,7 @@ impl Scanner {
     }
 }
 
-/// Words of which every match holds one, as long as they can be had. `None` if there are none.
+/// Words of which every match holds one, as rare as they can be had. `None` if there are none.
 fn needed_words(hir: &Hir) -> Option<Vec<Vec<u8>>> {
     let leading = |hir: &Hir| {
         let sequence = Extractor::new()
@@ -293,7 +297,17 @@ fn needed_words(hir: &Hir) -> Option<Vec<Vec<u8>>> {
             .collect(),
         _ => vec![leading(hir)],
     };
-    let shortest = |words: &Vec<Vec<u8>>| words.iter().map(Vec::len).min().unwrap_or(0);
-    let best = choices.into_iter().flatten().max_by_key(shortest)?;
-    (shortest(&best) > 0).then_some(best)
+    let weakest = |words: &Vec<Vec<u8>>| words.iter().map(|it| rarity(it)).min().unwrap_or(0);
+    let best = choices.into_iter().flatten().max_by_key(weakest)?;
+    (weakest(&best) > 0).then_some(best)
+}
+
+/// How seldom a word is likely to occur: its length, unless it is a common one.
+fn rarity(word: &[u8]) -> usize {
+    let text = String::from_utf8_lossy(word);
+    if COMMON.contains(text.trim_end_matches(|c: char| c.is_ascii_digit())) {
+        word.len().min(2)
+    } else {
+        word.len()
+    }
 }

@@ -299,6 +299,9 @@ impl Table {
             if let Some(condition) = followed_by {
                 captures.extend(condition.try_captures(&below)?);
             }
+            if capture(&captures, "made").is_some_and(|file| !is_made(&file, &above)) {
+                return None;
+            }
             let last_part = captures.iter().rfind(|(name, _)| *name == "cause");
             let quote = last_part.and_then(|(_, part)| text.find(part)).unwrap_or(0);
             Some(Reading {
@@ -326,6 +329,19 @@ impl Table {
 pub fn capture(captures: &[(&str, &str)], wanted: &str) -> Option<String> {
     let (_, text) = captures.iter().find(|(name, _)| *name == wanted)?;
     Some((*text).to_owned())
+}
+
+/// Whether one of these lines makes a file whose name has this stem.
+fn is_made(stem: &str, lines: &str) -> bool {
+    let words: Vec<_> = lines.split_whitespace().collect();
+    let is_it = |path: &str| {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        name.strip_prefix(stem)
+            .is_some_and(|it| it.starts_with('.'))
+    };
+    // A compiler's option, and how CMake, Meson and Automake announce a link.
+    let marks = ["-o", "library", "target", "CCLD", "CXXLD", "FCLD"];
+    (words.windows(2)).any(|pair| marks.contains(&pair[0]) && is_it(pair[1]))
 }
 
 /// The captures named `cause` if there are any, or else as much of the text as is of use.
