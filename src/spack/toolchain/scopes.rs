@@ -81,6 +81,9 @@ fn base(layout: &Layout, tools: &Tools) -> Sections {
     for (name, externals) in tools.offered_and_held_back().0 {
         packages.insert(name, json!({"externals": externals}));
     }
+    if !replaces_externals(layout) {
+        tie_meson_to_python(&mut packages);
+    }
     // Images have clingo. The host's Spack may fetch it as it usually does.
     let may_bootstrap = layout.backend.uses_host_spack() && layout.project.is_online();
     // Spack runs gpg only where bootstrapping is enabled, although it needs to fetch nothing.
@@ -95,6 +98,31 @@ fn base(layout: &Layout, tools: &Tools) -> Sections {
         ("packages", packages.into()),
         ("repos:", json!({"builtin": layout.builtin_root()})),
     ]
+}
+
+/// Says which Python the image's Meson runs on. Spack would look for the only one that is declared,
+/// and refuse every spec once a site has declared another.
+fn tie_meson_to_python(packages: &mut Map<String, Value>) {
+    const ID: &str = "spack-agent-python";
+    let python = packages
+        .get_mut("python")
+        .filter(|it| it["externals"][1].is_null());
+    let Some(python) = python.and_then(|it| it["externals"].get_mut(0)) else {
+        return;
+    };
+    python["id"] = ID.into();
+    let mesons = packages.get_mut("meson");
+    let mesons = mesons.and_then(|it| it["externals"].as_array_mut());
+    for meson in mesons.into_iter().flatten() {
+        meson["dependencies"] = json!([{"id": ID}]);
+    }
+}
+
+/// Whether the site's `packages.yaml` may put its externals in the place of the image's.
+fn replaces_externals(layout: &Layout) -> bool {
+    let site = layout.project.site.as_ref();
+    let text = site.and_then(|it| fs::read_to_string(it.join("packages.yaml")).ok());
+    text.is_some_and(|text| text.contains("python::") || text.contains("externals::"))
 }
 
 fn forced(layout: &Layout, work: &WorkDir, tools: &Tools, pins: &[(&str, String)]) -> Sections {
