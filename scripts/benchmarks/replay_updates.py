@@ -13,6 +13,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -52,7 +53,12 @@ def write_recipe(row: Row, into: Path, *, is_updated: bool) -> None:
     commit = row["commit"]
     if row["layout"] == "v1":
         shutil.copytree(UPSTREAM / directory_of(row), into)
-        if not is_updated:
+        if not is_updated and row.get("undo"):
+            # Later commits have rewritten these lines, so the row has a pattern for them.
+            text, count = re.subn(row["undo"], "", (into / "package.py").read_text(), flags=re.M)
+            assert count, f"{row['package']} has nothing to undo"
+            (into / "package.py").write_text(text)
+        elif not is_updated:
             change = git("diff", f"{commit}^", commit, "--", f"*/{row['package']}/package.py")
             undo = [
                 "patch",
@@ -108,7 +114,7 @@ def spec_of(row: Row) -> str:
 
 @contextlib.contextmanager
 def rewound(shop: Workshop, row: Row) -> Iterator[Path]:
-    """The workshop with one recipe as it was before its update. Yields that recipe's directory."""
+    """The workshop with one recipe as it was before its commit. Yields that recipe's directory."""
     own = shop.packages / directory_of(row)
     write_recipe(row, own, is_updated=False)
     try:

@@ -17,6 +17,7 @@ from workshop import Workshop, archive, show, table, workshop
 
 FROM_DEBIAN = {
     "arpack-ng": {"debian_source": "arpack/trixie", "file": "arpack_3.9.1.orig.tar.gz"},
+    "bzip2": {"debian_source": "bzip2/trixie", "file": "bzip2_1.0.8.orig.tar.gz"},
     "gperf": {"debian_source": "gperf/forky", "file": "gperf_3.3.orig.tar.gz"},
     "tasmanian": {"debian_source": "tasmanian/trixie", "file": "tasmanian_8.1.orig.tar.gz"},
 }
