@@ -198,13 +198,30 @@ pub fn settled_race<'a>(session: &'a Session, writable: &[String]) -> Option<&'a
     (is_own && !persists).then_some(name)
 }
 
-/// The failed attempt that the last plan started from, if the plan got less far than it.
+/// The attempt whose plan the last one has verified: itself, or an earlier one whose plan is on trial
+/// and could not be verified for want of a source.
+pub fn verified_plan(session: &Session) -> Option<&Attempt> {
+    let mut attempts = session.current_attempts().rev();
+    let last = attempts.next()?;
+    if last.plan.is_some() {
+        return Some(last);
+    }
+    let awaited = |it: &&Attempt| it.recipes == last.recipes && failed_fetch(it).is_some();
+    let planned = attempts.take_while(awaited).find(|it| it.plan.is_some())?;
+    (planned.plan.as_ref()?.is_on_trial && planned.stands()).then_some(planned)
+}
+
+/// The failed attempt that the last plan started from, if the plan got less far than it, or is on
+/// trial and has not cured its failure.
 ///
 /// `is_untouched` is true of a dependency that may be edited, and that this plan left alone.
 pub fn fell_behind(session: &Session, is_untouched: impl Fn(&str) -> bool) -> Option<&Attempt> {
-    let mut attempts = session.current_attempts().rev();
-    let last = attempts.next()?;
-    let plan = last.plan.as_ref().filter(|plan| !plan.files.is_empty())?;
+    let (last, planned) = (
+        session.current_attempts().next_back()?,
+        verified_plan(session)?,
+    );
+    let plan = planned.plan.as_ref().filter(|it| !it.files.is_empty())?;
+    let mut attempts = (session.current_attempts().rev()).filter(|it| it.step.0 < planned.step.0);
     let before = attempts.find(|it| it.rolled_back_to.is_none() && !it.verifications.is_empty())?;
     // After a pass, a plan is new work that has to be allowed its own mistakes.
     if before.outcome != Outcome::Failed || before.recipes != plan.started_from {
@@ -220,12 +237,32 @@ pub fn fell_behind(session: &Session, is_untouched: impl Fn(&str) -> bool) -> Op
         {
             Ordering::Equal
         }
+        (Some(now), Some(then)) if plan.is_on_trial => compare_on_trial(now, then, name),
         (Some(now), Some(then)) => compare(now, then, name),
         (now, then) => then.is_some().cmp(&now.is_some()),
     });
     let orders: Vec<_> = orders.collect();
     tracing::debug!(step = %before.step, ?orders, "how far each toolchain got, against that step");
     (orders.contains(&Ordering::Less) && !orders.contains(&Ordering::Greater)).then_some(before)
+}
+
+/// As [`compare`], where a failure that persists, or that a dependency's now hides, counts against.
+fn compare_on_trial(now: &Failure, then: &Failure, package: &str) -> Ordering {
+    let (is, was) = (&now.diagnosis, &then.diagnosis);
+    if is.category == Category::Fetch || is.category.is_host_fault() {
+        return Ordering::Equal;
+    }
+    let is_alike = is.signature == was.signature
+        || is.excerpt.contains(&was.cause)
+        || is.mismatch().is_some_and(|it| Some(it) == was.mismatch());
+    let is_hidden = is.package != was.package
+        && is.package.as_ref().is_some_and(|it| it != package)
+        && now.phase <= then.phase;
+    match compare(now, then, package) {
+        _ if is_hidden || is_alike && now.phase == then.phase => Ordering::Less,
+        Ordering::Equal => Ordering::Greater,
+        order => order,
+    }
 }
 
 /// Whether `now` came later in a verification than `then`. `Equal` also when that is not known.

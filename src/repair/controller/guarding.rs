@@ -148,7 +148,9 @@ impl Controller<'_> {
     /// that the user has made since stay.
     pub(super) fn take_back(&self, before: &Snapshot) -> Result<()> {
         if self.options.is_carried {
-            return Ok(self.dir.edits().take_back(self.session.attempts.len())?);
+            let planned = self.session.attempts.iter().rfind(|it| it.plan.is_some());
+            let step = planned.map_or(0, |it| it.step.0);
+            return Ok(self.dir.edits().take_back(step)?);
         }
         Ok(before.restore()?)
     }

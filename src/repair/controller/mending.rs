@@ -6,14 +6,20 @@ use std::path::{Path, PathBuf};
 use super::Controller;
 use crate::config::Config;
 use crate::diagnosis::Diagnosis;
-use crate::repair::rules::{self, Case, Edit, Proposal};
+use crate::files::Digest;
+use crate::repair::rules::{self, Attempted, Case, Edit, Proposal};
 use crate::repair::session::{Outcome, Step};
 use crate::repair::{Result, decision};
-use crate::spack::Verification;
-use crate::spack::install::failed_node::FailedNode;
+use crate::spack::install::failed_node::{self, FailedNode};
+use crate::spack::install::{downloads, release};
+use crate::spack::recipe::changes::Release;
 use crate::spack::recipe::survey::Tree;
 use crate::spack::recipe::update::Span;
 use crate::spack::recipe::{self, Recipe};
+use crate::spack::{Builder, Verification, WorkDir};
+
+/// How many releases on each side of the failed one are unpacked, to see whether they use a thing.
+const NEIGHBOURS: usize = 4;
 
 /// The package of each writable directory: the goal's, then those of `agent.writable_packages`.
 pub(super) fn writable_packages(config: &Config) -> Vec<String> {
@@ -99,14 +105,33 @@ impl Controller<'_> {
             let tree = source.as_deref().map(Tree::open).unwrap_or_default();
             (goal, recipe, tree, compilers)
         };
+        let place = self.place_of(step, verification);
+        let graph = place
+            .as_ref()
+            .map(|(by, work)| failed_node::graph(&by.layout, work));
+        let graph = graph.transpose()?.flatten();
+        let attempted = graph
+            .map(|it| Attempted::of(&it, package))
+            .unwrap_or_default();
+        let versions = self.new_versions(package);
+        let mut others = Vec::new();
+        if let Some(((builder, work), version)) = place.zip(attempted.version.as_ref())
+            && versions.is_none()
+            && rules::compares_releases(diagnosis)
+        {
+            others = Box::pin(self.other_sources(builder, &work, &recipe, version)).await?;
+        }
         let mut serial = self.session.current_attempts().filter(|it| it.is_serial);
         let proposal = rules::propose(&Case {
             diagnosis,
+            phase: verification.and_then(Verification::failed_phase),
+            attempted: &attempted,
+            others: &others,
             compilers: &compilers,
             package,
             recipe: &recipe,
             tree: &tree,
-            versions: self.new_versions(package).as_deref(),
+            versions: versions.as_deref(),
             repositories: &self.repositories(),
             may_be_a_race: self.invocation.jobs > 1
                 && !serial.any(|it| it.diagnoses().any(|it| it.signature == diagnosis.signature)),
@@ -121,18 +146,58 @@ impl Controller<'_> {
         Some(Span::of(&recipe, &revision.version).own.to_string())
     }
 
+    /// The builder that made a verification of `step`, and its directory.
+    fn place_of(&self, step: Step, of: Option<&Verification>) -> Option<(&Builder, WorkDir)> {
+        let toolchain = of?.toolchain;
+        let builder = (self.builders.iter()).find(|it| it.layout.toolchain == toolchain)?;
+        Some((builder, self.work(step, toolchain)))
+    }
+
+    /// The releases next to `version` whose archives are cached, each with its source.
+    async fn other_sources(
+        &self,
+        builder: &Builder,
+        work: &WorkDir,
+        recipe: &Path,
+        version: &str,
+    ) -> Result<Vec<(String, Tree)>> {
+        let recipe = Recipe::parse(&recipe::text_of(recipe).unwrap_or_default());
+        let releases = Release::all(&recipe);
+        let Some(own) = releases.iter().position(|it| it.version == version) else {
+            return Ok(Vec::new());
+        };
+        let volume = self.runner.volume(&self.project.download_volume).await?;
+        let mut sources = Vec::new();
+        for (at, release) in releases.iter().enumerate() {
+            let sum = release.directive.call.argument(1, "sha256");
+            let sum = sum.and_then(|it| Digest::try_from(it.text()?.to_owned()).ok());
+            let Some(sum) = sum.filter(|_| (1..=NEIGHBOURS).contains(&at.abs_diff(own))) else {
+                continue;
+            };
+            let volume = volume.clone();
+            let cached = self.in_background(move || downloads::with_checksum(&volume, sum));
+            let Some(archive) = cached.await? else {
+                continue;
+            };
+            let work = work.within(&format!("release-{at}"));
+            let unpacked = release::unpack(builder, &work, "archive", Some(archive)).await;
+            self.runner.remove_own().await?;
+            if let Ok((_, source)) = unpacked? {
+                sources.push((release.version.to_owned(), Tree::open(&source)));
+            }
+        }
+        Ok(sources)
+    }
+
     async fn failed_node(
         &self,
         step: Step,
         verification: Option<&Verification>,
         package: &str,
     ) -> Result<FailedNode> {
-        let toolchain = verification.map(|it| it.toolchain);
-        let mut builders = self.builders.iter();
-        let Some(builder) = builders.find(|it| Some(it.layout.toolchain) == toolchain) else {
+        let Some((builder, work)) = self.place_of(step, verification) else {
             return Ok(FailedNode::default());
         };
-        let work = self.work(step, builder.layout.toolchain);
         let node = FailedNode::of(builder, &work, package).await;
         self.runner.remove_own().await?;
         Ok(node?)

@@ -51,10 +51,15 @@ impl Controller<'_> {
             && !decision::context_is_unread(&self.session, &self.invocation);
         let (recipe, proposal) = Box::pin(self.ask_rules()).await?;
         match proposal {
-            Proposal::Edit(Edit { text, summary }) => {
+            Proposal::Edit(Edit {
+                text,
+                summary,
+                is_on_trial,
+            }) => {
                 self.announce(self.session.next_step(), "repair by rule, with no model");
                 let plan = Plan {
                     summary,
+                    is_on_trial,
                     ..Plan::by(AgentKind::Rules)
                 };
                 self.apply(&recipe, &text, plan)?;
@@ -118,13 +123,14 @@ impl Controller<'_> {
         self.guard(Outcome::Verifying)
     }
 
-    /// Takes back the last plan's edits, if it got less far than the attempt that it started from.
+    /// Takes back the last plan's edits, if it [fell behind](decision::fell_behind).
     pub(super) fn roll_back(&mut self) -> Result<()> {
         let behind = decision::fell_behind(&self.session, |it| self.is_untouched(it));
         let Some((step, recipes, inputs)) = behind.map(|it| (it.step, it.recipes, it.inputs))
         else {
             return Ok(());
         };
+        let planned = decision::verified_plan(&self.session).map_or(0, |it| it.step.0);
         let Some(before) = self.dir.snapshot("before")? else {
             return Ok(());
         };
@@ -132,13 +138,14 @@ impl Controller<'_> {
         self.take_back(&before)?;
         self.own_the_edits()?;
         let warning = format!(
-            "this got less far than step {step}, so its edits are rolled back; a copy is in {}",
+            "this got no further than step {step}, so its edits are rolled back; a copy is in {}",
             kept.display()
         );
         self.context.progress.warn(warning);
-        let attempt = self.attempt();
-        attempt.rolled_back_to = Some(step);
-        (attempt.recipes, attempt.inputs) = (recipes, inputs);
+        for attempt in (self.session.attempts.iter_mut()).filter(|it| it.step.0 >= planned) {
+            attempt.rolled_back_to = Some(step);
+            (attempt.recipes, attempt.inputs) = (recipes, inputs);
+        }
         Ok(self.dir.save(&self.session)?)
     }
 

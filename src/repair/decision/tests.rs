@@ -251,3 +251,34 @@ fn a_pass_without_the_edit_that_was_asked_for_says_so() {
         Next::Stop(State::Verified, None)
     );
 }
+
+/// A session in which a bound on trial has answered the failure "a", and has met this one.
+fn after_a_bound(category: Category, cause: &str) -> Session {
+    let mut session = session("");
+    fail(&mut session, None, Category::Compile, "error: a");
+    fail(&mut session, RULES, category, cause);
+    let plan = session.attempts[1].plan.as_mut().unwrap();
+    plan.files = vec!["foo/package.py".into()];
+    plan.started_from = Some(Digest::of(["start"]));
+    plan.is_on_trial = true;
+    session
+}
+
+#[test]
+fn a_plan_on_trial_must_cure_its_failure() {
+    let is_taken_back = |session: &Session| fell_behind(session, |_| false).is_some();
+    assert!(is_taken_back(&after_a_bound(Category::Compile, "error: a")));
+    let mut session = after_a_bound(Category::Unknown, "error: b");
+    assert!(!is_taken_back(&session));
+    let failure = session.attempts[1].verifications[0].failure.as_mut();
+    failure.unwrap().diagnosis.package = Some("python".into());
+    assert!(is_taken_back(&session));
+
+    // It waits for a source, and is judged by the resume that has it.
+    for (cause, expected) in [("error: a", true), ("error: b", false)] {
+        let mut session = after_a_bound(Category::Fetch, "no python");
+        assert!(!is_taken_back(&session));
+        fail(&mut session, None, Category::Compile, cause);
+        assert_eq!(is_taken_back(&session), expected);
+    }
+}

@@ -48,6 +48,9 @@ static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     })
 });
 
+/// What follows a flag that goes only to a configure script's probe, which is never installed.
+static FOR_A_PROBE: LazyLock<Regex> = LazyLock::new(|| built_in(r"^(?: -W[\w=-]+)* conftest\."));
+
 /// Whether a flag can let a pointer be cut short.
 pub fn is_unsound(flag: &str) -> bool {
     PATTERNS[0].is_match(flag)
@@ -79,6 +82,9 @@ fn flags_in(text: &str, is_c_alone: bool) -> BTreeSet<(&str, bool)> {
     let mut found = BTreeSet::new();
     for (pattern, is_unsound) in PATTERNS.iter().zip([true, false]) {
         for flag in pattern.captures_iter(text).filter_map(|it| it.get(1)) {
+            if FOR_A_PROBE.is_match(&text[flag.end()..]) {
+                continue;
+            }
             let is_unsound = is_unsound
                 || TABLE.for_c.flags.iter().any(|it| it == flag.as_str())
                     && is_for_c(&text[..flag.start()]).unwrap_or(is_c_alone);

@@ -169,6 +169,11 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
     }
     for (lines, expected) in [
         ("+AM_CFLAGS = -g \\\n+  -fpermissive", true),
+        (
+            "+$CC -Wno-error=implicit-int -Wno-implicit conftest.c",
+            false,
+        ),
+        ("+$CC -Wno-error=implicit-int -c main.c conftest.c", true),
         ("+CC = gcc\n+CXXFLAGS = -fpermissive", false),
         ("+#pragma GCC diagnostic ignored \"-Wint-conversion\"", true),
         ("-CFLAGS = -g\n+CFLAGS = -ansi", true),

@@ -72,11 +72,10 @@ pub fn downloads(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
 pub fn old_cmake_policies(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     const FLOOR: &str = "CMAKE_POLICY_VERSION_MINIMUM";
     let message = &case.diagnosis.cause;
-    if !message.contains("Compatibility with CMake < 3.5") || !recipe.builds_with("CMake") {
+    // Where the setting cannot be given, or has not helped, CMake gets a ceiling.
+    let can_help = recipe.builds_with("CMake") && !recipe.text().contains(FLOOR);
+    if !message.contains("Compatibility with CMake < 3.5") || !can_help {
         return None;
-    }
-    if recipe.text().contains(FLOOR) {
-        return Some(Err(format!("the recipe already sets {FLOOR}")));
     }
     let argument = format!("self.define(\"{FLOOR}\", \"3.5\")");
     let summary = format!("set {FLOOR}: this CMake refuses the project's old minimum");
@@ -107,7 +106,7 @@ fn with_arguments(
         });
         text = edited.ok_or(NO_PLACE)?;
     }
-    Ok(Edit { text, summary })
+    Edit::new(Some(text), summary)
 }
 
 /// Hands Spack's compilers to a Makefile that names the system's, and so ignores the toolchain.

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::inclusion::Preamble;
-use super::{Case, Decision, Edit, NO_PLACE};
+use super::{Case, Decision, Edit, NO_PLACE, prototypes};
 use crate::diagnosis::Category;
 use crate::repair::add_new;
 use crate::spack::recipe::survey::Tree;
@@ -44,10 +44,9 @@ pub fn declare(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     let first = UNDECLARED.captures(&diagnosis.cause);
     let first = first.filter(|_| diagnosis.category == Category::Compile)?;
     if declaration(&first[3]).is_none() {
-        return Some(Err(format!(
-            "{} is not declared, and is no function of the C library; it needs a patch",
-            &first[3]
-        )));
+        let line = first[2].parse().unwrap_or(usize::MAX);
+        let callers = sources(case.tree, &first[1], &first[3]);
+        return Some(prototypes::declare(case, recipe, &first[3], &callers, line));
     }
     let lacks = |flag: &str| !recipe.text().contains(&format!("\"{flag}\""));
     let (mut functions, mut means) = (Vec::new(), Vec::new());
@@ -102,7 +101,7 @@ pub fn declare(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         )));
     }
     let summary = format!("declare {functions} with {}", means.join(" and "));
-    Some(Ok(Edit { text, summary }))
+    Some(Edit::new(Some(text), summary))
 }
 
 /// The files that call `function` and whose paths end most like the `named` one, with their texts.

@@ -5,10 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Case, Decision, Edit, survey};
+use super::{Case, Decision, Edit, demands, survey};
 use crate::diagnosis::Missing;
+use crate::spack::Phase;
 use crate::spack::recipe::catalog::{self, Catalog, Dependency, describe};
 use crate::spack::recipe::survey::{Tree, base_name, makefile};
+use crate::spack::recipe::update::Demand;
 use crate::spack::recipe::{LANGUAGES, Recipe};
 use crate::text::built_in;
 
@@ -17,6 +19,9 @@ static UNKNOWN: LazyLock<Regex> =
 
 pub fn missing(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     let missing = case.diagnosis.missing.as_ref()?;
+    if let Some(edit) = retyped(case, recipe, missing) {
+        return Some(Ok(edit));
+    }
     let dependencies = match missing {
         Missing::Language(name) => languages(case, recipe, name),
         _ => provider(case, recipe, missing),
@@ -34,8 +39,26 @@ pub fn missing(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
         let names: Vec<_> = dependencies.iter().map(|d| d.name.as_str()).collect();
         let (names, thing) = (names.join(" and "), describe(missing));
         let summary = format!("depend on {names}: the build found no {thing}");
-        Ok(Edit { text, summary })
+        Edit::new(Some(text), summary)
     }))
+}
+
+/// Gives a dependency the type without which it could not be found, if it is declared without.
+fn retyped(case: &Case, recipe: &Recipe, missing: &Missing) -> Option<Edit> {
+    let kind = match missing {
+        Missing::Tool(_) if case.phase == Some(Phase::Inspect) => "run",
+        Missing::Header(_) | Missing::Library(_) => "link",
+        Missing::Tool(_) | Missing::CmakePackage(_) | Missing::PkgConfig(_) => "build",
+        _ => return None,
+    };
+    let demand = Demand {
+        package: Catalog(case.repositories).provider_for(missing, recipe)?,
+        kinds: vec![kind],
+        ..Demand::default()
+    };
+    let is_declared = demand.is_declared(recipe, &demands::failed(case, recipe, &demand).ok()?);
+    let why = format!("the {} was not found", describe(missing));
+    is_declared.then(|| demands::meet(case, recipe, &[demand], &why).ok())?
 }
 
 pub fn misspelt(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
@@ -78,7 +101,10 @@ fn provider(case: &Case, recipe: &Recipe, missing: &Missing) -> Decision<Vec<Dep
         return Err(format!("the {thing} is part of the project itself"));
     }
     let found = catalog.provider(missing);
-    let found = found.ok_or_else(|| format!("no known package provides the {thing}"))?;
+    let mut found = found.ok_or_else(|| format!("no known package provides the {thing}"))?;
+    if matches!(missing, Missing::Tool(_)) && case.phase == Some(Phase::Inspect) {
+        found.kind = Some("run");
+    }
 
     let equivalents = catalog::equivalents(&found.name);
     if equivalents.contains(&case.package) || recipe.provides(&found.name) {

@@ -3,6 +3,7 @@
 //! The header has to come after `config.h` and the file's feature macros, and under no condition
 //! that the failing line is not under too.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -15,6 +16,11 @@ static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| built_in(r"^\s*#\s*(\w*)"))
 static INCLUDE: LazyLock<Regex> =
     LazyLock::new(|| built_in(r#"^\s*#\s*include\s*[<"][\w./+-]+\.h[>"]"#));
 
+/// C with blanks in place of its comments.
+pub fn without_comments(text: &str) -> Cow<'_, str> {
+    COMMENT.replace_all(text, |it: &Captures| it[0].replace(|c| c != '\n', " "))
+}
+
 /// The lines that the compiler is sure to have read when it reaches a given one.
 pub struct Preamble<'a> {
     text: &'a str,
@@ -25,8 +31,7 @@ pub struct Preamble<'a> {
 impl<'a> Preamble<'a> {
     /// The preamble of line `number`, counted from 1, and that line itself.
     pub fn of(text: &'a str, number: usize) -> Self {
-        let blank = |it: &Captures| it[0].replace(|c| c != '\n', " ");
-        let code = COMMENT.replace_all(text, blank);
+        let code = without_comments(text);
         // The length of `lines` at each `#if` that is still open.
         let (mut lines, mut open, mut is_continued) = (Vec::new(), Vec::new(), false);
         for line in code.lines().take(number) {
@@ -61,12 +66,20 @@ impl<'a> Preamble<'a> {
         // The system's first header has settled the feature macros.
         let is_systems = |it: &&str| it.ends_with('>') && !it.contains("config");
         let include = self.includes().find(is_systems);
-        let (anchor, replacement) = match include.or_else(|| self.includes().last()) {
-            Some(include) => (include, format!(r#""\\1\n#include <{header}>""#)),
-            None => (
-                self.first_code()?,
-                format!(r##""#include <{header}>\n\\1""##),
-            ),
+        let include = include.or_else(|| self.includes().last());
+        self.filter_at(include, file, &format!("#include <{header}>"))
+    }
+
+    /// The same for any line of C, which goes after all of the file's headers.
+    pub fn filter_below(&self, file: &str, line: &str) -> Option<Vec<String>> {
+        self.filter_at(self.includes().last(), file, line)
+    }
+
+    fn filter_at(&self, include: Option<&str>, file: &str, line: &str) -> Option<Vec<String>> {
+        let quote = if line.contains('"') { '\'' } else { '"' };
+        let (anchor, replacement) = match include {
+            Some(include) => (include, format!(r"{quote}\\1\n{line}{quote}")),
+            None => (self.first_code()?, format!(r"{quote}{line}\n\\1{quote}")),
         };
         let is_quotable = |text: &str| !text.contains(['\'', '\\']) && text.is_ascii();
         let is_usable = is_quotable(anchor) && quoted(file) == format!("\"{file}\"");

@@ -1,11 +1,17 @@
 //! The planner that needs no model: it knows the repairs of the commonest failures.
 //!
-//! A rule only adds to a recipe, or corrects a name. None touches a checksum or a check.
+//! A rule adds to a recipe, or corrects a dependency. None touches a checksum or a check.
 
+mod attempted;
+mod bounds;
 mod building;
 mod declarations;
+mod demands;
 mod dependencies;
 mod inclusion;
+mod modules;
+mod probes;
+mod prototypes;
 mod strictness;
 
 use std::collections::BTreeMap;
@@ -14,11 +20,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub use attempted::Attempted;
+
 use crate::diagnosis::{Category, Diagnosis};
 use crate::files::Result;
-use crate::spack::Repository;
 use crate::spack::recipe::survey::{Survey, System, Tree};
 use crate::spack::recipe::{self, Recipe};
+use crate::spack::{Phase, Repository};
 use crate::text::built_in;
 
 const NO_PLACE: &str = "the recipe's own code leaves no safe place for the repair";
@@ -27,11 +35,14 @@ const NO_PLACE: &str = "the recipe's own code leaves no safe place for the repai
 type Rule = fn(&Case, &Recipe) -> Option<Decision<Edit>>;
 
 /// Each rule, with its name in the debug log. The first that knows the failure decides.
-const RULES: [(&str, Rule); 7] = [
+const RULES: [(&str, Rule); 10] = [
+    ("old CMake policies", building::old_cmake_policies),
+    ("ceiling", bounds::ceiling),
+    ("named range", bounds::named_range),
+    ("missing module", modules::missing),
     ("missing dependency", dependencies::missing),
     ("misspelt dependency", dependencies::misspelt),
     ("downloads", building::downloads),
-    ("old CMake policies", building::old_cmake_policies),
     ("named compiler", building::named_compiler),
     ("undeclared function", declarations::declare),
     ("stricter compiler", strictness::relax),
@@ -40,6 +51,12 @@ const RULES: [(&str, Rule); 7] = [
 /// A failure, and all that a rule may look at.
 pub struct Case<'a> {
     pub diagnosis: &'a Diagnosis,
+    /// The phase that failed. `None` for a failure that `result` found in a log.
+    pub phase: Option<Phase>,
+    /// The package's version and its dependencies', as the failed graph had them.
+    pub attempted: &'a Attempted,
+    /// Other releases of the package with their sources, if the failure [asks](compares_releases).
+    pub others: &'a [(String, Tree)],
     /// Language → `name@version`, as the failed build had them.
     pub compilers: &'a BTreeMap<String, String>,
     /// The package to repair: the goal's, or a dependency that may be edited.
@@ -54,18 +71,38 @@ pub struct Case<'a> {
     pub may_be_a_race: bool,
 }
 
+impl Case<'_> {
+    /// Whether the package was installed, and failed as it was used.
+    fn is_at_run_time(&self) -> bool {
+        self.phase > Some(Phase::Build)
+    }
+}
+
 /// The whole text of a repaired recipe, and a line that says what was done.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Edit {
     pub text: String,
     pub summary: String,
+    /// Whether it is taken back unless the next verification shows that it cured the failure.
+    pub is_on_trial: bool,
 }
 
 impl Edit {
     /// An edit, or the refusal if `text` is `None`, since the recipe had no place for the repair.
     fn new(text: Option<String>, summary: String) -> Decision<Self> {
         let text = text.ok_or(NO_PLACE)?;
-        Ok(Self { text, summary })
+        Ok(Self {
+            text,
+            summary,
+            is_on_trial: false,
+        })
+    }
+
+    fn on_trial(self) -> Self {
+        Self {
+            is_on_trial: true,
+            ..self
+        }
     }
 }
 
@@ -98,6 +135,11 @@ pub fn out_of_reach(dependency: &str, repositories: &[Repository]) -> String {
          {}add \"{dependency}\" to agent.writable_packages",
         copy.unwrap_or_default()
     )
+}
+
+/// Whether the sources of the package's other releases would tell which of them need the repair.
+pub fn compares_releases(diagnosis: &Diagnosis) -> bool {
+    demands::sign(diagnosis).is_some()
 }
 
 /// Works out a repair. It writes nothing.
@@ -141,13 +183,18 @@ fn read(path: &Path) -> Result<Decision<Recipe>> {
 }
 
 fn edit(case: &Case, recipe: &Recipe) -> Decision<Edit> {
-    let diagnosis = case.diagnosis;
-    if let Some(failed) = failed_package(diagnosis).filter(|it| *it != case.package) {
+    if let Some(failed) = failed_package(case.diagnosis).filter(|it| *it != case.package) {
         return Err(out_of_reach(failed, case.repositories));
     }
     if let Some(line) = recipe.syntax_error {
         return Err(format!("the recipe has a syntax error on line {line}"));
     }
+    // What a probe got wrong fails later, and in any way.
+    by_kind(case, recipe).or_else(|reason| probes::repair(case, recipe).ok_or(reason))
+}
+
+fn by_kind(case: &Case, recipe: &Recipe) -> Decision<Edit> {
+    let diagnosis = case.diagnosis;
     for (name, rule) in RULES {
         if let Some(decision) = rule(case, recipe) {
             tracing::debug!(

@@ -113,7 +113,7 @@ pub struct Attempt {
     /// Whether it built with one job, to see whether the failure before it was a race.
     #[serde(default)]
     pub is_serial: bool,
-    /// The step whose recipes were put back, because this attempt got less far.
+    /// The step whose recipes were put back, because this attempt got no further.
     #[serde(default)]
     pub rolled_back_to: Option<Step>,
     /// The steps whose replaced scripts failed it, after all else had passed.
@@ -165,6 +165,9 @@ pub struct Plan {
     /// Whether it is the one that added the goal's version.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_update: bool,
+    /// Whether it is rolled back unless it cures the failure that it was made for, as a bound is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_trial: bool,
 }
 
 impl Session {
@@ -370,6 +373,7 @@ impl Plan {
             started_from: None,
             draft: None,
             is_update: false,
+            is_on_trial: false,
         }
     }
 }

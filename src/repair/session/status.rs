@@ -210,7 +210,9 @@ impl AttemptStatus {
             remarks.push("built with one job".into());
         }
         if let Some(step) = self.rolled_back_to {
-            remarks.push(format!("rolled back, as it got less far than step {step}"));
+            remarks.push(format!(
+                "rolled back, as it got no further than step {step}"
+            ));
         }
         if let Some(step) = self.replaced_script {
             remarks.push(format!("replaced the script of step {step}"));

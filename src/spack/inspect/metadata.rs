@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Findings, Objection, Promise};
+use crate::diagnosis::Missing;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Python {
@@ -111,7 +112,8 @@ impl Python {
                 None if self.standard.contains(&name) => {}
                 None => {
                     let cause = format!("{need}, which is not among its run-time dependencies");
-                    objections.push(Objection::from(cause).undeclared());
+                    let missing = Missing::PythonModule(name);
+                    objections.push(Objection::from(cause).undeclared(Some(missing)));
                 }
                 Some(Ok(version)) if !range.contains(&version) => {
                     let cause = format!("{need}, and was given {version}");

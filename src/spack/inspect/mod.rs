@@ -175,9 +175,10 @@ impl Objection {
     }
 
     /// Marks it as one that a run-time dependency would mend.
-    fn undeclared(self) -> Self {
+    fn undeclared(self, missing: Option<Missing>) -> Self {
         Self {
             category: Category::MissingDependency,
+            missing,
             ..self.hinted(r#"declare what provides it, with `type=("build", "run")`"#)
         }
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::programs::MACHINE;
 use super::{Extent, Findings, Objection, Survey};
+use crate::diagnosis::Missing;
 
 /// What the loader says of compiled code that was linked wrongly, and the survey of a crash.
 const BROKEN: [&str; 3] = [
@@ -58,10 +59,19 @@ impl Module {
             &self.name,
             format!("{} cannot be loaded: {error}", self.name),
         );
-        match self.missing {
-            Some(_) => objection.undeclared(),
+        match &self.missing {
+            Some(name) => objection.undeclared(Some(missing(&self.language, name))),
             None => objection.hinted("check the versions of its interpreter and its dependencies"),
         }
+    }
+}
+
+/// A module of `python`, `perl` or `r`, by the name that a failed build would give it.
+pub(super) fn missing(language: &str, name: &str) -> Missing {
+    match language {
+        "perl" => Missing::PerlModule(name.replace('/', "::")),
+        "r" => Missing::RPackage(name.into()),
+        _ => Missing::PythonModule(name.split('.').next().unwrap_or(name).into()),
     }
 }
 

@@ -51,11 +51,14 @@ pub async fn run(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
         warnings.extend(flaw.map(|it| format!("in the dependency {node}: {}", it.cause)));
     }
     if let Some(objection) = own {
+        let mut others = String::new();
         for other in objections.iter().skip(1).take(20) {
-            let cause = text::plain(&other.cause);
-            run.transcript.line(&format!("also: {cause}"))?;
+            let line = format!("also: {}", text::plain(&other.cause));
+            run.transcript.line(&line)?;
+            others.extend([&text::one_line(&line, 300), "\n"]);
         }
-        return Err(objected(run, objection, None));
+        // A planner can then mend them all before the next build.
+        return Err(objected(run, objection, None).amended(|it| it.excerpt += &others));
     }
     run.finish(true, &survey.summary());
     for warning in warnings {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::NO_GPU;
 use super::libraries::is_driver;
-use super::{Extent, Findings, Objection, Promise, Survey};
+use super::{Extent, Findings, Objection, Promise, Survey, modules};
+use crate::diagnosis::Missing;
 use crate::text::built_in;
 
 /// What a program says when it has got far enough to ask for arguments.
@@ -23,6 +24,15 @@ pub(super) static MACHINE: LazyLock<Regex> = LazyLock::new(|| {
 static NOISE: LazyLock<Regex> = LazyLock::new(|| built_in(r"0x[0-9a-f]+|\d+|\(null\)|\s"));
 static LACK: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"No module named|Can't locate|NotFound|: (command )?not found"));
+/// What a script lacks, in a group that is named for its language.
+static LACKED: LazyLock<Regex> = LazyLock::new(|| {
+    let lacks = [
+        r"No module named '(?<python>[\w.]+)",
+        r"Can't locate (?<perl>[\w/]+)\.pm",
+        r" (?<tool>[\w.+-]+): (?:command )?not found",
+    ];
+    built_in(&lacks.join("|"))
+});
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Program {
@@ -71,6 +81,13 @@ impl Program {
     }
 }
 
+fn lacked(crash: &str) -> Option<Missing> {
+    let found = LACKED.captures(crash)?;
+    let module = |language| Some(modules::missing(language, found.name(language)?.as_str()));
+    let tool = || Some(Missing::Tool(found.name("tool")?.as_str().into()));
+    module("python").or_else(|| module("perl")).or_else(tool)
+}
+
 pub(super) fn judge(survey: &Survey, promise: &Promise, findings: &mut Findings) {
     if !survey.is_confined && !survey.programs.is_empty() {
         let warning =
@@ -112,7 +129,13 @@ fn objection(
     if let Some(interpreter) = &program.absent_interpreter {
         let cause = format!("{path} needs the interpreter {interpreter:?}, which cannot be found");
         let hint = r#"depend on it with `type="run"`, or correct the script's first line"#;
-        return Some(Objection::to_part(path, cause).undeclared().hinted(hint));
+        // No dependency would put it at a fixed path.
+        let missing = (!interpreter.contains('/')).then(|| Missing::Tool(interpreter.clone()));
+        return Some(
+            Objection::to_part(path, cause)
+                .undeclared(missing)
+                .hinted(hint),
+        );
     }
     let Some((crash, output)) = program.death() else {
         let last = program.starts.last()?.crash.as_ref()?;
@@ -141,7 +164,7 @@ fn objection(
     }
     let objection = Objection::to_part(path, cause);
     Some(if LACK.is_match(crash) {
-        objection.undeclared()
+        objection.undeclared(lacked(crash))
     } else {
         objection
             .hinted("it does so whatever its arguments; look at the build's warnings and flags")

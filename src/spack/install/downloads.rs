@@ -77,11 +77,13 @@ pub fn add(volume: &Volume, file: &Path) -> files::Result<Digest> {
 pub fn named(volume: &Volume, name: &str) -> files::Result<Option<PathBuf>> {
     let record = untrusted::read(&volume.dir, Path::new(NAMES).join(name), 64)?;
     let text = String::from_utf8_lossy(&record.unwrap_or_default()).into_owned();
-    let Ok(digest) = Digest::try_from(text.clone()) else {
-        return Ok(None);
-    };
+    Digest::try_from(text).map_or(Ok(None), |digest| with_checksum(volume, digest))
+}
+
+/// The archive that has this checksum.
+pub fn with_checksum(volume: &Volume, digest: Digest) -> files::Result<Option<PathBuf>> {
     // After an import, it may have only the name that a build gave it.
-    let dir = archives().join(&text[..2]);
+    let dir = archives().join(&digest.to_string()[..2]);
     for (path, _) in files_below(&volume.dir, &dir)? {
         let file = volume.dir.join(&dir).join(path);
         if checksum(&file) == Some(digest) && Digest::of_file(&file)? == digest {

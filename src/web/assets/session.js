@@ -28,7 +28,7 @@ function attempt(entry, it) {
       ...it.weakenings.map((what) => `Allowed by agent.allow_weakening: ${what}`),
       ...it.open_points.map((point) => `To settle: ${point}`),
       it.built_with_one_job && "Built with one job",
-      it.rolled_back_to && `Rolled back, as it got less far than step ${it.rolled_back_to}`,
+      it.rolled_back_to && `Rolled back, as it got no further than step ${it.rolled_back_to}`,
       it.replaced_script && `Replaced the script of step ${it.replaced_script}`,
       it.dag_unchanged && "The edit left the DAG hash unchanged",
     ].filter(Boolean)),

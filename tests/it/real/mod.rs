@@ -1,5 +1,6 @@
 //! With the real Spack. These need the upstream checkouts; see `scripts/test`.
 
+mod bounds;
 mod build_cache;
 mod builtin;
 mod concretizer;

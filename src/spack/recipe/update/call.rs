@@ -120,6 +120,12 @@ impl Written {
         });
     }
 
+    /// The call with another first argument. `None` if it has none.
+    pub fn with_first(mut self, code: &str) -> Option<Self> {
+        code.clone_into(&mut self.arguments.first_mut()?.code);
+        Some(self)
+    }
+
     /// Replaces an argument's code, or adds the argument at the end.
     pub fn set(&mut self, keyword: &str, code: impl Into<String>) {
         match self.position(keyword) {

@@ -17,6 +17,7 @@ mod when;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use needs::demand::{Demand, Failed};
 pub use patches::name as patch_name;
 pub use revision::{Change, Fate, Kind, Patch, Prerequisite, Revision};
 pub use when::Span;

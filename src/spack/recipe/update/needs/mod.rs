@@ -4,6 +4,7 @@
 //! release wants, and that the remaining lines do not imply, gets a line of its own.
 
 mod add;
+pub mod demand;
 mod first;
 mod lapse;
 mod licence;

@@ -1,5 +1,8 @@
 //! The rules on a small repository of empty recipes.
 
+mod demands;
+mod old_c;
+
 use super::*;
 use crate::diagnosis::{Missing, diagnose};
 use crate::files;
@@ -13,6 +16,9 @@ struct Bench {
     /// What the failed build had for every language.
     compiler: &'static str,
     versions: Option<&'static str>,
+    phase: Phase,
+    attempted: Attempted,
+    others: Vec<(String, Tree)>,
 }
 
 impl Bench {
@@ -31,6 +37,9 @@ impl Bench {
             repository,
             compiler: "gcc@14.2.0",
             versions: None,
+            phase: Phase::Build,
+            attempted: Attempted::default(),
+            others: Vec::new(),
         }
     }
 
@@ -52,12 +61,15 @@ impl Bench {
         self.answer(recipe, &diagnose(&[path]).unwrap())
     }
 
-    fn answer(&self, recipe: &str, diagnosis: &Diagnosis) -> String {
+    fn propose(&self, recipe: &str, diagnosis: &Diagnosis) -> Proposal {
         let path = self.repository.recipe("wave");
         files::write(&path, recipe).unwrap();
         let compilers = recipe::LANGUAGES.map(|it| (it.into(), self.compiler.into()));
         let proposal = propose(&Case {
             diagnosis,
+            phase: Some(self.phase),
+            attempted: &self.attempted,
+            others: &self.others,
             package: "wave",
             recipe: &path,
             tree: &Tree::open(&self.dir.path().join("source")),
@@ -67,7 +79,11 @@ impl Bench {
             repositories: std::slice::from_ref(&self.repository),
         });
         assert_eq!(std::fs::read_to_string(&path).unwrap(), recipe);
-        match proposal.unwrap() {
+        proposal.unwrap()
+    }
+
+    fn answer(&self, recipe: &str, diagnosis: &Diagnosis) -> String {
+        match self.propose(recipe, diagnosis) {
             Proposal::Nothing { reason } => reason,
             Proposal::BuildSerially => "serially".into(),
             Proposal::Edit(edit) => {
@@ -187,12 +203,12 @@ fn nothing_is_added_that_cannot_help() {
 #[test]
 fn the_example_lacks_just_its_cxx_compiler() {
     let recipe = include_str!(
-        "../../../examples/heatrod/packages/spack_repo/example/packages/heatrod/package.py"
+        "../../../../examples/heatrod/packages/spack_repo/example/packages/heatrod/package.py"
     );
     let bench = Bench::new();
     bench.source(
         "CMakeLists.txt",
-        include_str!("../../../examples/heatrod/source/CMakeLists.txt"),
+        include_str!("../../../../examples/heatrod/source/CMakeLists.txt"),
     );
     let missing = Missing::Language("cxx".into());
     assert_eq!(bench.outcome(recipe, "wave", missing), tools(&["cxx"]));
