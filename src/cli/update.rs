@@ -70,7 +70,7 @@ fn has_more(updated: &Updated) -> bool {
 
 fn diff_line(line: &str) -> String {
     match line.as_bytes().first() {
-        _ if line.starts_with("diff --git ") => String::new(),
+        _ if line.starts_with("diff --git ") || line.starts_with("new file mode ") => String::new(),
         Some(b'+') => format!("{}\n", style(line).green()),
         Some(b'-') => format!("{}\n", style(line).red()),
         _ => format!("{line}\n"),

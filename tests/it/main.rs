@@ -9,6 +9,7 @@ mod apptainer;
 mod build_caches;
 mod campaigns;
 mod commands;
+mod creation;
 mod dashboard;
 mod debug_log;
 mod downloads;

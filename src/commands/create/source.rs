@@ -9,7 +9,7 @@ use super::Request;
 use super::naming::Labels;
 use crate::commands::selection::Setup;
 use crate::commands::{Result, refusal};
-use crate::files::At;
+use crate::files::{At, paths};
 use crate::repair::update::Archives;
 use crate::runner::Network;
 use crate::spack::install::origins::is_loopback;
@@ -45,7 +45,9 @@ impl Origin {
             return Ok(Self::Directory(fs::canonicalize(&path).at("open", &path)?));
         }
         // A link keeps its own name, which may be the one that has the version.
-        let url = file_url(&std::path::absolute(&path).at("open", &path)?);
+        let whole = std::path::absolute(&path).at("open", &path)?;
+        let dir = paths::resolve_or_keep(whole.parent().unwrap_or(&whole));
+        let url = file_url(&dir.join(whole.file_name().unwrap_or_default()));
         if request::ending(&url).is_none() || !path.is_file() {
             let problem = format!("{given} is not named as an archive is, such as .tar.gz or .zip");
             return Err(refusal(problem, WHAT_TO_GIVE));

@@ -27,7 +27,7 @@ pub struct Report {
     pub revision: Option<Revision>,
     /// Whether the previous version concretizes as before, with each toolchain.
     pub previous: Vec<Previous>,
-    /// The plans after the revision whose edits were kept.
+    /// The plans after the revision or the draft whose edits were kept.
     pub repairs: Vec<Repair>,
     pub to_review: Vec<String>,
     /// All edits, for `git apply` at the top of the clone. A blocked update has not made them.
@@ -93,7 +93,7 @@ impl Report {
             .filter(|it| it.stands() && !it.is_update());
         let plans = edited
             .flat_map(|it| &it.plan)
-            .filter(|it| !it.files.is_empty());
+            .filter(|it| !it.files.is_empty() && it.draft.is_none());
         let mut report = Self {
             spec: config.goal.spec.clone(),
             outcome,

@@ -575,7 +575,7 @@ Report = Union[
     Offers, EnvironmentReport, RootsReport, Withheld,
     Externals, ConcretizeReport, Origins, Trials, TestReport,
     Surveys, NeededSources, Isolation, Satisfies, Misfit,
-    AbsentExternals, Listings, FoundRelease,
+    AbsentExternals, Listings, FoundRelease, Publications,
 ]  # fmt: skip
 
 

@@ -5,6 +5,7 @@ mod build_cache;
 mod builtin;
 mod concretizer;
 mod copilot;
+mod creation;
 mod dependencies;
 mod dependents;
 mod dodges;

@@ -166,6 +166,9 @@ pub fn paragraphs(
         } else {
             arguments.push(format!("url={}", quoted(url)));
         }
+        if request::ending(url) == Some(".crate") {
+            arguments.push("extension=\"tar.gz\"".into());
+        }
         if url.starts_with("file:") {
             open.push(
                 "the URL is a file on this machine; replace it before you share the recipe".into(),

@@ -20,7 +20,8 @@ static PLAIN_FILE: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:(?:[A-Za-z][A-Za-z0-9]*[-_])+|v)?(\d+(?:\.\d+)+){ARCHIVE}$"
     ))
 });
-static ENDING: LazyLock<Regex> = LazyLock::new(|| built_in(&format!("({ARCHIVE})$")));
+/// Spack unpacks a crate too, if it is told that it is a `.tar.gz`.
+static ENDING: LazyLock<Regex> = LazyLock::new(|| built_in(&format!(r"({ARCHIVE}|\.crate)$")));
 static FORGE: LazyLock<Regex> = LazyLock::new(|| {
     built_in(
         r"^(https://(?:github\.com|gitlab\.[^/]+|codeberg\.org)/.+?)/(?:-/|archive/|releases/)",

@@ -40,7 +40,7 @@ Way = Tuple[Callable[[], List[Published]], bool]
 
 
 def as_spack_has_it(module: str, base: str, attribute: str, **project: str | None) -> str:
-    """An attribute that one of Spack's classes computes from a recipe's `pypi`, `cran` or `bioc`."""
+    """What one of Spack's classes computes from a recipe's `pypi`, `cran` or `bioc`."""
     # Loading any recipe makes the repository's modules importable.
     spack.repo.PATH.get_pkg_class("gmake")
     classes = importlib.import_module(f"spack_repo.builtin.build_systems.{module}")
