@@ -1,6 +1,6 @@
 """Deletes real packages' recipes, one at a time, and counts how many install all the same.
 
-Each must pass a whole verification: a C package with its main program or library present, and a
+Each must pass a whole verification: a compiled one with its main program or library present, and a
 Python, R or Perl package with its modules loaded. Those are also held to upstream's dependencies.
 """
 
@@ -15,10 +15,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from vendored import vendored
 from workshop import CACHE, Workshop, archive, show, table, workshop
 
-# The share of each kind that must be verified. For the last three, also of upstream's dependencies.
-TARGETS = {"C": 0.8, "Python": 0.9, "R": 0.9, "Perl": 0.9}
+# The share of each kind that must be verified. For `MODULES`, also of upstream's dependencies.
+TARGETS = {"C": 0.8, "Python": 0.9, "R": 0.9, "Perl": 0.9, "Cargo": 1.0, "Go": 1.0}
+MODULES = ["Python", "R", "Perl"]
+EXTERNALS = {"R": ["r"], "Cargo": ["rust"], "Go": ["go"]}
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -46,9 +49,10 @@ def configure(shop: Workshop, row: dict[str, str], options: argparse.Namespace) 
         # With no network, its last part picks the archive among those that were added.
         "goal.url": f"https://archives.invalid/{row['file']}",
         "goal.expect_files": [row["installs"]] if "installs" in row else [],
-        "runner.externals": ["r"] if row["kind"] == "R" else [],
+        "runner.externals": EXTERNALS.get(row["kind"], []),
         "runner.spack_config": "site",
-        "runner.network": "none",
+        # Cargo fetches the crates.
+        "runner.network": "host" if row["kind"] == "Cargo" else "none",
         "runner.toolchain": options.toolchain,
         "runner.max_iterations": options.max_iterations,
     }
@@ -60,7 +64,8 @@ def configure(shop: Workshop, row: dict[str, str], options: argparse.Namespace) 
 def attempt(shop: Workshop, row: dict[str, str], options: argparse.Namespace) -> Any:
     """The status of one run. The recipe is put back afterwards, since others may depend on it."""
     configure(shop, row, options)
-    file, source = archive(row), shop.directory / "source"
+    file = vendored(row) if row["kind"] == "Go" else archive(row)
+    source = shop.directory / "source"
     shop.agent("cache", "add", str(file))
     shutil.rmtree(source)
     source.mkdir()
@@ -97,7 +102,7 @@ def prepare(shop: Workshop, rows: list[dict[str, str]], modules: list[dict[str, 
     }
     (shop.directory / "site").mkdir(exist_ok=True)
     (shop.directory / "site/packages.yaml").write_text(json.dumps({"packages": versions}))
-    if any(row["kind"] != "C" for row in rows):
+    if any(row["kind"] in MODULES for row in rows):
         shop.agent("cache", "add", *(str(archive(row)) for row in modules))
 
 
@@ -109,7 +114,7 @@ def requirements(shop: Workshop, specs: list[str]) -> dict[str, set[str]]:
 
 def compare(shop: Workshop, rows: list[dict[str, str]], statuses: list[Any]) -> None:
     """Gives each module's status upstream's dependencies, and those of the recipe that was left."""
-    pairs = [(row, it) for row, it in zip(rows, statuses) if row["kind"] != "C"]
+    pairs = [(row, it) for row, it in zip(rows, statuses) if row["kind"] in MODULES]
     specs = [row["spec"] for row, _ in pairs]
     upstream = requirements(shop, specs)
     for row, status in pairs:
@@ -130,7 +135,7 @@ def score(rows: list[dict[str, str]], statuses: list[Any]) -> None:
     """The table by kind. Python, R and Perl count together towards their target."""
     lines: list[list[object]] = [["Kind", "Verified", "Upstream's dependencies", "Others"]]
     missed = []
-    groups = {it: [it] for it in TARGETS} | {"Python, R and Perl": ["Python", "R", "Perl"]}
+    groups = {it: [it] for it in TARGETS} | {"Python, R and Perl": MODULES}
     for name, kinds in groups.items():
         own = [it for row, it in zip(rows, statuses) if row["kind"] in kinds]
         if not own:
@@ -144,7 +149,7 @@ def score(rows: list[dict[str, str]], statuses: list[Any]) -> None:
         lines.append([name, f"{verified} of {len(own)}", *counts])
         target = TARGETS[kinds[0]]
         is_short = verified < target * len(own) or found < target * required
-        if is_short and (name == "C" or len(kinds) > 1):
+        if is_short and name not in MODULES:
             missed.append(f"{target:.0%} of {name}")
     show(lines, missed)
 
@@ -168,6 +173,7 @@ def main(argv: list[str]) -> int:
     options = parse(argv)
     modules = table("drafted-modules.tsv")
     rows = [{**row, "kind": "C"} for row in table("real-packages.tsv")] + modules
+    rows += table("drafted-programs.tsv")
     rows = [row for row in rows if row["kind"] in options.kind]
     unknown = set(options.names) - set(map(name_of, rows))
     if unknown:
@@ -189,7 +195,7 @@ def main(argv: list[str]) -> int:
             elapsed = round(time.perf_counter() - start)
             results.append([row["spec"], status["state"], *counts, elapsed])
             print(*results[-1], status["reason"] or "", file=sys.stderr, flush=True)
-        if any(row["kind"] != "C" for row in rows):
+        if any(row["kind"] in MODULES for row in rows):
             compare(shop, rows, statuses)
     show(results)
     print()

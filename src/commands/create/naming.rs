@@ -6,7 +6,7 @@ use crate::commands::{Result, refusal};
 use crate::spack::Spec;
 use crate::spack::newer::version_in_name;
 use crate::spack::recipe::draft::request;
-use crate::spack::recipe::survey::{Survey, System, base_name};
+use crate::spack::recipe::survey::{Survey, base_name};
 use crate::spack::spec::{Version, is_in};
 
 /// The version of a directory that states none.
@@ -68,7 +68,7 @@ impl Labels<'_> {
         ];
         let name = names.into_iter().flatten().find_map(spelled)?;
         let prefix = survey.and_then(|it| it.system.prefix()).unwrap_or_default();
-        Some(format!("{prefix}{}", name.trim_start_matches(prefix)))
+        Some(format!("{prefix}{name}"))
     }
 
     fn version(&self, survey: Option<&Survey>) -> Option<String> {
@@ -117,12 +117,13 @@ impl Labels<'_> {
 
 /// Whether the project is of a language whose index knows it by the name in its metadata.
 fn is_registered(survey: &Survey) -> bool {
-    matches!(survey.system, System::Python | System::R | System::Perl)
+    survey.system.prefix().is_some()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::spack::recipe::survey::System;
 
     /// Each row has a URL, a directory, a system with what it states, what was asked, and the spec.
     const ROWS: &str = "\
@@ -132,6 +133,8 @@ mod tests {
         a/rust-fd_9.0.0.orig.tar.gz | fd-9.0.0 | Cargo fd-find 9.0.0 | | fd@9.0.0
         a/seq_2.9+ds.orig.tar.xz | | | | seq@2.9
         a/gtk++-3.0rc1.tgz | | | | gtkpp@3.0rc1
+        a/knot-0.2.1.crate | knot-0.2.1 | Cargo knot 0.2.1 | | knot@0.2.1
+        a/py-cpu-1.0.tar.gz | | Python py-cpu 1.0 | | py-py-cpu@1.0
         a/source.zip | | Meson mesh 0.4 | | mesh@0.4
         a/ruamel_yaml-0.1.tar.gz | | Python ruamel.yaml 0.1.0 | | py-ruamel-yaml@0.1.0
         a/r-cran-cardata_3.0.5.orig.tar.gz | carData | R carData 3.0-5 | | r-cardata@3.0-5

@@ -91,14 +91,20 @@ pub fn go_methods(tree: &Tree, survey: &Survey, package: &str) -> Vec<String> {
     let flag = variable.filter(|it| it.len() < 56);
     let flag = flag.map(|it| format!("f\"-X {it}={{self.spec.version}}\""));
     let mut methods = Vec::from_iter(flag.map(|it| property("ldflags", &[it])));
+    // Go takes `vendor` by itself only for a module that asks for 1.14 or later.
+    let is_old = survey.tools.iter().any(|it| it.1.holds("1.13"));
+    let is_vendored = |it: &str| it.ends_with("vendor/modules.txt") && depth(it) < 3;
+    let is_overlooked = is_old && tree.files().any(is_vendored);
+    let mut arguments = Vec::from_iter(is_overlooked.then(|| quoted("-mod=vendor")));
     if is_stock(survey, package) {
+        methods.extend(is_overlooked.then(|| property("build_args", &arguments)));
         return methods;
     }
     let inside = |it: &Program| match it.dir[survey.dir.len()..].trim_start_matches('/') {
         "" => quoted("."),
         dir => quoted(&format!("./{dir}")),
     };
-    let mut arguments = vec![quoted("-o"), quoted(&format!("{OUTPUT}/"))];
+    arguments.extend([quoted("-o"), quoted(&format!("{OUTPUT}/"))]);
     arguments.extend(survey.programs.iter().map(inside));
     methods.push(property("build_args", &arguments));
     let built = quoted(format!("{}/{OUTPUT}", survey.dir).trim_start_matches('/'));

@@ -128,6 +128,19 @@ fn go_programs_keep_their_names_and_cgo_brings_its_libraries() {
 }
 
 #[test]
+fn an_old_module_is_told_to_use_what_it_has_vendored() {
+    for (floor, is_told) in [("1.11", true), ("1.14", false)] {
+        let module = format!("module made.invalid/old\ngo {floor}\n");
+        let texts = [
+            ("go.mod", &*module),
+            ("main.go", MAIN),
+            ("vendor/modules.txt", ""),
+        ];
+        assert_eq!(drafted("old", &texts).contains("['-mod=vendor']"), is_told);
+    }
+}
+
+#[test]
 fn bindings_do_not_make_a_c_library_a_go_package() {
     let texts = [
         ("go.mod", "module made.invalid/sieve\n"),
