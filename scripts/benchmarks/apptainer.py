@@ -1,6 +1,6 @@
 """A cluster with no Podman: an ordinary user imports an image, and verifies and proves a recipe.
 
-Each side then checks the other's proof. It has to be run as root, who plays the machine with Podman.
+Each side then checks the other's proof. Run it as root, who plays the machine with Podman.
 """
 
 from __future__ import annotations
@@ -25,8 +25,9 @@ SELECTION = ("--packages=packages", "--network=none")
 class Cluster:
     """A home directory, whose user has no subuid range, and every program but Podman."""
 
-    def __init__(self, home: Path, packages: Path) -> None:
+    def __init__(self, home: Path, *checkouts: str) -> None:
         self.home, self.user = home, pwd.getpwnam(USER)
+        assert os.geteuid() == 0, "only root can become another user"
         assert f"{USER}:" not in Path("/etc/subuid").read_text()
         apptainer = shutil.which("apptainer")
         assert apptainer, "apptainer is not on PATH"
@@ -39,18 +40,25 @@ class Cluster:
         shutil.copy(program(), home)
         upstream = home / ".cache/spack-agent/upstream"
         upstream.mkdir(parents=True)
-        for source in (CACHE / "upstream/spack", CACHE / "upstream/compiler-wrapper"):
-            clone = ["git", "clone", "--quiet", "--depth=1", source.as_uri()]
+        for name in checkouts:
+            clone = ["git", "clone", "--quiet", "--depth=1", (CACHE / "upstream" / name).as_uri()]
             subprocess.run(clone, cwd=upstream, check=True, capture_output=True)
-        shutil.copytree(packages, home / "packages", symlinks=True)
+
+    def hand_over(self) -> None:
+        """Makes all that is in the home directory the user's."""
         owner = f"{self.user.pw_uid}:{self.user.pw_gid}"
-        subprocess.run(["chown", "-R", "--no-dereference", owner, home], check=True)
+        subprocess.run(["chown", "-R", "--no-dereference", owner, self.home], check=True)
 
     def agent(self, *args: str) -> Any:
         ids = [f"--reuid={self.user.pw_uid}", f"--regid={self.user.pw_gid}", "--clear-groups"]
-        argv = ["setpriv", *ids, "./spack-agent", *args, "--backend=apptainer", "--json", "--quiet"]
-        variables = {"HOME": str(self.home), "PATH": self.path, "SPACK_AGENT_OFFLINE": "1"}
-        done = subprocess.run(argv, cwd=self.home, env=variables, capture_output=True, text=True)
+        return self.run(["setpriv", *ids], "./spack-agent", *args)
+
+    def run(self, as_user: list[str], *argv: str) -> Any:
+        """Runs either program for its JSON, behind a command that becomes the user."""
+        own = ["env", f"HOME={self.home}", f"PATH={self.path}", "SPACK_AGENT_OFFLINE=1"]
+        line = [*as_user, *own, *argv, "--backend=apptainer", "--json", "--quiet"]
+        variables = {"PATH": self.path}
+        done = subprocess.run(line, cwd=self.home, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout)
 
@@ -62,7 +70,6 @@ def image_of(proof: Path) -> str:
 
 
 def main() -> None:
-    assert os.geteuid() == 0, "only root can become another user"
     source = archive(next(it for it in table("real-packages.tsv") if it["spec"] == SPEC))
     rows: list[tuple[str, str, str, str]] = []
 
@@ -76,7 +83,9 @@ def main() -> None:
 
     with workshop() as shop, tempfile.TemporaryDirectory(prefix="cluster", dir="/tmp") as name:
         home = Path(name)
-        cluster = Cluster(home, shop.packages)
+        cluster = Cluster(home, "spack", "compiler-wrapper")
+        shutil.copytree(shop.packages, home / "packages", symlinks=True)
+        cluster.hand_over()
         for side in (shop, cluster):
             side.agent("cache", "add", shutil.copy(source, home))
         images, proof = home / "images.tar", home / "utf8proc-gcc.proof.json"
