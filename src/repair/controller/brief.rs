@@ -255,6 +255,18 @@ impl Controller<'_> {
         let catalog = Catalog(&repositories);
         let mut facts = facts::gather(spec, &tree, &recipe, &missing.collect::<Vec<_>>(), &catalog);
 
+        let failed = remains.iter().filter(|it| it.package() != spec.name());
+        let mut failed = failed.filter_map(|it| Some((it.package(), it.source()?)));
+        if let Some((name, source)) = failed.next()
+            && let (Ok(spec), Some(recipe)) = (name.parse(), catalog.recipe(name))
+        {
+            let own = facts::gather(&spec, &Tree::open(&source), &recipe, &[], &catalog).project;
+            if !own.is_empty() {
+                let both = format!("{}\nThose of {name}:\n{own}", facts.project);
+                facts.project = both.trim_start().into();
+            }
+        }
+
         // A fix may bound a package that no recipe names, such as the build system's tool.
         let mut lines: Vec<_> = facts.dependencies.lines().map(str::to_owned).collect();
         let named = |line: &str| line.split_once(": ").map(|it| it.0.to_owned());

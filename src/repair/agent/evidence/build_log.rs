@@ -18,6 +18,8 @@ const RECENT: usize = 16 << 20;
 /// How many of Spack's commands are shown from the start, and from the end.
 const FIRST_COMMANDS: usize = 6;
 const LAST_COMMANDS: usize = 3;
+/// How much must be left of a line that was cut, to tell it from the others.
+const SHORTEST_CUT: usize = 40;
 const MOST_TARGETS: usize = 64;
 const CONFIGURE_PHASES: [&str; 5] = ["autoreconf", "bootstrap", "cmake", "configure", "meson"];
 
@@ -76,7 +78,11 @@ impl BuildLog {
     /// `cause` is the number of the causal line, if that is in this log.
     pub fn read(log: impl Read, package: &str, diagnosis: &Diagnosis, cause: Option<u64>) -> Self {
         let quoted = (diagnosis.excerpt.lines()).map(|it| it.trim_start_matches(">>> "));
-        let cuts: Vec<_> = (quoted.filter_map(|it| Some((it, it.split_once(CUT)?)))).collect();
+        // A line may have been cut more than once.
+        let cuts =
+            quoted.filter_map(|it| Some((it, (it.split_once(CUT)?.0, it.rsplit_once(CUT)?.1))));
+        let mut cuts: Vec<_> = cuts.collect();
+        cuts.retain(|(_, (head, tail))| head.len() + tail.len() >= SHORTEST_CUT);
         let (mut found, mut is_own) = (Self::default(), true);
         let (mut recent, mut size, mut targets) = (VecDeque::new(), 0, Vec::new());
         for_each_line(log, |number, line| {

@@ -48,7 +48,7 @@ pub fn tidy(diagnosis: &Diagnosis, log: &BuildLog, told: &str) -> String {
     let whole: String = whole.collect();
     let failed = log.failed.as_ref().map(|(line, _)| line.as_str());
     let mut earlier: HashSet<_> = told.lines().map(str::trim).collect();
-    let (mut section, mut heading) = (Vec::new(), None);
+    let (mut section, mut heading, mut follows_a_gap) = (Vec::new(), None, false);
 
     let mut tidy = format!("Category: {}\n", diagnosis.category);
     tidy.extend((diagnosis.package.iter()).map(|it| format!("Package: {it}\n")));
@@ -57,13 +57,17 @@ pub fn tidy(diagnosis: &Diagnosis, log: &BuildLog, told: &str) -> String {
         if line.starts_with("--- ") && line.ends_with(" ---") {
             // Within a section, a line may well recur, as a compiler's carets do.
             earlier.extend(section.drain(..));
-            heading = Some(line);
+            // It may reach back over the cause, whose lines are not shown again.
+            heading = Some(line.replace("--- end of ", "--- other lines near the end of "));
             continue;
         }
         let words = line.trim_start_matches(CAUSAL_LINE).trim();
         section.push(words);
         let is_causal = line.starts_with(CAUSAL_LINE);
-        let is_told = earlier.contains(words) && words.contains(char::is_alphabetic);
+        // A line of carets belongs to the one above it.
+        let is_told =
+            earlier.contains(words) && (follows_a_gap || words.contains(char::is_alphabetic));
+        follows_a_gap = is_told;
         let command = line
             .strip_prefix("==> [")
             .and_then(|it| it.split_once("] "));

@@ -172,6 +172,10 @@ impl Remains {
             evidence.environment = stage.environment();
             evidence.source = stage.pointed_to(first, log.directory.as_deref());
         }
+        let prefixes = self.prefixes.iter().map(|(prefix, _)| prefix);
+        if let Some(libraries) = packages::with_symbol(&first.cause, prefixes) {
+            evidence.packages = format!("{}\n\n{libraries}", evidence.packages);
+        }
         if log.failed_to_configure() {
             let nested = stage.zip(log.configuring.as_ref());
             let nested = nested.and_then(|(stage, dir)| stage.open(&dir.join("config.log")));

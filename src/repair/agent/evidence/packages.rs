@@ -4,13 +4,17 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
+use memchr::memmem;
+use regex::Regex;
 use serde_json::Value;
 
 use super::Remains;
-use crate::files::untrusted;
+use crate::files::{background, untrusted};
 use crate::runner::Mount;
 use crate::spack::concretize::graph::{Graph, Node};
+use crate::text::built_in;
 
 /// The directories whose names a dependent's build looks for.
 const PROVIDED: [&str; 9] = [
@@ -26,6 +30,12 @@ const PROVIDED: [&str; 9] = [
 ];
 const MOST_NAMES: usize = 10;
 const LARGEST_SETTINGS: u64 = 1 << 20;
+const LARGEST_LIBRARY: u64 = 256 << 20;
+
+/// A symbol of C's or Fortran's that a linker or the loader lacks.
+static UNDEFINED: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r"undefined (?:reference to (?:symbol )?[`'‘]|symbol: )(\w+)(?:['’@,\s]|$)")
+});
 
 /// The failed package, its own dependencies, the rest of the graph, and the tools outside it.
 ///
@@ -111,6 +121,34 @@ fn listing(prefix: &Path, dir: &str) -> Option<String> {
         shown.push(format!("and {} more", names.len() - MOST_NAMES));
     }
     (!shown.is_empty()).then(|| format!("    {dir}/: {}\n", shown.join(" ")))
+}
+
+/// The libraries in these prefixes that know the symbol which the `cause` lacks.
+pub fn with_symbol<'a>(cause: &str, prefixes: impl Iterator<Item = &'a Mount>) -> Option<String> {
+    let symbol = UNDEFINED.captures(cause)?.get(1)?.as_str();
+    let entry = format!("\0{symbol}\0");
+    let mut found = BTreeSet::new();
+    for prefix in prefixes {
+        let dirs = ["lib", "lib64"].into_iter();
+        for (dir, name) in
+            dirs.filter_map(|it| Some((untrusted::resolve(&prefix.host_path(), it).ok()??, it)))
+        {
+            for library in fs::read_dir(&dir).into_iter().flatten().flatten() {
+                background::check().ok()?;
+                let bytes = untrusted::read(&dir, library.file_name(), LARGEST_LIBRARY);
+                if memmem::find(&bytes.ok().flatten().unwrap_or_default(), entry.as_bytes())
+                    .is_some()
+                {
+                    found.insert(prefix.target.join(name).join(library.file_name()));
+                }
+            }
+        }
+    }
+    let mut text = format!("Built libraries that define or use {symbol}:");
+    for library in found.iter().take(MOST_NAMES) {
+        let _ = write!(text, "\n{}", library.display());
+    }
+    Some(text + if found.is_empty() { " none" } else { "" })
 }
 
 /// The externals that Spack was offered and the graph does not have, each as `name@version`.

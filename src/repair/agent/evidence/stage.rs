@@ -21,6 +21,7 @@ const LONGEST_LINE: usize = 400;
 /// How many lines are shown before and after the one that an error names.
 const CONTEXT: usize = 12;
 const MOST_PLACES: usize = 6;
+const MOST_SETTINGS: usize = 20;
 const MOST_REJECTS: usize = 2;
 
 /// The variables that decide how a file is compiled, as `spack-build-env.txt` sets them.
@@ -35,6 +36,11 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 /// A file and a line, as compilers, CMake, Meson and Python write them.
 static PLACE: LazyLock<Regex> =
     LazyLock::new(|| built_in(r#"([\w./+-]+\.\w+|<string>)(?::|\(|", line )(\d+)"#));
+/// The rule that make gave up on.
+static RULE: LazyLock<Regex> = LazyLock::new(|| built_in(r"\*\*\* \[([\w./+-]+):(\d+): "));
+/// A makefile's variable that a recipe might have to override.
+static SETTING: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r"^\w*(?:CC|CXX|FC|FLAGS|LIBS?|PREFIX)\s*[:+?]?="));
 static FLAG: LazyLock<Regex> =
     LazyLock::new(|| built_in(r#"(?:^|[\s'‘"`])(--?[A-Za-z][\w+-]{2,})"#));
 /// The files in which a project writes its flags.
@@ -87,11 +93,12 @@ impl Stage<'_> {
         if diagnosis.category == Category::Patch {
             let rejects =
                 self.files(|name| Path::new(name).extension().is_some_and(|it| it == "rej"));
-            let quote = |(path, text): (PathBuf, _)| format!("{}:\n{text}", path.display());
-            return rejects.take(MOST_REJECTS).map(quote).collect();
+            let whole = |(path, text): (PathBuf, _)| format!("{}:\n{text}", path.display());
+            return rejects.take(MOST_REJECTS).map(whole).collect();
         }
         let parts = [
             self.around(diagnosis, directory),
+            self.rule(diagnosis, directory),
             self.flag(&diagnosis.cause),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
@@ -105,7 +112,11 @@ impl Stage<'_> {
         // A build's directory is beside the source, so `../spack-src/a.c` leads there too.
         let beside = self.seen.join("spack-build");
         let starts: Vec<_> = directory.into_iter().chain([&*source, &*beside]).collect();
-        let lines = lines.filter(|it| !it.contains("warning") && !it.contains("Warning"));
+        let lines = lines.filter(|it| {
+            !["warning", "Warning", "*** ["]
+                .iter()
+                .any(|word| it.contains(word))
+        });
         lines
             .flat_map(|it| PLACE.captures_iter(it))
             .find_map(|place| {
@@ -113,17 +124,30 @@ impl Stage<'_> {
                 let name = place[1].replace("<string>", "setup.py");
                 let mut paths = starts.iter().map(|it| normal(&it.join(&name)));
                 let (text, path) = paths.find_map(|it| Some((self.text(&it)?, it)))?;
-                let marked: usize = place[2].parse().ok()?;
-                let mut quoted = format!("{}:\n", path.display());
-                for (line, number) in text.lines().zip(1_usize..) {
-                    if number.abs_diff(marked) <= CONTEXT {
-                        let mark = if number == marked { '>' } else { ' ' };
-                        let line = text::truncate(line, LONGEST_LINE);
-                        let _ = writeln!(quoted, "{mark}{number:5}| {line}");
-                    }
-                }
-                Some(quoted)
+                Some(quote(&path, &text, place[2].parse().ok()?))
             })
+    }
+
+    /// The rule that failed and the variables of its makefile, unless a program has written that.
+    fn rule(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> Option<String> {
+        let (place, source) = (RULE.captures(&diagnosis.excerpt)?, self.seen.join(SOURCE));
+        let path = normal(&directory.unwrap_or(&source).join(&place[1]));
+        let is_generated = self.open(&path.with_added_extension("in")).is_some();
+        let text = self
+            .text(&path)
+            .filter(|_| path.starts_with(&source) && !is_generated)?;
+        let marked: usize = place[2].parse().ok()?;
+        let above = text.lines().zip(1..marked.saturating_sub(CONTEXT));
+        let settings = above.filter(|(line, _)| SETTING.is_match(line));
+        let mut quoted = quote(&path, &text, marked);
+        for (line, number) in settings.take(MOST_SETTINGS) {
+            let _ = writeln!(
+                quoted,
+                "and at line {number}: {}",
+                text::truncate(line, LONGEST_LINE)
+            );
+        }
+        Some(quoted)
     }
 
     /// The lines of the build files that have the flag which the cause objects to.
@@ -160,6 +184,19 @@ impl Stage<'_> {
             Some((seen, text))
         })
     }
+}
+
+/// The lines of a file around the `marked` one, with their numbers.
+fn quote(path: &Path, text: &str, marked: usize) -> String {
+    let mut quoted = format!("{}:\n", path.display());
+    for (line, number) in text.lines().zip(1_usize..) {
+        if number.abs_diff(marked) <= CONTEXT {
+            let mark = if number == marked { '>' } else { ' ' };
+            let line = text::truncate(line, LONGEST_LINE);
+            let _ = writeln!(quoted, "{mark}{number:5}| {line}");
+        }
+    }
+    quoted
 }
 
 /// The path without its `..`, by its spelling alone.

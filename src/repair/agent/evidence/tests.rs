@@ -5,10 +5,11 @@ use std::path::Path;
 
 use super::build_log::{BuildLog, fit};
 use super::stage::Stage;
-use super::{excerpt, probes};
+use super::{excerpt, packages, probes};
 use crate::diagnosis::{Category, Diagnosis, diagnose};
 use crate::files;
 use crate::repair::agent::sight::{Secrets, Sight};
+use crate::runner::{Access, Mount};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/failure-logs");
 
@@ -85,6 +86,33 @@ fn the_excerpt_has_no_line_twice_and_leaves_the_whole_commands_to_their_sections
 }
 
 #[test]
+fn a_tail_that_reaches_back_over_the_cause_leaves_none_of_its_lines_behind() {
+    let flags = "-DSOME_OPTION=1 ".repeat(400);
+    let (found, log) = read(&format!(
+        "-- Could NOT find Doxygen\ncc {flags}-o a.o -c /some/long/path/to/the/source/a.c\n\
+         a.c:1:1: error: unknown type name 'bool'\n    1 | bool b;\n      | ^~~~\n\
+         make: *** [Makefile:2: a.o] Error 1\n"
+    ));
+    let tidy = excerpt::tidy(&found, &log, "");
+    for (text, times) in [("^~~~", 1), ("bool b;", 1), ("Doxygen", 1), ("-DSOME", 0)] {
+        assert_eq!(tidy.matches(text).count(), times, "{text}: {tidy}");
+    }
+}
+
+#[test]
+fn an_undefined_symbol_is_looked_for_in_the_libraries_that_were_built() {
+    let dir = tempfile::tempdir().unwrap();
+    for (name, symbols) in [("lib/liba.a", "\0f_all\0"), ("lib64/libb.so", "\0g\0f\0")] {
+        files::write(&dir.path().join(name), symbols).unwrap();
+    }
+    let prefix = [Mount::path(dir.path(), "/p", Access::ReadOnly)];
+    let found = |cause| packages::with_symbol(cause, prefix.iter()).unwrap_or_default();
+    assert!(found("undefined reference to `f'").ends_with(" f:\n/p/lib64/libb.so"));
+    assert!(found("a.so: undefined symbol: h").ends_with(" h: none"));
+    assert_eq!(found("undefined reference to `a::f(int)'"), "");
+}
+
+#[test]
 fn a_huge_command_loses_paths_and_no_flag() {
     let paths = "-I/opt/spack-store/some-package/include ".repeat(500);
     let fitted = fit(&format!("cc {paths}-std=c89 {paths}-o a.o -c a.c"));
@@ -150,6 +178,10 @@ fn a_stage_gives_flags_and_source_and_nothing_beyond_itself() {
         (
             "cc: error: unrecognized option '-mfrob'",
             "Where the source's build files have -mfrob:\nsub/rules.mk:2: FLAGS = -mfrob\n",
+        ),
+        (
+            "make: *** [sub/rules.mk:1: all] Error 1",
+            "/s/spack-src/sub/rules.mk:\n>    1| all:\n     2| FLAGS = -mfrob\n",
         ),
         ("link.c:1:1: error: x", ""),
         ("../../outside.c:1:1: error: x", ""),
