@@ -130,7 +130,7 @@ class Scene:
         return Result(work, collections.Counter(installs.read_text().split()))
 
     def volumes(self) -> list[Path]:
-        root = self.cache / "spack-agent"
+        root = self.cache / "spack-agent/apptainer"
         if self.backend == "podman":
             root = Path(podman("info", "--format={{.Store.VolumePath}}").strip())
         return list(root.glob(f"{self.prefix}*"))
