@@ -141,11 +141,13 @@ impl Gauge {
         // reports less than those has counted only what was not in its cache.
         let new_bytes = (prompt.messages.bytes).saturating_sub(self.last.messages.bytes);
         let kept = prompt.system.fewest_tokens() + tools + new_bytes / 3;
-        if self.last_count > 0 && (count < kept || count == self.last_count) {
+        if self.last_count > 0 && count < kept {
             return 0;
         }
         let by_itself = if count < USUAL_WINDOW { 0 } else { fewest };
         match self.excess {
+            // Some servers make up one figure for every request.
+            _ if count == self.last_count => by_itself,
             // A gateway's providers count a little differently.
             Some(_) if grown >= USUAL_WINDOW => by_itself.max(grown - grown / 6),
             _ => by_itself,
@@ -198,6 +200,7 @@ mod tests {
         assert_eq!(first_cut(&[(2000, 3900, 0), (300, 1500, 0)]), Some(1));
         // The count stays at the context's size while the conversation grows.
         assert_eq!(first_cut(&[(3000, 4096, 0), (50, 4096, 0)]), Some(1));
+        assert_eq!(first_cut(&[(4700, 5000, 0), (500, 5000, 0)]), Some(1));
         let hovering = [(2000, 3900, 0), (500, 3950, 0), (500, 3870, 0)];
         assert_eq!(first_cut(&hovering), Some(2));
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::text;
@@ -99,7 +99,11 @@ impl Tokens {
 /// The error that an answer with the status 200 holds, as the body of a refusal.
 pub fn error_in(event: &Value) -> Option<String> {
     let event = event.get("response").unwrap_or(event);
-    (!event["error"].is_null() || event["type"] == "error").then(|| event.to_string())
+    // A response also repeats its request, whose words are not the error's.
+    match &event["error"] {
+        Value::Null => (event["type"] == "error").then(|| event.to_string()),
+        error => Some(json!({"error": error}).to_string()),
+    }
 }
 
 /// What a server's refusal says, on one short line.
@@ -167,5 +171,10 @@ mod tests {
             assert_eq!(window_in(refusal), window, "{refusal}");
         }
         assert!(!is_too_long("too many tokens per minute"));
+        let response =
+            json!({"error": {"code": "busy"}, "instructions": "Mind the context window."});
+        assert!(!is_too_long(
+            &error_in(&json!({"response": response})).unwrap()
+        ));
     }
 }

@@ -42,7 +42,7 @@ impl Dialect {
         }
         if says(&["reasoning_content"]) && says(&["passed back", "is missing"]) {
             next.recall = Recall::Demanded;
-        } else if says(&["reasoning", "encrypted", "extra_content"]) {
+        } else if says(&["reasoning", "encrypted", "not persisted", "extra_content"]) {
             next.recall = Recall::Nothing;
         }
         (next.recall > self.recall).then_some(next)
