@@ -90,7 +90,8 @@ fn next(created: &Created) -> String {
             let command = text::shell_line(["spack", "repo", "add", &root.to_string_lossy()]);
             format!("`{command}` shows it to your own Spack")
         }
-        None => update::proposing(sessions),
+        None if created.is_in_a_clone => update::proposing(sessions),
+        None => return text,
     };
     let _ = writeln!(text, "{label} {step}");
     text

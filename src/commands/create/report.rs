@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::commands::update::Updated;
 use crate::commands::{Exit, Report};
+use crate::git::Git;
 use crate::repair::session::{Dir, Status};
 use crate::repair::update;
 use crate::runner::ReadyMade;
@@ -23,6 +24,8 @@ pub struct Created {
     pub externals: Vec<ReadyMade>,
     /// The root of the repository, if this command has made it.
     pub new_repository: Option<PathBuf>,
+    /// Whether git knows the repository, as it must for a pull request.
+    pub is_in_a_clone: bool,
 }
 
 /// What there is to say of a draft, beyond its session's report.
@@ -79,6 +82,7 @@ impl Findings {
             drafts: all.map(drafted).collect(),
             externals: self.externals,
             new_repository: None,
+            is_in_a_clone: Git::at(&self.repository.root).top().is_ok(),
             sessions,
         }
     }

@@ -11,8 +11,6 @@ use crate::commands::selection::Setup;
 use crate::commands::{Result, refusal};
 use crate::files::{At, paths};
 use crate::repair::update::Archives;
-use crate::runner::Network;
-use crate::spack::install::origins::is_loopback;
 use crate::spack::install::release::{self, Release};
 use crate::spack::recipe::catalog::Catalog;
 use crate::spack::recipe::draft::{self, Lacking, Subject, request};
@@ -214,14 +212,10 @@ impl<'a> Sources<'a> {
     }
 
     fn remedy(&self, url: &str, is_copy: bool) -> &'static str {
-        let layout = &self.builder.layout;
-        let is_apart = layout.backend.isolates() && layout.project.network != Network::Host;
         if is_copy || url.starts_with("file:") {
-            "check that the file is a whole archive"
-        } else if is_apart && Url::parse(url).is_ok_and(|it| is_loopback(&it)) {
-            "jobs reach this host's loopback only with `--network host`"
-        } else {
-            "check the URL and the network; --archive FILE stands in for the download"
+            return "check that the file is a whole archive";
         }
+        spack::newer::out_of_reach(&self.builder, url)
+            .unwrap_or("check the URL and the network; --archive FILE stands in for the download")
     }
 }

@@ -120,12 +120,17 @@ pub fn describe(gap: &Answer) -> String {
 
 /// What the user can do about a URL that jobs cannot reach, if it is the host's own.
 pub fn loopback_hint(builder: &Builder, gap: &Answer) -> Option<&'static str> {
-    let (layout, url) = (&builder.layout, url::Url::parse(&gap.url).ok()?);
+    out_of_reach(builder, &gap.url).filter(|_| gap.kind == Kind::Outage)
+}
+
+/// The same for any URL that has failed.
+pub fn out_of_reach(builder: &Builder, url: &str) -> Option<&'static str> {
+    let (layout, url) = (&builder.layout, url::Url::parse(url).ok()?);
     let is_apart = match layout.project.network {
         Network::None => layout.backend.isolates(),
         Network::Host => false,
         _ => layout.backend.has_networks(),
     };
-    (is_apart && gap.kind == Kind::Outage && crate::spack::install::origins::is_loopback(&url))
+    (is_apart && crate::spack::install::origins::is_loopback(&url))
         .then_some("jobs reach this host's loopback only with `--network host`")
 }

@@ -12,6 +12,7 @@ mod tests;
 mod versions;
 
 pub use find::find;
+pub use listing::out_of_reach;
 pub use obtain::{Obtained, Origin, Wanted, obtain, version_in_name};
 pub use standing::{Standing, Status, look_up};
 #[cfg(test)]

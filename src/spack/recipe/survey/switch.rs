@@ -73,7 +73,11 @@ pub(super) fn tie_needs(survey: &mut Survey) {
         let gate = Gate::Option(switch.option.clone(), on);
         let is_subject = |need: &&Need| match &need.thing {
             Missing::CmakePackage(name) | Missing::PkgConfig(name) | Missing::Library(name) => {
-                letters(name).trim_start_matches("lib") == subject.trim_start_matches("lib")
+                let name = letters(name);
+                let names = [name.as_str(), name.trim_end_matches(char::is_numeric)];
+                let is_it =
+                    |it: &&str| it.trim_start_matches("lib") == subject.trim_start_matches("lib");
+                names.iter().any(is_it)
             }
             _ => false,
         };

@@ -85,7 +85,8 @@ fn survey(recipe: &Recipe, tree: &Tree, system: System) -> Option<Survey> {
 
 /// Of a crate and the workspaces above it, the one that asks for the latest compiler.
 fn strictest_crate(tree: &Tree, manifest: &str) -> Option<Survey> {
-    let dirs = manifest.match_indices('/').map(|(at, _)| &manifest[..at]);
+    // The last of equals counts, which is then the workspace that a crate inherits from.
+    let dirs = manifest.rmatch_indices('/').map(|(at, _)| &manifest[..at]);
     let surveys = (dirs.chain([""])).filter_map(|dir| Survey::in_dir(tree, System::Cargo, dir));
     surveys.max_by_key(|it| Version::parse(it.tools.first()?.1.list().trim_end_matches(':')))
 }
