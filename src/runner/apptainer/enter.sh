@@ -61,6 +61,15 @@ overlay() {
         overlay "$3" 2>/dev/null || copy "$@"
 }
 
+# Attaches a FUSE mount, once it has answered. One build of fuse-overlayfs never answers `statx`.
+# Usage: attach_fuse SOURCE TARGET
+attach_fuse() {
+    echo probing
+    stat "$1" >/dev/null
+    echo answered
+    attach "$1" "$2"
+}
+
 # Usage: protect MOUNT_POINT
 protect() {
     mount -n -o remount,bind,ro "$1"

@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use nix::sys::statfs::{FUSE_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, statfs};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::readback::Seen;
 use super::setup::{self, Places, Setup};
@@ -32,6 +32,12 @@ use crate::{hardware, text};
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// From how long a start that made copies is worth a warning.
 const SLOW_START: Duration = Duration::from_secs(10);
+/// How long a FUSE mount may take to answer its first question.
+const FUSE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Bash that closes what this process was left with, such as its shell's or Make's descriptors.
+const CLOSE_INHERITED: &str =
+    "for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd < 3)) || exec {fd}>&-; done";
 
 const SHARED_NETWORK: &str = "Apptainer gives a job this host's own network, with its loopback; \
     choose the network \"none\" to cut that off, or \"host\" to accept it";
@@ -68,6 +74,8 @@ enum Stage {
     /// Apptainer did not run it.
     Unborn,
     Failed,
+    /// It waits for an answer from a FUSE mount.
+    Probing,
     /// It waits for the runner's word. The id is that in the container.
     Ready {
         id: i32,
@@ -154,11 +162,12 @@ impl Apptainer {
                 extras.limits = false;
                 return Ok(None);
             }
-            Some(Stage::Unborn) if setup.uses_fuse => {
+            Some(Stage::Unborn | Stage::Probing) if setup.uses_fuse => {
+                local::kill(&info).await?;
                 extras.fuse = false;
                 return Ok(None);
             }
-            Some(Stage::Unborn) => Err(refusal(complaint(dir))),
+            Some(Stage::Unborn | Stage::Probing) => Err(refusal(complaint(dir))),
         };
         if started.is_err() {
             local::kill(&info).await?;
@@ -184,7 +193,11 @@ fn spawn(program: &Path, options: &[String], dir: &Dir) -> Result<Child> {
     let inherited = env::vars_os().filter(|(name, _)| is_passed_on(&name.to_string_lossy()));
     // A session of its own keeps the terminal, and its signals, from the container.
     let spawned = Command::new("setsid")
-        .args(["/bin/sh", "-c", r#""$@"; echo $? >"$0""#])
+        .args([
+            "bash",
+            "-pc",
+            &format!(r#"{CLOSE_INHERITED}; "$@"; echo $? >"$0""#),
+        ])
         .args([&dir.exit_file(), program])
         .args(["--quiet", "exec"])
         .args(options)
@@ -209,17 +222,25 @@ async fn enter(child: &mut Child, script: &str) -> Stage {
     let _ = input.write_all(script.as_bytes()).await;
     let (mut stage, mut has_copied) = (Stage::Unborn, false);
     let mut lines = BufReader::new(output).split(b'\n');
-    while let Ok(Some(line)) = lines.next_segment().await {
+    loop {
+        let patience = match stage {
+            Stage::Probing => FUSE_PATIENCE,
+            _ => Duration::MAX,
+        };
+        let Ok(Ok(Some(line))) = timeout(patience, lines.next_segment()).await else {
+            return stage;
+        };
         let line = String::from_utf8_lossy(&line);
         if let Some(id) = line.strip_prefix("ready ").and_then(|id| id.parse().ok()) {
             return Stage::Ready { id, has_copied };
         }
-        has_copied |= line == "copied";
-        if line == "entered" {
-            stage = Stage::Failed;
+        match &*line {
+            "entered" | "answered" => stage = Stage::Failed,
+            "probing" => stage = Stage::Probing,
+            "copied" => has_copied = true,
+            _ => {}
         }
     }
-    stage
 }
 
 /// Reads the container back, records it, and only then lets the job run.
@@ -302,8 +323,13 @@ fn refusal(reason: String) -> Error {
 
 /// Runs the arguments that are added to it in a running job, as confined as the job itself.
 pub fn exec(running: &Container, job: &Job) -> Command {
-    let mut command = Command::new("nsenter");
+    let mut command = Command::new("bash");
     command
+        .args([
+            "-pc",
+            &format!(r#"{CLOSE_INHERITED}; exec nsenter "$@""#),
+            "shell",
+        ])
         .arg(format!("--target={}", running.wrapper.id()))
         .args([
             "--preserve-credentials",

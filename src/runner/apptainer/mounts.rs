@@ -87,8 +87,9 @@ pub(super) fn fuse_overlayfs(apptainer: &Path) -> Option<PathBuf> {
     let device = File::options().read(true).write(true).open("/dev/fuse");
     device.ok()?;
     let program = apptainer.canonicalize().ok()?;
-    let own = ["../libexec/apptainer/bin", "."].map(|dir| program.with_file_name(dir).join(NAME));
-    let mut all = own.into_iter().chain(which::which(NAME));
+    let [own, beside] =
+        ["../libexec/apptainer/bin", "."].map(|dir| program.with_file_name(dir).join(NAME));
+    let mut all = [own].into_iter().chain(which::which(NAME)).chain([beside]);
     all.find(|path| path.is_file())
 }
 

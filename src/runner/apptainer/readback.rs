@@ -106,7 +106,7 @@ impl Seen {
         for mount in mounts {
             let inside = resolve_in(&root, &mount.target)?;
             let (point, seen) = (Path::new("/").join(&inside), root.join(inside));
-            // Only the container itself may look into one of its FUSE mounts.
+            // Perhaps only the container itself may look into one of its FUSE mounts.
             let is = |source: &Path| identity(&seen).map(|it| Some(it) == identity(source));
             let holds = match (&mount.kind, table.at(&point)) {
                 (Kind::Hidden, None) => seen.try_exists().is_ok_and(|exists| !exists),

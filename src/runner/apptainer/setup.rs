@@ -157,7 +157,7 @@ impl<'a> Setup<'a> {
             ));
             self.staged.insert((changes, "fuse"), staged.clone());
             self.uses_fuse = true;
-            return self.call(["attach", &staged, &target]);
+            return self.call(["attach_fuse", &staged, &target]);
         }
         let function = if suits_kernel { "overlay" } else { "copy" };
         let (changes, lower) = (self.stage(&changes, "rw")?, self.stage(source, "ro")?);

@@ -37,7 +37,9 @@ pub(super) struct Unpacked {
 impl Unpacked {
     /// An image with no files, for a job that mounts all its programs.
     pub fn empty(root: PathBuf) -> Result<Self> {
-        files::create_dir(&root)?;
+        for name in ["dev", "proc", "sys", "etc", "tmp"] {
+            files::create_dir(&root.join(name))?;
+        }
         let env = Vec::new();
         Ok(Self { root, env })
     }
@@ -237,6 +239,10 @@ fn unpack(id: Digest, dir: &Path) -> Result<()> {
     let root = dir.join(ROOT);
     files::create_dir(&root)?;
     let settings = saved::read(&dir.join(ARCHIVE), id, |it| Ok(layers::apply(it, &root)?))?;
+    // Apptainer makes no mount point for these, and Podman's images need none.
+    for name in ["dev", "proc", "sys"] {
+        files::create_dir(&root.join(layers::resolve_in(&root, name.as_ref()).at("read", &root)?))?;
+    }
     // A crash must not leave an image that looks whole, and has empty files.
     let synced = File::open(dir).and_then(|it| Ok(nix::unistd::syncfs(it)?));
     synced.at("write in", dir)?;

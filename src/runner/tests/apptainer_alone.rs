@@ -18,15 +18,23 @@ fn engine(bench: &Bench) -> &Apptainer {
     }
 }
 
+/// Has another process write a program, since one that is forked meanwhile would keep it busy.
+fn write_program(path: &Path, text: &str) {
+    files::create_dir(path.parent().unwrap()).unwrap();
+    let mut write = std::process::Command::new("sh");
+    write.args(["-c", r#"printf %s "$1" >"$0" && chmod +x "$0""#]);
+    assert!(write.arg(path).arg(text).status().unwrap().success());
+}
+
 /// Puts a Bash script in Apptainer's place, as sites do. It finds the real one in `$real`.
 async fn wrap(bench: &mut Bench, script: &str) {
     bench.restart().await;
-    let (path, real) = (bench.path("apptainer"), which::which("apptainer").unwrap());
+    let (path, real) = (
+        bench.path("bin/apptainer"),
+        which::which("apptainer").unwrap(),
+    );
     let text = format!("#!/bin/bash\nreal={}\n{script}\n", real.display());
-    // Written by another process, since one that is forked meanwhile would keep it busy.
-    let mut write = std::process::Command::new("sh");
-    write.args(["-c", r#"printf %s "$1" >"$0" && chmod +x "$0""#]);
-    assert!(write.arg(&path).arg(text).status().unwrap().success());
+    write_program(&path, &text);
     engine(bench).program.set(path).unwrap();
 }
 
@@ -65,6 +73,15 @@ async fn an_overlay_can_change_the_files_of_another_group(bench: Bench) {
     );
     assert_eq!(fs::read(over.join(file)).unwrap(), before);
     assert!(!over.join("new").exists());
+}
+
+#[tokio::test]
+async fn a_fuse_mount_that_never_answers_gives_way_to_a_copy() {
+    let mut bench = Bench::new(Backend::Apptainer).await;
+    let program = bench.path("libexec/apptainer/bin/fuse-overlayfs");
+    write_program(&program, "#!/bin/sh\nexec sleep 600\n");
+    wrap(&mut bench, r#"exec $real "$@""#).await;
+    an_overlay_can_change_the_files_of_another_group(bench).await;
 }
 
 #[tokio::test]

@@ -46,6 +46,7 @@ async fn a_job_has_few_privileges_and_no_network(bench: Bench) {
 async fn a_job_has_nothing_of_the_hosts_and_its_root_is_thrown_away(bench: Bench) {
     let script = r#"echo $HOME; find /home /mnt /media /tmp -mindepth 1; ls -d "$0" 2>/dev/null
         env | grep -iE 'apptainer|singularity|leak|^cargo|^user='
+        ls /proc/$$/fd | grep -x 77
         find /.job -name file; grep -ls '^spack_agent' /proc/[0-9]*/comm
         test -w /proc/sys/kernel/core_pattern && echo may change the kernel
         mount -o remount,ro /work 2>/dev/null && echo may mount

@@ -58,9 +58,11 @@ pub(super) async fn again_as_an_ordinary_user(module: &str, test: &str) {
     let archive = store(&bench.runner).archive(bench.image.digest().unwrap());
     let program = which::which("apptainer").unwrap();
     let (_, module) = module.split_once("::").unwrap();
-    // By this name it can be run even from a home directory that is closed to others.
-    let mut command = Command::new("/proc/self/exe");
+    // By a descriptor it can be run from a directory that is closed to others. No job may get that.
+    let mut command = Command::new("bash");
     command
+        .args(["-c", r#"exec /dev/fd/77 "$@" 77<&0 </dev/null"#, "test"])
+        .stdin(fs::File::open("/proc/self/exe").unwrap())
         .args([
             "--exact",
             &format!(
