@@ -20,6 +20,7 @@ use crate::runner::{Access, Job, Mount, Network, hidden, secrets, tether};
 pub(super) const STAGING: &str = "/.job/staging";
 /// Where `--nv` puts the driver's libraries.
 pub(super) const DRIVER: &str = "/.singularity.d";
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// What every container has. `--no-mount` and the last two undo a site's `apptainer.conf`.
@@ -220,12 +221,12 @@ fn write_files(job: &Job, image: &Unpacked, places: &Places) -> Result<Vec<Mount
     let mut all = BTreeMap::from([("PATH", PATH), ("HOME", "/root")]);
     all.extend(of_image.filter(|(name, _)| secrets::is_name(name)));
     all.extend(env.iter().map(|(name, value)| (&**name, &**value)));
-    let mut text = secrets::exports(all)?;
-    if !job.gpus.is_empty() {
-        let earlier = "${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}";
-        let _ = writeln!(text, "export LD_LIBRARY_PATH=\"{earlier}{DRIVER}/libs\"");
-    }
-    text += &container::secret_exports(job)?;
+    let libraries = match all.get(LIBRARY_PATH) {
+        None | Some(&"") => format!("{DRIVER}/libs"),
+        Some(own) => format!("{own}:{DRIVER}/libs"),
+    };
+    all.extend((!job.gpus.is_empty()).then_some((LIBRARY_PATH, &*libraries)));
+    let text = secrets::exports(all)? + &container::secret_exports(job)?;
     fs::write(&environment, text).at("write", &environment)?;
 
     // MPI and many test suites look up the machine's own name.

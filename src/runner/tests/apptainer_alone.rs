@@ -115,7 +115,10 @@ async fn weaker_isolation_than_asked_for_runs_nothing() {
             "export APPTAINER_BIND=/var:/mnt",
             "it has /mnt of the host's",
         ),
-        (r#"set -- "$1" "$2" --no-pid "${@:3}""#, "host's processes"),
+        (
+            r#"set -- "${@/--containall/--contain}""#,
+            "host's processes",
+        ),
     ] {
         wrap(&mut bench, &format!("{script}\nexec $real \"$@\"")).await;
         let outcome = bench.runner.run(&job).await;
