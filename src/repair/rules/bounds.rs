@@ -76,6 +76,12 @@ pub fn ceiling(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     if (diagnosis.missing.as_ref()).is_some_and(|it| modules::is_own(case.tree, it)) {
         return None;
     }
+    if demands::is_a_checks_own(case) {
+        let what = first.what;
+        return Some(Err(format!(
+            "a check uses {what}, and the package itself does not"
+        )));
+    }
     if let Some(user) = dependency_that_uses(case, &first) {
         return Some(Err(format!(
             "it is {user} that uses {}, so the ceiling on {} belongs in its recipe",

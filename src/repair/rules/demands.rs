@@ -4,6 +4,7 @@ use regex::Regex;
 
 use super::{Case, Decision, Edit};
 use crate::diagnosis::{Diagnosis, Mismatch, Missing};
+use crate::spack::Phase;
 use crate::spack::recipe::Recipe;
 use crate::spack::recipe::catalog::{self, Catalog};
 use crate::spack::recipe::changes::Release;
@@ -40,6 +41,12 @@ pub fn shows<'a>(tree: &Tree, mut files: impl Iterator<Item = &'a str>, sign: &R
         ending.is_none_or(|(_, ending)| CODE.split(' ').any(|it| it == ending))
     };
     files.any(|file| is_code(file) && sign.is_match(&tree.text(file)))
+}
+
+/// Whether it is a test, an expectation or a script that uses the thing, and not the package.
+pub fn is_a_checks_own(case: &Case) -> bool {
+    let is_unused = |sign: Regex| !shows(case.tree, case.tree.main_files(), &sign);
+    case.phase > Some(Phase::Inspect) && sign(case.diagnosis).is_none_or(is_unused)
 }
 
 /// The failed version, as far as it bears on one dependency.

@@ -7,7 +7,6 @@ use regex::Regex;
 
 use super::{Case, Decision, Edit, demands};
 use crate::diagnosis::Missing;
-use crate::spack::Phase;
 use crate::spack::recipe::Recipe;
 use crate::spack::recipe::catalog::{Catalog, describe};
 use crate::spack::recipe::survey::{Bounds, Tree};
@@ -42,11 +41,7 @@ pub fn missing(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     if is_own(case.tree, missing) {
         return Some(Err(format!("the {thing} is part of the project itself")));
     }
-    let is_used = || {
-        let sign = demands::sign(diagnosis);
-        sign.is_some_and(|it| demands::shows(case.tree, case.tree.main_files(), &it))
-    };
-    if case.phase > Some(Phase::Inspect) && !is_used() {
+    if demands::is_a_checks_own(case) {
         return Some(Err(format!(
             "a check wants the {thing}, which the package itself does not use"
         )));

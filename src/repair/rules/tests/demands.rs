@@ -325,6 +325,8 @@ fn a_module_gets_the_types_that_its_absence_shows() {
     assert_eq!(added, [both("py-six@1.12:"), both("py-pyyaml")].join("; "));
 
     bench.phase = Phase::Expect;
+    let added = bench.after_log(&recipe, IMP);
+    assert_eq!(added, "a check uses imp, and the package itself does not");
     let added = bench.outcome(&recipe, "wave", python("six"));
     assert_eq!(
         added,
