@@ -45,7 +45,15 @@ fn a_careless_old_project_is_drafted_and_repaired_with_no_model() {
 #[test]
 fn a_local_source_is_drafted_and_every_kind_of_draft_passes_the_checks() {
     let mut lab = with_upstreams_style();
-    let others = ["wave", "mesh", "knot", "sieve", "py-tide"];
+    let others = [
+        "wave",
+        "mesh",
+        "knot",
+        "sieve",
+        "py-tide",
+        "r-gauge",
+        "perl-gauge",
+    ];
     for name in others {
         let text = fs::read_to_string(Path::new(FIXTURES).join(format!("drafts/{name}.py")));
         let dir = name.replace('-', "_");

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use super::address;
-use super::tests::Site;
+use super::tests::{PROJECTS, Site};
 use crate::diagnosis::Missing;
 use crate::files;
 
@@ -17,7 +17,7 @@ const PACKAGES: &str = "python@3.13.5 py-setuptools@80.0 py-setuptools-scm@9.2,7
 const PKG_INFO: (&str, &str) = ("PKG-INFO", "Name: Sea.Level\nVersion: 2.9.post1\n");
 const DESCRIPTION: &str = "Package: sea.Level\nVersion: 3.0-5\n";
 
-fn drafted(spec: &str, url: &str, texts: Texts) -> Draft {
+fn site() -> Site {
     let site = Site::new();
     for (name, versions) in PACKAGES.split(' ').filter_map(|it| it.split_once('@')) {
         let line = |it| format!("    version(\"{it}\", sha256=\"0\")\n");
@@ -28,6 +28,11 @@ fn drafted(spec: &str, url: &str, texts: Texts) -> Draft {
     let bindings = "class A(Package):\n    variant(\"python\", default=False)\n    \
         version(\"9.3\", sha256=\"0\")\n    extends(\"python\", when=\"+python\")\n";
     files::write(&site.repository.recipe("vtk"), bindings).unwrap();
+    site
+}
+
+fn drafted(spec: &str, url: &str, texts: Texts) -> Draft {
+    let site = site();
     site.draft(&site.source(texts), spec, url).unwrap()
 }
 
@@ -52,6 +57,20 @@ fn python(spec: &str, build: &str, project: &str, more: Texts) -> Draft {
         "",
         &[&[("pyproject.toml", text.as_str())], more].concat(),
     )
+}
+
+/// The tests with the real Spack lint and audit these same files.
+#[test]
+fn an_r_and_a_perl_project_get_the_recipes_beside_them() {
+    let site = site();
+    for (name, url) in [
+        ("r-gauge", "file:///gauge_2.1-3.tar.gz"),
+        ("perl-gauge", "https://gauge.invalid/Gauge-2.10.tar.gz"),
+    ] {
+        let source = std::path::Path::new(PROJECTS).join(name);
+        let expected = std::fs::read_to_string(source.with_extension("py")).unwrap();
+        assert_eq!(site.draft(&source, name, url).unwrap().text, expected);
+    }
 }
 
 #[test]
@@ -326,7 +345,7 @@ fn a_perl_distribution_gets_its_modules_distributions() {
             .text
             .contains("homepage = \"https://sea.invalid/level\"")
     );
-    assert!(draft.text.contains("version(\"1.2.3\""), "{}", draft.text);
+    assert!(draft.text.contains(" \"1.2.3\","), "{}", draft.text);
     let lacking: Vec<_> = draft.lacking.iter().map(|it| &it.package).collect();
     assert_eq!(lacking, ["perl-datetime-format-sea"]);
 }

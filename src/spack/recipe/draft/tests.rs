@@ -7,7 +7,7 @@ use crate::diagnosis::Missing;
 use crate::files;
 use crate::spack::recipe::Recipe;
 
-const PROJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/drafts");
+pub(super) const PROJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/drafts");
 
 pub(super) struct Site {
     dir: tempfile::TempDir,
