@@ -55,6 +55,9 @@ impl Controller<'_> {
         };
         let mut reason = "there is no failure to repair".to_owned();
         if let Some(last) = session.standing_attempt() {
+            if let Some(objection) = last.undone_because().first() {
+                reason = format!("the last plan was undone. {objection}");
+            }
             let verified =
                 (last.verifications.iter()).filter_map(|it| Some((it.diagnosis()?, Some(it))));
             for (diagnosis, verification) in

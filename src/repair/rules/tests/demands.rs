@@ -290,6 +290,41 @@ fn a_floor_is_for_the_failed_version_and_the_later_ones() {
 }
 
 #[test]
+fn each_tool_and_language_can_name_a_floor() {
+    let graph = "meson@1.0 r@1.0 perl@5.30 rust@1.0 go@1.0 r-rcpp@0.9 py-six@1.10.0";
+    let mut bench = failed("1.0", graph);
+    for name in ["meson", "r", "perl", "rust", "go"] {
+        files::write(&bench.repository.recipe(name), recipe_of("", "9", &[])).unwrap();
+    }
+    let table = r#"
+        meson.build:1:0: ERROR: Meson version is 1.0 but project requires >= 1.8.0 -> "meson@1.8:", type="build"
+        ERROR: this R is version 1.0, package 'wave' requires R >= 4.6.0 -> "r@4.6:", type="build"
+        Perl v5.42.0 required--this is only v5.30.0, stopped at Makefile.PL line 1. -> "perl@5.42:", type="build"
+        error: package `wave v1.0.0` cannot be built because it requires rustc 1.90 or newer -> "rust@1.90:", type="build"
+        go: go.mod requires go >= 1.25.1 (running go 1.0; GOTOOLCHAIN=local) -> "go@1.25.1:", type="build""#;
+    let recipe = recipe_of("", "1.0", &[]);
+    for (log, arguments) in rows(table) {
+        assert_eq!(
+            bench.after_log(&recipe, &log),
+            format!("depends_on({arguments})")
+        );
+    }
+    for (said, spec) in [
+        (
+            "wave requires six>=1.12, <2, and was given 1.10.0",
+            "py-six@1.12:",
+        ),
+        (
+            "wave cannot be loaded: namespace ‘Rcpp’ 0.9 is being loaded, but >= 1.0 is required",
+            "r-rcpp@1:",
+        ),
+    ] {
+        let expected = format!(r#"depends_on("{spec}", type=("build", "run"))"#);
+        assert_eq!(bench.after_inspection(&recipe, None, &[said]), expected);
+    }
+}
+
+#[test]
 fn a_module_gets_the_types_that_its_absence_shows() {
     let mut bench = failed("2.0", "python@3.13.5");
     bench.source("tests/test_a.py", "import pytest\n");
