@@ -82,7 +82,7 @@ fn next(created: &Created) -> String {
         let (lacking, label) = (own.lacking.join(", "), style("hint:").cyan().bold());
         let _ = writeln!(
             text,
-            "{label} it does not depend on {lacking}, which Spack lacks; delete the draft, and add --recursive"
+            "{label} it does not depend on {lacking}, which Spack lacks; give the command again with --recursive"
         );
     }
     let step = match &created.new_repository {

@@ -88,7 +88,7 @@ fn stands_out(password: &str) -> bool {
 }
 
 /// A part of a URL without its percent-encoding, as a program that has parsed it would print it.
-fn unescaped(part: &str) -> String {
+pub fn unescaped(part: &str) -> String {
     let field = format!("={}", part.replace('+', "%2B").replace('&', "%26"));
     let fields = url::form_urlencoded::parse(field.as_bytes());
     fields.map(|(_, value)| value).collect()

@@ -10,7 +10,7 @@ mod shorten;
 mod veil;
 mod wording;
 
-pub use known_secrets::{keep_secret, keep_secrets_of, names_secret};
+pub use known_secrets::{keep_secret, keep_secrets_of, names_secret, unescaped};
 pub use plain::plain;
 pub use redact::{HIDDEN, redact, redact_json, redact_lines};
 pub use redacted_copy::{Holding, blocks, copy_dir_redacted, copy_redacted, holding};

@@ -115,6 +115,10 @@ fn a_recipe_that_is_there_or_a_source_that_is_none_changes_nothing() {
         ("page-1.0.tar.gz", "cannot be fetched or unpacked"),
         ("https://a.invalid/a.git", "give a clone's directory"),
         ("https://me:pw@a.invalid/a-1.zip", "has a login in it"),
+        (
+            "https://a.invalid/a-1.zip?token=made0up",
+            "has a token in it",
+        ),
         ("https://a.invalid/a-1.0.zip", "cache add a-1.0.zip"),
         ("source --variants", "build only from an archive"),
     ] {
@@ -180,4 +184,38 @@ fn what_spack_lacks_is_drafted_deepest_first_at_versions_that_suit_all() {
     let recipe = lab.read(beside("r-top", "package.py"));
     assert!(recipe.contains("depends_on(\"r-leaf\"") && recipe.contains("depends_on(\"r-mid\""));
     assert!(!lab.path(beside("r-absent", "package.py")).exists());
+}
+
+#[test]
+fn recursive_completes_a_draft_that_has_passed_without_it_unless_that_was_edited() {
+    let (lab, recipe) = (lab(), beside("r-top", "package.py"));
+    r_release(&lab, "top", "1.0", "leaf");
+    r_release(&lab, "leaf", "2.0", "utils");
+    let report = create(&lab, "archives/top-1.0.tar.gz").exits(0).json();
+    assert_eq!(report["lacking"], json!(["r-leaf"]));
+
+    let line = "archives/top-1.0.tar.gz --recursive --archive archives";
+    assert_eq!(specs(&create(&lab, line).exits(0).json()), ["r-leaf@2.0"]);
+    assert!(lab.read(&recipe).contains("depends_on(\"r-leaf\""));
+
+    let mine = lab.read(&recipe) + "# mine\n";
+    lab.write(&recipe, &mine);
+    create(&lab, line).exits(0).says("--recursive adds nothing");
+    assert_eq!(lab.read(&recipe), mine);
+}
+
+#[test]
+fn a_perl_module_is_not_taken_to_be_in_an_archive_that_lacks_it() {
+    let lab = lab();
+    let script = "WriteMakefile(NAME => 'Sea', VERSION => '1.0', PREREQ_PM => {'Sea::Data' => 0});";
+    let files = [("Makefile.PL", script), ("Makefile", "# By MakeMaker.")];
+    let archive = lab.release("Sea", "1.0", &files);
+    builds(&lab, "perl-sea", "pass");
+    let line = format!("{archive} --recursive --archive {archive}");
+    let report = create(&lab, &line).json();
+    assert_eq!(report["recipe"], Value::Null, "{report}");
+    assert!(
+        report["reason"].to_string().contains("perl-sea-data"),
+        "{report}"
+    );
 }

@@ -15,7 +15,7 @@ use crate::repair::update::Archives;
 use crate::spack::install::downloads;
 use crate::spack::recipe::catalog::{self, Catalog};
 use crate::spack::recipe::draft::{Lacking, request};
-use crate::spack::recipe::survey::Bounds;
+use crate::spack::recipe::survey::{Bounds, Tree};
 use crate::spack::spec::Version;
 use crate::spack::spec::naming::letters;
 use crate::spack::{self, newer};
@@ -184,7 +184,10 @@ impl<'a> Search<'a> {
     /// download cache or from beside the archive that the user named.
     async fn obtain(&mut self, lacking: &Lacking, versions: &Bounds) -> Result<Source> {
         if let Some(file) = best(self.archives, &lacking.package, versions) {
-            return self.get(&file_url(&file), None).await;
+            let source = self.get(&file_url(&file), None).await?;
+            if has_module(&source, lacking) {
+                return Ok(source);
+            }
         }
         let (work, near) = (self.sources.next_work(), self.near.as_deref());
         let found = newer::find(&self.sources.builder, &work, &lacking.thing, versions, near);
@@ -214,10 +217,14 @@ impl<'a> Search<'a> {
         let Some((url, copy)) = self.at_hand(lacking, versions).await? else {
             return Err(error.into());
         };
+        let source = self.get(&url, copy.as_deref()).await?;
+        if !has_module(&source, lacking) {
+            return Err(error.into());
+        }
         let (what, name) = (catalog::describe(&lacking.thing), request::file_name(&url));
         let note = format!("taking the {what} from {name}, which is on this machine");
         self.sources.builder.progress.note(note);
-        self.get(&url, copy.as_deref()).await
+        Ok(source)
     }
 
     /// A URL for an archive that is on this machine, and its file if the URL does not lead there.
@@ -255,6 +262,21 @@ impl<'a> Search<'a> {
     async fn get(&mut self, url: &str, copy: Option<&Path>) -> Result<Source> {
         (Box::pin(self.sources.get(url, copy, None)).await).map_err(Obstacle::Fault)
     }
+}
+
+/// False for a Perl distribution that is only named after a module's parent, and does not have it.
+fn has_module(source: &Source, lacking: &Lacking) -> bool {
+    let Missing::PerlModule(module) = &lacking.thing else {
+        return true;
+    };
+    let tree = Tree::open(&source.dir);
+    let declares = |file: &str| {
+        let text = tree.text(file).replace([';', '{'], " ");
+        let words: Vec<_> = text.split_whitespace().collect();
+        (words.windows(2)).any(|it| it[0] == "package" && it[1] == module.as_str())
+    };
+    source.spec.name() == lacking.package
+        || tree.files().filter(|it| it.contains(".pm")).any(declares)
 }
 
 /// The newest source archive within `versions` that is named after a package, by its project or by

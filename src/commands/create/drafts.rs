@@ -26,6 +26,16 @@ pub struct Earlier {
     config: Config,
     /// Whether nobody has edited the recipe since.
     is_as_left: bool,
+    /// Whether writing it again would lose nothing of a person's or a model's.
+    is_replaceable: bool,
+}
+
+impl Earlier {
+    pub fn take_back(&self) -> Result<()> {
+        let dir = Dir::new(&self.config.state_dir);
+        dir.edits().take_back_all(&top_of(&self.config))?;
+        Ok(())
+    }
 }
 
 pub struct Drafts<'a> {
@@ -117,8 +127,41 @@ impl<'a> Drafts<'a> {
                 ),
             ));
         };
-        let is_as_left = Dir::new(&config.state_dir).edits().are_as_left()?;
-        Ok(Some(Earlier { config, is_as_left }))
+        let dir = Dir::new(&config.state_dir);
+        let is_as_left = dir.edits().are_as_left()?;
+        let is_replaceable = is_as_left && Status::read(&dir)?.model_calls == 0;
+        Ok(Some(Earlier {
+            config,
+            is_as_left,
+            is_replaceable,
+        }))
+    }
+
+    /// With `--recursive`, gets what `root` lacks. The report says why that cannot be done.
+    pub async fn search(
+        &mut self,
+        root: &Source,
+        earlier: Option<&Earlier>,
+        search: &mut Search<'_>,
+    ) -> Option<Report> {
+        if !self.request.recursive {
+            return None;
+        }
+        if earlier.is_some_and(|it| !it.is_replaceable) {
+            let warning = format!(
+                "the draft of {} has been edited, so --recursive adds nothing to it; \
+                 delete it to start afresh",
+                root.spec
+            );
+            self.context.progress.warn(warning);
+            return None;
+        }
+        let (outcome, error) = match Box::pin(search.run(root)).await.err()? {
+            Obstacle::Final(error) => (Outcome::Blocked, error),
+            Obstacle::Fault(error) => (Outcome::Error, error),
+        };
+        let report = Report::prevented(&root.spec, &*error);
+        Some(Report { outcome, ..report })
     }
 
     /// Verifies a draft as it is now. Its session goes on if it can, so that a pull request still
@@ -149,24 +192,14 @@ impl<'a> Drafts<'a> {
         })
     }
 
-    /// Drafts and verifies `root`, and with `--recursive` first what it lacks. An error means that
+    /// Drafts and verifies `root`, and first what the search has found. An error means that
     /// nothing was written.
-    pub async fn write(&mut self, root: &Source, search: &mut Search<'_>) -> Result<Report> {
+    pub async fn write(&mut self, root: &Source, search: &Search<'_>) -> Result<Report> {
         let (name, context) = (root.spec.name(), self.context);
         if self.setup.project.builtin_repository().contains(name) {
             let warning =
                 format!("spack-packages has {name} too, and this recipe will hide that one");
             context.progress.warn(warning);
-        }
-        if self.request.recursive
-            && let Err(obstacle) = Box::pin(search.run(root)).await
-        {
-            let (outcome, error) = match obstacle {
-                Obstacle::Final(error) => (Outcome::Blocked, error),
-                Obstacle::Fault(error) => (Outcome::Error, error),
-            };
-            let report = Report::prevented(&root.spec, &*error);
-            return Ok(Report { outcome, ..report });
         }
         for source in &search.order {
             self.sessions.lock(source.spec.name())?;

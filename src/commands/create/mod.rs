@@ -92,11 +92,17 @@ async fn create_from(
     }
     let sessions = Sessions::new(file, flags, &setup, context)?;
     let mut drafts = Drafts::new(request, &setup, sessions, context);
-    let earlier = drafts.make_way(&root)?;
+    let mut earlier = drafts.make_way(&root)?;
     let mut search = Search::new(sources, &archives, request.max_recipes.get());
-    let report = match &earlier {
-        Some(earlier) => Box::pin(drafts.go_on(&root, earlier)).await?,
-        None => Box::pin(drafts.write(&root, &mut search)).await?,
+    let blocked = Box::pin(drafts.search(&root, earlier.as_ref(), &mut search)).await;
+    // An earlier draft does not depend on what is about to be drafted.
+    if let Some(outdated) = earlier.take_if(|_| blocked.is_none() && !search.order.is_empty()) {
+        outdated.take_back()?;
+    }
+    let report = match (blocked, &earlier) {
+        (Some(report), _) => report,
+        (None, Some(earlier)) => Box::pin(drafts.go_on(&root, earlier)).await?,
+        (None, None) => Box::pin(drafts.write(&root, &search)).await?,
     };
     let (ended, found) = Box::pin(drafts.end(report)).await?;
     drop(search);

@@ -8,6 +8,7 @@ use crate::spack::newer::version_in_name;
 use crate::spack::recipe::draft::request;
 use crate::spack::recipe::survey::{Survey, base_name};
 use crate::spack::spec::{Version, is_in};
+use crate::text;
 
 /// The version of a directory that states none.
 const UNRELEASED: &str = "develop";
@@ -46,14 +47,16 @@ fn spelled(name: &str) -> Option<String> {
 }
 
 impl Labels<'_> {
-    fn file(&self) -> Option<(&str, String)> {
-        split(request::file_name(self.url?))
+    fn file(&self) -> Option<(String, String)> {
+        let name = text::unescaped(request::file_name(self.url?));
+        let (project, version) = split(&name)?;
+        Some((project.to_owned(), version))
     }
 
     /// The package's name, if anything tells it.
     pub fn name(&self, survey: Option<&Survey>) -> Option<String> {
         let (file, directory) = (self.file(), self.directory.and_then(split));
-        let file = file.map(|it| it.0);
+        let file = file.as_ref().map(|it| it.0.as_str());
         // A distribution has names of its own, such as `rust-ripgrep`.
         let is_renamed = self.url.is_some_and(|it| it.contains(".orig."));
         let stated = survey.and_then(|it| it.name.as_deref());
@@ -133,6 +136,7 @@ mod tests {
         a/rust-fd_9.0.0.orig.tar.gz | fd-9.0.0 | Cargo fd-find 9.0.0 | | fd@9.0.0
         a/seq_2.9+ds.orig.tar.xz | | | | seq@2.9
         a/gtk++-3.0rc1.tgz | | | | gtkpp@3.0rc1
+        a/My%20Tool%2B%2B-1.2.zip | | | | my-toolpp@1.2
         a/knot-0.2.1.crate | knot-0.2.1 | Cargo knot 0.2.1 | | knot@0.2.1
         a/py-cpu-1.0.tar.gz | | Python py-cpu 1.0 | | py-py-cpu@1.0
         a/source.zip | | Meson mesh 0.4 | | mesh@0.4

@@ -16,6 +16,7 @@ use crate::spack::recipe::catalog::Catalog;
 use crate::spack::recipe::draft::{self, Lacking, Subject, request};
 use crate::spack::recipe::survey::{Survey, Tree};
 use crate::spack::{self, Builder, Spec, WorkDir};
+use crate::text;
 
 const WHAT_TO_GIVE: &str =
     "give the URL of a release's archive, such an archive, or a directory with the source";
@@ -58,6 +59,12 @@ impl Origin {
             return Err(refusal(
                 "the URL has a login in it, which would be written into the recipe",
                 "download the archive, and give the URL without the login, and --archive FILE",
+            ));
+        }
+        if text::redact(given) != given {
+            return Err(refusal(
+                "the URL has a token in it, which would be written into the recipe",
+                "download the archive, and give the URL without the token, and --archive FILE",
             ));
         }
         if !["http", "https", "ftp"].contains(&url.scheme()) || request::ending(given).is_none() {
