@@ -16,10 +16,13 @@ static MARKUP: LazyLock<Regex> =
 
 /// Text that is safe in a string or a docstring, cut at a word. Spack's audit refuses placeholders.
 pub fn prose(text: &str, width: usize) -> String {
-    let text = text.replace('\\', "").replace('"', "'");
+    let text = text.replace(['"', '‘', '’', '“', '”'], "'");
+    let text = text.replace('\\', "").replace(['–', '—'], "-");
     let is_fit = |word: &&str| {
         word.len() < 60
-            && word.chars().all(|c| c.is_ascii_graphic())
+            && word
+                .chars()
+                .all(|c| c.is_ascii_graphic() || c.is_alphanumeric())
             && !word.contains("FIXME")
             && !word.contains("example.com")
     };
@@ -115,4 +118,15 @@ fn description(tree: &Tree, name: &str) -> Option<String> {
         let is_on_topic = words.contains(&name) || words.starts_with(" this ");
         (defines && is_on_topic && sentence.len() < 280).then(|| sentence.to_owned())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_keep_their_letters_and_lose_what_is_unsafe() {
+        let text = "Solves Schrödinger’s “Kohn–Sham” a\u{202e}b form";
+        assert_eq!(prose(text, 80), "Solves Schrödinger's 'Kohn-Sham' form");
+    }
 }

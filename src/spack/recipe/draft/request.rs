@@ -70,7 +70,10 @@ pub fn systems_in(spec: &Spec, tree: &Tree) -> Vec<System> {
     let is_released = |system: &System| match system {
         System::Python => tree.has("PKG-INFO"),
         System::R => true,
-        System::Perl => tree.has("META.json") || tree.has("META.yml"),
+        System::Perl => {
+            let is_configured = tree.text("Makefile").contains("MakeMaker");
+            tree.has("META.json") || tree.has("META.yml") || is_configured
+        }
         _ => false,
     };
     let mut systems = systems(spec);

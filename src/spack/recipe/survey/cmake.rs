@@ -192,7 +192,9 @@ impl Reader<'_> {
         let terms = words.split(|word| *word == "AND").map(|term| match term {
             // "Unless a project around this one has found it already", and there is none.
             ["NOT", word] | ["NOT", "TARGET" | "DEFINED", word]
-                if is_result(word) && !self.named.contains(&stem(word)) =>
+                if is_result(word)
+                    && !self.named.contains(&stem(word))
+                    && self.survey.switch(word).is_none() =>
             {
                 Gate::Always
             }

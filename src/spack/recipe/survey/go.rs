@@ -25,7 +25,8 @@ static MAJOR: LazyLock<Regex> = LazyLock::new(|| built_in(r"[/.]v\d+$"));
 static PACKAGE: LazyLock<Regex> = LazyLock::new(|| built_in(r"(?m)^package\s+(\w+)"));
 static CONSTRAINT: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?m)^//(?:go:build| ?\+build) +(.*)"));
-static CGO: LazyLock<Regex> = LazyLock::new(|| built_in(r#"(?m)^\s*(?:import\s+)?"C"\s*$"#));
+static CGO: LazyLock<Regex> =
+    LazyLock::new(|| built_in(r#"(?m)^\s*(?:import\s+)?"C"\s*(?://.*)?$"#));
 static DIRECTIVE: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"(?m)^[\s/]*#cgo\s+(?:(\S[^:\n]*?)\s+)?(pkg-config|LDFLAGS):(.*)"));
 
@@ -52,8 +53,9 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
     }
     survey.credit(&survey.file.clone());
 
-    let mut mains = BTreeSet::new();
-    for (file, dir) in sources(tree, &survey.dir) {
+    // The project's own program counts, even if it has a name such as `demo` or `tool`.
+    let (home, mut mains) = (format!("cmd/{name}"), BTreeSet::new());
+    for (file, dir) in sources(tree, &survey.dir, &home) {
         let text = tree.text(file);
         let Some(package) = PACKAGE.captures(&text) else {
             continue;
@@ -67,11 +69,11 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         }
         mains.extend((&package[1] == "main").then_some(dir));
     }
+    mains.retain(|dir| *dir == home || !dir.split('/').any(|it| is_in(PRIVATE, it)));
     let is_usual = |dir: &String| dir.is_empty() || dir.split('/').next() == Some("cmd");
     if mains.iter().any(is_usual) {
         mains.retain(is_usual);
     }
-    mains.retain(|dir| !dir.split('/').any(|it| is_in(PRIVATE, it)));
     for dir in mains {
         let own = if dir.is_empty() {
             name
@@ -87,7 +89,7 @@ fn is_in(list: &str, word: &str) -> bool {
 }
 
 /// The files that Go compiles on Linux, each with its directory in the module.
-fn sources<'a>(tree: &'a Tree, top: &str) -> Vec<(&'a str, String)> {
+fn sources<'a>(tree: &'a Tree, top: &str, home: &str) -> Vec<(&'a str, String)> {
     let inner = tree.files().filter_map(|it| it.strip_suffix("go.mod"));
     let inner: Vec<_> =
         (inner.filter(|it| it.ends_with('/') && it.len() > top.len() + 1)).collect();
@@ -96,15 +98,19 @@ fn sources<'a>(tree: &'a Tree, top: &str) -> Vec<(&'a str, String)> {
             "" => file,
             _ => file.strip_prefix(top)?.strip_prefix('/')?,
         };
-        let mut endings = base_name(own).strip_suffix(".go")?.rsplit('_').take(2);
+        let stem = base_name(own).strip_suffix(".go")?;
+        let (_, endings) = stem.split_once('_').unwrap_or_default();
         let is_hidden = |it: &str| it.starts_with(['_', '.']) || is_in("vendor testdata", it);
         let is_built = !own.split('/').any(is_hidden)
             && !own.ends_with("_test.go")
-            && !(own.contains('_') && endings.any(|it| is_in(ELSEWHERE, it)))
+            && !endings.rsplit('_').take(2).any(|it| is_in(ELSEWHERE, it))
             && !inner.iter().any(|it| file.starts_with(it));
         is_built.then(|| (file, join(own, "..")))
     };
-    let found = tree.main_files().filter_map(source);
+    let home = join(top, home);
+    let is_home = |file: &str| file.rsplit_once('/').is_some_and(|it| it.0 == home);
+    let others = tree.main_files().filter(|it| !is_home(it));
+    let found = (tree.files().filter(|it| is_home(it)).chain(others)).filter_map(source);
     found.take(MAX_FILES).collect()
 }
 

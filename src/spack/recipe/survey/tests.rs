@@ -83,6 +83,24 @@ fn a_python_project_is_read_from_whichever_file_has_its_needs() {
     let dynamic = "[project]\nname = 'p'\ndynamic = ['dependencies']\n";
     let cases: &[(Texts, &str)] = &[
         (&[computed], "setuptools! ..."),
+        (&[computed, ("requirements.txt", "a")], "setuptools! ..."),
+        (
+            &[
+                (
+                    "setup.py",
+                    "setup(install_requires=read('requirements.txt'))",
+                ),
+                ("requirements.txt", "-r more.txt\na>=2"),
+            ],
+            "setuptools! a@2: ...",
+        ),
+        (
+            &[
+                ("setup.py", "setup()"),
+                ("setup.cfg", "[options]  # all\ninstall_requires = a"),
+            ],
+            "setuptools! a",
+        ),
         (
             &[("setup.py", "from setuptools import setup\nsetup(name='p')")],
             "setuptools!",
@@ -326,6 +344,11 @@ fn what_a_build_cannot_do_without_is_required_however_it_is_looked_for() {
             cmake,
             "if(NOT LAPACK_LIBRARIES)\nfind_package(LAPACK REQUIRED)\nendif()",
             "LAPACK",
+        ),
+        (
+            cmake,
+            "option(OWN_LIBRARIES o ON)\nif(NOT OWN_LIBRARIES)\nfind_package(A REQUIRED)\nendif()",
+            "A+OWN_LIBRARIES",
         ),
         (
             cmake,

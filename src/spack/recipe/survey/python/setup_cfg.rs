@@ -15,11 +15,15 @@ fn settings(text: &str) -> BTreeMap<(&str, String), String> {
         let value = if line.starts_with([' ', '\t']) {
             line
         } else if let Some(name) = line.trim_end().strip_prefix('[') {
-            section = name.trim_end_matches(']');
+            section = name.split(']').next().unwrap_or(name);
             continue;
         } else {
             let (name, value) = line.split_once(['=', ':']).unwrap_or((line, ""));
             key = name.trim().replace('-', "_");
+            // Only there does setuptools overlook the case.
+            if section == "metadata" {
+                key.make_ascii_lowercase();
+            }
             value
         };
         let lines: &mut String = settings.entry((section, key.clone())).or_default();
@@ -42,9 +46,11 @@ pub fn read(tree: &Tree, dir: &str) -> Source {
     let mut source = Source {
         name: literal("metadata", "name"),
         version: literal("metadata", "version"),
-        description: literal("metadata", "description"),
-        homepage: literal("metadata", "url").or_else(|| homepage(pages)),
-        classified: classified(lines("classifiers")),
+        description: literal("metadata", "description").or_else(|| literal("metadata", "summary")),
+        homepage: literal("metadata", "url")
+            .or_else(|| literal("metadata", "home_page"))
+            .or_else(|| homepage(pages)),
+        classified: classified(lines("classifiers").chain(lines("classifier"))),
         licence: literal("metadata", "license"),
         python: literal("options", "python_requires"),
         build: Requirement::all(get("options", "setup_requires")).collect(),

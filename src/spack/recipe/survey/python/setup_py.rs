@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::Source;
 use super::requirement::Requirement;
-use crate::spack::recipe::survey::Tree;
+use crate::spack::recipe::survey::{Tree, join};
 use crate::spack::recipe::syntax::{self, MAX_DEPTH};
 
 /// The most expressions that are evaluated. A list made of others could double with each line.
@@ -144,6 +144,14 @@ impl<'a> Script<'a> {
     }
 }
 
+/// The text of the `requirements.txt` beside a script that names it, which is how most compute theirs.
+fn requirements_file(tree: &Tree, script: &str, code: &str) -> String {
+    if !code.split(['"', '\'']).any(|it| it == "requirements.txt") {
+        return String::new();
+    }
+    tree.text(&join(script, "../requirements.txt"))
+}
+
 pub fn read(tree: &Tree, file: &str) -> Source {
     let text = tree.text(file);
     let parsed = syntax::parse(&text);
@@ -178,6 +186,10 @@ pub fn read(tree: &Tree, file: &str) -> Source {
             Some("install_requires") => {
                 source.is_partial |= value.strings().contains(&None);
                 source.add("", value.strings().into_iter().flatten());
+                if matches!(value, Literal::Unknown) {
+                    let listed = requirements_file(tree, file, &text);
+                    source.add("", listed.lines().filter(|it| !it.starts_with('-')));
+                }
             }
             Some("extras_require") => {
                 for (key, list) in value.entries() {
