@@ -183,11 +183,7 @@ fn the_builtin_planner_is_answered_and_the_build_still_fails(llama: &Llama) {
     lab.set("agent.wire_api", "responses");
     let run = lab.run().exits(2).outcomes(&["failed"]);
     let usage = &run.json()["attempts"][0]["usage"];
-    let words = lab.prompt(1).split_whitespace().count();
-    assert!(
-        usage["input_tokens"].as_u64().unwrap() > words as u64,
-        "{usage}"
-    );
+    assert!(usage["input_tokens"].as_u64().unwrap() > 1000, "{usage}");
 
     lab.set("goal.context", too_many_words());
     let run = lab.run().exits(1).outcomes(&["agent-failed"]);
