@@ -105,7 +105,10 @@ impl Matcher {
 
     /// The name and text of each group that took part.
     pub fn captures<'a>(&'a self, text: &'a str) -> Vec<(&'a str, &'a str)> {
-        self.try_captures(text).unwrap_or_default()
+        // Finding where a match lies costs more than finding that there is one.
+        let has_groups = self.regex().captures_len() > 1;
+        let found = has_groups.then(|| self.try_captures(text));
+        found.flatten().unwrap_or_default()
     }
 
     /// The same, or `None` if the text does not match.
@@ -145,11 +148,13 @@ pub struct Scanner {
     words: AhoCorasick,
     /// For each word, the pattern that needs it.
     owners: Vec<usize>,
+    /// The patterns that need no word.
+    wordless: Vec<usize>,
 }
 
 impl Scanner {
     pub fn new(matchers: Vec<Matcher>) -> Result<Self, Error> {
-        let (owners, words): (Vec<_>, Vec<_>) = matchers
+        let (owners, words): (Vec<usize>, Vec<_>) = matchers
             .iter()
             .enumerate()
             .flat_map(|(index, matcher)| {
@@ -162,7 +167,9 @@ impl Scanner {
         let words = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::DFA))
             .build(words)?;
+        let wordless = words.find_overlapping_iter(ANY_LINE);
         Ok(Self {
+            wordless: wordless.map(|word| owners[word.pattern()]).collect(),
             matchers,
             words,
             owners,
@@ -181,10 +188,9 @@ impl Scanner {
     /// The patterns that match this text, in the table's order. Indentation is not part of it.
     pub fn matching(&self, text: &str) -> Vec<usize> {
         let text = text.trim();
-        let mut patterns: Vec<usize> = (self.words.find_overlapping_iter(text))
-            .chain(self.words.find_overlapping_iter(ANY_LINE))
-            .map(|word| self.owners[word.pattern()])
-            .collect();
+        let mut patterns = self.wordless.clone();
+        let words = self.words.find_overlapping_iter(text);
+        patterns.extend(words.map(|word| self.owners[word.pattern()]));
         patterns.sort_unstable();
         patterns.dedup();
         patterns.retain(|&index| self.matchers[index].regex().is_match(text));

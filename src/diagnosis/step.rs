@@ -103,7 +103,8 @@ impl Step {
         let Some(kind) = TABLE.candidate(hit) else {
             return;
         };
-        if self.counts.get(&kind) == Some(&MOST_OF_A_KIND) {
+        let is_too_late = self.stop.is_some() && !TABLE.may_be_error(hit);
+        if is_too_late || self.counts.get(&kind) == Some(&MOST_OF_A_KIND) {
             return;
         }
         let Some(reading) = TABLE.read(hit) else {

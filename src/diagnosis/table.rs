@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::lines::{self, CAUSE_WIDTH};
-use super::scanner::{Hit, Matcher, Pattern, Scanner};
+use super::scanner::{Hit, Matcher, Pattern, Scanner, Severity};
 use super::{Category, Missing};
 
 /// The pattern files. Their order matters: the first pattern that matches a line explains it.
@@ -221,6 +221,12 @@ impl Table {
             .first()
             .copied()
             .filter(|&at| at < self.causes.len())
+    }
+
+    /// Whether a closer look may show this line to be more than a warning.
+    pub fn may_be_error(&self, hit: &Hit) -> bool {
+        let mut causes = hit.patterns.iter().filter_map(|&at| self.causes.get(at));
+        causes.any(|(it, _)| it.pattern.severity >= Severity::Error || it.joins.is_some())
     }
 
     pub fn read(&'static self, hit: &Hit) -> Option<Reading> {
