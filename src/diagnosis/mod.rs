@@ -19,6 +19,7 @@ mod table;
 #[cfg(test)]
 pub mod tests;
 mod verdict;
+mod words;
 mod wrapping;
 
 pub use category::{Category, Missing, UNLESS};

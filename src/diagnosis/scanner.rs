@@ -6,28 +6,19 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
 use memchr::{memchr2, memrchr2};
 use regex::Regex;
-use regex_syntax::hir::literal::Extractor;
-use regex_syntax::hir::{Hir, HirKind};
 use serde::Deserialize;
 
 use super::lines;
 use super::stream::{MARGIN, Stream};
+use super::words::Words;
 use super::wrapping::Mends;
 use crate::files::{self, At};
 use crate::text::built_in;
 
 /// How far a line is followed on either side of the word that was found in it.
 const REACH: usize = 4 * 1024;
-
-/// A word that every line has, for patterns that need no other.
-const ANY_LINE: &[u8] = b"\n";
-
-/// What healthy builds print all the time. A pattern is searched for by another word, if it has one.
-const COMMON: &str = r#"warning: note: File "a", line checking for autoreconf: config.status: libtool: meson.build
- failed not found install- Could NOT find No such file or directory"#;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -145,35 +136,13 @@ pub struct End {
 
 pub struct Scanner {
     matchers: Vec<Matcher>,
-    words: AhoCorasick,
-    /// For each word, the pattern that needs it.
-    owners: Vec<usize>,
-    /// The patterns that need no word.
-    wordless: Vec<usize>,
+    words: Words,
 }
 
 impl Scanner {
     pub fn new(matchers: Vec<Matcher>) -> Result<Self, Error> {
-        let (owners, words): (Vec<usize>, Vec<_>) = matchers
-            .iter()
-            .enumerate()
-            .flat_map(|(index, matcher)| {
-                let hir = regex_syntax::parse(&matcher.source).ok();
-                let words = hir.as_ref().and_then(needed_words);
-                let words = words.unwrap_or_else(|| vec![ANY_LINE.to_vec()]);
-                words.into_iter().map(move |word| (index, word))
-            })
-            .unzip();
-        let words = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::DFA))
-            .build(words)?;
-        let wordless = words.find_overlapping_iter(ANY_LINE);
-        Ok(Self {
-            wordless: wordless.map(|word| owners[word.pattern()]).collect(),
-            matchers,
-            words,
-            owners,
-        })
+        let words = Words::of(matchers.iter().map(|it| it.source.as_str()))?;
+        Ok(Self { matchers, words })
     }
 
     #[cfg(test)]
@@ -188,11 +157,7 @@ impl Scanner {
     /// The patterns that match this text, in the table's order. Indentation is not part of it.
     pub fn matching(&self, text: &str) -> Vec<usize> {
         let text = text.trim();
-        let mut patterns = self.wordless.clone();
-        let words = self.words.find_overlapping_iter(text);
-        patterns.extend(words.map(|word| self.owners[word.pattern()]));
-        patterns.sort_unstable();
-        patterns.dedup();
+        let mut patterns = self.words.candidates(text);
         patterns.retain(|&index| self.matchers[index].regex().is_match(text));
         patterns
     }
@@ -217,9 +182,11 @@ impl Scanner {
         let mut from = 0;
         while let Some(fresh) = stream.advance(from).at("read", path)? {
             from = fresh.start;
-            while let Some(at) = self.next_word(stream.window(), from, fresh.end) {
-                let number = stream.line_at(at);
-                from = self.try_line(stream.window(), at, number, &mut visit);
+            for at in self.words.ends(&stream.window()[..fresh.end], from) {
+                if at >= from {
+                    let number = stream.line_at(at);
+                    from = self.try_line(stream.window(), at, number, &mut visit);
+                }
             }
         }
         let length = stream.window().len();
@@ -228,13 +195,6 @@ impl Scanner {
             bytes: stream.window()[length.saturating_sub(2 * MARGIN)..].to_vec(),
             mends: stream.mends.unwrap_or_default(),
         })
-    }
-
-    /// Where the next word starts, if that is before `end`. The word itself may run past it.
-    fn next_word(&self, window: &[u8], from: usize, end: usize) -> Option<usize> {
-        let span = from..window.len().min(end + REACH);
-        let word = (from < end).then(|| self.words.find(Input::new(window).span(span)))??;
-        (word.start() < end).then(|| word.start())
     }
 
     /// Matches the line around `at`, and gives the offset at which to go on.
@@ -272,48 +232,5 @@ impl Scanner {
         }
         // A message may straddle the cut, so the pieces of a long line overlap.
         if cuts.1 { at + REACH / 2 } else { next }
-    }
-}
-
-/// Words of which every match holds one, as rare as they can be had. `None` if there are none.
-fn needed_words(hir: &Hir) -> Option<Vec<Vec<u8>>> {
-    let leading = |hir: &Hir| {
-        let sequence = Extractor::new()
-            .limit_class(10)
-            .limit_total(32)
-            .extract(hir);
-        let words = sequence
-            .literals()?
-            .iter()
-            .map(|word| word.as_bytes().to_vec());
-        Some(words.collect::<Vec<_>>())
-    };
-    let choices = match hir.kind() {
-        HirKind::Capture(group) => return needed_words(&group.sub),
-        HirKind::Repetition(repeated) if repeated.min > 0 => return needed_words(&repeated.sub),
-        HirKind::Alternation(branches) => {
-            let each: Option<Vec<_>> = branches.iter().map(needed_words).collect();
-            return each.map(|words| words.concat());
-        }
-        HirKind::Concat(parts) => (0..parts.len())
-            .flat_map(|index| {
-                let rest = Hir::concat(parts[index..].to_vec());
-                [leading(&rest), needed_words(&parts[index])]
-            })
-            .collect(),
-        _ => vec![leading(hir)],
-    };
-    let weakest = |words: &Vec<Vec<u8>>| words.iter().map(|it| rarity(it)).min().unwrap_or(0);
-    let best = choices.into_iter().flatten().max_by_key(weakest)?;
-    (weakest(&best) > 0).then_some(best)
-}
-
-/// How seldom a word is likely to occur: its length, unless it is a common one.
-fn rarity(word: &[u8]) -> usize {
-    let text = String::from_utf8_lossy(word);
-    if COMMON.contains(text.trim_end_matches(|c: char| c.is_ascii_digit())) {
-        word.len().min(2)
-    } else {
-        word.len()
     }
 }
