@@ -101,7 +101,7 @@ def main() -> None:
         check = ["prove", f"--check={proof}", *SELECTION]
         step("Apptainer: `prove --check` of that", cluster, *check)
         ids.add(image_of(proof))
-    good = ("done", "verified", "proven", "confirmed")
+    good = ("done", "passed", "proven", "confirmed")
     missed = [what for what, outcome, _, _ in rows if outcome not in good]
     missed += ["one image id on both sides"] * (len(ids) != 1)
     show([("Step", "Outcome", "Seconds", "CPU seconds of the command"), *rows], missed)

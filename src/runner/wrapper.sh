@@ -30,7 +30,9 @@ read_counters() {
     job_kills=0 job_peak=null
     for job_file in "$job_cgroup/memory.events" "$job_cgroup/memory.oom_control"; do
         [ -r "$job_file" ] || continue
-        job_kills=$(sed -n 's/^oom_kill //p' "$job_file")
+        while read -r job_key job_count; do
+            [ "$job_key" != oom_kill ] || job_kills=$job_count
+        done <"$job_file"
     done
     for job_file in "$job_cgroup/memory.peak" "$job_cgroup/memory.max_usage_in_bytes"; do
         [ -r "$job_file" ] && read -r job_peak <"$job_file"

@@ -128,7 +128,7 @@ impl Apptainer {
         let links = tether::private_dir_in(self.private_dir())?;
         make_scratch(dir)?;
         let image = if job.image == ImageId::host() {
-            Unpacked::empty(links.path().join("root"))?
+            Unpacked::empty(dir.scratch().join("image"))?
         } else {
             self.store.unpacked(&job.image)?
         };

@@ -36,6 +36,10 @@ impl Wanted {
         }
     }
 
+    pub fn is_nested(&self, all: &[Self]) -> bool {
+        all.iter().any(|outer| self.below(outer).is_some())
+    }
+
     /// Its target's path from that of `outer`, if it lies in that mount.
     pub fn below(&self, outer: &Self) -> Option<&Path> {
         let relative = self.target.strip_prefix(&outer.target).ok();

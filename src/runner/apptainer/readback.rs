@@ -183,11 +183,13 @@ impl Mounted {
             (r"\134", r"\"),
         ];
         let point = (escapes.iter()).fold(point.to_owned(), |it, (from, to)| it.replace(from, to));
+        // Either the mount or its whole file system may be read-only.
+        let is_ro = |options: &&str| options.split(',').next() == Some("ro");
         Some(Self {
             id: id.parse().ok()?,
             parent: parent.parse().ok()?,
             point: point.into(),
-            is_read_only: options.starts_with("ro"),
+            is_read_only: [options, of_source.rsplit(' ').next()?].iter().any(is_ro),
             file_system: of_source.split(' ').next()?.to_owned(),
         })
     }

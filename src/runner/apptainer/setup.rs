@@ -14,7 +14,7 @@ use crate::files::{self, At};
 use crate::runner::container::{self, CAPABILITIES, Contents};
 use crate::runner::error::{Error, Result};
 use crate::runner::job_dir::Dir;
-use crate::runner::{Access, Job, Mount, Network, hidden, secrets, tether};
+use crate::runner::{Access, Job, Mount, Network, Source, hidden, secrets, tether};
 
 /// Where Apptainer binds what `enter.sh` mounts from. Nothing is left there when the job starts.
 pub(super) const STAGING: &str = "/.job/staging";
@@ -80,9 +80,7 @@ impl<'a> Setup<'a> {
             let words = ["umount", "-n", "--lazy"].into_iter();
             setup.call(words.chain(staged.iter().map(String::as_str)))?;
         }
-        if job.read_only_root {
-            setup.call(["protect", "/"])?;
-        }
+        setup.choose_root(job, &mounts)?;
         let (capabilities, workdir) = (capabilities(), job.workdir.to_string_lossy());
         let start = ["start", &capabilities, container::SECRETS, &workdir].into_iter();
         let argv = job.argv.iter().map(String::as_str);
@@ -110,14 +108,20 @@ impl<'a> Setup<'a> {
             self.options.retain(|option| option != "--no-nv");
             self.options.push("--nv".into());
         }
-        if job.read_only_root {
-            // It has only mount points, so the few megabytes that a site allows are enough.
-            self.options.push("--writable-tmpfs".into());
-        } else {
+        Ok(())
+    }
+
+    /// Lets the job write to its root, or only `enter.sh`, or nobody, which is the quickest.
+    fn choose_root(&mut self, job: &Job, mounts: &[Wanted]) -> Result<()> {
+        if !job.read_only_root {
             let changes = self.places.dir.scratch().join("root");
             files::create_dir(&changes)?;
             let changes = self.link(&changes)?;
             self.options.push(format!("--overlay={changes}"));
+        } else if (mounts.iter()).any(|it| !it.is_nested(mounts) && !is_direct(it, mounts)) {
+            // It gets only mount points, so the few megabytes that a site allows are enough.
+            self.options.push("--writable-tmpfs".into());
+            self.call(["protect", "/"])?;
         }
         Ok(())
     }
@@ -134,8 +138,7 @@ impl<'a> Setup<'a> {
             Kind::ReadOnly(source) => (source, "ro"),
             Kind::ReadWrite(source) => (source, "rw"),
         };
-        // Apptainer's binds come first and are quicker, but it makes no mount point in another.
-        if tether::is_plain(target) && !all.iter().any(|outer| mount.below(outer).is_some()) {
+        if is_direct(mount, all) {
             return self.bind(source, target, access);
         }
         let staged = self.stage(source, access)?;
@@ -207,6 +210,14 @@ impl<'a> Setup<'a> {
     }
 }
 
+/// Whether Apptainer itself binds a mount at its target. That is quicker, but it comes before all
+/// that `enter.sh` does, and makes no mount point in another mount.
+fn is_direct(mount: &Wanted, all: &[Wanted]) -> bool {
+    matches!(mount.kind, Kind::ReadOnly(_) | Kind::ReadWrite(_))
+        && tether::is_plain(&mount.target.to_string_lossy())
+        && !mount.is_nested(all)
+}
+
 /// A job's capabilities, as `setpriv` takes them.
 pub(super) fn capabilities() -> String {
     format!("-all,+{}", CAPABILITIES.join(",+").to_lowercase())
@@ -216,6 +227,14 @@ pub(super) fn capabilities() -> String {
 fn write_files(job: &Job, image: &Unpacked, places: &Places) -> Result<Vec<Mount>> {
     let [environment, hosts] = ["environment", "hosts"].map(|name| places.links.join(name));
     let Contents { mut mounts, env } = Contents::of(job, places.dir, &environment);
+
+    // Unlike a tmpfs, a directory is something that Apptainer can bind.
+    let is_tmp = |it: &&mut Mount| it.source == Source::Empty && it.target == Path::new("/tmp");
+    if let Some(tmp) = mounts.iter_mut().find(is_tmp) {
+        let dir = places.dir.scratch().join("tmp");
+        files::create_dir(&dir)?;
+        *tmp = Mount::path(dir, "/tmp", Access::ReadWrite);
+    }
 
     let of_image = image.env.iter().filter_map(|it| it.split_once('='));
     let mut all = BTreeMap::from([("PATH", PATH), ("HOME", "/root")]);
