@@ -29,10 +29,8 @@ pub async fn run(
 fn describe(created: &Created) -> String {
     let sessions = &created.sessions;
     let mut parts = vec![update::diff(sessions)];
-    if !sessions.had_version {
-        let reports = sessions.dependencies.iter().chain([&sessions.update]);
-        parts.extend(reports.zip(&created.drafts).map(|(it, own)| draft(it, own)));
-    }
+    let reports = sessions.dependencies.iter().chain([&sessions.update]);
+    parts.extend(reports.zip(&created.drafts).map(|(it, own)| draft(it, own)));
     parts.push(update::cells(sessions));
     parts.push(update::verdict(sessions) + &next(created));
     parts.retain(|part| !part.is_empty());

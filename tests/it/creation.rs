@@ -184,6 +184,14 @@ fn what_spack_lacks_is_drafted_deepest_first_at_versions_that_suit_all() {
     let recipe = lab.read(beside("r-top", "package.py"));
     assert!(recipe.contains("depends_on(\"r-leaf\"") && recipe.contains("depends_on(\"r-mid\""));
     assert!(!lab.path(beside("r-absent", "package.py")).exists());
+
+    // A draft that is only verified again still tells what it leaves out.
+    r_release(&lab, "lone", "1.0", "nowhere");
+    let [first, again] = [(); 2].map(|()| create(&lab, "archives/lone-1.0.tar.gz").exits(0).json());
+    assert_eq!(again["had_version"], true);
+    assert_eq!(again["lacking"], json!(["r-nowhere"]));
+    assert_eq!(again["open_points"], first["open_points"]);
+    assert!(again["open_points"].to_string().contains("nowhere"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::Request;
 use super::dependencies::{Obstacle, Search};
-use super::report::Findings;
+use super::report::{Findings, Gaps};
 use super::source::Source;
 use crate::commands::selection::Setup;
 use crate::commands::update::{Ended, Sessions};
@@ -168,6 +168,13 @@ impl<'a> Drafts<'a> {
     /// has its history.
     pub async fn go_on(&mut self, root: &Source, earlier: &Earlier) -> Result<Report> {
         self.use_ready_made([root])?;
+        let lacking = root.lacking(self.setup, &[]).into_iter();
+        let gaps = Gaps {
+            lacking: lacking.map(|it| it.package).collect(),
+            circle: None,
+            session: (earlier.is_as_left).then(|| earlier.config.state_dir.clone()),
+        };
+        self.findings.add(root.spec.name(), gaps);
         let mut config = self.config(root);
         config.goal.test = self.request.flags.test;
         let session = Dir::new(&earlier.config.state_dir).load()?;
@@ -259,7 +266,12 @@ impl<'a> Drafts<'a> {
                 ),
             });
         }
-        self.findings.add(name, lacking, circle);
+        let gaps = Gaps {
+            lacking,
+            circle,
+            session: Some(config.state_dir.clone()),
+        };
+        self.findings.add(name, gaps);
         report
     }
 

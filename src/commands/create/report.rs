@@ -42,8 +42,18 @@ pub struct Drafted {
 pub(super) struct Findings {
     repository: Repository,
     pub externals: Vec<ReadyMade>,
-    /// For each package, what it lacks, and the circle of which it is the last link.
-    gaps: BTreeMap<String, (Vec<String>, Option<String>)>,
+    /// By the packages' names.
+    gaps: BTreeMap<String, Gaps>,
+}
+
+/// What one draft leaves out.
+#[derive(Clone, Default)]
+pub(super) struct Gaps {
+    pub lacking: Vec<String>,
+    /// The circle of which it is the last link.
+    pub circle: Option<String>,
+    /// The session with its open points. `None` if the user may have settled them since.
+    pub session: Option<PathBuf>,
 }
 
 impl Findings {
@@ -55,17 +65,20 @@ impl Findings {
         }
     }
 
-    pub fn add(&mut self, package: &str, lacking: Vec<String>, circle: Option<String>) {
-        self.gaps.insert(package.to_owned(), (lacking, circle));
+    pub fn add(&mut self, package: &str, gaps: Gaps) {
+        self.gaps.insert(package.to_owned(), gaps);
     }
 
     pub fn report(self, sessions: Updated) -> Created {
         let drafted = |report: &update::Report| {
             let name = report.spec.name();
-            let (lacking, circle) = self.gaps.get(name).cloned().unwrap_or_default();
-            let has_session = !sessions.had_version && report.session.is_absolute();
-            let status = has_session.then(|| Status::read(&Dir::new(&report.session)).ok());
-            let attempts = status.flatten().into_iter().flat_map(|it| it.attempts);
+            let Gaps {
+                lacking,
+                circle,
+                session,
+            } = self.gaps.get(name).cloned().unwrap_or_default();
+            let status = session.and_then(|it| Status::read(&Dir::new(&it)).ok());
+            let attempts = status.into_iter().flat_map(|it| it.attempts);
             let circle =
                 circle.map(|it| format!("Spack cannot have {it}, so the last link is left out"));
             Drafted {

@@ -63,11 +63,15 @@ fn choose(roots: &[PathBuf], spec: Option<&Spec>) -> Option<Repository> {
     fitting.pop().filter(|_| fitting.is_empty())
 }
 
-/// The top of a repository's clone, which has Ruff's settings. A `.git` far above does not count.
+/// The top of a clone of recipes, which has Ruff's settings, or else the repository's own.
+///
+/// Jobs see all of it. So a project that only keeps some recipes beside its own files, which may
+/// be private, does not count.
 fn checkout_of(repository: &Repository) -> PathBuf {
     let top = repository.top();
     let is_top = |dir: &&Path| dir.join(INDEX).is_file() || dir.join(".git").exists();
-    let near = top.ancestors().take(2).find(is_top);
+    let levels = if top.ends_with("repos") { 2 } else { 1 };
+    let near = top.ancestors().take(levels).find(is_top);
     let listing = || top.ancestors().find(|it| it.join(INDEX).is_file());
     near.or_else(listing).unwrap_or(top).to_owned()
 }
@@ -99,6 +103,17 @@ mod tests {
         ] {
             let (checkout, repository) = locate(&clone.join(inside), None).unwrap();
             assert_eq!((&checkout, &repository.root), (&clone, &root), "{inside}");
+        }
+    }
+
+    #[test]
+    fn a_clone_is_the_checkout_only_if_it_is_one_of_recipes() {
+        for (dir, expected) in [("", ""), ("repos", ""), ("spack-recipes", "spack-recipes")] {
+            let clone = tempfile::tempdir().unwrap();
+            let clone = clone.path().canonicalize().unwrap();
+            files::create_dir(&clone.join(".git")).unwrap();
+            make(&clone.join(dir).join("spack_repo/local"), "one");
+            assert_eq!(locate(&clone, None).unwrap().0, clone.join(expected));
         }
     }
 

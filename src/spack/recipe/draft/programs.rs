@@ -23,7 +23,15 @@ pub fn choose(survey: &mut Survey, package: &str) -> Result<(), String> {
         return Ok(());
     }
     let is_plain = |text: &str| prose(text, 60) == text && !text.contains([' ', '\'']);
-    (survey.programs).retain(|it| is_plain(&it.name) && is_plain(&it.dir));
+    let is_fit = |it: &Program| !it.name.is_empty() && is_plain(&it.name) && is_plain(&it.dir);
+    let had_programs = !survey.programs.is_empty();
+    survey.programs.retain(is_fit);
+    if had_programs && survey.programs.is_empty() {
+        let file = &survey.file;
+        return Err(format!(
+            "{file} gives its program no name that a recipe can hold"
+        ));
+    }
     let class = survey.system.class();
     if survey.programs.is_empty() {
         return Err(survey.unread.first().cloned().unwrap_or_else(|| {

@@ -83,7 +83,7 @@ impl Crate {
         let is_found = at(&self.file, "package.autobins") != Some(&Value::Boolean(false));
         let sources = join(&self.dir, "src") + "/";
         let sources = tree.files().filter_map(|it| it.strip_prefix(&sources));
-        for file in sources.filter(|_| is_found && !self.name().is_empty()) {
+        for file in sources.filter(|_| is_found && self.file.get("package").is_some()) {
             let name = match file.split('/').collect::<Vec<_>>()[..] {
                 ["main.rs"] => Some(self.name()),
                 ["bin", file] => file.strip_suffix(".rs"),

@@ -72,6 +72,10 @@ fn a_crate_gets_the_features_that_its_only_program_needs_and_a_library_no_draft(
     let library = "[package]\nname = 'knot'\nedition = '2021'\n";
     let reason = drafted("knot", &[("Cargo.toml", library), MAKEFILE]);
     assert!(reason.contains("a library and no program"), "{reason}");
+    for nameless in ["[package]\n", "[package]\nname = 'a \"b'\n"] {
+        let reason = drafted("knot", &[("Cargo.toml", nameless), ("src/main.rs", "")]);
+        assert!(reason.contains("gives its program no name"), "{reason}");
+    }
     let program = format!("{library}[[bin]]\nname = 'tie'\nrequired-features = ['cli']");
     let draft = drafted("knot", &[("Cargo.toml", &program)]);
     for expected in ["rust@1.56:", "['bin/tie']", "['--features=cli']"] {
