@@ -33,6 +33,11 @@ pub enum Error {
     #[error("refusing to load the image: {0}")]
     #[diagnostic(help("get the file again from where it was made"))]
     ImageRefused(String),
+    #[error("{} is not a plain tar, as `image export` writes one", .0.display())]
+    #[diagnostic(help(
+        "if it has been compressed, undo that first; a SIF file cannot be imported"
+    ))]
+    NoExport(PathBuf),
     #[error("Podman does not start: {reason}")]
     #[diagnostic(help("{remedy}"))]
     ServiceStart {

@@ -126,6 +126,9 @@ fn unpack(file: &Path, into: &Path) -> Result<Vec<NamedImage>> {
         let (file, name) = (file.display(), text::one_line(name, 200));
         Error::ImageRefused(format!("{name} in {file}: {reason}"))
     };
+    if !archive::is_archive(file)? {
+        return Err(Error::NoExport(file.to_owned()));
+    }
     let wrong = archive::unpack(file, ARCHIVE, into)?;
     if let Some(Difference { name, reason }) = wrong.first() {
         return Err(refuse(name, reason));
@@ -159,6 +162,14 @@ mod tests {
             samples::lost(&stored, &Listing { images }),
             ["/schema_version"]
         );
+    }
+
+    #[test]
+    fn a_compressed_file_is_not_called_damaged() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("images.tar.gz");
+        files::write(&file, b"\x1f\x8b\x08").unwrap();
+        assert!(matches!(unpack(&file, dir.path()), Err(Error::NoExport(_))));
     }
 
     #[test]
