@@ -22,6 +22,17 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         .collect()
 });
 
+/// Every shape at once, which takes one pass over a text in place of one for each.
+static ANY_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
+    let shapes = SHAPES.iter().map(|shape| format!("(?:{shape})"));
+    built_in(&shapes.collect::<Vec<_>>().join("|"))
+});
+
+/// Whether a part of the text is shaped like a secret. For gigabytes, most of which have none.
+pub(super) fn has_a_shape(text: &str) -> bool {
+    ANY_SHAPE.is_match(text)
+}
+
 /// Hides tokens, keys and passwords: by their shape, and by value where this process knows them.
 ///
 /// Apply [`plain`](super::plain) first: a colour code inside a token would hide its shape.
@@ -127,6 +138,7 @@ mod tests {
         ] {
             let expected = template.replace("//me:§", "//§").replace('§', HIDDEN);
             assert_eq!(redact(&template.replace('§', MADE_UP)), expected);
+            assert!(has_a_shape(&template.replace('§', MADE_UP)), "{template}");
         }
     }
 

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::files::background::{self, Cancellable};
-use crate::files::{self, At, Digest};
+use crate::files::{self, At, Digest, background};
 use crate::runner::{Access, Mount, Source};
 use crate::text::{self, Holding};
 
@@ -123,7 +122,7 @@ impl Sight {
         if let Secrets::LeftToTheReader = self.secrets {
             return Ok(None);
         }
-        Ok(match text::holding(Cancellable(File::open(path)?))? {
+        Ok(match text::holding(path)? {
             Holding::NoSecret => None,
             Holding::SecretInText => Some(Cover::Redacted),
             Holding::SecretInBinary => Some(Cover::Hidden),
