@@ -99,7 +99,9 @@ pub async fn image(
     context: &Context,
 ) -> Result<Carried> {
     let configured = optional_config(config, backend)?;
-    let has_agent = configured.as_ref().is_some_and(|it| it.agent.kind.is_cli());
+    let has_agent = configured
+        .as_ref()
+        .is_some_and(|it| it.agent.runs_copilot());
     let named = configured.map(|it| it.runner.backend);
     let named = named.filter(|it| *it != Backend::default());
     // The machine that exports need not have the backend that is to run them.

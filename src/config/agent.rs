@@ -43,16 +43,28 @@ pub struct Table {
 
 impl AgentSettings {
     /// The image that its program runs in, if it has one. Only the Copilot CLI needs more than a
-    /// builder has, and a `command` may be that CLI.
+    /// builder has.
     pub fn image(&self, toolchain: Toolchain) -> Option<Image> {
-        let program = self.command.first().map(String::as_str);
-        match (self.kind, program) {
-            (AgentKind::Copilot, _)
-            | (AgentKind::Command, Some("copilot" | "/usr/local/bin/copilot")) => {
-                Some(Image::Agent(toolchain))
-            }
-            (AgentKind::Command, _) => Some(Image::Builder(toolchain)),
-            (AgentKind::Builtin | AgentKind::Rules, _) => None,
+        if self.runs_copilot() {
+            return Some(Image::Agent(toolchain));
+        }
+        self.kind.is_cli().then_some(Image::Builder(toolchain))
+    }
+
+    /// Whether it is the Copilot CLI, or a `command` that names that CLI as a program: its own, or
+    /// one for `env`, `sh -c` or a wrapper to run. The value of a long option is no program.
+    pub fn runs_copilot(&self) -> bool {
+        let is_copilot = |argument: &str| {
+            let program = argument.split_whitespace().find(|it| *it != "exec");
+            matches!(program, Some("copilot" | "/usr/local/bin/copilot"))
+        };
+        let is_option = |it: &str| it.starts_with("--") && it != "--" && !it.contains('=');
+        let arguments = self.command.iter().map(String::as_str);
+        let mut pairs = std::iter::once("").chain(arguments.clone()).zip(arguments);
+        match self.kind {
+            AgentKind::Copilot => true,
+            AgentKind::Command => pairs.any(|(before, it)| is_copilot(it) && !is_option(before)),
+            AgentKind::Builtin | AgentKind::Rules => false,
         }
     }
 

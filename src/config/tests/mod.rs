@@ -262,3 +262,22 @@ fn a_tilde_is_a_home_directory() {
     assert_eq!(paths::expand_home("a/~"), Some("a/~".into()));
     assert_eq!(paths::expand_home("~no such user/a"), None);
 }
+
+#[test]
+fn only_a_command_that_names_copilot_as_a_program_needs_its_image() {
+    for (command, expected) in [
+        (&["copilot", "--yes"][..], true),
+        (&["env", "A=1", "/usr/local/bin/copilot"][..], true),
+        (&["sh", "-c", "exec copilot --yes"][..], true),
+        (&["/opt/wrapper", "copilot"][..], true),
+        (&["/opt/my-agent", "--provider", "copilot"][..], false),
+        (&["sh", "-c", "echo no copilot"][..], false),
+    ] {
+        let settings = AgentSettings {
+            kind: AgentKind::Command,
+            command: command.iter().copied().map(String::from).collect(),
+            ..AgentSettings::rules()
+        };
+        assert_eq!(settings.runs_copilot(), expected, "{command:?}");
+    }
+}

@@ -1,7 +1,10 @@
 //! Why a turn failed, and what the user can do about it.
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 use super::access::ModelAccess;
 use super::events::{Stop, Transcript};
@@ -11,6 +14,7 @@ use crate::progress::Progress;
 use crate::runner::End;
 use crate::runner::broker::wire::LARGER_CONTEXT;
 use crate::runner::broker::{Traffic, Trouble};
+use crate::text;
 
 const MAX_QUOTE: usize = 400;
 const NOT_FOUND: i32 = 127;
@@ -128,7 +132,9 @@ impl Ending<'_> {
                     "" => format!("the agent exited with status {code}"),
                     words => format!("the agent exited with status {code}: {words}"),
                 };
-                let hint = if code == NOT_FOUND {
+                let hint = if lacks_copilot(&self.transcript.summary) {
+                    MISSING_COPILOT
+                } else if code == NOT_FOUND {
                     MISSING_PROGRAM
                 } else {
                     &read_the_log
@@ -171,6 +177,38 @@ impl Ending<'_> {
     }
 }
 
+/// Whether a command's last lines say that it could not start the Copilot CLI.
+fn lacks_copilot(output: &str) -> bool {
+    static NO_COPILOT: LazyLock<Regex> = LazyLock::new(|| {
+        text::built_in(concat!(
+            r"copilot\W*: (?:command )?(?:not found|No such file)|",
+            r"No such file or directory: \S*copilot'",
+        ))
+    });
+    NO_COPILOT.is_match(output)
+}
+
+const MISSING_COPILOT: &str = "a container has the Copilot CLI only if agent.command names it; give \
+                               it as your wrapper's first argument: [\"/opt/wrapper\", \"copilot\"]";
 const WAIT: &str = "wait, or check the account's quota";
 const MISSING_PROGRAM: &str = "agent.command must start with a program in the toolchain's image, or \
                                with the absolute path of a self-contained one on this machine";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapper_that_finds_no_copilot_is_told_from_other_failures() {
+        for line in [
+            "/agent/bin/wrapper: 2: exec: copilot: not found",
+            "wrapper: line 3: copilot: command not found",
+            "wrapper: line 3: /usr/local/bin/copilot: No such file or directory",
+            "env: ‘copilot’: No such file or directory",
+            "FileNotFoundError: [Errno 2] No such file or directory: 'copilot'",
+        ] {
+            assert!(lacks_copilot(line), "{line}");
+        }
+        assert!(!lacks_copilot("copilot-wrapper: line 3: jq: not found"));
+    }
+}
