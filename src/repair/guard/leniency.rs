@@ -50,6 +50,7 @@ static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
 
 /// What follows a flag that goes only to a configure script's probe, which is never installed.
 static FOR_A_PROBE: LazyLock<Regex> = LazyLock::new(|| built_in(r"^(?: -W[\w=-]+)* conftest\."));
+static SOURCE: LazyLock<Regex> = LazyLock::new(|| built_in(r"[\w*]+\.(?:c|cc|cpp|cxx)\b"));
 
 /// Whether a flag can let a pointer be cut short.
 pub fn is_unsound(flag: &str) -> bool {
@@ -82,7 +83,7 @@ fn flags_in(text: &str, is_c_alone: bool) -> BTreeSet<(&str, bool)> {
     let mut found = BTreeSet::new();
     for (pattern, is_unsound) in PATTERNS.iter().zip([true, false]) {
         for flag in pattern.captures_iter(text).filter_map(|it| it.get(1)) {
-            if FOR_A_PROBE.is_match(&text[flag.end()..]) {
+            if is_for_a_probe(&text[..flag.start()], &text[flag.end()..]) {
                 continue;
             }
             let is_unsound = is_unsound
@@ -92,6 +93,13 @@ fn flags_in(text: &str, is_c_alone: bool) -> BTreeSet<(&str, bool)> {
         }
     }
     found
+}
+
+/// Whether the flag between these texts is in a command that compiles a probe and nothing else.
+fn is_for_a_probe(before: &str, after: &str) -> bool {
+    let line = before.rsplit('\n').take(1).chain(after.lines().take(1));
+    let mut sources = line.flat_map(|it| SOURCE.find_iter(it));
+    FOR_A_PROBE.is_match(after) && sources.all(|it| it.as_str().starts_with("conftest."))
 }
 
 /// Whether the last language that is named before a flag is C: in its line, or in those that lead

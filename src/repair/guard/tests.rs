@@ -174,6 +174,7 @@ fn a_flag_that_cuts_pointers_is_undone_in_any_file_unless_it_was_there() {
             false,
         ),
         ("+$CC -Wno-error=implicit-int -c main.c conftest.c", true),
+        ("+$CC -Wno-error=implicit-int conftest.c main.c", true),
         ("+CC = gcc\n+CXXFLAGS = -fpermissive", false),
         ("+#pragma GCC diagnostic ignored \"-Wint-conversion\"", true),
         ("-CFLAGS = -g\n+CFLAGS = -ansi", true),
