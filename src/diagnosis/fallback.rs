@@ -9,6 +9,8 @@ use super::table::TABLE;
 const READ_LINES: usize = 30;
 /// How many of the last lines that say something may hold the cause.
 const LAST_WORDS: usize = 6;
+/// How far a banner's rules and trailers may part its message from a summary that tells nothing.
+const TRAILER_LINES: u64 = 5;
 
 /// A line and its number.
 pub type Line = (u64, String);
@@ -47,7 +49,14 @@ pub fn cause(log: &Evidence, suspect: Option<&Finding>, words: &[Line]) -> Optio
     let of = |found: &Finding| (found.line(), found.reading.message.clone());
     let (summary, stop) = (log.step.summary.as_ref(), log.step.stop.as_ref());
     // A summary says more than a line that merely came some way before it.
-    let is_near = |(number, _): &&Line| summary.is_none_or(|it| it.line() <= number + 2);
+    let reach = |it: &Finding| {
+        if it.reading.is_known() {
+            2
+        } else {
+            TRAILER_LINES
+        }
+    };
+    let is_near = |(number, _): &&Line| summary.is_none_or(|it| it.line() <= number + reach(it));
     (suspect.map(of))
         .or_else(|| complaint(words).or(words.first().filter(is_near)).cloned())
         .or_else(|| summary.map(of))

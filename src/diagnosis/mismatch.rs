@@ -15,7 +15,8 @@ use super::scanner::{Matcher, Scanner};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mismatch {
     /// The build wants `thing` at `floor` or later. An interpreter or a build tool is a
-    /// [`Missing::Tool`] with its Spack package's name, such as `cmake`, `r` or `rust`.
+    /// [`Missing::Tool`] with its Spack package's name, such as `cmake`, `r` or `rust`. Other
+    /// software that a project names in its own words is a [`Missing::Library`].
     TooOld { thing: Missing, floor: String },
     /// The source uses `what`, which the Spack package `package` has lacked `since` a version.
     Removed {
@@ -139,6 +140,7 @@ impl Floor {
     fn read(&self, captures: &BTreeMap<&str, &str>) -> Option<Mismatch> {
         let named = |(kind, name): (&&str, &&str)| match *kind {
             "tool" => Some(Missing::Tool(name.to_lowercase())),
+            "software" => software(name),
             _ => Missing::captured(kind, name),
         };
         let thing =
@@ -150,6 +152,19 @@ impl Floor {
         };
         Some(Mismatch::TooOld { thing, floor })
     }
+}
+
+/// What a project means by the word before a least version, unless no dependency has that name.
+fn software(word: &str) -> Option<Missing> {
+    const TOOLS: &str = "cmake go meson ninja perl python r rust";
+    const OTHERS: &str = "a an and api but c c++ capability clang compiler fortran g++ gcc gfortran \
+                          glibc is kernel least library linux macos of or standard the version";
+    let name = word.to_lowercase();
+    let is_among = |words: &str| words.split(' ').any(|it| it == name);
+    if is_among(TOOLS) {
+        return Some(Missing::Tool(name));
+    }
+    (!is_among(OTHERS)).then(|| Missing::Library(word.to_owned()))
 }
 
 /// Perl's own version as Spack writes it: 5.10.1 for 5.010001.

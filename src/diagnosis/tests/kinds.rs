@@ -151,6 +151,42 @@ fn a_floor_is_read_from_each_tools_message() {
 }
 
 #[test]
+fn a_floor_is_read_from_a_projects_own_words() {
+    let floor = |message: &str| match Mismatch::of(message)? {
+        Mismatch::TooOld { thing, floor } => Some(format!("{} {floor}", thing.name())),
+        Mismatch::Removed { .. } => None,
+    };
+    for (message, expected) in [
+        ("error: GSL version 2.4 or later is required", "GSL 2.4"),
+        ("error: HDF5 library >= 1.10 required", "HDF5 1.10"),
+        ("wave requires zlib 1.3 or newer, found 1.2", "zlib 1.3"),
+        ("wave needs at least Eigen 3.4.", "Eigen 3.4"),
+        ("wave requires Cython >= 3.0.8, found 0.29", "Cython 3.0.8"),
+        ("wave requires Python >=3.12", "python 3.12"),
+    ] {
+        assert_eq!(floor(message).as_deref(), Some(expected), "{message}");
+    }
+    for message in [
+        "GCC 9 or later is required",
+        "it requires version 2 or later",
+        "wave requires Python >=3.8, <3.12, and was given 3.13",
+        "wave requires six>=1.5, which is not among its run-time dependencies",
+    ] {
+        assert_eq!(floor(message), None, "{message}");
+    }
+}
+
+#[test]
+fn a_banners_message_outranks_the_status_below_it() {
+    let rule = "-".repeat(40);
+    let found = diagnosed(format!(
+        "This machine is peculiar.\n{rule}\nPlease report this\n{rule}\n\
+         ==> Error: ProcessError: Command exited with status 1:\n    './install.sh'"
+    ));
+    assert_eq!(found.cause, "This machine is peculiar.");
+}
+
+#[test]
 fn what_was_removed_is_not_taken_for_a_dependency() {
     for (log, release) in [
         ("ModuleNotFoundError: No module named 'imp'", "python 3.12"),
@@ -161,6 +197,14 @@ fn what_was_removed_is_not_taken_for_a_dependency() {
         (
             "AttributeError: module 'configparser' has no attribute 'SafeConfigParser'",
             "python 3.12",
+        ),
+        (
+            "ModuleNotFoundError: No module named 'numpy.distutils'",
+            "python 3.12",
+        ),
+        (
+            "a.c:1:2: error: lvalue required as left operand of assignment\n    1 |  Py_TYPE(a) = b;",
+            "python 3.11",
         ),
         (
             "ImportError: cannot import name 'Mapping' from 'collections' (/c.py)",

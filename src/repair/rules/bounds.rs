@@ -8,7 +8,7 @@ use super::{Case, Decision, Edit, demands, modules};
 use crate::diagnosis::{Mismatch, Missing};
 use crate::spack::Phase;
 use crate::spack::recipe::Recipe;
-use crate::spack::recipe::catalog::{Catalog, describe};
+use crate::spack::recipe::catalog::{Catalog, describe, namesakes};
 use crate::spack::recipe::survey::Bounds;
 use crate::spack::recipe::update::Demand;
 use crate::spack::spec::Version;
@@ -140,7 +140,17 @@ fn asked(case: &Case) -> Option<(Missing, Bounds)> {
         return Some((thing, Bounds::parse(&found["range"])));
     }
     match case.diagnosis.mismatch()? {
-        Mismatch::TooOld { thing, floor } => Some((thing, Bounds::at_least(&floor))),
+        Mismatch::TooOld { thing, floor } => {
+            // Cargo lists each crate with its own floor.
+            let others = case.diagnosis.excerpt.lines().filter_map(Mismatch::of);
+            let range = others.fold(Bounds::at_least(&floor), |range, other| match other {
+                Mismatch::TooOld { thing: same, floor } if same == thing => {
+                    range.and(&Bounds::at_least(&floor)).unwrap_or(range)
+                }
+                _ => range,
+            });
+            Some((thing, range))
+        }
         Mismatch::Removed { .. } => None,
     }
 }
@@ -155,6 +165,13 @@ pub fn named_range(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
     let (package, kinds) = match &thing {
         Missing::Tool(name) if catalog.has(name) => (Some(name.clone()), tool_kinds(case)),
         Missing::Tool(_) => (catalog.provider_for(&thing, recipe), tool_kinds(case)),
+        // A project's own words are trusted only with a dependency that the recipe has.
+        Missing::Library(_) => {
+            let graph = &case.attempted.graph;
+            let is_used = |name: &String| recipe.depends_on(name) && graph.contains_key(name);
+            let package = namesakes(&thing).into_iter().find(is_used)?;
+            (Some(package), Vec::new())
+        }
         _ if modules::is_module(&thing) => (
             modules::provider(case, recipe, &thing),
             modules::kinds(case, &thing),

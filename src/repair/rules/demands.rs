@@ -18,6 +18,14 @@ const CODE: &str = "py pyx pxd pxi c h cc cpp cxx hpp i pm pl PL R r in";
 pub fn sign(diagnosis: &Diagnosis) -> Option<Regex> {
     let pattern = match (diagnosis.mismatch(), &diagnosis.missing) {
         (Some(Mismatch::TooOld { .. }), _) => return None,
+        // To import `setuptools` is not to use `setuptools.command.test`.
+        (Some(Mismatch::Removed { what, .. }), Some(Missing::PythonModule(_)))
+            if what.contains('.') =>
+        {
+            let (parent, part) = what.rsplit_once('.')?;
+            let [parent, part] = [parent, part].map(regex::escape);
+            format!(r"\b{parent}(?:\.|\s+import\s+(?:\([^)]*|.*)\b){part}\b")
+        }
         (_, Some(Missing::PythonModule(name))) => {
             let name = regex::escape(name).replace(r"\-", "[-_.]");
             let import = r#"\bimport\s+(?:[\w.]+\s*,\s*)*|\bfrom\s+|import(?:_module|__)\(["']"#;

@@ -6,6 +6,7 @@ use crate::diagnosis::{Category, Diagnosis, Mismatch, Missing, UNLESS};
 use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::phase::Halt;
 use crate::spack::recipe::catalog::{self, Dependency, describe};
+use crate::spack::recipe::survey::Bounds;
 use crate::spack::recipe::{Recipe, text_of};
 use crate::spack::spec::Version;
 use crate::spack::{Failure, Layout, Phase};
@@ -58,7 +59,7 @@ impl<'a> Case<'a> {
                 Some(missing) => missing.hint(),
                 None => self.diagnosis.category.hint().to_owned(),
             },
-            Some(mismatch) => return Some(mismatch.hint()),
+            Some(mismatch) => return self.for_met_floor(&mismatch).or(Some(mismatch.hint())),
             None => hint.clone()?,
         };
         if !ADDING.iter().any(|start| hint.starts_with(start)) {
@@ -78,6 +79,27 @@ impl<'a> Case<'a> {
         let versions = |node: &Node| Version::parse(&node.version).zip(Version::parse(since));
         (self.dependencies().filter(|it| it.name == *package))
             .any(|node| versions(node).is_some_and(|(used, since)| used < since))
+    }
+
+    /// Advice for a floor that the graph meets, so that a range would change nothing.
+    fn for_met_floor(&self, mismatch: &Mismatch) -> Option<String> {
+        let Mismatch::TooOld { thing, floor } = mismatch else {
+            return None;
+        };
+        // A Perl module's version is a decimal, and need not be its distribution's.
+        if matches!(thing, Missing::PerlModule(_)) {
+            return None;
+        }
+        let names = catalog::namesakes(thing);
+        let provider = self.dependencies().find(|it| names.contains(&it.name))?;
+        Bounds::at_least(floor).holds(&provider.version).then(|| {
+            format!(
+                "{} already depends on {provider}, which is new enough: the build has found \
+                 another {}, so tell it this one's prefix",
+                self.node.name,
+                thing.name()
+            )
+        })
     }
 
     fn dependencies(&self) -> impl Iterator<Item = &'a Node> {
@@ -320,6 +342,14 @@ mod tests {
             hint(GRID, &["gsl@2:link"]),
             format!("{advice} grid.h{UNLESS}")
         );
+    }
+
+    #[test]
+    fn a_floor_that_the_graph_meets_is_not_advised() {
+        let log = "configure: error: GSL version 2.4 or later is required";
+        let hint = |dependency| hinted(log, Phase::Build, &[dependency], "pass");
+        assert!(hint("gsl@1.16:link").contains("make `@2.4:` the range"));
+        assert!(hint("gsl@2.8:link").contains("gsl@2.8, which is new enough"));
     }
 
     #[test]

@@ -290,6 +290,46 @@ fn a_floor_is_for_the_failed_version_and_the_later_ones() {
 }
 
 #[test]
+fn a_floor_in_a_projects_own_words_bounds_only_what_the_recipe_has() {
+    let bench = failed("2.0", "gsl@1.16 py-six@1.10.0");
+    let lines = [
+        r#"depends_on("gsl")"#,
+        r#"depends_on("py-six", type="build")"#,
+    ];
+    let recipe = recipe_of("", "2.0 1.0", &lines);
+    let gsl = "configure: error: GSL version 2.4 or later is required";
+    let added = bench.after_log(&recipe, gsl);
+    assert_eq!(added, r#"depends_on("gsl@2.4:", when="@2:")"#);
+    let added = bench.after_log(&recipe, "RuntimeError: wave requires six >= 1.16");
+    assert_eq!(
+        added,
+        r#"depends_on("py-six@1.16:", type="build", when="@2:")"#
+    );
+    let added = bench.after_log(&recipe_of("", "2.0", &[]), gsl);
+    assert!(!added.contains("gsl@2.4:"), "{added}");
+}
+
+#[test]
+fn the_highest_of_several_floors_is_written() {
+    let bench = failed("1.0", "rust@1.75.0");
+    files::write(&bench.repository.recipe("rust"), recipe_of("", "9", &[])).unwrap();
+    let log = "  a@4.5.40 requires rustc 1.76\n  b@0.5.11 requires rustc 1.81";
+    let added = bench.after_log(&recipe_of("Cargo", "1.0", &[]), log);
+    assert_eq!(added, r#"depends_on("rust@1.81:", type="build")"#);
+}
+
+#[test]
+fn a_ceiling_spares_a_version_that_uses_only_the_rest_of_the_package() {
+    let mut bench = failed("1.2", "python@3.13.5");
+    bench.source("setup.py", "from numpy.distutils.core import setup\n");
+    bench.other_release("1.1", "setup.py", "from numpy import array, distutils\n");
+    bench.other_release("1.0", "setup.py", "import numpy\n");
+    let log = IMP.replace("imp", "numpy.distutils");
+    let added = bench.after_log(&recipe_of("Python", "1.2 1.1 1.0", &[]), &log);
+    assert!(added.ends_with(r#"when="@1.1:1.2")"#), "{added}");
+}
+
+#[test]
 fn each_tool_and_language_can_name_a_floor() {
     let graph = "meson@1.0 r@1.0 perl@5.30 rust@1.0 go@1.0 r-rcpp@0.9 py-six@1.10.0";
     let mut bench = failed("1.0", graph);

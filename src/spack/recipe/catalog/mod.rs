@@ -178,6 +178,19 @@ fn spelt(name: &str) -> String {
     name.to_lowercase().replace('_', "-")
 }
 
+/// The packages that a message about a thing's version may mean. What it takes for a library may be
+/// of any kind.
+pub fn namesakes(thing: &Missing) -> Vec<String> {
+    let mut things = vec![thing.clone()];
+    if let Missing::Library(name) = thing {
+        let kinds = [Missing::CmakePackage, Missing::Tool, Missing::PythonModule];
+        things.extend(kinds.map(|kind| kind(name.clone())));
+    }
+    let providers = |it: &Missing| listed(it).into_iter().flatten().chain(guesses(it));
+    let providers = things.iter().flat_map(providers);
+    providers.map(|it| it.name).collect()
+}
+
 /// The names that a package would have by custom, the likeliest first.
 pub fn guesses(missing: &Missing) -> Vec<Dependency> {
     let (name, prefers_lib) = match missing {
