@@ -54,10 +54,13 @@ def replay(shop: Workshop, row: Row, file: Path, site: dict[str, object]) -> Any
     with rewound(shop, row) as own:
         before = (own / "package.py").read_text()
         add_dependencies(shop, [spec])
-        status = shop.agent("run")
+        result = shop.attempt("run")
         # Only the repaired recipe tells which archives it needs, such as an older setuptools.
-        if "cannot be fetched" in (status["reason"] or "") and not add_dependencies(shop, [spec]):
+        if result.returncode == 1:
+            add_dependencies(shop, [spec])
             status = shop.agent("run", "--resume")
+        else:
+            status = json.loads(result.stdout)
         after = (own / "package.py").read_text()
     lines = difflib.ndiff(before.splitlines(), after.splitlines())
     status["added"] = [it[2:] for it in lines if it.startswith("+ ")]
