@@ -30,6 +30,10 @@ pub fn add(parts: &mut Parts, chunk: &Value, listener: &Listener<'_>) {
     for key in ["content", "refusal"] {
         parts.say(delta[key].as_str().unwrap_or_default(), listener);
     }
+    // Some servers give a list of parts, as a request may.
+    for part in delta["content"].as_array().into_iter().flatten() {
+        parts.say(part["text"].as_str().unwrap_or_default(), listener);
+    }
     for key in REASONING {
         if let Some(more) = delta[key].as_str() {
             let text = parts.reasoning.texts.entry(key.into()).or_default();

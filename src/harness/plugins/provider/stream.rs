@@ -81,6 +81,10 @@ pub async fn read(
         // Some servers ignore `stream`.
         let text = mask.text(whole(response).await?);
         add(api, &mut parts, &text, listener)?;
+        let is_answer = |it: Value| it["choices"].is_array() || it["output"].is_array();
+        if !serde_json::from_str::<Value>(&text).is_ok_and(is_answer) {
+            return Err(not_a_models(&text));
+        }
         parts.finish.get_or_insert_default();
     }
     parts.reply()
@@ -95,11 +99,7 @@ fn add(
     if json.len() > LARGEST_REPLY {
         return Err(Trouble::too_large(LARGEST_REPLY));
     }
-    let event: Value = serde_json::from_str(json).map_err(|_| {
-        let start = wire::error_message(json.as_bytes());
-        let reason = format!("the reply is not a model's: {start}");
-        Trouble::lasting(reason, "check that --base-url ends in /v1")
-    })?;
+    let event: Value = serde_json::from_str(json).map_err(|_| not_a_models(json))?;
     if let Some(error) = wire::error_in(&event) {
         return Err(Trouble::in_reply(&error));
     }
@@ -109,6 +109,12 @@ fn add(
         _ => completions::add(parts, &event, listener),
     }
     parts.check_size()
+}
+
+fn not_a_models(reply: &str) -> Trouble {
+    let start = wire::error_message(reply.as_bytes());
+    let reason = format!("the reply is not a model's: {start}");
+    Trouble::lasting(reason, "check that --base-url ends in /v1")
 }
 
 #[cfg(test)]
@@ -207,12 +213,20 @@ mod tests {
             (stream, calls(MOST_CALLS + 1), "than 128 tool calls"),
             (whole, mebibyte.repeat(5), "than 4 MiB"),
             (whole, "[".repeat(9999) + &"]".repeat(9999), "not a model's"),
+            (whole, r#"{"status": "up"}"#.to_owned(), "not a model's"),
         ] {
             let Err(Trouble::Lasting(failure)) = received(kind, body).await else {
                 panic!("not refused for good: {reason}");
             };
             assert!(failure.message.contains(reason), "{}", failure.message);
         }
+    }
+
+    #[test]
+    fn content_may_be_a_list_of_parts() {
+        let parts = json!([{"type": "thinking", "thinking": []}, {"type": "text", "text": "a"}]);
+        let deltas = [json!({"content": parts}), json!({"content": "b"})];
+        assert_eq!(assemble(&deltas, "stop").unwrap().text, "ab");
     }
 
     #[test]
