@@ -41,6 +41,8 @@ pub struct Brief {
     /// `None` if the workspace has no source of the project.
     pub source: Option<PathBuf>,
     pub packages: PathBuf,
+    /// Spack's own recipes, if they are in another checkout.
+    pub builtin: Option<PathBuf>,
     pub recipe: PathBuf,
     pub recipe_text: String,
     /// The version that the spec was concretized to.
@@ -281,6 +283,7 @@ pub(super) mod tests {
             network: false,
             source: Some("/workspace/source".into()),
             packages: "/workspace/packages".into(),
+            builtin: None,
             recipe: "/workspace/packages/hello/package.py".into(),
             recipe_text: String::new(),
             version: None,
@@ -307,6 +310,16 @@ pub(super) mod tests {
             interrupted: None,
             script: None,
         }
+    }
+
+    #[test]
+    fn the_builtin_recipes_are_named_if_they_are_elsewhere() {
+        assert!(!prompt(&brief()).contains("builtin recipes"));
+        let behind = Brief {
+            builtin: Some("/opt/builtin".into()),
+            ..brief()
+        };
+        assert!(prompt(&behind).contains("builtin recipes, read-only: `/opt/builtin`"));
     }
 
     /// Every text is `fill(its name)`.

@@ -106,6 +106,7 @@ impl Controller<'_> {
             network: config.runner.network != Network::None,
             source: self.has_source().then(|| layout.seen(&layout.source)),
             packages: layout.seen(&layout.packages),
+            builtin: layout.builtin.is_some().then(|| layout.builtin_root()),
             recipe: layout.seen_in_packages(&config.workspace.recipe),
             writable: dirs.map(|it| layout.seen_in_packages(it)).collect(),
             spack: layout.launcher(),
