@@ -121,7 +121,7 @@ impl Mismatch {
     pub fn hint(&self) -> String {
         match self {
             Self::TooOld { thing, floor } => format!(
-                "this version needs {} {floor} or later: make `@{floor}:` the range of that dependency",
+                "this version needs {} {floor} or later: its `depends_on`, new or not, must say `@{floor}:`",
                 thing.name()
             ),
             Self::Removed {
