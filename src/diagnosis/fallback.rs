@@ -32,7 +32,7 @@ pub fn last_words(log: &Evidence) -> Vec<Line> {
         return numbered(output, end);
     }
     match &step.stop {
-        Some(stop) => numbered(stop.above(READ_LINES), stop.number),
+        Some(last) => numbered(last.above(READ_LINES), last.number),
         None => numbered(log.tail.clone(), log.lines + 1),
     }
 }

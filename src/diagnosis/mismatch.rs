@@ -29,7 +29,7 @@ pub enum Mismatch {
 /// A message that names a least version.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Floor {
+struct Demand {
     /// Captures `floor` unless that is given, and the thing unless `tool` is.
     pattern: String,
     tool: Option<String>,
@@ -67,7 +67,7 @@ struct Removal {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    floor: Vec<Floor>,
+    floor: Vec<Demand>,
     absence: Vec<Absence>,
     removal: Vec<Removal>,
 }
@@ -136,7 +136,7 @@ impl Mismatch {
     }
 }
 
-impl Floor {
+impl Demand {
     fn read(&self, captures: &BTreeMap<&str, &str>) -> Option<Mismatch> {
         let named = |(kind, name): (&&str, &&str)| match *kind {
             "tool" => Some(Missing::Tool(name.to_lowercase())),

@@ -131,8 +131,8 @@ fn tool_kinds(case: &Case) -> Vec<&'static str> {
 
 /// What the failure asks for, and in which versions.
 fn asked(case: &Case) -> Option<(Missing, Bounds)> {
-    let cause = &case.diagnosis.cause;
-    if let Some(found) = RANGES.iter().find_map(|it| it.captures(cause)) {
+    let line = &case.diagnosis.cause;
+    if let Some(found) = RANGES.iter().find_map(|it| it.captures(line)) {
         let thing = match found.name("name") {
             Some(name) => Missing::PythonModule(name.as_str().into()),
             None => Missing::Tool("python".into()),

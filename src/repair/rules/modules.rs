@@ -69,12 +69,12 @@ pub fn missing(case: &Case, recipe: &Recipe) -> Option<Decision<Edit>> {
 
 /// The missing module, and the others that the failure names, each of which would cost a build.
 fn lacking(case: &Case, missing: &Missing) -> Vec<(Missing, Bounds)> {
-    let (cause, excerpt) = (&case.diagnosis.cause, &case.diagnosis.excerpt);
-    let required = [cause, excerpt].map(|text| REQUIRED.captures_iter(text));
+    let (line, excerpt) = (&case.diagnosis.cause, &case.diagnosis.excerpt);
+    let required = [line, excerpt].map(|text| REQUIRED.captures_iter(text));
     let required = required.into_iter().flatten();
     let required = required.map(|it| (Missing::PythonModule(it[1].into()), Bounds::parse(&it[2])));
     let [list, name] = &*UNAVAILABLE;
-    let list = list.captures(cause).and_then(|it| it.get(1));
+    let list = list.captures(line).and_then(|it| it.get(1));
     let names = name.captures_iter(list.map_or("", |it| it.as_str()));
     let unavailable = names.map(|it| (Missing::RPackage(it[1].into()), Bounds::default()));
     let (own, others): (Vec<_>, Vec<_>) =

@@ -45,7 +45,7 @@ pub fn repair(case: &Case, recipe: &Recipe) -> Option<Edit> {
     };
     let files = case.tree.main_files();
     let scripts = files.filter(|it| base_name(it).to_lowercase().starts_with("configure"));
-    let scripts = scripts.filter(|it| !it.ends_with(".in") && !it.ends_with(".ac"));
+    let scripts = scripts.filter(|it| !matches!(it.rsplit_once('.'), Some((_, "in" | "ac"))));
     let scripts: Vec<_> = scripts.filter(is_old).collect();
     if scripts.is_empty() || recipe.text().contains(RELAXED) {
         return None;

@@ -103,14 +103,12 @@ impl Apptainer {
             fuse: !self.refuses_fuse.load(Relaxed),
         };
         loop {
-            match self.launch(job, dir, record, &mut extras, runner).await? {
-                Some(info) => {
-                    self.refuses_limits.fetch_or(!extras.limits, Relaxed);
-                    self.refuses_fuse.fetch_or(!extras.fuse, Relaxed);
-                    return Ok(info);
-                }
-                None => tracing::debug!(why = complaint(dir), "trying again with less"),
+            if let Some(info) = self.launch(job, dir, record, &mut extras, runner).await? {
+                self.refuses_limits.fetch_or(!extras.limits, Relaxed);
+                self.refuses_fuse.fetch_or(!extras.fuse, Relaxed);
+                return Ok(info);
             }
+            tracing::debug!(why = complaint(dir), "trying again with less");
         }
     }
 

@@ -147,7 +147,7 @@ impl Store {
         let say = || {
             progress.note(format!(
                 "waiting for another command to unpack image {short}"
-            ))
+            ));
         };
         let _lock = self.lock(&image.0, runner, say).await?;
         if self.has(id) {
@@ -200,9 +200,9 @@ impl Store {
             let own = names.iter().filter(|(_, it)| it.id == id);
             let own: Vec<_> = own.map(|(name, _)| name.clone()).collect();
             let label = |name: &str| labels.get(name).cloned();
-            let named = image_names::describe(ImageId(id.to_string()), &own, label, size);
-            let named = named.filter(|_| !own.is_empty());
-            images.push(named.unwrap_or_else(|| unnamed("unnamed", size)));
+            let info = image_names::describe(ImageId(id.to_string()), &own, label, size);
+            let info = info.filter(|_| !own.is_empty());
+            images.push(info.unwrap_or_else(|| unnamed("unnamed", size)));
         }
         Ok(images)
     }

@@ -78,13 +78,13 @@ async fn all_phases(run: &mut Run<'_>, changed: &mut Option<PathBuf>) -> PhaseRe
 
 /// The phases after the concretization, under the ledger's locks.
 async fn install_and_use(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
-    let ended = later_phases(run, ledger).await;
+    let ended = Box::pin(later_phases(run, ledger)).await;
     ended.map_err(|halt| hints::fit(halt, ledger.graph, &run.builder.layout))
 }
 
 async fn later_phases(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
     if let Err(halt) = install::build::run(run, ledger).await {
-        return inspect::phase::blame(run, ledger, halt).await;
+        return Box::pin(inspect::phase::blame(run, ledger, halt)).await;
     }
     inspect::phase::run(run, ledger).await?;
     inspect::gpu::disclaim(run, ledger.graph);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::parts::{Call, Parts};
+use super::parts::{Partial, Parts};
 use crate::harness::capability::Listener;
 use crate::harness::view::{Recall, View};
 
@@ -54,14 +54,14 @@ pub fn add(parts: &mut Parts, chunk: &Value, listener: &Listener<'_>) {
 
 /// Adds a piece to its tool call. Some servers leave out the index, or give every call the same, so
 /// a new id is a new call.
-fn add_to_call(calls: &mut Vec<Call>, piece: &Value) {
+fn add_to_call(calls: &mut Vec<Partial>, piece: &Value) {
     let index = piece["index"].as_u64();
     let id = piece["id"].as_str().unwrap_or_default();
-    let is_it = |it: &Call| it.index == index && (id.is_empty() || it.call.id == id);
+    let is_it = |it: &Partial| it.index == index && (id.is_empty() || it.call.id == id);
     let position = calls.iter().rposition(is_it).unwrap_or_else(|| {
-        calls.push(Call {
+        calls.push(Partial {
             index,
-            ..Call::default()
+            ..Partial::default()
         });
         calls.len() - 1
     });

@@ -14,7 +14,7 @@ pub const MOST_CALLS: usize = 128;
 #[derive(Default)]
 pub struct Parts {
     pub text: String,
-    pub calls: Vec<Call>,
+    pub calls: Vec<Partial>,
     pub reasoning: Reasoning,
     pub tokens: Tokens,
     /// Why the reply ended, in the words of Chat Completions. `None` until it has.
@@ -22,7 +22,7 @@ pub struct Parts {
 }
 
 #[derive(Default)]
-pub struct Call {
+pub struct Partial {
     /// The server's number for it, by which its later pieces are found.
     pub index: Option<u64>,
     pub call: ToolCall,
@@ -70,7 +70,7 @@ impl Parts {
             self.reasoning.signatures = signatures.collect();
         }
         let mut calls: Vec<ToolCall> = Vec::new();
-        for Call { mut call, .. } in self.calls {
+        for Partial { mut call, .. } in self.calls {
             if call.id.is_empty() || calls.iter().any(|earlier| earlier.id == call.id) {
                 call.id = format!("call_{}", uuid::Uuid::new_v4().simple());
             }
@@ -90,7 +90,7 @@ impl Parts {
     }
 }
 
-impl Call {
+impl Partial {
     /// Adds a piece of the arguments. Some servers send them whole and parsed.
     pub fn add_arguments(&mut self, arguments: &Value) {
         match arguments {

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::parts::{Call, Parts};
+use super::parts::{Partial, Parts};
 use crate::harness::capability::Listener;
 use crate::harness::tool::Spec;
 use crate::harness::view::{Recall, View};
@@ -84,8 +84,8 @@ fn finish(parts: &mut Parts, response: &Value, listener: &Listener<'_>) {
     parts.finish = Some(reason.into());
 }
 
-fn call(item: &Value) -> Call {
-    let mut part = Call::default();
+fn call(item: &Value) -> Partial {
+    let mut part = Partial::default();
     part.call.id = item["call_id"].as_str().unwrap_or_default().into();
     part.call.name = item["name"].as_str().unwrap_or_default().into();
     part.add_arguments(&item["arguments"]);

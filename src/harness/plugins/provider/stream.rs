@@ -255,7 +255,7 @@ mod tests {
         let shown = std::sync::Mutex::new(String::new());
         let listener = |piece: Piece| {
             if let Piece::Text(text) = piece {
-                *shown.lock().unwrap() += &format!("{text}|");
+                shown.lock().unwrap().extend([text, "|"]);
             }
         };
         let reply = read(WireApi::Responses, response, &Mask::default(), &listener).await;

@@ -95,9 +95,10 @@ fn line(remains: &Remains, graph: &Graph, subject: &Node, node: &Node, shown: &[
         return format!("{line}: to be built by Spack\n");
     };
     let dir = mount.host_path();
-    let origin = match dir.join(".spack/binary_distribution").exists() {
-        true => "from a build cache",
-        false => "built by Spack",
+    let origin = if dir.join(".spack/binary_distribution").exists() {
+        "from a build cache"
+    } else {
+        "built by Spack"
     };
     let _ = writeln!(line, ": {origin}, in {}", prefix.display());
     if (node == subject || is_direct) && !node.is_plumbing() {

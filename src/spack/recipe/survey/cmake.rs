@@ -111,7 +111,9 @@ impl Reader<'_> {
                 ("message", ["FATAL_ERROR" | "SEND_ERROR", ..]) => {
                     if let Some((needs, gate)) = absent.take() {
                         let needs: &mut [Need] = &mut self.survey.needs[needs];
-                        needs.iter_mut().for_each(|it| it.gate = Gate::clone(&gate));
+                        for need in needs {
+                            need.gate = Gate::clone(&gate);
+                        }
                     }
                 }
                 _ => {}

@@ -80,7 +80,6 @@ fn markers_are_settled_for_linux_and_translated_for_python() {
 #[test]
 fn a_python_project_is_read_from_whichever_file_has_its_needs() {
     let computed = ("setup.py", "setup(install_requires=read())");
-    let dynamic = "[project]\nname = 'p'\ndynamic = ['dependencies']\n";
     let cases: &[(Texts, &str)] = &[
         (&[computed], "setuptools! ..."),
         (&[computed, ("requirements.txt", "a")], "setuptools! ..."),
@@ -164,6 +163,16 @@ fn a_python_project_is_read_from_whichever_file_has_its_needs() {
             &[("p-1.dist-info/METADATA", "Name: p\nRequires-Dist: a (>=1)")],
             "a@1:",
         ),
+    ];
+    for (texts, expected) in cases {
+        assert_eq!(needs(texts), *expected, "{texts:?}");
+    }
+}
+
+#[test]
+fn a_pyproject_is_read_in_the_tables_of_each_backend() {
+    let dynamic = "[project]\nname = 'p'\ndynamic = ['dependencies']\n";
+    let cases: &[(Texts, &str)] = &[
         (&[("pyproject.toml", dynamic)], "setuptools! ..."),
         (
             &[
