@@ -255,7 +255,7 @@ mod tests {
         let shown = std::sync::Mutex::new(String::new());
         let listener = |piece: Piece| {
             if let Piece::Text(text) = piece {
-                shown.lock().unwrap().extend([text, "|"]);
+                shown.lock().unwrap().extend([text.as_str(), "|"]);
             }
         };
         let reply = read(WireApi::Responses, response, &Mask::default(), &listener).await;
