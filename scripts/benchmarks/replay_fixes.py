@@ -20,7 +20,7 @@ from typing import Any
 from replay_updates import Row, add_dependencies, new_archive, rewound
 from workshop import Workshop, show, table, workshop
 
-IMAGES_PYTHON = "3.13"
+IMAGES_PYTHON = "@3.13"
 PYTHONS = ("3.11", "3.12")
 TARGET = 0.7
 
@@ -41,7 +41,7 @@ def offer_pythons(shop: Workshop) -> dict[str, object]:
     site = shop.directory / "site"
     site.mkdir(exist_ok=True)
     # Spack would otherwise take one of these before a ceiling asks for it.
-    python = {"externals": externals, "version": [IMAGES_PYTHON, *reversed(PYTHONS)]}
+    python = {"externals": externals, "prefer": [IMAGES_PYTHON]}
     (site / "packages.yaml").write_text(json.dumps({"packages": {"python": python}}))
     return {"runner.spack_config": "site", "runner.mounts": [str(tree)]}
 
