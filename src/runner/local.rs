@@ -1,7 +1,7 @@
 //! The jobs and volumes of a backend that has no service to keep them: a job is a record and a
 //! process of this machine, and a volume is a directory in the cache.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -27,6 +27,15 @@ pub(super) struct Local {
     pub volumes: PathBuf,
 }
 
+/// A job that runs on another machine which shares the cache. It cannot be ended from here.
+#[derive(Debug)]
+pub struct RemoteJob {
+    pub machine: String,
+    pub owner: String,
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+}
+
 impl Local {
     /// Its volumes are in a directory below `parent`.
     pub fn new(backend: Backend, cache: &Cache, parent: &Path) -> Self {
@@ -43,13 +52,32 @@ impl Local {
 
     /// The records of the jobs that run now, here or on a machine that shares the cache.
     pub fn running(&self) -> Vec<Record> {
+        let here = records(&self.jobs).map(|(record, _)| record);
+        let here = here.filter(|it| it.process.is_some_and(Process::is_alive));
+        let elsewhere = self.elsewhere().into_iter().map(|(_, record)| record);
+        here.chain(elsewhere).collect()
+    }
+
+    pub fn remote_jobs(&self) -> Vec<RemoteJob> {
+        let remote = |(machine, record): (String, Record)| RemoteJob {
+            machine,
+            owner: record.owner,
+            name: record.name,
+            labels: record.labels,
+        };
+        self.elsewhere().into_iter().map(remote).collect()
+    }
+
+    /// The records of the jobs that run on other machines, each with its machine's name.
+    fn elsewhere(&self) -> Vec<(String, Record)> {
         let machines = self.jobs.parent().into_iter().flat_map(fs::read_dir);
+        let machines = machines.flatten().flatten();
         let mut running = Vec::new();
-        for machine in machines.flatten().flatten() {
-            let is_here = machine.path() == self.jobs;
+        for machine in machines.filter(|it| it.path() != self.jobs) {
+            let name = machine.file_name().to_string_lossy().into_owned();
             for (record, dir) in records(&machine.path()) {
-                if record.process.is_some_and(Process::is_alive) || !is_here && is_held(&dir) {
-                    running.push(record);
+                if record.process.is_some_and(Process::is_alive) || is_held(&dir) {
+                    running.push((name.clone(), record));
                 }
             }
         }
@@ -173,5 +201,48 @@ pub(super) async fn kill(job: &JobInfo) -> Result<()> {
             });
         }
         sleep(Duration::from_millis(5)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::files::Digest;
+    use crate::runner::status::Accounting;
+
+    #[test]
+    fn a_job_on_another_machine_is_seen_while_it_has_its_lock() {
+        let cache = tempfile::tempdir().unwrap();
+        let on = |machine: &str| Local {
+            jobs: cache.path().join("jobs").join(machine),
+            volumes: cache.path().join("volumes"),
+        };
+        let (here, there) = (on("login1"), on("login2"));
+        let record = Record {
+            owner: "session".into(),
+            name: "build".into(),
+            labels: BTreeMap::from([("store".into(), "gcc".into())]),
+            volumes: Vec::new(),
+            digest: Digest::of(["job"]),
+            log_inode: 0,
+            started: Timestamp::now(),
+            accounting: Accounting::Shared,
+            warnings: Vec::new(),
+            process: None,
+            container: None,
+        };
+        let dir = Dir::create(&there.jobs).unwrap();
+        dir.save(&record).unwrap();
+        let held = File::create(dir.complaints_file()).unwrap();
+        assert!(here.remote_jobs().is_empty());
+
+        held.lock().unwrap();
+        let found = here.remote_jobs();
+        assert_eq!(found.len(), 1);
+        assert_eq!(found[0].machine, "login2");
+        assert_eq!(found[0].labels, record.labels);
+        assert!(there.remote_jobs().is_empty());
     }
 }

@@ -59,6 +59,7 @@ pub use image::{Customization, Image, ImageInfo, ImageState};
 pub use job::*;
 pub use job_dir::JobInfo;
 use local::Local;
+pub use local::RemoteJob;
 pub use mask::Mask;
 use podman::Podman;
 pub use ready_made::ReadyMade;
@@ -222,6 +223,14 @@ impl Runner {
         match self.engine() {
             Engine::Podman(podman) => podman.jobs().await,
             Engine::Apptainer(local, _) | Engine::Host(local) => Ok(local.jobs()),
+        }
+    }
+
+    /// The jobs that run now on other machines, with the same volumes as this one's.
+    pub fn remote_jobs(&self) -> Vec<RemoteJob> {
+        match self.engine() {
+            Engine::Podman(_) => Vec::new(),
+            Engine::Apptainer(local, _) | Engine::Host(local) => local.remote_jobs(),
         }
     }
 

@@ -125,18 +125,26 @@ impl<'a> Ledger<'a> {
         let mut waited = false;
         while !self.stale.is_empty() {
             let jobs = self.builder.runner.jobs().await?;
-            let Some(orphan) = jobs.iter().find(|job| self.is_in_the_way(job)) else {
-                break;
+            let here = jobs.iter().find(|job| self.is_in_the_way(job));
+            let (name, place) = if let Some(orphan) = here {
+                if Runs::has_abandoned(&orphan.owner) {
+                    tracing::debug!(job = orphan.name, orphan.owner, "removing an abandoned job");
+                    self.builder.runner.remove(orphan).await?;
+                    waited = true;
+                }
+                (orphan.name.clone(), orphan.owner.clone())
+            } else {
+                // It cannot be adopted from here, so even this owner's is in the way.
+                let mut remote = self.builder.runner.remote_jobs().into_iter();
+                let Some(job) = remote.find(|it| self.uses_stale(&it.labels)) else {
+                    break;
+                };
+                (job.name, format!("{} on {}", job.owner, job.machine))
             };
-            if Runs::has_abandoned(&orphan.owner) {
-                tracing::debug!(job = orphan.name, orphan.owner, "removing an abandoned job");
-                self.builder.runner.remove(orphan).await?;
-                waited = true;
-            } else if !std::mem::replace(&mut waited, true) {
+            if !std::mem::replace(&mut waited, true) {
                 self.builder.progress.note(format!(
-                    "waiting for job {} of {}, which uses the same packages; \
-                     `spack-agent reset` there removes it",
-                    orphan.name, orphan.owner
+                    "waiting for job {name} of {place}, which uses the same packages; \
+                     `spack-agent reset` there removes it"
                 ));
             }
             let pause = (self.builder.cancel).run_until_cancelled(tokio::time::sleep(ORPHAN_POLL));
@@ -146,10 +154,13 @@ impl<'a> Ledger<'a> {
     }
 
     fn is_in_the_way(&self, job: &JobInfo) -> bool {
-        let label = |name| job.labels.get(name).map_or("", String::as_str);
-        job.running
-            && job.owner != self.builder.runner.owner()
-            && label(STORE_LABEL) == self.builder.store.name
+        job.running && job.owner != self.builder.runner.owner() && self.uses_stale(&job.labels)
+    }
+
+    /// Whether a job with these labels uses a node that is to be built.
+    fn uses_stale(&self, labels: &BTreeMap<String, String>) -> bool {
+        let label = |name| labels.get(name).map_or("", String::as_str);
+        label(STORE_LABEL) == self.builder.store.name
             && (self.stale.iter()).any(|hash| label(NODES_LABEL).contains(hash.short()))
     }
 
