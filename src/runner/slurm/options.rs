@@ -101,14 +101,16 @@ impl Options {
     /// Whether a task uses a GPU. The submitter's own say nothing of a node's, so `auto` means one
     /// that the user's own options ask for.
     pub fn wants_gpu(&self, gpus: &Gpus) -> Result<bool, Error> {
-        let asks = |word: &String| {
+        let asks = |argument: &Argument| {
+            let word = argument.0.concat();
             let is_resource = word.starts_with("--gres=") && word.contains("gpu");
             let is_count = word.starts_with("--gpus") || word.starts_with("-G");
-            (is_resource || is_count) && !word.ends_with(":0") && !word.ends_with("=0")
+            let is_zero = [":0", "=0", "-G0"].iter().any(|it| word.ends_with(it));
+            (is_resource || is_count) && !is_zero
         };
         match gpus {
             Gpus::None => Ok(false),
-            Gpus::Auto => Ok(self.arguments.iter().flat_map(|it| &it.0).any(asks)),
+            Gpus::Auto => Ok(self.arguments.iter().any(asks)),
             Gpus::All => Ok(true),
             Gpus::Numbered(_) => Err(Error::NumberedGpus),
         }
@@ -211,6 +213,8 @@ mod tests {
             ("--gres tmp:10,gpu", true),
             ("--gpus-per-task=1", true),
             ("-G 1", true),
+            ("-G 10", true),
+            ("-G 0", false),
             ("--gres=gpu:0", false),
             ("--gres=tmp:10", false),
             ("--constraint=nogpu", false),
