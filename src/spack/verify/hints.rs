@@ -7,7 +7,7 @@ use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::phase::Halt;
 use crate::spack::recipe::catalog::{self, Dependency, describe};
 use crate::spack::recipe::survey::Bounds;
-use crate::spack::recipe::{Recipe, text_of};
+use crate::spack::recipe::{LANGUAGES, Recipe, text_of};
 use crate::spack::spec::Version;
 use crate::spack::{Failure, Layout, Phase};
 
@@ -140,7 +140,8 @@ impl<'a> Case<'a> {
             return self.for_provider(provider, missing, &providers);
         }
         // A name that no table knows may still belong to one of the dependencies.
-        let is_certain = is_known || !self.dependencies().any(|it| self.is_library(it));
+        let has_any = self.dependencies().any(|it| self.is_library(it));
+        let is_certain = is_known || !(has_any || self.has_unused_dependency());
         (self.left_out(&names)).unwrap_or_else(|| {
             if is_certain {
                 hint.replace(UNLESS, "")
@@ -148,6 +149,17 @@ impl<'a> Case<'a> {
                 hint.to_owned()
             }
         })
+    }
+
+    /// Whether the recipe has a dependency that this spec does not.
+    fn has_unused_dependency(&self) -> bool {
+        let is_used = |name: &str| {
+            let names = catalog::equivalents(name);
+            let mut used = self.dependencies();
+            LANGUAGES.contains(&name) || used.any(|it| names.contains(&it.name.as_str()))
+        };
+        let directives = self.recipes.iter().flat_map(|it| &it.directives);
+        !directives.filter_map(|it| it.dependency()).all(is_used)
     }
 
     /// Whether a dependency is more than the C library, a compiler or a build tool of the image.
@@ -342,6 +354,8 @@ mod tests {
             hint(GRID, &["gsl@2:link"]),
             format!("{advice} grid.h{UNLESS}")
         );
+        let optional = r#"depends_on("gsl", when="+fit")"#;
+        assert!(hinted(GRID, Phase::Build, &[], optional).ends_with(UNLESS));
     }
 
     #[test]
