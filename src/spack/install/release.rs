@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::downloads;
-use super::origins::is_loopback;
 use crate::files::{self, At, Digest, Versioned, tree, untrusted};
+use crate::runner::broker::is_loopback;
 use crate::runner::{End, Network, Volume};
 use crate::spack::recipe::draft::request;
 use crate::spack::recipe::survey::{System, Tree};

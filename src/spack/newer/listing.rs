@@ -131,6 +131,6 @@ pub fn out_of_reach(builder: &Builder, url: &str) -> Option<&'static str> {
         Network::Host => false,
         _ => layout.backend.has_networks(),
     };
-    (is_apart && crate::spack::install::origins::is_loopback(&url))
+    (is_apart && crate::runner::broker::is_loopback(&url))
         .then_some("jobs reach this host's loopback only with `--network host`")
 }

@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::Url;
 
 use super::downloads;
 use crate::diagnosis::{self, Diagnosis};
 use crate::files::{self, At, Digest, Lock, LockMode, untrusted};
+use crate::runner::broker::is_loopback;
 use crate::runner::{End, Network};
 use crate::spack::concretize::graph::{Graph, Node};
 use crate::spack::scripts::{self, Scripts};
@@ -290,15 +291,6 @@ fn hindrance(builder: &Builder, url: &str, is_mirror: bool) -> Option<&'static s
         Some("there is no network")
     } else {
         (files::offline() && !is_loopback).then_some("SPACK_AGENT_OFFLINE is set")
-    }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 

@@ -9,7 +9,7 @@ use regex::Regex;
 use url::Url;
 
 use super::{Subject, request};
-use crate::spack::install::origins::is_loopback;
+use crate::runner::broker::is_loopback;
 use crate::spack::recipe::layout::{attribute, bracketed, quoted};
 use crate::spack::recipe::survey::{Survey, System, Tree, bare_words};
 use crate::text::built_in;
