@@ -74,7 +74,11 @@ def attempt(shop: Workshop, row: dict[str, str], options: argparse.Namespace) ->
     directory = shop.recipe(name_of(row)).parent
     if not options.repair:
         shutil.rmtree(directory)
-    status = shop.agent("run")
+    # A run may end in an error, as when a rule adds a package whose archive is not here.
+    run = shop.attempt("run")
+    if run.returncode == 1:
+        print(run.stderr, file=sys.stderr)
+    status = shop.agent("status") if run.returncode == 1 else json.loads(run.stdout)
     if options.save:
         saved = options.save / name_of(row)
         saved.mkdir(parents=True, exist_ok=True)
