@@ -11,6 +11,8 @@ use crate::text::built_in;
 
 static PACKAGE: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"([A-Za-z][A-Za-z0-9.]*)\s*(?:\(([^)]*)\))?"));
+/// The zero in `R (>= 2.01)`. Spack finds no solution where one recipe has it and another does not.
+static PADDING: LazyLock<Regex> = LazyLock::new(|| built_in(r"\.0+([0-9])"));
 
 pub fn read(tree: &Tree, survey: &mut Survey) {
     let fields = Fields::parse(&tree.text(&survey.file));
@@ -52,8 +54,12 @@ pub fn read(tree: &Tree, survey: &mut Survey) {
         ("Enhances", Gate::Never),
     ] {
         for found in fields.all(key).flat_map(|it| PACKAGE.captures_iter(it)) {
+            let mut range = found.get(2).map_or("", |it| it.as_str()).to_owned();
+            if &found[1] == "R" {
+                range = PADDING.replace_all(&range, ".$1").into_owned();
+            }
             survey.needs.push(Need {
-                versions: Bounds::parse(found.get(2).map_or("", |it| it.as_str())),
+                versions: Bounds::parse(&range),
                 kind: Some(AT_RUN_TIME),
                 ..Need::new(Missing::RPackage(found[1].to_owned()), gate.clone())
             });

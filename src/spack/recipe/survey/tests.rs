@@ -228,6 +228,7 @@ fn r_perl_cargo_and_the_floors_of_build_files_are_read() {
             "--- #YAML:1.0\nrequires:\n  A::B: 1.50\n  C: ~\n  perl: 5.010\nbuild_requires:\n  T: 0\nrecommends:\n",
             "A::B@1.50: C perl@5.10:",
         ),
+        ("DESCRIPTION", "Package: p\nDepends: R (>= 2.01)", "R@2.1:"),
         ("META.yml", "requires: [", "..."),
         (
             "META.yml",
