@@ -362,7 +362,7 @@ mod tests {
     fn a_floor_that_the_graph_meets_is_not_advised() {
         let log = "configure: error: GSL version 2.4 or later is required";
         let hint = |dependency| hinted(log, Phase::Build, &[dependency], "pass");
-        assert!(hint("gsl@1.16:link").contains("make `@2.4:` the range"));
+        assert!(hint("gsl@1.16:link").contains("must say `@2.4:`"));
         assert!(hint("gsl@2.8:link").contains("gsl@2.8, which is new enough"));
     }
 
