@@ -357,7 +357,7 @@ fn a_perl_distribution_without_a_meta_file_is_read_from_its_scripts() {
     for (script, expected) in [
         (
             "WriteMakefile(NAME => 'Sea::Level', LIBS => ['-lexpat -lws2_32'],\n\
-             PREREQ_PM => {'Moo' => '1.5', # DateTime => 0\n}, TEST_REQUIRES => {DateTime => 0});",
+             PREREQ_PM => {version => 0, 'Moo' => '1.5', # DateTime => 0\n}, TEST_REQUIRES => {DateTime => 0});",
             &["c, type=build", "expat", "perl-moo@1.5:"][..],
         ),
         (

@@ -21,8 +21,9 @@ static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
     let module = r#"["']([A-Za-z][\w:]*)["'](?:\s*(?:=>|,)\s*["']?(v?[\d._]*))?"#;
     built_in(&format!(r"(?m)^((?:\w+_)?requires)[ \t(]+{module}"))
 });
-static OWN_VERSION: LazyLock<Regex> =
-    LazyLock::new(|| built_in(r#"\$(?:\w+::)*VERSION\s*=\s*["']?v?(\d[\d._]*)["']?\s*;"#));
+static OWN_VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    built_in(r#"\$(?:\w+::)*VERSION\s*=\s*(?:qv\()?["']?v?(\d[\d._]*)["')]*\s*;"#)
+});
 static NAME_SECTION: LazyLock<Regex> =
     LazyLock::new(|| built_in(r"=head1 +NAME\s+\S+ +-+ +([^\n]+)"));
 
@@ -59,7 +60,8 @@ pub fn read(tree: &Tree, survey: &mut Survey) -> Vec<Requirement> {
     let main = main.map(|it| survey.path(&it));
     let main = main.or_else(|| main_module(tree, survey.name.as_deref()?));
     let own = main.as_ref().map(|it| tree.text(it)).unwrap_or_default();
-    survey.version = literal(&code, "version|dist_version");
+    // `version` is also the name of a module that may be required.
+    survey.version = literal(&TABLE.replace_all(&code, ""), "version|dist_version");
     if survey.version.is_none() {
         survey.version = capture(&OWN_VERSION, &own).map(str::to_owned);
         survey.version_file = main;
