@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::commands::{Result, refusal};
 use crate::spack::Spec;
 use crate::spack::newer::version_in_name;
-use crate::spack::recipe::draft::request;
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::{Survey, base_name};
 use crate::spack::spec::{Version, is_in};
 use crate::text;

@@ -17,7 +17,7 @@ use crate::repair::session::{Outcome, Plan, Update};
 use crate::repair::{Error, Result};
 use crate::spack::newer::{self, Obtained, Origin, Wanted};
 use crate::spack::recipe::catalog::Catalog;
-use crate::spack::recipe::draft::request;
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::Tree;
 use crate::spack::recipe::update::{self, Archive, Pin, Refusal, Revision, Subject};
 use crate::spack::recipe::{self, Recipe};

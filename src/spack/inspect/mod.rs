@@ -153,6 +153,15 @@ impl From<String> for Objection {
     }
 }
 
+/// A module of `python`, `perl` or `r`, by the name that a failed build would give it.
+fn missing_module(language: &str, name: &str) -> Missing {
+    match language {
+        "perl" => Missing::PerlModule(name.replace('/', "::")),
+        "r" => Missing::RPackage(name.into()),
+        _ => Missing::PythonModule(name.split('.').next().unwrap_or(name).into()),
+    }
+}
+
 impl Objection {
     fn to_whole(cause: impl Into<String>) -> Self {
         Self {

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::programs::MACHINE;
-use super::{Extent, Findings, Objection, Survey};
-use crate::diagnosis::Missing;
+use super::{Extent, Findings, Objection, Survey, missing_module};
 
 /// What the loader says of compiled code that was linked wrongly, and the survey of a crash.
 const BROKEN: [&str; 3] = [
@@ -60,18 +59,9 @@ impl Module {
             format!("{} cannot be loaded: {error}", self.name),
         );
         match &self.missing {
-            Some(name) => objection.undeclared(Some(missing(&self.language, name))),
+            Some(name) => objection.undeclared(Some(missing_module(&self.language, name))),
             None => objection.hinted("check the versions of its interpreter and its dependencies"),
         }
-    }
-}
-
-/// A module of `python`, `perl` or `r`, by the name that a failed build would give it.
-pub(super) fn missing(language: &str, name: &str) -> Missing {
-    match language {
-        "perl" => Missing::PerlModule(name.replace('/', "::")),
-        "r" => Missing::RPackage(name.into()),
-        _ => Missing::PythonModule(name.split('.').next().unwrap_or(name).into()),
     }
 }
 

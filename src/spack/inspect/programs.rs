@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::NO_GPU;
 use super::libraries::is_driver;
-use super::{Extent, Findings, Objection, Promise, Survey, modules};
+use super::{Extent, Findings, Objection, Promise, Survey, missing_module};
 use crate::diagnosis::Missing;
 use crate::text::built_in;
 
@@ -83,7 +83,7 @@ impl Program {
 
 fn lacked(crash: &str) -> Option<Missing> {
     let found = LACKED.captures(crash)?;
-    let module = |language| Some(modules::missing(language, found.name(language)?.as_str()));
+    let module = |language| Some(missing_module(language, found.name(language)?.as_str()));
     let tool = || Some(Missing::Tool(found.name("tool")?.as_str().into()));
     module("python").or_else(|| module("perl")).or_else(tool)
 }

@@ -9,7 +9,7 @@ use super::downloads;
 use crate::files::{self, At, Digest, Versioned, tree, untrusted};
 use crate::runner::broker::is_loopback;
 use crate::runner::{End, Network, Volume};
-use crate::spack::recipe::draft::request;
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::{System, Tree};
 use crate::spack::{Builder, Result, Role, Spec, WorkDir, background};
 use crate::{diagnosis, text};

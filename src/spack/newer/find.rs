@@ -12,7 +12,7 @@ use crate::diagnosis::Missing;
 use crate::spack::install::fetch::shown;
 use crate::spack::install::origins::source::{Answer, Kind};
 use crate::spack::recipe::catalog;
-use crate::spack::recipe::draft::request;
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::Bounds;
 use crate::spack::{Builder, Error, Result, WorkDir};
 

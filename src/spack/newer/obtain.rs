@@ -13,7 +13,7 @@ use crate::files::{self, Digest, Versioned, tree, untrusted, written};
 use crate::spack::install::fetch::shown;
 use crate::spack::install::origins::source::{Answer, Kind};
 use crate::spack::install::{downloads, release};
-use crate::spack::recipe::draft::request;
+use crate::spack::recipe::request;
 use crate::spack::recipe::{self, Recipe};
 use crate::spack::spec::Version;
 use crate::spack::{Builder, Error, Result, Spec, WorkDir, background};

@@ -11,6 +11,7 @@ pub mod locate;
 mod mend;
 mod read;
 pub mod repository;
+pub mod request;
 pub mod review;
 mod statements;
 pub mod survey;

@@ -8,9 +8,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use url::Url;
 
-use super::{Subject, request};
+use super::Subject;
 use crate::runner::broker::is_loopback;
 use crate::spack::recipe::layout::{attribute, bracketed, quoted};
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::{Survey, System, Tree, bare_words};
 use crate::text::built_in;
 

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{about, request};
+use super::about;
 use crate::diagnosis::Missing;
 use crate::spack::recipe::catalog::{self, Catalog};
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::{Survey, Tree, licence};
 use crate::spack::recipe::{LANGUAGES, Recipe};
 use crate::spack::spec::Spec;

@@ -7,7 +7,6 @@ pub mod facts;
 mod libraries;
 mod modules;
 mod programs;
-pub mod request;
 
 use super::catalog::Catalog;
 use super::layout::{self, attribute, bracketed, quoted};
@@ -15,6 +14,7 @@ use super::repository::{Api, Repository};
 use super::survey::{Survey, System, Tree, base_name, licence, makefile};
 pub use super::update::needs::Lacking;
 use crate::files::Digest;
+use crate::spack::recipe::request;
 use crate::spack::spec::{Spec, is_in};
 use choices::Choices;
 

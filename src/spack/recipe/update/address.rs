@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Archive;
-use crate::spack::recipe::draft::request::{ending, file_name};
+use crate::spack::recipe::request::{ending, file_name};
 use crate::spack::recipe::{Directive, Recipe, Value};
 use crate::spack::spec::naming;
 use crate::text::built_in;

@@ -1,7 +1,7 @@
 //! Whether a source is the version of the package that it is taken for.
 
 use super::{Pin, Refusal, Subject};
-use crate::spack::recipe::draft::request;
+use crate::spack::recipe::request;
 use crate::spack::recipe::survey::{Identity, base_name, identities};
 use crate::spack::recipe::{Recipe, Value};
 use crate::spack::spec::naming::{self, Named};

@@ -1,6 +1,5 @@
 //! A recipe's `depends_on` lines, as far as they can be known without running it.
 
-use super::want::Want;
 use crate::spack::recipe::survey::Bounds;
 use crate::spack::recipe::update::when::When;
 use crate::spack::recipe::{Directive, Recipe, Scope, Value};
@@ -65,21 +64,6 @@ impl Line {
         (own.chain(inherited))
             .filter(|it| it.kinds != ["test"] && !is_foreign(it))
             .collect()
-    }
-
-    /// The line that says what is wanted, for every version.
-    pub fn of(want: &Want) -> Self {
-        Self {
-            name: want.name.clone(),
-            asks: want.asks.clone(),
-            kinds: want.kinds.clone(),
-            when: When {
-                terms: want.terms.clone(),
-                ..When::default()
-            },
-            pythons: want.pythons.clone(),
-            ..Self::default()
-        }
     }
 
     fn read(directive: &Directive, name: &str) -> Option<Self> {

@@ -326,6 +326,23 @@ impl Reader<'_> {
     }
 }
 
+impl Line {
+    /// The line that says what is wanted, for every version.
+    pub fn of(want: &Want) -> Self {
+        Self {
+            name: want.name.clone(),
+            asks: want.asks.clone(),
+            kinds: want.kinds.clone(),
+            when: When {
+                terms: want.terms.clone(),
+                ..When::default()
+            },
+            pythons: want.pythons.clone(),
+            ..Self::default()
+        }
+    }
+}
+
 impl Want {
     /// Whether its recipe has a release within `versions`, as far as that can be told.
     pub fn has_release_in(&self, versions: &Bounds) -> bool {

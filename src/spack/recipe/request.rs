@@ -1,4 +1,4 @@
-//! What the goal's spec and URL ask of a new recipe.
+//! What the goal's spec and URL ask of a new recipe or version.
 
 use std::sync::LazyLock;
 
