@@ -102,7 +102,7 @@ fn an_agent_is_told_of_a_real_stage_and_reads_it_without_the_password_in_its_env
     let (mut lab, _proxy) = behind_a_proxy(Lab::real());
     lab.flags("-mfrob");
     lab.agent(
-        r#"stage=$(grep -oP 'read-only: `\K[^`]+' <<<"$prompt")
+        r#"stage=$(grep -oP 'stage that failed.*read-only: `\K[^`]+' <<<"$prompt")
         cat "$stage"/{spack-src/hello.c,spack-build-env.txt} >"$SPACK_AGENT_STATE/seen"
         grep -r Zq7x "$stage" /opt/spack-store >>"$SPACK_AGENT_STATE/seen"
         exit 1"#,
