@@ -263,7 +263,7 @@ fn two_builds_show_a_time_and_a_check_accepts_only_that_difference() {
     });
     lab.exec(&["prove", "--check", "forged.json", "--source", "source"])
         .exits(1)
-        .says("is not on this host\nhint: check it where");
+        .says("is not on this host\nhint: bring it with `spack-agent image export`");
     forge(&lab, |proof| {
         proof["predicate"]["buildDefinition"]["buildType"] =
             "urn:spack-agent:offline-build:v2".into();
