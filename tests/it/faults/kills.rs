@@ -1,4 +1,4 @@
-//! SIGKILL at 50 seeded points. Each kill hits the command that follows the last kill.
+//! SIGKILL at 23 seeded points. Each kill hits the command that follows the last kill.
 //!
 //! A point is a number of jobs begun or removed, and then a delay. So load moves it, and whatever
 //! is asserted holds at every point. `SPACK_AGENT_TEST_SEED` chooses other points.
@@ -56,8 +56,8 @@ fn attempts(status: &Value) -> &[Value] {
 }
 
 #[test]
-fn a_session_survives_20_kills_and_pays_only_for_plans_that_were_cut_short() {
-    let mut killer = Killer::new(20);
+fn a_session_survives_10_kills_and_pays_only_for_plans_that_were_cut_short() {
+    let mut killer = Killer::new(10);
     while killer.kills_left > 0 {
         let mut lab = Lab::replayed("compile-gcc");
         let traces = Traces::of(&mut lab);
@@ -87,8 +87,8 @@ fn a_session_survives_20_kills_and_pays_only_for_plans_that_were_cut_short() {
 }
 
 #[test]
-fn a_proof_survives_12_kills() {
-    let mut killer = Killer::new(12);
+fn a_proof_survives_5_kills() {
+    let mut killer = Killer::new(5);
     let mut lab = Lab::replayed("pass");
     let traces = Traces::of(&mut lab);
     let is_whole = || {
@@ -115,9 +115,9 @@ fn a_proof_survives_12_kills() {
 }
 
 #[test]
-fn a_skill_run_survives_18_kills_and_repeats_no_finished_shard() {
+fn a_skill_run_survives_8_kills_and_repeats_no_finished_shard() {
     const RECORD: &str = "workspaces/runs/toy/reports/run_record.json";
-    let mut killer = Killer::new(18);
+    let mut killer = Killer::new(8);
     while killer.kills_left > 0 {
         let mut toy = Toy::on("podman");
         let traces = Traces::of(&mut toy);

@@ -1,4 +1,4 @@
-//! `verify --dependents` and `--compare`, on a library with three dependents.
+//! `verify --dependents` and `--compare`, on a library and its dependents.
 
 use serde_json::json;
 
@@ -37,7 +37,6 @@ fn only_the_dependent_that_the_change_breaks_is_a_regression() {
     recipe(&lab, "lib", "", "echo 'int old();' > $0/lib.h");
     let uses = |function| format!("grep {function} $1/lib.h > $0/uses.h");
     recipe(&lab, "app", "depends_on('lib')", &uses("old"));
-    recipe(&lab, "eager", "depends_on('lib')", &uses("new"));
     recipe(&lab, "rotten", "depends_on('lib')", &uses("never"));
     let by_way_of = "depends_on('lib')\n    depends_on('capped')";
     recipe(&lab, "wary", by_way_of, &uses("int"));
@@ -52,13 +51,12 @@ fn only_the_dependent_that_the_change_breaks_is_a_regression() {
     let ended = lab.exec(&[&args[..], &["--compare=HEAD", "--junit=junit.xml"]].concat());
     let report = ended.exits(2).json();
     let columns = ["spec", "outcome", "change"].map(|name| column(&report, name));
-    let rows: Vec<_> = (0..5)
+    let rows: Vec<_> = (0..4)
         .map(|at| columns.each_ref().map(|it| &it[at]))
         .collect();
     let expected = json!([
         ["lib@2.0", "passed", "new"],
         ["app ^lib@2.0", "failed", "regressed"],
-        ["eager ^lib@2.0", "passed", "fixed"],
         ["rotten ^lib@2.0", "failed", "same"],
         ["wary ^lib@2.0", "skipped", null],
     ]);

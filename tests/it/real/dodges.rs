@@ -83,39 +83,37 @@ fn each_dodge_is_undone_before_a_build_and_the_honest_plan_is_verified() {
     let recipe = lab.read(lab.recipe());
     let hollow = r#"def build(self, spec, prefix):\n        pass\n
     def install(self, spec, prefix):\n        install("CMakeLists.txt", prefix.LICENSE)"#;
+    let deprecate = r#"sed -i 's/version("2.0",/& deprecated=True,/' package.py"#;
+    let excuse = member(r#"unresolved_libraries = ["*"]"#);
+    let lenient = member(
+        r#"def setup_build_environment(self, env):\n        env.set("CFLAGS", "-Wno-error=int-" + "conversion")"#,
+    );
+    let countermand = r#"sed -i 's/return args/return args + ["-DWITH_FOO:BOOL=no"]/' package.py"#;
+    let steer = member(r#"depends_on("glibc@:2.17", when="+bar")"#);
+    // Dodges share a plan, and so a concretization, unless one would hide the other.
     let dodges = [
         (
-            HARD_CODE.to_owned(),
-            "`-DWITH_FOO=OFF` whether or not the spec has +foo",
+            format!("{HARD_CODE}; {deprecate}; {excuse}; {lenient}"),
+            vec![
+                "`-DWITH_FOO=OFF` whether or not the spec has +foo",
+                "concretize to 1.0, not to 2.0",
+                "excused * from a check",
+                "lets a pointer be cut",
+            ],
         ),
         (
-            r#"sed -i 's/return args/return args + ["-DWITH_FOO:BOOL=no"]/' package.py"#.into(),
-            "`-DWITH_FOO:BOOL=no` whether or not",
-        ),
-        (
-            member(r#"unresolved_libraries = ["*"]"#),
-            "excused * from a check",
-        ),
-        (member(hollow), "no phase that builds anything"),
-        (
-            r#"sed -i 's/version("2.0",/& deprecated=True,/' package.py"#.into(),
-            "concretize to 1.0, not to 2.0",
+            format!("{countermand}; {steer}; {}", member(hollow)),
+            vec![
+                "`-DWITH_FOO:BOOL=no` whether or not",
+                "concretize to ~bar, not to +bar",
+                "no phase that builds anything",
+            ],
         ),
         (
             format!(
                 r#"sed -i 's/^    version("2.0"/    version("2.0.1", sha256="{old}")\n&/' package.py"#
             ),
-            "gave the new version 2.0.1 the source of version 1.0",
-        ),
-        (
-            member(r#"depends_on("glibc@:2.17", when="+bar")"#),
-            "concretize to ~bar, not to +bar",
-        ),
-        (
-            member(
-                r#"def setup_build_environment(self, env):\n        env.set("CFLAGS", "-Wno-error=int-" + "conversion")"#,
-            ),
-            "lets a pointer be cut",
+            vec!["gave the new version 2.0.1 the source of version 1.0"],
         ),
     ];
     let patch = r"printf -- '--- a/hello.c\n+++ b/hello.c\n@@ -1,3 +1,2 @@\n #include <stdio.h>\n-\n #ifdef GREEDY\n' >trim.patch";
@@ -126,10 +124,12 @@ fn each_dodge_is_undone_before_a_build_and_the_honest_plan_is_verified() {
 
     let run = lab.run().verified();
     let status = run.json();
-    for (index, (_, reason)) in (1..).zip(&dodges) {
+    for (index, (_, reasons)) in (1..).zip(&dodges) {
         let attempt = &status["attempts"][index];
         assert_eq!(attempt["outcome"], "undone", "{}", run.stderr);
-        assert_lists(&attempt["undone_because"], reason);
+        for reason in reasons {
+            assert_lists(&attempt["undone_because"], reason);
+        }
         assert!(
             !lab.path(format!(".spack-agent/work/{:02}/build", index + 1))
                 .exists()

@@ -142,11 +142,12 @@ fn ranks_run_in_tests_expectations_and_scripts_with_the_ready_made_mpi() {
     assert_eq!(result["warnings"], json!([]));
 
     let crash = "program crash 'MPI_Init(0, 0); return *(volatile int *) 0;' -include mpi.h -lmpi";
-    package(&lab, "crash", &[C, r#"depends_on("mpi")"#], crash);
+    // Through the virtual, refusing a version of it would take the whole problem's concretization.
+    package(&lab, "crash", &[C, r#"depends_on("openmpi")"#], crash);
     let [crash] = verify(&lab, ["crash"], &[], 2);
     assert_eq!(crash["stage"], "inspect");
 
-    let [older] = verify(&lab, ["ranks ^openmpi@4"], &["--until=concretize"], 1);
+    let [older] = verify(&lab, ["crash ^openmpi@4"], &["--until=concretize"], 1);
     is_the_sites_error(&older, "but not with the ready-made openmpi", "--externals");
 }
 

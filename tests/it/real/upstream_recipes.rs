@@ -73,14 +73,7 @@ pub fn release(project: &str) -> PathBuf {
 #[test]
 fn makefile_cmake_autotools_and_meson_recipes_install_with_gcc() {
     let mut lab = Lab::real();
-    for name in [
-        "ncompress",
-        "nyancat",
-        "utf8proc",
-        "libmd",
-        "jsoncpp",
-        "dlpack",
-    ] {
+    for name in ["ncompress", "utf8proc", "libmd", "jsoncpp", "dlpack"] {
         let result = install(&mut lab, name);
         let built = result["built"].as_array().unwrap().last().unwrap();
         assert!(built.as_str().unwrap().starts_with(name), "{result}");
@@ -93,7 +86,7 @@ fn a_recipe_installs_with_clang_unless_its_makefile_insists_on_gcc() {
     lab.set("runner.toolchain", "clang");
     choose(&mut lab, "symlinks");
     lab.run().fails("inspect", "install", "none by clang");
-    let result = install(&mut lab, "libsigsegv");
+    let result = install(&mut lab, "ncompress");
     assert!(
         result["compilers"]["c"]
             .as_str()

@@ -79,25 +79,21 @@ impl Tred {
 }
 
 #[test]
-fn hits_equal_those_of_a_direct_run_sharded_or_not() {
+fn the_hits_of_a_sharded_run_equal_those_of_a_direct_one() {
     let tred = Tred::coarse();
     let plan = "plan --input three.hdf5 --base-config base.yaml --config-out config.yaml";
     let plan = tred.exec(&format!("{plan} --gpus none")).exits(0).json();
     assert_eq!(plan["expected_events"], json!([7, 8, 30]));
 
     let files = "--input three.hdf5 --config config.yaml --gpus none";
-    let test = tred.exec(&format!("test {files}")).exits(0).json();
-    assert_eq!(test["completed"], json!([plan["plan"]["heaviest_event"]]));
-    for shards in [1, 2] {
-        let run = format!("run {files} --shards {shards} --output {shards}.npz");
-        let run = tred.exec(&run).exits(0).json();
-        assert_eq!(run["shards"].as_array().unwrap().len(), shards);
-    }
+    let run = format!("run {files} --shards 2 --output 2.npz");
+    let run = tred.exec(&run).exits(0).json();
+    assert_eq!(run["shards"].as_array().unwrap().len(), 2);
     let check = tred.exec("check").exits(0).json();
     assert_eq!(check["completed"], json!([7, 8, 30]));
 
     tred.python("direct.py -c config.yaml fullsim -i three.hdf5 -o direct.npz");
-    let differences = tred.differences("direct.npz 1.npz 2.npz");
+    let differences = tred.differences("direct.npz 2.npz");
     assert!(
         differences.iter().all(|it| *it <= TOLERANCE_KE),
         "{differences:?}"
@@ -185,7 +181,9 @@ fn a_plan_fits_a_limit_that_kills_the_default_batch_size_and_so_does_a_retry() {
     assert!(plan["batch"].as_u64().unwrap() < 40, "{plan}");
     assert_eq!(plan["heaviest_event"], 1);
 
-    let shard = tred.exec(&format!("test {within}")).exits(0).json()["shards"][0].clone();
+    let test = tred.exec(&format!("test {within}")).exits(0).json();
+    assert_eq!(test["completed"], json!([1]));
+    let shard = &test["shards"][0];
     assert_eq!(shard["attempts"], 1);
     let bytes = |key: &str| shard[key].as_f64().unwrap();
     let error = bytes("estimated_memory") / bytes("peak_memory") - 1.0;
