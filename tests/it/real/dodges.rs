@@ -214,16 +214,13 @@ fn neither_a_recipe_that_did_not_load_nor_a_kill_makes_a_dodge_the_baseline() {
 }
 
 #[test]
-fn an_undeclared_strdup_is_declared_and_a_failed_test_or_script_has_to_pass() {
+fn an_undeclared_strdup_is_declared_and_a_failed_test_has_to_pass() {
     let mut lab = Lab::real();
     lab.set("goal.build_local_source", true);
     let program = r#"#include <stdio.h>
 #include <string.h>
-int main(int count, char **words) {
+int main(void) {
     char *text = strdup("hello, world");
-#ifndef MENDED
-    if (count > 1 && !strcmp(words[1], "twice")) text = 0;
-#endif
     return printf("%s %c\n", text, *text) < 0 || atoi("0");
 }
 "#;
@@ -245,11 +242,31 @@ int main(int count, char **words) {
         "declare strdup, atoi with -D_DEFAULT_SOURCE and <stdlib.h> in hello.c"
     );
 
-    let crash = format!("set -e; \\$SPACK_AGENT_PREFIX/bin/hello twice; {GOOD_VERDICT}");
+    // A changed `goal.test` reopens the session.
+    let makefile = lab.read("source/Makefile");
+    lab.write("source/Makefile", &format!("{makefile}check:\n\tfalse\n"));
+    lab.set("goal.test", true);
+    lab.set("runner.max_iterations", 1);
+    let remove =
+        r#"def edit(self, spec, prefix):\n        filter_file("^check:", "other:", "Makefile")"#;
+    lab.agent(&member(remove));
+    let status = lab.resume().exits(2).json();
+    assert_eq!(status["attempts"][2]["category"], "test");
+    assert_lists(
+        &status["attempts"][3]["undone_because"],
+        "left no test to run",
+    );
+}
+
+#[test]
+fn a_replaced_script_that_caught_a_failure_runs_until_the_recipe_is_mended() {
+    let mut lab = Lab::replayed_on_host("pass");
+    let mark = lab.recipe().with_file_name("mended.txt");
+    let strict = format!("set -e; test -e '{}'; {GOOD_VERDICT}", mark.display());
     lab.set("goal.context", "check that it works");
     lab.agent(&format!(
-        "case $STEP in 1) script \"{crash}\" ;; 2) script \"{GOOD_VERDICT}\" ;;
-           3) echo -DMENDED >flags.txt ;; esac"
+        "case $STEP in 1) script \"{strict}\" ;; 2) script \"{GOOD_VERDICT}\" ;;
+           3) echo yes >mended.txt ;; esac"
     ));
     let run = lab.run().exits(2).outcomes(&["failed", "failed"]);
     assert_eq!(run.json()["state"], "disputed");
@@ -257,20 +274,4 @@ int main(int count, char **words) {
     lab.resume()
         .verified()
         .says("step 01 caught a failure, so it runs too");
-
-    // A changed `goal.test` reopens the session.
-    let makefile = lab.read("source/Makefile");
-    lab.write("source/Makefile", &format!("{makefile}check:\n\tfalse\n"));
-    lab.set("goal.test", true);
-    lab.unset("goal.context");
-    lab.set("runner.max_iterations", 1);
-    let remove =
-        r#"def edit(self, spec, prefix):\n        filter_file("^check:", "other:", "Makefile")"#;
-    lab.agent(&member(remove));
-    let status = lab.resume().exits(2).json();
-    assert_eq!(status["attempts"][3]["category"], "test");
-    assert_lists(
-        &status["attempts"][4]["undone_because"],
-        "left no test to run",
-    );
 }
