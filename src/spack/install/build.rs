@@ -131,7 +131,7 @@ async fn install(run: &mut Run<'_>, ledger: &Ledger<'_>) -> PhaseResult<()> {
         let cause = format!("{} changed before the build", path.display());
         return Err(run.stated(PHASE, Category::Unknown, &cause));
     }
-    if let Some(found) = broken::known(run, ledger) {
+    if let Some(found) = broken::known(run, ledger)? {
         return Err(Halt::failed(PHASE, found));
     }
     let attempt = async {

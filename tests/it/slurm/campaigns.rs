@@ -23,6 +23,9 @@ fn each_build_is_a_task_and_a_broken_dependency_is_built_in_one_of_them() {
     assert_eq!(me.branches(), "good-1.1");
     slurm.wait_until_idle();
     assert_eq!(slurm.tasks("%T"), ["COMPLETED"; 3]);
-    let log = night["groups"][0]["log"].as_str().unwrap();
-    assert!(me.lab.read(log).contains("undefined reference"), "{log}");
+    // Also the package that did not build it has the log.
+    for blocked in &night["results"].as_array().unwrap()[1..] {
+        let log = blocked["cause"]["log"].as_str().unwrap();
+        assert!(me.lab.read(log).contains("undefined reference"), "{log}");
+    }
 }
