@@ -217,7 +217,7 @@ impl Agent {
         progress: &Progress,
     ) -> Result<Report, Error> {
         let mask = self.access.mask();
-        let broker = Broker::start(&self.access.policy, runner.private_dir()).await?;
+        let broker = Broker::start(&self.access.policy, runner.private_dir())?;
         let job = self.job(&turn, &broker, &mask)?;
         let runner = runner.with_progress(self.readable(progress));
         let outcome = runner.run_to_end(&job).await;

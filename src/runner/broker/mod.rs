@@ -37,7 +37,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::{TcpSocket, UnixListener};
 use tokio_util::net::Listener;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -53,8 +53,7 @@ pub use traffic::{Traffic, Trouble};
 
 const FORWARDER: &str = include_str!("forward.py");
 const DIR_IN_CONTAINER: &str = "/run/broker";
-/// The forwarder's port. A container has its own loopback, so the port is always free.
-const PORT_IN_CONTAINER: u16 = 18080;
+const BACKLOG: u32 = 1024;
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -87,6 +86,8 @@ pub struct Broker {
     port: u16,
     /// Holds the socket and the forwarder. The host backend needs neither.
     dir: Option<TempDir>,
+    /// Keeps the forwarder's port from other brokers, since a container may share the host's loopback.
+    _reserved: Option<TcpSocket>,
 }
 
 struct Shared {
@@ -103,7 +104,7 @@ struct Shared {
 impl Broker {
     /// Starts to listen: on a socket below `private`, the runner's directory, or without one on
     /// loopback.
-    pub async fn start(policy: &Policy, private: Option<&Path>) -> Result<Self, Error> {
+    pub fn start(policy: &Policy, private: Option<&Path>) -> Result<Self, Error> {
         let meter = Meter::default();
         let proxies = policy.site.matcher();
         let shared = Arc::new(Shared {
@@ -121,7 +122,10 @@ impl Broker {
             meter,
             closed: CancellationToken::new(),
         });
-        let (port, dir) = if let Some(private) = private {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let port = socket.local_addr()?.port();
+        let (dir, reserved) = if let Some(private) = private {
             let dir = tempfile::Builder::new()
                 .prefix("broker-")
                 .permissions(Permissions::from_mode(0o700))
@@ -129,18 +133,18 @@ impl Broker {
             std::fs::write(dir.path().join("forward.py"), FORWARDER)?;
             let listener = UnixListener::bind(dir.path().join("socket"))?;
             shared.spawn(Arc::clone(&shared).accept(listener));
-            (PORT_IN_CONTAINER, Some(dir))
+            socket.set_reuseport(true)?;
+            (Some(dir), Some(socket))
         } else {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            let port = listener.local_addr()?.port();
-            shared.spawn(Arc::clone(&shared).accept(listener));
-            (port, None)
+            shared.spawn(Arc::clone(&shared).accept(socket.listen(BACKLOG)?));
+            (None, None)
         };
         Ok(Self {
             shared,
             policy: policy.clone(),
             port,
             dir,
+            _reserved: reserved,
         })
     }
 

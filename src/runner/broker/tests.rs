@@ -2,7 +2,7 @@
 
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::{TcpListener, TcpStream, UnixStream};
 
 use super::*;
 use crate::runner::Backend;
@@ -32,7 +32,7 @@ fn site_with_proxy(url: &str) -> Site {
     Site::read(|name| (name == "all_proxy").then(|| url.to_owned()))
 }
 
-async fn model_broker(base_url: &str, site: Site) -> Broker {
+fn model_broker(base_url: &str, site: Site) -> Broker {
     let policy = Policy {
         model: Some(Endpoint {
             allowance: None,
@@ -43,13 +43,13 @@ async fn model_broker(base_url: &str, site: Site) -> Broker {
         site,
         ..Policy::default()
     };
-    Broker::start(&policy, None).await.unwrap()
+    Broker::start(&policy, None).unwrap()
 }
 
 async fn model() -> (Broker, TcpListener) {
     let (server, address) = listen().await;
     let url = format!("http://{address}/api/v7/");
-    (model_broker(&url, Site::default()).await, server)
+    (model_broker(&url, Site::default()), server)
 }
 
 fn request(broker: &Broker, method: Method, path: &str) -> reqwest::RequestBuilder {
@@ -234,7 +234,7 @@ async fn a_server_that_is_down_is_named() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
-    let broker = model_broker(&url, Site::default()).await;
+    let broker = model_broker(&url, Site::default());
 
     assert_eq!(completion(&broker).send().await.unwrap().status(), 502);
     let trouble = broker.finish().trouble.unwrap().to_string();
@@ -247,7 +247,7 @@ async fn the_sites_proxy_carries_model_requests_except_to_loopback() {
     let site = site_with_proxy(&format!("http://ann:pw@{address}"));
     let ok = answer("200 OK", "", "{}");
 
-    let broker = model_broker("http://model.invalid/v1", site.clone()).await;
+    let broker = model_broker("http://model.invalid/v1", site.clone());
     let (_, seen, _) = exchange(completion(&broker), &proxy, &ok).await;
     assert!(seen.starts_with("POST http://model.invalid/v1/chat/completions "));
     assert!(
@@ -257,19 +257,19 @@ async fn the_sites_proxy_carries_model_requests_except_to_loopback() {
 
     drop(proxy);
     let (server, address) = listen().await;
-    let broker = model_broker(&format!("http://{address}"), site).await;
+    let broker = model_broker(&format!("http://{address}"), site);
     let (_, seen, _) = exchange(completion(&broker), &server, &ok).await;
     assert!(seen.starts_with("POST /chat/completions "));
 }
 
-async fn tunnel_broker(host: &str, site: Site, backend: Backend) -> Broker {
+fn tunnel_broker(host: &str, site: Site, backend: Backend) -> Broker {
     let policy = Policy {
         hosts: vec![host.into()],
         site,
         ..Policy::default()
     };
     let private = (backend == Backend::Podman).then_some(Path::new("/tmp"));
-    Broker::start(&policy, private).await.unwrap()
+    Broker::start(&policy, private).unwrap()
 }
 
 async fn ask_for_tunnel(broker: &Broker, target: &str) -> UnixStream {
@@ -287,7 +287,7 @@ async fn status(client: &mut (impl AsyncRead + Unpin)) -> String {
 async fn only_allowed_hosts_get_a_tunnel_and_it_ends_with_the_broker() {
     let (server, allowed) = listen().await;
     let (_other_server, other) = listen().await;
-    let broker = tunnel_broker(&allowed, Site::default(), Backend::Podman).await;
+    let broker = tunnel_broker(&allowed, Site::default(), Backend::Podman);
 
     assert_eq!(
         status(&mut ask_for_tunnel(&broker, &other).await).await,
@@ -312,7 +312,7 @@ async fn only_allowed_hosts_get_a_tunnel_and_it_ends_with_the_broker() {
 async fn tunnels_go_through_the_sites_proxy() {
     let (proxy, address) = listen().await;
     let site = site_with_proxy(&format!("http://ann:pw@{address}"));
-    let broker = tunnel_broker("*.allowed.invalid", site, Backend::Podman).await;
+    let broker = tunnel_broker("*.allowed.invalid", site, Backend::Podman);
 
     let mut client = ask_for_tunnel(&broker, "a.allowed.invalid:443").await;
     let (mut stream, _) = proxy.accept().await.unwrap();
@@ -339,10 +339,50 @@ async fn tunnels_go_through_the_sites_proxy() {
 #[tokio::test]
 async fn the_host_backends_port_gives_no_tunnels() {
     let (_server, allowed) = listen().await;
-    let broker = tunnel_broker(&allowed, Site::default(), Backend::Host).await;
+    let broker = tunnel_broker(&allowed, Site::default(), Backend::Host);
     let mut client = TcpStream::connect(("127.0.0.1", broker.port))
         .await
         .unwrap();
     send(&mut client, &format!("CONNECT {allowed} HTTP/1.1\r\n\r\n")).await;
     assert_eq!(status(&mut client).await, "403");
+}
+
+#[tokio::test]
+async fn forwarders_on_one_loopback_serve_their_own_broker_and_only_their_own_user() {
+    // Asks for a tunnel as itself, and then as another user if it can become one.
+    const CLIENT: &str = r#"
+import os, socket
+port = int(os.environ["HTTPS_PROXY"].rpartition(":")[2])
+def ask():
+    with socket.create_connection(("127.0.0.1", port)) as client:
+        client.sendall(b"CONNECT other.invalid:443 HTTP/1.1\r\n\r\n")
+        try:
+            print(client.recv(12).decode() or "refused")
+        except ConnectionResetError:
+            print("refused")
+ask()
+if os.geteuid() == 0:
+    os.setuid(65534)
+    ask()
+"#;
+    let is_root = nix::unistd::geteuid().is_root();
+    let start = || tunnel_broker("allowed.invalid", Site::default(), Backend::Podman);
+    let (broker, other) = (start(), start());
+    assert_ne!(broker.port, other.port);
+
+    let dir = broker.dir.as_ref().unwrap().path();
+    let mut forwarder = tokio::process::Command::new("unshare");
+    // The namespace ends the detached child, as a container does.
+    forwarder.args((!is_root).then_some("--map-current-user"));
+    forwarder.args(["--pid", "--fork", "python3", "-I"]);
+    forwarder
+        .arg(dir.join("forward.py"))
+        .arg(broker.port.to_string());
+    forwarder
+        .arg(dir.join("socket"))
+        .args(["python3", "-I", "-c", CLIENT]);
+    forwarder.env("HTTPS_PROXY", format!("http://127.0.0.1:{}", broker.port));
+    let output = forwarder.output().await.unwrap();
+    let expected = format!("HTTP/1.1 403\n{}", if is_root { "refused\n" } else { "" });
+    assert_eq!(output.stdout, expected.as_bytes(), "{output:?}");
 }

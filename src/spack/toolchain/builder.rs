@@ -184,7 +184,7 @@ impl Builder {
             site,
             ..Policy::default()
         };
-        let broker = Broker::start(&policy, self.runner.private_dir()).await;
+        let broker = Broker::start(&policy, self.runner.private_dir());
         let broker = broker.map_err(|error| Error::CouldNotStart {
             activity: job.activity.clone(),
             reason: text::sentence(&error),
