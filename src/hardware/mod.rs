@@ -69,7 +69,7 @@ pub fn probe(dir: &Path) -> Hardware {
         cpus: cpus(),
         memory,
         free_memory: Bytes(system().available_memory())
-            .min(allowance().map_or(memory, |group| group.free))
+            .min(allowance_of("self").map_or(memory, |group| group.free))
             .min(memory),
         free_disk: free_disk(dir),
         cards: cards(),
@@ -85,7 +85,7 @@ pub fn cpus() -> usize {
 
 /// The most memory that this process and its children may hold, whatever is in use now.
 pub fn memory() -> Bytes {
-    allowance()
+    allowance_of("self")
         .map(|group| group.limit)
         .into_iter()
         .chain(allocation().memory)
@@ -113,13 +113,25 @@ pub fn mount_points() -> Vec<PathBuf> {
     let table = fs::read("/proc/self/mountinfo").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let mounts = table.lines().flat_map(MountInfo::from_line);
-    let unescaped = |it: MountInfo| {
-        it.mount_point
-            .to_string_lossy()
-            .replace(r"\040", " ")
-            .into()
-    };
-    Vec::from_iter(mounts.map(unescaped).collect::<BTreeSet<_>>())
+    let points = mounts.map(|it| mount_point(&it.mount_point.to_string_lossy()));
+    Vec::from_iter(points.collect::<BTreeSet<_>>())
+}
+
+/// The path that a field of `mountinfo` spells with escapes.
+pub fn mount_point(field: &str) -> PathBuf {
+    let escapes = [
+        (r"\040", " "),
+        (r"\011", "\t"),
+        (r"\012", "\n"),
+        (r"\134", r"\"),
+    ];
+    let unescape = |text: String, (from, to): &(&str, &str)| text.replace(from, to);
+    escapes.iter().fold(field.to_owned(), unescape).into()
+}
+
+/// The tightest limit on the memory of a process's control groups.
+pub fn memory_limit_of(process: i32) -> Option<Bytes> {
+    allowance_of(&process.to_string()).map(|group| group.limit)
 }
 
 fn system() -> System {
@@ -128,10 +140,12 @@ fn system() -> System {
     system
 }
 
-fn allowance() -> Option<cgroup::Allowance> {
+fn allowance_of(process: &str) -> Option<cgroup::Allowance> {
     // The name of any mount may be in another encoding.
-    let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    cgroup::allowance(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
+    let read =
+        |path: &str| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    let groups = read(&format!("/proc/{process}/cgroup"));
+    cgroup::allowance(&groups, &read("/proc/self/mountinfo"))
 }
 
 fn allocation() -> Allocation {

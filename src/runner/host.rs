@@ -48,7 +48,7 @@ pub(super) async fn start(job: &Job, dir: &Dir, record: &mut Record) -> Result<J
         .envs(&job.env)
         .envs(secrets.map(|(name, value)| (name, value.expose_secret())))
         .env(MARKER, dir.id.to_string())
-        .stdin(Stdio::null())
+        .stdin(dir.hold()?)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .process_group(0)
@@ -73,7 +73,7 @@ pub(super) async fn exit_code(job: &JobInfo) -> Result<i32> {
 }
 
 pub(super) fn findings(local: &Local) -> Vec<Finding> {
-    let remedy = "set runner.backend = \"podman\" to run jobs in containers";
+    let remedy = "use --backend podman or apptainer to run jobs in containers";
     vec![
         Finding::warning("isolation", NO_ISOLATION, remedy),
         Finding::disk(&local.volumes),

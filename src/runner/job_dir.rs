@@ -153,9 +153,26 @@ impl Dir {
         self.path.join("status.json")
     }
 
-    /// Where Apptainer's own output goes. The job's processes outside the container keep it locked.
+    /// Where Apptainer's own output goes.
     pub fn complaints_file(&self) -> PathBuf {
         self.path.join("complaints")
+    }
+
+    /// A new, locked [`Self::complaints_file`]. The job's first process keeps it open, which shows
+    /// other machines that the job runs.
+    pub fn hold(&self) -> Result<fs::File> {
+        let path = self.complaints_file();
+        files::remove(&path)?;
+        let file = fs::File::create(&path).at("create", &path)?;
+        // Where there are no locks, only this machine can tell.
+        let _ = file.try_lock();
+        Ok(file)
+    }
+
+    /// Whether a process still has the lock of [`Self::hold`].
+    pub fn is_held(&self) -> bool {
+        let file = fs::File::open(self.complaints_file());
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
     }
 
     /// Where Apptainer's exit code is written, out of the job's reach.

@@ -2,7 +2,7 @@
 //! process of this machine, and a volume is a directory in the cache.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -76,7 +76,7 @@ impl Local {
         for machine in machines.filter(|it| it.path() != self.jobs) {
             let name = machine.file_name().to_string_lossy().into_owned();
             for (record, dir) in records(&machine.path()) {
-                if record.process.is_some_and(Process::is_alive) || is_held(&dir) {
+                if record.process.is_some_and(Process::is_alive) || dir.is_held() {
                     running.push((name.clone(), record));
                 }
             }
@@ -141,12 +141,6 @@ impl Local {
 
 fn records(jobs: &Path) -> impl Iterator<Item = (Record, Dir)> {
     Dir::all(jobs).filter_map(|dir| Some((dir.record()?, dir)))
-}
-
-/// Whether a process still has the lock that the job was started with.
-fn is_held(dir: &Dir) -> bool {
-    let file = File::open(dir.complaints_file());
-    file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// Fails if one of the job's volumes has been removed.
@@ -235,10 +229,10 @@ mod tests {
         };
         let dir = Dir::create(&there.jobs).unwrap();
         dir.save(&record).unwrap();
-        let held = File::create(dir.complaints_file()).unwrap();
+        fs::write(dir.complaints_file(), "").unwrap();
         assert!(here.remote_jobs().is_empty());
 
-        held.lock().unwrap();
+        let _held = dir.hold().unwrap();
         let found = here.remote_jobs();
         assert_eq!(found.len(), 1);
         assert_eq!(found[0].machine, "login2");

@@ -22,7 +22,7 @@ const LONGEST_LINE: usize = 4096;
 ///
 /// Short jobs are noticed at once, and long ones cost next to nothing.
 pub(super) fn pause(age: Duration) -> Duration {
-    (age / 20).clamp(Duration::from_millis(3), Duration::from_millis(200))
+    (age / 20).clamp(Duration::from_millis(1), Duration::from_millis(200))
 }
 
 pub(super) struct Tail<'a> {

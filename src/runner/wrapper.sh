@@ -79,14 +79,15 @@ exec 3>&-
 
 # A process left behind may hold the pipe open. It gets a second, which lets a `tee` finish.
 # After that the copier goes once it has caught up (S), or after five seconds of a flood.
-job_ticks=0
+# As a rule it ends at once, so the first looks come without a pause.
+job_ticks=-20
 while read -r _ _ job_state _ 2>/dev/null <"/proc/$job_copier/stat" && [ "$job_state" != Z ]; do
     [ "$job_state" = D ] || job_ticks=$((job_ticks + 1))
     if [ "$job_ticks" -gt 500 ] || { [ "$job_ticks" -gt 100 ] && [ "$job_state" = S ]; }; then
         kill "$job_copier"
         finish "$job_code" null
     fi
-    sleep 0.01
+    [ "$job_ticks" -lt 0 ] && [ "$job_state" != D ] || sleep 0.01
 done
 wait "$job_copier" || finish 74 '"log"'
 finish "$job_code" null

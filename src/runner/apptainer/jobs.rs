@@ -1,6 +1,6 @@
 //! Containers: start one for a job, run a command in one, and end one.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -46,7 +46,8 @@ const SLOW_COPIES: &str = "each job copies the directories that it may change, s
     and in your own group";
 
 pub(super) const USER_NAMESPACES: &str = "ask an administrator to allow unprivileged user \
-    namespaces, with `sysctl user.max_user_namespaces=15000`; no subuid range is needed";
+    namespaces, with `sysctl user.max_user_namespaces=15000` and on Ubuntu an AppArmor profile for \
+    Apptainer; no subuid range is needed";
 pub(super) const NETWORK_NAMESPACES: &str = "ask an administrator to allow network namespaces, \
     with `sysctl user.max_net_namespaces=15000`, since only they can take a job's network away";
 
@@ -178,12 +179,7 @@ impl Apptainer {
 fn spawn(program: &Path, options: &[String], dir: &Dir) -> Result<Child> {
     let argv = text::shell_line(options);
     tracing::debug!(argv, "apptainer exec");
-    let path = dir.complaints_file();
-    files::remove(&path)?;
     files::remove(&dir.exit_file())?;
-    let complaints = File::create(&path).at("create", &path)?;
-    // Where there are no locks, only this machine can tell that the job runs.
-    let _ = complaints.try_lock();
     let is_passed_on = |name: &str| {
         let steers = ["APPTAINER", "SINGULARITY", "NVIDIA_"].map(|it| name.starts_with(it));
         !steers.contains(&true) && !secrets::looks_secret(name)
@@ -206,7 +202,7 @@ fn spawn(program: &Path, options: &[String], dir: &Dir) -> Result<Child> {
         .env(MARKER, dir.id.to_string())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
-        .stderr(complaints)
+        .stderr(dir.hold()?)
         .spawn();
     Ok(spawned.at("run", "setsid")?)
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::layers::resolve_in;
 use super::mounts::{Kind, Wanted};
 use super::setup::{DRIVER, STAGING};
+use crate::hardware;
 use crate::runner::process::Process;
 use crate::runner::{Backend, Job, Network, NetworkRecord};
 
@@ -122,7 +123,7 @@ impl Seen {
             if !holds {
                 return Ok(Some(format!("{} is not protected", mount.target.display())));
             }
-            asked.push((point, mount.source()));
+            asked.push((point, mount));
         }
         Ok(table.visible().find_map(|found| {
             let point = &found.point;
@@ -131,10 +132,14 @@ impl Seen {
             }
             let seen = root.join(point.strip_prefix("/").ok()?);
             // A bind brings along what is mounted in its source.
-            let is_asked = |(target, source): &(PathBuf, Option<&Path>)| {
-                let below = point.strip_prefix(target).ok();
-                let brought = below.zip(*source).map(|(path, source)| source.join(path));
-                point == target || brought.is_some_and(|it| identity(&it) == identity(&seen))
+            let is_closed = || found.is_read_only || !seen.exists();
+            let is_asked = |(target, mount): &(PathBuf, &Wanted)| {
+                let below = point.strip_prefix(target).ok().zip(mount.source());
+                let is_brought = |(path, source): (&Path, &Path)| {
+                    identity(&source.join(path)) == identity(&seen)
+                        && (!matches!(mount.kind, Kind::ReadOnly(_)) || is_closed())
+                };
+                point == target || below.is_some_and(is_brought)
             };
             let is_drivers = || point.starts_with(DRIVER) || !seen.is_dir();
             let is_known = point == Path::new("/")
@@ -176,19 +181,12 @@ impl Mounted {
         let [id, parent, _, _, point, options, ..] = own.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let escapes = [
-            (r"\040", " "),
-            (r"\011", "\t"),
-            (r"\012", "\n"),
-            (r"\134", r"\"),
-        ];
-        let point = (escapes.iter()).fold(point.to_owned(), |it, (from, to)| it.replace(from, to));
         // Either the mount or its whole file system may be read-only.
         let is_ro = |options: &&str| options.split(',').next() == Some("ro");
         Some(Self {
             id: id.parse().ok()?,
             parent: parent.parse().ok()?,
-            point: point.into(),
+            point: hardware::mount_point(point),
             is_read_only: [options, of_source.rsplit(' ').next()?].iter().any(is_ro),
             file_system: of_source.split(' ').next()?.to_owned(),
         })

@@ -266,3 +266,11 @@ async fn remove(dirs: Vec<PathBuf>, runner: &Runner) -> Result<()> {
     let removed = background::run(runner.cancellation(), remove).await;
     Ok(removed.ok_or(Error::Cancelled)??)
 }
+
+#[test]
+fn the_samples_open_whole() {
+    use crate::files::samples::assert_opens_whole;
+
+    assert_opens_whole::<Names>("apptainer/names.json");
+    assert_opens_whole::<Description>("apptainer/image.json");
+}

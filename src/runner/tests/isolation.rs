@@ -7,6 +7,7 @@ in_containers!(
     a_job_has_few_privileges_and_no_network,
     a_job_has_nothing_of_the_hosts_and_its_root_is_thrown_away,
     mounts_nest_and_only_the_writable_ones_change,
+    a_file_system_inside_a_read_only_mount_is_read_only_too,
     an_overlay_leaves_its_volume_unchanged,
     a_child_killed_for_memory_is_not_an_ordinary_failure,
     a_killed_wrapper_means_memory_only_under_a_limit,
@@ -98,6 +99,17 @@ async fn mounts_nest_and_only_the_writable_ones_change(bench: Bench) {
         .push(Mount::path("/no/source", "/x", Access::ReadOnly));
     let end = bench.end(&job).await;
     assert!(matches!(&end, End::CouldNotStart(why) if why.contains("/no/source")));
+}
+
+async fn a_file_system_inside_a_read_only_mount_is_read_only_too(bench: Bench) {
+    // Every host has this one inside another, and anyone may write to it.
+    let inner = tempfile::tempdir_in("/dev/shm").unwrap();
+    let mut job = bench.job(r#"cd "/outer/shm/$0" && touch new 2>&1 | grep -o Read-only"#);
+    let name = inner.path().file_name().unwrap();
+    job.argv.push(name.display().to_string());
+    job.mounts
+        .push(Mount::path("/dev", "/outer", Access::ReadOnly));
+    assert_eq!(bench.output(&job).await, "Read-only\n");
 }
 
 async fn an_overlay_leaves_its_volume_unchanged(bench: Bench) {

@@ -5,7 +5,6 @@ use std::path::{self, Component, Path, PathBuf};
 use std::{env, fs};
 
 use crate::files::{Cache, paths};
-use crate::hardware;
 use crate::runner::{Access, Mount, Source};
 
 const TAKEN: &str = include_str!("taken-paths.txt");
@@ -129,22 +128,13 @@ pub fn mounts(trees: &[PathBuf]) -> Vec<Mount> {
     targets.dedup_by(|later, earlier| later.starts_with(earlier));
 
     let mut mounts = Vec::new();
-    let points = (!targets.is_empty()).then(hardware::mount_points);
     for target in targets {
         let real = target.canonicalize().unwrap_or_else(|_| target.clone());
-        // A file system that is mounted inside a read-only mount would stay writable.
-        let inner = points
-            .iter()
-            .flatten()
-            .filter(|it| **it != real && it.exists());
-        let inner = inner.filter_map(|it| Some((it, target.join(it.strip_prefix(&real).ok()?))));
-        mounts.extend(inner.map(|(source, at)| Mount::path(source, at, Access::ReadOnly)));
         // A Slurm node has other such places than the host that accepted the tree.
         let seen = private().filter(|(_, it)| it.is_dir() && *it != real);
         let seen: BTreeSet<_> = seen
             .filter_map(|(_, it)| Some(target.join(it.strip_prefix(&real).ok()?)))
             .collect();
-        mounts.retain(|it| !seen.iter().any(|private| it.target.starts_with(private)));
         mounts.extend(
             seen.into_iter()
                 .map(|at| Mount::new(Source::Empty, at, Access::ReadWrite)),
