@@ -65,7 +65,7 @@ impl<'a> Cells<'a> {
         Entry {
             title: match &specs[..] {
                 [] if state == State::Running => "starting".into(),
-                [] => "no recipe has changed".into(),
+                [] => "no change needs a build".into(),
                 [first, _, _, _, ..] => format!("{first} and {} more", specs.len() - 1),
                 all => all.join(", "),
             },

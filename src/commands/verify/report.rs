@@ -119,7 +119,7 @@ impl Report {
     pub fn totals(&self) -> String {
         if self.results.is_empty() {
             let has_changed = !self.warnings.is_empty();
-            return ["no recipe has changed", "nothing could be built"][usize::from(has_changed)]
+            return ["no change needs a build", "nothing could be built"][usize::from(has_changed)]
                 .into();
         }
         let total = |outcome| match (outcome, self.count(outcome)) {
@@ -196,5 +196,10 @@ mod tests {
         report.save(dir.path()).unwrap();
         let stored = Report::load(dir.path()).unwrap().unwrap();
         assert_eq!(stored.results[0].spec.as_str(), "foo key=redacted");
+    }
+
+    #[test]
+    fn the_sample_opens_whole() {
+        crate::files::samples::assert_opens_whole::<Report>("report.json");
     }
 }

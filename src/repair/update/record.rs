@@ -292,3 +292,15 @@ fn remove_all_but_graphs(work: &Path) -> files::Result<()> {
     let mut others = entries.filter(|it| it.file_name() != "previous");
     others.try_for_each(|it| files::remove(&it.path()))
 }
+
+#[test]
+fn the_samples_open_whole() {
+    use crate::files::samples::assert_opens_whole;
+    use crate::repair::guard::Baseline;
+    use crate::repair::session::Session;
+
+    assert_opens_whole::<Record>("update/update.json");
+    assert_opens_whole::<Record>("create/update.json");
+    assert_opens_whole::<Session>("update/session.json");
+    assert_opens_whole::<Baseline>("update/baseline.json");
+}

@@ -114,6 +114,7 @@ fn an_archive_is_neither_unpacked_nor_written_again() {
     for args in [
         &["cache", "import", file][..],
         &["cache", "export", file],
+        &["image", "import", file],
         &["prove", "--check", file],
         &["prove", "hello@1.0", "--bundle", file],
     ] {
