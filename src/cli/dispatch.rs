@@ -60,7 +60,9 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
             output::eprint("\n");
             output.report(&verdicts, prove::describe)
         }
-        Command::Pr { command } => Box::pin(pr::run(file, command, output, &context()?)).await?,
+        Command::Pr { command } => {
+            Box::pin(pr::run(file, backend, command, output, &context()?)).await?
+        }
         Command::Shell(request) => {
             commands::shell::shell(file, backend, request, &context()?).await?
         }

@@ -11,6 +11,7 @@ use crate::commands::pr::{self, Outcome};
 use crate::commands::{Exit, Interrupted, Result, refusal};
 use crate::context::Context;
 use crate::github::Proposal;
+use crate::runner::Backend;
 use crate::text;
 
 /// How many of the files that are left out are named.
@@ -30,6 +31,7 @@ pub enum Command {
 
 pub async fn run(
     file: &Path,
+    backend: Option<Backend>,
     command: &Command,
     output: Output,
     context: &Context,
@@ -38,7 +40,7 @@ pub async fn run(
         package,
         request: args,
     } = command;
-    let mut pull = pr::prepare(file, package.as_deref(), args, context).await?;
+    let mut pull = pr::prepare(file, backend, package.as_deref(), args, context).await?;
     if args.dry_run {
         return Ok(output.report(&pull, |it| describe(&it.proposal)));
     }

@@ -6,12 +6,13 @@ use miette::{Diagnostic, MietteDiagnostic};
 use regex::NoExpand;
 use serde::Serialize;
 
-use super::session::{update_command, update_meant};
+use super::session::{keep_sessions_backend, update_command, update_meant};
 use super::{Error, ErrorReport, Exit, Report, Result};
 use crate::config::Config;
 use crate::context::Context;
 use crate::github::Proposal;
 pub use crate::github::Request;
+use crate::runner::Backend;
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -42,12 +43,19 @@ impl Report for PullRequest {
 /// Works out all that would be sent, and sends nothing.
 pub async fn prepare(
     file: &Path,
+    backend: Option<Backend>,
     package: Option<&str>,
     request: &Request,
     context: &Context,
 ) -> Result<PullRequest> {
     let proposal = match update_meant(file, package)? {
-        None => Proposal::prepare(&Config::load(file)?, request, context).await?,
+        None => {
+            let mut config = Config::load_for(file, backend)?;
+            if backend.is_none() {
+                keep_sessions_backend(&mut config);
+            }
+            Proposal::prepare(&config, request, context).await?
+        }
         Some(update) => {
             let prepared = Proposal::prepare(&update, request, context).await;
             prepared.map_err(|error| for_an_update(&error, &update))?

@@ -50,7 +50,7 @@ pub struct Selection {
     #[arg(long, value_name = "WHICH")]
     pub gpus: Option<Gpus>,
 
-    /// A branch, tag or commit of Spack [default: the tested commit]
+    /// A version of Spack such as 1.1, or a branch, tag or commit [default: the tested commit]
     #[arg(long, value_name = "REF")]
     pub spack_ref: Option<String>,
 
@@ -132,7 +132,7 @@ impl Selection {
             };
             return Err(refusal(
                 format!("{flag} cannot take effect on the {backend} backend{chooser}"),
-                "leave the flag out, or set runner.backend = \"podman\"",
+                "leave the flag out, or use --backend podman or apptainer",
             ));
         }
         let host_spack = workspace.as_ref().and_then(|it| it.host_spack.clone());

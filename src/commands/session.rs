@@ -62,14 +62,8 @@ pub async fn run(
     context: &Context,
 ) -> Result<Ended> {
     let mut config = Config::load_for(file, backend)?;
-    // A backend that came from the command line need not be named again.
-    if request.resume
-        && backend.is_none()
-        && config.runner.backend == Backend::default()
-        && let Ok(Some(session)) = Dir::new(&config.state_dir).load()
-        && session.backend.isolates()
-    {
-        config.runner.backend = session.backend;
+    if request.resume && backend.is_none() {
+        keep_sessions_backend(&mut config);
     }
     if let Some(gpus) = &request.gpus {
         config.runner.gpus = gpus.clone();
@@ -93,6 +87,17 @@ pub async fn run(
         status: ending.status,
         error: ending.fault.map(|fault| ErrorReport::of(&fault)),
     })
+}
+
+/// Takes the backend of the configuration's session, so that one which came from the command line
+/// need not be named again.
+pub(super) fn keep_sessions_backend(config: &mut Config) {
+    if config.runner.backend == Backend::default()
+        && let Ok(Some(session)) = Dir::new(&config.state_dir).load()
+        && session.backend.isolates()
+    {
+        config.runner.backend = session.backend;
+    }
 }
 
 impl Report for Status {}

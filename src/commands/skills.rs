@@ -11,7 +11,7 @@ use super::{ErrorReport, Exit, Report};
 use crate::context::Context;
 use crate::hardware::Hardware;
 pub use crate::hardware::probe as hardware;
-use crate::runner::Backend;
+use crate::runner::{Backend, Gpus};
 use crate::skill::{
     self, Applied, Catalog, Completion, Diagnosis, Overwrite, ResourcePlan, Resources, RunRequest,
     Sample, Skill, Summary, Workspace,
@@ -46,6 +46,7 @@ pub struct Skills {
     /// Directories of further skills.
     pub dirs: Vec<PathBuf>,
     pub backend: Backend,
+    pub gpus: Gpus,
 }
 
 #[derive(Serialize)]
@@ -149,6 +150,14 @@ impl Skills {
         named.map_or_else(|| self.workspace.run_log(skill), Path::to_owned)
     }
 
+    /// All of this machine, with the GPUs that the user chose.
+    pub fn resources(&self) -> Resources {
+        Resources {
+            gpus: self.gpus.clone(),
+            ..Resources::default()
+        }
+    }
+
     /// A request for [`test`] or [`run`], with the defaults for all but its input. `None` if
     /// there is no [`Self::config`].
     pub fn job(&self, skill: &Skill, input: PathBuf, config: Option<&Path>) -> Option<RunRequest> {
@@ -158,7 +167,7 @@ impl Skills {
             output: None,
             log: None,
             overwrite: Overwrite::SameInput,
-            resources: Resources::default(),
+            resources: self.resources(),
             seed: None,
             retries: 1,
         })

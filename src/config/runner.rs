@@ -146,7 +146,7 @@ impl Table {
 
     /// Refuses what would make a result claim more than the host backend did.
     fn check_host(&self, network: &Network) -> Checked<()> {
-        let hint = "remove the key, or set runner.backend = \"podman\"";
+        let hint = "remove the key, or use --backend podman or apptainer";
         if *network == Network::None {
             let fault = "is \"none\", but the host backend cannot cut off the network";
             refuse(self.network.as_ref(), fault, hint)?;

@@ -106,7 +106,7 @@ impl<'a> Dir<'a> {
                 let line = text::one_line(line, 200);
                 return Err(unready(
                     format!("{file} would publish what looks like a secret: {line}"),
-                    "take it out and verify again; if it is no secret, add --allow-secrets",
+                    "take it out and verify again; if it is no secret, use `pr open --allow-secrets`",
                 ));
             }
         }

@@ -42,6 +42,15 @@ impl Backend {
         Self::Apptainer
     }
 
+    /// The backend for work that has to be isolated, when the user's jobs run on this one.
+    #[must_use]
+    pub fn for_isolation(self) -> Self {
+        match self {
+            Self::Apptainer => self,
+            Self::Podman | Self::Host => Self::at_hand(),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         self.into()
     }

@@ -202,7 +202,7 @@ impl JobBuilder<'_> {
                 dir,
                 format!(
                     "the skill puts it on {name}, where no name can have a colon; \
-                     move it, or use --backend podman"
+                     move it, or use --backend podman or apptainer"
                 ),
             )),
             _ => Ok(()),

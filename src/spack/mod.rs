@@ -130,7 +130,7 @@ pub enum Error {
     #[diagnostic(help("set runner.spack_checkout to a clone of Spack"))]
     NotSpack(PathBuf),
     #[error("the host backend needs {0}, which is not on PATH")]
-    #[diagnostic(help("install it, or use runner.backend = \"podman\""))]
+    #[diagnostic(help("install it, or use --backend podman or apptainer"))]
     HostTool(&'static str),
     #[error("no command with these specs, options and commits has submitted tasks")]
     #[diagnostic(help("repeat that command exactly, or leave out --resume"))]
@@ -145,7 +145,7 @@ pub enum Error {
     #[diagnostic(help("rename it; Podman and Spack take paths as text"))]
     NotText(PathBuf),
     #[error("the host backend cannot use {}: {reason} {character:?}", path.display())]
-    #[diagnostic(help("{remedy}, or use runner.backend = \"podman\""))]
+    #[diagnostic(help("{remedy}, or use --backend podman or apptainer"))]
     OnHost {
         path: PathBuf,
         character: char,

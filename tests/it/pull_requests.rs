@@ -442,6 +442,14 @@ fn every_unresolved_comment_of_three_pages_reaches_the_agent_as_quoted_text() {
 }
 
 #[test]
+fn a_session_is_proposed_with_the_backend_that_its_command_line_named() {
+    let mut user = Contributor::new("compile-gcc");
+    user.lab.agent("echo pass >flags.txt");
+    user.lab.exec(&["run", "--backend=apptainer"]).exits(0);
+    user.open(&["--dry-run"]).exits(0).says("+pass");
+}
+
+#[test]
 fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
     let mut user = Contributor::new("pass");
     let flags = format!("{DIR}/flags.txt");
@@ -504,6 +512,9 @@ fn a_pull_request_is_built_apart_from_the_clone_and_keeps_one_comment() {
     verify(&user.lab, "2")
         .exits(1)
         .says("has no pull request spack/packages#2");
+    user.lab.unset("runner.network");
+    let shared = user.lab.exec(&["verify", "--pr=1", "--backend=apptainer"]);
+    shared.exits(1).says("loopback").says("--network none");
     user.lab.on_host(&user.lab.path("spack/bin/spack"));
     verify(&user.lab, "1")
         .exits(1)

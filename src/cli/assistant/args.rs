@@ -10,7 +10,7 @@ use crate::cli::output::Output;
 use crate::cli::{mcp, serve};
 use crate::commands::parsers::one_of;
 use crate::commands::{conversations, task};
-use crate::runner::Backend;
+use crate::runner::{Backend, Gpus};
 use crate::skill::EventId;
 
 /// Plans, tests, runs and checks a scientific package's jobs, in throwaway containers.
@@ -32,6 +32,10 @@ pub struct Args {
     #[arg(long, global = true, default_value_t, ignore_case = true)]
     #[arg(value_parser = one_of(&Backend::ALL, Backend::name))]
     pub backend: Backend,
+
+    /// The GPUs of jobs: auto, all, none, or numbers such as 0,1
+    #[arg(long, global = true, value_name = "WHICH", default_value = "auto")]
+    pub gpus: Gpus,
 
     #[command(flatten)]
     pub output: Output,

@@ -36,6 +36,7 @@ pub async fn dispatch(args: &Args, cancel: &CancellationToken) -> Result<Exit> {
         workspace: Workspace::at(&args.workspace)?,
         dirs: args.skills_dir.clone(),
         backend: args.backend,
+        gpus: args.gpus.clone(),
     };
     let jobs = || -> Result<_> {
         let context = skills.context(context(output, cancel)?);

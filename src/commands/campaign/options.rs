@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_mins(1);
 #[command(next_help_heading = "In a campaign")]
 #[group(id = "campaign-options")]
 pub struct Options {
-    /// Leave a branch, and your files alone, also for a single package
+    /// Leave a branch, and your files alone, also when updating a single package
     #[arg(long)]
     pub campaign: bool,
 

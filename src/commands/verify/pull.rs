@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::commands::{Result, Selection, refusal};
 use crate::context::Context;
 use crate::github::{Checkout, Reference, Slug};
+use crate::runner::Network;
 use crate::spack::Spec;
 
 #[derive(Debug, Default, clap::Args)]
@@ -44,7 +45,14 @@ impl Pull {
             return Err(refusal(
                 "a pull request is a stranger's code, and the host backend would run it without \
                  isolation",
-                "set runner.backend = \"podman\"",
+                "use --backend podman or apptainer",
+            ));
+        }
+        if settings.network == Network::Default && !settings.backend.has_networks() {
+            return Err(refusal(
+                "a pull request is a stranger's code, and this backend would let it reach the \
+                 services on this host's loopback",
+                "add --network none, with its sources in the cache, or accept that with --network host",
             ));
         }
         let unseen = "a pull request's recipes are a stranger's, and see none of the site's trees";

@@ -33,7 +33,7 @@ impl Pushing {
             return Err(refusal(
                 "--push needs containers, since on the host a recipe could write to the cache and \
                  read the signing key",
-                "set runner.backend = \"podman\"",
+                "use --backend podman or apptainer",
             ));
         }
         let (project, dir) = (&mut setup.project, directory(mirror)?);

@@ -6,9 +6,10 @@ mod web;
 
 use super::tool::Failure;
 use super::{Catalogue, Turn};
+use crate::runner::Backend;
 
 pub fn add_to(catalogue: &mut Catalogue) {
-    catalogue.add(code::offer().off_by_default());
+    catalogue.add(code::offer(Backend::default()));
     catalogue.add(web::offer().off_by_default());
     catalogue.add_profile("self-coding", include_str!("self-coding.toml"));
     catalogue.add_profile("research", include_str!("research.toml"));

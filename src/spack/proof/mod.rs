@@ -49,7 +49,7 @@ const TOOLCHAIN: &str = "toolchain.json";
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("the host backend cannot make or check a proof: it cannot take the network away")]
-    #[diagnostic(help("set runner.backend = \"podman\""))]
+    #[diagnostic(help("use --backend podman or apptainer"))]
     HostBackend,
     #[error("the build was not isolated: {0}")]
     #[diagnostic(help("look for a setting in containers.conf that adds networks or mounts"))]

@@ -131,7 +131,7 @@ mod tests {
     use super::*;
     use crate::harness::tool::{AgentId, Call, Effect, Tool};
     use crate::progress::Progress;
-    use crate::runner::Backend;
+    use crate::runner::{Backend, Gpus};
     use crate::skill::{Skill, Workspace};
 
     const BEFORE: &str = "gain: 1.0\nbatch_size: 100  # by hand\n";
@@ -148,6 +148,7 @@ mod tests {
                 workspace,
                 dirs: Vec::new(),
                 backend: Backend::default(),
+                gpus: Gpus::Auto,
             };
             Self(dir, super::super::tools(&skills).unwrap().pop().unwrap())
         }

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{Nothing, Result, command, output, require_input, tool};
 use crate::commands::skills::{self, Listed, Skills};
 use crate::harness::tool::{Action, Effect, Failure, Output, Tool};
-use crate::harness::{Catalogue, NoSettings, Offer, Prompt, Role, Tools};
+use crate::harness::{Catalogue, NoSettings, Offer, Prompt, Role, Tools, workers};
 use crate::skill::{self, Completion, EventId, Overwrite, RunRequest, Skill, Start, Summary};
 use crate::text;
 
@@ -76,6 +76,7 @@ pub fn catalogue(skills: &Skills) -> Catalogue {
         Ok(())
     });
     let mut catalogue = Catalogue::standard();
+    catalogue.add(workers::code::offer(skills.backend));
     catalogue.add(tools.inject::<Tools>());
     catalogue.add(prompt.inject::<Prompt>());
     catalogue

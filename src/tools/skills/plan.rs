@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::{command_line, job, require_readable};
 use crate::commands::skills::{self, Skills};
 use crate::harness::tool::{Action, Failure, Output, Preview};
-use crate::runner::Backend;
-use crate::skill::{self, PlanRequest, ResourcePlan, Resources, Skill};
+use crate::runner::{Backend, Gpus};
+use crate::skill::{self, PlanRequest, ResourcePlan, Skill};
 use crate::tools::{self, Result, require_input};
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub(super) fn prepare(skills: &Skills, args: Plan) -> Result<Action> {
         base_config: (args.base_config_path).or(generated.exists().then(|| generated.clone())),
         config_out: None,
         force: false,
-        resources: Resources::default(),
+        resources: skills.resources(),
     };
     require_input(&request.input)?;
     for config in request.base_config.iter().chain([&generated]) {
@@ -67,6 +67,9 @@ fn question(skills: &Skills, skill: &Skill, request: &PlanRequest) -> Result<Opt
     ];
     if skills.backend != Backend::default() {
         rest.extend(["--backend", skills.backend.name()].map(String::from));
+    }
+    if skills.gpus != Gpus::Auto {
+        rest.extend(["--gpus".into(), skills.gpus.to_string()]);
     }
     let paths = [
         ("--input", &*request.input),

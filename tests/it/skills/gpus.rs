@@ -49,6 +49,17 @@ fn each_shard_gets_one_gpu_and_an_unresolvable_one_is_never_a_cpu_run() {
 }
 
 #[test]
+fn the_assistants_tools_choose_gpus_as_the_commands_do() {
+    let gpus = Gpus::new();
+    let toy = toy_with(&gpus, "host");
+    for (flag, device) in [("--gpus=auto", "GPU"), ("--gpus=none", "CPU")] {
+        let words = ["ask", "--backend=host", flag, "plan toy for in.txt"];
+        let asked = toy.assistant(&words).exits(0);
+        asked.says(&format!("planned on the {device}"));
+    }
+}
+
+#[test]
 fn a_gpu_that_the_package_cannot_use_is_an_error_with_a_remedy() {
     let gpus = Gpus::new();
     let toy = toy_with(&gpus, "host");

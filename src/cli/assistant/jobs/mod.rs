@@ -12,7 +12,6 @@ use crate::commands::skills::{self, Skills};
 use crate::commands::{Exit, Result};
 use crate::config;
 use crate::hardware::Bytes;
-use crate::runner::Gpus;
 use crate::skill::{
     self, Context, EventId, Overwrite, PlanRequest, Resources, RunRequest, SampleRequest, Skill,
     Start,
@@ -83,9 +82,6 @@ struct Limits {
     /// For all shards together [default: all]
     #[arg(long, value_name = "N")]
     cpus: Option<NonZero<usize>>,
-    /// auto, all, none, or numbers such as 0,1
-    #[arg(long, value_name = "WHICH", default_value = "auto")]
-    gpus: Gpus,
     /// Into how many parts the events are split [default: by the estimate]
     #[arg(long, value_name = "N")]
     shards: Option<NonZero<usize>>,
@@ -129,7 +125,7 @@ impl Jobs<'_> {
             base_config: args.base_config.clone(),
             config_out: args.config_out.clone(),
             force: args.force,
-            resources: args.limits.resources()?,
+            resources: args.limits.resources(self.skills)?,
         };
         let plan = Box::pin(skills::plan(&skill, &request, &self.context)).await?;
         Ok(self.output.report(&plan, describe::plan))
@@ -179,7 +175,7 @@ impl Jobs<'_> {
         let mut request = usual.ok_or(NOT_PLANNED)?;
         (request.output, request.log) = (job.output.clone(), job.log.clone());
         (request.seed, request.retries) = (job.seed, job.retries);
-        request.resources = job.limits.resources()?;
+        request.resources = job.limits.resources(self.skills)?;
         if job.force {
             request.overwrite = Overwrite::Anything;
         }
@@ -188,11 +184,11 @@ impl Jobs<'_> {
 }
 
 impl Limits {
-    fn resources(&self) -> Result<Resources> {
+    fn resources(&self, skills: &Skills) -> Result<Resources> {
         Ok(Resources {
             cpus: self.cpus,
             memory: self.memory,
-            gpus: self.gpus.clone(),
+            gpus: skills.gpus.clone(),
             shards: self.shards,
             slurm: self.executor.slurm()?,
         })

@@ -142,13 +142,7 @@ impl Attempt {
         if seen == changes && !checks.is_empty() {
             return Ok(checks);
         }
-        let checks = Box::pin(checks::run(
-            &self.worker.settings,
-            &self.branch,
-            &changes,
-            call,
-        ))
-        .await?;
+        let checks = Box::pin(checks::run(&self.worker, &self.branch, &changes, call)).await?;
         *locked(&self.checked) = (changes, checks.clone());
         Ok(checks)
     }

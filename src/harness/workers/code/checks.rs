@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::CodeSettings;
 use super::branch::Branch;
 use super::mounts::Change;
+use super::{CodeSettings, Worker};
 use crate::diagnosis;
 use crate::files::{self, At, Cache, Digest};
 use crate::harness::tool::{Call, Failure};
-use crate::runner::{self, Access, Backend, End, Image, Job, Mount, Runner, Toolchain};
+use crate::runner::{self, Access, End, Image, Job, Mount, Runner, Toolchain};
 
 /// Where the worker and the checks find the repository.
 pub const ROOT: &str = "/workspace/repository";
@@ -32,20 +32,20 @@ pub fn failed(checks: &[Checked]) -> Option<String> {
 }
 
 pub async fn run(
-    settings: &CodeSettings,
+    worker: &Worker,
     branch: &Branch,
     changes: &[Change],
     call: &Call,
 ) -> Result<Vec<Checked>, Failure> {
     let for_runner = runner::Settings {
-        backend: Backend::at_hand(),
+        backend: worker.backend,
         owner: branch.private().display().to_string(),
         cache: Cache::from_env()?,
         heartbeat: Duration::from_secs(10),
         images: runner::Customization::new(None, Vec::new()),
     };
     let runner = Runner::start(for_runner, call.progress.clone(), call.cancel.clone()).await?;
-    let checks = all(&runner, settings, branch, changes).await;
+    let checks = all(&runner, &worker.settings, branch, changes).await;
     runner.remove_own().await?;
     checks
 }

@@ -92,15 +92,19 @@ struct Nothing {}
 
 struct Worker {
     settings: CodeSettings,
+    /// Where the checks run.
+    backend: Backend,
     files: Arc<dyn Files>,
     agents: Arc<dyn SubAgents>,
 }
 
-pub(super) fn offer() -> Offer {
-    Offer::new("code-worker", |settings: CodeSettings, scope| {
+/// The worker of a program whose jobs run on `backend`.
+pub fn offer(backend: Backend) -> Offer {
+    Offer::new("code-worker", move |settings: CodeSettings, scope| {
         let (files, agents) = (scope.get()?, scope.get()?);
         let worker = Arc::new(Worker {
             settings,
+            backend: backend.for_isolation(),
             files,
             agents,
         });
@@ -118,6 +122,7 @@ pub(super) fn offer() -> Offer {
         );
         (scope.get::<Tools>()?).register(scope, Role::Main, vec![tool])
     })
+    .off_by_default()
     .declares(&TOOLS)
     .inject::<Tools>()
     .inject::<dyn Files>()
