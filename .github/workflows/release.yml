@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release, which a maintainer then publishes.
+# A tag such as v0.2.0 makes a draft release, which a maintainer then publishes.
 name: Release
 
 on:

@@ -1,6 +1,7 @@
 # Copy to .github/workflows/updates.yml in your fork of a package repository. Set the repository
 # variables SPACK_AGENT_REPOSITORY (the owner/name of your copy of spack-agent), UPSTREAM (where the
-# pull requests go) and MAINTAINER, and the secret UPDATE_TOKEN, which may push to the fork.
+# pull requests go) and MAINTAINER, and the secret UPDATE_TOKEN, which may push to the fork and
+# open pull requests upstream.
 name: Update recipes
 
 on:
