@@ -87,7 +87,7 @@ while read -r _ _ job_state _ 2>/dev/null <"/proc/$job_copier/stat" && [ "$job_s
         kill "$job_copier"
         finish "$job_code" null
     fi
-    [ "$job_ticks" -lt 0 ] && [ "$job_state" != D ] || sleep 0.01
+    if [ "$job_ticks" -ge 0 ] || [ "$job_state" = D ]; then sleep 0.01; fi
 done
 wait "$job_copier" || finish 74 '"log"'
 finish "$job_code" null
