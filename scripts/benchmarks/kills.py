@@ -12,7 +12,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-import json
 import os
 import random
 import shutil
@@ -20,6 +19,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Iterator, NamedTuple
@@ -40,15 +40,18 @@ COMMANDS = {
     "campaign": "update toy0 toy1",
     "skill": "run --skill=sums --input=input --config=config.yaml --shards=3 --cpus=2",
 }
-# The latest kill, as a part of the time that the command takes when it is left alone.
-LATEST = 0.6
+# What each command leaves, and a later one continues with `--resume`.
+RECORDS = {
+    "repair": ".spack-agent/session.json",
+    "skill": "workspaces/runs/sums/reports/run_record.json",
+}
 PATIENCE = 30
 
 
 class Result(NamedTuple):
     # The recipes and the branches, or the skill's output.
     work: str
-    # How often each package was installed, or each shard ended.
+    # How often each package was installed, or each event computed.
     finished: dict[str, int]
 
 
@@ -81,13 +84,23 @@ class Scene:
             "SPACK_AGENT_VOLUME_PREFIX": self.prefix,
         }
         self.program = program()
+        self.is_closed = threading.Event()
         if kind == "skill":
+            threading.Thread(target=self.keep_logs, daemon=True).start()
             self.program = str(Path(program()).with_name("pkg-assistant"))
             assert self.start("skill", "new", "sums").wait() == 0, self.errors()
             (self.directory / "input").write_text("0 1 2\n1 3\n2 4 5\n")
             (self.directory / "config.yaml").write_text("gain: 1.0\nbatch_size: 100\n")
             return
         shutil.copytree(top / "project", self.directory, dirs_exist_ok=True)
+
+    def keep_logs(self) -> None:
+        """Links to each attempt's log, so that what ran is known apart from the run's record."""
+        while not self.is_closed.wait(0.02):
+            with contextlib.suppress(FileNotFoundError):
+                for log in self.directory.glob("workspaces/runs/sums/tmp/run/shard-*/*/log"):
+                    with contextlib.suppress(FileExistsError):
+                        os.link(log, self.directory / f"{log.stat().st_ino}.log")
 
     def start(self, *args: str) -> subprocess.Popen[bytes]:
         with (self.directory / "errors").open("ab") as errors:
@@ -107,7 +120,7 @@ class Scene:
         """Repeats the command until it ends within one of the `lifetimes`, and counts the kills."""
         for kills, lifetime in enumerate(lifetimes):
             args = [*COMMANDS[self.kind].split(), f"--backend={self.backend}"]
-            if self.kind == "repair" and (self.directory / ".spack-agent/session.json").exists():
+            if self.kind in RECORDS and (self.directory / RECORDS[self.kind]).exists():
                 args.append("--resume")
             process = self.start(*args)
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -121,9 +134,8 @@ class Scene:
     def result(self) -> Result:
         if self.kind == "skill":
             output = self.directory / "workspaces/runs/sums/sums.txt"
-            shards = json.loads(Path(f"{output}.run.json").read_text())["shards"]
-            ended = [sum(bool(it["ending"]) for it in shard["attempts"]) for shard in shards]
-            return Result(output.read_text(), {f"shard {n}": it for n, it in enumerate(ended, 1)})
+            said = "".join(log.read_text() for log in self.directory.glob("*.log"))
+            return Result(output.read_text(), collections.Counter(said.splitlines()))
         clone, fields = self.directory / "packages", "--format=%(refname) %(tree) %(contents)"
         work = git(clone, "diff", "HEAD") + git(clone, "for-each-ref", fields, "refs/heads")
         (installs,) = (file for volume in self.volumes() for file in volume.rglob("installs"))
@@ -157,6 +169,7 @@ class Scene:
         return found
 
     def close(self) -> None:
+        self.is_closed.set()
         if self.backend == "podman" and (volumes := self.volumes()):
             podman("volume", "rm", "--force", *(it.name for it in volumes))
         shutil.rmtree(self.directory)
@@ -174,7 +187,7 @@ def measure(top: Path, kind: str, backend: str, wanted: int, seed: int) -> colle
         assert alone.start(*preparation, f"--backend={backend}").wait() == 0, alone.errors()
         start = time.monotonic()
         alone.play(iter([None]))
-        latest, expected = LATEST * (time.monotonic() - start), alone.result()
+        latest, expected = time.monotonic() - start, alone.result()
     assert expected.finished, kind
 
     counts: collections.Counter[str] = collections.Counter()

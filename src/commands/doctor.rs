@@ -11,7 +11,7 @@ use crate::config::{self, Config, project};
 use crate::context::Context;
 use crate::git::upstream::Upstream;
 use crate::harness::{Catalogue, Layers};
-use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Toolchain};
+use crate::runner::{Backend, Finding, Gpus, Image, ImageState, Level, Runner, Toolchain};
 use crate::spack::Release;
 use crate::{files, hardware};
 
@@ -74,15 +74,8 @@ pub async fn assistant(
     context: &Context,
 ) -> Checkup {
     let backend = skills.backend;
-    let mut findings = match project::start_bare_runner(backend, Path::new("doctor"), context).await
-    {
-        Ok(runner) => {
-            let mut findings = runner.findings().await;
-            findings.extend(runner.gpu_findings(&Gpus::Auto).await);
-            findings
-        }
-        Err(error) => vec![problem(backend.name(), &error)],
-    };
+    let runner = project::start_bare_runner(backend, Path::new("doctor"), context).await;
+    let mut findings = of_jobs(backend, runner.as_ref(), &skills.gpus, context).await;
     findings.push(model::of_assistant(catalogue, layers, api_key, context).await);
     Checkup::of(findings)
 }
@@ -97,18 +90,9 @@ async fn backend(
         Some(config) => project::start_runner(config, context).await,
         None => project::start_bare_runner(backend, Path::new("doctor"), context).await,
     };
-    let mut findings = match &runner {
-        Ok(runner) => runner.findings().await,
-        Err(error) => vec![problem(backend.name(), error)],
-    };
-    // Whoever has chosen to do without containers is told of them by that backend.
-    if backend.isolates() {
-        let works = obstacle(&findings).is_none();
-        findings.extend(choice(backend, works, context).await);
-    }
-    let Ok(runner) = runner else { return findings };
     let gpus = config.map_or(&Gpus::None, |config| &config.runner.gpus);
-    findings.extend(runner.gpu_findings(gpus).await);
+    let mut findings = of_jobs(backend, runner.as_ref(), gpus, context).await;
+    let Ok(runner) = runner else { return findings };
     let usual = vec![Image::Builder(Toolchain::default())];
     for image in config.map_or(usual, configuration::images) {
         let (state, image) = (
@@ -121,6 +105,28 @@ async fn backend(
             Ok(ImageState::Missing) => Finding::ok("image", format!("{image} will be built")),
             Err(error) => problem("image", &error),
         });
+    }
+    findings
+}
+
+/// Whether a backend's jobs can run with these GPUs, and whether another's can.
+async fn of_jobs(
+    backend: Backend,
+    runner: Result<&Runner, &(impl miette::Diagnostic + Sync)>,
+    gpus: &Gpus,
+    context: &Context,
+) -> Vec<Finding> {
+    let mut findings = match runner {
+        Ok(runner) => runner.findings().await,
+        Err(error) => vec![problem(backend.name(), error)],
+    };
+    // Whoever has chosen to do without containers is told of them by that backend.
+    if backend.isolates() {
+        let works = obstacle(&findings).is_none();
+        findings.extend(choice(backend, works, context).await);
+    }
+    if let Ok(runner) = runner {
+        findings.extend(runner.gpu_findings(gpus).await);
     }
     findings
 }
@@ -157,7 +163,7 @@ fn advice(chosen: Backend, works: bool, others: &[(Backend, Option<Finding>)]) -
         None if works => vec![Finding::ok(TOPIC, format!("{chosen} works here"))],
         Some((other, _)) => {
             let detail = format!("{chosen} does not work here, and {other} does");
-            let remedy = format!("give `--backend {other}`, or set runner.backend = \"{other}\"");
+            let remedy = format!("give `--backend {other}` to each command");
             vec![Finding::warning(TOPIC, detail, remedy)]
         }
         None => {

@@ -113,11 +113,12 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
     let dir = Dir::new(state_dir).hold("reset")?;
     let known = dir.load().ok().flatten().map(|session| session.backend);
     let mut removed = 0;
+    let may_have_jobs = |it: Backend| it.is_installed() && it.may_have_jobs(&context.cache);
     // With no readable session, jobs may be left on any backend.
     for backend in known.map_or(Backend::ALL.into(), |known| vec![known]) {
         match project::start_bare_runner(backend, state_dir, context).await {
             Ok(runner) => removed += runner.remove_own().await?,
-            Err(_) if known.is_none() && !backend.is_installed() => {}
+            Err(_) if known.is_none() && !may_have_jobs(backend) => {}
             Err(error) => return Err(error.into()),
         }
     }
@@ -126,7 +127,7 @@ pub async fn reset(state_dir: &Path, context: &Context) -> Result<usize> {
     if plan.is_some_and(|it| it.differs().unwrap_or(false))
         || baseline.is_some_and(|it| it.is_pending(it.left))
     {
-        let warning = "the recipe has an agent's edits that were never judged; they are yours now";
+        let warning = "the recipe has a plan's edits that were never judged; they are yours now";
         context.progress.warn(warning);
     }
     dir.empty()?;

@@ -28,7 +28,7 @@ pub enum Error {
     ))]
     NoPodman,
     #[error("the host backend has no images and no containers")]
-    #[diagnostic(help("use the podman backend"))]
+    #[diagnostic(help("use --backend podman or apptainer"))]
     NeedsPodman,
     #[error("refusing to load the image: {0}")]
     #[diagnostic(help("get the file again from where it was made"))]
@@ -39,7 +39,7 @@ pub enum Error {
     ))]
     NoExport(PathBuf),
     #[error("Podman does not start: {reason}")]
-    #[diagnostic(help("{remedy}"))]
+    #[diagnostic(help("{remedy}; or give `--backend apptainer` where a cluster has that"))]
     ServiceStart {
         reason: String,
         remedy: &'static str,

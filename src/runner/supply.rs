@@ -39,7 +39,8 @@ impl Runner {
         match self.engine() {
             Engine::Podman(podman) => podman.image_state(image).await,
             Engine::Apptainer(_, apptainer) => {
-                apptainer.image_state(&self.customization().definition(image))
+                let definition = self.customization().definition(image);
+                apptainer.image_state(&definition, self).await
             }
             Engine::Host(_) => Ok(ImageState::Current(ImageId::host())),
         }

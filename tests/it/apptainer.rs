@@ -86,6 +86,28 @@ fn a_user_with_no_podman_imports_an_image_and_runs_shards_on_slurm() {
     assert_eq!(*image, exported["images"][0]["id"]);
 }
 
+#[test]
+fn a_podman_that_does_not_start_points_to_apptainer_and_is_not_counted_on() {
+    let mut toy = Toy::on("apptainer");
+    toy.point("XDG_CACHE_HOME", "cache");
+    toy.write_program("bin/podman", "#!/bin/sh\necho no subuid range; exit 125\n");
+    let (bin, path) = (toy.path("bin"), std::env::var("PATH").unwrap());
+    let path = format!("{}:{path}", bin.display());
+    toy.env.insert("PATH".into(), path);
+
+    for doctor in [toy.exec(&["doctor"]), toy.assistant(&["doctor"])] {
+        let advice = "podman does not work here, and apptainer does";
+        doctor.exits(1).says(advice);
+    }
+    let doctor = toy.exec(&["doctor", APPTAINER]).exits(1);
+    doctor.says("spack-agent image export images.tar --toolchain gcc");
+    let doctor = toy.assistant(&["doctor", APPTAINER]).exits(0);
+    doctor.says("apptainer works here");
+    toy.assistant(&["doctor", APPTAINER, "--gpus=7"]).exits(1);
+    toy.write(".spack-agent/step_01.log", "");
+    toy.exec(&["reset", APPTAINER]).exits(0);
+}
+
 /// Has both programs run as an ordinary user, with an empty cache and no Podman on `PATH`.
 fn go_to_the_cluster(lab: &mut Lab) {
     copy(env!("CARGO_BIN_EXE_spack-agent").as_ref(), lab.root());

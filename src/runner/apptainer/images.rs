@@ -7,7 +7,7 @@ use crate::files::Digest;
 use crate::runner::error::{ApptainerError, Error, Result};
 use crate::runner::image::{Definition, SKILL_IMAGES};
 use crate::runner::podman::Podman;
-use crate::runner::{Backend, Image, ImageId, ImageState, Runner};
+use crate::runner::{Image, ImageId, ImageState, Runner};
 use crate::text;
 
 impl Apptainer {
@@ -45,12 +45,16 @@ impl Apptainer {
         }
     }
 
-    pub fn image_state(&self, definition: &Definition) -> Result<ImageState> {
+    pub async fn image_state(
+        &self,
+        definition: &Definition,
+        runner: &Runner,
+    ) -> Result<ImageState> {
         if let Some(kept) = self.store.named(&definition.exact_name())? {
             return Ok(ImageState::Current(ImageId(kept.id.to_string())));
         }
-        if !Backend::Podman.is_installed() {
-            return Err(self.lacking(definition, &Error::NoPodman));
+        if let Err(error) = self.podman(runner).await {
+            return Err(self.lacking(definition, &error));
         }
         Ok(match self.store.named(&definition.local_name())? {
             Some(_) => ImageState::Outdated,

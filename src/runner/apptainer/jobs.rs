@@ -199,6 +199,8 @@ fn spawn(program: &Path, options: &[String], dir: &Dir) -> Result<Child> {
         .current_dir("/")
         .env_clear()
         .envs(inherited)
+        // Apptainer would collect garbage while it starts, which costs a short job 4%.
+        .env("GOGC", "400")
         .env(MARKER, dir.id.to_string())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

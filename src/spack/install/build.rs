@@ -216,7 +216,7 @@ fn without_sources(run: &mut Run<'_>, ledger: &Ledger<'_>, gaps: &[Source]) -> H
             false,
             &format!("lacks {}", text::count(gaps.len(), "source")),
         );
-        return fetch::unobtainable(gaps).into();
+        return fetch::unobtainable(gaps, run.builder.layout.backend).into();
     };
     for other in gaps.iter().filter(|it| !std::ptr::eq(*it, source)) {
         run.warn(format!("also lacking: {}", other.line()));

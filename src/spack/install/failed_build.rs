@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Cache, Digest, Versioned};
-use crate::runner::{Access, Backend, Job, Source, Toolchain};
+use crate::runner::{Access, Backend, Job, Mount, Source, Toolchain};
 use crate::spack::{Builder, Spec};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ impl FailedBuild {
         let mut builds = Vec::new();
         for entry in fs::read_dir(dir(cache)).into_iter().flatten().flatten() {
             match files::load::<Self>(&entry.path()) {
-                Ok(Some(build)) if build.state.is_dir() => builds.push(build),
+                Ok(Some(build)) if build.is_whole() => builds.push(build),
                 Ok(Some(_)) => drop(fs::remove_file(entry.path())),
                 // Another process is writing it, or another version wrote it.
                 _ => {}
@@ -78,6 +78,14 @@ impl FailedBuild {
         }
         builds.sort_by_key(|build| std::cmp::Reverse(build.ended));
         builds
+    }
+
+    /// Whether the verification's directory still has all that the job mounts from it. A campaign
+    /// keeps only the logs.
+    fn is_whole(&self) -> bool {
+        let work = self.state.parent().unwrap_or(&self.state);
+        let mut sources = self.job.mounts.iter().map(Mount::host_path);
+        self.state.is_dir() && sources.all(|it| !it.starts_with(work) || it.exists())
     }
 
     /// The build's own job, with `command` or a shell in Spack's place. Only its stage is kept.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::origins::source::{Answer, Kind, Part};
 use super::steps;
 use crate::diagnosis::{self, Category, Diagnosis};
-use crate::runner::{End, Network};
+use crate::runner::{Backend, End, Network};
 use crate::spack::toolchain::externals::Tools;
 use crate::spack::toolchain::scopes;
 use crate::spack::{Builder, DagHash, Error, Phase, Result, Role, WorkDir, scripts};
@@ -138,16 +138,22 @@ pub fn blame(
 }
 
 /// The error that names all the `gaps` of a build.
-pub(super) fn unobtainable(gaps: &[Source]) -> Error {
+pub(super) fn unobtainable(gaps: &[Source], backend: Backend) -> Error {
     let sources = text::count(gaps.len(), "source");
     let mut problem = format!("{sources} cannot be had, so nothing was built:");
     for gap in gaps {
         let _ = write!(problem, "\n  {}", gap.line());
     }
-    let hint = format!(
+    let mut hint = format!(
         "{}; `spack-agent cache missing SPEC` lists the checksums",
         remedy(gaps)
     );
+    if backend != Backend::default() {
+        let _ = write!(
+            hint,
+            "; each backend has its own cache, so add `--backend {backend}`"
+        );
+    }
     Error::Unobtainable { problem, hint }
 }
 
@@ -259,7 +265,8 @@ mod tests {
 
     #[test]
     fn the_error_names_every_source_and_no_password() {
-        let error = unobtainable(&["a:outage", "b:missing"].map(gap)).to_string();
+        let error =
+            unobtainable(&["a:outage", "b:missing"].map(gap), Backend::default()).to_string();
         let lines: Vec<_> = error.lines().collect();
         assert_eq!(lines[0], "2 sources cannot be had, so nothing was built:");
         assert!(lines[1].ends_with("/a.tgz: it cannot be reached (why)"));

@@ -91,6 +91,8 @@ fn each_cause_is_reported_once_and_each_pass_is_a_branch_beside_the_users_own_wo
             .all(|it| it.file_name() != "stage")
     );
 
+    me.exec("shell -- true").exits(1).says("no failed build");
+
     let shown = crate::dashboard::reported(&me.lab);
     let path = shown["overview"]["entries"][0]["path"].as_str().unwrap();
     assert_eq!(shown[path]["state"], "finished");
