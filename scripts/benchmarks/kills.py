@@ -193,9 +193,12 @@ def measure(top: Path, kind: str, backend: str, wanted: int, seed: int) -> colle
     counts: collections.Counter[str] = collections.Counter()
     chance = random.Random(f"{seed} {kind} {backend}")
     while left := wanted - counts["Kills"]:
-        lifetimes = (chance.uniform(0, latest) for _ in range(left))
+        lifetimes = [chance.uniform(0, latest) for _ in range(left)]
         with contextlib.closing(Scene(top, kind, backend)) as killed:
+            start = time.monotonic()
             counts["Kills"] += killed.play(itertools.chain(lifetimes, [None]))
+            # The first command filled the caches, and so took longer.
+            latest = min(latest, time.monotonic() - start)
             counts["Commands"] += 1
             result = killed.result()
             remains = killed.lasting_remains()

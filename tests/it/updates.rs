@@ -43,9 +43,16 @@ fn waiting(lab: &Lab) -> (Running, PathBuf) {
     fs::copy(lab.path("hello-1.1.tar.gz"), lab.path("download")).unwrap();
     let running = lab.start(&words("update hello --archive download --json"));
     wait_until("the build", || running.has_said("waiting in"));
-    let session = lab.path("cache/spack-agent/updates").read_dir().unwrap();
-    let session = session.map(|it| it.unwrap().path()).max().unwrap();
-    (running, session.join("01-hello/work/01/build/go"))
+    (running, latest_session(lab).join("work/01/build/go"))
+}
+
+fn latest_update(lab: &Lab) -> PathBuf {
+    let updates = lab.path("cache/spack-agent/updates").read_dir().unwrap();
+    updates.map(|it| it.unwrap().path()).max().unwrap()
+}
+
+fn latest_session(lab: &Lab) -> PathBuf {
+    latest_update(lab).join("01-hello")
 }
 
 /// Makes the edits that an update has kept.
@@ -196,6 +203,33 @@ fn ctrl_c_and_a_kill_take_back_the_update_and_not_the_users_edits() {
 }
 
 #[test]
+fn the_same_command_goes_on_with_a_killed_update_unless_its_edits_were_undone() {
+    let lab = lab();
+    let line = words("update hello --archive download --json");
+    let before = lab.read(lab.recipe());
+    waiting(&lab).0.stop(Signal::SIGKILL);
+    lab.write(lab.recipe(), &before);
+    let afresh = lab.start(&line);
+    wait_until("the build", || afresh.has_said("waiting in"));
+    assert!(!afresh.has_said("goes on"));
+    afresh.stop(Signal::SIGKILL);
+
+    let again = lab.start(&line);
+    wait_until("the adoption", || again.has_said("adopting the build"));
+    lab.write(latest_session(&lab).join("work/01/build/go"), "");
+    let report = again
+        .finish()
+        .exits(0)
+        .says("was killed, and goes on")
+        .json();
+    assert!(
+        report["diff"].to_string().contains("+    version("),
+        "{report:#}"
+    );
+    assert_eq!(lab.read(lab.recipe()).matches("version(\"1.1\"").count(), 1);
+}
+
+#[test]
 fn run_adds_the_version_first_and_an_agent_gets_the_release_but_cannot_swap_it() {
     let mut lab = lab();
     lab.write(beside_the_recipe(&lab, "flags-1.1.txt"), HOPELESS);
@@ -281,10 +315,14 @@ fn dependencies_are_named_and_then_updated_in_order_or_not_at_all() {
     let diff = halfway["diff"].as_str().unwrap();
     assert_eq!(diff.matches("+    version(\"2.0\"").count(), 3, "{diff}");
 
-    lab.write(flags, "pass");
-    let report = update(&lab, "py-top --recursive --archive archives")
-        .exits(0)
-        .json();
+    // It is killed while the middle one builds.
+    lab.write(flags, "wait");
+    let line = words("update --json py-top --recursive --archive archives");
+    let killed = lab.start(&line);
+    wait_until("the build", || killed.has_said("waiting in"));
+    killed.stop(Signal::SIGKILL);
+    lab.write(latest_update(&lab).join("02-py-left/work/01/build/go"), "");
+    let report = lab.exec(&line).exits(0).says("adopting the build").json();
     let first = report["dependencies"].as_array().unwrap().iter();
     let first: Vec<_> = first.map(|it| &it["spec"]).collect();
     assert_eq!(first, ["py-right@2.0", "py-left@2.0"]);

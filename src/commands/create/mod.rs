@@ -90,7 +90,7 @@ async fn create_from(
     for toolchain in &setup.toolchains {
         root.spec.allows(*toolchain)?;
     }
-    let sessions = Sessions::new(file, flags, &setup, context)?;
+    let sessions = Sessions::new(file, flags, &setup, None, context)?;
     let mut drafts = Drafts::new(request, &setup, sessions, context);
     let mut earlier = drafts.make_way(&root)?;
     let mut search = Search::new(sources, &archives, request.max_recipes.get());

@@ -16,7 +16,8 @@ use super::campaign::{self, Summary};
 use super::{Choice, Result, refusal};
 use crate::campaign::Kind;
 use crate::context::Context;
-use crate::repair::update::{Archives, Outcome};
+use crate::files::{Digest, tree};
+use crate::repair::update::{Archives, Outcome, Underway};
 use crate::spack::{Spec, matrix};
 use versions::Versions;
 
@@ -48,15 +49,22 @@ pub struct Request {
 pub async fn update(file: &Path, request: &Request, context: &Context) -> Result<Updated> {
     let spec = request.only_spec()?;
     let flags = &request.flags;
+    // Setting up puts back any killed update that is not held. It also meets any fault here again.
+    let identity = request.identity(file).ok();
+    let take_over = |(checkout, digest): &(PathBuf, Digest)| {
+        Underway::take_over(&context.cache, checkout, *digest).ok()?
+    };
+    let killed = identity.as_ref().and_then(take_over);
     let (setup, logs) = flags.set_up(file, Some(spec), "update", context).await?;
     matrix::check_recipe(spec, &setup.project.repository)?;
     for toolchain in &setup.toolchains {
         spec.allows(*toolchain)?;
     }
     let archives = Archives::list(&request.archives)?;
-    let mut sessions = Sessions::new(file, flags, &setup, context)?;
+    let mut sessions = Sessions::new(file, flags, &setup, killed, context)?;
     let mut versions = Versions {
         request,
+        identity: identity.map(|(_, digest)| digest),
         archives,
         sessions: &mut sessions,
     };
@@ -107,6 +115,19 @@ impl Request {
         let choice = &self.choice;
         let selects = self.all || !choice.maintainer.is_empty() || choice.env.is_some();
         selects || choice.specs.len() > usize::from(!self.campaign.is_given())
+    }
+
+    /// The checkout, and a digest of all that decides what the sessions do there.
+    fn identity(&self, file: &Path) -> Result<(PathBuf, Digest)> {
+        let (spec, flags) = (self.only_spec()?, &self.flags);
+        let (settings, workspace) = flags.selection.settings(file)?;
+        let host_spack = workspace.as_ref().and_then(|it| it.host_spack.clone());
+        let (checkout, repository) = flags.selection.recipes(workspace, Some(spec))?;
+        let archives = Archives::list(&self.archives)?;
+        let archives: Vec<_> = archives.files().map(tree::stamp).collect();
+        let asked = (spec, archives, self.recursive, flags.test);
+        let all = format!("{:?}", (asked, settings, host_spack, repository.root));
+        Ok((checkout, Digest::of([all])))
     }
 
     fn only_spec(&self) -> Result<&Spec> {

@@ -31,13 +31,15 @@ pub(in crate::commands) struct Sessions<'a> {
 }
 
 impl<'a> Sessions<'a> {
+    /// Begins afresh, or takes up the sessions of a command that was `killed`.
     pub fn new(
         file: &'a Path,
         flags: &'a Flags,
         setup: &'a Setup,
+        killed: Option<Underway>,
         context: &'a Context,
     ) -> Result<Self> {
-        let underway = Underway::begin(&context.cache)?;
+        let underway = killed.map_or_else(|| Underway::begin(&context.cache), Ok)?;
         let (runner, _) = flags.selection.settings(file)?;
         let agent = usable_agent(file, &runner, context)?;
         Ok(Self {

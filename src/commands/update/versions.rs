@@ -18,6 +18,8 @@ use crate::spack::{self, Spec, WorkDir};
 
 pub(super) struct Versions<'a, 'b> {
     pub request: &'a Request,
+    /// What the same command is known by, when it is given again after a kill.
+    pub identity: Option<Digest>,
     pub archives: Archives,
     pub sessions: &'a mut Sessions<'b>,
 }
@@ -29,6 +31,10 @@ impl Versions<'_, '_> {
         let recipe = self.sessions.lock(spec.name())?;
         let versions = spec.versions().unwrap_or(ANY);
         let archive = self.archive_of_root(spec, &recipe, versions)?;
+        if let [root, dependencies @ ..] = &self.sessions.underway.sessions().to_vec()[..] {
+            let report = self.go_on(root, archive, dependencies);
+            return Ok((Box::pin(report).await?, false));
+        }
         let version = match single(versions) {
             Some(version) => version.to_owned(),
             None => self.choose(spec, versions, archive.as_deref()).await?,
@@ -51,7 +57,46 @@ impl Versions<'_, '_> {
             .archives
             .keep_older(spec.name(), recipe.text(), runner, volume))
         .await?;
+        if let Some(identity) = self.identity {
+            self.sessions.underway.allow_takeover(identity);
+        }
         Ok((Box::pin(self.add(config, archive, &[])).await, false))
+    }
+
+    /// Continues the sessions of a killed command. Each needs only those that began after it.
+    async fn go_on(
+        &mut self,
+        root: &Config,
+        archive: Option<PathBuf>,
+        dependencies: &[Config],
+    ) -> Result<Report> {
+        let spec = &root.goal.spec;
+        let note = format!("the update to {spec} was killed, and goes on from there");
+        self.sessions.context.progress.note(note);
+        for earlier in dependencies.iter().rev() {
+            let package = earlier.goal.spec.name();
+            let range = earlier.goal.spec.versions().unwrap_or(ANY);
+            let recipe = self.sessions.lock(package)?;
+            let archive = self.archives.of(package, recipe.text(), range);
+            let (config, archive) = (self.again(earlier), archive.map(|it| it.file.clone()));
+            let report = Box::pin(self.add(config, archive, &[spec.name()])).await;
+            if let Some(mut blocked) = update::as_left(root)?
+                && !self.sessions.has_come_first(report, &mut blocked)
+            {
+                self.sessions.unmade += &blocked.diff;
+                return Ok(blocked);
+            }
+        }
+        Ok(Box::pin(self.add(self.again(root), archive, &[])).await)
+    }
+
+    /// An earlier session's goal and directory, with today's agent.
+    fn again(&self, earlier: &Config) -> Config {
+        Config {
+            state_dir: earlier.state_dir.clone(),
+            goal: earlier.goal.clone(),
+            ..self.sessions.config(earlier.goal.spec.clone())
+        }
     }
 
     /// A lone file is the package's whatever its name, unless that may be a dependency's.

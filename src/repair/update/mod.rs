@@ -46,6 +46,13 @@ pub async fn carry(config: &Config, options: &Options, context: &Context) -> Res
     )
 }
 
+/// The report of a session as it was left. `None` if it has not begun.
+pub fn as_left(config: &Config) -> Result<Option<Report>> {
+    let dir = Dir::new(&config.state_dir);
+    let report = |it: Session| Report::of(config, &it, Status::of(&it, &dir), None);
+    dir.load()?.map(report).transpose()
+}
+
 /// Whether a session at this goal has ended in a failure that going on would only repeat.
 fn has_failed_for_good(session: &Session, config: &Config) -> Result<bool> {
     let recipes = Some(recipes_digest(config)?);

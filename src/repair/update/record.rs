@@ -17,7 +17,8 @@ use crate::config::{Config, project};
 use crate::context::Context;
 use crate::files::{self, At, Cache, Digest, HeldDir, Lock, LockMode, RunDir, Versioned, paths};
 use crate::repair::session::Dir;
-use crate::repair::{Error, Result};
+use crate::repair::{Error, Result, release};
+use crate::spack::recipe::{self, Recipe};
 use crate::text;
 
 const RECORD: &str = "update.json";
@@ -35,6 +36,9 @@ pub struct Record {
     pub state: State,
     /// One for each session: the named package's, and then those of its dependencies.
     sessions: Vec<Config>,
+    /// The digest of the request that may go on with these sessions after a kill.
+    #[serde(default)]
+    request: Option<Digest>,
 }
 
 impl Versioned for Record {
@@ -123,9 +127,46 @@ impl Underway {
                 given_in: paths::resolve_or_keep(Path::new(".")),
                 state: State::Underway,
                 sessions: Vec::new(),
+                request: None,
             },
             locks: Vec::new(),
         })
+    }
+
+    /// The updates in `checkout` whose commands were killed.
+    fn abandoned(cache: &Cache, checkout: &Path) -> Result<Vec<Self>> {
+        let is_abandoned = |it: &Record| {
+            let first = it.sessions.first();
+            it.state == State::Underway && first.is_some_and(|it| it.workspace.packages == checkout)
+        };
+        let mut found = Vec::new();
+        for (path, _) in Record::all(cache).filter(|(_, record)| is_abandoned(record)) {
+            // It may have ended between the reading and the lock.
+            if let Some(dir) = RunDir::at(&path, LOCK).hold()?
+                && let Some(record) = Record::load(&path)?.filter(is_abandoned)
+            {
+                let locks = Vec::new();
+                found.push(Self { dir, record, locks });
+            }
+        }
+        Ok(found)
+    }
+
+    /// The killed update that `request` began in `checkout`, unless its edits have been undone.
+    pub fn take_over(cache: &Cache, checkout: &Path, request: Digest) -> Result<Option<Self>> {
+        let can_go_on = |it: &Self| {
+            it.record.request == Some(request) && it.sessions().iter().all(has_its_version)
+        };
+        Ok((Self::abandoned(cache, checkout)?.into_iter()).find(can_go_on))
+    }
+
+    /// Lets the same request take this update over, if it is killed from now on.
+    pub fn allow_takeover(&mut self, request: Digest) {
+        self.record.request = Some(request);
+    }
+
+    pub fn sessions(&self) -> &[Config] {
+        &self.record.sessions
     }
 
     /// A directory for the next session, which is of `package`.
@@ -148,7 +189,14 @@ impl Underway {
 
     /// Lists a session, before it edits anything.
     pub fn add(&mut self, config: &Config) -> Result<()> {
-        self.record.sessions.push(config.clone());
+        let sessions = &mut self.record.sessions;
+        let listed = sessions
+            .iter_mut()
+            .find(|it| it.state_dir == config.state_dir);
+        match listed {
+            Some(listed) => listed.clone_from(config),
+            None => sessions.push(config.clone()),
+        }
         self.save(State::Underway)
     }
 
@@ -160,6 +208,9 @@ impl Underway {
     /// Takes the edits out of the checkout, and gives the diff that makes them again, followed by
     /// `unmade`, with the file that keeps it. `None` if that is empty.
     pub async fn put_back(mut self, unmade: &str, context: &Context) -> Result<Option<KeptDiff>> {
+        if self.record.request.take().is_some() {
+            self.save(State::Underway)?;
+        }
         let (mut patches, mut top) = (Vec::new(), PathBuf::new());
         // A session that was only taken up again belongs to an earlier update.
         let is_own = |it: &&Config| it.state_dir.starts_with(self.dir.path());
@@ -211,6 +262,17 @@ impl KeptDiff {
     }
 }
 
+/// Whether the recipe still has the version, if the session has got as far as adding it.
+fn has_its_version(config: &Config) -> bool {
+    let Ok(session) = Dir::new(&config.state_dir).load() else {
+        return false;
+    };
+    let mut attempts = session.iter().flat_map(|it| &it.attempts);
+    let recipe = recipe::text_of(&config.workspace.recipe).unwrap_or_default();
+    !attempts.any(|it| it.is_update() && it.stands())
+        || release::unwritten(&config.goal.spec, &Recipe::parse(&recipe)).is_none()
+}
+
 /// Ends the jobs of a session that did not end by itself, since an agent may still be editing.
 async fn remove_jobs(config: &Config, context: &Context) {
     let session = Dir::new(&config.state_dir).load().ok().flatten();
@@ -234,24 +296,11 @@ async fn remove_jobs(config: &Config, context: &Context) {
 
 /// Puts back the recipes of `checkout` that a killed update has left edited.
 pub async fn put_back_abandoned(checkout: &Path, context: &Context) -> Result<()> {
-    let is_abandoned = |it: &Record| {
-        let first = it.sessions.first();
-        it.state == State::Underway && first.is_some_and(|it| it.workspace.packages == checkout)
-    };
-    let found = Record::all(&context.cache).filter(|(_, record)| is_abandoned(record));
-    for (path, _) in found.collect::<Vec<_>>() {
-        let Some(dir) = RunDir::at(&path, LOCK).hold()? else {
-            continue;
-        };
-        // It may have ended between the reading and the lock.
-        let Some(record) = Record::load(&path)?.filter(is_abandoned) else {
-            continue;
-        };
-        let goal = &record.sessions[0].goal;
+    for update in Underway::abandoned(&context.cache, checkout)? {
+        let goal = &update.sessions()[0].goal;
         let is_draft = goal.url.is_some() || goal.build_local_source;
         let what = if is_draft { "draft of" } else { "update to" };
-        let (spec, locks) = (goal.spec.clone(), Vec::new());
-        let update = Underway { dir, record, locks };
+        let spec = goal.spec.clone();
         if let Some(diff) = update.put_back("", context).await? {
             context.progress.warn(format!(
                 "the {what} {spec} was killed, so its edits are taken back; `{}` makes them again",
