@@ -147,7 +147,7 @@ impl Demand {
             (self.tool.clone().map(Missing::Tool)).or_else(|| captures.iter().find_map(named))?;
         let floor = self.floor.as_deref().or(captures.get("floor").copied())?;
         let floor = match &thing {
-            Missing::Tool(name) if name == "perl" => dotted(floor),
+            Missing::Tool(name) if name == "perl" => dotted_perl(floor),
             _ => floor.to_owned(),
         };
         Some(Mismatch::TooOld { thing, floor })
@@ -167,16 +167,15 @@ fn software(word: &str) -> Option<Missing> {
     (!is_among(OTHERS)).then(|| Missing::Library(word.to_owned()))
 }
 
-/// Perl's own version as Spack writes it: 5.10.1 for 5.010001.
-fn dotted(version: &str) -> String {
-    match version.split_once('.') {
-        Some((major, rest)) if rest.len() >= 3 && !rest.contains('.') => {
-            let digits = format!("{rest:0<6}");
-            let number = |digits: &str| digits.parse::<u16>().unwrap_or(0);
-            format!("{major}.{}.{}", number(&digits[..3]), number(&digits[3..6]))
-        }
-        _ => version.to_owned(),
-    }
+/// Perl's own version as Spack writes it: 5.10.1 for 5.010001, in which three decimals are one number.
+pub fn dotted_perl(version: &str) -> String {
+    let plain = version.replace('_', "");
+    let decimal = plain.split_once('.').and_then(|(major, decimals)| {
+        let numbers: u32 = format!("{decimals:0<6.6}").parse().ok()?;
+        let is_decimal = decimals.len() >= 3 && !major.starts_with('v');
+        is_decimal.then(|| format!("{major}.{}.{}", numbers / 1000, numbers % 1000))
+    });
+    decimal.unwrap_or(plain)
 }
 
 /// The last release that removed a name which a message misses, since a few have come back once.

@@ -25,7 +25,7 @@ mod wrapping;
 pub use category::{Category, Missing, UNLESS};
 pub use cause::{Diagnosis, diagnose, diagnose_packages, diagnose_script};
 pub use excerpt::tail;
-pub use mismatch::Mismatch;
+pub use mismatch::{Mismatch, dotted_perl};
 pub use page::{Page, Pages, Place, Position};
 pub use signature::Signature;
 pub use verdict::{Verdict, verdict};

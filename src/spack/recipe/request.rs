@@ -6,6 +6,7 @@ use regex::Regex;
 
 use crate::spack::recipe::survey::{System, Tree, capture};
 use crate::spack::spec::Spec;
+use crate::spack::spec::naming::letters;
 use crate::text::built_in;
 
 /// The endings that Spack unpacks.
@@ -100,7 +101,6 @@ pub fn ending(url: &str) -> Option<&str> {
 /// The names that the archive may have in the download volume. Every project shares that volume, so
 /// a name such as a forge's `v1.0.tar.gz`, which could be another's, is left out.
 pub fn cached_names(url: &str, spec: &Spec) -> Vec<String> {
-    let letters = |text: &str| text.to_lowercase().replace(['-', '_', '.'], "");
     let (package, own) = (spec.name(), file_name(url));
     let version = version_in(url).or(version(spec));
     let stem = version.map_or(package.into(), |version| format!("{package}-{version}"));

@@ -8,16 +8,12 @@ use regex::Regex;
 use super::{Catalog, equivalents, guesses, is_built_in, listed};
 use crate::diagnosis::Missing;
 use crate::spack::recipe::Recipe;
+use crate::spack::spec::naming::letters;
 use crate::text::built_in;
 
 /// The attribute that names a project. To find it so costs far less than to parse the recipe.
 static PROJECT: LazyLock<Regex> =
     LazyLock::new(|| built_in(r#"\n +(pypi|cran|bioc) *= *[(\s]*["']([A-Za-z0-9._-]+)"#));
-
-/// A name without case or punctuation.
-fn letters(name: &str) -> String {
-    name.to_lowercase().replace(['-', '_', '.'], "")
-}
 
 impl Catalog<'_> {
     /// Whether a recipe's `pypi`, `cran` or `bioc` names what is wanted. `None` if it has none.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AT_RUN_TIME, Bounds, Gate, Need, Survey, Tree, language_of, perl_script};
-use crate::diagnosis::Missing;
+use crate::diagnosis::{Missing, dotted_perl};
 use perl_script::Requirement;
 
 const OPERATORS: [char; 4] = ['<', '>', '=', '!'];
@@ -148,21 +148,12 @@ fn of_perl(range: &str) -> Bounds {
             .trim()
             .strip_suffix(version)
             .filter(|it| !it.is_empty());
-        format!("{}{}", operator.unwrap_or(">="), dotted(version.trim()))
+        format!(
+            "{}{}",
+            operator.unwrap_or(">="),
+            dotted_perl(version.trim())
+        )
     };
     let comparisons: Vec<_> = range.split(',').map(comparison).collect();
     Bounds::parse(&comparisons.join(","))
-}
-
-/// `5.8.1` for `5.008001`, in which each three decimals are one number.
-fn dotted(version: &str) -> String {
-    let digits = version.replace('_', "");
-    let Some((whole, decimals)) = digits.split_once('.') else {
-        return digits;
-    };
-    let numbers = format!("{decimals:0<6}").parse::<u32>().ok();
-    match numbers.filter(|_| !whole.starts_with('v') && decimals.len() <= 6) {
-        Some(numbers) => format!("{whole}.{}.{}", numbers / 1000, numbers % 1000),
-        None => digits,
-    }
 }
