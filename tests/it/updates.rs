@@ -214,6 +214,16 @@ fn the_same_command_goes_on_with_a_killed_update_unless_its_edits_were_undone() 
     assert!(!afresh.has_said("goes on"));
     afresh.stop(Signal::SIGKILL);
 
+    // One that cannot go on leaves no edit behind.
+    let unwritable = [&line[..], &["--junit=download/report.xml"]].concat();
+    lab.exec(&unwritable)
+        .exits(1)
+        .says("its edits are taken back");
+    assert_eq!(lab.read(lab.recipe()), before);
+    let third = lab.start(&line);
+    wait_until("the build", || third.has_said("waiting in"));
+    third.stop(Signal::SIGKILL);
+
     let again = lab.start(&line);
     wait_until("the adoption", || again.has_said("adopting the build"));
     lab.write(latest_session(&lab).join("work/01/build/go"), "");

@@ -17,7 +17,7 @@ use super::{Choice, Result, refusal};
 use crate::campaign::Kind;
 use crate::context::Context;
 use crate::files::{Digest, tree};
-use crate::repair::update::{Archives, Outcome, Underway};
+use crate::repair::update::{Archives, Outcome, Underway, put_back_abandoned};
 use crate::spack::{Spec, matrix};
 use versions::Versions;
 
@@ -47,14 +47,28 @@ pub struct Request {
 
 /// Updates one package. Once a recipe may have been edited, a fault is a part of the report.
 pub async fn update(file: &Path, request: &Request, context: &Context) -> Result<Updated> {
+    // Setting up meets any fault of this again, and puts back a killed update that is not held.
+    let Ok((checkout, identity)) = request.identity(file) else {
+        return Box::pin(carry_out(file, request, None, None, context)).await;
+    };
+    let killed = Underway::take_over(&context.cache, &checkout, identity).unwrap_or_default();
+    let has_taken_over = killed.is_some();
+    let updated = Box::pin(carry_out(file, request, Some(identity), killed, context)).await;
+    if has_taken_over && updated.is_err() {
+        put_back_abandoned(&checkout, context).await?;
+    }
+    updated
+}
+
+async fn carry_out(
+    file: &Path,
+    request: &Request,
+    identity: Option<Digest>,
+    killed: Option<Underway>,
+    context: &Context,
+) -> Result<Updated> {
     let spec = request.only_spec()?;
     let flags = &request.flags;
-    // Setting up puts back any killed update that is not held. It also meets any fault here again.
-    let identity = request.identity(file).ok();
-    let take_over = |(checkout, digest): &(PathBuf, Digest)| {
-        Underway::take_over(&context.cache, checkout, *digest).ok()?
-    };
-    let killed = identity.as_ref().and_then(take_over);
     let (setup, logs) = flags.set_up(file, Some(spec), "update", context).await?;
     matrix::check_recipe(spec, &setup.project.repository)?;
     for toolchain in &setup.toolchains {
@@ -64,7 +78,7 @@ pub async fn update(file: &Path, request: &Request, context: &Context) -> Result
     let mut sessions = Sessions::new(file, flags, &setup, killed, context)?;
     let mut versions = Versions {
         request,
-        identity: identity.map(|(_, digest)| digest),
+        identity,
         archives,
         sessions: &mut sessions,
     };
@@ -125,7 +139,7 @@ impl Request {
         let (checkout, repository) = flags.selection.recipes(workspace, Some(spec))?;
         let archives = Archives::list(&self.archives)?;
         let archives: Vec<_> = archives.files().map(tree::stamp).collect();
-        let asked = (spec, archives, self.recursive, flags.test);
+        let asked = (spec, archives, self.recursive, flags.test, flags.rebuild);
         let all = format!("{:?}", (asked, settings, host_spack, repository.root));
         Ok((checkout, Digest::of([all])))
     }

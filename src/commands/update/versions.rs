@@ -1,5 +1,6 @@
 //! Adds a version to a package's recipe, and before it those that its dependencies lack.
 
+use std::mem;
 use std::path::{Path, PathBuf};
 
 use super::{Request, Sessions};
@@ -80,10 +81,16 @@ impl Versions<'_, '_> {
             let archive = self.archives.of(package, recipe.text(), range);
             let (config, archive) = (self.again(earlier), archive.map(|it| it.file.clone()));
             let report = Box::pin(self.add(config, archive, &[spec.name()])).await;
-            if let Some(mut blocked) = update::as_left(root)?
-                && !self.sessions.has_come_first(report, &mut blocked)
-            {
-                self.sessions.unmade += &blocked.diff;
+            let Some(mut blocked) = update::as_left(root)? else {
+                break;
+            };
+            // Only a blocked session has a diff that it has not made.
+            let was_blocked =
+                mem::replace(&mut blocked.outcome, Outcome::Blocked) == Outcome::Blocked;
+            if !self.sessions.has_come_first(report, &mut blocked) {
+                self.sessions
+                    .unmade
+                    .extend(was_blocked.then_some(&*blocked.diff));
                 return Ok(blocked);
             }
         }
@@ -202,8 +209,11 @@ impl Versions<'_, '_> {
         if let Err(error) = self.sessions.underway.add(&config) {
             return Report::prevented(spec, &error);
         }
+        let earlier = update::as_left(&config).ok().flatten();
+        let is_done = earlier.is_some_and(|it| it.outcome == Outcome::Verified);
         let options = Options {
             archive,
+            rebuild: self.sessions.options.rebuild && !is_done,
             ..self.sessions.options.clone()
         };
         let mut report = self.sessions.carry(&config, &options).await;

@@ -152,12 +152,21 @@ impl Underway {
         Ok(found)
     }
 
-    /// The killed update that `request` began in `checkout`, unless its edits have been undone.
+    /// The killed update that `request` began in `checkout`, with its recipes' locks. There is none
+    /// if somebody has added or removed one of its versions since.
     pub fn take_over(cache: &Cache, checkout: &Path, request: Digest) -> Result<Option<Self>> {
-        let can_go_on = |it: &Self| {
-            it.record.request == Some(request) && it.sessions().iter().all(has_its_version)
+        let can_go_on =
+            |it: &Self| it.record.request == Some(request) && it.sessions().iter().all(is_as_left);
+        let Some(mut update) = Self::abandoned(cache, checkout)?
+            .into_iter()
+            .find(can_go_on)
+        else {
+            return Ok(None);
         };
-        Ok((Self::abandoned(cache, checkout)?.into_iter()).find(can_go_on))
+        for config in update.record.sessions.clone() {
+            update.lock(cache, config.goal.spec.name(), &config.workspace.recipe)?;
+        }
+        Ok(Some(update))
     }
 
     /// Lets the same request take this update over, if it is killed from now on.
@@ -262,15 +271,15 @@ impl KeptDiff {
     }
 }
 
-/// Whether the recipe still has the version, if the session has got as far as adding it.
-fn has_its_version(config: &Config) -> bool {
+/// Whether the recipe has the goal's version just if the session has added it.
+fn is_as_left(config: &Config) -> bool {
     let Ok(session) = Dir::new(&config.state_dir).load() else {
         return false;
     };
     let mut attempts = session.iter().flat_map(|it| &it.attempts);
-    let recipe = recipe::text_of(&config.workspace.recipe).unwrap_or_default();
-    !attempts.any(|it| it.is_update() && it.stands())
-        || release::unwritten(&config.goal.spec, &Recipe::parse(&recipe)).is_none()
+    let recipe = Recipe::parse(&recipe::text_of(&config.workspace.recipe).unwrap_or_default());
+    let has_version = release::unwritten(&config.goal.spec, &recipe).is_none();
+    has_version == attempts.any(|it| it.plan.is_some() && it.stands())
 }
 
 /// Ends the jobs of a session that did not end by itself, since an agent may still be editing.
