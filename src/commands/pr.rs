@@ -6,7 +6,7 @@ use miette::{Diagnostic, MietteDiagnostic};
 use regex::NoExpand;
 use serde::Serialize;
 
-use super::session::{keep_sessions_backend, update_command, update_meant};
+use super::session::{config_of_session, update_command, update_meant};
 use super::{Error, ErrorReport, Exit, Report, Result};
 use crate::config::Config;
 use crate::context::Context;
@@ -49,13 +49,7 @@ pub async fn prepare(
     context: &Context,
 ) -> Result<PullRequest> {
     let proposal = match update_meant(file, package)? {
-        None => {
-            let mut config = Config::load_for(file, backend)?;
-            if backend.is_none() {
-                keep_sessions_backend(&mut config);
-            }
-            Proposal::prepare(&config, request, context).await?
-        }
+        None => Proposal::prepare(&config_of_session(file, backend)?, request, context).await?,
         Some(update) => {
             let prepared = Proposal::prepare(&update, request, context).await;
             prepared.map_err(|error| for_an_update(&error, &update))?

@@ -61,10 +61,11 @@ pub async fn run(
     request: &Run,
     context: &Context,
 ) -> Result<Ended> {
-    let mut config = Config::load_for(file, backend)?;
-    if request.resume && backend.is_none() {
-        keep_sessions_backend(&mut config);
-    }
+    let mut config = if request.resume {
+        config_of_session(file, backend)?
+    } else {
+        Config::load_for(file, backend)?
+    };
     if let Some(gpus) = &request.gpus {
         config.runner.gpus = gpus.clone();
     }
@@ -89,15 +90,18 @@ pub async fn run(
     })
 }
 
-/// Takes the backend of the configuration's session, so that one which came from the command line
-/// need not be named again.
-pub(super) fn keep_sessions_backend(config: &mut Config) {
-    if config.runner.backend == Backend::default()
+/// The configuration, for a command on its existing session. A backend that came from the command
+/// line need not be named again.
+pub(super) fn config_of_session(file: &Path, backend: Option<Backend>) -> Result<Config> {
+    let mut config = Config::load_for(file, backend)?;
+    if backend.is_none()
+        && config.runner.backend == Backend::default()
         && let Ok(Some(session)) = Dir::new(&config.state_dir).load()
         && session.backend.isolates()
     {
         config.runner.backend = session.backend;
     }
+    Ok(config)
 }
 
 impl Report for Status {}
