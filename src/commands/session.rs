@@ -125,7 +125,7 @@ pub fn update_meant(file: &Path, package: Option<&str>) -> Result<Option<Config>
         return Ok(None);
     }
     let cache = Cache::from_env().ok();
-    let all = cache.map(|cache| Record::sessions(&cache, Path::new("."), package));
+    let all = (cache.as_ref()).map(|cache| Record::sessions(cache, Path::new("."), package));
     let mut all = all.unwrap_or_default();
     let named = (file != Path::new(DEFAULT_CONFIG)).then(|| paths::resolve_or_keep(file));
     all.retain(|(_, it)| named.as_ref().is_none_or(|file| it.file == *file));
@@ -133,6 +133,14 @@ pub fn update_meant(file: &Path, package: Option<&str>) -> Result<Option<Config>
     let kept = all.iter().position(|(it, _)| *it != Standing::PutBack);
     let at = kept.filter(|_| package.is_some()).unwrap_or(0);
     let update = all.into_iter().nth(at).map(|(_, config)| config);
+    let unreadable = cache.map(|cache| Record::unreadable(&cache, update.as_ref()));
+    if let Some((dir, error)) = unreadable.unwrap_or_default().first() {
+        let (cause, dir) = (text::sentence(error), dir.display());
+        return Err(refusal(
+            format!("cannot tell which update is the last: {cause}"),
+            format!("upgrade spack-agent if a newer version wrote it, or else move {dir} away"),
+        ));
+    }
     let Some(package) = package else {
         return Ok(update);
     };

@@ -240,6 +240,27 @@ fn the_same_command_goes_on_with_a_killed_update_unless_its_edits_were_undone() 
 }
 
 #[test]
+fn an_update_whose_record_cannot_be_read_is_not_passed_over_for_an_older_one() {
+    let lab = lab();
+    let line = "hello@1.1 --archive hello-1.1.tar.gz";
+    update(&lab, line).exits(0);
+    let later = "cache/spack-agent/updates/29990101-000000000-0000";
+    for (record, cause) in [
+        (r#"{"schema_version": 2}"#, "has format version 2"),
+        (r#"{"schema_version": 1, "giv"#, "is damaged"),
+    ] {
+        lab.write(format!("{later}/update.json"), record);
+        for line in ["status", "status hello", "pr open --dry-run"] {
+            lab.exec(&words(line)).exits(1).says(cause).says(later);
+        }
+        update(&lab, line).exits(0).says(cause);
+        assert_eq!(lab.read(format!("{later}/update.json")), record);
+    }
+    fs::rename(lab.path(later), lab.path(later.replace("2999", "1999"))).unwrap();
+    assert_eq!(lab.status()["state"], "verified");
+}
+
+#[test]
 fn run_adds_the_version_first_and_an_agent_gets_the_release_but_cannot_swap_it() {
     let mut lab = lab();
     lab.write(beside_the_recipe(&lab, "flags-1.1.txt"), HOPELESS);

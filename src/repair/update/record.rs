@@ -59,15 +59,30 @@ impl Record {
         paths::resolve_or_keep(&cache.join("updates"))
     }
 
-    /// Every record that can be read, with its directory, newest first.
-    fn all(cache: &Cache) -> impl Iterator<Item = (PathBuf, Self)> {
+    /// Every record, or why it cannot be read, with its directory, newest first.
+    fn stored(cache: &Cache) -> impl Iterator<Item = (PathBuf, files::Result<Self>)> {
         let entries = fs::read_dir(Self::root(cache))
             .into_iter()
             .flatten()
             .flatten();
         let mut dirs: Vec<_> = entries.map(|it| it.path()).collect();
         dirs.sort_by(|a, b| b.cmp(a));
-        (dirs.into_iter()).filter_map(|dir| Some((dir.clone(), Self::load(&dir).ok()??)))
+        (dirs.into_iter()).filter_map(|dir| Some((dir.clone(), Self::load(&dir).transpose()?)))
+    }
+
+    /// Those that can be read.
+    fn all(cache: &Cache) -> impl Iterator<Item = (PathBuf, Self)> {
+        Self::stored(cache).filter_map(|(dir, record)| Some((dir, record.ok()?)))
+    }
+
+    /// The records that cannot be read, with their directories: all, or those `since` a session's.
+    pub fn unreadable(cache: &Cache, since: Option<&Config>) -> Vec<(PathBuf, files::Error)> {
+        let is_its = |record: &Self| {
+            let mut dirs = record.sessions.iter().map(|it| &it.state_dir);
+            since.is_some_and(|since| dirs.any(|dir| *dir == since.state_dir))
+        };
+        let later = Self::stored(cache).take_while(|(_, it)| !it.as_ref().is_ok_and(is_its));
+        (later.filter_map(|(dir, record)| Some((dir, record.err()?)))).collect()
     }
 
     fn load(dir: &Path) -> files::Result<Option<Self>> {
@@ -305,6 +320,14 @@ async fn remove_jobs(config: &Config, context: &Context) {
 
 /// Puts back the recipes of `checkout` that a killed update has left edited.
 pub async fn put_back_abandoned(checkout: &Path, context: &Context) -> Result<()> {
+    for (dir, error) in Record::unreadable(&context.cache, None) {
+        context.progress.warn(format!(
+            "{}; if that update was killed, look for its edits with `git status`, and then move {} \
+             away",
+            text::sentence(&error),
+            dir.display()
+        ));
+    }
     for update in Underway::abandoned(&context.cache, checkout)? {
         let goal = &update.sessions()[0].goal;
         let is_draft = goal.url.is_some() || goal.build_local_source;
