@@ -114,7 +114,10 @@ impl Prover<'_> {
 
         let image = match self.runner.find_image(id).await? {
             Some(image) => image,
-            None => self.runner.load_image(id, &scratch.join(IMAGE)).await?,
+            None if self.runner.backend().takes_untrusted_images() => {
+                self.runner.load_image(id, &scratch.join(IMAGE)).await?
+            }
+            None => return Err(Error::ImageAsRoot.into()),
         };
         self.rebuild(proof, PROOF, &materials, &image).await
     }

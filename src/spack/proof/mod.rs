@@ -69,6 +69,9 @@ pub enum Error {
          --bundle, which carries the image"
     ))]
     NoImage(String),
+    #[error("the bundle brings its own image, which Apptainer cannot confine when root runs it")]
+    #[diagnostic(help("check it as an ordinary user, or with --backend podman"))]
+    ImageAsRoot,
     #[error("the proof's toolchain, {0}, is not defined on this host")]
     #[diagnostic(help(
         "copy its files into ~/.config/spack-agent/toolchains, or make the proof again with \

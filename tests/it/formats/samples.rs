@@ -115,6 +115,13 @@ fn a_bundle_is_checked_as_far_as_its_image_and_an_altered_one_is_refused() {
     let check = || lab.exec(&["prove", "--check", BUNDLE, "--json"]);
     let whole = check().says("sources, recipes and Spack");
     whole.exits(1).says("it does not hold exactly image");
+    let refusal = if nix::unistd::geteuid().is_root() {
+        "check it as an ordinary user"
+    } else {
+        "it does not hold exactly image"
+    };
+    let checked = lab.exec(&["prove", "--check", BUNDLE, "--backend=apptainer"]);
+    checked.exits(1).says(refusal);
 
     lab.edit(BUNDLE, "class Hello(", "class Hullo(");
     let altered = check().exits(2).says("hello/package.py");
