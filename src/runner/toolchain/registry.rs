@@ -257,6 +257,25 @@ mod tests {
     }
 
     #[test]
+    fn the_samples_open_and_define_what_a_bundle_has_stored() {
+        use crate::files::samples;
+
+        let dir = samples::path(1, "toolchains");
+        let registry = Registry::with(Some(&dir));
+        assert!(registry.errors.is_empty(), "{:?}", registry.errors);
+        let [.., site, jammy] = &registry.definitions[..] else {
+            panic!("they were left out");
+        };
+        assert_eq!(jammy.image.from.as_deref(), Some("ubuntu:22.04"));
+        let stored = samples::stored(&dir.join("toolchain.json"));
+        let bundled: Definition = serde_json::from_value(stored.clone()).unwrap();
+        for opened in [site, &bundled] {
+            assert_eq!(samples::lost(&stored, opened), [""; 0]);
+        }
+        assert_eq!(bundled.name, "site");
+    }
+
+    #[test]
     fn an_image_is_all_that_a_file_needs() {
         let llvm = "compilers.c = 'llvm'\n[image]\nfrom = 'a/b:1'\nsystem_packages = 'clang'";
         let registry = with(&["image = 'rockylinux:8'", llvm, "image.parent = 'gcc@12'"]);

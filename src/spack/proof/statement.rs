@@ -268,10 +268,11 @@ mod tests {
     use crate::files::samples;
 
     #[test]
-    fn the_sample_opens_whole_and_agrees_with_itself() {
+    fn the_samples_open_whole_and_agree_with_themselves() {
         let (_, newest) = BUILD_TYPE.rsplit_once(":v").unwrap();
-        for version in 1..=newest.parse().unwrap() {
-            let path = samples::path(version, "hello-gcc.proof.json");
+        let names = ["hello-gcc.proof.json", "apptainer/hello-gcc.proof.json"];
+        let versions = 1..=newest.parse().unwrap();
+        for path in versions.flat_map(|version| names.map(|name| samples::path(version, name))) {
             let proof = Statement::read(&path).unwrap().unwrap();
             let lost = samples::lost(&samples::stored(&path), &proof);
             assert_eq!(lost, [format!("/{CHECKSUM}")]);

@@ -94,6 +94,20 @@ fn a_conversation_is_read_whole_and_continued() {
 }
 
 #[test]
+fn every_setting_of_a_profile_takes_effect() {
+    let lab = with_workspace();
+    restore(&lab, "profile.toml", "profile.toml");
+    let dumped = assistant(&lab, "ask --dump-config --profile profile.toml").exits(0);
+    let [stored, dumped] = [lab.read("profile.toml"), dumped.stdout.clone()]
+        .map(|text| toml::from_str::<Value>(&text).unwrap()["plugins"].take());
+    for (plugin, settings) in stored.as_object().unwrap() {
+        for (key, value) in settings.as_object().unwrap() {
+            assert_eq!(&dumped[plugin][key], value, "{plugin}.{key}");
+        }
+    }
+}
+
+#[test]
 fn a_proof_is_compared_with_this_hosts_files() {
     let lab = Lab::replayed("pass");
     restore(&lab, PROOF, PROOF);
