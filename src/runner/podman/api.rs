@@ -11,7 +11,7 @@ const RACE_RETRIES: ConstantBuilder = ConstantBuilder::new()
     .with_max_times(4);
 
 /// Awaits a request, and writes it to the debug log with its result and its duration.
-pub(super) async fn send<T, E: ApiError>(
+pub(super) async fn send_once<T, E: ApiError>(
     request: &str,
     subject: &str,
     answer: impl Future<Output = Result<T, E>>,
@@ -26,13 +26,14 @@ pub(super) async fn send<T, E: ApiError>(
     answer
 }
 
-/// [`send`] for a listing or a removal, which Podman fails if it meets another removal half-way.
-pub(super) async fn send_past_races<T, E: ApiError, F: Future<Output = Result<T, E>>>(
+/// Sends a request that can be repeated. Podman fails one now and then, if it meets another
+/// process's change to its storage half-way.
+pub(super) async fn send<T, E: ApiError, F: Future<Output = Result<T, E>>>(
     request: &str,
     subject: &str,
     ask: impl Fn() -> F,
 ) -> Result<T, E> {
-    let tries = (|| send(request, subject, ask())).retry(RACE_RETRIES);
+    let tries = (|| send_once(request, subject, ask())).retry(RACE_RETRIES);
     tries.when(|error| error.status() == Some(500)).await
 }
 

@@ -58,7 +58,7 @@ impl Podman {
 
     async fn inspect(&self, name: &str) -> Result<Option<ImageData>> {
         let image = self.libpod.images().get(name);
-        match api::send("inspect image", name, image.inspect()).await {
+        match api::send("inspect image", name, || image.inspect()).await {
             Ok(image) => Ok(Some(image)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(self.cannot("look an image up")(error)),
@@ -75,7 +75,7 @@ impl Podman {
         let (repository, tag) = name.split_once(':').unwrap_or((name, "latest"));
         let options = ImageTagOpts::builder().repo(repository).tag(tag).build();
         let image = self.libpod.images().get(&id.0);
-        let named = api::send("tag image", name, image.tag(&options)).await;
+        let named = api::send("tag image", name, || image.tag(&options)).await;
         named.map_err(self.cannot("name an image"))
     }
 
@@ -98,7 +98,7 @@ impl Podman {
         // By id, an image with two names goes only by force, and force takes containers too.
         for name in names {
             let image = self.libpod.images().get(&name);
-            match api::send("remove image", &name, image.delete()).await {
+            match api::send("remove image", &name, || image.delete()).await {
                 Err(error) if error.is_not_found() => {}
                 removed => removed.map_err(self.cannot("remove an image"))?,
             }
@@ -108,7 +108,7 @@ impl Podman {
 
     async fn all_images(&self) -> Result<Vec<LibpodImageSummary>> {
         let (options, images) = (ImageListOpts::default(), self.libpod.images());
-        let listed = api::send_past_races("list images", "", || images.list(&options)).await;
+        let listed = api::send("list images", "", || images.list(&options)).await;
         listed.map_err(self.cannot("list images"))
     }
 }

@@ -104,7 +104,7 @@ impl Podman {
         }
         let _locks = volume_lock::take(job.volumes().map(|it| &*it.dir).collect()).await;
         let (request, containers) = (spec.request(network), self.libpod.containers());
-        let create = || api::send("create container", name, containers.create(&request));
+        let create = || api::send_once("create container", name, containers.create(&request));
         let mut created = create().await;
         if (created.as_ref()).is_err_and(|error| error.reason().contains("already in use")) {
             // The service of a killed controller had begun it, so it was in no list.
@@ -141,7 +141,7 @@ impl Podman {
         };
         record.started = Timestamp::now();
         dir.save(record)?;
-        match api::send("start container", id, self.compat.start_container(id, None)).await {
+        match api::send_once("start container", id, self.compat.start_container(id, None)).await {
             Err(error) if error.status().is_some() => Err(Error::Start(error.reason())),
             started => started.map_err(self.cannot("start a container")),
         }
@@ -149,8 +149,8 @@ impl Podman {
 
     /// The container's settings, if it is as isolated as the job asks.
     pub async fn read_back(&self, id: &str, job: &Job) -> Result<HostConfig> {
-        let container = self.compat.inspect_container(id, None);
-        let container = api::send("inspect container", id, container).await;
+        let inspect = || self.compat.inspect_container(id, None);
+        let container = api::send("inspect container", id, inspect).await;
         let container = container.map_err(self.cannot("inspect a container"))?;
         match readback::breach(job, &container) {
             Some(breach) => Err(Error::Isolation(breach)),
@@ -171,7 +171,7 @@ impl Podman {
         }
         let mut answers = self.compat.wait_container(&job.id, None);
         let answer = answers.next().map(Option::transpose);
-        let code = match api::send("wait for container", &job.id, answer).await {
+        let code = match api::send_once("wait for container", &job.id, answer).await {
             Ok(Some(response)) => response.status_code,
             Err(CompatError::DockerContainerWaitError { code, .. }) => code,
             Err(error) if error.is_not_found() => {
@@ -201,8 +201,7 @@ impl Podman {
     ) -> Result<Vec<ListContainer>> {
         let options = ContainerListOpts::builder().all(true).filter(filter());
         let (options, containers) = (options.build(), self.libpod.containers());
-        let listed =
-            api::send_past_races("list containers", "", || containers.list(&options)).await;
+        let listed = api::send("list containers", "", || containers.list(&options)).await;
         listed.map_err(self.cannot("list containers"))
     }
 
@@ -251,7 +250,7 @@ impl Podman {
     async fn remove_container(&self, id: &str) -> Result<()> {
         let options = RemoveContainerOptionsBuilder::new().force(true).build();
         let remove = || self.compat.remove_container(id, Some(options.clone()));
-        match api::send_past_races("remove container", id, remove).await {
+        match api::send("remove container", id, remove).await {
             Err(error) if error.is_not_found() => Ok(()),
             removed => removed.map_err(self.cannot("remove a container")),
         }

@@ -106,7 +106,7 @@ impl Podman {
 
     /// What `podman info` says. It is asked only when needed, since it takes up to a second.
     async fn info(&self) -> Result<&Info> {
-        let ask = || api::send("info", "", self.libpod.info());
+        let ask = || api::send("info", "", || self.libpod.info());
         let info = self.info.get_or_try_init(ask).await;
         info.map_err(self.cannot("describe this host"))
     }

@@ -20,7 +20,7 @@ impl Podman {
         labels.extend(owner.map(|owner| (OWNER_LABEL, owner.to_owned())));
         let options = VolumeCreateOpts::builder().name(name).labels(labels);
         let (options, volumes) = (options.build(), self.libpod.volumes());
-        let created = api::send("create volume", name, volumes.create(&options)).await;
+        let created = api::send_once("create volume", name, volumes.create(&options)).await;
         // A failure is none if another process has just made it.
         match (self.find_volume(name).await?, created) {
             (Some(volume), _) => Ok(volume),
@@ -49,7 +49,7 @@ impl Podman {
             return Ok(());
         }
         let volume = self.libpod.volumes().get(name);
-        match api::send("remove volume", name, volume.delete()).await {
+        match api::send("remove volume", name, || volume.delete()).await {
             Err(error) if error.is_not_found() => Ok(()),
             Err(error) if error.status() == Some(409) => {
                 let users = || Some(ContainerListFilter::Volume(name.to_owned()));
@@ -73,7 +73,7 @@ impl Podman {
 
     async fn all_volumes(&self) -> Result<Vec<models::Volume>> {
         let (options, volumes) = (VolumeListOpts::default(), self.libpod.volumes());
-        let listed = api::send_past_races("list volumes", "", || volumes.list(&options)).await;
+        let listed = api::send("list volumes", "", || volumes.list(&options)).await;
         listed.map_err(self.cannot("list volumes"))
     }
 }

@@ -149,3 +149,23 @@ if wanted & {1, 2}:
     assert_eq!(toy.read(OUTPUT), SUMS);
     traces.are_gone();
 }
+
+#[test]
+fn a_request_that_podman_fails_once_is_sent_again() {
+    let mut lab = Lab::replayed("pass");
+    let program = include_str!("../stand_in/unsteady_podman.py");
+    lab.write_program("bin/podman", program);
+    let (bin, path) = (lab.path("bin"), std::env::var("PATH").unwrap());
+    (lab.env).insert("PATH".into(), format!("{}:{path}", bin.display()));
+    lab.run().verified();
+    let refused = lab.read("bin/refused");
+    for (method, kind) in [
+        ("GET", "/images/"),
+        ("GET", "/containers/"),
+        ("GET", "/volumes/"),
+        ("DELETE", "/containers/"),
+    ] {
+        let is_it = |line: &str| line.starts_with(method) && line.contains(kind);
+        assert!(refused.lines().any(is_it), "no {method} {kind}: {refused}");
+    }
+}
