@@ -368,6 +368,7 @@ pub(super) mod tests {
             Evidence {
                 toolchain,
                 stage: Some("/workspace/state/stage/zlib".into()),
+                is_local: false,
                 has_prefixes: true,
                 failure: text("failure"),
                 failed_command: text("failed_command"),

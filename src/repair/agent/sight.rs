@@ -31,6 +31,8 @@ pub struct Sight {
     secrets: Secrets,
     /// The files that the agent is kept from, by name and length. A build may have copied one.
     private: BTreeMap<(OsString, u64), Vec<PathBuf>>,
+    /// The paths at which the agent finds a cover, or an empty directory.
+    covered: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +58,19 @@ impl Sight {
                 private.entry(key).or_default().push(entry.into_path());
             }
         }
-        Self { secrets, private }
+        let is_cover = |it: &&Mount| matches!(it.source, Source::Hidden(_) | Source::Empty);
+        let covered = mounts.iter().filter(is_cover).map(|it| it.target.clone());
+        Self {
+            secrets,
+            private,
+            covered: covered.collect(),
+        }
+    }
+
+    /// Whether the agent is kept from a path below `root`, where it sees one of its own mounts.
+    pub fn is_covered(&self, root: &Path, relative: &Path) -> bool {
+        let mut within = self.covered.iter().flat_map(|it| it.strip_prefix(root));
+        within.any(|it| relative.starts_with(it))
     }
 
     /// The mount of `dir`, and at most `most` covers within it. None at all if nothing is left.

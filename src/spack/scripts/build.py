@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -78,10 +79,11 @@ def main(request: BuildRequest, spec_file: str, state: Path) -> int:
             Path(roots[-1]).write_text(node.to_json(), encoding="utf-8")
     list_each_install_at_once()
     steps.follow_installs(root, stale)
+    started = time.time()
     status = spack_command("install", *options, *map(as_spec_syntax, roots))
     if status != 0:
         for node in stale:
-            keep_logs(node, state)
+            keep_logs(node, state, started)
     return status
 
 
@@ -125,7 +127,7 @@ def forget(node: Any) -> None:
     store.failure_tracker.clear(node, force=True)
 
 
-def keep_logs(node: Any, state: Path) -> None:
+def keep_logs(node: Any, state: Path, started: float) -> None:
     """Copies the logs out of a node's stage. Only a build that failed leaves one."""
     if releases.is_installed(node):
         return
@@ -134,11 +136,21 @@ def keep_logs(node: Any, state: Path) -> None:
     patterns["build.log"] = [stage + end for end in releases.BUILD_LOGS]
     for name, candidates in patterns.items():
         found = (file for pattern in candidates for file in find(state / "stage", pattern))
-        log = next(found, None)
+        log = next(found, None) or log_in_local_source(node, name, started)
         if log:
             directory = state / "failure" / node.name
             directory.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(log, directory / name)
+
+
+def log_in_local_source(node: Any, name: str, started: float) -> Path | None:
+    """A side log that this build has written into a local source, which stands for `spack-src`."""
+    if "dev_path" not in node.variants:
+        return None
+    source = Path(node.variants["dev_path"].value)
+    ends = [end[2:] for end in SIDE_LOGS.get(name, []) if end.startswith("*/")]
+    files = (file for end in ends for file in source.glob(end) if file.is_file())
+    return next((file for file in files if file.stat().st_mtime >= started), None)
 
 
 def find(stages: Path, pattern: str) -> list[Path]:

@@ -124,3 +124,23 @@ fn an_agent_is_told_of_a_real_stage_and_reads_it_without_the_password_in_its_env
         assert!(prompt.contains(told), "no {told:?} in:\n{prompt}");
     }
 }
+
+#[test]
+fn an_agent_is_told_of_a_local_source_and_its_probes_but_of_no_ignored_file() {
+    let mut lab = Lab::real();
+    lab.set("goal.build_local_source", true);
+    lab.agent("exit 1");
+    lab.write("source/.gitignore", "site.mk\n");
+    lab.write("source/site.mk", "PRIVATE = -mfrob\n");
+    lab.write("source/rules.mk", "PUBLIC = -mfrob\n");
+    let configure = "printf 'configure:1: checking for frob\\nno frob.h\\nconfigure:1: $? = 1\\n' \
+                     >config.log; echo 'configure: error: cannot use -mfrob'; exit 1";
+    lab.write("source/probe", configure);
+    lab.edit_recipe(BUILD, &before_the_build("sh probe"));
+    lab.run().exits(1);
+    let prompt = lab.prompt(2);
+    for told in ["> no frob.h", "> rules.mk:1: PUBLIC = -mfrob"] {
+        assert!(prompt.contains(told), "no {told:?} in:\n{prompt}");
+    }
+    assert!(!prompt.contains("PRIVATE") && !prompt.contains("spack-src"));
+}

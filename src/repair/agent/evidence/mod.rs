@@ -24,7 +24,7 @@ use crate::spack::install::failed_node;
 use crate::spack::{Builder, Layout, Phase, WorkDir};
 use build_log::BuildLog;
 pub use excerpt::without_chatter;
-use stage::Stage;
+use stage::{LocalSource, Stage};
 
 /// How many mounts may cover files in a stage, and in each prefix.
 const COVERS_IN_A_STAGE: usize = 200;
@@ -35,6 +35,8 @@ const COVERS_IN_A_PREFIX: usize = 30;
 pub struct Evidence {
     pub toolchain: Toolchain,
     pub stage: Option<PathBuf>,
+    /// Whether the stage's source was a local tree, and so is not in it.
+    pub is_local: bool,
     /// Whether the agent sees any prefix.
     pub has_prefixes: bool,
     /// The cause, the hint and the log around them.
@@ -47,7 +49,7 @@ pub struct Evidence {
     pub environment: String,
     /// The failed probes in the configure step's own log.
     pub probes: String,
-    /// The parts of the stage that the failure points to.
+    /// The parts of the source that the failure points to.
     pub source: String,
     /// Each package of the graph, with its version and origin.
     pub packages: String,
@@ -144,6 +146,7 @@ impl Remains {
         }
         let mut evidence = Evidence {
             toolchain: self.layout.toolchain,
+            is_local: self.local_source().is_some(),
             has_prefixes: !mounts.is_empty(),
             packages: packages::describe(self, &mounts),
             ..Evidence::default()
@@ -166,6 +169,7 @@ impl Remains {
         let stage = self.stage.as_ref().map(|it| Stage {
             dir: it.host_path(),
             seen: self.layout.seen(it),
+            local: self.local_source(),
             sight,
         });
         if let Some(stage) = &stage {
@@ -190,6 +194,16 @@ impl Remains {
     fn node(&self) -> Option<&Node> {
         let mut nodes = self.graph.as_ref()?.nodes().iter().rev();
         nodes.find(|it| it.name == self.package)
+    }
+
+    fn local_source(&self) -> Option<LocalSource> {
+        let seen = self.node()?.dev_path.clone()?;
+        let mount = self.layout.built_from(&seen)?;
+        Some(LocalSource {
+            dir: mount.host_path(),
+            shown: self.layout.seen(mount),
+            seen,
+        })
     }
 
     /// The package's own log, or else its part of the whole build's.

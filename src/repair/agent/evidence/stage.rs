@@ -54,24 +54,52 @@ pub struct Stage<'a> {
     pub dir: PathBuf,
     /// Its path in the logs.
     pub seen: PathBuf,
+    pub local: Option<LocalSource>,
     pub sight: &'a Sight,
+}
+
+/// The user's own tree, if that was built in the place of `spack-src`. It has nothing of the build.
+pub struct LocalSource {
+    pub dir: PathBuf,
+    /// Its path in the logs.
+    pub seen: PathBuf,
+    /// Its path for the agent, which is another if a copy was built.
+    pub shown: PathBuf,
 }
 
 impl Stage<'_> {
     /// Opens a file that a log names, if it is the stage's own.
     pub fn open(&self, seen: &Path) -> Option<File> {
-        let relative = seen.strip_prefix(&self.seen).ok()?;
+        self.open_below(&self.dir, seen.strip_prefix(&self.seen).ok()?)
+    }
+
+    fn open_local(&self, seen: &Path) -> Option<File> {
+        let local = self.local.as_ref()?;
+        let relative = seen.strip_prefix(&local.seen).ok()?;
+        let file = self.open_below(&local.dir, relative)?;
+        (!self.sight.is_covered(&local.shown, relative)).then_some(file)
+    }
+
+    fn open_below(&self, dir: &Path, relative: &Path) -> Option<File> {
         let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
-        let file = untrusted::open(&self.dir, relative).ok()??;
-        let is_private = self.sight.is_private(&self.dir.join(relative));
+        let file = untrusted::open(dir, relative).ok()??;
+        let is_private = self.sight.is_private(&dir.join(relative));
         (!is_private && !relative.iter().any(is_hidden)).then_some(file)
+    }
+
+    /// The source on this machine, and its path in the logs.
+    fn source(&self) -> (PathBuf, PathBuf) {
+        match &self.local {
+            Some(local) => (local.dir.clone(), local.seen.clone()),
+            None => (self.dir.join(SOURCE), self.seen.join(SOURCE)),
+        }
     }
 
     /// A file's text, redacted before anything is cut from it.
     fn text(&self, seen: &Path) -> Option<String> {
         let mut bytes = Vec::new();
-        let mut file = self.open(seen)?.take(LARGEST_FILE);
-        file.read_to_end(&mut bytes).ok()?;
+        let file = self.open(seen).or_else(|| self.open_local(seen))?;
+        file.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
         let text = text::plain(&String::from_utf8_lossy(&bytes));
         (!bytes.contains(&0)).then(|| text::redact_lines(&text))
     }
@@ -90,7 +118,7 @@ impl Stage<'_> {
     ///
     /// `directory` is where make was at the time.
     pub fn pointed_to(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> String {
-        if diagnosis.category == Category::Patch {
+        if diagnosis.category == Category::Patch && self.local.is_none() {
             let rejects =
                 self.files(|name| Path::new(name).extension().is_some_and(|it| it == "rej"));
             let whole = |(path, text): (PathBuf, _)| format!("{}:\n{text}", path.display());
@@ -104,11 +132,11 @@ impl Stage<'_> {
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
 
-    /// The lines around the first place that is in the stage: the cause's, or the nearest above it.
+    /// The lines around the first place that can be read: the cause's, or the nearest above it.
     fn around(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> Option<String> {
         let above = diagnosis.excerpt.split_once("\n>>> ").map_or("", |it| it.0);
         let lines = [&*diagnosis.cause].into_iter().chain(above.lines().rev());
-        let source = self.seen.join(SOURCE);
+        let (_, source) = self.source();
         // A build's directory is beside the source, so `../spack-src/a.c` leads there too.
         let beside = self.seen.join("spack-build");
         let starts: Vec<_> = directory.into_iter().chain([&*source, &*beside]).collect();
@@ -130,9 +158,9 @@ impl Stage<'_> {
 
     /// The rule that failed and the variables of its makefile, unless a program has written that.
     fn rule(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> Option<String> {
-        let (place, source) = (RULE.captures(&diagnosis.excerpt)?, self.seen.join(SOURCE));
+        let (place, source) = (RULE.captures(&diagnosis.excerpt)?, self.source().1);
         let path = normal(&directory.unwrap_or(&source).join(&place[1]));
-        let is_generated = self.open(&path.with_added_extension("in")).is_some();
+        let is_generated = self.text(&path.with_added_extension("in")).is_some();
         let text = self
             .text(&path)
             .filter(|_| path.starts_with(&source) && !is_generated)?;
@@ -156,7 +184,7 @@ impl Stage<'_> {
         let flag = flags.next()?.as_str();
         let places = self.files(|name| BUILD_FILE.is_match(name));
         let places = places.flat_map(|(path, text)| {
-            let path = path.strip_prefix(self.seen.join(SOURCE)).unwrap_or(&path);
+            let path = path.strip_prefix(self.source().1).unwrap_or(&path);
             let lines = text
                 .lines()
                 .zip(1..)
@@ -174,12 +202,13 @@ impl Stage<'_> {
 
     /// The path and the text of each file in the source whose name is wanted.
     fn files(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (PathBuf, String)> {
-        let walk = WalkDir::new(self.dir.join(SOURCE)).follow_root_links(false);
+        let (dir, source) = self.source();
+        let walk = WalkDir::new(&dir).follow_root_links(false);
         let entries = walk.sort_by_file_name().into_iter().flatten();
         let entries = entries.take_while(|_| background::check().is_ok());
         let wanted = entries.filter(move |it| is_wanted(&it.file_name().to_string_lossy()));
-        wanted.filter_map(|entry| {
-            let seen = self.seen.join(entry.path().strip_prefix(&self.dir).ok()?);
+        wanted.filter_map(move |entry| {
+            let seen = source.join(entry.path().strip_prefix(&dir).ok()?);
             let text = self.text(&seen)?;
             Some((seen, text))
         })

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::build_log::{BuildLog, fit};
-use super::stage::Stage;
+use super::stage::{LocalSource, Stage};
 use super::{excerpt, packages, probes};
 use crate::diagnosis::{Category, Diagnosis, diagnose};
 use crate::files;
 use crate::repair::agent::sight::{Secrets, Sight};
-use crate::runner::{Access, Mount};
+use crate::runner::{Access, Mount, Source};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/failure-logs");
 
@@ -166,6 +166,7 @@ fn a_stage_gives_flags_and_source_and_nothing_beyond_itself() {
     let stage = Stage {
         dir: dir.path().join("stage"),
         seen: "/s".into(),
+        local: None,
         sight: &Sight::new(&[], Secrets::Hidden),
     };
     assert_eq!(stage.environment(), "SPACK_CFLAGS='-O1 -g'");
@@ -192,4 +193,36 @@ fn a_stage_gives_flags_and_source_and_nothing_beyond_itself() {
         quoted(Category::Patch, ""),
         "/s/spack-src/a.c.rej:\n+hunk\n"
     );
+}
+
+#[test]
+fn a_local_source_is_quoted_as_far_as_the_agent_sees_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let source = dir.path().join("source");
+    for path in ["Makefile", "site.mk", "state/old.mk", "config.log"] {
+        files::write(&source.join(path), format!("{path} = -mfrob\n")).unwrap();
+    }
+    let ignored = Source::Hidden(source.join("site.mk"));
+    let covers = [
+        Mount::new(ignored, "/shown/site.mk", Access::ReadOnly),
+        Mount::new(Source::Empty, "/shown/state", Access::ReadWrite),
+    ];
+    let stage = Stage {
+        dir: dir.path().join("stage"),
+        seen: "/s".into(),
+        local: Some(LocalSource {
+            dir: source,
+            seen: "/copy".into(),
+            shown: "/shown".into(),
+        }),
+        sight: &Sight::new(&covers, Secrets::Hidden),
+    };
+    let quoted = |cause| stage.pointed_to(&Diagnosis::new(Category::Compile, cause, None), None);
+    assert_eq!(
+        quoted("cc: error: unrecognized option '-mfrob'"),
+        "Where the source's build files have -mfrob:\nMakefile:1: Makefile = -mfrob\n"
+    );
+    assert_eq!(quoted("/copy/site.mk:1: missing separator"), "");
+    // It is an earlier build's, by hand.
+    assert!(stage.open(Path::new("/copy/config.log")).is_none());
 }
