@@ -49,7 +49,8 @@ impl Podman {
             return Ok(());
         }
         let volume = self.libpod.volumes().get(name);
-        match api::send("remove volume", name, || volume.delete()).await {
+        // Once it has gone, Podman would take the name for the start of another's.
+        match api::send_once("remove volume", name, volume.delete()).await {
             Err(error) if error.is_not_found() => Ok(()),
             Err(error) if error.status() == Some(409) => {
                 let users = || Some(ContainerListFilter::Volume(name.to_owned()));
