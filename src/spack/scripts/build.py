@@ -150,7 +150,10 @@ def log_in_local_source(node: Any, name: str, started: float) -> Path | None:
     source = Path(node.variants["dev_path"].value)
     ends = [end[2:] for end in SIDE_LOGS.get(name, []) if end.startswith("*/")]
     files = (file for end in ends for file in source.glob(end) if file.is_file())
-    return next((file for file in files if file.stat().st_mtime >= started), None)
+    logs = [file for file in files if file.stat().st_mtime >= started]
+    # An outer configure fails with the one that it has called.
+    failed = [file for file in logs if not file.read_bytes().endswith(b"configure: exit 0\n")]
+    return max(failed, key=lambda file: len(file.parts), default=next(iter(logs), None))
 
 
 def find(stages: Path, pattern: str) -> list[Path]:

@@ -133,8 +133,11 @@ fn an_agent_is_told_of_a_local_source_and_its_probes_but_of_no_ignored_file() {
     lab.write("source/.gitignore", "site.mk\n");
     lab.write("source/site.mk", "PRIVATE = -mfrob\n");
     lab.write("source/rules.mk", "PUBLIC = -mfrob\n");
-    let configure = "printf 'configure:1: checking for frob\\nno frob.h\\nconfigure:1: $? = 1\\n' \
-                     >config.log; echo 'configure: error: cannot use -mfrob'; exit 1";
+    lab.write("source/good/config.log", "");
+    lab.write("source/inner/config.log", "");
+    let configure = "echo outer >config.log; echo 'configure: exit 0' >good/config.log; \
+                     printf 'configure:1: checking for frob\\nno frob.h\\nconfigure:1: $? = 1\\n' \
+                     >inner/config.log; echo 'configure: error: cannot use -mfrob'; exit 1";
     lab.write("source/probe", configure);
     lab.edit_recipe(BUILD, &before_the_build("sh probe"));
     lab.run().exits(1);
