@@ -90,12 +90,6 @@ impl Backend {
         self == Self::Podman
     }
 
-    /// Whether it may be given an image that nobody vouches for. Under Apptainer the image's own
-    /// programs finish the container, and root's could change this machine's kernel settings.
-    pub fn takes_untrusted_images(self) -> bool {
-        self != Self::Apptainer || !nix::unistd::geteuid().is_root()
-    }
-
     /// Whether this machine may have jobs of it, which is known without starting it.
     pub fn may_have_jobs(self, cache: &Cache) -> bool {
         fs::read_dir(self.jobs_in(cache)).is_ok_and(|mut all| all.next().is_some())

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use nix::unistd::geteuid;
+
 use super::apptainer::Store;
 use super::error::{Error, Result};
 use super::image::Definition;
@@ -83,6 +85,19 @@ impl Runner {
         match podman.image_id(&id.to_string()).await? {
             None if store.has(id) => Ok(Some(podman.load(id, &store.archive(id), self).await?)),
             found => Ok(found),
+        }
+    }
+
+    /// Whether a job may have this image, of which a stranger has given the id.
+    ///
+    /// Under Apptainer an image's own programs finish the container, and root's could change the
+    /// kernel's settings. So root gets only what was built or imported here, which has a name.
+    pub async fn may_run(&self, id: Digest) -> Result<bool> {
+        match self.engine() {
+            Engine::Apptainer(_, apptainer) if geteuid().is_root() => {
+                Box::pin(apptainer.is_named(id, self)).await
+            }
+            _ => Ok(true),
         }
     }
 

@@ -82,6 +82,18 @@ impl Apptainer {
         }
     }
 
+    /// Whether the store or Podman has a name for the image.
+    pub async fn is_named(&self, id: Digest, runner: &Runner) -> Result<bool> {
+        if self.store.is_named(id)? {
+            return Ok(true);
+        }
+        match self.podman(runner).await {
+            Ok(podman) => podman.is_named(id).await,
+            Err(Error::Cancelled) => Err(Error::Cancelled),
+            Err(_) => Ok(false),
+        }
+    }
+
     async fn podman(&self, runner: &Runner) -> Result<&Podman> {
         let connect = || Podman::connect(&runner.shared.settings, runner.cancellation());
         self.podman.get_or_try_init(connect).await

@@ -219,6 +219,10 @@ impl Store {
         self.dir.join(id.to_string())
     }
 
+    pub fn is_named(&self, id: Digest) -> Result<bool> {
+        Ok(self.names()?.names.values().any(|it| it.id == id))
+    }
+
     fn names(&self) -> Result<Names> {
         Ok(files::load(&self.dir.join(NAMES))?.unwrap_or_default())
     }

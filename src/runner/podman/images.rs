@@ -4,6 +4,7 @@ use podman_api::models::{ImageData, LibpodImageSummary};
 use podman_api::opts::{ImageListOpts, ImageTagOpts};
 
 use super::{ApiError, Podman, api};
+use crate::files::Digest;
 use crate::hardware::Bytes;
 use crate::runner::error::{Error, Result};
 use crate::runner::image::Definition;
@@ -54,6 +55,12 @@ impl Podman {
     pub async fn image_id(&self, name: &str) -> Result<Option<ImageId>> {
         let image = self.inspect(name).await?;
         Ok(image.and_then(|it| it.id).map(ImageId))
+    }
+
+    pub async fn is_named(&self, id: Digest) -> Result<bool> {
+        let image = self.inspect(&id.to_string()).await?;
+        let names = image.and_then(|it| it.repo_tags);
+        Ok(names.is_some_and(|it| !it.is_empty()))
     }
 
     async fn inspect(&self, name: &str) -> Result<Option<ImageData>> {

@@ -101,3 +101,21 @@ async fn an_interrupted_build_leaves_no_process() {
     assert_eq!(finished(&bench), Some(false));
     eventually(|| bench.processes() == 0).await;
 }
+
+#[tokio::test]
+async fn root_under_apptainer_gets_no_image_that_a_bundle_has_left_in_podman() {
+    let bench = Bench::new(Backend::Apptainer).await;
+    let shell = |line: &str| {
+        let mut command = std::process::Command::new("sh");
+        let output = command.args(["-c", line]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let nameless = shell("tar -c -C / etc/passwd | podman import --quiet -");
+    let nameless = ImageId(nameless.trim().trim_start_matches("sha256:").into());
+    let may_run = async |image: &ImageId| bench.runner.may_run(image.digest().unwrap()).await;
+    let verdicts = [may_run(&bench.image).await, may_run(&nameless).await];
+    shell(&format!("podman rmi {}", nameless.0));
+    let is_root = nix::unistd::geteuid().is_root();
+    assert_eq!(verdicts.map(Result::unwrap), [true, !is_root]);
+}

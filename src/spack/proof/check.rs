@@ -69,6 +69,8 @@ impl Prover<'_> {
         }
         let image = self.runner.find_image(id).await?;
         let image = image.ok_or_else(|| Error::NoImage(id.short()))?;
+        // An earlier bundle may have left it.
+        self.admit(id).await?;
 
         let builder = self.open(project, proof.toolchain(), &image).await?;
         let work = WorkDir::new(self.dir, proof.toolchain().name());
@@ -112,14 +114,20 @@ impl Prover<'_> {
         })
         .await?;
 
+        self.admit(id).await?;
         let image = match self.runner.find_image(id).await? {
             Some(image) => image,
-            None if self.runner.backend().takes_untrusted_images() => {
-                self.runner.load_image(id, &scratch.join(IMAGE)).await?
-            }
-            None => return Err(Error::ImageAsRoot.into()),
+            None => self.runner.load_image(id, &scratch.join(IMAGE)).await?,
         };
         self.rebuild(proof, PROOF, &materials, &image).await
+    }
+
+    async fn admit(&self, image: Digest) -> Step<()> {
+        if self.runner.may_run(image).await? {
+            Ok(())
+        } else {
+            Err(Error::ImageAsRoot.into())
+        }
     }
 
     /// The materials and the image of a proof that agrees with itself.

@@ -69,7 +69,7 @@ pub enum Error {
          --bundle, which carries the image"
     ))]
     NoImage(String),
-    #[error("the bundle brings its own image, which Apptainer cannot confine when root runs it")]
+    #[error("its image was not built or imported here, and Apptainer cannot confine it as root")]
     #[diagnostic(help("check it as an ordinary user, or with --backend podman"))]
     ImageAsRoot,
     #[error("the proof's toolchain, {0}, is not defined on this host")]
