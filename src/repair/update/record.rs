@@ -148,14 +148,17 @@ impl Underway {
         })
     }
 
-    /// The updates in `checkout` whose commands were killed.
-    fn abandoned(cache: &Cache, checkout: &Path) -> Result<Vec<Self>> {
+    /// Those of the `records` that are updates in `checkout` whose commands were killed.
+    fn abandoned(
+        records: impl Iterator<Item = (PathBuf, Record)>,
+        checkout: &Path,
+    ) -> Result<Vec<Self>> {
         let is_abandoned = |it: &Record| {
             let first = it.sessions.first();
             it.state == State::Underway && first.is_some_and(|it| it.workspace.packages == checkout)
         };
         let mut found = Vec::new();
-        for (path, _) in Record::all(cache).filter(|(_, record)| is_abandoned(record)) {
+        for (path, _) in records.filter(|(_, record)| is_abandoned(record)) {
             // It may have ended between the reading and the lock.
             if let Some(dir) = RunDir::at(&path, LOCK).hold()?
                 && let Some(record) = Record::load(&path)?.filter(is_abandoned)
@@ -172,7 +175,7 @@ impl Underway {
     pub fn take_over(cache: &Cache, checkout: &Path, request: Digest) -> Result<Option<Self>> {
         let can_go_on =
             |it: &Self| it.record.request == Some(request) && it.sessions().iter().all(is_as_left);
-        let Some(mut update) = Self::abandoned(cache, checkout)?
+        let Some(mut update) = Self::abandoned(Record::all(cache), checkout)?
             .into_iter()
             .find(can_go_on)
         else {
@@ -320,15 +323,19 @@ async fn remove_jobs(config: &Config, context: &Context) {
 
 /// Puts back the recipes of `checkout` that a killed update has left edited.
 pub async fn put_back_abandoned(checkout: &Path, context: &Context) -> Result<()> {
-    for (dir, error) in Record::unreadable(&context.cache, None) {
+    let warn = |dir: &Path, error: &files::Error| {
         context.progress.warn(format!(
             "{}; if that update was killed, look for its edits with `git status`, and then move {} \
              away",
-            text::sentence(&error),
+            text::sentence(error),
             dir.display()
         ));
-    }
-    for update in Underway::abandoned(&context.cache, checkout)? {
+    };
+    let records = Record::stored(&context.cache).filter_map(|(dir, record)| {
+        let record = record.inspect_err(|error| warn(&dir, error)).ok()?;
+        Some((dir, record))
+    });
+    for update in Underway::abandoned(records, checkout)? {
         let goal = &update.sessions()[0].goal;
         let is_draft = goal.url.is_some() || goal.build_local_source;
         let what = if is_draft { "draft of" } else { "update to" };
