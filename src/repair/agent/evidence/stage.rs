@@ -73,6 +73,11 @@ impl Stage<'_> {
         self.open_below(&self.dir, seen.strip_prefix(&self.seen).ok()?)
     }
 
+    /// [`Self::open`], or else a file of the local source.
+    fn open_any(&self, seen: &Path) -> Option<File> {
+        self.open(seen).or_else(|| self.open_local(seen))
+    }
+
     fn open_local(&self, seen: &Path) -> Option<File> {
         let local = self.local.as_ref()?;
         let relative = seen.strip_prefix(&local.seen).ok()?;
@@ -98,8 +103,8 @@ impl Stage<'_> {
     /// A file's text, redacted before anything is cut from it.
     fn text(&self, seen: &Path) -> Option<String> {
         let mut bytes = Vec::new();
-        let file = self.open(seen).or_else(|| self.open_local(seen))?;
-        file.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
+        let mut file = self.open_any(seen)?.take(LARGEST_FILE);
+        file.read_to_end(&mut bytes).ok()?;
         let text = text::plain(&String::from_utf8_lossy(&bytes));
         (!bytes.contains(&0)).then(|| text::redact_lines(&text))
     }
@@ -160,7 +165,7 @@ impl Stage<'_> {
     fn rule(&self, diagnosis: &Diagnosis, directory: Option<&Path>) -> Option<String> {
         let (place, source) = (RULE.captures(&diagnosis.excerpt)?, self.source().1);
         let path = normal(&directory.unwrap_or(&source).join(&place[1]));
-        let is_generated = self.text(&path.with_added_extension("in")).is_some();
+        let is_generated = self.open_any(&path.with_added_extension("in")).is_some();
         let text = self
             .text(&path)
             .filter(|_| path.starts_with(&source) && !is_generated)?;
