@@ -91,9 +91,7 @@ fn a_podman_that_does_not_start_points_to_apptainer_and_is_not_counted_on() {
     let mut toy = Toy::on("apptainer");
     toy.point("XDG_CACHE_HOME", "cache");
     toy.write_program("bin/podman", "#!/bin/sh\necho no subuid range; exit 125\n");
-    let (bin, path) = (toy.path("bin"), std::env::var("PATH").unwrap());
-    let path = format!("{}:{path}", bin.display());
-    toy.env.insert("PATH".into(), path);
+    toy.put_first_on_path("bin");
 
     for doctor in [toy.exec(&["doctor"]), toy.assistant(&["doctor"])] {
         let advice = "podman does not work here, and apptainer does";

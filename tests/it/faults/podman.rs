@@ -155,8 +155,7 @@ fn a_request_that_podman_fails_once_is_sent_again() {
     let mut lab = Lab::replayed("pass");
     let program = include_str!("../stand_in/unsteady_podman.py");
     lab.write_program("bin/podman", program);
-    let (bin, path) = (lab.path("bin"), std::env::var("PATH").unwrap());
-    (lab.env).insert("PATH".into(), format!("{}:{path}", bin.display()));
+    lab.put_first_on_path("bin");
     lab.run().verified();
     let refused = lab.read("bin/refused");
     for (method, kind) in [

@@ -94,7 +94,7 @@ fn a_conversation_is_read_whole_and_continued() {
 }
 
 #[test]
-fn every_setting_of_a_profile_takes_effect() {
+fn every_setting_of_a_profile_is_read() {
     let lab = with_workspace();
     restore(&lab, "profile.toml", "profile.toml");
     let dumped = assistant(&lab, "ask --dump-config --profile profile.toml").exits(0);

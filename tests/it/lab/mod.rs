@@ -224,6 +224,13 @@ impl Lab {
         fs::set_permissions(self.path(relative), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// Has the programs look in one of the lab's directories before the rest of `PATH`.
+    pub fn put_first_on_path(&mut self, dir: impl AsRef<Path>) {
+        let (dir, rest) = (self.path(dir), std::env::var("PATH").unwrap());
+        let path = format!("{}:{rest}", dir.display());
+        self.env.insert("PATH".into(), path);
+    }
+
     pub fn edit(&self, file: impl AsRef<Path>, old: &str, new: &str) {
         let text = self.read(&file);
         assert!(text.contains(old), "no {old:?} in:\n{text}");

@@ -59,8 +59,7 @@ impl Slurm {
         for name in ["sbatch", "scancel", "scontrol", "squeue"] {
             std::os::unix::fs::symlink(script, dir.join(name)).unwrap();
         }
-        let path = format!("{}:{}", dir.display(), std::env::var("PATH").unwrap());
-        lab.env.insert("PATH".into(), path);
+        lab.put_first_on_path(dir);
     }
 
     pub fn command(&self, line: &str) -> String {
